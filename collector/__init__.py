@@ -1,0 +1,1 @@
+"""Drives one route at a time through the real carla client."""

@@ -1,0 +1,1 @@
+"""Keeps processes alive and hands them routes. Never imports carla."""

@@ -1,0 +1,1 @@
+"""The files of a dataset: layout, plan, records, manifest and publishing."""

@@ -1,0 +1,95 @@
+"""Where everything lives under DIR."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from routestore.errors import InputError
+
+STANDIN_RUN = "standin"
+TASK_PREFIX = "task-"
+
+
+class Layout(NamedTuple):
+    """The paths of one writer: a lone daemon, or one `task` of an array with its own subfolders."""
+
+    root: Path
+    task: int | None = None
+
+    def _own(self, name: str) -> Path:
+        return self.root / name if self.task is None else self.root / name / f"{TASK_PREFIX}{self.task}"
+
+    @property
+    def config(self) -> Path:
+        return self.root / "config.toml"
+
+    @property
+    def data(self) -> Path:
+        return self.root / "data" / "simlingo"
+
+    @property
+    def rejected(self) -> Path:
+        """Holds a folder `<route>.<attempt>` for each rejected drive."""
+        return self.root / "rejected"
+
+    @property
+    def plan(self) -> Path:
+        return self.root / "state" / "plan.json"
+
+    @property
+    def run(self) -> Path:
+        return self._own("run")
+
+    @property
+    def logs(self) -> Path:
+        return self._own("logs")
+
+    @property
+    def state(self) -> Path:
+        return self._own("state")
+
+    @property
+    def staging(self) -> Path:
+        return self._own("staging")
+
+    @property
+    def events(self) -> Path:
+        return self.logs / "events.jsonl"
+
+    @property
+    def journal(self) -> Path:
+        return self.state / "journal.jsonl"
+
+    def all_journals(self) -> list[Path]:
+        state = self.root / "state"
+        return sorted([*state.glob("*.jsonl"), *state.glob(f"{TASK_PREFIX}*/*.jsonl")])
+
+    def writers(self) -> list["Layout"]:
+        """The lone daemon's layout, then that of every task that has ever run here."""
+        tasks = (path.name.removeprefix(TASK_PREFIX) for path in (self.root / "run").glob(f"{TASK_PREFIX}*"))
+        return [Layout(self.root), *(Layout(self.root, task) for task in sorted(map(int, filter(str.isdigit, tasks))))]
+
+    def destination(self, run: str, split: str, group: str, name: str) -> Path:
+        return self.data / run / f"routes_{split}" / f"{group}_Repetition0" / name
+
+    def published(self) -> Iterator[os.DirEntry[str]]:
+        """Every route folder that training can see."""
+        for group in sorted(self.data.glob("*/*/*")):
+            if group.is_dir():
+                with os.scandir(group) as entries:
+                    yield from (entry for entry in entries if entry.is_dir())
+
+
+def check_loadable(root: Path) -> None:
+    """Refuses a DIR whose absolute path the SimLingo or carla_garage loader cannot read."""
+    path = str(root.resolve())
+    if not path.isascii():
+        problem = "holds a character outside ASCII, on which both loaders fail"
+    elif word := next((word for word in ("rgb", "measurements", "lb1_split") if word in path), None):
+        problem = f"holds '{word}', which SimLingo's loader looks for in the whole path"
+    elif any(character in path for character in "*?["):
+        problem = "holds one of * ? [, which SimLingo's loader reads as a pattern"
+    else:
+        return
+    raise InputError(f"{path}: the path {problem}. Choose another folder.")

@@ -1,0 +1,91 @@
+"""What is known about a driven route: who drove it, on what, and what the scorer made of it."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from routestore.errors import InputError
+from routestore.routes import Route
+
+FORMAT = 1
+RECORD_FILE = "route.json"
+RESULTS_FILE = "results.json.gz"
+
+
+class ServerFacts(Struct, frozen=True):
+    """What a running server said about itself."""
+
+    version: str
+    client_version: str
+    standin: bool
+    towns: tuple[str, ...]
+
+
+class StagedHazard(Struct, frozen=True):
+    kind: str
+    frame: int | None = None  # the saved frame at which it was set off; None if it never was
+    note: str = ""  # why not
+
+
+class Drive(Struct, frozen=True, kw_only=True):
+    """What the collector reports of a drive. It makes no claim about quality: that is the scorer's job."""
+
+    frames: int
+    weather: dict[str, float] | None = None  # as the server reported it at the start; None if it has no weather
+    vehicles: int = 0  # background vehicles that really spawned
+    hazards: tuple[StagedHazard, ...] = ()
+    not_staged: tuple[str, ...] = ()  # scenario types in the route's XML that were driven without
+
+
+class RouteRecord(Struct, frozen=True, kw_only=True):
+    """`route.json`, the last file that the collector writes."""
+
+    format: int = FORMAT
+    name: str
+    route: Route
+    attempt: int
+    seed: int
+    collector: Literal["routewarden", "external"]  # an external one brings results.json.gz in place of evidence
+    server: ServerFacts
+    settings: dict[str, Any]  # the tables of config.toml that the collector ran with
+    drive: Drive
+
+    def write(self, folder: Path) -> None:
+        (folder / RECORD_FILE).write_bytes(msgspec.json.encode(self))
+
+
+def read_record(folder: Path) -> RouteRecord | None:
+    """None for a route without a record, such as one made by another tool."""
+    path = folder / RECORD_FILE
+    try:
+        record = msgspec.json.decode(path.read_bytes(), type=RouteRecord)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: {error}") from error
+    if record.format > FORMAT:
+        raise InputError(f"{path} has format {record.format}, from a newer routewarden. Upgrade to read it.")
+    return record
+
+
+class Finding(Struct, frozen=True):
+    """One thing wrong with a route's files."""
+
+    kind: str  # a short stable word to count by, such as "black_frames"
+    message: str
+    file: str = ""  # relative to the route's folder
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    """Accepted goes to data/. Rejected is whole, with a true score. Broken is not whole, or has no true score."""
+
+    outcome: Literal["accepted", "rejected", "broken"]
+    reason: str = ""  # a short stable word to count by: an infraction key, "too_short", or a finding's kind
+    message: str = ""
+    frames: int = 0
+    score: float | None = None
+    findings: tuple[Finding, ...] = ()
+    hazards: tuple[str, ...] = ()  # kinds that were set off on this drive
+    not_staged: tuple[str, ...] = ()

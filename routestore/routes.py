@@ -1,0 +1,43 @@
+"""What a route is, before anyone has driven it. Coordinates are CARLA's: metres, left-handed, yaw in degrees."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Point = tuple[float, float, float]
+Split = Literal["training", "validation"]
+
+
+class WeatherKey(Struct, frozen=True):
+    """The weather from `percent` of the route on; between two keys it is interpolated."""
+
+    percent: float
+    values: dict[str, float]  # by the field names of carla.WeatherParameters
+
+
+class Scenario(Struct, frozen=True):
+    """A `<scenario>` of route XML 2.x."""
+
+    type: str
+    trigger: Point
+    trigger_yaw_deg: float
+    parameters: dict[str, dict[str, str]] = {}  # element name to its attributes
+
+
+class Generated(Struct, frozen=True):
+    """A recipe: the collector derives the same path and hazards from it on every attempt."""
+
+    seed: int
+    length_m: float
+
+
+class Route(Struct, frozen=True, omit_defaults=True):
+    """Either key points from a file, or a recipe."""
+
+    town: str
+    weather: tuple[WeatherKey, ...]
+    points: tuple[Point, ...] = ()
+    scenarios: tuple[Scenario, ...] = ()
+    generated: Generated | None = None
+    source: str = ""  # where it came from, for messages: "routes.xml, route 3"
+    xml: str = ""  # the <route> element in 2.x form, for external collectors

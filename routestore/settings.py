@@ -1,0 +1,35 @@
+"""The base of all settings, and those that shape the plan."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+
+class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One table of config.toml. Each field carries its limits and its description in a `Meta`."""
+
+
+class PlanSettings(Section, frozen=True):
+    """Which routes to drive."""
+
+    routes: Annotated[
+        tuple[str, ...], Meta(description="Route XML files, or folders of them. `--routes` adds to these.")
+    ] = ()
+    repetitions: Annotated[
+        int, Meta(ge=1, le=1000, description="How many times each route from a file is collected.")
+    ] = 1
+    count: Annotated[int, Meta(ge=0, le=1_000_000, description="How many routes to generate. `--count` sets this.")] = 0
+    frames: Annotated[
+        int, Meta(ge=0, le=100_000_000, description="Generate routes until this many clean frames are published.")
+    ] = 0
+    towns: Annotated[
+        tuple[str, ...],
+        Meta(description="Towns for generated routes. By default, the server's, without the large maps."),
+    ] = ()
+    length_m: Annotated[float, Meta(ge=50, le=20_000, description="Length of a generated route.")] = 230.0
+    validation_share: Annotated[
+        float, Meta(ge=0, le=1, description="Share of generated routes that go to `routes_validation`.")
+    ] = 0.05
+    town_block: Annotated[
+        int, Meta(ge=1, description="Routes that a slot drives in one town before it moves to the next.")
+    ] = 25

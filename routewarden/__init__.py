@@ -1,0 +1,1 @@
+"""Collect driving data in CARLA for days, with nobody watching."""

@@ -1,0 +1,1 @@
+"""Judges routes from their files. Never imports carla."""
