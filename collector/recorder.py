@@ -1,0 +1,169 @@
+"""Writes the evidence of a drive. It watches the car and has no say in how it is driven."""
+
+import math
+import time
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+import carla
+
+from collector import signals
+from collector.signals import lane_id, point
+from routestore import evidence
+from routestore.evidence import Collision, Header, Lane, LaneId, Pose, Tick
+from routestore.routes import Point
+from scoring.rules import LIGHT_REACH_M, STOP_REACH_M, TAIL_MARGIN_M, Referee
+
+BACKGROUND_ROLES = ("background", "autopilot")
+TRAFFIC_REACH_M = 100.0  # the leaderboard keeps its background traffic around the ego; ours roams the town
+_SURVEY_TICKS = 20
+_SURVEY_REACH_M = LIGHT_REACH_M + 55.0  # no car covers the difference between two surveys
+_LANE_STEP_M = 0.5
+_QUIET_S = 0.05
+
+
+class Recorder:
+    """Make it once the ego has settled, call `tick` after every simulator tick, and `finish` once."""
+
+    def __init__(self, world: carla.World, carla_map: carla.Map, ego: carla.Vehicle, path: list[Pose], out: Path):
+        self.oncoming_allowed = False  # for whoever stages an obstacle that can only be passed in the oncoming lane
+        self._world, self._map, self._ego = world, carla_map, ego
+        self._ego_id = ego.id
+        self._signals = signals.along(world, carla_map, path)
+        header = Header(
+            path=[(float(x), float(y), float(z), float(yaw)) for x, y, z, yaw in path],
+            half_length_m=ego.bounding_box.extent.x,
+            lights=tuple(signal.light for signal in self._signals if signal.is_light),
+            stop_signs=tuple(signal.stop_sign for signal in self._signals if not signal.is_light),
+        )
+        self._tail_m = header.half_length_m + TAIL_MARGIN_M
+        self._referee = Referee(header)
+        self._log = evidence.Writer(out, header)
+        self._is_background: dict[int, bool] = {}
+        self._near_traffic: list[int] = []
+        self._near_lights: list[signals.Signal] = []
+        self._near_stops: list[Point] = []
+        self._ticks = 0
+        self._started = time.monotonic()
+        self._events: SimpleQueue[Collision] = SimpleQueue()
+        blueprint = world.get_blueprint_library().find("sensor.other.collision")
+        self._sensor = world.spawn_actor(blueprint, carla.Transform(), attach_to=ego)
+        self._sensor.listen(self._on_collision)
+
+    @property
+    def ended(self) -> bool:
+        """Completed, blocked, deviated or timed out."""
+        return self._referee.ending is not None
+
+    @property
+    def doomed(self) -> bool:
+        """The route can no longer be accepted."""
+        return self._referee.doomed
+
+    @property
+    def completion(self) -> float:
+        """Percent of the route, as it will be scored."""
+        return self._referee.completion
+
+    def tick(self, snapshot: carla.WorldSnapshot) -> None:
+        state = snapshot.find(self._ego_id)
+        if state is None:
+            raise RuntimeError("the ego has vanished from the world")
+        placed, velocity = state.get_transform(), state.get_velocity()
+        location, yaw_deg = placed.location, placed.rotation.yaw
+        position = point(location)
+        if self._ticks % _SURVEY_TICKS == 0:
+            self._survey(snapshot, location)
+        self._ticks += 1
+        waypoint = self._map.get_waypoint(location)
+        centre = waypoint.transform
+        red = tuple(
+            light.actor.id
+            for light in self._near_lights
+            if math.dist(light.trigger, position) <= LIGHT_REACH_M and light.actor.state == carla.TrafficLightState.Red
+        )
+        tick = Tick(
+            snapshot.frame,
+            snapshot.timestamp.elapsed_seconds,
+            position,
+            yaw_deg,
+            (velocity.x, velocity.y),
+            self._ego.get_speed_limit(),
+            Lane(lane_id(waypoint), waypoint.is_junction, centre.rotation.yaw, self._outside_m(location, waypoint)),
+            self._traffic_speed(snapshot),
+            red,
+            self._tail_lane(position, yaw_deg) if red else None,
+            self._lane_ahead(waypoint) if self._near_stops else (),
+            self.oncoming_allowed,
+        )
+        self._log.add(tick)
+        self._referee.tick(tick)
+        while not self._events.empty():
+            self._collided(self._events.get())
+
+    def finish(self) -> None:
+        """Completes the evidence and destroys the collision sensor."""
+        # Collisions come on a stream of their own, which says nothing on a tick without one. The server has sent
+        # them all by the time it answers a later call; after that, wait until the stream falls quiet.
+        self._world.get_settings()
+        try:
+            while True:
+                self._collided(self._events.get(timeout=_QUIET_S))
+        except Empty:
+            self._sensor.stop()
+        self._sensor.destroy()
+        while not self._events.empty():
+            self._collided(self._events.get())
+        self._log.finish(time.monotonic() - self._started)
+
+    def _on_collision(self, event: carla.CollisionEvent) -> None:
+        other = event.other_actor
+        self._events.put(Collision(event.frame, other.id, other.type_id, point(event.normal_impulse)))
+
+    def _collided(self, event: Collision) -> None:
+        self._log.add(event)
+        self._referee.collision(event)
+
+    def _survey(self, snapshot: carla.WorldSnapshot, location: carla.Location) -> None:
+        """Once a second, picks out what is near enough to be looked at on every tick."""
+        states = {state.id: state for state in snapshot}
+        if new := list(states.keys() - self._is_background.keys()):
+            self._is_background.update(dict.fromkeys(new, False))
+            for actor in self._world.get_actors(new).filter("vehicle.*"):
+                self._is_background[actor.id] = actor.attributes.get("role_name") in BACKGROUND_ROLES
+            self._is_background[self._ego_id] = False
+        self._near_traffic = [
+            actor_id
+            for actor_id, state in states.items()
+            if self._is_background[actor_id] and state.get_transform().location.distance(location) <= TRAFFIC_REACH_M
+        ]
+        position = point(location)
+        near = [signal for signal in self._signals if math.dist(signal.trigger, position) <= _SURVEY_REACH_M]
+        self._near_lights = [signal for signal in near if signal.is_light]
+        self._near_stops = [signal.trigger for signal in near if not signal.is_light]
+
+    def _traffic_speed(self, snapshot: carla.WorldSnapshot) -> float | None:
+        velocities = [state.get_velocity() for state in map(snapshot.find, self._near_traffic) if state is not None]
+        return sum(math.hypot(each.x, each.y) for each in velocities) / len(velocities) if velocities else None
+
+    def _outside_m(self, location: carla.Location, driving: carla.Waypoint) -> float:
+        gap_m: float = location.distance(driving.transform.location)
+        width_m: float = driving.lane_width
+        # Looking for a parking lane is slow where there is none, and none is nearer than the lane the car is in.
+        if gap_m > width_m / 2 and (parking := self._map.get_waypoint(location, lane_type=carla.LaneType.Parking)):
+            gap_m, width_m = min((gap_m, width_m), (location.distance(parking.transform.location), parking.lane_width))
+        return gap_m - width_m / 2
+
+    def _tail_lane(self, position: Point, yaw_deg: float) -> LaneId:
+        (x, y, z), yaw = position, math.radians(yaw_deg)
+        tail = carla.Location(x - self._tail_m * math.cos(yaw), y - self._tail_m * math.sin(yaw), z)
+        return lane_id(self._map.get_waypoint(tail))
+
+    def _lane_ahead(self, waypoint: carla.Waypoint) -> tuple[Point, ...]:
+        points = [point(waypoint.transform.location)]
+        if all(math.dist(points[0], trigger) > STOP_REACH_M for trigger in self._near_stops):
+            return ()
+        while len(points) <= STOP_REACH_M / _LANE_STEP_M and (ahead := waypoint.next(_LANE_STEP_M)):
+            waypoint = ahead[0]
+            points.append(point(waypoint.transform.location))
+        return tuple(points)

@@ -1,0 +1,150 @@
+"""Whether a route's frames are whole: every stream paired up, every file decoded."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from routestore.records import Finding
+from scoring import decoding, pictures
+from scoring.motion import Track
+
+T = TypeVar("T")
+
+MAX_FILE_BYTES = 64 << 20
+NEEDED = ("measurements", "rgb", "rgb_augmented")
+_LABEL_IMAGES = {"semantics": 28, "depth": 255, "bev_semantics": 10}  # the highest value in each
+SUFFIXES = {
+    "measurements": ".json.gz",
+    "boxes": ".json.gz",
+    "rgb": ".jpg",
+    "rgb_augmented": ".jpg",
+    "lidar": ".laz",
+    **{stream + twin: ".png" for stream in _LABEL_IMAGES for twin in ("", "_augmented")},
+}
+
+
+def list_streams(folder: Path) -> dict[str, list[str]]:
+    """Each subfolder's sorted names."""
+    with os.scandir(folder) as entries:
+        return {entry.name: sorted(os.listdir(entry)) for entry in entries if entry.is_dir()}
+
+
+def _suffix(stream: str, names: list[str]) -> str:
+    """A stream that we do not know may be of any one type."""
+    return SUFFIXES.get(stream) or "".join(names[-1].partition(".")[1:] if names else "")
+
+
+def pairing(streams: dict[str, list[str]]) -> tuple[int, list[Finding]]:
+    """The number of frames, and how the streams fall short of holding exactly those."""
+    numbers = (name.partition(".")[0] for stream in NEEDED for name in streams.get(stream, ()))
+    count = 1 + max((int(number) for number in numbers if len(number) == 4 and number.isdecimal()), default=-1)
+    count = max(count, min(len(streams.get(stream, ())) for stream in NEEDED))
+    findings = [Finding("missing_stream", "the folder is missing", name) for name in NEEDED if name not in streams]
+    for stream, names in sorted(streams.items()):
+        suffix = _suffix(stream, names)
+        wanted = {f"{index:04}{suffix}" for index in range(count)}
+        if missing := sorted(wanted.difference(names)):
+            message = f"{len(missing)} of {count} frames are missing from {stream}/"
+            findings.append(Finding("missing_frame", message, f"{stream}/{missing[0]}"))
+        if stray := sorted(set(names) - wanted):
+            message = f"{stream}/ holds {len(stray)} besides frames 0000-{count - 1:04}, and loaders count files"
+            findings.append(Finding("stray_file", message, f"{stream}/{stray[0]}"))
+    return count, findings
+
+
+class Frames:
+    """Decodes the first `count` frames of every stream, one file at a time.
+
+    `track` is None unless all measurements could be read. Missing files are left for `pairing` to report.
+    """
+
+    def __init__(self, folder: Path, streams: dict[str, list[str]], count: int) -> None:
+        self._folder = folder
+        self._streams = streams
+        self._count = count
+        self._first: dict[tuple[str, str], Finding] = {}
+        self._repeats: Counter[tuple[str, str]] = Counter()
+        frames = [frame for _, _, _, frame in self._decoded("measurements", decoding.measurement)]
+        self.track = Track(frames) if frames and len(frames) == count else None
+        self._cameras()
+        for stream in sorted(streams.keys() - set(NEEDED)):
+            self._other(stream)
+
+    @property
+    def faults(self) -> list[tuple[Finding, int]]:
+        """For each kind of fault in each stream: a finding that names the first file, and how many files have it."""
+        counted = ((first, self._repeats[key]) for key, first in self._first.items())
+        return [
+            (Finding(first.kind, first.message + (f" ({count} files)" if count > 1 else ""), first.file), count)
+            for first, count in counted
+        ]
+
+    def _note(self, kind: str, message: str, file: str) -> None:
+        key = kind, file.partition("/")[0]
+        self._first.setdefault(key, Finding(kind, message, file))
+        self._repeats[key] += 1
+
+    def _decoded(self, stream: str, decode: Callable[[bytes], T]) -> Iterator[tuple[int, str, bytes, T]]:
+        names = self._streams.get(stream, [])
+        suffix, present = _suffix(stream, names), set(names)
+        for index in range(self._count):
+            if (name := f"{index:04}{suffix}") not in present:
+                continue
+            file = f"{stream}/{name}"
+            try:
+                # The size is 0 for a pipe or a device too, which must not be opened.
+                if not 0 < (size := os.stat(f"{self._folder}/{file}").st_size) <= MAX_FILE_BYTES:
+                    raise ValueError(f"the file holds {size} bytes")
+                with open(f"{self._folder}/{file}", "rb", buffering=0) as opened:
+                    data = opened.readall()
+                value = decode(data)
+            except msgspec.ValidationError as error:
+                self._note("bad_field", str(error), file)
+            except (OSError, msgspec.DecodeError, ValueError, RecursionError) as error:
+                self._note("undecodable", str(error), file)
+            else:
+                yield index, file, data, value
+
+    def _cameras(self) -> None:
+        track, size = self.track, None
+        plain: dict[int, int] = {}
+        for stream in ("rgb", "rgb_augmented"):
+            camera = pictures.Camera()
+            for index, file, data, (this_size, grey) in self._decoded(stream, decoding.jpeg):
+                if this_size != (size := size or this_size):
+                    self._note("picture_size", "{}x{} among pictures of {}x{}".format(*this_size, *size), file)
+                moving = bool(track and index and track.moving[index - 1])
+                if kind := camera.fault(data, grey, moving=moving):
+                    self._note(kind, pictures.FAULTS[kind], file)
+                elif stream == "rgb":
+                    plain[index] = hash(data)
+                elif track and plain.get(index) == hash(data):
+                    frame = track.frames[index]
+                    if abs(frame.augmentation_translation) > 0.1 or abs(frame.augmentation_rotation) > 1:
+                        self._note("unshifted_camera", "a copy of rgb/, yet its labels will be shifted", file)
+
+    def _other(self, stream: str) -> None:
+        if highest := _LABEL_IMAGES.get(stream.removesuffix("_augmented")):
+            self._label_images(stream, highest)
+        elif stream == "lidar":
+            for _, file, _, points in self._decoded(stream, decoding.lidar):
+                if not points:
+                    self._note("empty_lidar", "the sweep has no points", file)
+        else:
+            by_suffix = decoding.jpeg if _suffix(stream, self._streams[stream]) == ".jpg" else len
+            for _ in self._decoded(stream, decoding.boxes if stream == "boxes" else by_suffix):
+                pass
+
+    def _label_images(self, stream: str, highest: int) -> None:
+        shape = None
+        for _, file, _, image in self._decoded(stream, decoding.png):
+            if image.shape != (shape := shape or image.shape):
+                self._note("picture_size", "not the size of the first picture in its folder", file)
+            if (top := int(image.max())) > highest:
+                self._note("bad_field", f"holds class {top}; the highest is {highest}", file)
+            elif top == image.min():
+                self._note("blank_frames", f"every pixel is {top}", file)

@@ -1,0 +1,135 @@
+"""Checks that a route's labels agree with the motion they describe."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from routestore.evidence import TICK_S, Evidence
+from routestore.records import Finding
+from scoring.decoding import Measurement
+
+TICKS_A_FRAME = 5
+STEP_S = TICKS_A_FRAME * TICK_S
+SKIPPED_FRAMES = 10  # no loader reads the first ten
+WAYPOINTS = 10  # SimLingo's label is the next ten positions
+MOVING_MPS = 2.0
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Plane = NDArray[np.complex128]  # x + iy, so that a rotation is a product
+
+
+def _plane(points: Sequence[tuple[float, ...]]) -> Plane:
+    return np.array(points, np.float64).reshape(-1, 2).view(np.complex128)[:, 0]
+
+
+class Track:
+    """A route's measurements as arrays. Entry i of `step`, `expected_m` and `moving` leads from frame i to i + 1."""
+
+    def __init__(self, frames: Sequence[Measurement]) -> None:
+        self.frames = frames
+        self.position = _plane([frame.pos_global for frame in frames])
+        self.facing: Plane = np.exp(1j * np.array([frame.theta for frame in frames]))
+        self.matrix: Floats = np.array([frame.ego_matrix for frame in frames]).reshape(-1, 4, 4)
+        self.speed: Floats = np.array([frame.speed for frame in frames])
+        self.step: Plane = np.diff(self.position) / self.facing[:-1]  # in the ego frame
+        self.expected_m: Floats = np.abs(self.speed[1:] + self.speed[:-1]) / 2 * STEP_S
+        self.moving: Mask = np.minimum(self.speed[1:], self.speed[:-1]) > MOVING_MPS
+
+
+def _at(wrong: Mask, kind: str, message: str, first: int = 0) -> Iterator[Finding]:
+    if count := int(wrong.sum()):
+        more = f" ({count} frames)" if count > 1 else ""
+        yield Finding(kind, message + more, f"measurements/{int(wrong.argmax()) + first:04}.json.gz")
+
+
+def pose(track: Track) -> Iterator[Finding]:
+    matrix = track.matrix
+    apart = np.abs(matrix[:, 0, 3] + 1j * matrix[:, 1, 3] - track.position) > 0.5
+    turned = np.cos(np.angle((matrix[:, 0, 0] + 1j * matrix[:, 1, 0]) / track.facing)) < 0.999
+    yield from _at(apart | turned, "pose_mismatch", "ego_matrix disagrees with pos_global or theta")
+    rotation = matrix[:, :3, :3]
+    skewed = np.abs(rotation @ rotation.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2), initial=0) > 0.02
+    yield from _at(skewed | (np.linalg.det(rotation) < 0), "pose_mismatch", "ego_matrix is not a rigid transform")
+
+
+def sideways(track: Track) -> Mask:
+    return track.moving & (track.step.real < np.abs(track.step.imag))
+
+
+def heading(track: Track) -> Iterator[Finding]:
+    yield from _at(sideways(track), "heading", "the car does not move the way it faces", 1)
+
+
+def pace(track: Track) -> float | None:
+    """Distance between frames over what the speed says; 1 when all is well. None if the car never gets going."""
+    if not track.moving.any():
+        return None
+    return float(np.median(np.abs(track.step[track.moving]) / track.expected_m[track.moving]))
+
+
+def cadence(track: Track) -> Iterator[Finding]:
+    ratio = pace(track)
+    if ratio is None:
+        yield Finding("never_moves", f"the car never holds more than {MOVING_MPS:g} m/s", "measurements")
+    elif abs(ratio - 1) > 0.1:
+        message = f"by speed and distance the frames are {ratio * STEP_S:.3f} s apart, not {STEP_S} s"
+        yield Finding("cadence", message, "measurements")
+    else:
+        jumps = np.abs(np.abs(track.step) - track.expected_m) > 0.5 + 0.25 * track.expected_m
+        yield from _at(jumps, "jump", "the distance from the frame before does not fit the speed", 1)
+
+
+def height(track: Track) -> Iterator[Finding]:
+    falls = np.abs(np.diff(track.matrix[:, 2, 3])) > 0.2 + 0.5 * np.abs(track.step)
+    yield from _at(falls[SKIPPED_FRAMES:], "falling", "the car drops or leaps", SKIPPED_FRAMES + 1)
+
+
+def off_label(track: Track) -> Mask:
+    """The frames whose next positions stray from their own route label."""
+    wrong = np.zeros(len(track.frames), np.bool_)
+    for index in range(SKIPPED_FRAMES, len(track.frames) - 1):
+        later = (track.position[index + 1 : index + 1 + WAYPOINTS] - track.position[index]) / track.facing[index]
+        reach = np.abs(later)
+        if (later := later[(reach > 3) & (reach < 15)]).size:
+            wrong[index] = np.abs(later[:, None] - _plane(track.frames[index].route)).min(axis=1).max() > 2.5
+    return wrong
+
+
+def route_label(track: Track) -> Iterator[Finding]:
+    yield from _at(off_label(track), "route_label", "the car did not drive along this frame's route label")
+
+
+def target_point(track: Track) -> Iterator[Finding]:
+    """A target is a fixed place, which changes only when it is passed."""
+    world = track.position + track.facing * _plane([frame.target_point for frame in track.frames])
+    drifts = track.moving & (np.abs(np.diff(world)) > 0.4)
+    if drifts.sum() >= max(8, 0.6 * track.moving.sum()):
+        yield from _at(drifts, "target_point", "target_point does not stay put: it is not in the ego frame", 1)
+
+
+def steering(track: Track) -> Iterator[Finding]:
+    turn = np.angle(track.facing[1:] / track.facing[:-1])
+    turning = track.moving & (np.abs(turn) > 0.15 * STEP_S)
+    against = turning & (turn * np.array([frame.steer for frame in track.frames[:-1]]) < 0)
+    if against.sum() >= max(6, 0.8 * turning.sum()):
+        yield from _at(against, "steering", "the car turns against its steer label, which is positive to the right")
+
+
+def check(track: Track) -> list[Finding]:
+    rules = (pose, heading, cadence, height, route_label, target_point, steering)
+    return [finding for rule in rules for finding in rule(track)]
+
+
+def against_evidence(track: Track, evidence: Evidence) -> Iterator[Finding]:
+    """The saved frames are every fifth tick of the drive that was scored."""
+    ticks = evidence.ticks
+    if len(ticks) > 1 and abs((tick_s := (ticks[-1].time_s - ticks[0].time_s) / (len(ticks) - 1)) / TICK_S - 1) > 0.01:
+        yield Finding("cadence", f"the simulator's step was {tick_s:.4f} s, not {TICK_S} s", "measurements")
+    driven = _plane([tick.position[:2] for tick in ticks])
+    # The first saved frame may fall on any tick of the first second, or just before the first one recorded.
+    indices = np.arange(-TICKS_A_FRAME, 20)[:, None] + TICKS_A_FRAME * np.arange(len(track.frames))
+    apart = np.abs(driven.take(indices, mode="clip") - track.position) > 0.05
+    best = apart[apart.sum(axis=1).argmin()]
+    yield from _at(best, "evidence_mismatch", "the frame's position is not the one in the evidence")

@@ -1,0 +1,56 @@
+"""Checks that a camera shows a scene, and goes on showing it."""
+
+import numpy as np
+import xxhash
+
+from scoring.decoding import Pixels
+
+FAULTS = {
+    "black_frames": "the picture is black",
+    "white_frames": "the picture is burnt out",
+    "blank_frames": "the picture is one flat colour",
+    "noise_frames": "the picture is noise",
+    "frozen_frames": "an earlier picture is repeated while the car moves",
+}
+_STILL_FRAMES = 8
+
+
+def _empty(grey: Pixels) -> str | None:
+    """The darkest night and the thickest fog keep some contrast, so this asks for contrast, not for brightness."""
+    darkest, brightest = int(grey.min()), int(grey.max())
+    if brightest - darkest < 4:
+        return "black_frames" if brightest < 16 else "white_frames" if darkest > 240 else "blank_frames"
+    if np.count_nonzero(grey >= 250) > 0.9 * grey.size:
+        return "white_frames"
+    if grey.size >= 512:
+        # In any scene, neighbouring blocks are alike. In noise they differ as much as any two: a ratio of 2.
+        levels = grey.astype(np.float32)
+        across = (levels[:, 1:] - levels[:, :-1]).ravel()
+        if float(across @ across) / across.size > 1.6 * float(levels.var()):
+            return "noise_frames"
+    return None
+
+
+class Camera:
+    """Takes one camera's pictures in order, and keeps only the last."""
+
+    def __init__(self) -> None:
+        self._seen_moving: set[int] = set()
+        self._last: Pixels | None = None
+        self._still = 0
+
+    def fault(self, data: bytes, grey: Pixels, *, moving: bool) -> str | None:
+        """A key of FAULTS. A car that waits may see the same picture for as long as it likes."""
+        last, self._last = self._last, grey
+        if kind := _empty(grey):
+            return kind
+        if not moving:
+            return None
+        digest = xxhash.xxh3_64_intdigest(data)
+        if digest in self._seen_moving:
+            return "frozen_frames"
+        self._seen_moving.add(digest)
+        # A stuck camera may still add grain, so that no two files are equal.
+        alike = last is not None and last.shape == grey.shape and np.abs(grey.astype(np.int16) - last).max() <= 2
+        self._still = self._still + 1 if alike else 0
+        return "frozen_frames" if self._still >= _STILL_FRAMES else None

@@ -1,0 +1,99 @@
+"""The smoke check: does a new set-up record sensible data at all?
+
+Findings stop a run, so each needs most of the sample to agree. Bad driving, one bad file or a long wait is left to
+the gate, which rejects only that route.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from routestore.records import Finding
+from scoring import checks, motion
+from scoring.motion import Track
+
+UNSETTLED_FRAMES = 3  # the newest of each stream may be half written
+MIN_SAMPLE = 8
+MAX_SAMPLE = 400
+
+_GPU = "The GPU may be out of memory, or the server may be running without rendering (-nullrhi, no Vulkan driver)."
+_CAUSES = {
+    "black_frames": _GPU,
+    "blank_frames": _GPU,
+    "noise_frames": "The image buffer is probably read with the wrong layout, or after it was freed.",
+    "white_frames": "Exposure or the post-process profile is probably wrong, or the GPU is out of memory.",
+    "frozen_frames": "The camera has stopped rendering, is not attached to the car, or its buffer is being reused.",
+    "unshifted_camera": "Mount a second, really shifted camera, or write 0 for both augmentation values.",
+    "picture_size": "Both cameras must have one size.",
+    "empty_lidar": "The lidar's range or its points a second are probably 0.",
+    "undecodable": "The collector writes this stream in another format than the loaders read.",
+    "bad_field": "The collector's labels are not those that the loaders need.",
+    "pose_mismatch": "theta is CARLA's yaw in radians (the compass minus 90 degrees); the matrix is ego-to-world.",
+    "target_point": "Subtract pos_global and rotate by minus theta.",
+    "steering": "The sign of steer is probably flipped.",
+}
+
+
+def _diagnosis(finding: Finding) -> Finding:
+    return Finding(finding.kind, f"{finding.message}. {_CAUSES[finding.kind]}", finding.file)
+
+
+def _heading(track: Track) -> Iterator[Finding]:
+    # The first frames show how the car was spawned, before any driving could have turned it.
+    ahead = np.array([complex(*frame.route[min(2, len(frame.route) - 1)]) for frame in track.frames[:3]])
+    if (off_deg := float(np.abs(np.angle(ahead, deg=True)).min())) > 60 and np.abs(ahead).min() > 1:
+        yield Finding(
+            "heading",
+            f"the car starts {off_deg:.0f} degrees off its route. Its spawn heading is probably mirrored (swapped "
+            "arguments of atan2), or the route label is not in the ego frame (x forward, y right).",
+            "measurements/0000.json.gz",
+        )
+    elif motion.sideways(track).sum() >= max(MIN_SAMPLE, 0.8 * track.moving.sum()):
+        message = "the car does not move the way it faces. theta is probably mirrored, or is the compass, not the yaw."
+        yield Finding("heading", message, "measurements")
+
+
+def _speed(track: Track) -> Iterator[Finding]:
+    travelling = np.abs(track.step) > motion.MOVING_MPS * motion.STEP_S
+    if track.moving.sum() >= MIN_SAMPLE and (ratio := motion.pace(track)) is not None and abs(ratio - 1) > 0.1:
+        if abs(ratio * 3.6 - 1) < 0.1:
+            yield Finding("speed", "speed is 3.6 times the distance covered: it is probably in km/h.", "measurements")
+        else:
+            message = (
+                f"frames are {ratio * motion.STEP_S:.3f} s apart, and training assumes {motion.STEP_S} s. The server "
+                "is probably not in synchronous mode at 20 Hz, or not every fifth tick is saved."
+            )
+            yield Finding("cadence", message, "measurements")
+    elif travelling.sum() >= MIN_SAMPLE and np.median(track.expected_m[travelling] / abs(track.step[travelling])) < 0.3:
+        message = "the car covers ground while its speed reads near 0. The speed is probably read from a stale actor."
+        yield Finding("speed", message, "measurements")
+
+
+def check(folder: Path) -> list[Finding]:
+    """For a route that may still be being written. It finds nothing until there are frames enough to tell."""
+    try:
+        streams = checks.list_streams(folder)
+    except FileNotFoundError:
+        return []
+    measured = len(streams.get("measurements", ()))
+    silent = [stream for stream in checks.NEEDED if not streams.get(stream)]
+    if silent and max(map(len, streams.values()), default=0) >= 5 * MIN_SAMPLE:
+        cause = "no frame has been written here. The sensor is probably not set up, and the loaders need it."
+        return [Finding("missing_stream", cause, stream) for stream in silent]
+    count = min(MAX_SAMPLE, min([measured, *filter(None, map(len, streams.values()))]) - UNSETTLED_FRAMES)
+    if count < MIN_SAMPLE:
+        return []
+    frames = checks.Frames(folder, streams, count)
+    track = frames.track
+    moving = int(track.moving.sum()) if track else 0
+    findings = [
+        _diagnosis(finding)
+        for finding, files in frames.faults
+        if files >= max(MIN_SAMPLE / 2, (moving if finding.kind == "frozen_frames" else count) / 2)
+    ]
+    if track:
+        findings += (*_heading(track), *_speed(track))
+        rules = (motion.pose,) if findings else (motion.pose, motion.target_point, motion.steering)
+        findings += (_diagnosis(finding) for rule in rules for finding in rule(track))
+    return findings if folder.is_dir() else []  # files vanish under the check when the route is moved on

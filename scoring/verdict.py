@@ -1,0 +1,96 @@
+"""The gate: is a route whole, what did it score, and is it fit to train on?"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from routestore import evidence
+from routestore.errors import InputError
+from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, RouteRecord, Verdict, read_record
+from scoring import checks, motion, pictures, results
+from scoring.results import Result, UnscoredError
+from scoring.settings import ScoringSettings
+
+MIN_FRAMES = 24  # SimLingo takes N - 23 samples from N frames
+SERVER_FAULTS = frozenset({*pictures.FAULTS, "empty_lidar"})
+
+
+class Examination:
+    """Reads a route and changes nothing. `result` is its true score, if it has one."""
+
+    def __init__(self, folder: Path, settings: ScoringSettings) -> None:
+        self.result: Result | None = None
+        self.record: RouteRecord | None = None
+        self._folder = folder
+        self._evidence: evidence.Evidence | None = None
+        streams = checks.list_streams(folder)
+        self._frames, self._damage = checks.pairing(streams)
+        decoded = checks.Frames(folder, streams, self._frames)
+        self._track = decoded.track
+        self._damage += (finding for finding, _ in decoded.faults)
+        try:
+            self.record = read_record(folder)
+        except (InputError, OSError, ValueError) as error:
+            self._damage.append(Finding("undecodable", str(error).removeprefix(f"{folder}/"), RECORD_FILE))
+        else:
+            self._score(settings)
+
+    @property
+    def from_evidence(self) -> bool:
+        return self._evidence is not None
+
+    def _score(self, settings: ScoringSettings) -> None:
+        record = self.record
+        try:
+            if record is None or record.collector == "external":
+                self.result = results.read(self._folder)
+                return
+            if self._frames != record.drive.frames:
+                message = f"the collector saved {record.drive.frames} frames, and {self._frames} are here"
+                self._damage.append(Finding("missing_frame", message, "measurements"))
+            self._evidence = evidence.read(self._folder)
+        except UnscoredError as error:
+            self._damage.append(Finding("unscored", str(error), RESULTS_FILE))
+        except evidence.EvidenceError as error:
+            self._damage.append(Finding("unscored", str(error), evidence.EVIDENCE_FILE))
+        else:
+            self.result = results.score(self._evidence, settings.leaderboard, record.name)
+            if self._track:
+                self._damage += motion.against_evidence(self._track, self._evidence)
+
+    def verdict(self) -> Verdict:
+        """Damage is named first, then the driving, then the labels: a crash explains odd labels, not the reverse."""
+        objection = objection_to(self.result, self._frames) if self.result else None
+        labels = motion.check(self._track) if self._track and not objection else []
+        findings = [*self._damage, *labels]
+        reason, message = objection if objection and not self._damage else _lead(findings)
+        drive = self.record.drive if self.record else None
+        return Verdict(
+            outcome="broken" if self._damage else "rejected" if reason else "accepted",
+            reason=reason,
+            message=message,
+            frames=self._frames,
+            score=self.result.scores.score_composed if self.result else None,
+            findings=tuple(findings),
+            hazards=tuple(hazard.kind for hazard in drive.hazards if hazard.frame is not None) if drive else (),
+            not_staged=drive.not_staged if drive else (),
+        )
+
+
+def _lead(findings: Sequence[Finding]) -> tuple[str, str]:
+    return (findings[0].kind, f"{findings[0].file}: {findings[0].message}") if findings else ("", "")
+
+
+def objection_to(result: Result, frames: int) -> tuple[str, str] | None:
+    """Why a whole route is not fit to train on, as a reason and a message."""
+    too_short = "too_short", f"{frames} frames give no training sample; it takes {MIN_FRAMES}"
+    return results.objection(result) or (too_short if frames < MIN_FRAMES else None)
+
+
+def judge(folder: Path, settings: ScoringSettings) -> Verdict:
+    """Checks and scores a finished route, and writes its result if that comes from our evidence. Safe to repeat."""
+    examination = Examination(folder, settings)
+    if examination.result and examination.from_evidence:
+        results.write(folder, examination.result)
+    elif examination.record and examination.record.collector == "routewarden":
+        (folder / RESULTS_FILE).unlink(missing_ok=True)
+    return examination.verdict()
