@@ -1,0 +1,76 @@
+"""The settings that shape a drive. Light to import: the daemon reads them too."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from routestore.settings import Section
+
+HazardKind = Literal[
+    "lead_stopped", "lead_braking", "cut_in", "blocked_lane", "red_light_runner", "crossing_pedestrian"
+]
+
+
+class CollectorSettings(Section, frozen=True):
+    """Who drives, and what is saved."""
+
+    sensors: Annotated[
+        Literal["camera", "simlingo", "garage"],
+        Meta(description="`camera`: two cameras and boxes. `simlingo`: lidar as well. `garage`: every stream."),
+    ] = "camera"
+    jpeg_quality: Annotated[int, Meta(ge=1, le=100, description="Quality of the saved camera images.")] = 95
+    render_every_tick: Annotated[
+        bool,
+        Meta(
+            description="Render cameras on all ticks. `false` renders only saved ones: faster, but images may differ."
+        ),
+    ] = True
+    expert: Annotated[
+        str, Meta(description="Your own expert, as `module:Class` or `file.py:Class`. By default, the built-in one.")
+    ] = ""
+    end_early: Annotated[bool, Meta(description="End a drive as soon as it can no longer be accepted.")] = True
+    command: Annotated[
+        str, Meta(description="An external collector, with `{port}`, `{tm_port}`, `{route_file}` and `{out}`.")
+    ] = ""
+    checkout: Annotated[
+        str, Meta(description="A SimLingo or carla_garage checkout, whose PDM-Lite is run as the external collector.")
+    ] = ""
+    python: Annotated[str, Meta(description="The Python interpreter of that checkout's environment.")] = ""
+    allow_version_mismatch: Annotated[
+        bool, Meta(description="Go on although the `carla` client and the server report different versions.")
+    ] = False
+
+
+class TrafficSettings(Section, frozen=True):
+    """Background traffic, driven by CARLA's Traffic Manager."""
+
+    vehicles: Annotated[
+        int, Meta(ge=0, le=1000, description="Background vehicles. They are placed, and kept, around the route.")
+    ] = 20
+
+
+class HazardWeights(Section, frozen=True):
+    """Relative frequencies. The defaults are percentages of US crashes, from NHTSA's report DOT HS 810 767."""
+
+    lead_stopped: Annotated[float, Meta(ge=0, le=1e6, description="A car stands in the lane, then drives off.")] = 16.41
+    lead_braking: Annotated[float, Meta(ge=0, le=1e6, description="The car ahead brakes hard.")] = 7.20
+    cut_in: Annotated[float, Meta(ge=0, le=1e6, description="A car pulls in from the next lane.")] = 5.69
+    blocked_lane: Annotated[float, Meta(ge=0, le=1e6, description="A broken-down car has to be passed.")] = 5.13
+    red_light_runner: Annotated[float, Meta(ge=0, le=1e6, description="A car crosses against its red light.")] = 4.27
+    crossing_pedestrian: Annotated[float, Meta(ge=0, le=1e6, description="Someone steps into the road.")] = 0.66
+
+
+class HazardSettings(Section, frozen=True):
+    """Hazards that the collector stages."""
+
+    share: Annotated[float, Meta(ge=0, le=1, description="Share of generated routes that get a hazard.")] = 0.5
+    weights: HazardWeights = HazardWeights()
+    drive_unstaged: Annotated[
+        bool, Meta(description="Drive routes whose XML has scenario types that cannot be staged, without those.")
+    ] = False
+
+
+class DriveSettings(Struct, frozen=True):
+    collector: CollectorSettings = CollectorSettings()
+    traffic: TrafficSettings = TrafficSettings()
+    hazards: HazardSettings = HazardSettings()
