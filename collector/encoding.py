@@ -1,0 +1,55 @@
+"""Readings and labels as the bytes of their files."""
+
+import json
+from typing import Any
+
+import carla
+import cv2
+import msgspec
+import numpy as np
+from isal import igzip
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+Record = dict[str, Any]
+
+DEPTH_RANGE_M = 50.0
+# CARLA spreads 1,000 m over 24 bits, with the high byte in blue.
+_DEPTH_WEIGHTS = np.array([[65536, 256, 1, 0]]) * (1000 / (2**24 - 1) * 255 / DEPTH_RANGE_M)
+_RED = 2
+
+_encoder = msgspec.json.Encoder(enc_hook=lambda numpy_value: numpy_value.tolist())
+
+
+def json_gz(value: Record | list[Record], name: str) -> bytes:
+    """Raises ValueError on NaN or infinity, which the encoder would write as null."""
+    text = _encoder.encode(value)
+    records = value if isinstance(value, list) else [value]
+    if (nulls := text.count(b"null")) and nulls != sum(field is None for one in records for field in one.values()):
+        for key, field in (item for one in records for item in one.items()):
+            try:
+                json.dumps(field, allow_nan=False, default=_encoder.enc_hook)
+            except ValueError:
+                raise ValueError(f"{name}: '{key}' is not finite: {field}") from None
+    return igzip.compress(text, 1, mtime=0)
+
+
+def _bgra(image: carla.Image) -> Pixels:
+    """A view that is valid only while `image` lives."""
+    return np.frombuffer(image.raw_data, np.uint8).reshape(image.height, image.width, 4)
+
+
+def jpeg(image: carla.Image, quality: int) -> memoryview:
+    return cv2.imencode(".jpg", _bgra(image), (cv2.IMWRITE_JPEG_QUALITY, quality))[1].data
+
+
+def png(pixels: cv2.typing.MatLike) -> memoryview:
+    return cv2.imencode(".png", pixels)[1].data
+
+
+def semantics_png(image: carla.Image) -> memoryview:
+    return png(cv2.extractChannel(_bgra(image), _RED))
+
+
+def depth_png(image: carla.Image) -> memoryview:
+    return png(cv2.transform(_bgra(image), _DEPTH_WEIGHTS))

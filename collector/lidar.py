@@ -1,0 +1,57 @@
+"""A whole sweep from two half sweeps, the hits on a box, and the LAZ file."""
+
+import io
+import time
+from collections.abc import Iterable
+
+import carla
+import laspy
+import numpy as np
+from numpy.typing import NDArray
+
+from collector.sensors import SensorError
+
+Cloud = NDArray[np.float32]  # three rows, x, y and z, in metres in the ego frame
+
+SCALE_M = 0.01
+_SKIN_M = 0.05  # hits lie on a box's faces, so it is grown by this much, and lifted off the road by as much
+_SLICE_POINTS = 4096
+
+
+def merge(halves: Iterable[carla.LidarMeasurement], ego: carla.Transform) -> Cloud:
+    """Each half is placed by the pose that the sensor had when it was taken."""
+    world_to_ego = np.array(ego.get_inverse_matrix())
+    parts = []
+    for half in halves:
+        to_ego = (world_to_ego @ np.array(half.transform.get_matrix())).astype(np.float32)
+        points = np.frombuffer(half.raw_data, np.float32).reshape(-1, 4)
+        parts.append(np.einsum("ij,jn->in", to_ego[:3, :3], np.ascontiguousarray(points.T[:3])) + to_ego[:3, 3:])
+    cloud: Cloud = np.concatenate(parts, axis=1)
+    if not cloud.size or not np.isfinite(cloud).all():
+        raise SensorError("The lidar sweep is empty, or holds a point that is not finite.")
+    return cloud
+
+
+def hits(cloud: Cloud, box_to_ego: NDArray[np.float64], extent: tuple[float, float, float]) -> int:
+    """How many points lie on a box, given by the transform of its centre and its half sizes."""
+    x, y = box_to_ego[:2, 3].tolist()
+    reach = sum(extent) + _SKIN_M
+    near = np.flatnonzero((np.abs(cloud[0] - x) < reach) & (np.abs(cloud[1] - y) < reach))
+    local = box_to_ego[:3, :3].T @ (cloud[:, near] - box_to_ego[:3, 3:])
+    inside = (np.abs(local) < np.array(extent)[:, None] + _SKIN_M).all(axis=0)
+    return int(np.count_nonzero(inside & (local[2] > _SKIN_M - extent[2])))
+
+
+def laz(cloud: Cloud) -> bytes:
+    header = laspy.LasHeader(point_format=0)
+    lowest = cloud.min(axis=1)
+    header.offsets, header.scales = lowest.astype(float), np.full(3, SCALE_M)
+    points = laspy.PackedPointRecord.zeros(cloud.shape[1], header.point_format)
+    for axis, steps in zip("XYZ", np.rint((cloud - lowest[:, None]) / np.float32(SCALE_M)), strict=True):
+        points.array[axis] = steps
+    file = io.BytesIO()
+    with laspy.LasWriter(file, header, do_compress=True, laz_backend=laspy.LazBackend.Lazrs, closefd=False) as writer:
+        for start in range(0, len(points), _SLICE_POINTS):
+            writer.write_points(points[start : start + _SLICE_POINTS])
+            time.sleep(0)  # the compressor holds the GIL, which the tick thread must get between slices
+    return file.getvalue()
