@@ -7,8 +7,8 @@ from queue import Empty, SimpleQueue
 
 import carla
 
-from collector import signals
-from collector.signals import lane_id, point
+from collector import stop_lines
+from collector.stop_lines import lane_id, point
 from routestore import evidence
 from routestore.evidence import Collision, Header, Lane, LaneId, Pose, Tick
 from routestore.routes import Point
@@ -29,7 +29,7 @@ class Recorder:
         self.oncoming_allowed = False  # for whoever stages an obstacle that can only be passed in the oncoming lane
         self._world, self._map, self._ego = world, carla_map, ego
         self._ego_id = ego.id
-        self._signals = signals.along(world, carla_map, path)
+        self._signals = stop_lines.along(world, carla_map, path)
         header = Header(
             path=[(float(x), float(y), float(z), float(yaw)) for x, y, z, yaw in path],
             half_length_m=ego.bounding_box.extent.x,
@@ -41,7 +41,7 @@ class Recorder:
         self._log = evidence.Writer(out, header)
         self._is_background: dict[int, bool] = {}
         self._near_traffic: list[int] = []
-        self._near_lights: list[signals.Signal] = []
+        self._near_lights: list[stop_lines.Signal] = []
         self._near_stops: list[Point] = []
         self._ticks = 0
         self._started = time.monotonic()

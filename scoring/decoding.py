@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 import simplejpeg
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
@@ -72,7 +71,7 @@ def unzip(data: bytes) -> bytes:
     stream = isal_zlib.decompressobj(wbits=31)
     try:
         text = stream.decompress(data, MAX_JSON_BYTES)
-    except IsalError as error:
+    except isal_zlib.error as error:  # type: ignore[misc]  # its stub declares an instance
         raise ValueError(f"not valid gzip ({error})") from error
     if len(text) >= MAX_JSON_BYTES:
         raise ValueError(f"it unpacks to over {MAX_JSON_BYTES >> 20} MiB")

@@ -1,0 +1,40 @@
+"""Adopt the clean routes that another tool has collected."""
+
+import argparse
+from pathlib import Path
+
+from routewarden.commands.gate import add_shared_arguments, count, print_json, printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", type=Path, metavar="SRC", help="a route folder, or a folder of them at any depth")
+    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset to add them to")
+    parser.add_argument("--vouch", action="store_true", help="take a result that holds only a score of 100 as true")
+    parser.add_argument("--standin", action="store_true", help="another tool drove these routes on the stand-in server")
+    add_shared_arguments(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    from daemon.lock import exclusive
+    from routestore.layout import Layout
+    from routewarden.terminal import progress_bar
+    from scoring import adoption
+
+    adoption.check_folders(args.source, args.dir)
+    with exclusive(Layout(args.dir)), progress_bar("Importing") as update:
+        report = adoption.adopt(
+            args.source, args.dir, vouch=args.vouch, standin=args.standin, jobs=args.jobs, progress=update
+        )
+    if args.json:
+        print_json(report)
+    else:
+        for route in report.left_out:
+            print(printable(f"{route.source}: {route.outcome}: {route.message}"))
+        print(
+            f"Imported {count(report.imported, 'route')} with {count(report.frames, 'frame')}; "
+            f"{report.present:,} already there. "
+            f"Left out: {report.unscored:,} unscored, {report.rejected:,} rejected, {report.broken:,} broken."
+        )
+        if report.unscored:
+            print("The next import takes a route whose result has turned up. --vouch accepts a bare score of 100.")
+    return 3 if report.broken else 0

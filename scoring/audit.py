@@ -1,0 +1,210 @@
+"""Checks a published dataset, ours or not, and takes bad routes out of it on request."""
+
+import errno
+import itertools
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
+
+from routestore import evidence, files, journal, manifest, plan
+from routestore.errors import InputError
+from routestore.layout import STANDIN_RUN, Layout, check_loadable
+from routestore.records import RESULTS_FILE, Finding, read_record
+from scoring import checks, folders, loaders, results
+from scoring.results import Result, UnscoredError
+from scoring.settings import Leaderboard, ScoringSettings
+from scoring.verdict import Examination, objection_to
+
+FORMAT = 1
+MAX_FINDINGS_A_ROUTE = 20
+
+Rescore = Leaderboard | Literal["stored"]
+
+
+class RouteFinding(Struct, frozen=True):
+    route: str  # relative to DIR; empty if the finding is about the dataset
+    file: str
+    kind: str
+    message: str
+
+
+class LoaderView(Struct):
+    kept: int = 0
+    lets_through: list[str] = []  # routes with findings that it would train on
+    raises_on: list[str] = []
+
+
+class Audit(Struct, kw_only=True):
+    format: int = FORMAT
+    routes: int = 0
+    clean: int = 0
+    frames: int = 0  # in clean routes
+    by_manifest: int = 0
+    decoded: int = 0
+    findings: list[RouteFinding] = []
+    loaders: dict[str, LoaderView] = field(default_factory=lambda: {name: LoaderView() for name in loaders.LOADERS})
+    rescored: dict[str, float] = {}  # by route, the score that its evidence gives now
+    moved: dict[str, str] = {}  # by route, where it went
+    requeued: list[str] = []
+
+
+class _Checked(NamedTuple):
+    route: str
+    frames: int
+    decoded: bool
+    findings: list[Finding]
+    fates: dict[str, loaders.Fate]
+    rescored: float | None
+
+
+def _rescored(folder: Path, stored: Result, rescore: Rescore) -> tuple[float | None, list[Finding]]:
+    """The score under the rules asked for, and whether the stored result is what its own rules give."""
+    try:
+        log = evidence.read(folder)
+    except evidence.EvidenceError as error:
+        return None, [Finding("unscored", str(error), evidence.EVIDENCE_FILE)]
+    own_rules = stored.routewarden.leaderboard if stored.routewarden else ScoringSettings().leaderboard
+    true = results.score(log, own_rules, folder.name)
+    findings = []
+    if (true.status, true.scores, true.num_infractions) != (stored.status, stored.scores, stored.num_infractions):
+        said, given = (f"{result.status}, {result.scores.score_composed:g}" for result in (stored, true))
+        findings.append(Finding("wrong_score", f"the result says {said}; the evidence gives {given}", RESULTS_FILE))
+    if rescore not in ("stored", own_rules):
+        true = results.score(log, rescore, folder.name)
+    return true.scores.score_composed, findings
+
+
+def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, route: str) -> _Checked:
+    folder = layout.root / route
+    frames, score, findings = 0, None, []
+    if fault := loaders.naming_fault(folder.relative_to(layout.data).parts):
+        findings.append(Finding("misplaced", fault))
+    try:
+        changes = manifest.verify(folder)
+        findings += changes or ()
+        if decode := decode or changes is None:
+            examination = Examination(folder, ScoringSettings())
+            verdict = examination.verdict()
+            frames = verdict.frames
+            findings += verdict.findings
+            if examination.from_evidence:
+                rescore = rescore or "stored"
+        else:
+            frames, unpaired = checks.pairing(checks.list_streams(folder))
+            findings += () if changes else unpaired
+        stored = results.read(folder)
+        if objection := objection_to(stored, frames):
+            findings.append(Finding(*objection, RESULTS_FILE))
+        if rescore and (stored.routewarden or (folder / evidence.EVIDENCE_FILE).exists()):
+            score, differences = _rescored(folder, stored, rescore)
+            findings += differences
+    except UnscoredError as error:
+        findings.append(Finding("unscored", str(error), RESULTS_FILE))
+    except OSError as error:
+        findings.append(Finding("unreadable", str(error.strerror), Path(error.filename or "").name))
+    findings = list(dict.fromkeys(findings))
+    if (more := len(findings) - MAX_FINDINGS_A_ROUTE) > 1:
+        last = findings[MAX_FINDINGS_A_ROUTE]
+        findings[MAX_FINDINGS_A_ROUTE:] = [Finding(last.kind, f"{last.message}; and {more - 1} more", last.file)]
+    return _Checked(route, frames, decode, findings, loaders.fates(layout.data, folder), score)
+
+
+def _dataset_findings(layout: Layout, runs: set[str]) -> Iterator[RouteFinding]:
+    try:
+        check_loadable(layout.root)
+    except InputError as error:
+        yield RouteFinding("", "", "misplaced", str(error))
+    for path in sorted(layout.data.glob("*/routes_*/*")):
+        if path.is_file():
+            message = "a plain file here stops carla_garage's scan"
+            yield RouteFinding("", str(path.relative_to(layout.root)), "stray_file", message)
+    if len({run.startswith(STANDIN_RUN) for run in runs}) > 1:
+        yield RouteFinding("", "data/simlingo", "mixed_servers", "drawings from the stand-in lie beside real routes")
+
+
+def audit(
+    root: Path,
+    *,
+    decode: bool = False,
+    rescore: Rescore | None = None,
+    jobs: int | None = None,
+    progress: folders.Progress | None = None,
+) -> Audit:
+    """Changes nothing. A route with a manifest is checked against that, unless `decode` asks for more."""
+    layout = require_dataset(root)
+    routes = [str(folder.relative_to(root)) for folder in folders.find(layout.data, leaves_at=loaders.DEPTH)]
+    report = Audit(routes=len(routes))
+    report.findings += _dataset_findings(layout, {run for route in routes for run in route.split("/")[2:3]})
+    for checked in folders.in_parallel(partial(_inspect, layout, decode, rescore), routes, jobs, progress):
+        report.decoded += checked.decoded
+        report.by_manifest += not checked.decoded
+        report.findings += (RouteFinding(checked.route, f.file, f.kind, f.message) for f in checked.findings)
+        if not checked.findings:
+            report.clean += 1
+            report.frames += checked.frames
+        if rescore and checked.rescored is not None:
+            report.rescored[checked.route] = checked.rescored
+        for name, fate in checked.fates.items():
+            view = report.loaders[name]
+            view.kept += fate == "kept"
+            if fate == "raises":
+                view.raises_on.append(checked.route)
+            elif fate == "kept" and checked.findings:
+                view.lets_through.append(checked.route)
+    return report
+
+
+def require_dataset(root: Path) -> Layout:
+    layout = Layout(root)
+    if not (layout.data.is_dir() or layout.plan.is_file()):
+        raise InputError(
+            f"{root}: there is no data/simlingo in it. Name the folder that holds data/, "
+            "or bring loose route folders into this layout with `routewarden import`."
+        )
+    return layout
+
+
+def commonest(report: Audit) -> list[tuple[str, int]]:
+    """Kinds of finding, by the number of routes that have them."""
+    return Counter(kind for _, kind in dict.fromkeys((f.route, f.kind) for f in report.findings)).most_common()
+
+
+def _rejection(folder: Path, finding: RouteFinding) -> journal.Ended:
+    attempt = 1
+    with suppress(InputError, OSError, ValueError):
+        attempt = record.attempt if (record := read_record(folder)) else attempt
+    return journal.Ended(time.time(), folder.name, attempt, "rejected", True, finding.kind, finding.message)
+
+
+def move_aside(root: Path, report: Audit, *, requeue: bool) -> None:
+    """Moves each route with findings to rejected/, and notes that in `report`. The caller holds the dataset's lock.
+
+    The journal is written first: after a crash in between, the route is still published and the next audit finds it.
+    """
+    layout = Layout(root)
+    planned = {each.name for each in plan.load(layout).routes}
+    for route, found in itertools.groupby(report.findings, lambda finding: finding.route):
+        folder = root / route
+        if not route or folder == layout.data:
+            continue
+        if folder.name in planned:
+            entry = journal.Requeued(time.time(), folder.name) if requeue else _rejection(folder, next(found))
+            journal.append(layout.state / "audit.jsonl", entry)
+        names = (layout.rejected / f"{folder.name}.audit{number}" for number in itertools.count(1))
+        destination = next(name for name in names if not name.exists())
+        try:
+            layout.rejected.mkdir(exist_ok=True)
+            folder.rename(destination)
+        except OSError as error:
+            remedy = "Keep data/ and rejected/ on one file system" if error.errno == errno.EXDEV else "Make it writable"
+            raise InputError(f"{folder} cannot be moved to {layout.rejected}: {error.strerror}. {remedy}.") from error
+        files.sync(folder.parent)
+        report.moved[route] = str(destination.relative_to(root))
+        if requeue and folder.name in planned:
+            report.requeued.append(folder.name)

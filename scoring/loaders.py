@@ -1,0 +1,91 @@
+"""What the SimLingo and carla_garage loaders make of a route, with their default settings.
+
+Training and validation are counted together. These are their filters, faults included, and not our gate.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from routestore.records import RESULTS_FILE
+from scoring.decoding import unzip
+from scoring.rules import MIN_SPEED, OUTSIDE_LANES
+
+Fate = Literal["kept", "skipped", "raises"]
+
+DEPTH = 4  # of a route below data/simlingo
+_GARAGE_FAILURES = (
+    "Failed",
+    "Failed - Agent crashed",
+    "Failed - Simulation crashed",
+    "Failed - Agent couldn't be set up",
+)
+_UNREADABLE = (OSError, ValueError, RecursionError)
+
+
+def _result(folder: Path) -> Any:
+    return json.loads(unzip((folder / RESULTS_FILE).read_bytes()))  # takes NaN, as the loaders' parser does
+
+
+def _simlingo(folder: Path, parts: tuple[str, ...]) -> Fate:
+    if not folder.name.startswith("Town") or any(part.startswith(".") for part in parts):
+        return "skipped"
+    if not any(split in str(folder) for split in ("routes_training", "routes_validation")):
+        return "skipped"
+    try:
+        result = _result(folder)
+    except _UNREADABLE:
+        return "skipped"
+    if result["scores"]["score_composed"] < 100:
+        harmless = len(result["infractions"][MIN_SPEED]) + len(result["infractions"][OUTSIDE_LANES])
+        if not (result["num_infractions"] == harmless and result["scores"]["score_route"] > 94):
+            return "skipped"
+    return "kept" if (folder / "rgb").is_dir() else "raises"
+
+
+def _garage(folder: Path, parts: tuple[str, ...]) -> Fate:
+    if not (repetition := re.search(r"_Rep(\d+)", parts[-1])):
+        return "raises"
+    if int(repetition[1]) >= 1:
+        return "skipped"
+    if not re.search(r"Town\d", parts[-1]):
+        return "raises"
+    if parts[-1].startswith("FAILED_") or not (folder / RESULTS_FILE).is_file():
+        return "skipped"
+    result = _result(folder)
+    below = result["scores"]["score_composed"] < 100
+    faulted = below and result["num_infractions"] != len(result["infractions"][MIN_SPEED])
+    return "skipped" if result["status"] in _GARAGE_FAILURES or faulted or not (folder / "lidar").exists() else "kept"
+
+
+LOADERS: dict[str, Callable[[Path, tuple[str, ...]], Fate]] = {"simlingo": _simlingo, "carla_garage": _garage}
+
+
+def fates(data: Path, folder: Path) -> dict[str, Fate]:
+    """`raises` means that this one route stops the loader's whole scan."""
+    parts = folder.relative_to(data).parts
+
+    def fate(loader: Callable[[Path, tuple[str, ...]], Fate]) -> Fate:
+        try:
+            outcome = loader(folder, parts) if len(parts) == DEPTH else "skipped"
+        except (*_UNREADABLE, KeyError, TypeError):
+            return "raises"
+        return "raises" if outcome == "kept" and not str(folder).isascii() else outcome
+
+    return {name: fate(loader) for name, loader in LOADERS.items()}
+
+
+def naming_fault(parts: tuple[str, ...]) -> str | None:
+    """What is wrong with a route's path below data/simlingo."""
+    path = "/".join(parts)
+    if len(parts) != DEPTH:
+        return f"it is {len(parts)} folders below data/simlingo, and the loaders look only {DEPTH} deep"
+    if not re.match(r"Town\d.*_Rep\d", parts[-1]):
+        return "its name must start with Town<number> and hold _Rep<number>"
+    if not path.isascii():
+        return "its path holds a character outside ASCII, on which both loaders fail"
+    if word := next((word for word in ("rgb", "measurements") if word in path), None):
+        return f"its path holds '{word}', which SimLingo's loader replaces in the whole path"
+    return None
