@@ -128,3 +128,8 @@ def write_route(folder, frames=30, *, ours=True, wait_frames=0, brightness=1.0, 
         drive=Drive(frames=frames),
     ).write(folder)
     return folder
+
+
+def contents(folder):
+    """Every file below a folder, to tell whether anything has changed."""
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

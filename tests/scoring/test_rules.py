@@ -1,0 +1,216 @@
+"""Scripted drives on a straight 200 m road along +x, scored from their evidence."""
+
+import json
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from routestore.evidence import Collision, Evidence, Header, Lane, Light, StopLine, StopSign, Tick
+from scoring import results
+from scoring.rules import Referee
+
+PATH = [(float(x), 0.0, 0.0, 0.0) for x in range(201)]
+OWN, ONCOMING = (1, -1), (1, 1)
+LIGHT = Light(7, (100, 4, 0), (96, 0, 0), (StopLine(OWN, 100, 0, 0, 3.5),))
+SIGN = StopSign(8, (100, 4, 0), (100, 0, 0), (1.5, 1.5))
+
+
+def drive(points, **facts):
+    """A tick at each point. Each of `facts` is a function of x."""
+    ticks, yaw = [], 0.0
+    for frame, ((x0, y0), (x, y)) in enumerate(zip([points[0], *points], points, strict=False)):
+        yaw = math.degrees(math.atan2(y - y0, x - x0)) if (x, y) != (x0, y0) else yaw
+        lane = Lane(OWN, False, 0, abs(y) - 1.75) if y > -1.75 else Lane(ONCOMING, False, 180, abs(y + 3.5) - 1.75)
+        velocity = ((x - x0) * 20, (y - y0) * 20)
+        ahead = tuple((x + step / 2, 0, 0) for step in range(9))
+        more = {name: fact(x) for name, fact in facts.items()}
+        ticks.append(
+            Tick(frame, frame / 20, (x, y, 0), yaw, velocity, 36, lane, tail_lane=OWN, lane_ahead=ahead, **more)
+        )
+    return ticks
+
+
+def straight(start=0.0, end=201.0, speed=5.0, y=lambda x: 0.0):
+    xs = [start + (step + 0.5) * speed / 20 for step in range(int((end - start) * 20 / speed))]
+    return [(x, y(x)) for x in xs]
+
+
+def wait(points, seconds):
+    return points + [points[-1]] * round(seconds * 20)
+
+
+def score(ticks, collisions=(), leaderboard="2.0", **signals):
+    header = Header(path=PATH, half_length_m=2.45, **signals)
+    return results.score(Evidence(header, ticks, list(collisions), 1.0), leaderboard, "route")
+
+
+def listed(result):
+    return {kind: len(events) for kind, events in result.infractions.items() if events}
+
+
+def hit(x, other_type, other_id=0, impulse=500.0):
+    return Collision(int(x * 4), other_id, other_type, (impulse, 0, 0))
+
+
+def test_a_clean_drive_is_perfect():
+    result = score(drive(straight()))
+    assert (result.status, result.scores.score_composed, result.num_infractions) == ("Perfect", 100, 0)
+    assert len(result.infractions) == 12
+    assert results.objection(result) is None
+
+
+def test_circling_scores_100_by_the_odometer_only():
+    result = score(drive([(4.5 * math.sin(t / 18), 1.5 - 1.5 * math.cos(t / 18)) for t in range(1400)]))
+    assert (result.status, result.scores.score_route) == ("Failed", 2.0)
+    assert result.routewarden.odometer.score == 100
+
+
+def test_weaving_and_stopping_half_way():
+    result = score(drive(wait(straight(end=99.5, y=math.sin), 181)))
+    assert (result.status, result.scores.score_route) == ("Failed - Agent got blocked", 49.5)
+    assert listed(result) == {"vehicle_blocked": 1}
+
+
+def test_a_long_wait_is_no_fault():
+    assert score(drive(wait(straight(end=90), 170) + straight(90))).status == "Perfect"
+
+
+def test_driving_the_wrong_way_ends_at_30_m():
+    result = score(drive([(-x, y) for x, y in straight()]))
+    assert (result.status, result.scores.score_route) == ("Failed - Agent deviated from the route", 0)
+    assert result.routewarden.odometer.score == pytest.approx(15, abs=0.1)
+
+
+def test_a_long_detour_is_a_deviation_within_30_m():
+    result = score(drive(straight(y=lambda x: min(x, 20))))
+    assert result.status == "Failed - Agent deviated from the route"
+    assert result.scores.score_route == pytest.approx(37.5, abs=1)
+
+
+def test_each_metre_gained_extends_the_timeout():
+    result = score(drive(straight(speed=0.25)))  # a metre takes 4 s and earns 1 s
+    assert result.status == "Failed - Agent timed out"
+    assert result.scores.score_route == pytest.approx(50, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("red", "expected"),
+    [(lambda x: (7,), 70), (lambda x: (7,) * (x < 101), 100), (lambda x: (7,) * (x > 104), 100)],
+    ids=["red", "green before the tail crosses", "red after it has crossed"],
+)
+def test_red_light(red, expected):
+    assert score(drive(straight(), red=red), lights=(LIGHT,)).scores.score_composed == expected
+
+
+def test_a_light_for_another_lane_does_not_count():
+    other = Light(7, (100, 4, 0), (96, 0, 0), (StopLine(ONCOMING, 100, 0, 0, 3.5),))
+    assert score(drive(straight(), red=lambda x: (7,)), lights=(other,)).status == "Perfect"
+
+
+@pytest.mark.parametrize(
+    ("points", "expected"),
+    [
+        (straight(end=95) + straight(95, 103, speed=0.3) + straight(103), 80),
+        (wait(straight(end=90), 1) + straight(90), 80),
+        (wait(straight(end=98), 0.1) + straight(98), 100),
+    ],
+    ids=["rolled", "stopped too early", "stopped"],
+)
+def test_stop_sign(points, expected):
+    assert score(drive(points), stop_signs=(SIGN,)).scores.score_composed == expected
+
+
+@pytest.mark.parametrize("aside", [-3.5, 2.5], ids=["oncoming lane", "pavement"])
+def test_a_tenth_of_the_route_outside_its_lanes(aside):
+    result = score(drive(straight(y=lambda x: aside * (50 < x < 70))))
+    assert listed(result) == {"outside_route_lanes": 1}
+    assert result.scores.score_composed == pytest.approx(90, abs=0.1)
+
+
+def test_a_staged_obstacle_opens_the_oncoming_lane():
+    ticks = drive(straight(y=lambda x: -3.5 * (50 < x < 70)), oncoming_allowed=lambda x: 40 < x < 80)
+    assert score(ticks).status == "Perfect"
+
+
+@pytest.mark.parametrize(("leaderboard", "expected"), [("2.0", 100 * 0.85**4), ("2.1", 100 / 1.8)])
+def test_half_the_traffic_speed_costs_points_and_is_fit_to_train_on(leaderboard, expected):
+    result = score(drive(straight(), traffic_speed=lambda x: 10.0), leaderboard=leaderboard)
+    assert listed(result) == {"min_speed_infractions": 4}
+    assert result.scores.score_composed == pytest.approx(expected, abs=0.1)
+    assert results.objection(result) is None
+
+
+def test_a_pedestrian_hit_without_impulse_counts():
+    result = score(drive(straight()), [hit(50, "walker.pedestrian.0001", 31, impulse=0)])
+    assert (result.scores.score_composed, result.routewarden.odometer.score > 99) == (50, True)
+    [event] = result.routewarden.events
+    assert (event.other_type, event.impulse_ns) == ("walker.pedestrian.0001", 0)
+
+
+@pytest.mark.parametrize(
+    ("hits", "expected"),
+    [
+        ([hit(50 + step / 4, "static.wall") for step in range(18)], {"collisions_layout": 1}),
+        ([hit(50, "static.wall"), hit(56, "static.pole")], {"collisions_layout": 2}),
+        ([hit(50, "vehicle.a", 9), hit(70, "vehicle.a", 9)], {"collisions_vehicle": 1}),
+        ([hit(50, "vehicle.a", 9), hit(80, "vehicle.a", 9)], {"collisions_vehicle": 2}),
+        ([hit(50, "vehicle.a", 9), hit(53, "walker.b", 10)], {"collisions_vehicle": 1}),
+        ([hit(50, "traffic.traffic_light", 4)], {"collisions_layout": 1}),
+        ([hit(50, "static.sidewalk")], {}),
+    ],
+)
+def test_collisions_are_merged(hits, expected):
+    assert listed(score(drive(straight()), hits)) == expected
+
+
+def test_a_hit_that_a_kerb_hides_from_the_score_still_keeps_the_route_out():
+    result = score(drive(straight()), [hit(50, "static.sidewalk"), hit(52, "walker.b", 10)])
+    assert result.status == "Perfect"
+    assert results.objection(result)[0] == "collisions_pedestrian"
+
+
+def test_being_hit_at_a_standstill_is_no_fault_but_being_stopped_by_a_wall_is():
+    ticks = drive(wait(straight(end=50), 3) + straight(50))
+    assert listed(score(ticks, [Collision(230, 9, "vehicle.a", (900, 0, 0))])) == {}
+    assert listed(score(ticks, [Collision(200, 0, "static.wall", (900, 0, 0))])) == {"collisions_layout": 1}
+
+
+@given(st.lists(st.tuples(st.integers(1, 300), st.integers(0, 2)), max_size=8), st.integers(-3, 40))
+def test_the_recorder_and_the_scorer_agree_however_late_collisions_arrive(events, delay):
+    ticks = drive(straight(end=90))
+    collisions = [Collision(frame, actor, "vehicle.a", (1, 0, 0)) for frame, actor in sorted(events)]
+    live = Referee(Header(path=PATH, half_length_m=2.45))
+    for tick in ticks:
+        live.tick(tick)
+        for collision in collisions:
+            if max(0, collision.frame + delay) == tick.frame:
+                live.collision(collision)
+    assert live.infractions() == score(ticks, collisions).routewarden.events
+    assert live.doomed == bool(events)
+
+
+@pytest.mark.parametrize(
+    ("completion", "events", "expected"),
+    [
+        (100, [("collisions_vehicle", None)], (60, 58.823529)),
+        (100, [("collisions_layout", None)] * 2, (42.25, 45.454545)),
+        (80, [("collisions_pedestrian", None), ("red_light", None)], (28, 33.333333)),
+        (100, [("min_speed_infractions", 0.5), ("outside_route_lanes", 0.1)], (76.5, 75)),
+    ],
+)
+def test_reference_scores(completion, events, expected):
+    assert [completion * results.penalty(events, rules) for rules in ("2.0", "2.1")] == pytest.approx(expected)
+
+
+def test_the_penalties_reproduce_published_records(shared):
+    records = json.loads((shared / "data/results/autopilot_longest6.json").read_text())["_checkpoint"]["records"]
+    assert len(records) == 36
+    for record in records:
+        # Longest6 does not charge for stop signs.
+        events = [
+            (kind, None) for kind, each in record["infractions"].items() for _ in each if kind != "stop_infraction"
+        ]
+        scores = record["scores"]
+        assert scores["score_route"] * results.penalty(events, "2.0") == pytest.approx(scores["score_composed"])
