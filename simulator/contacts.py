@@ -1,0 +1,108 @@
+"""Collisions: bodies are pushed apart, lose their closing speed, and report the impulse."""
+
+import cmath
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from simulator.bodies import ID, MASS, PHYSICS, RADIUS, SOLID, SPEED, VX, VY, YAW, Bodies, X, Y, boxes
+from simulator.geometry import HALF_X, HALF_Y, Array, flat, penetration
+from simulator.town import Town
+from simulator.wire import Label
+
+HARD_LANDING_MPS = 4.5
+"""The suspension takes a drop of about a metre; from higher up, the body strikes the road."""
+CELL_M, LONGEST_BODY_M = 4.0, 3.5
+
+
+class Contact(NamedTuple):
+    actor_id: int
+    other_id: int
+    """0 for scenery."""
+    label: Label | None
+    """Of the scenery."""
+    impulse: tuple[float, float, float]
+    """On the actor, in N s."""
+
+
+class Contacts:
+    def __init__(self, bodies: Bodies, town: Town) -> None:
+        self._bodies, self._town = bodies, town
+        self._nearby: dict[tuple[float, float], list[tuple[list[float], Label]]] = {}
+
+    def obstructed(self, body: Array, *, by_scenery: bool) -> bool:
+        """Whether a table of one body, not yet added, overlaps anything solid."""
+        box, t = boxes(body)[0].tolist(), self._bodies.table
+        near = (np.hypot(t[X] - box[X], t[Y] - box[Y]) < t[RADIUS] + body[RADIUS]) & (t[SOLID] > 0)
+        others = boxes(t[:, near]).tolist() + [solid for solid, _ in (self._scenery_near(box) if by_scenery else ())]
+        return any(penetration(box, other) for other in others)
+
+    def resolve(self, watched: Iterable[int]) -> list[Contact]:
+        """Only the `watched` actors meet scenery, which keeps a tick with much traffic cheap."""
+        t = self._bodies.table
+        contacts = [
+            Contact(int(t[ID, column]), 0, Label.ROAD, (0.0, 0.0, float(t[MASS, column] * speed)))
+            for column, speed in self._bodies.landings
+            if speed > HARD_LANDING_MPS
+        ]
+        shapes = boxes(t)
+        for a, b in self._close_pairs(shapes):
+            if push := penetration(shapes[a].tolist(), shapes[b].tolist()):
+                impulse = self._collide(push, a, b)
+                contacts.append(Contact(int(t[ID, a]), int(t[ID, b]), None, (impulse.real, impulse.imag, 0.0)))
+                contacts.append(Contact(int(t[ID, b]), int(t[ID, a]), None, (-impulse.real, -impulse.imag, 0.0)))
+        for actor_id in watched:
+            column = self._bodies.column[actor_id]
+            box = shapes[column].tolist()
+            for solid, label in self._scenery_near(box) if t[PHYSICS, column] * t[SOLID, column] else ():
+                if push := penetration(box, solid):
+                    impulse = self._collide(push, column, None)
+                    box[X], box[Y] = box[X] + push.real, box[Y] + push.imag
+                    contacts.append(Contact(actor_id, 0, label, (impulse.real, impulse.imag, 0.0)))
+        return contacts
+
+    def _close_pairs(self, shapes: Array) -> Iterator[tuple[int, int]]:
+        """Pairs of solid bodies, one of them movable, that neither the distance nor the first one's sides keep apart."""
+        t = self._bodies.table
+        if len(shapes) < 2:
+            return
+        x, y = t[X].astype(np.float32), t[Y].astype(np.float32)
+        near = (np.abs(x[:, None] - x) < 2 * LONGEST_BODY_M) & (np.abs(y[:, None] - y) < 2 * LONGEST_BODY_M)
+        a, b = np.divmod(np.flatnonzero(near), len(x))
+        a, b = a[a < b], b[a < b]
+        if not len(a):
+            return
+        first, second = shapes[a], shapes[b]
+        offset = (flat(second) - flat(first)) * np.exp(-1j * t[YAW, a])
+        sideways = np.abs(np.sin(t[YAW, a] - t[YAW, b])) * second[:, HALF_X] + second[:, HALF_Y] + first[:, HALF_Y]
+        close = (np.abs(offset.imag) < sideways) & (np.abs(offset.real) < first[:, HALF_X] + t[RADIUS, b])
+        for i, j in zip(a[close].tolist(), b[close].tolist(), strict=True):
+            if t[SOLID, i] and t[SOLID, j] and (t[PHYSICS, i] or t[PHYSICS, j]):
+                yield i, j
+
+    def _scenery_near(self, box: list[float]) -> list[tuple[list[float], Label]]:
+        cell = box[X] // CELL_M, box[Y] // CELL_M
+        if cell not in self._nearby:
+            scenery = self._town.scenery
+            solids = scenery.solids
+            gap = np.abs(flat(solids) - complex(cell[0] + 0.5, cell[1] + 0.5) * CELL_M)
+            near = gap < np.hypot(solids[:, HALF_X], solids[:, HALF_Y]) + CELL_M * 0.71 + LONGEST_BODY_M
+            self._nearby[cell] = list(zip(solids[near].tolist(), map(Label, scenery.labels[near]), strict=True))
+        return self._nearby[cell]
+
+    def _collide(self, push: complex, a: int, b: int | None) -> complex:
+        """Part two columns, or one from scenery, without a bounce. Returns the impulse on the first."""
+        t, normal = self._bodies.table, push / abs(push)
+        sides = [(a, 1)] if b is None else [(a, 1), (b, -1)]
+        movable = [(column, sign / t[MASS, column]) for column, sign in sides if t[PHYSICS, column]]
+        give = sum(abs(share) for _, share in movable)
+        closing = -sum(sign * complex(t[VX, column], t[VY, column]) for column, sign in sides) / normal
+        impulse = max(closing.real, 0) / give * normal
+        for column, share in movable:
+            move, velocity = push * share / give, complex(t[VX, column], t[VY, column]) + impulse * share
+            t[X, column] += move.real
+            t[Y, column] += move.imag
+            t[VX, column], t[VY, column] = velocity.real, velocity.imag
+            t[SPEED, column] = (velocity / cmath.rect(1, t[YAW, column])).real
+        return complex(impulse)

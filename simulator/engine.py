@@ -1,0 +1,186 @@
+"""The server's clock: it steps the world, publishes what results, and changes towns."""
+
+import itertools
+import os
+import time
+from collections import deque
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+import carla
+
+from simulator import blueprints
+from simulator.bodies import Dynamics
+from simulator.errors import RefusedError
+from simulator.faults import Faults
+from simulator.geometry import Pose
+from simulator.network import Network
+from simulator.sensors import SENSORS, CameraSensor, Moment, Payload, Sensor
+from simulator.settings import StandinSettings
+from simulator.town import Town
+from simulator.wire import EPISODE_STATE_TYPE, STATE_STREAM, Record, message_head
+from simulator.world import ORIGIN, Actor, World
+
+DEFAULT_EPISODE_SETTINGS: Record = [False, False, [False], True, 0.01, 10, 0.0, True, 3000.0, 2000.0, True]
+IDLE_STEP_S = 0.02
+"""How often the world steps by itself in asynchronous mode."""
+LOAD_FRAMES = 2
+"""A new episode begins this many steps after the reply to a load, since the client subscribes anew in between."""
+CACHED_TOWNS = 6
+GENERATED_TOWN = "OpenDriveMap"
+
+
+def installed_version() -> str:
+    """The release whose wire format the installed wheel speaks, going by what it offers, as its name varies."""
+    if hasattr(carla.World, "is_weather_enabled"):
+        return "0.10.0"
+    return "0.9.16" if hasattr(carla.TrafficManager, "keep_slow_lane_rule_percentage") else "0.9.15"
+
+
+class Engine:
+    def __init__(self, network: Network, towns: dict[str, Path], settings: StandinSettings, faults: Faults) -> None:
+        self.network, self.towns, self.settings, self.faults = network, towns, settings, faults
+        self.version = settings.version or installed_version()
+        self.blueprints = blueprints.library(settings.profile)
+        self.episode_settings = DEFAULT_EPISODE_SETTINGS
+        self.generated_opendrive = ""
+        self.frame = self.cues = 0
+        """The last frame, and how many more the clients have asked for."""
+        self._dynamics, self._ids = Dynamics(settings), itertools.count(1)
+        self._build = lru_cache(CACHED_TOWNS)(lambda name, opendrive: Town(name, opendrive, settings))
+        self._sensors: dict[int, Sensor] = {}
+        self._next: tuple[int, Town, bool] | None = None
+        self._late: deque[tuple[int, int, bytes]] = deque()
+        self._frozen: dict[int, bytes] = {}
+        self._stepped_at = time.monotonic()
+        self._tick_log = open(settings.tick_log, "a", buffering=1) if settings.tick_log else None  # noqa: SIM115
+        self.world = World(self._town(next(iter(towns))), self._dynamics, self._ids)
+        self._step()
+
+    def _town(self, name: str) -> Town:
+        if name == GENERATED_TOWN and self.generated_opendrive:
+            return self._build(name, self.generated_opendrive)
+        path = self.towns.get(name) or self.towns.get(name.removesuffix("_Opt"))
+        if path is None:
+            raise RefusedError(f"Map '{name}' not found")
+        try:
+            return self._build(name, path.read_text("utf-8-sig"))
+        except (OSError, UnicodeError) as error:
+            raise RefusedError(f"cannot read {path}: {error}") from error
+
+    def load(self, name: str, *, reset_settings: bool) -> None:
+        town = self._town(name)
+        self.faults.on_load(name)
+        self._next = self.frame + LOAD_FRAMES, town, reset_settings
+
+    def spawn(self, description: Record, pose: Pose, parent: int) -> Actor:
+        if description[1] not in self.blueprints:
+            raise RefusedError("Spawn failed because of invalid actor description")
+        actor = self.world.spawn(description, self.blueprints[description[1]], pose, parent)
+        if actor.type_id in SENSORS:
+            try:
+                self._sensors[actor.id] = SENSORS[actor.type_id](actor, self.world, self.settings)
+            except (RefusedError, ValueError):
+                self.world.destroy(actor)
+                raise
+            actor.token = self.network.token(actor.id)
+            self.network.open_stream(actor.id)
+        return actor
+
+    def destroy(self, actor_id: int) -> None:
+        self.world.destroy(self.world.actor(actor_id))
+        self._forget(actor_id)
+
+    def _forget(self, sensor_id: int) -> None:
+        self._sensors.pop(sensor_id, None)
+        self._frozen.pop(sensor_id, None)
+        self.network.close_stream(sensor_id)
+
+    def run(self) -> None:
+        """Serve for ever."""
+        while True:
+            is_synchronous = self.episode_settings[0]
+            wait_s = 0.1 if is_synchronous else self._stepped_at + IDLE_STEP_S - time.monotonic()
+            self.network.poll(max(wait_s, 0))
+            self.faults.on_time()
+            self.run_cues()
+            if not self.episode_settings[0] and time.monotonic() >= self._stepped_at + IDLE_STEP_S:
+                self._step()
+
+    def run_cues(self) -> None:
+        """Take the steps that clients have asked for."""
+        while self.cues:
+            self.cues -= 1
+            began, world = time.monotonic(), self.world
+            self.faults.on_tick(world.town.name, self._watched_places)
+            self._step(began + 1 / self.settings.ticks_per_s if self.settings.ticks_per_s else 0)
+            if self._tick_log:
+                cameras = sum(isinstance(sensor, CameraSensor) for sensor in self._sensors.values())
+                counts = f"{min(world.watched, default=0)} {cameras} {len(world.bodies.column)}"
+                self._tick_log.write(f"{os.getpid()} {began:.6f} {time.monotonic():.6f} {counts}\n")
+
+    def _watched_places(self) -> list[complex]:
+        return [complex(*self.world.bodies.pose(actor_id)[:2]) for actor_id in self.world.watched]
+
+    def _step(self, not_before: float = 0) -> None:
+        """Nothing is published before the monotonic time `not_before`, and no call is answered meanwhile."""
+        now = time.monotonic()
+        since, self._stepped_at = now - self._stepped_at, now
+        if self.faults.active("withhold"):
+            return
+        self.frame += 1
+        is_new = self._begin_episode()
+        fixed = self.episode_settings[2]
+        dt = fixed[1] if fixed[0] and fixed[1] > 0 else min(max(since, 1e-3), 0.1)
+        world = self.world
+        world.step(dt)
+        state = self._message(EPISODE_STATE_TYPE[self.version], ORIGIN, [world.state(dt, is_new=is_new)])
+        outbox = itertools.chain([(STATE_STREAM, state)], self._readings(Moment(world, dt)))
+        if not_before:
+            outbox = itertools.chain(list(outbox))
+            time.sleep(max(not_before - time.monotonic(), 0))
+        for stream, message in outbox:
+            self.network.publish(stream, message)
+
+    def _begin_episode(self) -> bool:
+        if self._next is None or self.frame < self._next[0]:
+            return False
+        (_, town, reset_settings), self._next = self._next, None
+        for sensor_id in list(self._sensors):
+            self._forget(sensor_id)
+        if reset_settings:
+            self.episode_settings = DEFAULT_EPISODE_SETTINGS
+        self.world = World(town, self._dynamics, self._ids)
+        return True
+
+    def _message(self, wire_type: int, pose: Pose, payload: Payload) -> Payload:
+        return [message_head(wire_type, self.frame, self.world.seconds, pose, sum(map(len, payload))), *payload]
+
+    def _readings(self, moment: Moment) -> Iterator[tuple[int, Payload]]:
+        """Cameras come last, as they do from a GPU."""
+        while self._late and self._late[0][0] <= self.frame:
+            _, stream, held = self._late.popleft()
+            yield stream, [held]
+        for stream, sensor in sorted(self._sensors.items(), key=lambda item: isinstance(item[1], CameraSensor)):
+            if not (sensor.is_due(moment.dt) and self.network.is_heard(stream)):
+                continue
+            self.network.release_buffers(stream)
+            pose = self.world.pose(sensor.actor)
+            for payload in sensor.read(moment, pose):
+                if type(sensor) is CameraSensor:
+                    payload[-1] = self._spoiled(stream, payload[-1])
+                message = self._message(sensor.wire_type, pose, payload)
+                if isinstance(sensor, CameraSensor) and (fault := self.faults.active("late")):
+                    self._late.append((self.frame + fault.by, stream, b"".join(message)))
+                elif not (isinstance(sensor, CameraSensor) and self.faults.active("drop")):
+                    yield stream, message
+
+    def _spoiled(self, stream: int, pixels: bytes | memoryview) -> bytes | memoryview:
+        if self.faults.active("black"):
+            return b"\0\0\0\xff" * (len(pixels) // 4)
+        if self.faults.active("white"):
+            return b"\xff" * len(pixels)
+        if self.faults.active("frozen"):
+            return self._frozen.setdefault(stream, bytes(pixels))
+        return pixels

@@ -1,0 +1,129 @@
+"""A spinning lidar, cast at the ground and at the same parts that the cameras draw."""
+
+import math
+import struct
+
+import numpy as np
+
+from simulator.geometry import HALF_X, HALF_Y, HALF_Z, YAW, Array, Pose, Z, flat, footprints, rotation
+from simulator.town import Town
+
+CELL_M = 8.0
+GROUND_RANGES_M = np.array([1.0, 3, 5, 8, 12, 17, 23, 30, 40, 55, 75, 100, 150])
+
+
+class Lidar:
+    """Each scan goes on from where the last one ended, and covers what the head turns through in one step."""
+
+    def __init__(self, town: Town, attributes: dict[str, str]) -> None:
+        self._town = town
+        self._number = {name: float(value) for name, value in attributes.items() if not name.endswith("_name")}
+        self._channels, self._range = int(self._number["channels"]), self._number["range"]
+        elevation = np.radians(np.linspace(self._number["upper_fov"], self._number["lower_fov"], self._channels))
+        self._slope = np.tan(elevation).astype(np.float32)
+        self._slope[self._slope == 0] = 1e-7
+        self._angle = 0.0
+        self._random = np.random.default_rng(int(self._number["noise_seed"]))
+        self._listed: tuple[tuple[float, float] | None, Array] = None, np.zeros(0)
+
+    def scan(self, pose: Pose, dt: float, moving: Array) -> bytes:
+        """The payload of one measurement. Points are in the sensor's frame."""
+        number = self._number
+        columns = max(1, round(number["points_per_second"] * dt / self._channels))
+        fov = math.radians(number["horizontal_fov"])
+        arc = fov * number["rotation_frequency"] * dt
+        azimuth = (self._angle + np.arange(columns) * (arc / columns)) % fov - fov / 2
+        self._angle = (self._angle + arc) % fov
+
+        # A tilt of the sensor shears the world: in each direction, heights fall by a share of the range.
+        heading = azimuth + math.radians(pose[4])
+        axes = rotation(pose)
+        tilt = (axes[2, 0] * np.cos(azimuth) + axes[2, 1] * np.sin(azimuth)).astype(np.float32)
+        slope = self._slope + tilt[:, None]
+        slope[slope == 0] = 1e-7
+        level = self._to_ground(pose, heading, slope)
+        self._to_parts(level, pose, heading, slope, np.vstack([self._static_parts(pose), moving]))
+
+        level = np.ascontiguousarray(level.T)
+        distance = level * np.hypot(1, self._slope)[:, None]
+        intensity = np.exp(np.float32(-number["atmosphere_attenuation_rate"]) * np.minimum(distance, self._range))
+        limit, at_zero = number["dropoff_intensity_limit"], number["dropoff_zero_intensity"]
+        chance = np.where(intensity > limit, 1, 1 - at_zero + at_zero * intensity / max(limit, 1e-6))
+        draw = self._random.random(level.shape, np.float32)
+        keep = (distance < self._range) & (draw < chance * (1 - number["dropoff_general_rate"]))
+        counts, kept = keep.sum(axis=1), np.flatnonzero(keep)
+        column, level = kept % columns, level.take(kept)
+        if number["noise_stddev"]:
+            level += self._random.normal(0, number["noise_stddev"], len(level))
+        points = np.empty((len(kept), 4), np.float32)
+        points[:, 0] = level * np.cos(azimuth).astype(np.float32).take(column)
+        points[:, 1] = level * np.sin(azimuth).astype(np.float32).take(column)
+        points[:, 2], points[:, 3] = level * self._slope.repeat(counts), intensity.take(kept)
+        return struct.pack(f"<fI{self._channels}I", self._angle, self._channels, *counts) + points.tobytes()
+
+    def _static_parts(self, pose: Pose) -> Array:
+        cell = pose[0] // CELL_M, pose[1] // CELL_M
+        if cell != self._listed[0]:
+            parts = self._town.scenery.parts
+            gap = np.abs(flat(parts) - complex(cell[0] + 0.5, cell[1] + 0.5) * CELL_M) - parts[:, HALF_X] - CELL_M
+            self._listed = cell, parts[gap < self._range]
+        return self._listed[1]
+
+    def _to_ground(self, pose: Pose, heading: Array, slope: Array) -> Array:
+        """The level range to the ground, by column and channel."""
+        ground = self._town.roads.ground
+        if ground.is_level:
+            level = np.float32(ground.terrain_z - pose[2]) / slope
+            return np.where(level > 0, level, np.float32(np.inf))
+        # Follow the ground outwards in each direction, as straight pieces between a few ranges.
+        points = complex(pose[0], pose[1]) + np.exp(1j * heading)[:, None] * GROUND_RANGES_M
+        heights = (ground.under(points, pose[2] + GROUND_RANGES_M * 0.03 - 1.5)[0] - pose[2]).astype(np.float32)
+        ranges = GROUND_RANGES_M.astype(np.float32)
+        horizon = np.maximum.accumulate(heights / ranges, axis=1)
+        piece = (horizon.T[:, :, None] < slope).sum(axis=0, dtype=np.int8)
+        end = np.clip(piece, 1, len(ranges) - 1)
+        near, far = ranges[end - 1], ranges[end]
+        above_near = slope * near - np.take_along_axis(heights, end - 1, axis=1)
+        above_far = slope * far - np.take_along_axis(heights, end, axis=1)
+        level = near + (far - near) * above_near / np.maximum(above_near - above_far, 1e-6)
+        return np.where((piece < len(ranges)) & (level > 0), level, np.float32(np.inf))
+
+    def _to_parts(self, level: Array, pose: Pose, heading: Array, slope: Array, parts: Array) -> None:
+        """Shorten `level` wherever a part is in the way."""
+        # Pair each part with the columns between its leftmost and its rightmost corner.
+        eye = complex(pose[0], pose[1])
+        towards = flat(parts) - eye + 1e-9
+        spread = np.angle((footprints(parts) - eye) / towards[:, None])
+        low, high = spread.min(axis=1), spread.max(axis=1)
+        span = np.where(high - low > math.pi, math.tau - 1e-6, high - low)
+        low = (np.angle(towards) + low) % math.tau
+        order = np.argsort(heading % math.tau)
+        turns = heading[order] % math.tau
+        turns = np.concatenate([turns, turns + math.tau])
+        first = turns.searchsorted(low)
+        counts = turns.searchsorted(low + span) - first
+        which = np.repeat(np.arange(len(parts)), counts)
+        column = order.take(np.arange(len(which)) + (first - counts.cumsum() + counts)[which], mode="wrap")
+
+        # Where each pair's ray enters and leaves the footprint.
+        origin = (-towards * np.exp(-1j * parts[:, YAW]))[which]
+        angle = heading[column] - parts[which, YAW]
+        per_x, per_y = 1 / (np.cos(angle) + 1e-12), 1 / (np.sin(angle) + 1e-12)
+        half_x, half_y = (parts[which, HALF_X] + 0.002) * np.abs(per_x), (parts[which, HALF_Y] + 0.002) * np.abs(per_y)
+        enter = np.maximum(np.maximum(-origin.real * per_x - half_x, -origin.imag * per_y - half_y), 0.01)
+        leave = np.minimum(-origin.real * per_x + half_x, -origin.imag * per_y + half_y)
+        top = parts[which, Z] + parts[which, HALF_Z] - pose[2]
+        bottom = top - 2 * parts[which, HALF_Z]
+
+        # Each pair covers a run of channels: those between the slopes to its lowest and its highest edge.
+        tilt = slope[column, 0] - self._slope[0]
+        steepest = np.maximum(top / enter, top / leave) - tilt
+        flattest = np.minimum(bottom / enter, bottom / leave) - tilt
+        first = (-self._slope).searchsorted(-steepest)
+        counts = ((-self._slope).searchsorted(-flattest) - first) * ((enter < leave) & (enter < self._range))
+        counts *= (enter > 0.01) | (top < 0) | (bottom > 0)
+        pair = np.repeat(np.arange(len(which)), counts)
+        ray = np.arange(len(pair)) + (column * self._channels + first - counts.cumsum() + counts)[pair]
+        rise = slope.take(ray)
+        lid = np.where(rise < 0, top[pair], bottom[pair]) / rise
+        np.minimum.at(level.reshape(-1), ray, np.maximum(enter[pair], lid).astype(np.float32))
