@@ -74,12 +74,14 @@ class Labeller:
         }
 
     def _next_junction(self, waypoint: carla.Waypoint) -> carla.Location | None:
-        """Where this lane enters a junction, if its road ends in one."""
+        """Where this lane enters a junction, if one comes at or soon after the end of its road."""
         key = waypoint.road_id, waypoint.lane_id
         if key not in self._junction_ahead:
+            beyond_m = 0
             for _ in range(_LONGEST_ROAD_M):
-                if waypoint.road_id != key[0] or not (ahead := waypoint.next(1.0)):
+                if waypoint.is_junction or beyond_m > RADIUS_M or not (ahead := waypoint.next(1.0)):
                     break
                 waypoint = ahead[0]
+                beyond_m += waypoint.road_id != key[0]
             self._junction_ahead[key] = waypoint.transform.location if waypoint.is_junction else None
         return self._junction_ahead[key]

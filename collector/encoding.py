@@ -21,16 +21,21 @@ _RED = 2
 _encoder = msgspec.json.Encoder(enc_hook=lambda numpy_value: numpy_value.tolist())
 
 
+def _check_finite(field: Any, place: str) -> None:
+    try:
+        json.dumps(field, allow_nan=False, default=_encoder.enc_hook)
+    except ValueError:
+        raise ValueError(f"{place} is not finite: {field}") from None
+
+
 def json_gz(value: Record | list[Record], name: str) -> bytes:
     """Raises ValueError on NaN or infinity, which the encoder would write as null."""
     text = _encoder.encode(value)
     records = value if isinstance(value, list) else [value]
     if (nulls := text.count(b"null")) and nulls != sum(field is None for one in records for field in one.values()):
-        for key, field in (item for one in records for item in one.items()):
-            try:
-                json.dumps(field, allow_nan=False, default=_encoder.enc_hook)
-            except ValueError:
-                raise ValueError(f"{name}: '{key}' is not finite: {field}") from None
+        for record in records:
+            for key, field in record.items():
+                _check_finite(field, f"{name}: '{key}'")
     return igzip.compress(text, 1, mtime=0)
 
 

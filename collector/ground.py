@@ -28,7 +28,7 @@ Shape = tuple[int, Points]  # a class, and an outline or a line in world metres
 
 
 def fixed_point(pixels: Points) -> NDArray[np.int32]:
-    return np.rint(pixels.view(np.float64).reshape(-1, 2) * 2**FRACTION_BITS).astype(np.int32)
+    return np.array(np.rint(pixels.view(np.float64).reshape(-1, 2) * 2**FRACTION_BITS), np.int32)
 
 
 def edges(transform: carla.Transform, width_m: float) -> tuple[complex, complex]:

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 
 import carla
 import laspy
+import lazrs
 import numpy as np
+from laspy.vlrs.known import LasZipVlr
 from numpy.typing import NDArray
 
 from collector.sensors import SensorError
@@ -15,7 +17,8 @@ Cloud = NDArray[np.float32]  # three rows, x, y and z, in metres in the ego fram
 
 SCALE_M = 0.01
 _SKIN_M = 0.05  # hits lie on a box's faces, so it is grown by this much, and lifted off the road by as much
-_SLICE_POINTS = 4096
+_RECORD_WORDS = 5  # point format 0 is x, y, z and eight bytes that stay zero
+_SLICE_POINTS = 6000
 
 
 def merge(halves: Iterable[carla.LidarMeasurement], ego: carla.Transform) -> Cloud:
@@ -43,15 +46,23 @@ def hits(cloud: Cloud, box_to_ego: NDArray[np.float64], extent: tuple[float, flo
 
 
 def laz(cloud: Cloud) -> bytes:
-    header = laspy.LasHeader(point_format=0)
+    """laspy's own writer would scan every slice for the header's statistics, at half the cost of compressing it."""
     lowest = cloud.min(axis=1)
-    header.offsets, header.scales = lowest.astype(float), np.full(3, SCALE_M)
-    points = laspy.PackedPointRecord.zeros(cloud.shape[1], header.point_format)
-    for axis, steps in zip("XYZ", np.rint((cloud - lowest[:, None]) / np.float32(SCALE_M)), strict=True):
-        points.array[axis] = steps
+    steps = np.rint((cloud - lowest[:, None]) / np.float32(SCALE_M))
+    points = np.zeros((cloud.shape[1], _RECORD_WORDS), "<i4")
+    points[:, :3] = steps.T
+
+    compression = lazrs.LazVlr.new_for_compression(0, 0)
+    header = laspy.LasHeader(point_format=0)
+    header.point_count, header.are_points_compressed = len(points), True
+    header.scales, header.offsets = np.full(3, SCALE_M), lowest.astype(float)
+    header.mins, header.maxs = header.offsets, header.offsets + steps.max(axis=1).astype(float) * SCALE_M
+    header.vlrs.append(LasZipVlr(compression.record_data()))
     file = io.BytesIO()
-    with laspy.LasWriter(file, header, do_compress=True, laz_backend=laspy.LazBackend.Lazrs, closefd=False) as writer:
-        for start in range(0, len(points), _SLICE_POINTS):
-            writer.write_points(points[start : start + _SLICE_POINTS])
-            time.sleep(0)  # the compressor holds the GIL, which the tick thread must get between slices
+    header.write_to(file)
+    compressor = lazrs.LasZipCompressor(file, compression)
+    for start in range(0, len(points), _SLICE_POINTS):
+        time.sleep(0)  # the compressor holds the GIL, which the tick thread must get between slices
+        compressor.compress_many(points[start : start + _SLICE_POINTS].view(np.uint8).ravel())
+    compressor.done()
     return file.getvalue()
