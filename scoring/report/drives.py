@@ -1,0 +1,148 @@
+"""One row for each drive, from the small files of its folder and from the journal."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from routestore import journal
+from routestore.errors import InputError
+from routestore.layout import STANDIN_RUN, Layout
+from routestore.records import RouteRecord, read_record
+from scoring import folders, results
+from scoring.results import Result, UnscoredError
+from scoring.rules import MIN_SPEED
+from scoring.verdict import objection_to
+
+UNKNOWN = "not recorded"
+COLLISION = "collisions_"
+
+# "unfit" lies where training reads it, although it should not. The last three have no true score.
+Outcome = Literal["accepted", "unfit", "rejected", "broken", "crashed", "unplannable"]
+
+_TOWN = re.compile(r"Town\d+(?:HD)?")
+_OTHER = re.compile(r"type=(\S{1,80})")
+_PLACE = re.compile(r"\(x=(-?\d{1,7}(?:\.\d+)?), y=(-?\d{1,7}(?:\.\d+)?)")
+
+
+class Folder(NamedTuple):
+    path: str
+    published: bool
+
+
+class Incident(NamedTuple):
+    kind: str
+    place: tuple[float, float] | None
+    other: str = ""  # what was hit
+    impulse_ns: float | None = None
+
+
+class Row(Struct, kw_only=True, gc=False):
+    route: str
+    town: str
+    outcome: Outcome
+    folder: str = ""  # empty if its files were not kept
+    attempt: int | None = None
+    reason: str = ""
+    message: str = ""
+    frames: int = 0
+    score: float | None = None
+    standin: bool = False
+    daytime: str = UNKNOWN
+    weather: str = UNKNOWN
+    hazards: Sequence[str] = ()
+    not_staged: Sequence[str] = ()
+    incidents: Sequence[Incident] = ()
+
+
+def town_of(route: str) -> str:
+    return match[0] if (match := _TOWN.search(route)) else UNKNOWN
+
+
+def list_folders(layout: Layout) -> list[Folder]:
+    """A DIR that is not in our layout is searched for route folders at any depth."""
+    if not any(path.exists() for path in (layout.data, layout.rejected, layout.config, layout.plan)):
+        if loose := [Folder(str(path), True) for path in (folders.find(layout.root) if layout.root.is_dir() else ())]:
+            return loose
+        raise InputError(f"{layout.root} holds no run and no route folder. Name the folder that holds data/.")
+    found = sorted(Folder(entry.path, True) for entry in layout.published())
+    return found + sorted(Folder(str(path), False) for path in layout.rejected.glob("*") if path.is_dir())
+
+
+def _incidents(result: Result) -> list[Incident]:
+    if ours := result.routewarden:
+        events = [*ours.events, *filter(None, [ours.masked_collision])]
+        return [
+            Incident(e.kind, e.position[:2], e.other_type or "", e.impulse_ns) for e in events if e.kind != MIN_SPEED
+        ]
+    found = []
+    for kind, messages in result.infractions.items():
+        for message in messages if kind != MIN_SPEED else ():
+            place, other = _PLACE.search(message), _OTHER.search(message)
+            found.append(
+                Incident(kind, (float(place[1]), float(place[2])) if place else None, other[1] if other else "")
+            )
+    return found
+
+
+def _sky(weather: dict[str, float]) -> tuple[str, str]:
+    sun = weather.get("sun_altitude_angle", 90)
+    daytime = "night" if sun < 0 else "low sun" if sun < 20 else "day"
+    limits = (("rain", "precipitation", 20), ("fog", "fog_density", 20), ("cloud", "cloudiness", 50))
+    return daytime, next((name for name, field, limit in limits if weather.get(field, 0) > limit), "clear")
+
+
+def _add_record(row: Row, record: RouteRecord) -> None:
+    drive = record.drive
+    row.town, row.attempt, row.standin = record.route.town, row.attempt or record.attempt, record.server.standin
+    row.frames, row.not_staged = drive.frames, drive.not_staged
+    row.hazards = [hazard.kind for hazard in drive.hazards if hazard.frame is not None]
+    if drive.weather:
+        row.daytime, row.weather = _sky(drive.weather)
+
+
+def _read(folder: Folder) -> Row:
+    path = Path(folder.path)
+    route, _, attempt = path.name.rpartition(".") if not folder.published and "." in path.name else (path.name, "", "")
+    row = Row(route=route, town=town_of(route), outcome="accepted", folder=folder.path)
+    row.attempt = int(attempt) if attempt.isdecimal() else None
+    row.standin = f"/data/simlingo/{STANDIN_RUN}" in f"/{folder.path}"
+    with suppress(InputError, OSError, ValueError, RecursionError):
+        if record := read_record(path):
+            _add_record(row, record)
+    with suppress(OSError):
+        row.frames = row.frames or len(os.listdir(path / "measurements"))
+    try:
+        result = results.read(path)
+    except UnscoredError as error:
+        row.outcome, row.reason, row.message = "unfit" if folder.published else "broken", "unscored", str(error)
+        return row
+    row.score, row.incidents = result.scores.score_composed, _incidents(result)
+    if objection := objection_to(result, row.frames):
+        row.outcome, (row.reason, row.message) = "unfit" if folder.published else "rejected", objection
+    elif not folder.published:
+        row.outcome, row.reason, row.message = "rejected", "failed_checks", "the driving was clean, the files were not"
+    return row
+
+
+def read(batch: Sequence[Folder]) -> list[Row]:
+    return [_read(folder) for folder in batch]
+
+
+def with_journal(rows: list[Row], entries: Iterable[journal.Entry]) -> list[Row]:
+    """The journal knows why a drive was turned away, also when its files are gone."""
+    kept = {(row.route, row.attempt): row for row in rows if row.outcome in ("rejected", "broken")}
+    gone = []
+    for entry in entries:
+        if not isinstance(entry, journal.Ended) or entry.outcome == "accepted" or entry.outcome == "interrupted":
+            continue
+        if entry.outcome == "crashed" or not (row := kept.pop((entry.route, entry.attempt), None)):
+            row = Row(route=entry.route, town=town_of(entry.route), outcome=entry.outcome, attempt=entry.attempt)
+            row.frames, row.hazards = entry.frames, entry.hazards or ()
+            gone.append(row)
+        row.outcome, row.reason, row.message = entry.outcome, entry.reason or entry.outcome, entry.message
+    return rows + gone

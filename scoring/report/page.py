@@ -1,0 +1,26 @@
+"""The page itself. Data travels as JSON and reaches the document only as text nodes, never as markup."""
+
+import base64
+import hashlib
+import json
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import msgspec
+
+
+def _asset(name: str) -> str:
+    return files("scoring.report").joinpath(name).read_text(encoding="utf-8")
+
+
+def render(content: dict[str, Any]) -> bytes:
+    script = _asset("charts.js") + _asset("page.js")
+    data = json.dumps(content, default=msgspec.structs.asdict, separators=(",", ":"), allow_nan=False)
+    html = Template(_asset("page.html")).substitute(
+        style=_asset("page.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=data.replace("<", "\\u003c"),
+    )
+    return html.encode()

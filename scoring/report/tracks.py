@@ -1,0 +1,133 @@
+"""What takes more than a route's small files: its frames' labels, its track and its pictures."""
+
+import base64
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+import simplejpeg
+from msgspec import Struct
+
+from routestore import evidence
+from scoring import decoding
+from scoring.report.drives import COLLISION, Row
+
+Item = TypeVar("Item")
+Line = list[tuple[float, float]]
+
+FRAME_S = 0.25
+SAMPLED_FRAMES = 60
+PICTURES = 4
+TURN_DEG, TURN_REACH_M = 20.0, 10.0
+
+_LINE_POINTS = 120
+_PICTURE_WIDTH = 256
+
+
+class Frame(Struct, gc=False):
+    """Only what the report shows, so that other collectors' files need no more."""
+
+    pos_global: decoding.Point2
+    speed: decoding.Metres
+    command: int = 0
+
+
+class Sample(NamedTuple):
+    weight: float  # how many of the route's frames each of these stands for
+    frames: list[Frame]
+
+
+class Surroundings(NamedTuple):
+    line: Line
+    in_turn: list[bool | None]  # for each collision of the drive; None if that cannot be told
+
+
+class Detail(Struct):
+    track: Line
+    planned: Line
+    speeds: list[tuple[float, float]]  # seconds, m/s
+    pictures: list[tuple[float, str]]  # seconds, a JPEG in base64
+    incidents: list[tuple[str, float, float]]
+
+
+_frame = msgspec.json.Decoder(Frame)
+
+
+def spread(items: Sequence[Item], most: int) -> list[Item]:
+    """Evenly from the first to the last."""
+    if len(items) <= most:
+        return list(items)
+    return [items[round(index * (len(items) - 1) / max(1, most - 1))] for index in range(most)]
+
+
+def rounded(points: Sequence[Sequence[float]], most: int = _LINE_POINTS) -> Line:
+    return [(round(point[0], 1), round(point[1], 1)) for point in spread(points, most)]
+
+
+def _frames(row: Row, most: int) -> dict[int, Frame]:
+    """By number. Damaged ones are left out: finding those is the audit's job."""
+    found = {}
+    for number in spread(range(row.frames), most):
+        with suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
+            with open(f"{row.folder}/measurements/{number:04}.json.gz", "rb", buffering=0) as file:
+                data = file.readall()
+            found[number] = _frame.decode(decoding.unzip(data))
+    return found
+
+
+def sample(row: Row) -> Sample:
+    return Sample(max(1, row.frames / SAMPLED_FRAMES), list(_frames(row, SAMPLED_FRAMES).values()))
+
+
+def _planned(row: Row) -> Line:
+    try:
+        return [pose[:2] for pose in evidence.read(Path(row.folder)).header.path]
+    except evidence.EvidenceError:
+        return []
+
+
+def _in_turn(line: Line, place: tuple[float, float]) -> bool | None:
+    """Whether the line changes its heading within reach of where it comes nearest to `place`."""
+    points = np.array([complex(*point) for point in line])
+    steps = np.diff(points)
+    if not len(steps):
+        return None
+    along = np.cumsum(np.abs(steps))
+    nearest = np.abs(points[1:] - complex(*place)).argmin()
+    near = steps[(np.abs(along - along[nearest]) <= TURN_REACH_M) & (np.abs(steps) > 0.2)]
+    return bool(np.ptp(np.angle(near / near[0])) > math.radians(TURN_DEG)) if len(near) > 1 else None
+
+
+def surroundings(row: Row) -> Surroundings:
+    line = _planned(row) or [frame.pos_global for frame in _frames(row, _LINE_POINTS).values()]
+    hits = [incident for incident in row.incidents if incident.kind.startswith(COLLISION)]
+    return Surroundings(rounded(line, 40), [_in_turn(line, hit.place) if hit.place else None for hit in hits])
+
+
+def _thumbnail(path: str) -> str:
+    with open(path, "rb") as file:
+        data = file.read()
+    height, width, _, _ = simplejpeg.decode_jpeg_header(data)
+    if height * width > decoding.MAX_PIXELS:
+        raise ValueError("too large")
+    small = simplejpeg.decode_jpeg(data, min_width=_PICTURE_WIDTH, min_height=1)
+    return base64.b64encode(simplejpeg.encode_jpeg(small, 70, colorsubsampling="420")).decode()
+
+
+def detail(row: Row) -> Detail:
+    frames, pictures = _frames(row, 2 * _LINE_POINTS), []
+    for number in spread(range(row.frames), PICTURES):
+        with suppress(OSError, ValueError):
+            pictures.append((number * FRAME_S, _thumbnail(os.path.join(row.folder, "rgb", f"{number:04}.jpg"))))
+    return Detail(
+        track=rounded([frame.pos_global for frame in frames.values()]),
+        planned=rounded(_planned(row)),
+        speeds=[(number * FRAME_S, round(abs(frame.speed), 1)) for number, frame in frames.items()],
+        pictures=pictures,
+        incidents=[(kind, *place) for kind, place, _, _ in spread(row.incidents, 50) if place],
+    )
