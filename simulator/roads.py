@@ -15,7 +15,7 @@ from simulator.wire import Label, Record
 
 STEP_M, JUNCTION_STEP_M = 3.0, 1.5
 PAVED = ("driving", "shoulder", "parking", "bidirectional", "biking", "stop", "entry", "exit", "onRamp", "offRamp")
-SPAWN_GAP_M, SPAWN_HEIGHT_M = 24.0, 0.3
+SPAWN_GAP_M, SPAWN_HEIGHT_M = 18.0, 0.3
 
 
 @dataclass(frozen=True)

@@ -151,7 +151,7 @@ class Roadside:
             yield self._building(at, z, yaw)
         for at, z, yaw in self._spots(lane, 37, shoulder_m + 0.6):
             pole = part((0, 0, 3.3), (0.07, 0.07, 3.3), METAL, Label.POLE, 70)
-            arm = part((0, -1.2, 6.6), (0.1, 1.3, 0), (190, 225, 235), Label.POLE, 70, 1)
+            arm = part((0, -1.2, 6.6), (0.1, 1.3, 0.04), (190, 225, 235), Label.POLE, 70, 1)
             yield Thing(Label.POLE, np.array([pole, arm]), _post(0.07, 6.6), at, z, yaw)
         for at, z, yaw in self._spots(lane, 31, shoulder_m + 1.5):
             yield self._tree(at, z, yaw, 2.4 if self._settings.overhanging_trees else 1.0)

@@ -60,7 +60,7 @@ def placed(parts: Array, at: Array | complex, z: Array | float, yaw: Array | flo
 
 
 def faces_of(parts: Array) -> Array:
-    """The faces of the parts, in order. A part without thickness, such as a window, has two."""
+    """The faces of the parts, in order. A part without thickness, such as a window, shows only away from its anchor."""
     which, side = np.nonzero((parts[:, HALF_X:YAW] == 0) @ _SPANS.T == 0)
     parts = parts[which]
     local = np.concatenate([_SIDES[side] * parts[:, None, HALF_X : HALF_Z + 1], _NORMALS[side, None]], axis=1)
@@ -69,14 +69,15 @@ def faces_of(parts: Array) -> Array:
     local[:, :4] += parts[:, None, :3]
     faces = np.empty((len(parts), FACE_COLUMNS), np.float32)
     faces[:, :LAYER], faces[:, LAYER], faces[:, LOOK] = local.reshape(-1, LAYER), UPRIGHT, parts[:, LOOK]
-    return faces
+    outward = np.einsum("ij,ij->i", local[:, 4], local[:, 0] - parts[:, ANCHOR]) > -0.01
+    return faces[outward | parts[:, HALF_X:YAW].all(axis=1)]
 
 
 def car(half: Sequence[float], colour: Colour, label: int) -> Array:
     """Fills the given half sizes, to within 2 cm, and stands on its origin. The last two parts are its tail lamps."""
     x, y, height = half[0] - 0.02, half[1] - 0.02, 2 * half[2] - 0.02
     sill, waist = 0.3, min(0.62 * height, 1.3)
-    cabin_x, cabin = (-0.12 * x, 0.52 * x) if height < 1.8 else (-0.15 * x, 0.85 * x)
+    cabin_x, cabin = (-0.22 * x, 0.42 * x) if height < 1.8 else (-0.15 * x, 0.85 * x)
     sides = (-1, 1)
     return np.array(
         [
