@@ -47,6 +47,7 @@ class Requeued(_Entry, gc=False):
 class Restarted(_Entry, gc=False):
     slot: int
     cause: str
+    task: int | None = None
 
 
 Entry = Started | Ended | Requeued | Restarted
@@ -71,16 +72,18 @@ def _whole_lines(data: bytes) -> Iterator[Entry]:
             yield _decoder.decode(line)
 
 
+def parse(data: bytes) -> list[Entry]:
+    """A line torn by a crash or a full disk is skipped."""
+    try:
+        return _decoder.decode_lines(data)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return list(_whole_lines(data))
+
+
 def read(layout: Layout) -> list[Entry]:
-    """Every writer's entries, oldest first. A line torn by a crash or a full disk is skipped."""
-    entries: list[Entry] = []
+    """Every writer's entries, oldest first."""
     paths = layout.all_journals()
-    for path in paths:
-        data = path.read_bytes()
-        try:
-            entries += _decoder.decode_lines(data)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            entries += _whole_lines(data)
+    entries = [entry for path in paths for entry in parse(path.read_bytes())]
     if len(paths) > 1:
         entries.sort(key=lambda entry: entry.time)
     return entries

@@ -61,6 +61,15 @@ class Layout(NamedTuple):
     def journal(self) -> Path:
         return self.state / "journal.jsonl"
 
+    @property
+    def retries(self) -> Path:
+        """The journal of `retry`, which a running daemon follows."""
+        return self.root / "state" / "retry.jsonl"
+
+    @property
+    def status(self) -> Path:
+        return self.state / "status.json"
+
     def all_journals(self) -> list[Path]:
         state = self.root / "state"
         return sorted([*state.glob("*.jsonl"), *state.glob(f"{TASK_PREFIX}*/*.jsonl")])

@@ -21,7 +21,7 @@ class Scenario(Struct, frozen=True):
     type: str
     trigger: Point
     trigger_yaw_deg: float
-    parameters: dict[str, dict[str, str]] = {}  # element name to its attributes
+    parameters: dict[str, dict[str, str]] = {}  # element name to its attributes; a repeated name gets "#2"
 
 
 class Generated(Struct, frozen=True):
@@ -40,4 +40,3 @@ class Route(Struct, frozen=True, omit_defaults=True):
     scenarios: tuple[Scenario, ...] = ()
     generated: Generated | None = None
     source: str = ""  # where it came from, for messages: "routes.xml, route 3"
-    xml: str = ""  # the <route> element in 2.x form, for external collectors

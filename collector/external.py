@@ -1,0 +1,121 @@
+"""Runs someone else's collector on one route, and reports its progress from the files that it writes."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import carla
+import msgspec
+
+from collector import probe
+from collector.checkout import pdm_lite
+from collector.planner import Planner
+from collector.settings import CollectorSettings
+from routestore import command, route_xml
+from routestore.errors import InputError
+from routestore.messages import Connect
+from routestore.records import Drive
+from routestore.routes import Route
+
+LOOK_EVERY_S = 0.2
+
+
+def _route_folder(out: Path) -> Path | None:
+    """The collector writes into `out` itself, or into one folder of its own naming below it."""
+    for folder, children, _ in os.walk(out):
+        if "measurements" in children:
+            return Path(folder)
+    return None
+
+
+def _frames(folder: Path | None) -> int:
+    with suppress(FileNotFoundError):  # it may rename its folder when done
+        return len(os.listdir(folder / "measurements")) if folder else 0
+    return 0
+
+
+class ExternalDriver:
+    def __init__(self, ports: Connect, settings: CollectorSettings, workdir: str, carla_root: str) -> None:
+        self._ports, self._settings, self._workdir, self._carla_root = ports, settings, workdir, carla_root
+        self._python = settings.python or sys.executable
+        self._planner: tuple[str, Planner] | None = None
+
+    def _ask(self, question: str) -> str:
+        """In a process of its own, with the collector's own wheel: no client of ours stays on the server."""
+        with tempfile.NamedTemporaryFile("r", encoding="utf-8") as answer:
+            source = Path(probe.__file__).read_text()
+            asked = subprocess.run(
+                [self._python, "-c", source, str(self._ports.port), question, answer.name],
+                stderr=subprocess.PIPE,
+                check=False,
+            )
+            if b"No module named 'carla'" in asked.stderr:
+                raise InputError(f"collector.python: {self._python} cannot import carla. Install the wheel there.")
+            if asked.returncode:
+                raise RuntimeError(f"asking the server failed: {asked.stderr[-400:].decode(errors='replace')}")
+            return answer.read()
+
+    def ask_server(self) -> dict[str, Any]:
+        question = "facts-despite-mismatch" if self._settings.allow_version_mismatch else "facts"
+        return dict(json.loads(self._ask(question)))
+
+    def _with_points(self, route: Route) -> Route:
+        if route.points:
+            return route
+        if self._planner is None or self._planner[0] != route.town:
+            self._planner = route.town, Planner(carla.Map(route.town, self._ask(route.town)))
+        return msgspec.structs.replace(route, points=tuple(self._planner[1].key_points(route)))
+
+    def _start(self, route: Route, seed: int, work: Path) -> subprocess.Popen[bytes]:
+        values = {
+            "port": self._ports.port,
+            "tm_port": self._ports.tm_port,
+            "route_file": work / "route.xml",
+            "out": work / "out",
+            "town": route.town,
+            "seed": seed,
+        }
+        env: dict[str, str] = {}
+        if self._settings.command:
+            argv = command.split("collector.command", self._settings.command, **values)
+            cwd = self._workdir or None
+        else:
+            argv, env = pdm_lite(Path(self._settings.checkout), self._python, self._carla_root, values, work)
+            cwd = self._settings.checkout
+        try:
+            return subprocess.Popen(argv, cwd=cwd, env=os.environ | env, start_new_session=True)
+        except (FileNotFoundError, PermissionError) as error:
+            raise InputError(f"collector.command cannot be run: {error}. Check the program's path.") from error
+
+    def drive(self, route: Route, seed: int, out: Path, progress: Callable[[str, int], None]) -> Drive:
+        progress("loading", 0)
+        work = out / "work"
+        (work / "out").mkdir(parents=True)
+        route_xml.write(self._with_points(route), work / "route.xml")
+        process, frames = self._start(route, seed, work), 0
+        while process.returncode is None:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(LOOK_EVERY_S)
+            if (found := _frames(_route_folder(work / "out"))) > frames:
+                frames = found
+                progress("driving", frames)
+        with suppress(ProcessLookupError):  # nothing of it may write on once the route is scored
+            os.killpg(process.pid, signal.SIGKILL)
+        folder = _route_folder(work / "out")
+        if folder is None or not frames:  # the exit status alone says little: 0 after a crash, a signal after success
+            raise RuntimeError(f"the external collector exited with status {process.returncode} and no frames")
+        if process.returncode and not (folder / "results.json.gz").exists():
+            raise RuntimeError(f"the external collector exited with status {process.returncode} in mid-route")
+        progress("cleaning", frames)
+        for path in folder.iterdir():
+            path.rename(out / path.name)
+        shutil.rmtree(work)
+        return Drive(frames=frames)

@@ -1,0 +1,77 @@
+"""The collector process: takes routes from the daemon, one at a time, for as long as its server lives."""
+
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from collector import probe, session
+from collector.planner import UnplannableError
+from collector.settings import DriveSettings
+from routestore.messages import Connect, Driven, Failed, Job, Line, Progress, Ready
+from routestore.plan import town_on_server
+from routestore.records import RouteRecord, ServerFacts
+
+REPORT_EVERY_S = 0.25
+
+
+class _Reporter:
+    """Passes on every change of phase, and a sample of the ticks."""
+
+    def __init__(self, line: Line) -> None:
+        self._line, self._phase, self._sent_at = line, "", -math.inf
+
+    def __call__(self, phase: str, frames: int) -> None:
+        now = time.monotonic()
+        if phase != self._phase or now - self._sent_at >= REPORT_EVERY_S:
+            self._phase, self._sent_at = phase, now
+            self._line.send(Progress(phase, frames))
+
+
+def _connect(order: Connect, settings: DriveSettings, context: dict[str, Any]) -> tuple[Any, ServerFacts]:
+    """Our own driver or an external one. Each imports only what it uses, since every restart waits for this."""
+    allowed = settings.collector.allow_version_mismatch
+    if settings.collector.command or settings.collector.checkout:
+        from collector.external import ExternalDriver
+
+        external = ExternalDriver(order, settings.collector, context["workdir"], context["carla_root"])
+        return external, session.checked_facts(external.ask_server(), allowed)
+    from collector import versions
+    from collector.drive import Driver
+
+    client = probe.connect(order.port)
+    facts = session.checked_facts(probe.ask(client, allowed), allowed)
+    versions.check_server(client.get_world())
+    return Driver(client, order.tm_port, settings), facts
+
+
+def serve(line: Line) -> None:
+    tables = line.settings["tables"]
+    settings, orders = msgspec.convert(tables, DriveSettings), iter(line)
+    connect = next(orders)
+    assert isinstance(connect, Connect)
+    driver, facts = _connect(connect, settings, line.settings)
+    line.send(Ready(facts))
+    for job in orders:
+        assert isinstance(job, Job)
+        out = Path(job.out)
+        out.mkdir(parents=True)
+        route = msgspec.structs.replace(job.route, town=town_on_server(job.route.town, facts.towns) or job.route.town)
+        try:
+            drive = driver.drive(route, job.seed, out, _Reporter(line))
+        except UnplannableError as error:
+            line.send(Failed("unplannable", str(error)))
+            continue
+        RouteRecord(
+            name=job.name,
+            route=msgspec.structs.replace(job.route, source=Path(job.route.source).name),
+            attempt=job.attempt,
+            seed=job.seed,
+            collector="external" if settings.collector.command or settings.collector.checkout else "routewarden",
+            server=facts,
+            settings=line.settings["recorded"],
+            drive=drive,
+        ).write(out)
+        line.send(Driven(drive.frames))

@@ -1,0 +1,66 @@
+"""Runs the `on_event` command: directly, or for a confined service through a folder that another unit watches."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from daemon.events import Event
+from daemon.launchers import unattended_environment
+from daemon.settings import DaemonSettings
+from routestore import command
+from routestore.layout import Layout
+
+ALERTS = frozenset({"finished", "gave_up", "paused", "resumed", "yield_fell", "slot_fault", "town_fault"})
+RELAYED = "ROUTEWARDEN_RELAY_ALERTS"  # set by a unit whose daemon cannot reach the network
+TIMEOUT_S = 30.0
+
+
+def outbox(layout: Layout) -> Path:
+    return layout.state / "alerts"
+
+
+def send(settings: DaemonSettings, event: Event) -> str | None:
+    """Returns what went wrong, if anything did."""
+    try:
+        with subprocess.Popen(
+            command.split("on_event", settings.on_event),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            cwd=settings.workdir or None,
+            env=unattended_environment()
+            | {"ROUTEWARDEN_EVENT": event["event"], "ROUTEWARDEN_MESSAGE": event["message"]},
+            start_new_session=True,
+        ) as process:
+            try:
+                _, errors = process.communicate(msgspec.json.encode(event) + b"\n", TIMEOUT_S)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                return f"on_event took over {TIMEOUT_S:.0f} s and was ended."
+    except (OSError, ValueError) as error:
+        return f"on_event could not be run: {error}"
+    if process.returncode:
+        return f"on_event exited with status {process.returncode}: {errors[-500:].decode(errors='replace').strip()}"
+    return None
+
+
+def post(layout: Layout, event: Event) -> None:
+    """The draft is made outside the folder, which systemd watches."""
+    outbox(layout).mkdir(parents=True, exist_ok=True)
+    draft = layout.state / "alert.draft"
+    draft.write_bytes(msgspec.json.encode(event))
+    draft.rename(outbox(layout) / f"{time.time_ns()}.json")
+
+
+def relay(layout: Layout, settings: DaemonSettings) -> Iterator[str]:
+    """Sends and removes each waiting alert, and yields what went wrong."""
+    for path in sorted(outbox(layout).glob("*")):
+        data = path.read_bytes()
+        path.unlink()
+        if settings.on_event and (problem := send(settings, msgspec.json.decode(data))):
+            yield problem

@@ -1,0 +1,116 @@
+"""A run as a Slurm job array. Slurm schedules; each task is an ordinary daemon with a fixed chunk of the plan."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+
+from daemon import disk, snapshot
+from daemon.process import PidFile
+from daemon.settings import SlurmSettings
+from routestore import files
+from routestore.errors import HostNotReadyError, InputError
+from routestore.layout import Layout
+from routestore.plan import Planned
+
+FORMAT = 1
+WARNING_S = 120  # before the time limit, at which a task stops and requeues itself
+HOST_REQUEUES = 20
+
+# Bash runs a trap only between commands, so the daemon runs in the background and the script waits for it.
+_SCRIPT = """\
+#!/bin/bash
+{command} "$SLURM_ARRAY_TASK_ID/{tasks}" &
+daemon=$!
+trap 'kill -TERM $daemon' TERM
+trap 'out_of_time=1; kill -TERM $daemon' USR1
+wait $daemon; status=$?
+while kill -0 $daemon 2>/dev/null; do wait $daemon; status=$?; done
+case $status in 0 | 2 | 3) again=$out_of_time ;; *) again=$((${{SLURM_RESTART_COUNT:-0}} < {requeues})) ;; esac
+if [ "$again" = 1 ]; then scontrol requeue "${{SLURM_ARRAY_JOB_ID}}_$SLURM_ARRAY_TASK_ID"; fi
+exit $status
+"""
+
+
+class Array(msgspec.Struct):
+    job: int
+    tasks: int
+    format: int = FORMAT
+
+
+def chunk(routes: list[Planned], task: int, tasks: int) -> list[Planned]:
+    return routes[task::tasks]
+
+
+def _path(layout: Layout) -> Path:
+    return layout.root / "state" / "array.json"
+
+
+def load(layout: Layout) -> Array | None:
+    return files.read_versioned(_path(layout), Array, FORMAT)
+
+
+def _slurm(*argv: str) -> str:
+    try:
+        answer = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    except FileNotFoundError:
+        raise InputError(f"{argv[0]} is not installed here. Use a login node of the cluster.") from None
+    if answer.returncode and "Invalid job id" not in answer.stderr:  # Slurm forgets a job soon after its end
+        kind = HostNotReadyError if "Unable to contact" in answer.stderr else InputError
+        raise kind(f"{argv[0]} failed: {' '.join(answer.stderr.split())}")
+    return answer.stdout.strip()
+
+
+def active(layout: Layout) -> Array | None:
+    """The dataset's array, while any task of it is queued or running."""
+    array = load(layout)
+    known = array and shutil.which("squeue") and _slurm("squeue", "--noheader", "--format=%i", f"--jobs={array.job}")
+    return array if known else None
+
+
+def refuse_if_active(layout: Layout) -> None:
+    if array := active(layout):
+        raise InputError(f"{layout.root} is in use by Slurm job {array.job}. Wait, or end it with `routewarden stop`.")
+
+
+def retire(layout: Layout) -> None:
+    """Forgets the last array, whose tasks are all gone. Their journals and logs stay."""
+    for task in layout.writers()[1:]:
+        task.status.unlink(missing_ok=True)
+        (task.state / "routewarden.prom").unlink(missing_ok=True)
+        PidFile(task.run, "daemon").remove()
+    _path(layout).unlink(missing_ok=True)
+
+
+def submit(layout: Layout, settings: SlurmSettings, gpus: int, first: list[snapshot.Snapshot]) -> Array:
+    """Queues a held task for each of `first`, its status until it starts. The caller holds the lock, then releases."""
+    script = layout.state / "job.sh"
+    command = shlex.join([sys.executable, "-m", "routewarden", "run", str(layout.root), "--task"])
+    files.replace(script, _SCRIPT.format(command=command, tasks=len(first), requeues=HOST_REQUEUES).encode())
+    layout.logs.mkdir(exist_ok=True)
+    output = f"{str(layout.logs).replace('%', '%%')}/slurm-%A_%a.out"
+    options = ["--job-name=routewarden", "--nodes=1", "--ntasks=1", f"--output={output}", "--open-mode=append"]
+    options += [f"--gres=gpu:{gpus}"] if gpus else []
+    options += [*settings.options, "--requeue", f"--signal=B:USR1@{WARNING_S}", "--chdir=/", "--hold", "--parsable"]
+    job = _slurm("sbatch", *options, f"--array=0-{len(first) - 1}", str(script))
+    retire(layout)
+    layout.status.unlink(missing_ok=True)
+    for folder in disk.leftovers(layout):
+        shutil.rmtree(folder, ignore_errors=True)
+    array = Array(int(job.partition(";")[0]), len(first))
+    files.replace(_path(layout), msgspec.json.encode(array))
+    for task, own in enumerate(first):
+        Layout(layout.root, task).run.mkdir(exist_ok=True)
+        snapshot.write(Layout(layout.root, task), own)
+    return array
+
+
+def release(array: Array) -> None:
+    _slurm("scontrol", "release", str(array.job))
+
+
+def cancel(array: Array) -> None:
+    _slurm("scancel", str(array.job))

@@ -1,0 +1,71 @@
+"""Room on the disk: whether there is enough, and keeping what is not data within bounds."""
+
+import os
+import re
+import shutil
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from daemon.settings import DiskSettings
+from routestore.layout import Layout
+
+_OURS = re.compile(r"(dropped-)?Town\w+_Rep\d+_[0-9a-f]{16}\.\d+|task-\d+")
+
+
+def shortage(root: Path, settings: DiskSettings) -> str | None:
+    try:
+        disk = os.statvfs(root)
+    except OSError as error:
+        return f"{root} cannot be reached: {error.strerror}"
+    free_mib = disk.f_bavail * disk.f_frsize >> 20
+    if free_mib < settings.min_free_mib:
+        return f"{free_mib} MiB are free, under disk.min_free_mib = {settings.min_free_mib}"
+    if disk.f_files and disk.f_favail < settings.min_free_inodes:  # btrfs and some others count no inodes
+        return f"{disk.f_favail} inodes are free, under disk.min_free_inodes = {settings.min_free_inodes}"
+    return None
+
+
+def leftovers(layout: Layout) -> list[Path]:
+    """What earlier writers left in staging/. Anything else there is someone's own, and stays."""
+    return sorted(path for path in layout.staging.glob("*") if _OURS.fullmatch(path.name))
+
+
+class Debris:
+    """Deletes on a thread, since a long route is tens of thousands of files."""
+
+    def __init__(self, layout: Layout, settings: DiskSettings) -> None:
+        self._layout, self._settings = layout, settings
+        self._pool = ThreadPoolExecutor(1)
+        self._failures = layout.logs / "failures"
+        self._reports = deque(sorted(self._failures.glob("*.log"), key=os.path.getmtime))
+
+    def discard(self, folder: Path) -> None:
+        assert self._layout.root / "staging" in folder.parents, "only what is in staging/ is ever deleted"
+        self._pool.submit(shutil.rmtree, folder, ignore_errors=True)
+
+    def trim_rejected(self, folders: deque[str]) -> None:
+        while len(folders) > self._settings.keep_rejected:
+            name = folders.popleft()
+            with suppress(OSError):  # moved out first, so that rejected/ never holds half a route
+                self.discard((self._layout.rejected / name).rename(self._layout.staging / f"dropped-{name}"))
+
+    def report(self, name: str, message: str, tails: dict[str, bytes]) -> str | None:
+        """Keeps a fault with the children's last words, and returns the file's path."""
+        path = self._failures / f"{name}.log"
+        sections = (b"\n--- %s ---\n%s" % (role.encode(), tail) for role, tail in tails.items())
+        try:
+            self._failures.mkdir(parents=True, exist_ok=True)
+            known = path.exists()
+            path.write_bytes(message.encode() + b"\n" + b"".join(sections))
+        except OSError:
+            return None
+        if not known:
+            self._reports.append(path)
+        while len(self._reports) > self._settings.keep_failures:
+            self._reports.popleft().unlink(missing_ok=True)
+        return str(path)
+
+    def close(self) -> None:
+        self._pool.shutdown()

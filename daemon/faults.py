@@ -1,0 +1,47 @@
+"""What went wrong in a slot, and whose fault it is."""
+
+import re
+import signal
+from dataclasses import dataclass
+from typing import Literal
+
+ROOT_REMEDY = "CARLA refuses to run as root. Run as an ordinary user, or set server.user to one with a writable home."
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A route is charged an attempt only for `route`. For `setup`, trying again cannot help."""
+
+    cause: str
+    message: str
+    blame: Literal["route", "host", "setup"] = "route"
+
+
+_SIGNS = (
+    (rb"Refusing to run with the root privileges", Fault("root", ROOT_REMEDY, "setup")),
+    (rb"No space left on device|Disk quota exceeded", Fault("disk_full", "the disk is full", "host")),
+    (
+        rb"VK_ERROR_DEVICE_LOST|VK_ERROR_OUT_OF_DEVICE_MEMORY|Out of video memory",
+        Fault("gpu_fault", "the GPU was lost, or ran out of memory", "host"),
+    ),
+    (rb"Address already in use|bind error|port is already allocated", Fault("port_taken", "a port was taken", "host")),
+)
+
+
+def explained(fault: Fault, output: bytes) -> Fault:
+    """A child's last words can tell a host's fault from a route's, where its exit code cannot."""
+    return next((known for pattern, known in _SIGNS if re.search(pattern, output)), fault)
+
+
+def exited(role: str, code: int) -> Fault:
+    number = -code if code < 0 else code - 128  # a launcher script passes on its engine's signal as 128 + n
+    if number == signal.SIGKILL:
+        return Fault(f"{role}_killed", f"the {role} got a SIGKILL that we did not send, possibly for lack of memory")
+    if 0 < number < signal.SIGRTMIN - 2:
+        return Fault(f"{role}_crashed", f"the {role} died of {signal.Signals(number).name}")
+    return Fault(f"{role}_exited", f"the {role} exited with status {code}")
+
+
+def backoff_s(faults: int, limit_s: float) -> float:
+    """The wait after that many faults without a published route: none after the first, then doubling from 0.25 s."""
+    return 0.0 if faults < 2 else min(limit_s, 0.25 * 2.0 ** min(faults - 2, 30))

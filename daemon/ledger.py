@@ -1,0 +1,171 @@
+"""Where each planned route stands, worked out from the directory tree and the journal."""
+
+import os
+import time
+from collections import Counter, deque
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from daemon.snapshot import Counts, Totals
+from routestore import journal
+from routestore.journal import Ended, Entry, Requeued, Restarted, Started
+from routestore.layout import Layout
+from routestore.plan import Planned
+
+Standing = Literal["pending", "rejected", "failed"]
+Recorded = tuple[dict[str, str], list[Entry]]  # published routes to their paths, and the journal
+
+
+@dataclass(slots=True)
+class History:
+    """Of a route that is not accepted."""
+
+    planned: Planned
+    attempts: int = 0
+    charged: int = 0
+    whole: bool = False
+    crashed: bool = False
+    hopeless: bool = False
+    reason: str = ""
+    message: str = ""
+
+
+class Ledger:
+    """Covers `routes`, which is the whole plan or one task's chunk of it. Making one changes no file."""
+
+    def __init__(self, layout: Layout, routes: list[Planned], attempts: int, recorded: Recorded | None = None) -> None:
+        self.layout, self._attempts = layout, attempts
+        self.totals = Totals()
+        self.open: dict[str, History] = {}
+        self.accepted: set[str] = set()
+        self.working_towns: set[str] = set()
+        self.rejected_folders: deque[str] = deque()  # oldest first
+        self._standings: Counter[str] = Counter()
+        self._unwritten: list[Entry] = []
+        self._published, entries = recorded or self.recorded(layout)
+        self.add(routes)
+        self._replay(entries)
+        self._standings = Counter(map(self.standing, self.open.values()))
+
+    @staticmethod
+    def recorded(layout: Layout) -> Recorded:
+        """What is on disk. Read once, it serves the ledgers of many chunks."""
+        return {entry.name: entry.path for entry in layout.published()}, journal.read(layout)
+
+    def add(self, routes: Iterable[Planned]) -> list[History]:
+        added = []
+        for planned in routes:
+            if planned.name in self._published:
+                self.accepted.add(planned.name)
+                self.working_towns.add(planned.town)
+            else:
+                added.append(self.open.setdefault(planned.name, History(planned)))
+        self._standings["pending"] += len(added)
+        return added
+
+    def _replay(self, entries: list[Entry]) -> None:
+        frames: dict[str, int] = {}
+        rejections: dict[str, float] = {}
+        for entry in entries:
+            if type(entry) is Ended and entry.outcome == "accepted":
+                frames[entry.route] = entry.frames
+            elif type(entry) is Ended and entry.outcome == "rejected":
+                rejections[f"{entry.route}.{entry.attempt}"] = entry.time
+            self._apply(entry)
+        # A daemon that died between a rename and its journal line leaves the tree ahead. The tree is right.
+        for name in self.accepted - frames.keys():
+            with suppress(FileNotFoundError):
+                frames[name] = len(os.listdir(f"{self._published[name]}/measurements"))
+                self._unwritten.append(Ended(time.time(), name, 0, "accepted", frames=frames[name]))
+        self.totals.frames = sum(frames.get(name, 0) for name in self.accepted)
+        folders = os.listdir(self.layout.rejected) if self.layout.rejected.is_dir() else []
+        for folder in sorted(folders, key=lambda folder: rejections.get(folder, 0)):
+            name, _, attempt = folder.rpartition(".")
+            if attempt.isdigit() and (name in self.open or name in self.accepted):
+                self.rejected_folders.append(folder)
+                if folder not in rejections and name in self.open:
+                    self._unwritten.append(Ended(time.time(), name, int(attempt), "rejected", True, "rejected"))
+                    self._apply(self._unwritten[-1])
+
+    def _apply(self, entry: Entry) -> None:
+        totals = self.totals
+        if isinstance(entry, Restarted):
+            if self.layout.task in (None, entry.task):
+                totals.restarts[entry.cause] = totals.restarts.get(entry.cause, 0) + 1
+            return
+        history = self.open.get(entry.route)
+        if history is None and entry.route not in self.accepted:
+            return
+        if isinstance(entry, Started):
+            totals.attempts += 1
+        elif isinstance(entry, Ended) and entry.outcome in ("accepted", "rejected", "broken"):
+            totals.judged += 1
+            totals.clean += entry.outcome == "accepted"
+            if entry.hazards or entry.not_staged:
+                totals.count_hazards(entry.hazards or (), entry.not_staged or (), entry.outcome == "accepted")
+        if history is None:
+            return
+        if isinstance(entry, Requeued):
+            history.charged, history.hopeless = 0, False
+            return
+        history.attempts = max(history.attempts, entry.attempt)
+        if isinstance(entry, Ended) and entry.outcome != "interrupted":
+            history.charged += entry.charged
+            history.hopeless = entry.outcome == "unplannable"
+            history.crashed |= entry.outcome in ("crashed", "broken")
+            if entry.outcome == "rejected" or not history.whole:
+                history.reason, history.message = entry.reason, entry.message
+            if entry.outcome == "rejected":
+                history.whole = True
+                self.working_towns.add(history.planned.town)
+
+    def standing(self, history: History) -> Standing:
+        if history.charged < self._attempts and not history.hopeless:
+            return "pending"
+        return "rejected" if history.whole else "failed"
+
+    def note(self, entry: Entry) -> None:
+        """Takes in an entry that is in a journal already."""
+        history = None if isinstance(entry, Restarted) else self.open.get(entry.route)
+        if history:
+            self._standings[self.standing(history)] -= 1
+        self._apply(entry)
+        if history and isinstance(entry, Ended) and entry.outcome == "accepted":
+            self.accepted.add(entry.route)
+            self.working_towns.add(self.open.pop(entry.route).planned.town)
+            self.totals.frames += entry.frames
+        elif history:
+            self._standings[self.standing(history)] += 1
+
+    def record(self, *entries: Entry) -> None:
+        """On a full disk the entries wait in memory for the next write."""
+        for entry in entries:
+            self.note(entry)
+        self._unwritten += entries
+        with suppress(OSError):
+            if self._unwritten:
+                journal.append(self.layout.journal, *self._unwritten, durable=False)
+            self._unwritten = []
+
+    def start(self, name: str) -> int:
+        """Counts an attempt durably and gives its number. Raises OSError, counting nothing, if it cannot."""
+        entry = Started(time.time(), name, self.open[name].attempts + 1)
+        journal.append(self.layout.journal, *self._unwritten, entry)
+        self._unwritten = []
+        self.note(entry)
+        return entry.attempt
+
+    @property
+    def counts(self) -> Counts:
+        standings, accepted = self._standings, len(self.accepted)
+        return Counts(
+            accepted + len(self.open), accepted, standings["rejected"], standings["failed"], standings["pending"]
+        )
+
+    def pending(self) -> list[Planned]:
+        return [history.planned for history in self.open.values() if self.standing(history) == "pending"]
+
+    def set_aside(self) -> list[History]:
+        return [history for history in self.open.values() if self.standing(history) != "pending"]

@@ -1,0 +1,267 @@
+"""The daemon's one loop: each pass compares what should be running with what is, then waits for an event."""
+
+import selectors
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from daemon import disk, gpus, wear
+from daemon.clock import Clock, waking_on_signals
+from daemon.dispatcher import Dispatcher
+from daemon.faults import Fault
+from daemon.launchers import Launcher
+from daemon.ledger import Ledger
+from daemon.notify import notify
+from daemon.reporter import Observer, Reporter
+from daemon.scorer import Scorer
+from daemon.settings import DaemonSettings
+from daemon.slot import Faulted, Finished, Recycled, Report, Slot, Workshop
+from daemon.states import State
+from daemon.status import Status
+from routestore.errors import HostNotReadyError, InputError
+from routestore.journal import Restarted
+from routestore.messages import Scored, Smoked
+from routestore.plan import Planned
+from routestore.records import ServerFacts
+
+BEAT_S = 1.0
+ABSENCE_S = 5.0  # a pass that took this long means that the daemon itself was held up
+HOPELESS_STARTS = 8
+LAST_SCORES_S = 2.0  # on a stop, the time that the scorer gets for its backlog
+
+
+class Work(Protocol):
+    """What to drive. Some of a plan can only be made or checked once a server has answered."""
+
+    run: str | None  # the <run> folder, if a server has ever answered for this dataset
+    needs_server: bool
+    frame_target: int
+    town_block: int
+
+    def meet(self, server: ServerFacts, ledger: Ledger) -> list[Planned]:
+        """Checks a server, and returns the routes that were waiting for one. Raises InputError."""
+
+    def top_up(self, ledger: Ledger) -> list[Planned]:
+        """More routes towards a target of frames. Called when the queue is empty."""
+
+
+@dataclass(frozen=True)
+class Orders:
+    settings: DaemonSettings
+    launcher: Launcher
+    collector_settings: bytes
+    scorer_settings: bytes
+    notes: Sequence[str] = ()  # lines to open the log with
+
+
+class Daemon:
+    """The caller holds the lock on the ledger's layout."""
+
+    def __init__(self, orders: Orders, ledger: Ledger, work: Work, observer: Observer, clock: Clock) -> None:
+        settings, layout = orders.settings, ledger.layout
+        self._orders, self._settings, self._ledger, self._work, self._clock = orders, settings, ledger, work, clock
+        self._selector = selectors.DefaultSelector()
+        self._reporter = Reporter(ledger, settings, work.frame_target, observer)
+        self._events = self._reporter.events
+        self._scorer = Scorer(layout, orders.scorer_settings, settings.disk.log_mib, self._selector)
+        self._dispatcher = Dispatcher(ledger, settings, work.town_block, self._scorer, self._events)
+        real = orders.launcher.kind != "standin"
+        cards = gpus.usable(settings.gpus) if real else settings.gpus
+        count = settings.slots or len(cards) or 1
+        watch, memory_mib = gpus.GpuWatch(real), wear.memory_share_mib(count)
+        shop = Workshop(layout, settings, orders.launcher, orders.collector_settings, self._selector, watch, memory_mib)
+        self.slots = [Slot(number, cards[number % len(cards)] if cards else None, shop) for number in range(count)]
+        self._stop_asked = self._met = False
+        self._paused = ""
+        self._beat_due = 0.0
+        self._worked_at = clock.now()
+
+    def stop(self) -> None:
+        self._stop_asked = True
+
+    def run(self) -> Status:
+        """Returns when the plan is done or a stop was asked for. No child outlives it, whatever it raises."""
+        state, message = "gave_up", ""
+        with self._selector, waking_on_signals(self._selector, self.stop):
+            try:
+                self._begin()
+                self._loop()
+                state = "stopped" if self._stop_asked else "finished"
+            except Exception as error:
+                message = str(error) or repr(error)
+                raise
+            finally:
+                self._wind_down()
+                status = self._conclude(state, message)
+        return status
+
+    def _begin(self) -> None:
+        now, counts = self._clock.now(), self._ledger.counts
+        for slot in self.slots:
+            slot.progress_at = now
+        self._dispatcher.resume(self._work.run)
+        if counts.pending or self._work.needs_server:
+            text = f"{counts.pending} of {counts.planned} routes to drive, on {len(self.slots)} slot(s)."
+            self._events.emit("info", "started", " ".join([text, *self._orders.notes]))
+        notify(READY=1)
+
+    def _loop(self) -> None:
+        now = self._clock.now()
+        while not self._stop_asked and self._tick(now):
+            waits = [self._beat_due - now, self._scorer.wake_in_s(), *(slot.wake_in_s(now) for slot in self.slots)]
+            wait_s = max(0.0, min(waits))
+            self._clock.wait(self._selector, wait_s)
+            before, now = now, self._clock.now()
+            if (absent_s := now - before - wait_s) > ABSENCE_S:  # suspended along with the children, most likely
+                self._scorer.forgive(absent_s)
+                for slot in self.slots:
+                    slot.progress_at = min(now, slot.progress_at + absent_s)
+
+    def _tick(self, now: float) -> bool:
+        """False when nothing is left to do."""
+        dispatcher, beat = self._dispatcher, now >= self._beat_due
+        if beat:
+            dispatcher.follow_retries()
+            self._check_room()
+        if not dispatcher.queue and not self._work.needs_server:
+            self._take_on(self._work.top_up(self._ledger))
+        wanted = bool(dispatcher.queue or self._work.needs_server)
+        for slot in self.slots:
+            for report in slot.tick(now, (wanted or slot.job is not None) and not self._paused):
+                self._hear(slot, report, now)
+            dispatcher.smoke_check(slot)
+        self._score(now, wanted=bool(dispatcher.in_flight))
+        for slot in self.slots:
+            backlog_full = len(self._scorer.backlog) > 2 * len(self.slots)
+            if slot.is_free and dispatcher.queue and not backlog_full and self._check_room():
+                try:
+                    dispatcher.hand_out(slot, now)
+                except OSError as error:
+                    self._pause(f"the journal cannot be written: {error.strerror}")
+        if beat:
+            self._beat_due = now + BEAT_S
+            self._reporter.beat(now, "paused" if self._paused else "running", self._paused, self.slots)
+        if not (dispatcher.queue or dispatcher.in_flight or self._work.needs_server):
+            self._take_on(self._work.top_up(self._ledger))
+        if dispatcher.queue or dispatcher.in_flight or self._work.needs_server:
+            return True
+        if not dispatcher.fail_benched_towns():
+            towns, cause = ", ".join(dispatcher.benched), next(iter(dispatcher.benched.values()))
+            raise HostNotReadyError(
+                f"Route after route crashes in {towns}: {cause}. The fault looks like the host's, so the routes stay "
+                f"pending. See {self._ledger.layout.logs / 'failures'}"
+            )
+        return False
+
+    def _take_on(self, routes: list[Planned]) -> None:
+        if routes:
+            self._dispatcher.offer([history.planned.name for history in self._ledger.add(routes)])
+
+    def _check_room(self) -> bool:
+        self._pause(disk.shortage(self._ledger.layout.root, self._settings.disk) or self._scorer.refusal)
+        return not self._paused
+
+    def _pause(self, reason: str) -> None:
+        if reason and not self._paused:
+            self._events.emit("warning", "paused", f"Paused: {reason}. The run goes on when there is room.")
+        elif self._paused and not reason:
+            self._events.emit("info", "resumed", "There is room again.")
+        self._paused = reason
+
+    def _score(self, now: float, wanted: bool) -> None:
+        for order, reply in self._scorer.tick(now, wanted):
+            if isinstance(reply, Fault):
+                self._restarted(None, reply.cause, reply.message, str(self._scorer.log.path))
+            elif order and isinstance(reply, Scored):
+                self._dispatcher.scored(order.staged, reply)
+                self._beat_due = min(self._beat_due, now + 0.1)
+            elif order and isinstance(reply, Smoked):
+                self._dispatcher.smoked(order.staged, reply, now)
+
+    def _hear(self, slot: Slot, report: Report, now: float) -> None:
+        match report:
+            case ServerFacts():
+                self._take_on(self._work.meet(report, self._ledger))
+                self._dispatcher.run = self._work.run or ""
+                kind = "stand-in (drawn pictures, not for training)" if report.standin else f"CARLA {report.version}"
+                if not self._met:
+                    self._events.emit("info", "server", f"The server is {'the ' * report.standin}{kind}.")
+                self._met, self._reporter.server = True, kind
+            case Finished(job, ""):
+                self._worked_at = now
+                self._dispatcher.driven(job.out)
+            case Finished(job, why):
+                self._dispatcher.unplannable(job.out, why)
+            case Recycled(reason):
+                self._restarted(slot, "recycled", reason, None)
+            case Faulted():
+                self._faulted(slot, report, now)
+
+    def _restarted(
+        self, slot: Slot | None, cause: str, message: str, evidence: str | None, route: str | None = None
+    ) -> None:
+        number = slot.number if slot else None
+        self._ledger.record(Restarted(time.time(), -1 if number is None else number, cause, self._ledger.layout.task))
+        text = f"Restart{f' during {route}' if route else ''}: {message.rstrip('.')}."
+        level = "info" if cause == "recycled" else "warning"
+        self._events.emit(level, "restart", text, slot=number, cause=cause, route=route, evidence=evidence)
+
+    def _faulted(self, slot: Slot, report: Faulted, now: float) -> None:
+        fault, job = report.fault, report.job
+        if fault.blame == "route" and disk.shortage(self._ledger.layout.root, self._settings.disk):
+            fault = Fault("disk_full", f"{fault.message}, with the disk nearly full", "host")
+        name = f"{job.name}.{job.attempt}" if job else f"slot-{slot.number}-{time.time_ns() // 10**6}"
+        evidence = self._dispatcher.debris.report(name, fault.message, report.tails)
+        if fault.blame != "setup":
+            self._restarted(slot, fault.cause, fault.message, evidence, job.name if job else None)
+        if job:
+            self._dispatcher.crashed(job.out, fault, evidence)
+        if fault.blame == "setup":
+            raise InputError(fault.message)
+        stuck = [other.is_stuck(HOPELESS_STARTS) for other in self.slots]
+        if not all(stuck):
+            if max(slot.failed_starts, slot.gpu_faults) == HOPELESS_STARTS:
+                text = f"This slot keeps failing: {fault.message}. It rests between tries; other slots take its routes."
+                self._events.emit("error", "slot_fault", text, slot=slot.number, evidence=evidence)
+            return
+        last_words = report.tails.get("server", b"").decode(errors="replace").strip().splitlines()[-1:]
+        text = f"No server works: {fault.message}." + "".join(f" Its last line: {line[:200]!r}." for line in last_words)
+        if self._work.run is None and fault.blame == "route":
+            raise InputError(f"{text} Run `routewarden doctor`: most often Vulkan has no driver. See {evidence}")
+        if not self._ledger.working_towns or now - self._worked_at >= self._settings.watchdog.give_up_s:
+            raise HostNotReadyError(f"{text} See {evidence}")
+
+    def _wind_down(self) -> None:
+        notify(STOPPING=1)
+        began = now = self._clock.now()
+        while True:
+            for slot in self.slots:
+                slot.stop(now)
+                slot.tick(now, wanted=False)
+            if self._stop_asked and self._scorer.backlog and now - began < LAST_SCORES_S:
+                self._score(now, wanted=False)
+            elif self._scorer.end(now) and all(slot.state is State.DOWN for slot in self.slots):
+                break
+            notify(WATCHDOG=1)
+            self._clock.wait(self._selector, 0.01)
+            now = self._clock.now()
+        for slot in self.slots:
+            if slot.job and slot.job.out in self._dispatcher.in_flight:
+                self._dispatcher.interrupted(slot.job.out)
+            slot.close()
+        self._scorer.log.close()
+        self._dispatcher.debris.close()
+
+    def _conclude(self, state: str, message: str) -> Status:
+        counts, frames = self._ledger.counts, self._ledger.totals.frames
+        summary = (
+            f"{counts.accepted} of {counts.planned} routes accepted ({frames} frames), "
+            f"{counts.rejected} rejected, {counts.failed} failed, {counts.pending} pending."
+        )
+        if self._met or state != "finished":  # a rerun of a finished plan is no news
+            level, opening = ("error", "Gave up") if state == "gave_up" else ("info", state.capitalize())
+            self._events.emit(level, state, f"{opening}: {message or summary}")
+        status = self._reporter.beat(self._clock.now(), state, message, [])
+        self._reporter.close()
+        return status

@@ -1,0 +1,50 @@
+"""Blocks of ports, held against every other daemon on this host."""
+
+import socket
+
+from routestore.errors import HostNotReadyError
+
+BLOCK = 16
+SERVER_PORTS = 3  # RPC, streaming and secondary
+BLOCKS_TRIED = 256
+
+
+def is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("", port))  # never listens, so it opens nothing
+        except OSError:
+            return False
+    return True
+
+
+class Ports:
+    """The first free block from `base` on. Whoever holds another is left alone."""
+
+    def __init__(self, base: int) -> None:
+        for self.rpc in range(base, min(base + BLOCK * BLOCKS_TRIED, 65536 - BLOCK), BLOCK):
+            # A name in the abstract namespace is a lock that needs no file and dies with its holder.
+            self._claim = socket.socket(socket.AF_UNIX)
+            try:
+                self._claim.bind(f"\0routewarden-port-{self.rpc}")
+            except OSError:
+                pass
+            else:
+                if all(map(is_free, range(self.rpc, self.rpc + SERVER_PORTS + 1))):
+                    self._turn = -1
+                    return
+            self._claim.close()
+        raise HostNotReadyError(f"No block of {BLOCK} ports is free from {base} on. Set server.port elsewhere.")
+
+    def traffic_manager(self) -> int:
+        """Another port for each collector: one that a dead collector left registered costs the next 4 s."""
+        spare = BLOCK - SERVER_PORTS
+        for _ in range(spare):
+            self._turn = (self._turn + 1) % spare
+            if is_free(self.rpc + SERVER_PORTS + self._turn):
+                break
+        return self.rpc + SERVER_PORTS + self._turn
+
+    def release(self) -> None:
+        self._claim.close()

@@ -1,0 +1,103 @@
+"""Who a process is. A PID alone is never trusted: it is reused, and means nothing on another host."""
+
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from routestore import files
+
+
+class Stat(NamedTuple):
+    """A process as /proc shows it now."""
+
+    pid: int
+    state: str
+    parent: int
+    session: int
+    start: int  # clock ticks after boot, so unmoved by changes to the wall clock
+    threads: int
+
+    @property
+    def alive(self) -> bool:
+        # A zombie whose other threads are still exiting holds its ports and files.
+        return self.state not in "ZX" or self.threads > 1
+
+    @property
+    def frozen(self) -> bool:
+        return self.state == "T"
+
+    def signal(self, number: int) -> None:
+        """Does nothing if the PID has passed to another process since."""
+        now = stat(self.pid)
+        if now and now.start == self.start:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(self.pid, number)
+
+
+def stat(pid: int) -> Stat | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            fields = file.read(1024).rpartition(b")")[2].split()
+    except OSError:
+        return None
+    if not fields:
+        return None
+    return Stat(pid, fields[0].decode(), int(fields[1]), int(fields[3]), int(fields[19]), int(fields[17]))
+
+
+@cache
+def _here() -> tuple[str, str, int]:
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return os.uname().nodename, boot, os.stat("/proc/self/ns/pid").st_ino
+
+
+class Identity(msgspec.Struct, frozen=True):
+    pid: int
+    start: int
+    host: str
+    boot: str
+    namespace: int
+    format: int = 1
+
+    @classmethod
+    def of(cls, pid: int) -> "Identity":
+        found = stat(pid)
+        assert found, "a child stays in /proc until it is reaped"
+        return cls(pid, found.start, *_here())
+
+    @property
+    def elsewhere(self) -> bool:
+        """On another host or in another container, where it can be neither seen nor signalled."""
+        host, boot, namespace = _here()
+        return self.namespace != namespace if self.boot == boot else self.host != host
+
+    def find(self) -> Stat | None:
+        """That very process, if it lives here."""
+        found = stat(self.pid) if (self.boot, self.namespace) == _here()[1:] else None
+        return found if found and found.start == self.start and found.alive else None
+
+
+class PidFile(NamedTuple):
+    """`NAME.pid` holds the bare PID, for people and scripts. The daemon itself believes only `NAME.json` beside it."""
+
+    folder: Path
+    name: str
+
+    @property
+    def path(self) -> Path:
+        return self.folder / f"{self.name}.pid"
+
+    def write(self, pid: int) -> None:
+        files.replace(self.path.with_suffix(".json"), msgspec.json.encode(Identity.of(pid)), durable=False)
+        files.replace(self.path, b"%d\n" % pid, durable=False)
+
+    def read(self) -> Identity | None:
+        return files.read_versioned(self.path.with_suffix(".json"), Identity, 1)
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+        self.path.with_suffix(".json").unlink(missing_ok=True)

@@ -1,0 +1,319 @@
+"""One server and its collector: starts them, watches them from outside, and replaces them."""
+
+import errno
+import selectors
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from daemon import faults, launchers
+from daemon.child import Child, Launch
+from daemon.faults import Fault
+from daemon.gpus import Gpu, GpuWatch
+from daemon.logfile import LogFile
+from daemon.ports import Ports
+from daemon.process import PidFile
+from daemon.settings import DaemonSettings
+from daemon.states import MOVES, State, patience_s
+from daemon.wear import Wear
+from routestore.errors import HostNotReadyError
+from routestore.layout import Layout
+from routestore.messages import Connect, Driven, Failed, Job, Message, Progress, Ready
+from routestore.records import RECORD_FILE, ServerFacts
+
+FROZEN_S = 10.0
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The route is on disk, or with `unplannable` set, can never be driven."""
+
+    job: Job
+    unplannable: str = ""
+
+
+@dataclass(frozen=True)
+class Faulted:
+    fault: Fault
+    job: Job | None
+    tails: dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Recycled:
+    reason: str
+
+
+Report = ServerFacts | Finished | Faulted | Recycled
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What all slots share."""
+
+    layout: Layout
+    settings: DaemonSettings
+    launcher: launchers.Launcher
+    collector_settings: bytes
+    selector: selectors.BaseSelector
+    gpus: GpuWatch
+    memory_mib: int
+
+
+class Slot:
+    """Nothing here waits: `tick` does what is due at `now`, and returns what the daemon must know."""
+
+    def __init__(self, number: int, gpu: int | None, shop: Workshop) -> None:
+        self.number, self.gpu, self._shop = number, gpu, shop
+        self.state = State.DOWN
+        self.server: Child | None = None
+        self.collector: Child | None = None
+        self.ports: Ports | None = None
+        self.job: Job | None = None
+        self.frames = 0
+        self.progress_at = self.start_at = 0.0
+        self.faults = 0  # since this slot's last published route
+        self.failed_starts = self.gpu_faults = 0
+        self._watchdog = shop.settings.watchdog
+        self._logs = {
+            role: LogFile(shop.layout.logs / f"{role}-{number}.log", shop.settings.disk.log_mib)
+            for role in ("server", "collector")
+        }
+        self._reports: list[Report] = []
+        self._server_grace_s: float | None = None  # while stopping; None keeps the server
+        self._checked_at = 0.0
+        self._frozen_since: float | None = None
+        self._driving_since: float | None = None
+        self._gpu_sample: Future[list[Gpu]] | None = None
+        self._facts: ServerFacts | None = None
+        self._strangers = 0
+        self._recycle_reason: str | None = None
+        self._wear = Wear(shop.settings.recycle, shop.memory_mib, 0.0)
+
+    def _move(self, state: State, now: float) -> None:
+        assert state in MOVES[self.state], f"{self.state} to {state}"
+        self.state, self.progress_at, self._frozen_since = state, now, None
+
+    def tick(self, now: float, wanted: bool) -> list[Report]:
+        if self.state not in (State.DOWN, State.STOPPING):
+            self._watch(now)
+        if self.state is State.STOPPING:
+            self._end_children(now)
+        if self.state is State.DOWN and wanted and now >= self.start_at:
+            self._start(now)
+        reports, self._reports = self._reports, []
+        return reports
+
+    def wake_in_s(self, now: float) -> float:
+        """How soon it needs a tick that no event will prompt."""
+        if self.state is State.STOPPING:
+            return min(0.1, 0.001 + (now - self.progress_at) / 4)
+        if (
+            self._facts
+            or (self.state is State.IDLE and self._recycle_reason)
+            or (self.state is State.DOWN and self._gpu_sample)
+        ):
+            return 0.05
+        return self.start_at - now if self.state is State.DOWN and self.start_at > now else float("inf")
+
+    @property
+    def is_free(self) -> bool:
+        return self.state is State.IDLE and not self._recycle_reason
+
+    def is_stuck(self, tries: int) -> bool:
+        return max(self.failed_starts, self.gpu_faults) >= tries
+
+    def drive(self, job: Job, now: float) -> None:
+        assert self.collector
+        assert self.server
+        self.job, self.frames, self._driving_since = job, 0, None
+        self.collector.tail = self.server.tail = b""  # old words must not explain a new fault
+        self._move(State.LOADING, now)
+        self.collector.send(job)
+
+    def published(self) -> None:
+        self.faults = self.gpu_faults = 0
+
+    def recycle(self, reason: str) -> None:
+        """Replaces both processes once the route in hand is done."""
+        if self.server and self.state not in (State.STOPPING, State.STARTING):
+            self._recycle_reason = reason
+
+    def stop(self, now: float) -> None:
+        self._server_grace_s = self._watchdog.grace_s
+        if self.state is State.DOWN and self.server:  # a server that was kept for the next collector
+            self._move(State.STARTING, now)
+        if self.state not in (State.DOWN, State.STOPPING):
+            self._move(State.STOPPING, now)
+
+    def close(self) -> None:
+        for log in self._logs.values():
+            log.close()
+
+    def _start(self, now: float) -> None:
+        shop = self._shop
+        if self.server is None:
+            self._gpu_sample = self._gpu_sample or shop.gpus.sample()
+            if not self._gpu_sample.done():
+                return None
+        gpu, self._gpu_sample = self._own_gpu(), None
+        self._move(State.STARTING, now)
+        try:
+            if self.server is None:
+                if gpu and gpu.free_mib is not None and gpu.free_mib < shop.settings.server.min_vram_mib:
+                    message = f"GPU {self.gpu or 0} has {gpu.free_mib} MiB free, less than server.min_vram_mib"
+                    return self.fail(Fault("gpu_fault", message, "host"), now)
+                self.ports = Ports(shop.settings.server.port)
+                cid_file = shop.layout.run / f"server-{self.number}.cid"
+                self.server = self._spawn("server", shop.launcher.launch(self.ports.rpc, self.gpu, cid_file))
+                self._wear = Wear(shop.settings.recycle, shop.memory_mib, now)
+            assert self.ports
+            launch = launchers.python_child("collector", shop.layout.run, shop.collector_settings)
+            self.collector = self._spawn("collector", launch)
+            self.collector.send(Connect(self.ports.rpc, self.ports.traffic_manager()))
+        except (OSError, HostNotReadyError) as error:
+            hopeless = getattr(error, "errno", 0) in (errno.ENOENT, errno.EACCES, errno.ENOEXEC)
+            message = f"Cannot start a process: {error}. Check the [server] settings."
+            self.fail(Fault("cannot_start", message, "setup" if hopeless else "host"), now)
+        return None
+
+    def _spawn(self, role: str, launch: Launch) -> Child:
+        pid_file = PidFile(self._shop.layout.run, f"{role}-{self.number}")
+        return Child(launch, pid_file, self._logs[role], self._shop.selector)
+
+    def _own_gpu(self) -> Gpu | None:
+        gpus = self._gpu_sample.result() if self._gpu_sample and self._gpu_sample.done() else []
+        return gpus[self.gpu or 0] if (self.gpu or 0) < len(gpus) else None
+
+    def _watch(self, now: float) -> None:
+        server, collector = self.server, self.collector
+        assert server
+        assert collector
+        server_code, collector_code = server.exit_code(), collector.exit_code()
+        while collector.inbox and self.state is not State.STOPPING:
+            self._hear(collector.inbox.pop(0), now)
+        if self.state is State.STOPPING:
+            return
+        quiet_s = now - self.progress_at
+        if server_code is not None:
+            self.fail(faults.exited("server", server_code), now)
+        elif collector_code is not None:
+            # Its successor loads the world afresh. If that does not help, the server goes too.
+            self.fail(faults.exited("collector", collector_code), now, keep_server=self.faults < 2)
+        elif quiet_s > patience_s(self.state, self._watchdog):
+            cause = "start_timeout" if self.state is State.STARTING else "hang"
+            self.fail(Fault(cause, f"no progress for {quiet_s:.0f} s while {self.state.value}"), now)
+        elif self._frozen(now):
+            self.fail(Fault("hang", f"a process was stopped by a signal while {self.state.value}"), now)
+        elif self._facts and self._gpu_sample and self._gpu_sample.done():
+            self._admit(self._facts, now)
+        elif self.state is State.IDLE and self._recycle_reason:
+            self._reports.append(Recycled(self._recycle_reason))
+            self.stop(now)
+
+    def _pids(self) -> list[int]:
+        return [member.pid for child in (self.server, self.collector) if child for member in child.members()]
+
+    def _frozen(self, now: float) -> bool:
+        """A stopped process is not a slow one, so it does not get a start's or a load's long deadline."""
+        if now - max(self.progress_at, self._checked_at) < 1:
+            return False
+        self._checked_at = now
+        if not any(member.frozen for child in (self.server, self.collector) if child for member in child.members()):
+            self._frozen_since = None
+        elif self._frozen_since is None:
+            self._frozen_since = now - 1
+        return self._frozen_since is not None and now - self._frozen_since >= min(FROZEN_S, self._watchdog.stall_s)
+
+    def _hear(self, message: Message, now: float) -> None:
+        match message:
+            case Ready(facts):
+                self._facts, self._gpu_sample = facts, self._shop.gpus.sample()
+            case Progress(phase, frames):
+                self.frames, self.progress_at, self._frozen_since = frames, now, None
+                if State(phase) is not self.state:
+                    self._move(State(phase), now)
+                    self._driving_since = now if self.state is State.DRIVING else self._driving_since
+            case Driven(frames):
+                assert self.job
+                driving_s = now - (self._driving_since or now)
+                self._wear.drove(self.job.route.town, frames / driving_s if driving_s > 1 and frames else None)
+                self._recycle_reason = self._recycle_reason or self._wear.reason(now, self._pids(), self._own_gpu())
+                self._gpu_sample = self._shop.gpus.sample()
+                self._finish("", now)
+            case Failed("unplannable", text):
+                self._finish(text, now)
+            case Failed(kind, text):
+                self.fail(Fault("setup", text, "setup") if kind == "setup" else Fault("collector_error", text), now)
+
+    def _finish(self, unplannable: str, now: float) -> None:
+        assert self.job
+        self._reports.append(Finished(self.job, unplannable))
+        self.job = None
+        self._move(State.IDLE, now)
+
+    def _admit(self, facts: ServerFacts, now: float) -> None:
+        """A server has answered. Before it is driven: is it ours, and is it on our GPU?"""
+        assert self.server
+        assert self._gpu_sample
+        self._facts, pids = None, {member.pid for member in self.server.members()}
+        gpu, gpus = self._own_gpu(), self._gpu_sample.result()
+        used = [index for index, other in enumerate(gpus) if other.pids & pids]
+        if gpu and used and not gpu.pids & pids:
+            message = (
+                f"Slot {self.number}'s server should run on GPU {self.gpu or 0} ({gpu.uuid}), but runs on GPU "
+                f"{used[0]} ({gpus[used[0]].uuid}). Give Vulkan's number for each of `gpus` in server.adapters."
+            )
+            return self.fail(Fault("wrong_gpu", message, "setup"), now)
+        # A stranger twice in a row, on ports just found free, is a command that serves from outside its own tree.
+        tolerated = self._shop.launcher.kind == "docker" or (self._shop.launcher.kind == "command" and self._strangers)
+        if not tolerated and not self._listens(pids):
+            self._strangers += 1
+            return self.fail(Fault("port_taken", "a server that we did not start answered on our port", "host"), now)
+        self.failed_starts = 0
+        self._reports.append(facts)
+        return self._move(State.IDLE, now)
+
+    def _listens(self, pids: set[int]) -> bool:
+        assert self.ports
+        for pid in pids:
+            with suppress(psutil.Error):
+                sockets = psutil.Process(pid).net_connections("tcp")
+                if any(s.status == psutil.CONN_LISTEN and s.laddr and s.laddr[1] == self.ports.rpc for s in sockets):
+                    return True
+        return False
+
+    def fail(self, fault: Fault, now: float, keep_server: bool = False) -> None:
+        tails = {role: child.tail for role, child in (("server", self.server), ("collector", self.collector)) if child}
+        if fault.blame == "route":
+            fault = faults.explained(fault, b"\n".join([*tails.values(), fault.message.encode()]))
+        if self.job and fault.blame == "route" and (Path(self.job.out) / RECORD_FILE).exists():
+            self._reports.append(Finished(self.job))  # it died after its work was done; the files decide
+            self.job = None
+        self._reports.append(Faulted(fault, self.job, tails))
+        self.job = None
+        self.faults += 1
+        self.failed_starts += self.state is State.STARTING
+        self.gpu_faults += fault.cause == "gpu_fault"
+        wait_s = float("inf") if fault.blame == "setup" else faults.backoff_s(self.faults, self._watchdog.backoff_max_s)
+        self.start_at = now + wait_s
+        self._server_grace_s = None if keep_server and fault.blame == "route" else 0.0
+        self._move(State.STOPPING, now)
+
+    def _end_children(self, now: float) -> None:
+        """The client goes first, and at once: its clean-up would wait out a timeout for each actor."""
+        if self.collector and self.collector.end(now):
+            self.collector = None
+        if self.collector:
+            return
+        if self._server_grace_s is not None:
+            if self.server and not self.server.end(now, self._server_grace_s):
+                return
+            if self.ports:
+                self.ports.release()
+            self.server = self.ports = self._recycle_reason = None
+        self._facts = self._gpu_sample = None
+        self._move(State.DOWN, now)

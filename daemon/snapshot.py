@@ -1,0 +1,81 @@
+"""The small file in which a daemon tells `status` how it is doing. Its modification time is the heartbeat."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from routestore import files
+from routestore.layout import Layout
+
+FORMAT = 1
+LIVE_STATES = ("running", "paused", "stopping")
+
+
+class Counts(Struct, frozen=True):
+    planned: int = 0
+    accepted: int = 0
+    rejected: int = 0
+    failed: int = 0
+    pending: int = 0
+
+
+class Totals(Struct):
+    """Since the dataset began."""
+
+    frames: int = 0  # in data/
+    attempts: int = 0
+    judged: int = 0  # drives that reached the scorer
+    clean: int = 0  # those that it accepted
+    restarts: dict[str, int] = {}
+    hazards_driven: dict[str, int] = {}
+    hazards_accepted: dict[str, int] = {}
+    not_staged: dict[str, int] = {}
+
+    def count_hazards(self, hazards: Iterable[str], not_staged: Iterable[str], accepted: bool) -> None:
+        for kind in set(hazards):
+            self.hazards_driven[kind] = self.hazards_driven.get(kind, 0) + 1
+            self.hazards_accepted[kind] = self.hazards_accepted.get(kind, 0) + accepted
+        for kind in not_staged if accepted else ():
+            self.not_staged[kind] = self.not_staged.get(kind, 0) + 1
+
+
+class SlotView(Struct):
+    slot: int
+    task: int | None
+    host: str
+    gpu: int | None
+    port: int | None
+    server_pid: int | None
+    collector_pid: int | None
+    phase: str
+    route: str | None
+    frames: int
+    last_progress_s: float  # how long ago
+
+
+class Snapshot(Struct, kw_only=True):
+    format: int = FORMAT
+    state: str
+    message: str = ""
+    server: str = ""
+    routes: Counts = Counts()
+    totals: Totals = msgspec.field(default_factory=Totals)
+    slots: list[SlotView] = []
+    frames_per_s: float = 0.0
+    eta_s: float | None = None
+
+
+def write(layout: Layout, snapshot: Snapshot) -> None:
+    data = msgspec.json.encode(snapshot)
+    try:
+        files.replace(layout.status, data, durable=False)
+    except OSError:
+        # A full disk must not make a live daemon look frozen, and the file's own blocks are still there to write on.
+        with suppress(OSError), layout.status.open("r+b", buffering=0) as file:
+            file.write(data.ljust(layout.status.stat().st_size))
+
+
+def read(layout: Layout) -> Snapshot | None:
+    return files.read_versioned(layout.status, Snapshot, FORMAT)

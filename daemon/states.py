@@ -1,0 +1,36 @@
+"""A slot's states, the moves between them, and how long each may go without progress."""
+
+from enum import Enum
+
+from daemon.settings import WatchdogSettings
+
+
+class State(Enum):
+    DOWN = "down"
+    STARTING = "starting"
+    IDLE = "idle"
+    LOADING = "loading"
+    PREPARING = "preparing"
+    DRIVING = "driving"
+    CLEANING = "cleaning"
+    STOPPING = "stopping"
+
+
+# Progress reports are sampled, so a route may skip any of its phases.
+MOVES = {
+    State.DOWN: {State.STARTING},
+    State.STARTING: {State.IDLE, State.STOPPING},
+    State.IDLE: {State.LOADING, State.STOPPING},
+    State.LOADING: {State.PREPARING, State.DRIVING, State.CLEANING, State.IDLE, State.STOPPING},
+    State.PREPARING: {State.LOADING, State.DRIVING, State.CLEANING, State.IDLE, State.STOPPING},
+    State.DRIVING: {State.CLEANING, State.IDLE, State.STOPPING},
+    State.CLEANING: {State.IDLE, State.STOPPING},
+    State.STOPPING: {State.DOWN},
+}
+
+
+def patience_s(state: State, watchdog: WatchdogSettings) -> float:
+    if state in (State.PREPARING, State.CLEANING):  # spawning on a large map loads several tiles
+        return max(2 * watchdog.stall_s, 10.0)
+    limits = {State.STARTING: watchdog.start_s, State.LOADING: watchdog.load_s, State.DRIVING: watchdog.stall_s}
+    return limits.get(state, float("inf"))

@@ -1,0 +1,75 @@
+"""What shaped a dataset. It is fixed when the first server answers, so that unlike routes are never mixed."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from routestore import files
+from routestore.errors import InputError
+from routestore.layout import STANDIN_RUN, Layout
+from routestore.records import read_record
+
+FORMAT = 1
+REAL_RUN = "carla"
+
+
+class Identity(msgspec.Struct, frozen=True):
+    run: str  # the <run> folder
+    fingerprint: dict[str, str]  # each thing that shapes the data, to its value
+    format: int = FORMAT
+
+
+def _path(layout: Layout) -> Path:
+    return layout.root / "state" / "dataset.json"
+
+
+def load(layout: Layout) -> Identity | None:
+    return files.read_versioned(_path(layout), Identity, FORMAT)
+
+
+def _samples(layout: Layout) -> dict[str, Path]:
+    """One published route of each <run>."""
+    firsts = ((run.name, next(run.glob("*/*/Town*"), None)) for run in layout.data.glob("*"))
+    return {run: route for run, route in firsts if route}
+
+
+def check_server(layout: Layout, standin: bool) -> None:
+    """Refuses to put the stand-in's drawings beside a real server's pictures, or the reverse."""
+    for run, route in _samples(layout).items():
+        record = read_record(route)
+        if (run.startswith(STANDIN_RUN) or bool(record and record.server.standin)) != standin:
+            held, offered = ("a real server", "the stand-in") if standin else ("the stand-in", "a real server")
+            raise InputError(
+                f"{layout.data / run} holds routes from {held}, and this server is {offered}. "
+                "One dataset never mixes them: collect into another folder."
+            )
+
+
+def check(layout: Layout, fingerprint: Mapping[str, str]) -> None:
+    """Settings may change freely until a route is published. Keys that `fingerprint` lacks are not compared."""
+    stored = load(layout)
+    if stored is None or stored.run not in _samples(layout):
+        return
+    for key, value in fingerprint.items():
+        if stored.fingerprint.get(key, value) != value:
+            raise InputError(
+                f"{layout.root} was collected with {key} = {stored.fingerprint[key]}, and now it is {value}. "
+                "That would change the data: go back to the first, or collect into another folder."
+            )
+
+
+def settle(layout: Layout, standin: bool, fingerprint: dict[str, str]) -> Identity:
+    check_server(layout, standin)
+    check(layout, fingerprint)
+    identity = Identity(STANDIN_RUN if standin else REAL_RUN, fingerprint)
+    stored, data = load(layout), msgspec.json.encode(identity)
+    if stored != identity and layout.task is None:
+        files.replace(_path(layout), data)
+    elif stored is None:  # of an array's tasks, the first to link its copy wins
+        files.replace(layout.state / "dataset.json", data)
+        with suppress(FileExistsError):
+            os.link(layout.state / "dataset.json", _path(layout))
+    return identity

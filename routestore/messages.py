@@ -1,0 +1,108 @@
+"""What the daemon and its children tell each other: JSON lines on the child's standard input, which is a socket."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from routestore.records import Finding, ServerFacts, Verdict
+from routestore.routes import Route
+
+
+class _Message(Struct, frozen=True, tag=True):
+    pass
+
+
+class Connect(_Message, frozen=True):
+    """A collector's first order."""
+
+    port: int
+    tm_port: int
+
+
+class Job(_Message, frozen=True):
+    name: str
+    route: Route
+    attempt: int
+    seed: int
+    out: str
+
+
+class Ready(_Message, frozen=True):
+    server: ServerFacts
+
+
+class Progress(_Message, frozen=True):
+    phase: str
+    frames: int
+
+
+class Driven(_Message, frozen=True):
+    frames: int
+
+
+class Failed(_Message, frozen=True):
+    """After `unplannable` the collector takes another job. After the others it exits."""
+
+    kind: Literal["setup", "unplannable", "error"]
+    message: str
+
+
+class Score(_Message, frozen=True):
+    staged: str
+    accepted: str  # where it goes if fit to train on
+    rejected: str
+    smoke: bool  # whether the smoke check comes first
+
+
+class Smoke(_Message, frozen=True):
+    """Check the frames so far of a route that is still being driven."""
+
+    staged: str
+
+
+class Scored(_Message, frozen=True):
+    """An accepted or rejected route is in its place by now."""
+
+    verdict: Verdict
+    smoke: tuple[Finding, ...] = ()
+    server_at_fault: bool = False
+
+
+class Smoked(_Message, frozen=True):
+    findings: tuple[Finding, ...]
+
+
+class Deferred(_Message, frozen=True):
+    """The file system refused. The route is untouched, and can be scored later."""
+
+    message: str
+
+
+Message = Connect | Job | Ready | Progress | Driven | Failed | Score | Smoke | Scored | Smoked | Deferred
+_decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
+decode = _decoder.decode
+
+
+def encode(message: Message) -> bytes:
+    return msgspec.json.encode(message) + b"\n"
+
+
+class Line:
+    """A child's end. The first line that it hears is its settings."""
+
+    def __init__(self) -> None:
+        # Moved off descriptor 0, so that no library or grandchild can read from it or keep it open.
+        descriptor = os.dup(0)
+        with open(os.devnull) as null:
+            os.dup2(null.fileno(), 0)
+        self._in = os.fdopen(descriptor, "rb")
+        self.settings: dict[str, Any] = msgspec.json.decode(self._in.readline())
+
+    def __iter__(self) -> Iterator[Message]:
+        return map(decode, self._in)
+
+    def send(self, message: Message) -> None:
+        os.write(self._in.fileno(), encode(message))

@@ -1,0 +1,138 @@
+"""Route XML of leaderboard 1.0, 2.x and Bench2Drive."""
+
+import math
+from collections import Counter
+from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError, SubElement, tostring
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import iterparse
+
+from routestore.errors import InputError
+from routestore.routes import Point, Route, Scenario, WeatherKey
+
+MAX_BYTES = 64 << 20
+MAX_DEPTH = 16
+WEATHER_FIELDS = (
+    "cloudiness",
+    "dust_storm",
+    "fog_density",
+    "fog_distance",
+    "fog_falloff",
+    "mie_scattering_scale",
+    "precipitation",
+    "precipitation_deposits",
+    "rayleigh_scattering_scale",
+    "scattering_intensity",
+    "sun_altitude_angle",
+    "sun_azimuth_angle",
+    "wetness",
+    "wind_intensity",
+)
+
+
+def _number(element: Element, name: str, place: str) -> float:
+    text = element.get(name)
+    if text is None:
+        raise InputError(f"{place}: <{element.tag}> has no {name}. Add it.")
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not abs(value) < 1e9:
+        raise InputError(f"{place}: <{element.tag}> has {name}={text[:40]!r}. Write a number such as 12.5.")
+    return value + 0.0  # -0.0 and 0.0 are one place, and must give one id
+
+
+def _point(element: Element, place: str) -> Point:
+    return _number(element, "x", place), _number(element, "y", place), _number(element, "z", place)
+
+
+def _weather(route: Element, cloudiness: float, place: str) -> tuple[WeatherKey, ...]:
+    """Unnamed fields take the leaderboard's defaults, and unknown ones are ignored, as they are there."""
+    default = {"cloudiness": cloudiness, "sun_altitude_angle": 70.0}
+    keys = [
+        WeatherKey(
+            _number(element, "route_percentage", place) if "route_percentage" in element.attrib else 0.0,
+            default | {name: _number(element, name, place) for name in WEATHER_FIELDS if name in element.attrib},
+        )
+        for element in route.iter("weather")
+    ]
+    return tuple(sorted(keys, key=lambda key: key.percent)) or (WeatherKey(0.0, default),)
+
+
+def _scenario(element: Element, place: str) -> Scenario:
+    kind, trigger = element.get("type", "").strip(), element.find("trigger_point")
+    if not kind or trigger is None:
+        raise InputError(f"{place}: scenario {element.get('name', '')!r} needs a type and a <trigger_point>.")
+    seen: Counter[str] = Counter()
+    parameters = {}
+    for child in element:
+        if child is not trigger:
+            seen[child.tag] += 1
+            parameters[child.tag + (f"#{seen[child.tag]}" if seen[child.tag] > 1 else "")] = dict(child.attrib)
+    return Scenario(kind, _point(trigger, place), _number(trigger, "yaw", place), parameters)
+
+
+def _route(element: Element, place: str) -> Route:
+    town = element.get("town", "").strip()
+    if not town:
+        raise InputError(f'{place}: the route names no town. Add town="Town01" or the like.')
+    positions = element.findall("waypoints/position")
+    points = positions or element.findall("waypoint")
+    if len(points) < 2:
+        raise InputError(f"{place}: the route has {len(points)} points. Give it a start and an end.")
+    return Route(
+        town=town,
+        weather=_weather(element, 50.0 if positions else 30.0, place),
+        points=tuple(_point(point, f"{place}, point {number}") for number, point in enumerate(points, 1)),
+        scenarios=tuple(_scenario(scenario, place) for scenario in element.iter("scenario")),
+        source=place,
+    )
+
+
+def read(path: Path) -> list[Route]:
+    routes: list[Route] = []
+    depth = 0
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Split it into several files.")
+        with path.open("rb") as file:
+            for event, element in iterparse(file, events=("start", "end")):
+                depth += 1 if event == "start" else -1
+                if depth > MAX_DEPTH:
+                    raise InputError(f"{path} nests elements more than {MAX_DEPTH} deep, so it is no route file.")
+                if event == "end" and element.tag == "route":
+                    routes.append(_route(element, f"{path}, route {element.get('id', len(routes))}"))
+                    element.clear()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+    except DefusedXmlException as error:
+        raise InputError(f"{path} declares XML entities, which route files may not. Write the values out.") from error
+    except (ParseError, ValueError, LookupError) as error:
+        raise InputError(f"{path} is not well-formed XML: {error}. Mend it there, and save it as UTF-8.") from error
+    if not routes:
+        raise InputError(f"{path} holds no <route> element. Name route files only.")
+    return routes
+
+
+def write(route: Route, path: Path) -> None:
+    """Writes one route with key points as XML 2.x, with id 0."""
+
+    def add(parent: Element, tag: str, **numbers: float) -> None:
+        SubElement(parent, tag, {name: repr(value) for name, value in numbers.items()})
+
+    root = Element("routes")
+    element = SubElement(root, "route", id="0", town=route.town)
+    weathers, waypoints, scenarios = (SubElement(element, tag) for tag in ("weathers", "waypoints", "scenarios"))
+    for key in route.weather:
+        add(weathers, "weather", route_percentage=key.percent, **key.values)
+    for x, y, z in route.points:
+        add(waypoints, "position", x=x, y=y, z=z)
+    for number, scenario in enumerate(route.scenarios, 1):
+        node = SubElement(scenarios, "scenario", name=f"{scenario.type}_{number}", type=scenario.type)
+        x, y, z = scenario.trigger
+        add(node, "trigger_point", x=x, y=y, z=z, yaw=scenario.trigger_yaw_deg)
+        for name, attributes in scenario.parameters.items():
+            SubElement(node, name.partition("#")[0], attributes)
+    path.write_bytes(tostring(root, encoding="utf-8", xml_declaration=True))

@@ -1,0 +1,5 @@
+import sys
+
+from routewarden.cli import main
+
+sys.exit(main())

@@ -1,0 +1,57 @@
+"""Show a run's events: one line a route, and one a restart. For an array, those of all its tasks."""
+
+import argparse
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+
+from daemon.events import LEVELS, Event, readable
+from daemon.follow import Follower
+from routestore.errors import InputError
+from routestore.layout import Layout
+
+FOLLOW_EVERY_S = 0.25
+FOLLOW_LINES = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
+    parser.add_argument("-f", "--follow", action="store_true", help="go on showing new events, until Ctrl-C")
+    parser.add_argument("-n", "--lines", type=int, metavar="N", help="begin with the last N (all; with -f, 20)")
+    parser.add_argument("--level", choices=LEVELS, default="info", help="this level and above")
+    parser.add_argument("--slot", type=int, metavar="N", help="only this slot")
+    parser.add_argument("--task", type=int, metavar="N", help="only this task of an array")
+    parser.add_argument("--route", metavar="TEXT", help="only routes whose name holds TEXT")
+    parser.add_argument("--json", action="store_true", help="print JSON lines")
+
+
+def _matches(event: Event, args: argparse.Namespace) -> bool:
+    return (
+        LEVELS.index(event["level"]) >= LEVELS.index(args.level)
+        and args.slot in (None, event.get("slot"))
+        and args.task in (None, event.get("task"))
+        and (args.route or "") in event.get("route", "")
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    if not Layout(args.dir).run.is_dir():
+        raise InputError(f"{args.dir} holds no routewarden run. Check the path.")
+    last = FOLLOW_LINES if args.lines is None and args.follow else args.lines
+    with closing(Follower(args.dir)) as follower, suppress(KeyboardInterrupt):
+        while True:
+            events = [event for event in follower.news() if _matches(event, args)]
+            shown = events if last is None else events[max(0, len(events) - last) :]
+            if shown:
+                print(
+                    *(msgspec.json.encode(e).decode() if args.json else readable(e) for e in shown),
+                    sep="\n",
+                    flush=True,
+                )
+            if not args.follow:
+                break
+            last = None
+            time.sleep(FOLLOW_EVERY_S)
+    return 0

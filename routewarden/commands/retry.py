@@ -1,0 +1,29 @@
+"""Give rejected and failed routes their attempts back: all, or those that match. A running daemon takes them up."""
+
+import argparse
+from pathlib import Path
+
+from routewarden import operations
+from routewarden.commands.gate import count, printable
+from routewarden.status_view import table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
+    for name, meaning in (("route", "by name or id"), ("town", "in this town"), ("reason", "set aside for this")):
+        parser.add_argument(f"--{name}", action="append", default=[], help=f"only routes {meaning}; repeatable")
+    parser.add_argument("--list", action="store_true", help="show them with their reasons, and change nothing")
+
+
+def main(args: argparse.Namespace) -> int:
+    layout = operations.existing(args.dir)
+    chosen = operations.set_aside(layout, args.route, args.town, args.reason)
+    if not chosen:
+        print("No route is set aside.")
+    elif args.list:
+        rows = [(h.planned.name, "rejected" if h.whole else "failed", h.reason, printable(h.message)) for h in chosen]
+        print(*table([("Route", "Standing", "Reason", "Last word"), *rows]), sep="\n")
+    else:
+        operations.requeue(layout, chosen)
+        print(f"Requeued {count(len(chosen), 'route')}. If no daemon is running, `routewarden run` drives them.")
+    return 0

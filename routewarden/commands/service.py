@@ -1,0 +1,53 @@
+"""Print or install a systemd unit that runs DIR. Options that say what to collect are checked and stored in DIR."""
+
+import argparse
+import os
+import pwd
+import subprocess
+from pathlib import Path
+
+from daemon import units
+from routestore.errors import InputError
+from routestore.layout import Layout
+from routewarden import config, operations, running
+from routewarden.commands.request import add_request_arguments, request_of
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
+    scope = parser.add_mutually_exclusive_group()
+    scope.add_argument("--user", action="store_true", help="a unit for your own systemd (the default)")
+    scope.add_argument("--system", action="store_true", help="a system unit, confined to localhost, run as DIR's owner")
+    parser.add_argument("--install", action="store_true", help="write the unit, and print the command that starts it")
+    add_request_arguments(parser)
+
+
+def _install(files: dict[str, str], system: bool) -> None:
+    home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    folder = Path("/etc/systemd/system") if system else home / "systemd/user"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (folder / name).write_text(text)
+        print(f"Wrote {folder / name}")
+    systemctl = ["systemctl"] if system else ["systemctl", "--user"]
+    subprocess.run([*systemctl, "daemon-reload"], capture_output=True, check=False)  # a new unit is found without it
+    print(f"Start it with: {'sudo ' * system}{' '.join(systemctl)} enable --now {next(iter(files))}")
+    if not system:
+        print("To keep it running after you log out: loginctl enable-linger")
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.config or args.routes or args.set or args.count is not None:
+        if os.environ.get("SUDO_USER") and os.geteuid() == 0:
+            raise InputError("Under sudo, DIR would become root's. Give those options once without sudo, then add it.")
+        with running.claimed(Layout(args.dir.resolve()), request_of(args)) as prepared:
+            config.save(prepared.layout, prepared.outfit.config)
+    layout = operations.existing(args.dir)
+    alerting = bool(config.load(layout, config.Request())[0].on_event)
+    owner = pwd.getpwuid(layout.config.stat().st_uid).pw_name if args.system else None
+    files = units.render(layout.root, owner, relay=alerting or args.install)
+    if args.install:
+        _install(files, args.system)
+    else:
+        print(*(f"# {name}\n{text}" for name, text in files.items()), sep="\n", end="")
+    return 0

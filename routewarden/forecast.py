@@ -1,0 +1,46 @@
+"""A rough forecast of the time, bytes and inodes that the pending routes will take."""
+
+import math
+import os
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from daemon.host import Check
+from routestore.plan import Planned
+from routewarden.config import Config
+from routewarden.planning import METRES_A_FRAME
+from routewarden.terminal import duration, size
+
+# Bytes and files for one frame. Pictures are taken to be of a real server's size.
+_FRAME = {"camera": (420_000, 4), "simlingo": (530_000, 5), "garage": (750_000, 11)}
+_FRAMES_PER_S = {True: 40.0, False: 5.0}  # for a slot: on the stand-in, and on a server at 25 ticks a second
+_WINDING = 1.25  # road length over the straight line between key points
+_SAMPLE = 200
+
+
+def _length_m(planned: Planned) -> float:
+    route = planned.route
+    return (
+        route.generated.length_m
+        if route.generated
+        else _WINDING * sum(math.dist(*leg) for leg in pairwise(route.points))
+    )
+
+
+def forecast(root: Path, config: Config, routes: Sequence[Planned], more: int, standin: bool) -> Check:
+    """For `routes`, and `more` that are yet to be generated."""
+    sample = routes[:: len(routes) // _SAMPLE + 1]
+    metres = sum(map(_length_m, sample)) * len(routes) / max(len(sample), 1) + more * config.plan.length_m
+    frames = round(metres / METRES_A_FRAME)
+    needed_bytes, needed_files = (frames * each for each in _FRAME[config.collector.sensors])
+    seconds = frames / _FRAMES_PER_S[standin] / (config.slots or len(config.gpus) or 1)
+    disk = os.statvfs(next(folder for folder in (root, *root.parents) if folder.exists()))
+    free_bytes = disk.f_bavail * disk.f_frsize
+    text = (
+        f"Expect about {frames:,} frames in {duration(seconds)}, taking up to {size(needed_bytes)} and "
+        f"{needed_files:,} inodes; {size(free_bytes)}{f' and {disk.f_favail:,}' if disk.f_files else ''} are free."
+    )
+    if needed_bytes + (config.disk.min_free_mib << 20) > free_bytes or (disk.f_files and needed_files > disk.f_favail):
+        return Check("disk", f"{text} The run will pause when the disk is nearly full: make room.", "warning")
+    return Check("disk", text)

@@ -1,0 +1,92 @@
+"""What is done to a run besides running it: requeueing routes, and handing it to Slurm."""
+
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+import msgspec
+
+from daemon import array, snapshot, status
+from daemon.ledger import History, Ledger
+from daemon.snapshot import Snapshot
+from routestore import journal, plan
+from routestore.errors import InputError
+from routestore.layout import Layout
+from routewarden import config as configuration
+from routewarden.config import Request
+
+
+def existing(root: Path) -> Layout:
+    layout = Layout(root.resolve())
+    if not layout.config.is_file():
+        raise InputError(f"{root} holds no routewarden run: it has no config.toml. Check the path.")
+    return layout
+
+
+def ledger_of(layout: Layout) -> Ledger:
+    job, routes = array.load(layout), plan.load(layout).routes
+    if job and layout.task is not None:
+        routes = array.chunk(routes, layout.task, job.tasks)
+    return Ledger(layout, routes, configuration.load(layout, Request())[0].watchdog.attempts)
+
+
+def recount(layout: Layout) -> None:
+    """Brings the status of daemons that have ended up to date with the tree and the journal."""
+    for writer in layout.writers():
+        last = snapshot.read(writer)
+        if last and status.liveness(writer, last) in ("finished", "stopped", "gave_up"):
+            ledger = ledger_of(writer)
+            state = "stopped" if last.state == "finished" and ledger.counts.pending else last.state
+            snapshot.write(
+                writer, msgspec.structs.replace(last, state=state, routes=ledger.counts, totals=ledger.totals)
+            )
+
+
+def set_aside(
+    layout: Layout, routes: Collection[str], towns: Collection[str], reasons: Collection[str]
+) -> list[History]:
+    """The rejected and failed routes that match every filter given. A route matches by its name or its id."""
+    everything = ledger_of(layout).set_aside()
+    chosen = [
+        history
+        for history in everything
+        if (not routes or history.planned.name in routes or history.planned.name.rpartition("_")[2] in routes)
+        and (not towns or history.planned.town in towns)
+        and (not reasons or history.reason in reasons)
+    ]
+    if not chosen and (routes or towns or reasons):
+        raise InputError(
+            f"None of the {len(everything)} routes set aside matches. `routewarden retry --list` shows them."
+        )
+    return chosen
+
+
+def requeue(layout: Layout, histories: list[History]) -> None:
+    if histories:
+        journal.append(layout.retries, *(journal.Requeued(time.time(), one.planned.name) for one in histories))
+        recount(layout)
+
+
+def submit(root: Path, request: Request) -> array.Array | None:
+    """None if there is nothing to drive."""
+    from routewarden.running import claimed
+
+    layout = Layout(root.resolve())
+    with claimed(layout, request) as prepared:
+        outfit, planning, config = prepared.outfit, prepared.planning, prepared.outfit.config
+        planning.choose_towns(outfit.default_towns())
+        planning.commit()
+        planning.commit(planning.routes_short(Ledger(layout, planning.plan.routes, config.watchdog.attempts)))
+        configuration.save(layout, config)
+        routes = planning.plan.routes
+        tasks, recorded = min(config.slurm.tasks, len(routes)), Ledger.recorded(layout)
+        ledgers = [
+            Ledger(Layout(layout.root, task), array.chunk(routes, task, tasks), config.watchdog.attempts, recorded)
+            for task in range(tasks)
+        ]
+        if not any(ledger.counts.pending for ledger in ledgers):
+            return None
+        first = [Snapshot(state="queued", routes=ledger.counts, totals=ledger.totals) for ledger in ledgers]
+        job = array.submit(layout, config.slurm, 0 if outfit.standin else config.slurm.gpus, first)
+    array.release(job)
+    return job

@@ -1,0 +1,96 @@
+"""From a request to a running daemon."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from daemon import array, lock
+from daemon.clock import Clock
+from daemon.ledger import Ledger
+from daemon.loop import Daemon
+from daemon.reporter import Observer
+from daemon.status import Status
+from routestore import files, identity
+from routestore.errors import InputError
+from routestore.layout import Layout, check_loadable
+from routewarden import config as configuration
+from routewarden.config import Request
+from routewarden.forecast import forecast
+from routewarden.outfit import Outfit, with_default_server
+from routewarden.planning import METRES_A_FRAME, Planning, fingerprint
+
+
+@dataclass(frozen=True)
+class Prepared:
+    layout: Layout
+    outfit: Outfit
+    planning: Planning
+    survivors: int = 0
+
+
+def examine(layout: Layout, request: Request, scratch: Path) -> Prepared:
+    """Reads and checks all input, and changes nothing."""
+    config, named = configuration.load(layout, request)
+    outfit = Outfit(with_default_server(config, layout))
+    identity.check(layout, fingerprint(config))
+    if outfit.standin:
+        identity.check_server(layout, standin=True)
+    planning = Planning(layout, outfit.config, named, outfit.maps())
+    planning.check(outfit.sure_towns(), scratch)
+    outfit.check_size(max(planning.size, round(config.plan.frames * METRES_A_FRAME / config.plan.length_m)))
+    return Prepared(layout, outfit, planning)
+
+
+@contextmanager
+def claimed(layout: Layout, request: Request) -> Iterator[Prepared]:
+    """Holds the dataset's lock. A first request that is refused leaves no folder behind."""
+    check_loadable(layout.root)
+    new = not os.path.lexists(layout.root)
+    try:
+        with lock.exclusive(layout) as survivors:
+            if layout.task is None:
+                array.refuse_if_active(layout)
+            prepared = examine(layout, request, layout.run)
+            if not prepared.planning.size and not prepared.planning.frame_target:
+                raise InputError(f"{layout.root} has no routes yet. Give --count N to generate some, or --routes PATH.")
+            yield Prepared(layout, prepared.outfit, prepared.planning, survivors)
+    except InputError:
+        if new and not layout.config.exists():
+            with suppress(OSError):
+                (layout.run / "daemon.lock").unlink()
+                layout.run.rmdir()
+                layout.root.rmdir()
+        raise
+
+
+def run(root: Path, request: Request, observer: Observer, chunk: tuple[int, int] | None = None) -> Status:
+    """Collects until the plan is done or a stop is asked for. `chunk` is an array task's number, and their count."""
+    layout = Layout(root.resolve(), chunk[0] if chunk else None)
+    with claimed(layout, request) as prepared:
+        outfit, planning, config = prepared.outfit, prepared.planning, prepared.outfit.config
+        ledger = Ledger(layout, array.chunk(planning.plan.routes, *(chunk or (0, 1))), config.watchdog.attempts)
+        more = max(planning.to_generate, planning.routes_short(ledger))
+        notes = [f"Ended {prepared.survivors} processes left by an earlier daemon."] if prepared.survivors else []
+        if ledger.counts.pending or planning.additions or more:
+            for check in outfit.checks():
+                check.enforce()
+                notes += [check.message] if check.result == "warning" else []
+            pending = ledger.pending() + planning.additions
+            notes.append(forecast(layout.root, config, pending, more, outfit.standin).message)
+        before = layout.config.read_bytes() if layout.config.is_file() else None
+        if chunk is None:
+            configuration.save(layout, config)
+            array.retire(layout)
+            if outfit.sure_towns() is not None:
+                planning.choose_towns(outfit.default_towns())
+                ledger.add(planning.commit())
+            else:
+                planning.needs_server = bool(planning.additions or more)
+        try:
+            return Daemon(outfit.orders(*notes), ledger, planning, observer, Clock()).run()
+        except InputError:
+            if planning.needs_server:  # the server refused the request, so the next run must not repeat it
+                layout.config.unlink() if before is None else files.replace(layout.config, before)
+            raise

@@ -1,0 +1,58 @@
+"""A status as text."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from daemon.status import Status
+from routewarden.terminal import duration, size
+
+_ADVICE = {
+    "frozen": "The daemon is alive but does nothing. `routewarden stop`, then `routewarden run`, resumes.",
+    "dead": "The daemon died. `routewarden run` ends what it left and resumes.",
+    "unknown": "The daemon is on another host, and its heartbeat has stopped.",
+    "stopped": "`routewarden run` resumes.",
+}
+
+
+def table(rows: Sequence[Sequence[object]]) -> list[str]:
+    cells = [["-" if cell is None else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
+
+
+def _tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+
+def text(status: Status) -> str:
+    routes, note = status.routes, status.message or _ADVICE.get(status.state, "")
+    state = status.state + (f" (PID {status.pid})" if status.pid else "") + (f". {note}" if note else "")
+    if not status.tasks and status.state == "unknown" and status.message:
+        return f"State  {state}"
+    rate = f", {status.frames_per_s:.1f} a second" if status.frames_per_s else ""
+    standings = {"accepted": routes.accepted, "rejected": routes.rejected, "failed": routes.failed}
+    rows = {
+        "State": state,
+        "Tasks": _tally(Counter(status.tasks.values())),
+        "Server": status.server,
+        "Routes": f"{routes.planned:,} planned: {_tally(standings | {'pending': routes.pending})}",
+        "Frames": f"{status.frames:,}{rate}",
+        "Yield": "" if status.yield_ is None else f"{status.yield_:.0%} of scored drives; {status.attempts:,} attempts",
+        "Hazards": ", ".join(f"{kind} {one.accepted}/{one.driven}" for kind, one in status.hazards.items()),
+        "Not staged": _tally(status.not_staged),
+        "Time left": "" if status.eta_s is None else f"about {duration(status.eta_s)}",
+        "Restarts": _tally(status.restarts_by_cause) or "none",
+        "Disk": f"{size(status.disk_free_bytes)} and {status.disk_free_inodes:,} inodes free",
+    }
+    lines = table([row for row in rows.items() if row[1]])
+    if status.slots:
+        slots = [
+            (
+                s.slot if s.task is None else f"{s.task}/{s.slot} on {s.host}",
+                *(s.gpu, s.server_pid, s.collector_pid, s.phase, s.route, s.frames),
+                f"{duration(s.last_progress_s)} ago",
+            )
+            for s in status.slots
+        ]
+        lines += ["", *table([("Slot", "GPU", "Server", "Collector", "Phase", "Route", "Frames", "Progress"), *slots])]
+    return "\n".join(lines)

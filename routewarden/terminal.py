@@ -1,0 +1,33 @@
+"""How numbers and progress look on a terminal."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+def duration(seconds: float) -> str:
+    for unit_s, unit, part_s, part in ((86_400, "d", 3600, "h"), (3600, "h", 60, "min"), (60, "min", 1, "s")):
+        if seconds >= unit_s:
+            return f"{int(seconds // unit_s)} {unit} {int(seconds % unit_s // part_s)} {part}"
+    return f"{seconds:.0f} s"
+
+
+def size(count: float) -> str:
+    power = next((power for power in (4, 3, 2) if count >= 1024**power), 1)
+    return f"{count / 1024**power:.1f} {' KMGT'[power]}iB"
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields `update(done, total)`. Lines printed meanwhile appear above the bar. Off a terminal it draws nothing."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
+    console = Console(stderr=True, soft_wrap=True)
+    with progress.Progress(description, *columns, console=console, transient=True, refresh_per_second=2) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total or None)
