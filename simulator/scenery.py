@@ -1,7 +1,7 @@
 """What stands beside the roads. OpenDRIVE has none of it, so it is made up from the lanes, the same on every load.
 
 Candidates are strewn along the outermost lanes, and those in the way of a car that keeps to any lane are dropped.
-Railings line the inside of tight bends just beyond the lane's edge, where a driver who cuts the corner hits them.
+Railings line the inside of tight bends at about the lane's edge, where a driver who cuts the corner hits them.
 """
 
 import random
@@ -21,8 +21,11 @@ from simulator.signals import Sign
 from simulator.wire import Label
 
 TIGHT_BEND_M = 25.0
-RAILING_GAP_M = 0.1
-SWEPT_HALF_M = (2.6, 1.65)
+RAILING_M = {1 / 12: 1.76, 1 / 7: 1.88, 1 / 4: 2.2}
+"""From the lane's centre, by curvature: the tighter the bend, the further the rear wheels cut it."""
+FENCED_LANE_M = 3.3
+"""The width that fences leave of any lane."""
+SWEPT_HALF_M = (2.6, 1.57)
 """Half sizes of the room that a car needs in a bend: its body, and half a metre for its errors."""
 HEADROOM_M = 3.2
 FENCE_PIECES = 10
@@ -115,7 +118,7 @@ class Roadside:
             yield from zip(at.tolist(), z.tolist(), np.angle(forward).tolist(), strict=True)
 
     def _fence(
-        self, lane: Lane, beyond_m: float, starts: Array, stride: int, label: Label, span: tuple[float, float]
+        self, lane: Lane, beyond_m: Array | float, starts: Array, stride: int, label: Label, span: tuple[float, float]
     ) -> Iterator[Thing]:
         """Pieces from each of the samples `starts` to `stride` samples on, between the two heights of `span`."""
         edge, ends = lane.edge(1, beyond_m), np.minimum(starts + stride, len(lane.z) - 1)
@@ -133,7 +136,8 @@ class Roadside:
     def _railings(self, lane: Lane) -> Iterator[Thing]:
         tight = np.flatnonzero(lane.curvature[:-1] > 1 / TIGHT_BEND_M)
         if len(tight):
-            yield from self._fence(lane, RAILING_GAP_M, tight, 1, Label.FENCE, (0.0, 0.7))
+            beyond = np.interp(lane.curvature.max(), list(RAILING_M), list(RAILING_M.values())) - lane.width / 2
+            yield from self._fence(lane, beyond, tight, 1, Label.FENCE, (0.0, 0.7))
 
     def _highway(self, lane: Lane, shoulder_m: float) -> Iterator[Thing]:
         starts = np.arange(0, len(lane.z) - 1, 3)
@@ -187,12 +191,13 @@ def _polygons(corners: Array) -> Array:
     return np.asarray(shapely.polygons(pairs(corners)))
 
 
-def _lane_quads(lanes: list[Lane]) -> tuple[Array, Array]:
+def _lane_quads(lanes: list[Lane], widest_m: float = np.inf) -> tuple[Array, Array]:
     """The corners and the height of the stretch from each sample of the lanes to the next."""
     centre, forward, width, z = (
         np.concatenate([getattr(lane, name) for lane in lanes]) for name in ("centre", "forward", "width", "z")
     )
-    left, right = centre - forward * 0.5j * width, centre + forward * 0.5j * width
+    across = forward * 0.5j * np.minimum(width, widest_m)
+    left, right = centre - across, centre + across
     start = np.delete(np.arange(len(z)), np.cumsum([len(lane.z) for lane in lanes]) - 1)
     return np.array([left[start], left[start + 1], right[start + 1], right[start]]).T, z[start]
 
@@ -216,7 +221,8 @@ def _clear(roads: Roads, solids: Array, labels: Array) -> Array:
     keep = np.ones(len(solids), bool)
     others = [lane for section in roads.sections for lane in section.lanes if lane.kind != "driving"]
     for (corners, z), banned in (
-        (_lane_quads(roads.driving), keep.copy()),
+        (_lane_quads(roads.driving), labels != Label.FENCE),
+        (_lane_quads(roads.driving, FENCED_LANE_M), labels == Label.FENCE),
         (_swept(roads.driving), keep.copy()),
         (_lane_quads(others or roads.driving), labels == Label.BUILDING),
     ):

@@ -11,6 +11,7 @@ from simulator.wire import Label
 
 LONGEST_M, DASH_M, LINE_M = 45.0, 3.0, 0.15
 STYLES = {  # layer, colour, label, reach
+    "apron": (0.5, (88, 86, 85), Label.ROAD, 50),
     "sidewalk": (1, (158, 162, 166), Label.SIDEWALK, 100),
     "road": (2, (88, 86, 85), Label.ROAD, 170),
     "junction": (2, (88, 86, 85), Label.ROAD, 90),
@@ -18,6 +19,8 @@ STYLES = {  # layer, colour, label, reach
     "Yellow": (3, (60, 190, 225), Label.ROAD_LINE, 50),
 }
 DECK_FROM_M = 2.0
+APRON_M = 4.0
+"""In a junction, no lane covers the pavement next to the kerb."""
 
 Quads = tuple[str, Array, Array]
 """A style, the corners of quadrilaterals as complex numbers, and their heights."""
@@ -53,6 +56,8 @@ def _section(section: Section) -> Iterator[Quads]:
     driving = {lane.id for lane in section.lanes if lane.kind == "driving"}
     for lane in section.lanes:
         if lane.kind == "sidewalk":  # reaches under the road, so that no gap shows between their chords
+            if section.in_junction:
+                yield _strip("apron", lane, lane.edge(-1, APRON_M), lane.centre, _breaks(lane, 0.6))
             yield _strip("sidewalk", lane, lane.edge(-1, 0.3), lane.edge(1), _breaks(lane, 0.15))
         elif lane.kind == "driving" and not section.in_junction:
             yield from _marking(lane, 1)
