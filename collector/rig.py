@@ -7,10 +7,10 @@ from pathlib import Path
 
 import carla
 
-from collector import encoding, lidar, sensors
+from collector import boxes, encoding, lidar, sensors
 from collector.birds_eye import BirdsEye
-from collector.boxes import Labeller
 from collector.census import Census, Scene
+from collector.ego_info import EgoInfo
 from collector.sensors import LIDAR, SAVE_EVERY, SHIFTED, SensorError, Shift
 from collector.settings import CollectorSettings
 from collector.writer import Files, Writer
@@ -42,7 +42,7 @@ class Rig:
 
         self._census = Census(world, ego)
         town = world.get_map()
-        self._labeller = Labeller(town)
+        self._ego_info = EgoInfo(town)
         self._birds_eye = BirdsEye(town)
         self._inbox = sensors.Inbox(mounts, "" if self._every_tick else _CADENCE_REMEDY)
         self._sensors = [sensors.attach(world, ego, name, mount, self._inbox) for name, mount in mounts.items()]
@@ -94,6 +94,6 @@ class Rig:
             views = self._birds_eye.draw(scene, [Shift(0.0, 0.0), self.augmentation])
             for stream, view in zip(_BIRDS_EYE, views, strict=True):
                 yield f"{stream}/{stem}.png", encoding.png(view)
-        boxes = self._labeller.label(scene, cloud)
-        yield (name := f"boxes/{stem}.json.gz"), encoding.json_gz(boxes, name)
+        labels = boxes.label(scene, cloud, self._ego_info)
+        yield (name := f"boxes/{stem}.json.gz"), encoding.json_gz(labels, name)
         yield (name := f"measurements/{stem}.json.gz"), encoding.json_gz(measurements, name)

@@ -1,0 +1,127 @@
+import gzip
+import io
+import json
+import math
+import threading
+import weakref
+from types import SimpleNamespace
+
+import cv2
+import laspy
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from collector import encoding, lidar, sensors, writer
+from collector.sensors import Inbox, SensorError
+
+
+class Reading:
+    def __init__(self, frame):
+        self.frame = frame
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(sensors, "LATE_S", 0.01)
+    monkeypatch.setattr(sensors, "OVERTAKEN_S", 0.01)
+
+
+@given(st.permutations(range(10, 31)))
+def test_claimed_readings_are_found_in_whatever_order_they_came(order):
+    inbox = Inbox(["rgb"])
+    for frame in (10, 15, 20):
+        inbox.claim(frame, [("rgb", frame)])
+    for frame in order:
+        inbox.deliver("rgb", Reading(frame))
+    assert [inbox.take("rgb", frame).frame for frame in (10, 15, 20)] == [10, 15, 20]
+
+
+def test_readings_that_nobody_claims_are_let_go():
+    inbox, alive = Inbox(["rgb"]), weakref.WeakSet()
+    for reading in map(Reading, range(100)):
+        alive.add(reading)
+        inbox.deliver("rgb", reading)
+    assert sorted(reading.frame for reading in alive) == [97, 98, 99]
+
+
+def test_a_reading_is_not_late_while_the_simulation_stands_still(impatient):
+    inbox = Inbox(["rgb"])
+    inbox.claim(5, [("rgb", 5)])
+    threading.Timer(0.2, inbox.deliver, ("rgb", Reading(5))).start()
+    assert inbox.take("rgb", 5).frame == 5
+
+
+def test_the_last_reading_of_a_drive_is_not_awaited_for_ever(impatient):
+    inbox = Inbox(["rgb"], " Try this.")
+    inbox.claim(5, [("rgb", 5)])
+    inbox.close()
+    with pytest.raises(SensorError, match=r"no rgb reading for simulation frame 5\. Try this\."):
+        inbox.take("rgb", 5)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"), [((3, 8), (4, 9)), ((3, 9), (3, 9)), ((7, 8), (7, 8)), ((3, 8), ()), ((4,), (4,))]
+)
+def test_a_cadence_other_than_every_fifth_tick_together_is_refused(impatient, left, right):
+    inbox = Inbox(["left", "right"])
+    for stream, frames in (("left", left), ("right", right)):
+        for frame in frames:
+            inbox.deliver(stream, Reading(frame))
+    with pytest.raises(SensorError, match="do not render together on every fifth tick"):
+        inbox.phase(["left", "right"])
+
+
+def test_a_stalled_disk_holds_the_caller_back_and_loses_nothing(tmp_path):
+    disk, submitted = threading.Event(), threading.Semaphore(0)
+    queue = writer.Writer(tmp_path)
+
+    def drive():
+        for number in range(20):
+            queue.submit(lambda number=number: [(f"{number:04}", b"%d" % number)] if disk.wait() else [])
+            submitted.release()
+
+    caller = threading.Thread(target=drive, daemon=True)
+    caller.start()
+    assert all(submitted.acquire(timeout=60) for _ in range(writer.BACKLOG_FRAMES + 1))
+    assert not submitted.acquire(timeout=0.1)
+    disk.set()
+    caller.join()
+    queue.close()
+    assert [int(path.read_bytes()) for path in sorted(tmp_path.iterdir())] == list(range(20))
+
+
+def test_an_error_on_the_last_frame_surfaces_on_closing(tmp_path):
+    queue = writer.Writer(tmp_path)
+    queue.submit(lambda: [("no/such/folder", b"")])
+    with pytest.raises(FileNotFoundError):
+        queue.close()
+
+
+def test_json_keeps_true_nulls_and_takes_numpy_values():
+    value = {"id": None, "note": "null", "inner": [None], "speed": np.float64(1.5), "route": np.eye(2)}
+    text = gzip.decompress(encoding.json_gz(value, "file"))
+    assert json.loads(text) == value | {"route": [[1, 0], [0, 1]]}
+
+
+@pytest.mark.parametrize("bad", [math.nan, [[0, math.inf]], np.float32("-inf"), np.array([1, math.nan])])
+def test_json_refuses_what_is_not_finite(bad):
+    with pytest.raises(ValueError, match="file: 'speed' is not finite"):
+        encoding.json_gz([{"id": None}, {"speed": bad}], "file")
+
+
+def test_depth_is_linear_up_to_fifty_metres():
+    metres = np.array([0, 0.2, 10, 33.3, 49.8, 50, 51, 1000])
+    codes = np.rint(metres / 1000 * (2**24 - 1)).astype(int)
+    bgra = np.stack([codes >> 16, codes >> 8 & 255, codes & 255, np.full(8, 255)], axis=1).astype(np.uint8)
+    png = encoding.depth_png(SimpleNamespace(raw_data=bgra.tobytes(), width=8, height=1))
+    assert cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED).tolist() == [
+        [0, 1, 51, 170, 254, 255, 255, 255]
+    ]
+
+
+@pytest.mark.parametrize("count", [1, 6000, 60_001])
+def test_laz_keeps_every_point_to_half_a_centimetre(count):
+    cloud = np.random.default_rng(count).uniform(-85, 85, (3, count)).astype(np.float32)
+    assert np.abs(laspy.read(io.BytesIO(lidar.laz(cloud))).xyz.T - cloud).max() <= 0.00505
