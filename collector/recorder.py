@@ -53,7 +53,7 @@ class Recorder:
     @property
     def ended(self) -> bool:
         """Completed, blocked, deviated or timed out."""
-        return self._referee.ending is not None
+        return self._referee.over
 
     @property
     def doomed(self) -> bool:

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 import xxhash
 from msgspec import Struct
 
-from routestore import manifest
+from routestore import identity, manifest
 from routestore.errors import InputError
 from routestore.evidence import EVIDENCE_FILE
 from routestore.layout import STANDIN_RUN, Layout, check_loadable
@@ -32,6 +32,7 @@ ORIGINAL_RESULT = "results.original.json.gz"
 
 Outcome = Literal["imported", "present", "unscored", "rejected", "broken"]
 _CANNOT_LINK = (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.EOPNOTSUPP)
+_STANDIN_HINT = "or pass --standin if another tool drove these routes on the stand-in."
 _LEADERBOARD_1_KINDS = {"collisions_layout", "collisions_pedestrian", "collisions_vehicle", "red_light", "route_dev"}
 
 
@@ -194,13 +195,20 @@ def check_folders(source: Path, root: Path) -> None:
 
 def _refuse_mixing(layout: Layout, routes: Sequence[_Route]) -> None:
     kinds = {route.standin: str(route.source) for route in routes}
-    for entry in layout.published():
-        kinds[Path(entry.path).relative_to(layout.data).parts[0].startswith(STANDIN_RUN)] = entry.path
     if len(kinds) > 1:
         raise InputError(
             f"{kinds[True]} was drawn by the stand-in, and {kinds[False]} counts as real. One dataset never mixes the "
-            "two: import into another folder, or pass --standin if another tool drove these routes on the stand-in."
+            f"two: import them apart, {_STANDIN_HINT}"
         )
+    try:
+        for standin in kinds:
+            identity.check_server(layout, standin)
+    except InputError:
+        held, offered = ("a real server", "the stand-in") if standin else ("the stand-in", "a real server")
+        raise InputError(
+            f"{layout.root} holds routes from {held}, and {kinds[standin]} counts as from {offered}. "
+            f"One dataset never mixes the two: import into another folder{'.' if standin else ', ' + _STANDIN_HINT}"
+        ) from None
 
 
 def adopt(

@@ -127,10 +127,14 @@ def lidar(data: bytes) -> int:
 
     try:
         with laspy.open(io.BytesIO(data), laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False) as reader:
-            claimed = reader.header.point_count
-            count = len(reader.read_points(min(claimed, MAX_LIDAR_POINTS)))
+            header = reader.header
+            points = reader.read_points(min(header.point_count, MAX_LIDAR_POINTS))
     except Exception as error:  # laspy and lazrs raise half a dozen unrelated types
         raise ValueError(f"the point cloud does not decode: {error}") from error
-    if count != claimed:
-        raise ValueError(f"the point cloud claims {claimed} points and holds {count}")
-    return count
+    if len(points) != header.point_count:
+        raise ValueError(f"the point cloud claims {header.point_count} points and holds {len(points)}")
+    # LAZ has no checksum: damaged bytes decode without complaint, into points that lie far outside the header's box.
+    bounds = zip((points.x, points.y, points.z), header.mins, header.maxs, strict=True)
+    if len(points) and not all(low - 1 <= axis.min() and axis.max() <= high + 1 for axis, low, high in bounds):
+        raise ValueError("the point cloud is corrupt: its points lie outside its own bounds")
+    return len(points)

@@ -10,7 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from routestore.evidence import Collision, Evidence, Header, Lane, Pose, StopLine, StopSign, Tick
+from routestore.evidence import TICK_S, Collision, Evidence, Header, Lane, Pose, StopLine, StopSign, Tick
 from routestore.routes import Point
 
 Ending = Literal["completed", "vehicle_blocked", "route_dev", "route_timeout"]
@@ -258,10 +258,11 @@ class _Collisions:
 
 
 class Referee:
-    """All criteria for one drive. Once it has ended, only collisions still count."""
+    """All criteria for one drive. Once it is over, only collisions still count."""
 
     def __init__(self, header: Header) -> None:
         self.ending: Ending | None = None
+        self.over = False
         self.odometer_m = 0.0
         self._goal = header.path[-1][:3]
         self._progress = _Progress(header.path)
@@ -309,7 +310,7 @@ class Referee:
 
     def tick(self, tick: Tick) -> None:
         self._collisions.add(tick)
-        if self.ending:
+        if self.over:
             return
         if self._last is None:
             self._start_s = self._moved_s = tick.time_s
@@ -334,17 +335,21 @@ class Referee:
         self._check_end(tick)
 
     def _check_end(self, tick: Tick) -> None:
+        if self.ending == "completed":  # the leaderboard judges one more tick after the finish
+            self.over = True
+            return
         if self._progress.percent > 99 and math.dist(tick.position, self._goal) < 10:
             self.ending = "completed"
             return
         if self._deviated(tick.position):
             self.ending, message = "route_dev", f"Agent deviated from the route at {_place(tick.position)}"
-        elif tick.time_s - self._moved_s > BLOCKED_S:
+        elif tick.time_s - self._moved_s > BLOCKED_S - TICK_S / 2:
             self.ending, message = "vehicle_blocked", f"Agent got blocked at {_place(tick.position)}"
         elif tick.time_s - self._start_s > self._allowed_s:
             self.ending, message = "route_timeout", "Route timeout."
         else:
             return
+        self.over = True
         self._faults.append(self._infraction(self.ending, message, tick))
 
     def _infraction(self, kind: str, message: str, tick: Tick, share: float | None = None) -> Infraction:

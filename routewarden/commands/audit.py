@@ -71,6 +71,10 @@ def main(args: argparse.Namespace) -> int:
             report = audit.audit(args.dir, decode=args.decode, rescore=args.rescore, jobs=args.jobs, progress=update)
         if changes:
             audit.move_aside(args.dir, report, requeue=args.requeue)
+    if report.moved and layout.config.exists():
+        from routewarden.operations import recount
+
+        recount(layout)
     if args.json:
         print_json(report)
     else:

@@ -147,6 +147,7 @@ def labels(top):
     [
         ("lidar/0004.laz", sweep(500), ""),
         ("lidar/0004.laz", sweep(500)[:900], "undecodable"),
+        ("lidar/0004.laz", sweep(500)[:1500] + bytes(64) + sweep(500)[1564:], "undecodable"),
         ("lidar/0004.laz", sweep(0), "empty_lidar"),
         ("semantics/0004.png", labels(7)[:-20], "undecodable"),
         ("semantics/0004.png", labels(200), "bad_field"),
