@@ -2,7 +2,7 @@
 
 from collector.settings import HazardKind
 
-# The "TwoWays" obstacles are left out: passing them means driving against the traffic, which is scored as an infraction.
+# The "TwoWays" obstacles are left out: passing them means driving against the traffic.
 STAGED_AS: dict[str, HazardKind] = {
     "BlockedIntersection": "lead_stopped",
     "HardBreakRoute": "lead_braking",

@@ -52,9 +52,3 @@ def beside(waypoint: carla.Waypoint, side: int) -> carla.Waypoint | None:
     """The waypoint in the next lane to the right (`side` 1) or left (-1). 1.0 renames the calls."""
     name = "get_right" if side > 0 else "get_left"
     return (getattr(waypoint, f"{name}_waypoint", None) or getattr(waypoint, f"{name}_lane"))()
-
-
-def server_town(town: str, available: list[str]) -> str:
-    """The name to load a town by. 1.0 ships most towns only in their layered form, such as Town01_Opt."""
-    names = {path.rsplit("/", 1)[-1] for path in available}
-    return f"{town}_Opt" if town not in names and f"{town}_Opt" in names else town

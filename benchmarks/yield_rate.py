@@ -1,0 +1,231 @@
+"""How many routes are fit to train on at the first attempt, on the stand-in and without cameras.
+
+    python -m benchmarks.yield_rate --maps DIR --results FILE [--minutes M]
+
+Each route's outcome is appended to FILE, so the same command goes on where it stopped. Routes are judged from their
+evidence and labels by the code that judges a collected route.
+"""
+
+import argparse
+import multiprocessing
+import os
+import random
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import carla
+import msgspec
+from msgspec import Struct
+
+from collector.drive import Driver
+from collector.settings import CollectorSettings, DriveSettings, HazardSettings, TrafficSettings
+from routestore import evidence
+from routestore.generate import generate
+from routestore.records import Drive
+from routestore.routes import Route
+from routestore.settings import PlanSettings
+from scoring import motion, results
+from scoring.decoding import Measurement
+from scoring.verdict import objection_to
+
+ROUTES = {"nominal": 300, "dynamics": 200, "control": 50}
+BLOCK = {"nominal": 20, "dynamics": 4, "control": 10}  # routes for one server; each server draws its dynamics anew
+MOST_OFF = 0.3
+MOVING_MPS = 0.5
+BLOCK_TIMEOUT_S = 900
+CONTROL = f"{Path(__file__).with_name('yield_control.py')}:SimpleExpert"
+
+
+class Outcome(Struct, kw_only=True):
+    suite: str
+    index: int
+    town: str
+    reason: str  # empty if the route is fit to train on
+    message: str = ""
+    hazard: str = ""
+    set_off: bool = False
+    vehicles: int = 0
+    frames: int = 0
+    idle_frames: int = 0  # standing with no light, sign or actor as the cause
+    moving_speeds: list[float] = []
+
+
+class BlindRig:
+    """Has no sensors, and keeps the measurements of the latest route in `frames`."""
+
+    augmentation = (0.0, 0.0)
+
+    def __init__(self) -> None:
+        self.frames: list[dict[str, Any]] = []
+
+    def __call__(self, *_: object) -> "BlindRig":
+        self.frames = []
+        return self
+
+    def ready(self, frame: int) -> bool:
+        return True
+
+    def save(self, snapshot: carla.WorldSnapshot, measurements: dict[str, Any], affecting: set[int]) -> None:
+        self.frames.append(measurements)
+
+    def finish(self) -> int:
+        return len(self.frames)
+
+
+def objection(folder: Path, frames: list[dict[str, Any]]) -> tuple[str, str]:
+    """Why the drive is not fit to train on, or two empty strings."""
+    recorded = evidence.read(folder)
+    track = motion.Track(msgspec.convert(frames, list[Measurement]))
+    findings = [*motion.check(track), *motion.against_evidence(track, recorded)]
+    labels = (findings[0].kind, f"{findings[0].file}: {findings[0].message}") if findings else ("", "")
+    return objection_to(results.score(recorded, "2.0", folder.name), len(frames)) or labels
+
+
+def _outcome(suite: str, index: int, route: Route, drive: Drive, folder: Path, frames: list[dict[str, Any]]) -> Outcome:
+    reason, message = objection(folder, frames)
+    return Outcome(
+        suite=suite,
+        index=index,
+        town=route.town,
+        reason=reason,
+        message=message,
+        hazard=drive.hazards[0].kind if drive.hazards else "",
+        set_off=any(hazard.frame is not None for hazard in drive.hazards),
+        vehicles=drive.vehicles,
+        frames=len(frames),
+        idle_frames=sum(each["speed"] < MOVING_MPS and each["speed_reduced_by_obj_id"] is None for each in frames),
+        moving_speeds=[round(each["speed"], 1) for each in frames if each["speed"] >= MOVING_MPS],
+    )
+
+
+def dynamics(seed: str) -> dict[str, float]:
+    """The nominal steering has no lag, so that is drawn in seconds."""
+    rng = random.Random(seed)
+    factors = {
+        name: rng.uniform(1 - MOST_OFF, 1 + MOST_OFF) for name in ("steering_gain", "power", "braking", "coasting")
+    }
+    return factors | {"steering_lag_s": rng.uniform(0, MOST_OFF)}
+
+
+def _drive_block(arguments: argparse.Namespace, suite: str, routes: dict[int, Route]) -> None:
+    """In a process of its own, which ends without the clean-up that a CARLA client can abort in."""
+    client = carla.Client("127.0.0.1", arguments.port)
+    client.set_timeout(60)
+    settings = DriveSettings(
+        CollectorSettings(expert=CONTROL if suite == "control" else ""),
+        TrafficSettings(vehicles=arguments.vehicles),
+        HazardSettings(share=1.0),
+    )
+    rig = BlindRig()
+    driver = Driver(client, arguments.port + 5, settings, rig)
+    for index, route in routes.items():
+        with tempfile.TemporaryDirectory() as folder:
+            drive = driver.drive(route, arguments.seed * 10_000 + index, Path(folder), lambda *_: None)
+            _record(arguments.results, _outcome(suite, index, route, drive, Path(folder), rig.frames))
+    os._exit(0)
+
+
+def _record(path: Path, outcome: Outcome) -> None:
+    with path.open("ab") as file:
+        file.write(msgspec.json.encode(outcome) + b"\n")
+
+
+def _read(path: Path) -> list[Outcome]:
+    return msgspec.json.Decoder(Outcome).decode_lines(path.read_bytes()) if path.exists() else []
+
+
+def _wait_for(server: subprocess.Popen[bytes], port: int) -> None:
+    while server.poll() is None:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port + 2)) == 0:
+                return
+        time.sleep(0.05)
+    sys.exit(f"The stand-in did not start on port {port}. Choose another with --port.")
+
+
+def _run_block(arguments: argparse.Namespace, suite: str, block: list[int], routes: dict[int, Route]) -> None:
+    command = [sys.executable, "-m", "simulator", "--port", str(arguments.port), "--maps", str(arguments.maps)]
+    for name, value in dynamics(f"{arguments.seed}/{block[0]}").items() if suite == "dynamics" else ():
+        command += ["--set", f"{name}={value:.3f}"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+        child = multiprocessing.get_context("fork").Process(target=_drive_block, args=(arguments, suite, routes))
+        try:
+            _wait_for(server, arguments.port)
+            child.start()
+            child.join(BLOCK_TIMEOUT_S)
+        finally:
+            if child.is_alive():
+                child.kill()
+            server.kill()
+    if child.exitcode != 0:  # a crash or a hang costs the route its first attempt
+        done = {outcome.index for outcome in _read(arguments.results) if outcome.suite == suite}
+        for index in [index for index in routes if index not in done][:1]:
+            _record(arguments.results, Outcome(suite=suite, index=index, town=routes[index].town, reason="crash"))
+
+
+def _run_suite(arguments: argparse.Namespace, suite: str, deadline: float) -> None:
+    towns = ["Town90", *sorted(path.stem for path in arguments.maps.glob("*.xodr"))]
+    count, seed = round(ROUTES[suite] * arguments.share), 3 * arguments.seed + list(ROUTES).index(suite)
+    lap = BLOCK[suite] * len(towns)
+    for first in (first + town for first in range(0, count, lap) for town in range(len(towns))):
+        block = list(range(first, count, len(towns)))[: BLOCK[suite]]
+        while time.monotonic() < deadline:
+            done = {outcome.index for outcome in _read(arguments.results) if outcome.suite == suite}
+            routes = {at: generate(at, seed, towns, PlanSettings().length_m, 0)[0] for at in block if at not in done}
+            if not routes:
+                break
+            _run_block(arguments, suite, block, routes)
+
+
+def _share(outcomes: list[Outcome]) -> str:
+    fit = sum(not outcome.reason for outcome in outcomes)
+    return f"{fit} of {len(outcomes)} ({fit / len(outcomes):.1%})"
+
+
+def _report(suite: str, outcomes: list[Outcome]) -> None:
+    frames = sum(outcome.frames for outcome in outcomes)
+    speeds = [speed for outcome in outcomes for speed in outcome.moving_speeds]
+    print(f"{suite}: {_share(outcomes)} fit to train on")
+    print(
+        f"  median moving speed {statistics.median(speeds or [0.0]):.1f} m/s; {frames / len(outcomes):.0f} frames a route"
+    )
+    print(
+        f"  standing without cause in {sum(outcome.idle_frames for outcome in outcomes) / max(frames, 1):.2%} of frames"
+    )
+    print(f"  at least {min(outcome.vehicles for outcome in outcomes)} background vehicles")
+    for town in sorted({outcome.town for outcome in outcomes}):
+        print(f"  {town}: {_share([outcome for outcome in outcomes if outcome.town == town])}")
+    for hazard in sorted({outcome.hazard for outcome in outcomes}):
+        staged = [outcome for outcome in outcomes if outcome.hazard == hazard]
+        print(f"  {hazard or 'no hazard'}: {_share(staged)}; set off in {sum(outcome.set_off for outcome in staged)}")
+    for reason, count in Counter(outcome.reason for outcome in outcomes if outcome.reason).most_common():
+        print(f"  rejected for {reason}: {count}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--maps", type=Path, required=True, help="a folder of .xodr towns, beside the built-in one")
+    parser.add_argument("--results", type=Path, required=True, help="one JSON line a route; delete it to start afresh")
+    parser.add_argument("--suites", nargs="+", choices=list(ROUTES), default=list(ROUTES))
+    parser.add_argument("--seed", type=int, default=1000, help="the expert was tuned on seeds below 100")
+    parser.add_argument("--share", type=float, default=1.0, help="drive only this share of each suite")
+    parser.add_argument("--vehicles", type=int, default=20)
+    parser.add_argument("--minutes", type=float, default=float("inf"), help="start no more servers after this long")
+    parser.add_argument("--port", type=int, default=21000)
+    arguments = parser.parse_args()
+    deadline = time.monotonic() + 60 * arguments.minutes
+    for suite in arguments.suites:
+        _run_suite(arguments, suite, deadline)
+        if outcomes := [outcome for outcome in _read(arguments.results) if outcome.suite == suite]:
+            _report(suite, outcomes)
+
+
+if __name__ == "__main__":
+    main()

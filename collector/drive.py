@@ -1,0 +1,136 @@
+"""Drives one route after another on one server."""
+
+import random
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+import carla
+
+from collector.expert import interface
+from collector.expert.builtin import Expert
+from collector.expert.interface import Task
+from collector.hazards.sites import Sites
+from collector.hazards.stage import Stage
+from collector.measurements import Measurer
+from collector.recorder import Recorder
+from collector.rig import Rig
+from collector.scene import Lookout
+from collector.sensors import SAVE_EVERY
+from collector.settings import CollectorSettings, DriveSettings
+from collector.signals import Signals
+from collector.traffic import Traffic
+from collector.weather import Weather
+from collector.world import Town
+from routestore.records import Drive
+from routestore.routes import Route
+
+Progress = Callable[[str, int], None]
+
+_MOST_SETTLING_TICKS = 60
+_SETTLED_MPS = 0.05
+_HEADLIGHTS = carla.VehicleLightState(carla.VehicleLightState.Position | carla.VehicleLightState.LowBeam)
+
+
+class Saving(Protocol):
+    """What the drive needs of a Rig."""
+
+    @property
+    def augmentation(self) -> tuple[float, float]: ...
+    def ready(self, frame: int) -> bool: ...
+    def save(self, snapshot: carla.WorldSnapshot, measurements: dict[str, Any], affecting: set[int]) -> None: ...
+    def finish(self) -> int: ...
+
+
+RigClass = Callable[[carla.World, carla.Vehicle, CollectorSettings, Path, random.Random], Saving]
+
+
+class Driver:
+    """Lives as long as its process, which any exception should end: nothing is cleaned up after one.
+
+    The exception to that is UnplannableError, which leaves the world as it was.
+    """
+
+    def __init__(self, client: carla.Client, tm_port: int, settings: DriveSettings, rig: RigClass = Rig) -> None:
+        self._client, self._tm_port, self._settings, self._rig = client, tm_port, settings, rig
+        self._expert = interface.load(settings.collector.expert) if settings.collector.expert else Expert
+        self.town: Town | None = None
+
+    def drive(self, route: Route, seed: int, out: Path, progress: Progress) -> Drive:
+        """Writes frames and evidence into `out`. `seed` decides the traffic and the shift of the second camera."""
+        progress("loading", 0)
+        town = self._enter(route.town)
+        course = town.planner.plan(route)
+
+        progress("preparing", 0)
+        settings, rng = self._settings, random.Random(seed)
+        town.manager.set_random_device_seed(rng.getrandbits(31))
+        ego = town.spawn_ego(course)
+        ego.apply_control(carla.VehicleControl(brake=1.0))
+        weather = Weather(town.world, route.weather)
+        town.ticker.advance()  # a large map loads the ground and the signals around the ego
+        town.ticker.rest()
+        weather.read_back()
+        if weather.needs_headlights:
+            ego.set_light_state(_HEADLIGHTS)
+        signals = Signals(town.world, town.map, course)
+        sites, not_staged = Sites(course, town.planner.roads, signals).choose(route, settings.hazards)
+        stage = Stage(town, course, signals, sites, rng)
+        traffic = Traffic(town, course, rng)
+        traffic.spawn(settings.traffic.vehicles, stage.reserved())
+        expert = self._expert(Task(town.world, ego, course, signals, town.planner.roads, town.scenery))
+        self._settle(town, ego, progress)
+
+        rig = self._rig(town.world, ego, settings.collector, out, rng)
+        recorder = Recorder(town.world, town.map, ego, course.poses(), out)
+        lookout, measurer = Lookout(town.world, ego, course), Measurer(course, signals, rig.augmentation)
+        snapshot = town.ticker.advance()
+        while not rig.ready(snapshot.frame):
+            snapshot = town.ticker.advance()
+
+        while True:
+            scene = lookout.look(snapshot)
+            decision = expert.step(scene)
+            control = carla.VehicleControl(float(decision.throttle), float(decision.steer), float(decision.brake))
+            commands = [carla.command.ApplyVehicleControl(scene.ego.id, control), *stage.tick(scene)]
+            self._client.apply_batch(commands + traffic.recycle(scene, stage.reserved))
+            recorder.tick(snapshot)
+            if scene.tick % SAVE_EVERY == 0:
+                rig.save(snapshot, measurer.measure(scene, decision), signals.affecting(scene.station))
+                weather.follow(100 * scene.station / course.end)
+            progress("driving", scene.tick // SAVE_EVERY + 1)
+            if recorder.ended or (recorder.doomed and settings.collector.end_early):
+                break
+            snapshot = town.ticker.advance()
+
+        progress("cleaning", scene.tick // SAVE_EVERY + 1)
+        town.ticker.rest()
+        recorder.finish()
+        frames = rig.finish()
+        town.remove([ego.id, *traffic.ids, *stage.ids])
+        hazards, missed = stage.report()
+        return Drive(
+            frames=frames,
+            weather=weather.reported,
+            vehicles=len(traffic.ids),
+            hazards=hazards,
+            not_staged=(*not_staged, *missed),
+        )
+
+    def _enter(self, name: str) -> Town:
+        if self.town is None or self.town.name != name:
+            if self.town is not None:
+                self.town.leave()
+            self.town = None  # two large maps need not be in memory at once
+            self.town = Town(self._client, self._tm_port, name)
+        return self.town
+
+    @staticmethod
+    def _settle(town: Town, ego: carla.Vehicle, progress: Progress) -> None:
+        """Ticks until the ego has landed and stopped bouncing."""
+        calm = 0
+        for _ in range(_MOST_SETTLING_TICKS):
+            calm = calm + 1 if town.ticker.advance().find(ego.id).get_velocity().length() < _SETTLED_MPS else 0
+            progress("preparing", 0)
+            if calm == 2:
+                return

@@ -1,0 +1,86 @@
+"""What an expert is given and what it answers, and how a user's own is found."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+import carla
+
+from collector.course import Course
+from collector.plane import Points
+from collector.roads import Roads
+from collector.scene import Scene
+from collector.scenery import Scenery
+from collector.signals import Signals
+from routestore.errors import InputError
+
+
+@dataclass(frozen=True)
+class Task:
+    """One route to drive. The ego stands at station 0 of the course."""
+
+    world: carla.World
+    ego: carla.Vehicle
+    course: Course
+    signals: Signals
+    roads: Roads
+    scenery: Scenery
+
+
+class Cause(NamedTuple):
+    """What holds the expert back."""
+
+    kind: Literal["vehicle", "walker", "static", "light", "stop_sign"]
+    id: int | None  # None for scenery
+    type_id: str
+    distance_m: float
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """The controls for the next tick, and the intent behind them, which becomes the frame's labels."""
+
+    steer: float  # -1 to 1, positive to the right
+    throttle: float
+    brake: float
+    target_speed: float  # m/s; 0 is the decision to stop
+    aim: complex  # the point steered for, x + iy in the world
+    causes: tuple[Cause, ...] = ()  # the most pressing first
+    line: Points | None = None  # the course's points, where the expert has moved some to pass an obstacle
+
+
+class Driving(Protocol):
+    def step(self, scene: Scene) -> Decision: ...
+
+
+ExpertClass = Callable[[Task], Driving]
+
+
+def load(name: str) -> ExpertClass:
+    """Finds `module:Class` or `file.py:Class`."""
+    place, _, class_name = name.rpartition(":")
+    problem = f"collector.expert = {name!r}"
+    if not place or not class_name.isidentifier():
+        raise InputError(f"{problem} names no class. Write it as module:Class or file.py:Class.")
+    try:
+        if place.endswith(".py"):
+            spec = importlib.util.spec_from_file_location(f"_expert_{Path(place).stem}", Path(place).expanduser())
+            assert spec is not None
+            assert spec.loader is not None
+            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+        else:
+            module = importlib.import_module(place)
+    except Exception as error:
+        raise InputError(
+            f"{problem}: {place} cannot be imported ({type(error).__name__}: {error}). Correct it, or give the "
+            "absolute path of its file."
+        ) from error
+    expert: ExpertClass | None = getattr(module, class_name, None)
+    if expert is None or not hasattr(expert, "step"):
+        raise InputError(f"{problem}: {place} has no class {class_name} with a method step(scene). Correct the name.")
+    return expert

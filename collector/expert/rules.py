@@ -1,0 +1,94 @@
+"""The rules of the road: lights, stop signs, and keeping junctions clear."""
+
+import carla
+
+from collector.expert.interface import Cause, Task
+from collector.expert.limits import FIRM_BRAKING_MPS2, Limit, braking_for
+from collector.plane import flat
+from collector.scene import Scene
+from collector.signals import Light
+
+_SETBACK_M = (2.0, 6.0)  # from the bumper to the junction; the light should stay in the camera's view
+_TAIL_IN, _TAIL_OUT_M = 0.8, 1.0  # the line is run between this share of the half length, and this far behind the car
+_STAND_TICKS = 15
+_STOPPED_MPS = 0.05
+_LONGEST_BOX_M = 45  # longer junctions are slip roads
+_CRAWLING_MPS = 1.5
+
+
+class Rules:
+    def __init__(self, task: Task) -> None:
+        self._lights = list(task.signals.lights)
+        self._signs = list(task.signals.stop_signs)
+        self._junctions = [(a, b) for a, b in task.course.junctions() if b - a < _LONGEST_BOX_M]
+        self._through_yellow: Light | None = None
+        self._standing_since: int | None = None
+
+    def limits(self, scene: Scene, sight_m: float) -> list[Limit]:
+        return [*self._at_lights(scene, sight_m), *self._at_stop_sign(scene, sight_m)]
+
+    def _at_lights(self, scene: Scene, sight_m: float) -> list[Limit]:
+        half_length_m = scene.ego.box.half_size.real
+        overrun_m = _TAIL_IN * half_length_m - 0.4
+        while self._lights and scene.station > self._lights[0].station + overrun_m:
+            del self._lights[0]
+        for light in self._lights:
+            if light.station > scene.station + sight_m:
+                break
+            state = light.actor.state
+            if state == carla.TrafficLightState.Red or (
+                state == carla.TrafficLightState.Yellow and not self._goes_on(scene, light)
+            ):
+                hold = light.station - half_length_m - min(max(light.setback_m, _SETBACK_M[0]), _SETBACK_M[1])
+                nose_m = light.station - half_length_m - hold
+                cause = Cause("light", light.actor.id, light.actor.type_id, max(light.station - scene.station, 0.0))
+                return [Limit(hold, 0.0, nose_m, cause)]
+        return []
+
+    def _goes_on(self, scene: Scene, light: Light) -> bool:
+        """On yellow: only if stopping would be harsh, and the tail will be over the line before red."""
+        speed, half_length_m = scene.ego.speed, scene.ego.box.half_size.real
+        to_line_m = light.station - scene.station
+        if self._through_yellow is not light and braking_for(speed, to_line_m - half_length_m - 1) <= FIRM_BRAKING_MPS2:
+            return False
+        left_s = light.actor.get_yellow_time() - light.actor.get_elapsed_time()
+        goes: bool = speed * left_s > to_line_m + half_length_m + _TAIL_OUT_M + 0.3
+        self._through_yellow = light if goes else None
+        return goes
+
+    def _at_stop_sign(self, scene: Scene, sight_m: float) -> list[Limit]:
+        while self._signs and scene.station > self._signs[0].station + 3:
+            del self._signs[0]
+        if not self._signs or self._signs[0].station > scene.station + sight_m:
+            return []
+        sign = self._signs[0]
+        hold = sign.station - min(max(sign.reach_m - 1.5, 0.0), 2.0)
+        if scene.ego.speed > _STOPPED_MPS or scene.station < hold - 1:
+            self._standing_since = None
+        elif self._standing_since is None:
+            self._standing_since = scene.tick
+        elif scene.tick - self._standing_since >= _STAND_TICKS:
+            self._standing_since = None
+            del self._signs[0]
+            return []
+        away_m = abs(flat(sign.actor.get_location()) - scene.ego.box.centre)
+        return [Limit(hold, 0.0, sign.station - hold, Cause("stop_sign", sign.actor.id, sign.actor.type_id, away_m))]
+
+    def outside_junctions(self, scene: Scene, limit: Limit) -> Limit:
+        """Moves a halt inside a junction to before it, while there is time.
+
+        Standing in a junction blocks others, and standing across its line when the light turns counts as running it.
+        """
+        half_length_m = scene.ego.box.half_size.real
+        for entry, exit_ in self._junctions:
+            if entry - half_length_m - 1 < limit.station < exit_ + half_length_m and limit.speed < _CRAWLING_MPS:
+                hold = entry - half_length_m - 1
+                room_m = hold + 1 - scene.station
+                if room_m > 0 and braking_for(scene.ego.speed, room_m) < FIRM_BRAKING_MPS2:
+                    return limit._replace(station=hold, speed=0.0, slack_m=1.0)
+                # Too late for that. A halt with the tail on the line is still worth avoiding.
+                last = entry + _TAIL_IN * half_length_m - 1.2
+                on_line = last < limit.station < entry + half_length_m + _TAIL_OUT_M + 1.5
+                if on_line and scene.station < last + 0.5:
+                    return limit._replace(station=last, speed=0.0, slack_m=0.5)
+        return limit

@@ -1,0 +1,146 @@
+"""A town's driving lanes and how they join. A lane's geometry is read when first needed, so large maps cost little."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import carla
+import numpy as np
+
+from collector import versions
+from collector.plane import Points, distances_along, facing, flat, tangents
+
+LEFT, RIGHT = -1, 1
+WAY_STEP_M = 0.5
+_WAY_BEYOND_M = 45.0
+_MOST_WAYS = 6
+
+LaneKey = tuple[int, int, int]
+
+
+def _key(waypoint: carla.Waypoint) -> LaneKey:
+    return waypoint.road_id, waypoint.section_id, waypoint.lane_id
+
+
+def next_lane(waypoint: carla.Waypoint, side: int) -> carla.Waypoint | None:
+    """The waypoint beside this one, if that is in a driving lane of the same direction."""
+    other = versions.beside(waypoint, side)
+    if other is None or other.lane_type != carla.LaneType.Driving or other.lane_id * waypoint.lane_id < 0:
+        return None
+    return other
+
+
+def may_cross(waypoint: carla.Waypoint, side: int) -> bool:
+    """Whether the marking on that side allows a lane change."""
+    marking = waypoint.right_lane_marking if side == RIGHT else waypoint.left_lane_marking
+    return bool(marking and marking.lane_change & (carla.LaneChange.Right if side == RIGHT else carla.LaneChange.Left))
+
+
+class Way(NamedTuple):
+    """A lane and one choice of lanes after it, sampled every WAY_STEP_M."""
+
+    points: Points
+    headings: Points
+
+
+class Lane:
+    """One lane of one section of a road. `exit` is where the next lane begins."""
+
+    def __init__(self, entry: carla.Waypoint, exit_: carla.Waypoint) -> None:
+        self.key = _key(entry)
+        self.entry, self.exit = entry, exit_
+        self.is_junction: bool = entry.is_junction
+        self.successors: list[Lane] = []
+        self.predecessors: list[Lane] = []
+
+    @cached_property
+    def waypoints(self) -> list[carla.Waypoint]:
+        """A metre apart on the road's reference line, up to a metre or two before the exit."""
+        found, end = [self.entry], self.exit.transform.location
+        # On a ring road the lane follows itself, which shows as a leap in s.
+        while (ahead := found[-1].next(1.0)) and _key(ahead[0]) == self.key and abs(ahead[0].s - found[-1].s) < 2:
+            found.append(ahead[0])
+        while len(found) > 1 and found[-1].transform.location.distance(end) <= 1.0:
+            found.pop()
+        return found
+
+    @cached_property
+    def points(self) -> Points:
+        return np.array([flat(waypoint.transform.location) for waypoint in self.waypoints])
+
+    @cached_property
+    def length_m(self) -> float:
+        return float(distances_along(np.append(self.points, flat(self.exit.transform.location)))[-1])
+
+    @property
+    def entry_heading(self) -> complex:
+        return facing(self.entry.transform.rotation)
+
+    @property
+    def exit_heading(self) -> complex:
+        return facing(self.exit.transform.rotation)
+
+    def nearest(self, position: complex) -> int:
+        return int(np.abs(self.points - position).argmin())
+
+    @cached_property
+    def ways(self) -> list[Way]:
+        """Where a vehicle in this lane can drive next."""
+        ways: list[Way] = []
+        chains = [([self], 0.0)]
+        while chains and len(ways) < _MOST_WAYS:
+            chain, beyond_m = chains.pop(0)
+            if beyond_m < _WAY_BEYOND_M and chain[-1].successors:
+                chains += [([*chain, lane], beyond_m + max(lane.length_m, 0.5)) for lane in chain[-1].successors]
+                continue
+            last = chain[-1]
+            overrun = flat(last.exit.transform.location) + last.exit_heading * np.array([0.0, _WAY_BEYOND_M])
+            points = np.concatenate([*(lane.points for lane in chain), overrun])
+            at_m = np.arange(0, self.length_m + 2 * _WAY_BEYOND_M, WAY_STEP_M)
+            along_m = distances_along(points)
+            even = np.interp(at_m[at_m <= along_m[-1]], along_m, points)
+            ways.append(Way(even, tangents(even)))
+        return ways
+
+
+class Spot(NamedTuple):
+    """One of a lane's waypoints."""
+
+    lane: Lane
+    at: int
+
+    @property
+    def waypoint(self) -> carla.Waypoint:
+        return self.lane.waypoints[self.at]
+
+    @property
+    def position(self) -> complex:
+        return complex(self.lane.points[self.at])
+
+
+class Roads:
+    def __init__(self, carla_map: carla.Map) -> None:
+        self.map = carla_map
+        self.lanes: dict[LaneKey, Lane] = {}
+        self._junctions: dict[int, list[Lane]] = {}
+        topology = carla_map.get_topology()
+        for entry, exit_ in topology:
+            if _key(entry) not in self.lanes:
+                lane = self.lanes[_key(entry)] = Lane(entry, exit_)
+                if lane.is_junction:
+                    self._junctions.setdefault(entry.junction_id, []).append(lane)
+        for entry, exit_ in topology:
+            lane, successor = self.lanes[_key(entry)], self.lanes.get(_key(exit_))
+            # The pair of a dead end holds the lane's own last waypoint.
+            if successor and (successor is not lane or abs(exit_.s - entry.s) < 1) and successor not in lane.successors:
+                lane.successors.append(successor)
+                successor.predecessors.append(lane)
+
+    def lane_of(self, waypoint: carla.Waypoint | None) -> Lane | None:
+        return self.lanes.get(_key(waypoint)) if waypoint else None
+
+    def beside(self, lane: Lane, side: int) -> Lane | None:
+        return None if lane.is_junction else self.lane_of(next_lane(lane.entry, side))
+
+    def junction_of(self, lane: Lane) -> list[Lane]:
+        """All the lanes of the junction that this one is in."""
+        return self._junctions[lane.entry.junction_id]

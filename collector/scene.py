@@ -1,0 +1,140 @@
+"""What there is to see on one tick: the ego, and the vehicles, walkers and props near it."""
+
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import carla
+
+from collector.course import Course
+from collector.plane import Box, facing, flat
+
+SIGHT_M = 70.0
+SIGHT_S = 5.0  # and this long at the ego's speed, if that is farther
+_SURVEY_TICKS = 10
+_SURVEY_MARGIN_M = 30.0  # two vehicles close in by less between two surveys
+_OTHER_LEVEL_M, _STEEPEST = 3.0, 0.12  # on a bridge above, or a road below
+_DEFAULT_LIMIT_KMH = 30.0
+
+Kind = Literal["vehicle", "walker", "static"]
+_KINDS: tuple[Kind, ...] = ("vehicle", "walker", "static")
+_DRIVEN_OVER_M = 0.15  # props lower than this are dirt and plates
+
+
+class Body(NamedTuple):
+    """An actor seen from above. Points and directions are complex numbers x + iy, in the world frame."""
+
+    actor: carla.Actor
+    id: int
+    kind: Kind
+    box: Box
+    z: float
+    velocity: complex
+    speed: float
+
+
+class _Known(NamedTuple):
+    actor: carla.Actor
+    kind: Kind
+    offset: complex  # of its box
+    half_size: complex
+
+
+def _body(known: _Known, state: carla.ActorSnapshot) -> Body:
+    placed, velocity = state.get_transform(), flat(state.get_velocity())
+    location, heading = placed.location, facing(placed.rotation)
+    box = Box(flat(location) + known.offset * heading, heading, known.half_size)
+    return Body(known.actor, state.id, known.kind, box, location.z, velocity, abs(velocity))
+
+
+class Scene:
+    """One tick. It is only good until the next."""
+
+    def __init__(self, lookout: "Lookout", snapshot: carla.WorldSnapshot, ego: Body, station: float, tick: int) -> None:
+        self._lookout = lookout
+        self.snapshot = snapshot
+        self.ego = ego
+        self.station = station  # metres along the course
+        self.tick = tick  # 0 on the first saved frame; every fifth is saved
+
+    @cached_property
+    def speed_limit(self) -> float:
+        """In m/s. A real server reports none until the first sign or tick has set it."""
+        limit_kmh: float = self.ego.actor.get_speed_limit()
+        return (limit_kmh if limit_kmh > 0 else _DEFAULT_LIMIT_KMH) / 3.6
+
+    @cached_property
+    def others(self) -> list[Body]:
+        return self._lookout.nearby(self)
+
+    def find(self, actor: carla.Actor) -> Body | None:
+        """Any vehicle, walker or prop, however far away. None if it is not in this frame."""
+        return self._lookout.find(self.snapshot, actor.id)
+
+
+class Lookout:
+    """Makes the scenes of one drive. Far actors are looked at twice a second, and only near ones more often."""
+
+    def __init__(self, world: carla.World, ego: carla.Vehicle, course: Course) -> None:
+        self._world, self._course = world, course
+        self._ego_id: int = ego.id
+        self._ego = _Known(ego, "vehicle", 0j, flat(ego.bounding_box.extent))
+        self._shapes: dict[str, carla.BoundingBox] = {}
+        self._known: dict[int, _Known] = {}
+        self._seen = {self._ego_id}
+        self._population = 0
+        self._near: list[int] = []
+        self._surveyed = -_SURVEY_TICKS
+        self._station = 0.0
+        self._ticks = 0
+
+    def look(self, snapshot: carla.WorldSnapshot) -> Scene:
+        state = snapshot.find(self._ego_id)
+        if state is None:
+            raise RuntimeError("The ego vehicle is no longer in the world.")
+        ego = _body(self._ego, state)
+        self._station = self._course.locate(ego.box.centre, self._station)
+        scene = Scene(self, snapshot, ego, self._station, self._ticks)
+        self._ticks += 1
+        return scene
+
+    def find(self, snapshot: carla.WorldSnapshot, actor_id: int) -> Body | None:
+        state = snapshot.find(actor_id)
+        if state is not None and actor_id not in self._seen:
+            self._meet(snapshot)
+        return _body(self._known[actor_id], state) if state is not None and actor_id in self._known else None
+
+    def nearby(self, scene: Scene) -> list[Body]:
+        snapshot, ego = scene.snapshot, scene.ego
+        sight_m = max(SIGHT_M, SIGHT_S * ego.speed)
+        if len(snapshot) != self._population or snapshot.has_actor(max(self._seen) + 1):
+            self._meet(snapshot)
+        if scene.tick - self._surveyed >= _SURVEY_TICKS:
+            self._surveyed = scene.tick
+            here = snapshot.find(self._ego_id).get_transform().location
+            self._near = [
+                state.id
+                for state in map(snapshot.find, self._known)
+                if state is not None and state.get_transform().location.distance(here) < sight_m + _SURVEY_MARGIN_M
+            ]
+        bodies = (_body(self._known[state.id], state) for state in map(snapshot.find, self._near) if state is not None)
+        return [
+            body
+            for body in bodies
+            if (away_m := abs(body.box.centre - ego.box.centre)) < sight_m
+            and abs(body.z - ego.z) < _OTHER_LEVEL_M + _STEEPEST * away_m
+        ]
+
+    def _meet(self, snapshot: carla.WorldSnapshot) -> None:
+        new = {state.id for state in snapshot} - self._seen
+        self._seen |= new
+        self._population = len(snapshot)
+        self._surveyed = -_SURVEY_TICKS
+        actors = self._world.get_actors(sorted(new))
+        for kind in _KINDS:
+            for actor in actors.filter(f"{kind}.*"):
+                # Asking for a box is a call to the server. One blueprint has one size, but a prop can hold any mesh.
+                if kind == "static" or actor.type_id not in self._shapes:
+                    self._shapes[actor.type_id] = actor.bounding_box
+                box = self._shapes[actor.type_id]
+                if kind != "static" or 2 * box.extent.z > _DRIVEN_OVER_M:
+                    self._known[actor.id] = _Known(actor, kind, flat(box.location), flat(box.extent))

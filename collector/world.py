@@ -1,0 +1,77 @@
+"""One town on the server, set up for collection, with what is worth keeping from one route to the next."""
+
+from functools import cached_property
+
+import carla
+
+from collector import versions
+from collector.course import Course
+from collector.plane import transform
+from collector.planner import Planner, UnplannableError
+from collector.scenery import Scenery
+from collector.sensors import TICK_S
+from collector.ticker import Ticker
+
+_LARGE_MAP_REACH_M = 650.0  # tiles and actors are awake this far around the hero, as on the leaderboard
+_DROPS_M = (0.15, 0.5, 1.0)  # a road's mesh can lie above its OpenDRIVE description
+_LEADING_GAP_M = 3.0
+
+
+class Town:
+    """Loading always starts a new episode, which clears away whatever an earlier collector left."""
+
+    def __init__(self, client: carla.Client, tm_port: int, name: str) -> None:
+        self.name, self.client, self.tm_port = name, client, tm_port
+        self.world: carla.World = client.load_world(name)
+        settings = self.world.get_settings()
+        settings.synchronous_mode, settings.fixed_delta_seconds = True, TICK_S
+        settings.deterministic_ragdolls, settings.spectator_as_ego = True, False
+        settings.tile_stream_distance = settings.actor_active_distance = _LARGE_MAP_REACH_M
+        self.world.apply_settings(settings)
+        self.world.tick()
+        self.map: carla.Map = self.world.get_map()
+        self.planner = Planner(self.map)
+        self.library: carla.BlueprintLibrary = self.world.get_blueprint_library()
+        self.cars = versions.car_blueprints(self.library)
+        self.manager: carla.TrafficManager = client.get_trafficmanager(tm_port)
+        self.manager.set_synchronous_mode(True)
+        self.manager.set_global_distance_to_leading_vehicle(_LEADING_GAP_M)
+        self.ticker = Ticker(self.world, tm_port)
+
+    @cached_property
+    def scenery(self) -> Scenery:
+        return Scenery(self.world, self.map)
+
+    @cached_property
+    def spawn_points(self) -> list[carla.Transform]:
+        return list(self.map.get_spawn_points())
+
+    def spawn(
+        self, blueprint: carla.ActorBlueprint, position: complex, z: float, heading: complex
+    ) -> carla.Actor | None:
+        """From as low as the server allows, so that it settles soon. None if the place is taken."""
+        attempts = (self.world.try_spawn_actor(blueprint, transform(position, z + drop, heading)) for drop in _DROPS_M)
+        return next((actor for actor in attempts if actor is not None), None)
+
+    def spawn_ego(self, course: Course) -> carla.Vehicle:
+        blueprint = versions.ego_blueprint(self.library)
+        blueprint.set_attribute("role_name", "hero")  # large maps load their tiles around it
+        start = course.points.item(0)
+        ego = self.spawn(blueprint, start, course.z.item(0), course.headings.item(0))
+        if ego is None:
+            raise UnplannableError(
+                f"something stands on its start (x={start.real:.1f}, y={start.imag:.1f}); move that point"
+            )
+        return ego
+
+    def remove(self, actor_ids: list[int]) -> None:
+        """Never during a step of the Traffic Manager, which aborts the process if it asks about an actor in vain."""
+        self.ticker.rest()
+        self.client.apply_batch_sync([carla.command.DestroyActor(actor_id) for actor_id in actor_ids])
+
+    def leave(self) -> None:
+        """A load can hang while a Traffic Manager lives, and a synchronous one can miss the call to stop."""
+        self.ticker.advance()  # so that its last steps, which need no tick, do not meet removed actors
+        self.ticker.close()
+        self.manager.set_synchronous_mode(False)
+        self.manager.shut_down()
