@@ -193,9 +193,8 @@ def _report(suite: str, outcomes: list[Outcome]) -> None:
     frames = sum(outcome.frames for outcome in outcomes)
     speeds = [speed for outcome in outcomes for speed in outcome.moving_speeds]
     print(f"{suite}: {_share(outcomes)} fit to train on")
-    print(
-        f"  median moving speed {statistics.median(speeds or [0.0]):.1f} m/s; {frames / len(outcomes):.0f} frames a route"
-    )
+    print(f"  {frames / len(outcomes):.0f} frames a route")
+    print(f"  median moving speed {statistics.median(speeds or [0.0]):.1f} m/s")
     print(
         f"  standing without cause in {sum(outcome.idle_frames for outcome in outcomes) / max(frames, 1):.2%} of frames"
     )

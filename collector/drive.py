@@ -19,7 +19,7 @@ from collector.scene import Lookout
 from collector.sensors import SAVE_EVERY
 from collector.settings import CollectorSettings, DriveSettings
 from collector.signals import Signals
-from collector.traffic import Traffic
+from collector.traffic import Traffic, shorter_waits
 from collector.weather import Weather
 from collector.world import Town
 from routestore.records import Drive
@@ -69,7 +69,6 @@ class Driver:
         ego.apply_control(carla.VehicleControl(brake=1.0))
         weather = Weather(town.world, route.weather)
         town.ticker.advance()  # a large map loads the ground and the signals around the ego
-        town.ticker.rest()
         weather.read_back()
         if weather.needs_headlights:
             ego.set_light_state(_HEADLIGHTS)
@@ -88,20 +87,20 @@ class Driver:
         while not rig.ready(snapshot.frame):
             snapshot = town.ticker.advance()
 
-        while True:
-            scene = lookout.look(snapshot)
-            decision = expert.step(scene)
-            control = carla.VehicleControl(float(decision.throttle), float(decision.steer), float(decision.brake))
-            commands = [carla.command.ApplyVehicleControl(scene.ego.id, control), *stage.tick(scene)]
-            self._client.apply_batch(commands + traffic.recycle(scene, stage.reserved))
-            recorder.tick(snapshot)
-            if scene.tick % SAVE_EVERY == 0:
-                rig.save(snapshot, measurer.measure(scene, decision), signals.affecting(scene.station))
-                weather.follow(100 * scene.station / course.end)
-            progress("driving", scene.tick // SAVE_EVERY + 1)
-            if recorder.ended or (recorder.doomed and settings.collector.end_early):
-                break
-            snapshot = town.ticker.advance()
+        with shorter_waits(signals, settings.traffic.cross_green_s):
+            while True:
+                scene = lookout.look(snapshot)
+                decision = expert.step(scene)
+                control = carla.VehicleControl(float(decision.throttle), float(decision.steer), float(decision.brake))
+                commands = [carla.command.ApplyVehicleControl(scene.ego.id, control), *stage.tick(scene)]
+                recorder.tick(snapshot)
+                if scene.tick % SAVE_EVERY == 0:
+                    rig.save(snapshot, measurer.measure(scene, decision), signals.affecting(scene.station))
+                    weather.follow(100 * scene.station / course.end)
+                progress("driving", scene.tick // SAVE_EVERY + 1)
+                if recorder.ended or (recorder.doomed and settings.collector.end_early):
+                    break
+                snapshot = town.ticker.advance(commands + traffic.recycle(scene, stage.reserved))
 
         progress("cleaning", scene.tick // SAVE_EVERY + 1)
         town.ticker.rest()

@@ -47,6 +47,10 @@ class TrafficSettings(Section, frozen=True):
     vehicles: Annotated[
         int, Meta(ge=0, le=1000, description="Background vehicles. They are placed, and kept, around the route.")
     ] = 20
+    cross_green_s: Annotated[
+        float,
+        Meta(ge=0, le=600, description="Green time of the other roads at the ego's lights. 0 keeps the town's own."),
+    ] = 4.0
 
 
 class HazardWeights(Section, frozen=True):

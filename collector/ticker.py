@@ -1,85 +1,78 @@
-"""Advances the simulation, and gets the Traffic Manager out of its deadlock.
+"""Advances the simulation and the Traffic Manager, and gets the manager out of its deadlock.
 
-`world.tick()` cues the server, waits for the frame, and then waits for the Traffic Manager's step. It runs on a thread
-of its own here, so the caller has the frame as soon as it arrives and thinks while the manager does.
+`world.tick()` cues the server, spins until the frame is there, and then waits without a timeout for the manager's step.
+Here a tick's commands carry the cue, the wait for the frame costs nothing, and the step is asked for as a remote client
+would, through the manager's port. So the caller thinks while the manager does, and notices if it is stuck.
 """
 
+import select
 import socket
-import threading
+import time
+from collections.abc import Sequence
 from queue import Empty, SimpleQueue
 
 import carla
 import msgpack
 
-_FIRST_NUDGE_S = 0.2  # a step of the manager takes a few milliseconds
-_LONGEST_PAUSE_S = 5.0
+_STEP = msgpack.packb([0, 0, "synchronous_tick", []])
+_STEPPED = msgpack.packb([1, 0, None, True])
+_FRAME_TIMEOUT_S = 900.0  # the watchdog gives up long before
+_PATIENCE_S, _MOST_PATIENCE_S = 0.2, 5.0  # a step takes a few milliseconds
+_STRAY_STEP_S = 0.1
 
 
 class Ticker:
-    """For one episode of a synchronous world. Between `advance` and `rest`, never call the Traffic Manager."""
+    """For one episode of a synchronous world, with a synchronous manager in this process."""
 
-    def __init__(self, world: carla.World, tm_port: int) -> None:
+    def __init__(self, client: carla.Client, world: carla.World, manager: carla.TrafficManager) -> None:
         self.nudges = 0
-        self._world, self._tm_port = world, tm_port
-        self._cues: SimpleQueue[bool] = SimpleQueue()
-        self._frames: SimpleQueue[carla.WorldSnapshot | int | Exception] = SimpleQueue()
-        self._in_flight = False
+        self._client, self._world, self._manager = client, world, manager
+        self._line = socket.create_connection(("127.0.0.1", manager.get_port()))
+        self._replies = select.poll()
+        self._replies.register(self._line, select.POLLIN)
+        self._stepping = False
+        self._frames: SimpleQueue[carla.WorldSnapshot] = SimpleQueue()
         self._frame: int = world.get_snapshot().frame
         self._callback = world.on_tick(self._frames.put)
-        self._thread = threading.Thread(target=self._run, name="ticker", daemon=True)
-        self._thread.start()
 
-    def advance(self) -> carla.WorldSnapshot:
-        """Runs one tick, and returns its frame while the Traffic Manager may still be at work on it."""
-        self.rest()
-        self._cues.put(True)
-        self._in_flight = True
-        while True:
-            event = self._take(None)
-            snapshot = self._world.get_snapshot() if isinstance(event, int) else event
-            if snapshot.frame > self._frame:
-                self._frame = snapshot.frame
-                return snapshot
+    def advance(self, commands: Sequence[object] = ()) -> carla.WorldSnapshot:
+        """Applies the commands and runs one tick. Returns its frame while the manager is still at work on it."""
+        self._await_step()
+        self._client.apply_batch(list(commands), True)
+        try:
+            while (snapshot := self._frames.get(timeout=_FRAME_TIMEOUT_S)).frame <= self._frame:
+                pass
+        except Empty:
+            raise RuntimeError(f"The server has sent no frame for {_FRAME_TIMEOUT_S:g} s.") from None
+        self._frame = snapshot.frame
+        self._line.sendall(_STEP)
+        self._stepping = True
+        return snapshot
 
     def rest(self) -> None:
-        """Waits for the Traffic Manager's step."""
-        patience_s = _FIRST_NUDGE_S
-        while self._in_flight:
-            try:
-                self._take(patience_s)
-            except Empty:
-                self._nudge()
-                patience_s = min(2 * patience_s, _LONGEST_PAUSE_S)
+        """Waits until the manager is idle. It aborts the process if an actor is destroyed in the middle of a step."""
+        self._await_step()
+        if self.nudges:  # a manager that was only slow now answers before its step, not after
+            time.sleep(_STRAY_STEP_S)
 
     def close(self) -> None:
         self.rest()
-        self._cues.put(False)
-        self._thread.join()
+        self._line.close()
         self._world.remove_on_tick(self._callback)
 
-    def _take(self, timeout_s: float | None) -> carla.WorldSnapshot | int:
-        event = self._frames.get(timeout=timeout_s)
-        if isinstance(event, int | Exception):
-            self._in_flight = False
-        if isinstance(event, Exception):
-            raise event
-        return event
-
-    def _run(self) -> None:
-        while self._cues.get():
-            try:
-                self._frames.put(self._world.tick())
-            except Exception as error:
-                self._frames.put(error)
+    def _await_step(self) -> None:
+        patience_s = _PATIENCE_S
+        while self._stepping and not self._replies.poll(1000 * patience_s):
+            self._world.get_settings()  # sits out a stall of the server, which the step has to wait for as well
+            if not self._replies.poll(1000 * patience_s):
+                self._nudge()
+                patience_s = min(2 * patience_s, _MOST_PATIENCE_S)
+        if self._stepping and (reply := self._line.recv(len(_STEPPED), socket.MSG_WAITALL)) != _STEPPED:
+            raise RuntimeError(f"The Traffic Manager did not make its step; it answered {reply!r}.")
+        self._stepping = False
 
     def _nudge(self) -> None:
-        """Repeats the wake-up that the manager has lost, by leaving and entering synchronous mode.
-
-        Its Python handle would wait for a lock that the stuck tick holds, so this goes through its own RPC port. If the
-        manager was only slow, it makes one step more than it should, which does no harm.
-        """
+        """The manager signals its threads without holding their lock, so a wake-up can be lost. This repeats it."""
         self.nudges += 1
-        with socket.create_connection(("127.0.0.1", self._tm_port), _LONGEST_PAUSE_S) as connection:
-            for number, synchronous in enumerate((False, True)):
-                connection.sendall(msgpack.packb([0, number, "set_synchronous_mode", [synchronous]]))
-                connection.recv(64)
+        self._manager.set_synchronous_mode(False)
+        self._manager.set_synchronous_mode(True)

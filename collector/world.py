@@ -36,7 +36,7 @@ class Town:
         self.manager: carla.TrafficManager = client.get_trafficmanager(tm_port)
         self.manager.set_synchronous_mode(True)
         self.manager.set_global_distance_to_leading_vehicle(_LEADING_GAP_M)
-        self.ticker = Ticker(self.world, tm_port)
+        self.ticker = Ticker(client, self.world, self.manager)
 
     @cached_property
     def scenery(self) -> Scenery:
@@ -65,7 +65,6 @@ class Town:
         return ego
 
     def remove(self, actor_ids: list[int]) -> None:
-        """Never during a step of the Traffic Manager, which aborts the process if it asks about an actor in vain."""
         self.ticker.rest()
         self.client.apply_batch_sync([carla.command.DestroyActor(actor_id) for actor_id in actor_ids])
 

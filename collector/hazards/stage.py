@@ -120,6 +120,5 @@ class Stage:
     def _release(self, part: _Part) -> None:
         assert part.actor is not None
         part.script, part.note = None, "the moment for it never came"
-        self._town.ticker.rest()
         part.actor.set_autopilot(True, self._town.tm_port)
         self._town.manager.update_vehicle_lights(part.actor, True)
