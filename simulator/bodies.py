@@ -67,6 +67,7 @@ class Bodies:
     def __init__(self, dynamics: Dynamics, ground: Ground) -> None:
         self._dynamics, self._ground = dynamics, ground
         self.table: Array = np.zeros((MASS + 1, 0))
+        self._has_walkers = False
         self.column: dict[int, int] = {}
         """By actor id."""
         self.landings: list[tuple[int, float]] = []
@@ -92,11 +93,14 @@ class Bodies:
 
     def add(self, body: Array) -> None:
         self.column[int(body[ID, 0])] = len(self.column)
-        self.table = np.hstack([self.table, body])
+        self._resize(np.hstack([self.table, body]))
 
     def remove(self, actor_id: int) -> None:
-        self.table = np.ascontiguousarray(np.delete(self.table, self.column.pop(actor_id), axis=1))
+        self._resize(np.delete(self.table, self.column.pop(actor_id), axis=1))
         self.column = {key: column for column, key in enumerate(self.column)}
+
+    def _resize(self, table: Array) -> None:
+        self.table, self._has_walkers = np.ascontiguousarray(table), bool(table[IS_WALKER].any())
 
     def pose(self, actor_id: int) -> Pose:
         pose: list[float] = (self.table[:VX, self.column[actor_id]] * _POSE_UNITS).tolist()
@@ -128,7 +132,7 @@ class Bodies:
         course = t[YAW] + slip
         t[VX], t[VY] = t[SPEED] * np.cos(course), t[SPEED] * np.sin(course)
         t[YAW] = (t[YAW] + t[SPIN_Z] * dt + math.pi) % math.tau - math.pi
-        if t[IS_WALKER].any():
+        if self._has_walkers:
             walking = np.flatnonzero(t[IS_WALKER] * t[PHYSICS] * t[WALK_SPEED])
             t[VX:VZ, walking] = t[WALK_X:WALK_Z, walking] * t[WALK_SPEED, walking]
             t[YAW, walking] = np.arctan2(t[VY, walking], t[VX, walking])
@@ -176,7 +180,7 @@ class Bodies:
             light = t[LIGHT, held].astype(np.intp)
             states["light_state"][held], states["at_light"][held] = signals.phases[light], 1
             states["light_id"][held] = signals.first_id + light
-        if t[IS_WALKER].any():
+        if self._has_walkers:
             walkers = np.flatnonzero(t[IS_WALKER])
             states["walk"][walkers] = t[WALK_X:SPEED, walkers].T
         return states.tobytes()

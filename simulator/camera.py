@@ -20,6 +20,7 @@ from simulator.shapes import (
     LABEL,
     LAYER,
     NORMAL,
+    PLANE,
     REACH,
     UPRIGHT,
 )
@@ -34,6 +35,7 @@ OTHER_LEVEL_M = 5.5
 GRASS = (70, 118, 92)
 GRAIN_MEAN, GRAIN_SPREAD = 30, 13
 RAIN_STREAKS = 90
+_EACH_CORNER = np.arange(12) % 3
 
 cv2.setNumThreads(0)
 
@@ -62,7 +64,7 @@ class Camera:
         self._picture = np.empty((height, width, 4), np.uint8)
         self._pixels = self._picture.view(np.uint32)[..., 0]
         self._listed: tuple[tuple[float, ...], Array] = (), np.zeros(0)
-        self._sky: tuple[tuple[float, Light] | None, Array] = None, np.zeros(0)
+        self._sky: tuple[Light | None, float, Array] = None, 0.0, np.zeros(0)
         self._random = np.random.default_rng(0)
 
     def _static_faces(self, pose: Pose) -> Array:
@@ -82,6 +84,7 @@ class Camera:
             corners = middle + FAR_M * np.array([1, 1j, -1, -1j])
             terrain[0, CORNERS] = np.column_stack([corners.real, corners.imag, [z] * 4]).ravel()
             terrain[0, NORMAL], terrain[0, ANCHOR] = (0, 0, 1), (middle.real, middle.imag, -np.inf)
+            terrain[0, PLANE] = z
             terrain[0, COLOUR], terrain[0, LABEL], terrain[0, REACH] = GRASS, Label.TERRAIN, np.inf
             self._listed = key, np.vstack([terrain, faces])
         return self._listed[1]
@@ -90,11 +93,11 @@ class Camera:
         eye, axes = np.array(pose[:3], np.float32), rotation(pose)
         faces = np.concatenate([self._static_faces(pose), moving])
         distance = np.hypot(faces[:, ANCHOR_X] - eye[0], faces[:, ANCHOR_Y] - eye[1])
-        facing = np.einsum("ij,ij->i", faces[:, NORMAL], eye - faces[:, :3]) > 0
+        facing = faces[:, NORMAL] @ eye > faces[:, PLANE]
         index = np.flatnonzero(facing & (distance < faces[:, REACH]))
         faces, distance = faces.take(index, axis=0), distance[index]
 
-        points = (faces[:, CORNERS] - np.tile(eye, 4)).reshape(-1, 3) @ (axes @ self._lens.T).astype(np.float32)
+        points = (faces[:, CORNERS] - eye[_EACH_CORNER]).reshape(-1, 3) @ (axes @ self._lens.T).astype(np.float32)
         # Four one-byte flags, one a corner, are read as one number.
         sides = self._frustum @ points.T
         sides[4] -= NEAR_M
@@ -149,26 +152,30 @@ class Camera:
         view = self._view(pose, moving)
         # On a plane, inverse depth is linear in column and row.
         normal = view.faces[:, NORMAL]
-        offset = np.einsum("ij,ij->i", normal, view.faces[:, :3] - view.eye)
+        offset = view.faces[:, PLANE] - normal @ view.eye.astype(float)
         planes = normal @ view.axes @ np.linalg.inv(self._lens) / offset[:, None] * FAR_M
-        canvas, columns, rows = self._planes
-        for channel, values in zip(canvas, planes.T, strict=True):
-            channel[:] = 0
-            self._paint(channel, view, values)
-        inverse = canvas[2]
-        canvas[0] *= columns
-        canvas[1] *= rows
-        inverse += canvas[0]
-        inverse += canvas[1]
+        planes = np.vstack([planes, np.zeros(3)]).astype(np.float32)
+        # Paint which face shows where, then work by runs of one face along a row.
+        numbers, columns = self._depth_buffers
+        numbers[:] = len(view.faces)
+        self._paint(numbers, view, np.arange(len(view.faces)))
+        starts = np.ones(numbers.shape, bool)
+        np.not_equal(numbers[:, 1:], numbers[:, :-1], out=starts[:, 1:])
+        starts = np.flatnonzero(starts)
+        lengths, (per_column, per_row, constant) = np.diff(starts, append=numbers.size), planes[numbers.take(starts)].T
+        inverse = per_column.repeat(lengths).reshape(numbers.shape)
+        inverse *= columns
+        inverse += (
+            (per_row * (starts // self._width).astype(np.float32) + constant).repeat(lengths).reshape(numbers.shape)
+        )
         np.divide(np.float32(2**24 - 1), np.maximum(inverse, 1, out=inverse), out=inverse)
         self._pixels[:] = inverse
         self._pixels |= 0xFF000000
         return np.asarray(cv2.cvtColor(self._picture, cv2.COLOR_RGBA2BGRA, self._picture))
 
     @cached_property
-    def _planes(self) -> tuple[Array, Array, Array]:
-        columns, rows = np.arange(self._width, dtype=np.float32), np.arange(self._height, dtype=np.float32)
-        return np.empty((3, self._height, self._width), np.float32), columns, rows[:, None]
+    def _depth_buffers(self) -> tuple[Array, Array]:
+        return np.empty(self._pixels.shape, np.uint16), np.arange(self._width, dtype=np.float32)
 
     @staticmethod
     def _paint(canvas: Array, view: View, values: Array) -> None:
@@ -177,8 +184,11 @@ class Camera:
             fill(canvas, polygon, value)
 
     def _sky_rows(self, pitch: float, light: Light, dim: float) -> Array:
-        rows = np.arctan((self._height / 2 - np.arange(self._height)) / self._focal) + math.radians(pitch)
-        return _packed(light.haze - dim + (light.zenith - light.haze) * np.clip(rows * 2, 0, 1)[:, None])[:, None]
+        if self._sky[0] is not light or self._sky[1] != pitch:
+            rows = np.arctan((self._height / 2 - np.arange(self._height)) / self._focal) + math.radians(pitch)
+            colours = light.haze - dim + (light.zenith - light.haze) * np.clip(rows * 2, 0, 1)[:, None]
+            self._sky = light, pitch, _packed(colours)[:, None]
+        return self._sky[2]
 
 
 def _packed(colours: Array) -> Array:
@@ -190,16 +200,16 @@ def _packed(colours: Array) -> Array:
 
 def _clipped(corners: list[list[float]]) -> Array:
     """The outline of what is beyond the near plane of a face that crosses it."""
-    outline = []
+    outline: list[float] = []
     u0, v0, depth0 = corners[-1]
     for u, v, depth in corners:
         if (depth > NEAR_M) != (depth0 > NEAR_M):
             share = (NEAR_M - depth0) / (depth - depth0)
-            outline.append((round((u0 + (u - u0) * share) / NEAR_M), round((v0 + (v - v0) * share) / NEAR_M)))
+            outline += (u0 + (u - u0) * share) / NEAR_M + 0.5, (v0 + (v - v0) * share) / NEAR_M + 0.5
         if depth > NEAR_M:
-            outline.append((round(u / depth), round(v / depth)))
+            outline += u / depth + 0.5, v / depth + 0.5
         u0, v0, depth0 = u, v, depth
-    return np.array(outline or [(-1, -1)], np.int32)
+    return np.array(outline or (-1, -1)).astype(np.int32).reshape(-1, 2)
 
 
 @lru_cache(8)

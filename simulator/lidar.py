@@ -6,9 +6,11 @@ import struct
 import numpy as np
 
 from simulator.geometry import HALF_X, HALF_Y, HALF_Z, YAW, Array, Pose, Z, flat, footprints, rotation
+from simulator.shapes import REACH, bulk
 from simulator.town import Town
 
 CELL_M = 8.0
+TINY, INSIDE_M = np.float32(1e-12), np.float32(0.01)
 GROUND_RANGES_M = np.array([1.0, 3, 5, 8, 12, 17, 23, 30, 40, 55, 75, 100, 150])
 
 
@@ -21,7 +23,6 @@ class Lidar:
         self._channels, self._range = int(self._number["channels"]), self._number["range"]
         elevation = np.radians(np.linspace(self._number["upper_fov"], self._number["lower_fov"], self._channels))
         self._slope = np.tan(elevation).astype(np.float32)
-        self._slope[self._slope == 0] = 1e-7
         self._angle = 0.0
         self._random = np.random.default_rng(int(self._number["noise_seed"]))
         self._listed: tuple[tuple[float, float] | None, Array] = None, np.zeros(0)
@@ -42,7 +43,7 @@ class Lidar:
         slope = self._slope + tilt[:, None]
         slope[slope == 0] = 1e-7
         level = self._to_ground(pose, heading, slope)
-        self._to_parts(level, pose, heading, slope, np.vstack([self._static_parts(pose), moving]))
+        self._to_parts(level, pose, heading, slope, np.vstack([self._static_parts(pose), bulk(moving)]))
 
         level = np.ascontiguousarray(level.T)
         distance = level * np.hypot(1, self._slope)[:, None]
@@ -51,8 +52,8 @@ class Lidar:
         chance = np.where(intensity > limit, 1, 1 - at_zero + at_zero * intensity / max(limit, 1e-6))
         draw = self._random.random(level.shape, np.float32)
         keep = (distance < self._range) & (draw < chance * (1 - number["dropoff_general_rate"]))
-        counts, kept = keep.sum(axis=1), np.flatnonzero(keep)
-        column, level = kept % columns, level.take(kept)
+        counts, kept = np.count_nonzero(keep, axis=1), np.flatnonzero(keep)
+        column, level = kept - np.arange(0, keep.size, columns).repeat(counts), level.take(kept)
         if number["noise_stddev"]:
             level += self._random.normal(0, number["noise_stddev"], len(level))
         points = np.empty((len(kept), 4), np.float32)
@@ -66,7 +67,7 @@ class Lidar:
         if cell != self._listed[0]:
             parts = self._town.scenery.parts
             gap = np.abs(flat(parts) - complex(cell[0] + 0.5, cell[1] + 0.5) * CELL_M) - parts[:, HALF_X] - CELL_M
-            self._listed = cell, parts[gap < self._range]
+            self._listed = cell, bulk(parts[gap < np.minimum(parts[:, REACH], self._range)])
         return self._listed[1]
 
     def _to_ground(self, pose: Pose, heading: Array, slope: Array) -> Array:
@@ -102,28 +103,33 @@ class Lidar:
         turns = np.concatenate([turns, turns + math.tau])
         first = turns.searchsorted(low)
         counts = turns.searchsorted(low + span) - first
-        which = np.repeat(np.arange(len(parts)), counts)
-        column = order.take(np.arange(len(which)) + (first - counts.cumsum() + counts)[which], mode="wrap")
+        column = order.take(_runs(first, counts), mode="wrap")
 
         # Where each pair's ray enters and leaves the footprint.
-        origin = (-towards * np.exp(-1j * parts[:, YAW]))[which]
-        angle = heading[column] - parts[which, YAW]
-        per_x, per_y = 1 / (np.cos(angle) + 1e-12), 1 / (np.sin(angle) + 1e-12)
-        half_x, half_y = (parts[which, HALF_X] + 0.002) * np.abs(per_x), (parts[which, HALF_Y] + 0.002) * np.abs(per_y)
-        enter = np.maximum(np.maximum(-origin.real * per_x - half_x, -origin.imag * per_y - half_y), 0.01)
-        leave = np.minimum(-origin.real * per_x + half_x, -origin.imag * per_y + half_y)
-        top = parts[which, Z] + parts[which, HALF_Z] - pose[2]
-        bottom = top - 2 * parts[which, HALF_Z]
+        local = towards * np.exp(-1j * parts[:, YAW])
+        middle_z = parts[:, Z] - pose[2]
+        rows = [local.real, local.imag, parts[:, HALF_X] + 0.002, parts[:, HALF_Y] + 0.002, parts[:, YAW]]
+        rows += [middle_z + parts[:, HALF_Z], middle_z - parts[:, HALF_Z]]
+        x, y, half_x, half_y, yaw, top, bottom = np.array(rows, np.float32).repeat(counts, axis=1)
+        angle = heading.astype(np.float32).take(column) - yaw
+        per_x, per_y = 1 / (np.cos(angle) + TINY), 1 / (np.sin(angle) + TINY)
+        x, y, half_x, half_y = x * per_x, y * per_y, half_x * np.abs(per_x), half_y * np.abs(per_y)
+        enter, leave = np.maximum(np.maximum(x - half_x, y - half_y), INSIDE_M), np.minimum(x + half_x, y + half_y)
+        hit = (enter < leave) & (enter < self._range) & ((enter > INSIDE_M) | (top < 0) | (bottom > 0))
+        leave = np.maximum(leave, INSIDE_M)
 
         # Each pair covers a run of channels: those between the slopes to its lowest and its highest edge.
         tilt = slope[column, 0] - self._slope[0]
         steepest = np.maximum(top / enter, top / leave) - tilt
         flattest = np.minimum(bottom / enter, bottom / leave) - tilt
         first = (-self._slope).searchsorted(-steepest)
-        counts = ((-self._slope).searchsorted(-flattest) - first) * ((enter < leave) & (enter < self._range))
-        counts *= (enter > 0.01) | (top < 0) | (bottom > 0)
-        pair = np.repeat(np.arange(len(which)), counts)
-        ray = np.arange(len(pair)) + (column * self._channels + first - counts.cumsum() + counts)[pair]
-        rise = slope.take(ray)
-        lid = np.where(rise < 0, top[pair], bottom[pair]) / rise
-        np.minimum.at(level.reshape(-1), ray, np.maximum(enter[pair], lid).astype(np.float32))
+        counts = ((-self._slope).searchsorted(-flattest) - first) * hit
+        ray = _runs(column * self._channels + first, counts)
+        # A ray that passes over or under the near side meets the top or the bottom.
+        lid = np.where(top < 0, top, np.maximum(bottom, 0)).repeat(counts) / slope.take(ray)
+        np.minimum.at(level.reshape(-1), ray, np.maximum(enter.repeat(counts), lid))
+
+
+def _runs(starts: Array, counts: Array) -> Array:
+    """For each start, that many numbers counting up from it, all in one array."""
+    return np.arange(counts.sum()) + (starts + counts - counts.cumsum()).repeat(counts)

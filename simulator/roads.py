@@ -14,7 +14,19 @@ from simulator.geometry import Array, SparseGrid
 from simulator.wire import Label, Record
 
 STEP_M, JUNCTION_STEP_M = 3.0, 1.5
-PAVED = ("driving", "shoulder", "median", "parking", "bidirectional", "biking", "stop", "entry", "exit", "onRamp", "offRamp")
+PAVED = (
+    "driving",
+    "shoulder",
+    "median",
+    "parking",
+    "bidirectional",
+    "biking",
+    "stop",
+    "entry",
+    "exit",
+    "onRamp",
+    "offRamp",
+)
 SPAWN_GAP_M, SPAWN_HEIGHT_M = 18.0, 0.3
 
 

@@ -1,7 +1,7 @@
 """What things look like: each is a few coloured boxes, called parts, and the cameras draw those as faces.
 
-A part is a box (see `geometry`) followed by its look. A face is four corners, a normal and a layer followed by the
-same look. A look is an anchor, a colour (blue, green, red), a label, a reach and a glow. Things are painted from the
+A part is a box (see `geometry`) followed by its look. A face is four corners, a normal, its plane (the normal times
+a corner) and a layer, followed by the same look. A look is an anchor, a colour (blue, green, red), a label, a reach and a glow. Things are painted from the
 furthest anchor to the nearest, and the parts of one thing in the order given. Nothing is drawn from further away than
 its reach, and what glows keeps its colour at night.
 """
@@ -18,8 +18,8 @@ Colour = Sequence[float]
 LOOK = slice(-9, None)
 ANCHOR, COLOUR = slice(-9, -6), slice(-6, -3)
 ANCHOR_X, ANCHOR_Y, ANCHOR_Z, LABEL, REACH, GLOW = -9, -8, -7, -3, -2, -1
-PART_COLUMNS, FACE_COLUMNS = 16, 25
-CORNERS, NORMAL, LAYER = slice(0, 12), slice(12, 15), 15
+PART_COLUMNS, FACE_COLUMNS = 16, 26
+CORNERS, NORMAL, PLANE, LAYER = slice(0, 12), slice(12, 15), 15, 16
 UPRIGHT = 9
 """The layer of the faces of parts. Lower layers lie on the ground, each on top of the one before."""
 
@@ -38,7 +38,7 @@ _SIDES = np.array(
     float,
 )
 _NORMALS = _SIDES.mean(axis=1)
-_SPANS = _NORMALS == 0
+_SPANS = 1 - np.abs(_NORMALS)
 
 
 def part(
@@ -61,16 +61,25 @@ def placed(parts: Array, at: Array | complex, z: Array | float, yaw: Array | flo
 
 def faces_of(parts: Array) -> Array:
     """The faces of the parts, in order. A part without thickness, such as a window, shows only away from its anchor."""
-    which, side = np.nonzero((parts[:, HALF_X:YAW] == 0) @ _SPANS.T == 0)
-    parts = parts[which]
+    thin = parts[:, HALF_X:YAW] == 0
+    offset = (flat(parts) - flat(parts[:, ANCHOR])) * np.exp(-1j * parts[:, YAW])
+    offset = np.array([offset.real, offset.imag, parts[:, Z] - parts[:, ANCHOR_Z]]).T
+    outward = (offset * thin) @ _NORMALS.T > -0.01
+    which, side = np.nonzero(outward & (thin.astype(float) @ _SPANS.T == 0))
+    parts = parts.take(which, axis=0)
     local = np.concatenate([_SIDES[side] * parts[:, None, HALF_X : HALF_Z + 1], _NORMALS[side, None]], axis=1)
     turned = flat(local) * np.exp(1j * parts[:, YAW, None])
     local[..., X], local[..., Y] = turned.real, turned.imag
     local[:, :4] += parts[:, None, :3]
     faces = np.empty((len(parts), FACE_COLUMNS), np.float32)
-    faces[:, :LAYER], faces[:, LAYER], faces[:, LOOK] = local.reshape(-1, LAYER), UPRIGHT, parts[:, LOOK]
-    outward = np.einsum("ij,ij->i", local[:, 4], local[:, 0] - parts[:, ANCHOR]) > -0.01
-    return faces[outward | parts[:, HALF_X:YAW].all(axis=1)]
+    faces[:, :PLANE], faces[:, LAYER], faces[:, LOOK] = local.reshape(-1, PLANE), UPRIGHT, parts[:, LOOK]
+    faces[:, PLANE] = np.einsum("ij,ij->i", local[:, 4], local[:, 0])
+    return faces
+
+
+def bulk(parts: Array) -> Array:
+    """The parts without those that are only painted on others, such as windows and lamps."""
+    return parts[parts[:, HALF_X:YAW].all(axis=1) | (flat(parts) == flat(parts[:, ANCHOR]))]
 
 
 def car(half: Sequence[float], colour: Colour, label: int) -> Array:

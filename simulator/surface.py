@@ -6,7 +6,7 @@ import numpy as np
 
 from simulator.geometry import Array
 from simulator.roads import Lane, Roads, Section
-from simulator.shapes import ANCHOR, COLOUR, CORNERS, FACE_COLUMNS, GLOW, LABEL, LAYER, NORMAL, REACH, UPRIGHT
+from simulator.shapes import ANCHOR, COLOUR, CORNERS, FACE_COLUMNS, GLOW, LABEL, LAYER, NORMAL, PLANE, REACH, UPRIGHT
 from simulator.wire import Label
 
 LONGEST_M, DASH_M, LINE_M = 45.0, 3.0, 0.15
@@ -41,7 +41,9 @@ def surface_faces(roads: Roads) -> Array:
     undersides = faces[(faces[:, LABEL] == Label.ROAD) & (z.min(axis=1) > roads.ground.terrain_z + DECK_FROM_M)]
     undersides[:, NORMAL] *= -1
     undersides[:, LAYER], undersides[:, COLOUR], undersides[:, LABEL] = UPRIGHT, (150, 150, 150), Label.BRIDGE
-    return np.vstack([faces, undersides])
+    faces = np.vstack([faces, undersides])
+    faces[:, PLANE] = np.einsum("ij,ij->i", faces[:, NORMAL], faces[:, ANCHOR])
+    return faces
 
 
 def _section(section: Section) -> Iterator[Quads]:
