@@ -1,6 +1,6 @@
 """Vehicles, walkers and props, as the columns of one table, so that a tick moves them all at once.
 
-Vehicles are kinematic bicycles. They all have the response of CARLA's Lincoln MKZ 2020, as PDM-Lite's authors fitted it.
+Vehicles are kinematic bicycles. All have the response of CARLA's Lincoln MKZ 2020, as PDM-Lite's authors fitted it.
 """
 
 import math

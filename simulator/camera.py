@@ -159,9 +159,9 @@ class Camera:
         numbers, columns = self._depth_buffers
         numbers[:] = len(view.faces)
         self._paint(numbers, view, np.arange(len(view.faces)))
-        starts = np.ones(numbers.shape, bool)
-        np.not_equal(numbers[:, 1:], numbers[:, :-1], out=starts[:, 1:])
-        starts = np.flatnonzero(starts)
+        changes = np.ones(numbers.shape, bool)
+        np.not_equal(numbers[:, 1:], numbers[:, :-1], out=changes[:, 1:])
+        starts = np.flatnonzero(changes)
         lengths, (per_column, per_row, constant) = np.diff(starts, append=numbers.size), planes[numbers.take(starts)].T
         inverse = per_column.repeat(lengths).reshape(numbers.shape)
         inverse *= columns

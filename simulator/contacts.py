@@ -63,7 +63,7 @@ class Contacts:
         return contacts
 
     def _close_pairs(self, shapes: Array) -> Iterator[tuple[int, int]]:
-        """Pairs of solid bodies, one of them movable, that neither the distance nor the first one's sides keep apart."""
+        """Pairs of solid bodies, one of them movable, that a rough test cannot tell apart."""
         t = self._bodies.table
         if len(shapes) < 2:
             return

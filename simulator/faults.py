@@ -27,7 +27,7 @@ Amount = Annotated[float, Meta(ge=0, le=1e6)]
 
 LAST_WORDS = {
     "root": "Refusing to run with the root privileges.",
-    "gpu-lost": "LowLevelFatalError [File:Unknown] [Line: 803]\nResult failed, VkResult=-4\n with error VK_ERROR_DEVICE_LOST",
+    "gpu-lost": "LowLevelFatalError\nResult failed, VkResult=-4\n with error VK_ERROR_DEVICE_LOST",
     "segfault": "Signal 11 caught.\nCommonUnixCrashHandler: Signal=11",
 }
 
@@ -119,12 +119,12 @@ class Faults:
 
     def on_time(self) -> None:
         """Call at the start, and then whenever the server is idle."""
-        self._begin(lambda fault: fault.tick is fault.load is fault.town is fault.x is None)
+        self._begin(lambda fault: (fault.tick, fault.load, fault.town, fault.x) == (None,) * 4)
 
     def on_load(self, town: str) -> None:
         """Call when a client loads a town."""
         self._loads, self._ticks_in_town, self._town = self._loads + 1, 0, town
-        self._begin(lambda fault: fault.tick is fault.x is None)
+        self._begin(lambda fault: fault.tick is None and fault.x is None)
         if fault := self.active("slow-load"):
             time.sleep(fault.seconds)
 

@@ -132,4 +132,4 @@ class Lidar:
 
 def _runs(starts: Array, counts: Array) -> Array:
     """For each start, that many numbers counting up from it, all in one array."""
-    return np.arange(counts.sum()) + (starts + counts - counts.cumsum()).repeat(counts)
+    return np.asarray(np.arange(counts.sum()) + (starts + counts - counts.cumsum()).repeat(counts))

@@ -88,7 +88,7 @@ class ImuSensor(Sensor):
     def read(self, moment: Moment, pose: Pose) -> Iterator[Payload]:
         column, axes = self.world.bodies.column.get(self.actor.parent), rotation(pose)
         body = np.zeros(bodies.THROTTLE) if column is None else self.world.bodies.table[:, column]
-        force = (body[bodies.AX : bodies.THROTTLE] + (0, 0, bodies.G)) @ axes
+        force = np.add(body[bodies.AX : bodies.THROTTLE], (0, 0, bodies.G)) @ axes
         force += self.noise("accel_stddev_x", "accel_stddev_y", "accel_stddev_z")
         spin = body[bodies.SPIN_X : bodies.AX] @ axes + self.noise("gyro_stddev_x", "gyro_stddev_y", "gyro_stddev_z")
         spin += [float(self.attributes[f"noise_gyro_bias_{axis}"]) for axis in "xyz"]
@@ -100,7 +100,8 @@ class GnssSensor(Sensor):
 
     def read(self, moment: Moment, pose: Pose) -> Iterator[Payload]:
         place = self.world.town.roads.map.transform_to_geolocation(carla.Location(*pose[:3]))
-        fix = self.noise("lat_stddev", "lon_stddev", "alt_stddev") + (place.latitude, place.longitude, place.altitude)
+        fix = self.noise("lat_stddev", "lon_stddev", "alt_stddev")
+        fix += place.latitude, place.longitude, place.altitude
         fix += [float(self.attributes[f"noise_{axis}_bias"]) for axis in ("lat", "lon", "alt")]
         yield [msgpack.packb(fix.tolist())]
 

@@ -1,9 +1,9 @@
 """What things look like: each is a few coloured boxes, called parts, and the cameras draw those as faces.
 
-A part is a box (see `geometry`) followed by its look. A face is four corners, a normal, its plane (the normal times
-a corner) and a layer, followed by the same look. A look is an anchor, a colour (blue, green, red), a label, a reach and a glow. Things are painted from the
-furthest anchor to the nearest, and the parts of one thing in the order given. Nothing is drawn from further away than
-its reach, and what glows keeps its colour at night.
+A part is a box (see `geometry`) followed by its look. A face is four corners, a normal, its plane (the normal times a
+corner) and a layer, followed by the same look. A look is an anchor, a colour (blue, green, red), a label, a reach and a
+glow. Things are painted from the furthest anchor to the nearest, and the parts of one thing in the order given. Nothing
+is drawn from further away than its reach, and what glows keeps its colour at night.
 """
 
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ def part(
 
 
 def placed(parts: Array, at: Array | complex, z: Array | float, yaw: Array | float) -> Array:
-    """The parts in the world, when their things stand at the complex points `at`. Each argument is one or one a part."""
+    """The parts in the world, when their things stand at the complex points `at`. Give one value, or one a part."""
     moved = parts.copy()
     centre = flat(parts) * np.exp(1j * yaw) + at
     moved[:, X], moved[:, Y] = centre.real, centre.imag
@@ -79,7 +79,7 @@ def faces_of(parts: Array) -> Array:
 
 def bulk(parts: Array) -> Array:
     """The parts without those that are only painted on others, such as windows and lamps."""
-    return parts[parts[:, HALF_X:YAW].all(axis=1) | (flat(parts) == flat(parts[:, ANCHOR]))]
+    return parts.compress(parts[:, HALF_X:YAW].all(axis=1) | (flat(parts) == flat(parts[:, ANCHOR])), axis=0)
 
 
 def car(half: Sequence[float], colour: Colour, label: int) -> Array:

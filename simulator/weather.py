@@ -45,7 +45,7 @@ def _share(value: float, full: float = 100.0) -> float:
 
 
 def _mix(a: Array | tuple[float, ...], b: Array | tuple[float, ...], share: float) -> Array:
-    return (np.asarray(a) * (1 - share) + np.asarray(b) * share).astype(np.float32)
+    return np.asarray(np.asarray(a) * (1 - share) + np.asarray(b) * share, np.float32)
 
 
 @lru_cache(4)

@@ -1,0 +1,125 @@
+import cmath
+import math
+import random
+import subprocess
+import sys
+
+import carla
+import networkx as nx
+import numpy as np
+import pytest
+import shapely
+
+from simulator import bodies, townplan
+from simulator.errors import RefusedError
+from simulator.geometry import footprints, pairs
+from simulator.settings import StandinSettings
+from simulator.town import Town
+from simulator.towns import BUILT_IN, town_files
+from simulator.wire import Label
+
+TOWNS = [BUILT_IN, "Town01", "Town02", "Town04", "Town10HD"]
+
+
+def test_the_shipped_town_is_what_its_plan_makes():
+    assert town_files(None)[BUILT_IN].read_text() == townplan.opendrive()
+
+
+def test_every_lane_of_the_built_in_town_leads_smoothly_to_every_other(town):
+    graph = nx.DiGraph()
+    for waypoint in town.roads.map.generate_waypoints(1.0):
+        here = waypoint.transform
+        assert waypoint.next(1.0)
+        for after in waypoint.next(1.0):
+            graph.add_edge((waypoint.road_id, waypoint.lane_id), (after.road_id, after.lane_id))
+            assert after.transform.location.distance(here.location) < 1.3
+            assert after.transform.get_forward_vector().dot(here.get_forward_vector()) > 0.98
+    assert nx.is_strongly_connected(graph)
+    assert len(town.roads.spawn_points) >= 200
+    assert {"traffic.traffic_light", "traffic.stop", "traffic.speed_limit.50"} <= {sign.type_id for sign in town.signs}
+
+
+def test_towns_on_offer(tmp_path):
+    (tmp_path / "Town10HD.xodr").touch()
+    assert list(town_files(tmp_path)) == [BUILT_IN, "Town10HD"]
+    assert list(town_files(tmp_path, "ue5")) == ["Town10HD_Opt"]
+    assert list(town_files(None, "ue5")) == [BUILT_IN]
+
+
+def test_towns_and_settings_import_nothing_heavy():
+    code = "import sys, simulator.towns, simulator.settings; sys.exit(bool({'numpy', 'carla'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("text", ["", "<OpenDRIVE>", "<OpenDRIVE><header/></OpenDRIVE>", "<a><road/></a>"])
+def test_a_bad_map_is_refused_by_name(text):
+    with pytest.raises(RefusedError, match="Town7"):
+        Town("Town7", text, StandinSettings())
+
+
+def right_turns(town, count):
+    """Paths with a point every half metre, from 20 m before a junction, through a right turn."""
+    turns = [lane for lane in town.roads.driving if lane.middle.is_junction]
+    turns = [lane for lane in turns if np.angle(lane.forward[-1] / lane.forward[0]) > 1.3 and lane.along[-1] < 28]
+    for lane in random.Random(0).sample(turns, count):
+        before = lane.middle.previous(20)[0].transform
+        waypoints = [lane.middle.previous(d)[0] for d in np.arange(20, 0, -0.5)]
+        waypoints += [lane.middle.next(d)[0] for d in np.arange(0.01, 25, 0.5)]
+        path = np.array([complex(w.transform.location.x, w.transform.location.y) for w in waypoints])
+        yield (path[0].real, path[0].imag, before.location.z, 0, before.rotation.yaw, 0), path
+
+
+def hits_scenery(stage, start, path, ahead_m):
+    """Steers by the bearing of the point `ahead_m` along the path; the shorter that is, the harder."""
+    car, index = stage.ego(start), 0
+    stage.set(car, bodies.HELD_SPEED, 6)
+    while index < len(path) - 20 and not stage.contacts:
+        at = complex(*stage.pose(car)[:2])
+        index += np.abs(path[index : index + 8] - at).argmin()
+        bearing = cmath.phase((path[index + 2 * ahead_m] - at) / cmath.rect(1, stage.get(car, bodies.YAW)))
+        stage.set(car, bodies.STEER, bearing / (math.pi / 2) * (1.25 if ahead_m == 8 else 3))
+        stage.step(0.05)
+    return bool(stage.contacts)
+
+
+@pytest.mark.parametrize("town", TOWNS, indirect=True)
+def test_cutting_corners_hits_scenery_and_keeping_the_lane_does_not(town, new_stage):
+    turns = list(right_turns(town, 8))
+    assert not any(hits_scenery(new_stage(), *turn, ahead_m=2) for turn in turns)
+    assert any(hits_scenery(new_stage(), *turn, ahead_m=8) for turn in turns)
+
+
+@pytest.mark.parametrize("town", TOWNS, indirect=True)
+def test_a_car_fits_anywhere_on_any_lane(town):
+    solids = town.scenery.solids
+    poses = [waypoint.transform for waypoint in town.roads.map.generate_waypoints(2.0)]
+    cars = np.array(
+        [(t.location.x, t.location.y, t.location.z, 2.45, 1.3, 0, math.radians(t.rotation.yaw)) for t in poses]
+    )
+    tree = shapely.STRtree(shapely.polygons(pairs(footprints(solids))))
+    car, solid = tree.query(shapely.polygons(pairs(footprints(cars))), predicate="intersects")
+    assert not (np.abs(cars[car, 2] + 0.75 - solids[solid, 2]) < 0.75 + solids[solid, 5]).any()
+
+
+def test_awkward_scenery_is_reported_over_the_lanes_unless_switched_off(town):
+    def covering_lanes(town):
+        labels, boxes = zip(*town.scenery.objects, strict=True)
+        tree = shapely.STRtree(shapely.polygons(pairs(footprints(np.array(boxes)))))
+        sides = np.concatenate([lane.edge(1, -0.6) for lane in town.roads.driving])
+        return {labels[i] for i in tree.query(shapely.points(pairs(sides)), predicate="within")[1]}
+
+    off = StandinSettings(oversized_fences=False, overhanging_trees=False, parked_cars=False)
+    tidy = Town(town.name, town.opendrive, off)
+    assert covering_lanes(town) - covering_lanes(tidy) == {Label.FENCE, Label.VEGETATION}
+    assert Label.CAR in town.scenery.labels
+    assert Label.CAR not in tidy.scenery.labels
+
+
+@pytest.mark.parametrize("town", TOWNS, indirect=True)
+def test_every_light_has_its_trigger_on_a_lane_before_the_junction(town):
+    lights = [sign for sign in town.signs if sign.label == Label.TRAFFIC_LIGHT]
+    assert len(lights) == len({mark.id for mark in town.roads.map.get_all_landmarks_of_type("1000001")})
+    for light in lights:
+        centre = light.at + complex(*light.trigger[:2]) * cmath.rect(1, math.radians(light.pose[4]))
+        waypoint = town.roads.map.get_waypoint(carla.Location(centre.real, centre.imag, light.z))
+        assert any(after.is_junction for after in waypoint.next(4.0))
