@@ -1,4 +1,4 @@
-"""Checks routes against OpenDRIVE files, with no server. Reads the question on standard input and prints the faults."""
+"""Checks routes and a user's expert with no server. Reads the question on standard input, and prints the faults."""
 
 import sys
 from pathlib import Path
@@ -6,7 +6,9 @@ from pathlib import Path
 import carla
 import msgspec
 
+from collector.expert import interface
 from collector.planner import Planner, UnplannableError
+from routestore.errors import InputError
 from routestore.routes import Route
 
 
@@ -25,6 +27,13 @@ def faults(xodr: Path, routes: list[Route]) -> list[str]:
 
 
 if __name__ == "__main__":
-    question = msgspec.json.decode(sys.stdin.buffer.read(), type=dict[str, list[Route]])
-    answer = [fault for xodr, routes in question.items() for fault in faults(Path(xodr), routes)]
+    expert, by_map = msgspec.json.decode(sys.stdin.buffer.read(), type=tuple[str, dict[str, list[Route]]])
+    try:
+        if expert:
+            interface.load(expert)
+    except InputError as error:
+        answer = [str(error)]
+    else:
+        answer = [fault for xodr, routes in by_map.items() for fault in faults(Path(xodr), routes)]
+    sys.stdout.flush()
     sys.stdout.buffer.write(b"\n" + msgspec.json.encode(answer))  # after whatever the C++ side has printed

@@ -1,6 +1,7 @@
 """The host's NVIDIA GPUs, and which of them this run may use."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -54,7 +55,7 @@ class GpuWatch:
     """Asks nvidia-smi on a thread, since it takes seconds on a busy host."""
 
     def __init__(self, enabled: bool) -> None:
-        self._pool = ThreadPoolExecutor(1) if enabled else None
+        self._pool = ThreadPoolExecutor(1) if enabled and shutil.which("nvidia-smi") else None
 
     def sample(self) -> Future[list[Gpu]]:
         if self._pool:

@@ -3,7 +3,6 @@
 import os
 import time
 from collections import Counter, deque
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -36,36 +35,39 @@ class Ledger:
     """Covers `routes`, which is the whole plan or one task's chunk of it. Making one changes no file."""
 
     def __init__(self, layout: Layout, routes: list[Planned], attempts: int, recorded: Recorded | None = None) -> None:
-        self.layout, self._attempts = layout, attempts
-        self.totals = Totals()
-        self.open: dict[str, History] = {}
-        self.accepted: set[str] = set()
-        self.working_towns: set[str] = set()
-        self.rejected_folders: deque[str] = deque()  # oldest first
-        self._standings: Counter[str] = Counter()
-        self._unwritten: list[Entry] = []
-        self._published, entries = recorded or self.recorded(layout)
-        self.add(routes)
-        self._replay(entries)
-        self._standings = Counter(map(self.standing, self.open.values()))
+        self.layout, self._attempts, self._routes = layout, attempts, list(routes)
+        self.awaited = 0  # routes that join the plan when a server has answered
+        self._load(recorded or self.recorded(layout))
 
     @staticmethod
     def recorded(layout: Layout) -> Recorded:
         """What is on disk. Read once, it serves the ledgers of many chunks."""
         return {entry.name: entry.path for entry in layout.published()}, journal.read(layout)
 
-    def add(self, routes: Iterable[Planned]) -> list[History]:
-        added = []
-        for planned in routes:
-            if planned.name in self._published:
-                self.accepted.add(planned.name)
-                self.working_towns.add(planned.town)
-            else:
-                added.append(self.open.setdefault(planned.name, History(planned)))
-        self._standings["pending"] += len(added)
-        return added
+    def _load(self, recorded: Recorded) -> None:
+        published, entries = recorded
+        self.totals = Totals()
+        self.accepted = {planned.name for planned in self._routes if planned.name in published}
+        self.open = {planned.name: History(planned) for planned in self._routes if planned.name not in published}
+        self.working_towns = {planned.town for planned in self._routes if planned.name in published}
+        self.rejected_folders: deque[str] = deque()  # oldest first
+        self._unplanned = published.keys() - self.accepted  # known to the tree or the journal, but not to us
+        self._unwritten: list[Entry] = []
+        self._replay(published, entries)
+        self._standings: Counter[str] = Counter(map(self.standing, self.open.values()))
 
-    def _replay(self, entries: list[Entry]) -> None:
+    def add(self, routes: list[Planned]) -> None:
+        """Takes on routes that are new to the plan. If the plan was lost, they may not be new to the dataset."""
+        self._routes += routes
+        self.awaited = 0
+        if any(planned.name in self._unplanned for planned in routes):
+            self.record()
+            self._load(self.recorded(self.layout))
+        else:
+            self.open |= {planned.name: History(planned) for planned in routes}
+            self._standings["pending"] += len(routes)
+
+    def _replay(self, published: dict[str, str], entries: list[Entry]) -> None:
         frames: dict[str, int] = {}
         rejections: dict[str, float] = {}
         for entry in entries:
@@ -77,7 +79,7 @@ class Ledger:
         # A daemon that died between a rename and its journal line leaves the tree ahead. The tree is right.
         for name in self.accepted - frames.keys():
             with suppress(FileNotFoundError):
-                frames[name] = len(os.listdir(f"{self._published[name]}/measurements"))
+                frames[name] = len(os.listdir(f"{published[name]}/measurements"))
                 self._unwritten.append(Ended(time.time(), name, 0, "accepted", frames=frames[name]))
         self.totals.frames = sum(frames.get(name, 0) for name in self.accepted)
         folders = os.listdir(self.layout.rejected) if self.layout.rejected.is_dir() else []
@@ -97,6 +99,7 @@ class Ledger:
             return
         history = self.open.get(entry.route)
         if history is None and entry.route not in self.accepted:
+            self._unplanned.add(entry.route)
             return
         if isinstance(entry, Started):
             totals.attempts += 1
@@ -159,10 +162,9 @@ class Ledger:
 
     @property
     def counts(self) -> Counts:
-        standings, accepted = self._standings, len(self.accepted)
-        return Counts(
-            accepted + len(self.open), accepted, standings["rejected"], standings["failed"], standings["pending"]
-        )
+        accepted, rejected, failed = len(self.accepted), self._standings["rejected"], self._standings["failed"]
+        pending = self._standings["pending"] + self.awaited
+        return Counts(accepted + rejected + failed + pending, accepted, rejected, failed, pending)
 
     def pending(self) -> list[Planned]:
         return [history.planned for history in self.open.values() if self.standing(history) == "pending"]

@@ -156,7 +156,8 @@ class Daemon:
 
     def _take_on(self, routes: list[Planned]) -> None:
         if routes:
-            self._dispatcher.offer([history.planned.name for history in self._ledger.add(routes)])
+            self._ledger.add(routes)
+            self._dispatcher.offer([planned.name for planned in routes])
 
     def _check_room(self) -> bool:
         self._pause(disk.shortage(self._ledger.layout.root, self._settings.disk) or self._scorer.refusal)

@@ -89,7 +89,7 @@ class Reporter:
         own = Snapshot(state=state, message=message, server=self.server, routes=counts, totals=totals, slots=views)
         own = msgspec.structs.replace(own, frames_per_s=rate, eta_s=eta_s)
         snapshot.write(self._layout, own)
-        whole = status.combine(self._layout.root, {None: own}, os.getpid())
+        whole = status.combine(self._layout.root, {None: own}, os.getpid() if state in LIVE_STATES else None)
         if now >= self._metrics_due or state not in LIVE_STATES:
             self._metrics_due = now + METRICS_EVERY_S
             metrics.write(self._layout, whole)

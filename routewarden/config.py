@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ FORMAT = 1
 MAX_BYTES = 4 << 20
 _PATHS = ("workdir", "server.carla_root", "server.maps", "collector.checkout")
 _COMMANDS = ("on_event", "server.command", "collector.command")
+_FIRST_WORKDIR = "workdir, unless it is set"
 
 Flat = dict[str, Any]  # by dotted key
 
@@ -47,6 +48,7 @@ class Request:
     routes: Sequence[Path] = ()
     count: int | None = None
     assignments: Sequence[str] = ()  # KEY=VALUE
+    values: Mapping[str, Any] = field(default_factory=dict)  # by dotted key, from Python
 
 
 def _flatten(tables: Mapping[str, Any], defaults: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -66,11 +68,11 @@ def fields(kind: inspect.Type | None = None, prefix: str = "") -> Iterator[tuple
     """Every setting's type and description."""
     struct = kind or inspect.type_info(Config)
     assert isinstance(struct, inspect.StructType)
-    for field in struct.fields:
-        if isinstance(field.type, inspect.Metadata):
-            yield prefix + field.name, field.type
+    for member in struct.fields:
+        if isinstance(member.type, inspect.Metadata):
+            yield prefix + member.name, member.type
         else:
-            yield from fields(field.type, f"{prefix}{field.name}.")
+            yield from fields(member.type, f"{prefix}{member.name}.")
 
 
 def _build(values: Flat) -> Config:
@@ -117,8 +119,8 @@ def _checked(values: Flat, origin: str, base: Path) -> Flat:
         elif key == "plan.routes":
             value = [_absolute(base, path) for path in value]
         checked[key] = value
-    if any(checked.get(key) for key in _COMMANDS) and not checked.get("workdir"):
-        checked["workdir"] = str(base)
+    if any(checked.get(key) for key in _COMMANDS):
+        checked[_FIRST_WORKDIR] = str(base)
     return checked
 
 
@@ -166,19 +168,23 @@ def load(layout: Layout | None, request: Request) -> tuple[Config, list[str]]:
     values = _read(layout.config) if layout and layout.config.is_file() else {}
     layers = [_read(request.config) if request.config else {}, _assigned(request.assignments)]
     layers.append(_checked({"plan.routes": [str(path) for path in request.routes]}, "--routes", Path.cwd()))
+    layers.append(_checked(msgspec.to_builtins(dict(request.values), enc_hook=os.fspath), "settings", Path.cwd()))
     if request.count is not None:
         layers.append(_checked({"plan.count": request.count}, "--count", Path.cwd()))
     named = [path for layer in layers for path in layer.get("plan.routes", ())]
     routes = list(dict.fromkeys([*values.get("plan.routes", ()), *named]))
+    workdir = next((layer[_FIRST_WORKDIR] for layer in (values, *layers) if _FIRST_WORKDIR in layer), "")
     for layer in layers:
         values |= layer
+    values.pop(_FIRST_WORKDIR, None)
+    values["workdir"] = values.get("workdir") or workdir
     return _build(values | {"plan.routes": routes}), list(dict.fromkeys(named))
 
 
 def save(layout: Layout, config: Config) -> None:
     """Writes every setting, so that a later release's defaults change nothing. The user's comments stay."""
     stored, wanted = _read(layout.config) if layout.config.is_file() else {}, flat(config)
-    if stored == wanted:
+    if all(stored.get(key) == value for key, value in wanted.items()):
         return
     import tomlkit  # slow to import, and most runs change nothing
 

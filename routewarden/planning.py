@@ -67,19 +67,19 @@ def _check_scenarios(routes: Sequence[Route]) -> None:
         )
 
 
-def _survey(routes: Sequence[Route], maps: Mapping[str, Path], run: Path) -> None:
+def _survey(routes: Sequence[Route], maps: Mapping[str, Path], expert: str, run: Path) -> None:
     question: defaultdict[str, list[Route]] = defaultdict(list)
     for route in routes:
         if town := plan.town_on_server(route.town, maps):
             question[str(maps[town])].append(route)
-    if not question:
+    if not question and not expert:
         return
     launch = launchers.python_child("collector.survey", run, b"")
-    asked = msgspec.json.encode(question)
+    asked = msgspec.json.encode((expert, question))
     answer = subprocess.run(launch.argv, input=asked, capture_output=True, cwd=run, env=launch.env, check=False)
     if answer.returncode:
         last_words = answer.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise InputError(f"CARLA's client could not read {', '.join(question)}: {last_words or answer.returncode}")
+        raise InputError(f"Checking {', '.join(question) or expert} failed: {last_words or answer.returncode}")
     if faults := msgspec.json.decode(answer.stdout.rpartition(b"\n")[2], type=list[str]):
         raise InputError(faults[0] + (f" ({len(faults) - 1} more routes cannot be planned.)" if faults[1:] else ""))
 
@@ -128,7 +128,7 @@ class Planning:
         if self.to_generate and self._config.server.maps:  # one route shows that a user's map can be driven
             towns = self.towns or usual_towns(self._maps)
             routes += [generate(0, self._config.seed, [town], self._config.plan.length_m, 0)[0] for town in towns]
-        _survey(routes, self._maps, scratch)
+        _survey(routes, self._maps, collector.expert, scratch)
 
     def choose_towns(self, towns: Collection[str]) -> None:
         self.towns = self.towns or usual_towns(towns)

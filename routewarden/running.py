@@ -88,6 +88,7 @@ def run(root: Path, request: Request, observer: Observer, chunk: tuple[int, int]
                 ledger.add(planning.commit())
             else:
                 planning.needs_server = bool(planning.additions or more)
+                ledger.awaited = len(planning.additions) + planning.to_generate
         try:
             return Daemon(outfit.orders(*notes), ledger, planning, observer, Clock()).run()
         except InputError:

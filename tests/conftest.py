@@ -14,3 +14,22 @@ def shared():
     if not (path / "data").is_dir():
         pytest.skip("needs the public test data in ../shared")
     return path
+
+
+@pytest.fixture(scope="session")
+def templates(tmp_path_factory):
+    from support.runs import write_templates
+
+    folder = tmp_path_factory.mktemp("templates")
+    write_templates(folder)
+    return folder
+
+
+@pytest.fixture
+def run(tmp_path_factory, templates):
+    """A dataset to run the real daemon on. Its path holds no test name, which the loaders might trip over."""
+    from support.runs import Run
+
+    started = Run(tmp_path_factory.mktemp("run") / "out", templates)
+    yield started
+    started.close()

@@ -1,0 +1,34 @@
+# PYTHON must be 3.10 to 3.12. CARLA picks the client's version, such as CARLA=0.9.15 on Python 3.10.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+TESTS ?= tests
+
+.PHONY: run test test-system lint bench
+run: $(VENV)/.core
+	tests/isolated $(BIN)/routewarden run out --count 3 --set server.standin=true
+
+test: $(VENV)/.test
+	tests/isolated $(BIN)/pytest -q -n 2 --dist worksteal -m "not system" $(TESTS)
+
+test-system: $(VENV)/.test
+	$(BIN)/pytest -q -m system tests/system
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.test
+	tests/isolated $(BIN)/python -m benchmarks.speed $(if $(PEER),--peer "$(PEER)" --peer-python "$(PEER_PYTHON)")
+
+$(VENV)/.core: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --editable . $(if $(CARLA),carla==$(CARLA))
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.core
+	$(PIP) --editable ".[$*]"
+	touch $@

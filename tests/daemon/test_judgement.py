@@ -1,0 +1,157 @@
+"""The daemon's decisions, apart from processes or with a clock that jumps."""
+
+import time
+from itertools import groupby, pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.runs import standin_command
+
+from daemon import lock
+from daemon.blame import Blame
+from daemon.clock import Clock
+from daemon.follow import Follower
+from daemon.ledger import Ledger
+from daemon.logfile import LogFile
+from daemon.loop import Daemon
+from daemon.route_queue import RouteQueue
+from daemon.settings import RecycleSettings, WatchdogSettings
+from daemon.states import MOVES, State, patience_s
+from daemon.wear import Wear
+from routestore import plan
+from routestore.errors import HostNotReadyError
+from routestore.generate import generate
+from routestore.journal import Ended, Requeued
+from routestore.layout import Layout
+from routewarden.config import Request
+from routewarden.running import examine
+
+
+def planned(count, towns=("Town90",)):
+    return [plan.entry(*generate(index, 0, towns, 230.0, 0)) for index in range(count)]
+
+
+class Jumping(Clock):
+    """Skips each backoff."""
+
+    def __init__(self):
+        self.daemon, self.skipped_s = None, 0.0
+
+    def now(self):
+        return time.monotonic() + self.skipped_s
+
+    def wait(self, selector, seconds):
+        (slot,) = self.daemon.slots
+        backoff_s = max(0, slot.start_at - self.now()) if slot.state is State.DOWN else 0
+        self.skipped_s += backoff_s
+        super().wait(selector, 0 if backoff_s else seconds)
+
+
+def test_an_hour_of_failed_starts_backs_off_to_the_cap_then_gives_up(run):
+    run.run("--count", 1, settings=run.script() | {"server.command": standin_command()})
+    layout, clock, starts = Layout(run.root), Jumping(), []
+    prepared = examine(layout, Request(count=2, assignments=["server.command=false {port}"]), layout.run)
+    prepared.planning.choose_towns(["Town90"])
+    prepared.planning.commit()
+
+    def observe(news):
+        if isinstance(news, dict) and news["event"] == "restart":
+            starts.append(clock.skipped_s)
+
+    with lock.exclusive(layout):
+        ledger = Ledger(layout, prepared.planning.plan.routes, 3)
+        clock.daemon = Daemon(prepared.outfit.orders(), ledger, prepared.planning, observe, clock)
+        with pytest.raises(HostNotReadyError, match="exited with status 1"):
+            clock.daemon.run()
+    waits = [later - earlier for earlier, later in pairwise(starts)]
+    assert waits[0] == 0
+    assert all(wait <= 120.01 for wait in waits)
+    assert sum(wait > 60 for wait in waits) >= 25
+    assert 3400 < starts[-1] < 3730
+    assert ledger.counts.pending == 1
+
+
+def test_default_deadlines_sit_out_a_real_servers_slow_moments():
+    patience = {state: patience_s(state, WatchdogSettings()) for state in State}
+    assert patience[State.STARTING] >= 2 * 120
+    assert patience[State.LOADING] >= 300
+    assert 2 * 30 <= patience[State.DRIVING] <= patience[State.PREPARING] <= 120
+
+
+def test_every_state_has_a_way_to_stop():
+    assert set(MOVES) == set(State)
+    assert all(State.STOPPING in MOVES[state] for state in set(State) - {State.DOWN, State.STOPPING})
+
+
+def test_towns_rotate_in_blocks():
+    queue = RouteQueue(town_block=4)
+    for route in planned(18, ("Town01", "Town02", "Town03")):
+        queue.put(route)
+    blocks = [(town[-1], len(list(block))) for town, block in groupby(queue.take(0).town for _ in range(18))]
+    assert blocks == [("1", 4), ("2", 4), ("3", 4), ("1", 2), ("2", 2), ("3", 2)]
+
+
+def test_a_slot_is_blamed_only_where_another_finishes():
+    blame = Blame(attempts=3)
+    for route in "abc":
+        blame.crashed(0, "Town01", route, newcomer=True)
+    assert not blame.convict_slot(0, town_works=True)
+    blame.whole(1, "Town01")
+    blame.crashed(0, "Town01", "d", newcomer=True)
+    assert blame.convict_slot(0, town_works=True) == set("abcd")
+    blame.whole(0, "Town01")
+    assert not blame.bad_slots
+
+
+def test_known_bad_routes_at_the_end_of_a_plan_do_not_convict_their_town():
+    blame = Blame(attempts=3)
+    for route in "abcd" * 3:
+        blame.crashed(0, "Town01", route, newcomer=False)
+        assert not blame.convict_town("Town01", routes_left=4)
+
+
+def test_only_a_lasting_drop_in_one_towns_speed_is_wear():
+    wear = Wear(RecycleSettings(), 1000, now=0)
+    for town, rate in [("A", 10), ("A", 11), ("A", 9), ("B", 2), ("B", 2), ("A", 3), ("A", 10), ("A", 4), ("A", 4)]:
+        wear.drove(town, rate)
+        assert wear.reason(1, [], None) is None
+    wear.drove("A", 4)
+    assert "slower" in wear.reason(1, [], None)
+    assert "old" in Wear(RecycleSettings(), 1000, now=0).reason(7 * 3600, [], None)
+
+
+OUTCOMES = st.sampled_from(["accepted", "rejected", "broken", "crashed", "interrupted", "unplannable", "retry"])
+
+
+@given(steps=st.lists(st.tuples(st.integers(0, 3), OUTCOMES), max_size=25))
+def test_a_ledger_read_back_from_disk_equals_the_one_that_wrote_it(tmp_path_factory, steps):
+    layout, routes = Layout(tmp_path_factory.mktemp("ledger")), planned(4)
+    ledger = Ledger(layout, routes, attempts=2)
+    for index, outcome in steps:
+        name = routes[index].name
+        if outcome == "retry":
+            ledger.record(Requeued(time.time(), name))
+        elif routes[index] in ledger.pending():
+            attempt = ledger.start(name)
+            if outcome == "accepted":
+                layout.destination("standin", "training", "Town90", name).mkdir(parents=True)
+            ledger.record(Ended(time.time(), name, attempt, outcome, outcome != "interrupted", frames=30))
+            with layout.journal.open("ab") as file:
+                file.write(b'{"is": "torn \xc3'[: index * 5])
+    again = Ledger(layout, routes, attempts=2)
+    assert (again.counts, again.totals, again.open) == (ledger.counts, ledger.totals, ledger.open)
+
+
+@given(bursts=st.lists(st.integers(0, 25), max_size=12))
+def test_following_a_log_across_rotation_loses_and_repeats_nothing(tmp_path_factory, bursts):
+    layout = Layout(tmp_path_factory.mktemp("log"))
+    log, follower, heard, written = LogFile(layout.events, limit_mib=120 / 2**20), Follower(layout.root), [], 0
+    for burst in bursts:
+        for _ in range(burst):
+            log.write(b'{"n":%4d}\n' % written)
+            written += 1
+        heard += [event["n"] for event in follower.news()]
+    log.close()
+    follower.close()
+    assert heard == list(range(written))

@@ -1,0 +1,56 @@
+"""The whole way, from a command line to a dataset, with every default."""
+
+import json
+import subprocess
+import sys
+
+from support.runs import SHORT, routewarden
+
+
+def check_dataset(shared, root):
+    checked = subprocess.run(
+        [sys.executable, shared / "check-dataset", root], capture_output=True, text=True, check=False
+    )
+    assert checked.returncode == 0, checked.stdout
+
+
+def test_a_generated_route_is_collected_scored_and_logged(run):
+    (run.root.parent / "carla.py").write_text("raise SystemExit('shadowed')")
+    command = [f"{sys.prefix}/bin/routewarden", "run", "out", "--count=1", "--set=disk.min_free_mib=1"]
+    done = subprocess.run(command, cwd=run.root.parent, env=run.env, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert "stand-in" in done.stdout
+    status = json.loads(routewarden("status", run.root, "--json").stdout)
+    assert status["routes"]["accepted"] == 1
+    assert status["frames"] > 80
+    assert routewarden("audit", run.root, "--decode").returncode == 0
+    (name,) = run.published()
+    assert f"{name} accepted" in routewarden("logs", run.root, "--route", name[-8:], "--slot", 0, "-n", 1).stdout
+    assert not routewarden("logs", run.root, "--slot", 1).stdout
+    assert not routewarden("logs", run.root, "--level", "error").stdout
+
+
+def test_public_routes_pass_the_outside_check(run, shared):
+    routes = [
+        shared / f"data/routes/lb2_single/T_Junction/{name}.xml"
+        for name in ("Town01_Scenario7_0", "Town02_Scenario7_10")
+    ]
+    settings = SHORT | {"server.maps": str(shared / "data/maps")}
+    run.run("--routes", routes[0], settings=settings)
+    assert run.run("--routes", *routes)["routes"] == {
+        "planned": 2,
+        "accepted": 2,
+        "rejected": 0,
+        "failed": 0,
+        "pending": 0,
+    }
+    check_dataset(shared, run.root)
+
+
+def test_the_python_api_collects_and_reports(run):
+    program = f"""
+import routewarden
+done = routewarden.run({str(run.root)!r}, count=1, settings={run.script() | {"disk.min_free_mib": 1}!r})
+print(done.routes.accepted, routewarden.status({str(run.root)!r}).state, routewarden.audit({str(run.root)!r}).clean)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], env=run.env, text=True) == "1 finished 1\n"
