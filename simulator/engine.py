@@ -1,7 +1,6 @@
 """The server's clock: it steps the world, publishes what results, and changes towns."""
 
 import itertools
-import os
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from pathlib import Path
 import carla
 
 from simulator import blueprints
-from simulator.bodies import Dynamics
+from simulator.bodies import IS_VEHICLE, Dynamics
 from simulator.errors import RefusedError
 from simulator.faults import Faults
 from simulator.geometry import Pose
@@ -116,9 +115,8 @@ class Engine:
             self.faults.on_tick(world.town.name, self._watched_places)
             self._step(began + 1 / self.settings.ticks_per_s if self.settings.ticks_per_s else 0)
             if self._tick_log:
-                cameras = sum(isinstance(sensor, CameraSensor) for sensor in self._sensors.values())
-                counts = f"{min(world.watched, default=0)} {cameras} {len(world.bodies.column)}"
-                self._tick_log.write(f"{os.getpid()} {began:.6f} {time.monotonic():.6f} {counts}\n")
+                vehicles = world.bodies.table[IS_VEHICLE].sum()
+                self._tick_log.write(f"{began:.6f} {time.monotonic():.6f} {vehicles:.0f}\n")
 
     def _watched_places(self) -> list[complex]:
         return [complex(*self.world.bodies.pose(actor_id)[:2]) for actor_id in self.world.watched]

@@ -45,5 +45,5 @@ class StandinSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         bool, Meta(description="Add texture to colour pictures, so that they cost as much to compress as real ones.")
     ] = False
     tick_log: Annotated[
-        str, Meta(description="A file that gets a line for each tick a client asks for, for benchmarks.")
+        str, Meta(description="A file that gets a line a tick: its start, its end and the number of vehicles.")
     ] = ""

@@ -234,5 +234,5 @@ def test_delays_last_at_least_as_long_as_asked(tmp_path):
         began = time.monotonic()
         wire("load_new_episode", "", False, 0)
         assert time.monotonic() - began >= 0.2
-    lengths = [float(end) - float(start) for _, start, end, *_ in map(str.split, log.read_text().splitlines())]
+    lengths = [float(end) - float(start) for start, end, _ in map(str.split, log.read_text().splitlines())]
     assert all(length >= least - 1e-5 for length, least in zip(lengths, (0.04, 0.2, 0.04, 0.06, 0.12), strict=True))

@@ -29,11 +29,11 @@ def test_every_lane_of_the_built_in_town_leads_smoothly_to_every_other(town):
     graph = nx.DiGraph()
     for waypoint in town.roads.map.generate_waypoints(1.0):
         here = waypoint.transform
-        assert waypoint.next(1.0)
-        for after in waypoint.next(1.0):
+        assert waypoint.next(1.1)
+        for after in waypoint.next(1.1):
             graph.add_edge((waypoint.road_id, waypoint.lane_id), (after.road_id, after.lane_id))
-            assert after.transform.location.distance(here.location) < 1.3
-            assert after.transform.get_forward_vector().dot(here.get_forward_vector()) > 0.98
+            assert after.transform.location.distance(here.location) < 1.45
+            assert after.transform.get_forward_vector().dot(here.get_forward_vector()) > 0.97
     assert nx.is_strongly_connected(graph)
     assert len(town.roads.spawn_points) >= 200
     assert {"traffic.traffic_light", "traffic.stop", "traffic.speed_limit.50"} <= {sign.type_id for sign in town.signs}

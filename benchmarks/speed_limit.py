@@ -1,0 +1,76 @@
+"""The limit: a bare client that ticks the same world, with the same sensors, and throws the data away.
+
+    python -m benchmarks.speed_limit PORT TOWN ROUTES LENGTH_M VEHICLES
+
+It prints, for each route's start, how many frames a second a collector could have saved. The Traffic Manager drives the
+ego. It ticks as the collector does, which is faster than `world.tick()`, so the limit is not an easy one.
+"""
+
+import os
+import random
+import sys
+import threading
+import time
+
+import carla
+import numpy as np
+
+from collector import sensors
+from collector.traffic import Traffic
+from collector.world import Town
+from routestore.generate import generate
+
+WARM_TICKS, TICKS = 25, 400
+
+
+class Bin:
+    """Stands in for the collector's inbox, and keeps only the newest frame number of each stream."""
+
+    def __init__(self, streams: list[str]) -> None:
+        self._newest, self._changed = dict.fromkeys(streams, 0), threading.Condition()
+
+    def deliver(self, stream: str, reading: carla.SensorData) -> None:
+        with self._changed:
+            self._newest[stream] = reading.frame
+            self._changed.notify()
+
+    def wait_for(self, frame: int) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: min(self._newest.values()) >= frame)
+
+
+def frames_a_second(town: Town, index: int, length_m: float, vehicles: int) -> float:
+    course, rng = town.planner.plan(generate(index, 0, [town.name], length_m, 0)[0]), random.Random(index)
+    ego, traffic = town.spawn_ego(course), Traffic(town, course, rng)
+    town.ticker.advance()
+    town.ticker.rest()
+    traffic.spawn(vehicles, np.zeros(0, complex))
+    ego.set_autopilot(True, town.tm_port)
+    mounts = sensors.mounts(sensors.SETS["simlingo"], sensors.Shift(1.0, 10.0), render_every_tick=True)
+    discard = Bin(list(mounts))
+    attached = [sensors.attach(town.world, ego, name, mount, discard) for name, mount in mounts.items()]  # type: ignore[arg-type]
+    for ticks in WARM_TICKS, TICKS:
+        began = time.perf_counter()
+        frames = [town.ticker.advance().frame for _ in range(ticks)]
+        discard.wait_for(frames[-1])
+    rate = TICKS / sensors.SAVE_EVERY / (time.perf_counter() - began)
+    town.ticker.rest()
+    for sensor in attached:
+        sensor.stop()
+        sensor.destroy()
+    town.remove([ego.id, *traffic.ids])
+    return rate
+
+
+def main() -> None:
+    port, name, routes, length_m, vehicles = sys.argv[1:]
+    client = carla.Client("127.0.0.1", int(port))
+    client.set_timeout(60)
+    town = Town(client, int(port) + 3, name)
+    for index in range(int(routes)):
+        print(frames_a_second(town, index, float(length_m), int(vehicles)), flush=True)
+    os._exit(0)  # the client's threads can abort an orderly exit
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,186 @@
+"""Runs `routewarden run` on the stand-in and measures it from outside, in the same way for any collector.
+
+Frames are timed by their files, ticks by the server's log, and CPU and memory by sampling the processes.
+"""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from routestore.layout import Layout
+
+SAMPLE_S, SAMPLES_A_SCAN = 0.1, 3
+TICKS_A_FRAME = 5
+ROLES = {"simulator": "server", "collector": "collector", "scoring.inline": "scorer", "routewarden": "daemon"}
+
+
+class BenchmarkError(Exception):
+    """A run gave nothing to measure."""
+
+
+@dataclass
+class Trace:
+    """One process over time."""
+
+    role: str
+    process: psutil.Process
+    times: list[float] = field(default_factory=list)
+    cpu_s: list[float] = field(default_factory=list)
+    main_cpu_s: list[float] = field(default_factory=list)
+    rss: list[int] = field(default_factory=list)
+
+    def sample(self, now: float) -> None:
+        with suppress(psutil.Error, OSError):
+            total, rss = sum(self.process.cpu_times()[:2]), self.process.memory_info().rss
+            main_ns = int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[0])
+            self.times.append(now)
+            self.cpu_s.append(total)
+            self.main_cpu_s.append(main_ns / 1e9)
+            self.rss.append(rss)
+
+
+@dataclass(frozen=True)
+class Drive:
+    """One route's saved frames. The times are those of its first and its last."""
+
+    folder: Path
+    frames: int
+    began: float
+    ended: float
+
+    @property
+    def rate(self) -> float:
+        return (self.frames - 1) / (self.ended - self.began)
+
+    @property
+    def cars_nearby(self) -> float:
+        """The mean number of labelled vehicles, which are those within 64 m."""
+        labels = (json.loads(gzip.decompress(path.read_bytes())) for path in (self.folder / "boxes").iterdir())
+        return float(np.mean([sum(box["class"] == "car" for box in boxes) for boxes in labels]))
+
+
+@dataclass(frozen=True)
+class Run:
+    drives: list[Drive]
+    traces: list[Trace]
+    ticks: np.ndarray
+    """A row a tick: when it began, when it ended, and the vehicles in the world."""
+    wall_s: float
+
+    def cpu_s(self, roles: Iterable[str], began: float, ended: float, *, main_thread: bool = False) -> float:
+        spans = (
+            np.interp([began, ended], trace.times, trace.main_cpu_s if main_thread else trace.cpu_s)
+            for trace in self.traces
+            if trace.role in roles
+        )
+        return float(sum(after - before for before, after in spans))
+
+    def cpu_ms_a_frame(self, role: str, *, main_thread: bool = False) -> list[float]:
+        """For each route, while it was being driven."""
+        return [
+            1000 * self.cpu_s([role], d.began, d.ended, main_thread=main_thread) / (d.frames - 1) for d in self.drives
+        ]
+
+    def upkeep_ms_a_frame(self) -> float:
+        """The CPU time of the daemon and the scorer, from the first frame until they end."""
+        return 1000 * self.cpu_s(["daemon", "scorer"], self.drives[0].began, np.inf) / self.frames
+
+    def peak_mib(self, *roles: str) -> float:
+        """The sum of each role's highest resident size, which counts shared libraries once for each."""
+        return sum(max(max(trace.rss) for trace in self.traces if trace.role == role) for role in roles) / 2**20
+
+    def lifetimes_s(self, role: str) -> list[float]:
+        return [trace.times[-1] - trace.times[0] for trace in self.traces if trace.role == role]
+
+    @property
+    def frames(self) -> int:
+        return sum(drive.frames for drive in self.drives)
+
+    @property
+    def rates(self) -> list[float]:
+        return [drive.rate for drive in self.drives]
+
+    @property
+    def gaps_s(self) -> list[float]:
+        return [second.began - first.ended for first, second in pairwise(self.drives)]
+
+    @property
+    def busy_share(self) -> float:
+        """Of the time from the first tick to the last."""
+        began, ended, _ = self.ticks.T
+        return float((ended - began).sum() / (ended[-1] - began[0]))
+
+    @property
+    def background_vehicles(self) -> float:
+        began, _, vehicles = self.ticks.T
+        driving = np.any([(drive.began <= began) & (began <= drive.ended) for drive in self.drives], axis=0)
+        return float(vehicles[driving].mean() - 1)
+
+    @property
+    def jpeg_kb(self) -> float:
+        return float(
+            np.mean([path.stat().st_size for d in self.drives for path in (d.folder / "rgb").iterdir()]) / 1000
+        )
+
+
+def _role(process: psutil.Process) -> str:
+    arguments = process.cmdline()
+    if any(argument.endswith("leaderboard_evaluator_local.py") for argument in arguments):
+        return "peer"
+    return ROLES.get(arguments[2], "") if arguments[1:2] == ["-m"] else ""
+
+
+def _watch(daemon: subprocess.Popen[bytes]) -> list[Trace]:
+    root, traces, count = psutil.Process(daemon.pid), dict[int, Trace](), 0
+    while daemon.poll() is None:
+        with suppress(psutil.Error):
+            for process in [root, *root.children(recursive=True)] if count % SAMPLES_A_SCAN == 0 else ():
+                if role := _role(process):
+                    traces.setdefault(process.pid, Trace(role, process)).role = role  # it changes with an exec
+        now, count = time.time(), count + 1
+        for trace in traces.values():
+            trace.sample(now)
+        time.sleep(SAMPLE_S)
+    return [trace for trace in traces.values() if trace.times]
+
+
+def _drives(layout: Layout) -> list[Drive]:
+    """Rejected routes count too: what is measured is the speed of saving frames."""
+    drives = []
+    for folder in [*map(Path, layout.published()), *layout.rejected.glob("*")]:
+        times = sorted(path.stat().st_mtime for path in folder.glob("measurements/*"))
+        if len(times) > 10:
+            drives.append(Drive(folder, len(times), times[0], times[-1]))
+    return sorted(drives, key=lambda drive: drive.began)
+
+
+def measure(folder: Path, routes: int, settings: Mapping[str, object]) -> Run:
+    folder.mkdir()
+    layout, log, output = Layout(folder / "out"), folder / "ticks", folder / "output"
+    settings = {**settings, "server.standin": True, "standin.tick_log": str(log), "watchdog.attempts": 1}
+    command = [sys.executable, "-m", "routewarden", "run", str(layout.root), "--count", str(routes)]
+    command += [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+    environment = {key: value for key, value in os.environ.items() if key != "CARLA_ROOT"}
+    began = time.monotonic()
+    with output.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=file, env=environment) as daemon:
+        try:
+            traces = _watch(daemon)
+        finally:
+            daemon.terminate()
+    wall_s, drives = time.monotonic() - began, _drives(layout)
+    if not drives:
+        raise BenchmarkError(f"no route was driven:\n{output.read_text()[-2000:]}")
+    ticks = np.loadtxt(log)
+    ticks[:, :2] += time.time() - time.monotonic()
+    return Run(drives, traces, ticks, wall_s)
