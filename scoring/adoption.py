@@ -139,7 +139,7 @@ def _stage(source: Path, staged: Path) -> None:
         if stream in checks.SUFFIXES or [name.partition(".")[0] for name in names] == [f"{i:04}" for i in range(count)]:
             (staged / stream).mkdir()
             for name in names:
-                if os.path.isfile(file := f"{source}/{stream}/{name}"):
+                if not name.startswith(".") and os.path.isfile(file := f"{source}/{stream}/{name}"):
                     _link(file, f"{staged}/{stream}/{name}")
     foreign = _record(source) is None and not (source / EVIDENCE_FILE).exists()
     for path in source.iterdir():

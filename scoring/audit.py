@@ -137,8 +137,8 @@ def audit(
     progress: folders.Progress | None = None,
 ) -> Audit:
     """Changes nothing. A route with a manifest is checked against that, unless `decode` asks for more."""
-    layout = require_dataset(root)
-    routes = [str(folder.relative_to(root)) for folder in folders.find(layout.data, leaves_at=loaders.DEPTH)]
+    layout = Layout(require_dataset(root).root.resolve())
+    routes = [str(folder.relative_to(layout.root)) for folder in folders.find(layout.data, leaves_at=loaders.DEPTH)]
     report = Audit(routes=len(routes))
     report.findings += _dataset_findings(layout, {run for route in routes for run in route.split("/")[2:3]})
     for checked in folders.in_parallel(partial(_inspect, layout, decode, rescore), routes, jobs, progress):

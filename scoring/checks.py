@@ -14,7 +14,6 @@ from scoring.motion import Track
 
 T = TypeVar("T")
 
-MAX_FILE_BYTES = 64 << 20
 NEEDED = ("measurements", "rgb", "rgb_augmented")
 _LABEL_IMAGES = {"semantics": 28, "depth": 255, "bev_semantics": 10}  # the highest value in each
 SUFFIXES = {
@@ -96,11 +95,7 @@ class Frames:
                 continue
             file = f"{stream}/{name}"
             try:
-                # The size is 0 for a pipe or a device too, which must not be opened.
-                if not 0 < (size := os.stat(f"{self._folder}/{file}").st_size) <= MAX_FILE_BYTES:
-                    raise ValueError(f"the file holds {size} bytes")
-                with open(f"{self._folder}/{file}", "rb", buffering=0) as opened:
-                    data = opened.readall()
+                data = decoding.read(f"{self._folder}/{file}")
                 value = decode(data)
             except msgspec.ValidationError as error:
                 self._note("bad_field", str(error), file)

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import os
 from typing import Annotated, Any
 
 import msgspec
@@ -12,6 +13,7 @@ from isal import isal_zlib
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
+MAX_FILE_BYTES = 64 << 20
 MAX_JSON_BYTES = 16 << 20
 MAX_PIXELS = 1 << 25
 MAX_LIDAR_POINTS = 5_000_000
@@ -65,6 +67,14 @@ class _Placement(Struct, gc=False):
     position: tuple[Metres, Metres, Metres]
     extent: tuple[Metres, Metres, Metres]
     yaw: Annotated[float, Meta(ge=-4 * math.pi, le=4 * math.pi)]
+
+
+def read(path: str | os.PathLike[str]) -> bytes:
+    # The size is 0 for a pipe or a device too, which must not be opened.
+    if not 0 < (size := os.stat(path).st_size) <= MAX_FILE_BYTES:
+        raise ValueError(f"the file holds {size} bytes")
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
 
 
 def unzip(data: bytes) -> bytes:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from routestore.records import RESULTS_FILE
-from scoring.decoding import unzip
+from scoring import decoding
 from scoring.rules import MIN_SPEED, OUTSIDE_LANES
 
 Fate = Literal["kept", "skipped", "raises"]
@@ -26,7 +26,8 @@ _UNREADABLE = (OSError, ValueError, RecursionError)
 
 
 def _result(folder: Path) -> Any:
-    return json.loads(unzip((folder / RESULTS_FILE).read_bytes()))  # takes NaN, as the loaders' parser does
+    # This parser takes NaN, as theirs does.
+    return json.loads(decoding.unzip(decoding.read(folder / RESULTS_FILE)))
 
 
 def _simlingo(folder: Path, parts: tuple[str, ...]) -> Fate:

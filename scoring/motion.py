@@ -44,14 +44,17 @@ def _at(wrong: Mask, kind: str, message: str, first: int = 0) -> Iterator[Findin
         yield Finding(kind, message + more, f"measurements/{int(wrong.argmax()) + first:04}.json.gz")
 
 
-def pose(track: Track) -> Iterator[Finding]:
-    matrix = track.matrix
+def misposed(track: Track) -> Mask:
+    matrix, rotation = track.matrix, track.matrix[:, :3, :3]
     apart = np.abs(matrix[:, 0, 3] + 1j * matrix[:, 1, 3] - track.position) > 0.5
     turned = np.cos(np.angle((matrix[:, 0, 0] + 1j * matrix[:, 1, 0]) / track.facing)) < 0.999
-    yield from _at(apart | turned, "pose_mismatch", "ego_matrix disagrees with pos_global or theta")
-    rotation = matrix[:, :3, :3]
-    skewed = np.abs(rotation @ rotation.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2), initial=0) > 0.02
-    yield from _at(skewed | (np.linalg.det(rotation) < 0), "pose_mismatch", "ego_matrix is not a rigid transform")
+    skewed = np.abs(rotation @ rotation.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2)) > 0.02
+    wrong: Mask = apart | turned | skewed | (np.linalg.det(rotation) < 0)
+    return wrong
+
+
+def pose(track: Track) -> Iterator[Finding]:
+    yield from _at(misposed(track), "pose_mismatch", "ego_matrix is not the rigid transform to pos_global and theta")
 
 
 def sideways(track: Track) -> Mask:

@@ -24,9 +24,10 @@ def _empty(grey: Pixels) -> str | None:
         return "white_frames"
     if grey.size >= 512:
         # In any scene, neighbouring blocks are alike. In noise they differ as much as any two: a ratio of 2.
+        # So do a few lamps in the dark, but there most neighbours are equal.
         levels = grey.astype(np.float32)
         across = (levels[:, 1:] - levels[:, :-1]).ravel()
-        if float(across @ across) / across.size > 1.6 * float(levels.var()):
+        if float(across @ across) / across.size > 1.6 * float(levels.var()) and np.median(np.abs(across)) >= 2:
             return "noise_frames"
     return None
 

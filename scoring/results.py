@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from routestore import files
 from routestore.evidence import Evidence
 from routestore.records import RESULTS_FILE
-from scoring.decoding import unzip
+from scoring import decoding
 from scoring.rules import MIN_SPEED, OUTSIDE_LANES, Infraction, Referee
 from scoring.settings import Leaderboard
 
@@ -136,7 +136,7 @@ def write(folder: Path, result: Result | dict[str, Any], *, durable: bool = Fals
 
 def read_raw(folder: Path) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(unzip((folder / RESULTS_FILE).read_bytes()), type=dict[str, Any])
+        return msgspec.json.decode(decoding.unzip(decoding.read(folder / RESULTS_FILE)), type=dict[str, Any])
     except FileNotFoundError:
         raise UnscoredError("there is no result") from None
     except (OSError, msgspec.DecodeError, ValueError, RecursionError) as error:

@@ -73,7 +73,7 @@ def _speed(track: Track) -> Iterator[Finding]:
 def check(folder: Path) -> list[Finding]:
     """For a route that may still be being written. It finds nothing until there are frames enough to tell."""
     try:
-        streams = checks.list_streams(folder)
+        streams = {name: files for name, files in checks.list_streams(folder).items() if name in checks.SUFFIXES}
     except FileNotFoundError:
         return []
     measured = len(streams.get("measurements", ()))
@@ -94,6 +94,8 @@ def check(folder: Path) -> list[Finding]:
     ]
     if track:
         findings += (*_heading(track), *_speed(track))
-        rules = (motion.pose,) if findings else (motion.pose, motion.target_point, motion.steering)
-        findings += (_diagnosis(finding) for rule in rules for finding in rule(track))
+        if motion.misposed(track).mean() > 0.5:
+            findings += map(_diagnosis, motion.pose(track))
+        if not findings:  # these two take the pose on trust
+            findings += map(_diagnosis, (*motion.target_point(track), *motion.steering(track)))
     return findings if folder.is_dir() else []  # files vanish under the check when the route is moved on

@@ -116,6 +116,7 @@ def test_a_broken_route_stays_out_and_is_a_finding(source, route, root, capsys):
 def test_awkward_sources_get_names_and_contents_that_the_loaders_accept(source, root):
     route = write_route(source / "routes_validation/town03/café rrgbgb [1]", 24, ours=False)
     (route / "logs").mkdir()
+    (route / "rgb/.DS_Store").touch()
     (route / "route.json").write_text("[]")
     (route / "manifest.json").write_text("[]")
     (source / "loop").symlink_to(source)

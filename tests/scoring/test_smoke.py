@@ -28,7 +28,9 @@ def test_a_long_wait_at_night_passes(tmp_path):
     assert smoke.check(write_route(tmp_path / "route", 60, wait_frames=100, brightness=0.05)) == []
 
 
-@pytest.mark.parametrize("name", ["black_picture", "cut_file", "repeated_picture", "frames_swapped", "car_in_the_air"])
+@pytest.mark.parametrize(
+    "name", ["black_picture", "cut_file", "repeated_picture", "frames_swapped", "matrix_elsewhere"]
+)
 def test_one_bad_frame_is_left_to_the_gate(route, name):
     DAMAGES[name][0](route, random.Random(1))
     assert smoke.check(route) == []

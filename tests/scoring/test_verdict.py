@@ -88,6 +88,13 @@ def test_a_lost_last_frame_is_noticed(folder):
     assert judge(folder, SETTINGS).reason == "missing_frame"
 
 
+def test_a_few_lamps_in_the_dark_are_a_scene(folder):
+    night = np.zeros((128, 256, 3), np.uint8)
+    night[48:56, 40:48] = night[56:64, 160:168] = 200
+    cv2.imwrite(str(write_route(folder) / "rgb/0012.jpg"), night)
+    assert judge(folder, SETTINGS).outcome == "accepted"
+
+
 def test_black_pictures_are_the_servers_fault(folder):
     DAMAGES["black_picture"][0](write_route(folder), random.Random(0))
     verdict = judge(folder, SETTINGS)
