@@ -18,14 +18,21 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import carla
 import msgspec
 from msgspec import Struct
 
 from collector.drive import Driver
-from collector.settings import CollectorSettings, DriveSettings, HazardSettings, TrafficSettings
+from collector.settings import (
+    CollectorSettings,
+    DriveSettings,
+    HazardKind,
+    HazardSettings,
+    HazardWeights,
+    TrafficSettings,
+)
 from routestore import evidence
 from routestore.generate import generate
 from routestore.records import Drive
@@ -39,6 +46,9 @@ ROUTES = {"nominal": 300, "dynamics": 200, "control": 50}
 BLOCK = {"nominal": 20, "dynamics": 4, "control": 10}  # routes for one server; each server draws its dynamics anew
 MOST_OFF = 0.3
 MOVING_MPS = 0.5
+CAUSES = ("light_hazard", "stop_sign_hazard", "vehicle_hazard", "walker_hazard")
+# A hazard on every route, and the kinds equally likely, so that the rare ones are measured too.
+HAZARDS = HazardSettings(share=1.0, weights=HazardWeights(**dict.fromkeys(get_args(HazardKind), 1.0)))
 BLOCK_TIMEOUT_S = 900
 CONTROL = f"{Path(__file__).with_name('yield_control.py')}:SimpleExpert"
 
@@ -100,7 +110,7 @@ def _outcome(suite: str, index: int, route: Route, drive: Drive, folder: Path, f
         set_off=any(hazard.frame is not None for hazard in drive.hazards),
         vehicles=drive.vehicles,
         frames=len(frames),
-        idle_frames=sum(each["speed"] < MOVING_MPS and each["speed_reduced_by_obj_id"] is None for each in frames),
+        idle_frames=sum(each["speed"] < MOVING_MPS and not any(each[cause] for cause in CAUSES) for each in frames),
         moving_speeds=[round(each["speed"], 1) for each in frames if each["speed"] >= MOVING_MPS],
     )
 
@@ -121,7 +131,7 @@ def _drive_block(arguments: argparse.Namespace, suite: str, routes: dict[int, Ro
     settings = DriveSettings(
         CollectorSettings(expert=CONTROL if suite == "control" else ""),
         TrafficSettings(vehicles=arguments.vehicles),
-        HazardSettings(share=1.0),
+        HAZARDS,
     )
     rig = BlindRig()
     driver = Driver(client, arguments.port + 5, settings, rig)

@@ -93,6 +93,7 @@ class Driver:
                 decision = expert.step(scene)
                 control = carla.VehicleControl(float(decision.throttle), float(decision.steer), float(decision.brake))
                 commands = [carla.command.ApplyVehicleControl(scene.ego.id, control), *stage.tick(scene)]
+                recorder.oncoming_allowed = stage.allows_oncoming(scene.station)
                 recorder.tick(snapshot)
                 if scene.tick % SAVE_EVERY == 0:
                     rig.save(snapshot, measurer.measure(scene, decision), signals.affecting(scene.station))

@@ -21,12 +21,21 @@ def _key(waypoint: carla.Waypoint) -> LaneKey:
     return waypoint.road_id, waypoint.section_id, waypoint.lane_id
 
 
-def next_lane(waypoint: carla.Waypoint, side: int) -> carla.Waypoint | None:
-    """The waypoint beside this one, if that is in a driving lane of the same direction."""
+def _beside(waypoint: carla.Waypoint, side: int, direction: int) -> carla.Waypoint | None:
     other = versions.beside(waypoint, side)
-    if other is None or other.lane_type != carla.LaneType.Driving or other.lane_id * waypoint.lane_id < 0:
+    if other is None or other.lane_type != carla.LaneType.Driving or other.lane_id * waypoint.lane_id * direction < 0:
         return None
     return other
+
+
+def next_lane(waypoint: carla.Waypoint, side: int) -> carla.Waypoint | None:
+    """The waypoint beside this one, if that is in a driving lane of the same direction."""
+    return _beside(waypoint, side, 1)
+
+
+def oncoming_lane(waypoint: carla.Waypoint, side: int) -> carla.Waypoint | None:
+    """The same for a driving lane of the other direction, outside junctions."""
+    return None if waypoint.is_junction else _beside(waypoint, side, -1)
 
 
 def may_cross(waypoint: carla.Waypoint, side: int) -> bool:

@@ -2,7 +2,6 @@
 
 from collector.settings import HazardKind
 
-# The "TwoWays" obstacles are left out: passing them means driving against the traffic.
 STAGED_AS: dict[str, HazardKind] = {
     "BlockedIntersection": "lead_stopped",
     "HardBreakRoute": "lead_braking",
@@ -10,8 +9,11 @@ STAGED_AS: dict[str, HazardKind] = {
     "ParkingCutIn": "cut_in",
     "StaticCutIn": "cut_in",
     "Accident": "blocked_lane",
+    "AccidentTwoWays": "blocked_lane",
     "ConstructionObstacle": "blocked_lane",
+    "ConstructionObstacleTwoWays": "blocked_lane",
     "ParkedObstacle": "blocked_lane",
+    "ParkedObstacleTwoWays": "blocked_lane",
     "OppositeVehicleRunningRedLight": "red_light_runner",
     "DynamicObjectCrossing": "crossing_pedestrian",
     "ParkingCrossingPedestrian": "crossing_pedestrian",

@@ -66,6 +66,10 @@ class Scene:
     def others(self) -> list[Body]:
         return self._lookout.nearby(self)
 
+    def within(self, reach_m: float) -> list[Body]:
+        """Like `others`, for a longer reach. This looks at every actor of the town."""
+        return self._lookout.within(self, reach_m)
+
     def find(self, actor: carla.Actor) -> Body | None:
         """Any vehicle, walker or prop, however far away. None if it is not in this frame."""
         return self._lookout.find(self.snapshot, actor.id)
@@ -116,7 +120,11 @@ class Lookout:
                 for state in map(snapshot.find, self._known)
                 if state is not None and state.get_transform().location.distance(here) < sight_m + _SURVEY_MARGIN_M
             ]
-        bodies = (_body(self._known[state.id], state) for state in map(snapshot.find, self._near) if state is not None)
+        return self.within(scene, sight_m, self._near)
+
+    def within(self, scene: Scene, sight_m: float, ids: list[int] | None = None) -> list[Body]:
+        ego, states = scene.ego, map(scene.snapshot.find, self._known if ids is None else ids)
+        bodies = (_body(self._known[state.id], state) for state in states if state is not None)
         return [
             body
             for body in bodies

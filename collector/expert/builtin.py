@@ -10,7 +10,7 @@ from collector.expert.limits import (
     RESPONSE_S,
     Limit,
 )
-from collector.expert.line import Line
+from collector.expert.passing import Passing
 from collector.expert.rules import Rules
 from collector.expert.yielding import give_way
 from collector.scene import Scene
@@ -20,13 +20,14 @@ _SHARE_OF_LIMIT = 0.95
 _TOP_SPEED_MPS = 20.0  # the highest speed class of the carla_garage models
 _PLANNING_TICKS = (0, 2)
 _MOST_JERK_MPS3 = 8.0  # when speeding up or letting go of the brake
+_TO_PULL_OUT_M = 20
 _STAND_OFF_S = 4.0
 _ALSO_A_CAUSE_MPS = 1.0
 
 
 class Expert:
     def __init__(self, task: Task) -> None:
-        self._line = Line(task)
+        self._passing = Passing(task)
         self._rules = Rules(task)
         self._forecaster = Forecaster(task.roads, task.signals)
         self._steering, self._pedals = Steering(), Pedals()
@@ -42,7 +43,8 @@ class Expert:
     def step(self, scene: Scene) -> Decision:
         if scene.tick % SAVE_EVERY in _PLANNING_TICKS:
             self._plan(scene)
-        steer, aim = self._steering.follow(scene.ego, self._line.points, scene.station, self._curvature)
+        line = self._passing.line
+        steer, aim = self._steering.follow(scene.ego, line.points, scene.station, self._curvature)
         target, acceleration, causes = self._pace(scene)
         if target == 0 and scene.ego.speed < 0.3:
             self._acceleration = 0.0
@@ -50,14 +52,15 @@ class Expert:
         else:
             self._acceleration = min(acceleration, max(self._acceleration, -2.0) + _MOST_JERK_MPS3 * TICK_S)
             throttle, brake = self._pedals.press(scene.ego.speed, self._acceleration)
-        return Decision(steer, throttle, brake, target, aim, causes, self._line.points if self._line.moved else None)
+        return Decision(steer, throttle, brake, target, aim, causes, line.points if line.moved else None)
 
     def _plan(self, scene: Scene) -> None:
-        line, speed, here = self._line, scene.ego.speed, int(scene.station)
+        speed, here = scene.ego.speed, int(scene.station)
         cruising = self.cruising_speed(scene)
         sight_m = 25 + max(speed, cruising) ** 2 / (2 * COMFORTABLE_BRAKING_MPS2)
-        stations = slice(here, min(here + int(sight_m), len(line.points)))
-        limits = line.keep_clear(scene, slice(here, stations.stop + 20)) + self._rules.limits(scene, sight_m)
+        limits = self._passing.update(scene, slice(here, here + int(sight_m) + _TO_PULL_OUT_M), cruising)
+        limits += self._rules.limits(scene, sight_m)
+        line, stations = self._passing.line, slice(here, here + int(sight_m))
         forecast = self._forecaster.of(scene, line.points[stations])
         if speed > 0.1:
             self._last_moved = scene.tick
@@ -68,14 +71,14 @@ class Expert:
             stop = min((limit.station for limit in limits), default=len(line.points))
             stop = max(stop, scene.station + speed**2 / (2 * HARDEST_BRAKING_MPS2))
             squeeze = scene.station < self._squeeze_until
-            others = give_way(scene, line, stations, forecast, top_speed, stop, squeeze=squeeze)
+            others = give_way(scene, self._passing, stations, forecast, top_speed, stop, squeeze=squeeze)
             limits += (self._rules.outside_junctions(scene, limit) for limit in others)
         self._limits, self._planned = limits, scene.tick
         self._curvature = float(line.curvatures[here : here + 4 + int(0.6 * speed)].max())
 
     def _pace(self, scene: Scene) -> tuple[float, float, tuple[Cause, ...]]:
         """The speed to aim for, the acceleration towards it, and whatever keeps that speed down."""
-        speed, speeds = scene.ego.speed, self._line.speeds
+        speed, speeds = scene.ego.speed, self._passing.line.speeds
         soon = min(int(scene.station + speed * RESPONSE_S), len(speeds) - 1)
         free = min(self.cruising_speed(scene), speeds.item(soon), speeds.item(int(scene.station)))
         acceleration = min(max((free - speed) / RESPONSE_S, -1.25 * COMFORTABLE_BRAKING_MPS2), ACCELERATION_MPS2)

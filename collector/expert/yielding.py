@@ -5,13 +5,14 @@ import numpy as np
 from collector.expert.forecast import STANDING_MPS, TIMES_S, Forecast
 from collector.expert.interface import Cause
 from collector.expert.limits import ACCELERATION_MPS2, FIRM_BRAKING_MPS2, Limit, braking_for
-from collector.expert.line import Line
+from collector.expert.passing import CLEARANCE, Passing
 from collector.plane import Floats, touching
 from collector.scene import Body, Scene
 
-_MARGINS = {"vehicle": 0.5 + 0.3j, "walker": 0.8 + 0.8j, "static": 0.5 + 0.1j}  # along and across, in metres
+_MARGINS = {"vehicle": CLEARANCE, "walker": 0.8 + 0.8j, "static": 0.5 + 0.1j}  # along and across, in metres
 _SQUEEZE_MARGIN = 0.3 + 0.05j
 _BEHIND_LEADER_M = 2.5
+_ROOM_TO_PASS_M = 7.0
 _BEFORE_CROSSING_M = 1.5
 _AHEAD_OF_THEM_S, _AFTER_THEM_S, _CLOSE_CALL_S = 1.2, 1.5, 0.3
 
@@ -31,13 +32,13 @@ def _cause(body: Body, ego: Body) -> Cause:
 
 
 def give_way(
-    scene: Scene, line: Line, stations: slice, forecast: Forecast, top_speed: float, stop: float, *, squeeze: bool
+    scene: Scene, passing: Passing, stations: slice, forecast: Forecast, top_speed: float, stop: float, *, squeeze: bool
 ) -> list[Limit]:
     """A limit for each future that meets the ego's, which runs up to `top_speed` and halts at station `stop`.
 
     With `squeeze`, standing vehicles are passed with a few centimetres to spare, which undoes a stand-off.
     """
-    ego, count = scene.ego, len(TIMES_S)
+    ego, line, count = scene.ego, passing.line, len(TIMES_S)
     margins = [
         _SQUEEZE_MARGIN if squeeze and body.kind == "vehicle" and body.speed < STANDING_MPS else _MARGINS[body.kind]
         for body in forecast.bodies
@@ -64,7 +65,7 @@ def give_way(
             along = (body.velocity / line.bodies.item(min(int(scene.station + now_m + 5), len(line.bodies) - 1))).real
             if along > -0.5:
                 speed = max(along, 0.0) if along > 0.7 * body.speed else 0.0
-                gap_m = _BEHIND_LEADER_M + line.room_to_pass(body)
+                gap_m = _BEHIND_LEADER_M + _ROOM_TO_PASS_M * (body.id in passing.parked)
                 limits.append(Limit(scene.station + now_m - gap_m, speed, gap_m - 0.3, _cause(body, ego)))
                 continue
         committed = entry_m < 0.5 or braking_for(ego.speed, entry_m) > FIRM_BRAKING_MPS2

@@ -20,6 +20,7 @@ Script = Generator[carla.VehicleControl | carla.WalkerControl | None, tuple[Scen
 
 _RUNNER_RUN_UP_M = 12.0
 _RUNNER_MPS, _RUNNER_MPS2 = 7.0, 4.0
+_QUEUED_M = 11.0  # at most, from one standing vehicle to the next
 _KERB_M = 1.2  # from the lane's edge to where a pedestrian waits
 
 
@@ -100,18 +101,21 @@ class Act:
             left_s -= TICK_S
             stood_s -= TICK_S * (scene.ego.speed < 0.5)
 
+    def _queue(self, scene: Scene) -> int:
+        """How many vehicles stand between the ego and this actor."""
+        between = self.course.points[int(scene.station) + 3 : self.site.station - 3]
+        standing = (other.box.centre for other in scene.others if other.speed < 0.1 and len(between))
+        return sum(bool(np.abs(between - centre).min() < 1.5) for centre in standing)
+
     def _await_turn(self, within_m: float, within_s: float = 0.0) -> Generator[None, tuple[Scene, Body], Scene]:
-        """Like `_await_ego`, but also gives in to an ego that is stuck in the queue which this actor has caused."""
+        """Like `_await_ego`, or until the ego stands at the end of a queue that this actor has caused."""
         while True:
             scene, _ = yield None
-            gap_m, queue_m = self._gap_m(scene), 8.0
+            gap_m = self._gap_m(scene)
             if gap_m < within_m + within_s * scene.ego.speed:
                 return scene
-            if scene.ego.speed < 0.1 and gap_m < 150:
-                between = self.course.points[int(scene.station) : self.site.station]
-                queue_m += 9.0 * sum(np.abs(between - other.box.centre).min() < 2 for other in scene.others)
-                if gap_m < queue_m + 25 or not scene.others:
-                    return scene
+            if scene.ego.speed < 0.1 and scene.tick % 20 == 0 and gap_m < 15 + _QUEUED_M * self._queue(scene):
+                return scene
 
     def _lead_stopped(self) -> Script:
         yield _stand()
@@ -139,8 +143,16 @@ class Act:
 
     def _blocked_lane(self) -> Script:
         yield _stand(parked=True)
-        scene = yield from self._await_ego(30.0)
-        self.set_off_tick = scene.tick
+        scene = yield from self._await_turn(35.0)
+        while self._gap_m(scene) > 16:
+            # The Traffic Manager never passes in the oncoming lane, and a whole queue is too long for the ego to.
+            if self.site.two_way and scene.ego.speed < 0.1 and self._queue(scene):
+                self.set_off_tick = None
+                yield _stand()
+                return
+            self.set_off_tick = self.set_off_tick or scene.tick
+            scene, _ = yield None
+        self.set_off_tick = self.set_off_tick or scene.tick
         while True:
             yield None
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from collector.course import Course
 from collector.plane import Mask
-from collector.roads import LEFT, RIGHT, Lane, Roads, next_lane
+from collector.roads import LEFT, RIGHT, Lane, Roads, next_lane, oncoming_lane
 from collector.scenarios import STAGED_AS
 from collector.settings import HazardKind, HazardSettings
 from collector.signals import Signals
@@ -25,6 +25,7 @@ class Site(NamedTuple):
     station: int
     side: int = RIGHT  # from which a vehicle cuts in, or a pedestrian comes
     crossing: Lane | None = None  # the junction lane that a red-light runner takes
+    two_way: bool = False  # a blocked lane that is passed in the oncoming one
     scenario: str = ""  # its type, if it comes from route XML
 
 
@@ -81,9 +82,10 @@ class Sites:
     def _is_plain(self, station: int, before: int, after: int) -> bool:
         return station >= before and bool(self._plain[station - before : station + after].all())
 
-    def _has_lane(self, station: int, before: int, after: int, side: int) -> bool:
+    def _has_lane(self, station: int, before: int, after: int, side: int, *, oncoming: bool = False) -> bool:
+        find = oncoming_lane if oncoming else next_lane
         spots = self._course.spots[station - before : station + after : 3]
-        return all((lane := next_lane(spot.waypoint, side)) and lane.lane_width > 2.8 for spot in spots)
+        return all((lane := find(spot.waypoint, side)) and lane.lane_width > 2.8 for spot in spots)
 
     def _lead_stopped(self, station: int, _side: int) -> Site | None:
         return Site("lead_stopped", station) if self._is_plain(station, 12, 15) else None
@@ -96,8 +98,13 @@ class Sites:
         return Site("cut_in", station, side) if fits else None
 
     def _blocked_lane(self, station: int, side: int) -> Site | None:
-        fits = self._is_plain(station, 30, 25) and self._has_lane(station, 30, 25, side)
-        return Site("blocked_lane", station, side) if fits else None
+        if not self._is_plain(station, 30, 30):
+            return None
+        if any(self._has_lane(station, 30, 30, each) for each in (side, -side)):
+            return Site("blocked_lane", station)
+        # The queue at a junction would stand where the ego has to come back.
+        two_way = self._is_plain(station, 40, 40) and self._has_lane(station, 30, 30, LEFT, oncoming=True)
+        return Site("blocked_lane", station, two_way=True) if two_way else None
 
     def _crossing_pedestrian(self, station: int, side: int) -> Site | None:
         # It starts from the kerb, so there must be no lane of the ego's direction in between.

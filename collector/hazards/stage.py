@@ -19,6 +19,7 @@ from routestore.records import StagedHazard
 _ENTER_M = 140.0  # a car is five pixels wide there
 _TOO_LATE_M = 60.0
 _EXIT_M = 100.0
+_PASSING_M = 45.0
 _RETRY_TICKS = 10
 _WALKER_MIDDLE_M = 1.0  # a walker's origin is not at its feet
 _HAZARD_LAMPS = carla.VehicleLightState(carla.VehicleLightState.LeftBlinker | carla.VehicleLightState.RightBlinker)
@@ -52,6 +53,10 @@ class Stage:
             station = part.act.site.station
             stretches += self._course.points[max(station - 150, 0) : station + 10 : 3], part.act.line[:20:3]
         return np.concatenate(stretches)
+
+    def allows_oncoming(self, station: float) -> bool:
+        """Whether the ego is at an obstacle that can only be passed in the oncoming lane."""
+        return any(part.act.site.two_way and abs(part.act.site.station - station) < _PASSING_M for part in self._on)
 
     def tick(self, scene: Scene) -> list[carla.command.ApplyVehicleControl]:
         """The commands for this tick's batch."""
