@@ -224,9 +224,9 @@ def adopt(
     check_folders(source, root)
     layout = Layout(root)
     routes = [_describe(folder, standin) for folder in folders.find(source.resolve())]
-    _refuse_mixing(layout, routes)
     present = {entry.name for entry in layout.published()}
     new = {route.name: route for route in routes if route.name not in present}
+    _refuse_mixing(layout, list(new.values()))
     report = Adoption(present=len(routes) - len(new))
     scratch = layout.staging / "import"
     shutil.rmtree(scratch, ignore_errors=True)
