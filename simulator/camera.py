@@ -127,8 +127,14 @@ class Camera:
         clear = np.exp(np.where(upright, distance, 12) / -light.visibility_m)
         colours = light.haze + (faces[:, COLOUR] * np.maximum(lit, faces[:, GLOW, None]) - light.haze) * clear
         dim = GRAIN_MEAN * (1 - 0.6 * light.night) if photo else 0
-        self._pixels[:] = self._sky_rows(pose[3], light, dim)
-        self._paint(self._pixels.view(np.int32), view, _packed(colours - dim).view(np.int32))
+        packed, sky = _packed(colours - dim), self._sky_rows(pose[3], light, dim)
+        if pose[5] == 0 and len(faces) and faces[0, LABEL] == Label.TERRAIN:  # whole rows are quicker to fill
+            horizon = max(view.polygons[0][:, 1].min(), 0)
+            self._pixels[:horizon], self._pixels[horizon:] = sky[:horizon], packed[0]
+            view.polygons[0] = view.polygons[0][:1]
+        else:
+            self._pixels[:] = sky
+        self._paint(self._pixels.view(np.int32), view, packed.view(np.int32))
         if light.rain:
             starts = self._random.random((int(RAIN_STREAKS * light.rain), 1, 2)) * (self._width, self._height)
             streaks = (starts + np.array([(0, 0), (2, self._height / 30)])).astype(np.int32)

@@ -3,7 +3,6 @@
 import itertools
 import time
 from collections import deque
-from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from simulator.errors import RefusedError
 from simulator.faults import Faults
 from simulator.geometry import Pose
 from simulator.network import Network
-from simulator.sensors import SENSORS, CameraSensor, Moment, Payload, Sensor
+from simulator.sensors import SENSORS, CameraSensor, Moment, Payload, Reading, Sensor
 from simulator.settings import StandinSettings
 from simulator.town import Town
 from simulator.wire import EPISODE_STATE_TYPE, STATE_STREAM, Record, message_head
@@ -50,6 +49,7 @@ class Engine:
         self._build = lru_cache(CACHED_TOWNS)(lambda name, opendrive: Town(name, opendrive, settings))
         self._sensors: dict[int, Sensor] = {}
         self._next: tuple[int, Town, bool] | None = None
+        self._unsent: deque[tuple[Sensor, Pose, Reading]] = deque()
         self._late: deque[tuple[int, int, bytes]] = deque()
         self._frozen: dict[int, bytes] = {}
         self._stepped_at = time.monotonic()
@@ -88,6 +88,7 @@ class Engine:
         return actor
 
     def destroy(self, actor_id: int) -> None:
+        self._send_readings()
         self.world.destroy(self.world.actor(actor_id))
         self._forget(actor_id)
 
@@ -97,11 +98,13 @@ class Engine:
         self.network.close_stream(sensor_id)
 
     def run(self) -> None:
-        """Serve for ever."""
+        """Serve for ever. Calls are answered between one reading and the next, so a client thinks while this draws."""
         while True:
             is_synchronous = self.episode_settings[0]
             wait_s = 0.1 if is_synchronous else self._stepped_at + IDLE_STEP_S - time.monotonic()
-            self.network.poll(max(wait_s, 0))
+            self.network.poll(0 if self._unsent else max(wait_s, 0))
+            if self._unsent:
+                self._send_reading()
             self.faults.on_time()
             self.run_cues()
             if not self.episode_settings[0] and time.monotonic() >= self._stepped_at + IDLE_STEP_S:
@@ -111,6 +114,7 @@ class Engine:
         """Take the steps that clients have asked for."""
         while self.cues:
             self.cues -= 1
+            self._send_readings()
             began, world = time.monotonic(), self.world
             self.faults.on_tick(world.town.name, self._watched_places)
             self._step(began + 1 / self.settings.ticks_per_s if self.settings.ticks_per_s else 0)
@@ -123,6 +127,7 @@ class Engine:
 
     def _step(self, not_before: float = 0) -> None:
         """Nothing is published before the monotonic time `not_before`, and no call is answered meanwhile."""
+        self._send_readings()
         now = time.monotonic()
         since, self._stepped_at = now - self._stepped_at, now
         if self.faults.active("withhold"):
@@ -134,12 +139,16 @@ class Engine:
         world = self.world
         world.step(dt)
         state = self._message(EPISODE_STATE_TYPE[self.version], ORIGIN, [world.state(dt, is_new=is_new)])
-        outbox = itertools.chain([(STATE_STREAM, state)], self._readings(Moment(world, dt)))
-        if not_before:
-            outbox = itertools.chain(list(outbox))
+        self._take_readings(Moment(world, dt))
+        if not_before:  # draw now, within the tick's time
+            self._unsent = deque((sensor, pose, reading().copy) for sensor, pose, reading in self._unsent)
             time.sleep(max(not_before - time.monotonic(), 0))
-        for stream, message in outbox:
-            self.network.publish(stream, message)
+        self.network.publish(STATE_STREAM, state)
+        while self._late and self._late[0][0] <= self.frame:
+            _, stream, held = self._late.popleft()
+            self.network.publish(stream, [held])
+        if not_before:
+            self._send_readings()
 
     def _begin_episode(self) -> bool:
         if self._next is None or self.frame < self._next[0]:
@@ -155,24 +164,28 @@ class Engine:
     def _message(self, wire_type: int, pose: Pose, payload: Payload) -> Payload:
         return [message_head(wire_type, self.frame, self.world.seconds, pose, sum(map(len, payload))), *payload]
 
-    def _readings(self, moment: Moment) -> Iterator[tuple[int, Payload]]:
+    def _take_readings(self, moment: Moment) -> None:
         """Cameras come last, as they do from a GPU."""
-        while self._late and self._late[0][0] <= self.frame:
-            _, stream, held = self._late.popleft()
-            yield stream, [held]
         for stream, sensor in sorted(self._sensors.items(), key=lambda item: isinstance(item[1], CameraSensor)):
-            if not (sensor.is_due(moment.dt) and self.network.is_heard(stream)):
-                continue
-            self.network.release_buffers(stream)
-            pose = self.world.pose(sensor.actor)
-            for payload in sensor.read(moment, pose):
-                if type(sensor) is CameraSensor:
-                    payload[-1] = self._spoiled(stream, payload[-1])
-                message = self._message(sensor.wire_type, pose, payload)
-                if isinstance(sensor, CameraSensor) and (fault := self.faults.active("late")):
-                    self._late.append((self.frame + fault.by, stream, b"".join(message)))
-                elif not (isinstance(sensor, CameraSensor) and self.faults.active("drop")):
-                    yield stream, message
+            if sensor.is_due(moment.dt) and self.network.is_heard(stream):
+                self.network.release_buffers(stream)
+                pose = self.world.pose(sensor.actor)
+                self._unsent.extend((sensor, pose, reading) for reading in sensor.read(moment, pose))
+
+    def _send_reading(self) -> None:
+        sensor, pose, reading = self._unsent.popleft()
+        stream, payload = sensor.actor.id, reading()
+        if type(sensor) is CameraSensor:
+            payload[-1] = self._spoiled(stream, payload[-1])
+        message = self._message(sensor.wire_type, pose, payload)
+        if isinstance(sensor, CameraSensor) and (fault := self.faults.active("late")):
+            self._late.append((self.frame + fault.by, stream, b"".join(message)))
+        elif not (isinstance(sensor, CameraSensor) and self.faults.active("drop")):
+            self.network.publish(stream, message)
+
+    def _send_readings(self) -> None:
+        while self._unsent:
+            self._send_reading()
 
     def _spoiled(self, stream: int, pixels: bytes | memoryview) -> bytes | memoryview:
         if self.faults.active("black"):

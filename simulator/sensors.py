@@ -1,7 +1,7 @@
 """What each kind of sensor sends after a step."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cached_property
 
 import carla
@@ -14,11 +14,13 @@ from simulator.geometry import Array, Pose, rotation
 from simulator.lidar import Lidar
 from simulator.settings import StandinSettings
 from simulator.shapes import faces_of
-from simulator.weather import light_of
+from simulator.weather import Weather, light_of
 from simulator.wire import IMAGE_HEAD
 from simulator.world import Actor, World
 
 Payload = list[bytes | memoryview]
+Reading = Callable[[], Payload]
+"""Does the slow part of a reading. Whatever happens to the world meanwhile does not show in it."""
 LARGEST_SIDE, MOST_POINTS_PER_S = 8192, 20_000_000
 
 
@@ -60,8 +62,8 @@ class Sensor:
         self._waited_s = self._waited_s - self._period_s if self._waited_s < 2 * self._period_s else 0.0
         return True
 
-    def read(self, moment: Moment, pose: Pose) -> Iterator[Payload]:
-        yield from ()
+    def read(self, moment: Moment, pose: Pose) -> list[Reading]:
+        return []
 
     def noise(self, *names: str) -> Array:
         return self._random.normal(0, [abs(float(self.attributes[f"noise_{name}"])) for name in names])
@@ -72,38 +74,40 @@ class Sensor:
 
 
 class CollisionSensor(Sensor):
-    def read(self, moment: Moment, pose: Pose) -> Iterator[Payload]:
+    def read(self, moment: Moment, pose: Pose) -> list[Reading]:
+        readings = []
         for contact in self.world.contacts:
             if contact.actor_id == self.actor.parent:
                 if contact.label is None:
                     other = self.world.actors[contact.other_id]
                 else:
                     other = Actor(0, [0, f"static.{contact.label.name.lower()}", []], label=contact.label)
-                yield [msgpack.packb([self.world.actors[contact.actor_id].record(), other.record(), contact.impulse])]
+                readings.append(_packed(self.world.actors[contact.actor_id].record(), other.record(), contact.impulse))
+        return readings
 
 
 class ImuSensor(Sensor):
     wire_type = 5
 
-    def read(self, moment: Moment, pose: Pose) -> Iterator[Payload]:
+    def read(self, moment: Moment, pose: Pose) -> list[Reading]:
         column, axes = self.world.bodies.column.get(self.actor.parent), rotation(pose)
         body = np.zeros(bodies.THROTTLE) if column is None else self.world.bodies.table[:, column]
         force = np.add(body[bodies.AX : bodies.THROTTLE], (0, 0, bodies.G)) @ axes
         force += self.noise("accel_stddev_x", "accel_stddev_y", "accel_stddev_z")
         spin = body[bodies.SPIN_X : bodies.AX] @ axes + self.noise("gyro_stddev_x", "gyro_stddev_y", "gyro_stddev_z")
         spin += [float(self.attributes[f"noise_gyro_bias_{axis}"]) for axis in "xyz"]
-        yield [msgpack.packb([force.tolist(), spin.tolist(), math.radians(pose[4] + 90) % math.tau])]
+        return [_packed(force.tolist(), spin.tolist(), math.radians(pose[4] + 90) % math.tau)]
 
 
 class GnssSensor(Sensor):
     wire_type = 4
 
-    def read(self, moment: Moment, pose: Pose) -> Iterator[Payload]:
+    def read(self, moment: Moment, pose: Pose) -> list[Reading]:
         place = self.world.town.roads.map.transform_to_geolocation(carla.Location(*pose[:3]))
         fix = self.noise("lat_stddev", "lon_stddev", "alt_stddev")
         fix += place.latitude, place.longitude, place.altitude
         fix += [float(self.attributes[f"noise_{axis}_bias"]) for axis in ("lat", "lon", "alt")]
-        yield [msgpack.packb(fix.tolist())]
+        return [_packed(*fix.tolist())]
 
 
 class LidarSensor(Sensor):
@@ -117,8 +121,9 @@ class LidarSensor(Sensor):
         _require(self.attributes, "lower_fov", -89, float(self.attributes["upper_fov"]))
         self._lidar = Lidar(world.town, self.attributes)
 
-    def read(self, moment: Moment, pose: Pose) -> Iterator[Payload]:
-        yield [self._lidar.scan(pose, moment.dt, moment.parts(self.actor))]
+    def read(self, moment: Moment, pose: Pose) -> list[Reading]:
+        parts = moment.parts(self.actor)
+        return [lambda: [self._lidar.scan(pose, moment.dt, parts)]]
 
 
 class CameraSensor(Sensor):
@@ -132,25 +137,30 @@ class CameraSensor(Sensor):
         fov = _require(self.attributes, "fov", 1, 170)
         self.camera, self._head = Camera(world.town, width, height, fov), IMAGE_HEAD.pack(width, height, fov)
 
-    def read(self, moment: Moment, pose: Pose) -> Iterator[Payload]:
-        yield [self._head, self.picture(pose, moment.faces(self.actor)).data.cast("B")]
+    def read(self, moment: Moment, pose: Pose) -> list[Reading]:
+        faces, weather = moment.faces(self.actor), self.world.weather
+        return [lambda: [self._head, self.picture(pose, faces, weather).data.cast("B")]]
 
-    def picture(self, pose: Pose, moving: Array) -> Array:
-        return self.camera.colour(pose, moving, light_of(self.world.weather), photo=self.settings.photo)
+    def picture(self, pose: Pose, moving: Array, weather: Weather) -> Array:
+        return self.camera.colour(pose, moving, light_of(weather), photo=self.settings.photo)
 
 
 class DepthSensor(CameraSensor):
     wire_type = 1
 
-    def picture(self, pose: Pose, moving: Array) -> Array:
+    def picture(self, pose: Pose, moving: Array, weather: Weather) -> Array:
         return self.camera.depth(pose, moving)
 
 
 class LabelSensor(CameraSensor):
     wire_type = 14
 
-    def picture(self, pose: Pose, moving: Array) -> Array:
+    def picture(self, pose: Pose, moving: Array, weather: Weather) -> Array:
         return self.camera.labels(pose, moving)
+
+
+def _packed(*fields: object) -> Reading:
+    return lambda: [msgpack.packb(fields)]
 
 
 def _require(attributes: dict[str, str], name: str, least: float, most: float) -> float:

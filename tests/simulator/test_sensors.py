@@ -24,8 +24,8 @@ def mount(stage, car, name, pose=MOUNT, photo=False, **attributes):
 
 
 def read(sensor):
-    (payload,) = sensor.read(Moment(sensor.world, 0.05), sensor.world.pose(sensor.actor))
-    return b"".join(payload)
+    (reading,) = sensor.read(Moment(sensor.world, 0.05), sensor.world.pose(sensor.actor))
+    return b"".join(reading())
 
 
 def picture(stage, car, kind="rgb", pose=MOUNT, **options):
