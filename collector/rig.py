@@ -17,12 +17,13 @@ from collector.writer import Files, Writer
 
 __all__ = ["Rig", "SensorError"]
 
+_WARM_UP_TICKS = 4  # two readings, from a GPU that may be two frames behind
 _BIRDS_EYE = ("bev_semantics", "bev_semantics" + SHIFTED)
 _CADENCE_REMEDY = " This server may not keep to sensor_tick: set collector.render_every_tick = true."
 
 
 class Rig:
-    """Make it before the settling ticks. From a frame that is `ready`, `save` every fifth one. Then `finish`."""
+    """Tick until a frame is `ready`, `save` that one and every fifth after it, then `finish`."""
 
     def __init__(
         self, world: carla.World, ego: carla.Vehicle, settings: CollectorSettings, out: Path, rng: random.Random
@@ -45,16 +46,16 @@ class Rig:
         self._ego_info = EgoInfo(town)
         self._birds_eye = BirdsEye(town)
         self._inbox = sensors.Inbox(mounts, "" if self._every_tick else _CADENCE_REMEDY)
-        self._sensors = [sensors.attach(world, ego, name, mount, self._inbox) for name, mount in mounts.items()]
-        self._born: int = world.get_snapshot().frame
+        self._sensors = sensors.attach(world, ego, mounts, self._inbox)
+        self._warm_at: int = world.get_snapshot().frame + (_WARM_UP_TICKS if self._every_tick else 2 * SAVE_EVERY + 1)
         self._frames = 0
         self._writer = Writer(out)
 
     def ready(self, frame: int) -> bool:
         """Whether recording can begin on this simulation frame. Cameras that skip ticks choose their own phase."""
-        if self._every_tick:
-            return frame >= self._born + 2  # a sweep takes two ticks
-        return frame > self._born + 2 * SAVE_EVERY and frame % SAVE_EVERY == self._inbox.phase(list(self._cameras))
+        if frame < self._warm_at or not self._inbox.flowing():
+            return False
+        return self._every_tick or frame % SAVE_EVERY == self._inbox.phase(list(self._cameras))
 
     def save(self, snapshot: carla.WorldSnapshot, measurements: encoding.Record, affecting: set[int]) -> None:
         """Queues the tick that has just run. `measurements` must not be changed afterwards.

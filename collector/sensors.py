@@ -91,13 +91,15 @@ def mounts(sensors: SensorSet, shift: Shift, *, render_every_tick: bool) -> dict
     return found
 
 
-def attach(world: carla.World, ego: carla.Actor, name: str, mount: Mount, inbox: "Inbox") -> carla.Sensor:
-    blueprint = world.get_blueprint_library().find(mount.blueprint)
-    for key, value in mount.attributes.items():
-        blueprint.set_attribute(key, str(value))
-    sensor = world.spawn_actor(blueprint, mount.transform, attach_to=ego)
-    sensor.listen(partial(inbox.deliver, name))
-    return sensor
+def attach(world: carla.World, ego: carla.Actor, wanted: dict[str, Mount], inbox: "Inbox") -> list[carla.Sensor]:
+    library, attached = world.get_blueprint_library(), []
+    for stream, mount in wanted.items():
+        blueprint = library.find(mount.blueprint)
+        for key, value in mount.attributes.items():
+            blueprint.set_attribute(key, str(value))
+        attached.append(world.spawn_actor(blueprint, mount.transform, attach_to=ego))
+        attached[-1].listen(partial(inbox.deliver, stream))
+    return attached
 
 
 class Inbox:
@@ -112,6 +114,7 @@ class Inbox:
         self._claimed: dict[str, set[int]] = {stream: set() for stream in self._held}
         self._last_two = dict.fromkeys(self._held, (-1, -1))
         self._world_frame: float = -1
+        self._silence_s = 0.0
         self._remedy = remedy
 
     def deliver(self, stream: str, reading: Any) -> None:
@@ -153,13 +156,26 @@ class Inbox:
                 raise SensorError(f"The server sent no {stream} reading for simulation frame {frame}.{self._remedy}")
             return held.pop(frame)
 
-    def phase(self, streams: list[str]) -> int:
-        """Which of every five frames these sensors render. They must have had the ticks for two readings."""
+    def flowing(self) -> bool:
+        """Whether every sensor has sent two readings. A stream connects in the background, and can miss some ticks."""
+
+        def silent() -> list[str]:
+            return [stream for stream, (before, _) in self._last_two.items() if before < 0]
+
         with self._changed:
-            self._changed.wait_for(lambda: all(self._last_two[stream][0] >= 0 for stream in streams), LATE_S)
+            if self._changed.wait_for(lambda: not silent(), OVERTAKEN_S):
+                return True
+            self._silence_s += OVERTAKEN_S
+            if self._silence_s >= LATE_S:
+                raise SensorError(f"The server sends no readings for {', '.join(silent())}.{self._remedy}")
+            return False
+
+    def phase(self, streams: list[str]) -> int:
+        """Which of every five frames these sensors render. Ask once they are flowing."""
+        with self._changed:
             seen = {stream: self._last_two[stream] for stream in streams}
         phases = {last % SAVE_EVERY for _, last in seen.values()}
-        if len(phases) > 1 or any(before < 0 or last - before != SAVE_EVERY for before, last in seen.values()):
+        if len(phases) > 1 or any(last - before != SAVE_EVERY for before, last in seen.values()):
             raise SensorError(
                 f"The cameras do not render together on every fifth tick. Their last two frames: {seen}.{self._remedy}"
             )

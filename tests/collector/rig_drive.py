@@ -55,7 +55,7 @@ def measurements(rig, town, pose):
     }
 
 
-def drive(port, out, frames=6, late_s=None, full_disk_at=None, nan_at=None, **settings):
+def drive(port, out, frames=6, late_s=60, full_disk_at=None, nan_at=None, **settings):
     client = carla.Client("127.0.0.1", port)
     client.set_timeout(60)
     world = client.get_world()
@@ -70,8 +70,7 @@ def drive(port, out, frames=6, late_s=None, full_disk_at=None, nan_at=None, **se
     for _ in range(10):
         world.tick()
     car.apply_control(carla.VehicleControl(brake=0.75))
-    sensors.LATE_S = late_s or 60
-    sensors.OVERTAKEN_S = late_s or 60
+    sensors.LATE_S = sensors.OVERTAKEN_S = 60
     rig = Rig(world, ego, CollectorSettings(**settings), out, Largest())
     if full_disk_at is not None:
         (out / f"rgb/{full_disk_at:04}.jpg").symlink_to("/dev/full")
@@ -85,6 +84,7 @@ def drive(port, out, frames=6, late_s=None, full_disk_at=None, nan_at=None, **se
         try:
             while not rig.ready(tick()):
                 pass
+            sensors.LATE_S = sensors.OVERTAKEN_S = late_s
             for number in range(frames):
                 snapshot = world.get_snapshot()
                 labels = measurements(rig, town, snapshot.find(ego.id).get_transform())

@@ -12,6 +12,7 @@ import cv2
 import laspy
 import numpy as np
 import pytest
+from support.runs import SHORT, routewarden, sets
 from support.standin import standin
 
 ROAD, ROAD_LINE, CAR, PEDESTRIAN = 1, 24, 14, 12
@@ -110,6 +111,24 @@ def test_with_a_sign_of_the_shift_flipped_the_route_leaves_the_road(garage, sign
     frame = garage[1][0]
     assert frame.shift("_augmented") == (1, 5)
     assert route_share_on_road(frame, "_augmented", np.multiply(frame.shift("_augmented"), signs)) < 0.5
+
+
+def test_a_published_routes_own_label_lies_on_the_road_in_both_cameras(tmp_path):
+    settings = SHORT | {"collector.sensors": "garage", "traffic.vehicles": 0, "plan.length_m": 60}
+    done = routewarden("run", tmp_path / "out", "--count", 1, *sets(settings))
+    assert done.returncode == 0, done.stderr
+    [route] = tmp_path.glob("out/data/simlingo/*/*/*/*")
+    for twin in TWINS:
+        tags = []
+        for frame in (Frame(route, number) for number in range(0, 24, 3)):
+            points = [(x, y, 0) for x, y in frame.labels["route"][8:25] if x > abs(y)]
+            columns, rows, depths = project(np.reshape(points, (-1, 3)), frame.shift(twin))
+            inside = (columns >= 0) & (columns < 1024)
+            pixels = rows[inside], columns[inside]
+            unhidden = frame.picture("depth" + twin)[pixels] / 255 * 50 > 0.9 * depths[inside]
+            tags += list(frame.picture("semantics" + twin)[pixels][unhidden])
+        assert len(tags) > 30
+        assert set(tags) <= {ROAD, ROAD_LINE}
 
 
 @pytest.mark.parametrize("twin", TWINS)
@@ -227,7 +246,7 @@ def test_rendering_only_saved_ticks_finds_the_cameras_phase(tmp_path):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"faults": ["drop:tick=20"], "late_s": 0.5}, "SensorError", "no rgb reading for simulation frame"),
+        ({"faults": ["drop:tick=20"], "late_s": 0.5}, "SensorError", "reading for simulation frame"),
         ({"full_disk_at": 1}, "OSError", "No space left on device"),
         ({"nan_at": 1}, "ValueError", "measurements/0001.json.gz: 'route' is not finite"),
     ],

@@ -61,10 +61,21 @@ def test_the_last_reading_of_a_drive_is_not_awaited_for_ever(impatient):
         inbox.take("rgb", 5)
 
 
-@pytest.mark.parametrize(
-    ("left", "right"), [((3, 8), (4, 9)), ((3, 9), (3, 9)), ((7, 8), (7, 8)), ((3, 8), ()), ((4,), (4,))]
-)
-def test_a_cadence_other_than_every_fifth_tick_together_is_refused(impatient, left, right):
+def test_recording_waits_for_a_stream_that_connects_late_but_not_for_ever(monkeypatch):
+    monkeypatch.setattr(sensors, "OVERTAKEN_S", 1 / 128)
+    monkeypatch.setattr(sensors, "LATE_S", 3 / 128)
+    late, silent = Inbox(["rgb"]), Inbox(["rgb", "lidar"])
+    for frame in (7, 8):
+        for inbox in (late, silent):
+            assert not inbox.flowing()
+            inbox.deliver("rgb", Reading(frame))
+    assert late.flowing()
+    with pytest.raises(SensorError, match=r"sends no readings for lidar\."):
+        silent.flowing()
+
+
+@pytest.mark.parametrize(("left", "right"), [((3, 8), (4, 9)), ((3, 9), (3, 9)), ((7, 8), (7, 8))])
+def test_a_cadence_other_than_every_fifth_tick_together_is_refused(left, right):
     inbox = Inbox(["left", "right"])
     for stream, frames in (("left", left), ("right", right)):
         for frame in frames:
