@@ -10,10 +10,8 @@ import argparse
 import multiprocessing
 import os
 import random
-import socket
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -41,6 +39,7 @@ from routestore.settings import PlanSettings
 from scoring import motion, results
 from scoring.decoding import Measurement
 from scoring.verdict import objection_to
+from tests.support.standin import standin
 
 ROUTES = {"nominal": 300, "dynamics": 200, "control": 50}
 BLOCK = {"nominal": 20, "dynamics": 4, "control": 10}  # routes for one server; each server draws its dynamics anew
@@ -68,15 +67,16 @@ class Outcome(Struct, kw_only=True):
 
 
 class BlindRig:
-    """Has no sensors, and keeps the measurements of the latest route in `frames`."""
+    """Has no sensors, and keeps what it is given on the latest route."""
 
     augmentation = (0.0, 0.0)
 
     def __init__(self) -> None:
         self.frames: list[dict[str, Any]] = []
+        self.affecting: list[list[int]] = []
 
     def __call__(self, *_: object) -> "BlindRig":
-        self.frames = []
+        self.frames, self.affecting = [], []
         return self
 
     def ready(self, frame: int) -> bool:
@@ -84,6 +84,7 @@ class BlindRig:
 
     def save(self, snapshot: carla.WorldSnapshot, measurements: dict[str, Any], affecting: set[int]) -> None:
         self.frames.append(measurements)
+        self.affecting.append(sorted(affecting))
 
     def finish(self) -> int:
         return len(self.frames)
@@ -119,14 +120,15 @@ def dynamics(seed: str) -> dict[str, float]:
     """The nominal steering has no lag, so that is drawn in seconds."""
     rng = random.Random(seed)
     factors = {
-        name: rng.uniform(1 - MOST_OFF, 1 + MOST_OFF) for name in ("steering_gain", "power", "braking", "coasting")
+        name: round(rng.uniform(1 - MOST_OFF, 1 + MOST_OFF), 3)
+        for name in ("steering_gain", "power", "braking", "coasting")
     }
-    return factors | {"steering_lag_s": rng.uniform(0, MOST_OFF)}
+    return factors | {"steering_lag_s": round(rng.uniform(0, MOST_OFF), 3)}
 
 
-def _drive_block(arguments: argparse.Namespace, suite: str, routes: dict[int, Route]) -> None:
+def _drive_block(arguments: argparse.Namespace, port: int, suite: str, routes: dict[int, Route]) -> None:
     """In a process of its own, which ends without the clean-up that a CARLA client can abort in."""
-    client = carla.Client("127.0.0.1", arguments.port)
+    client = carla.Client("127.0.0.1", port)
     client.set_timeout(60)
     settings = DriveSettings(
         CollectorSettings(expert=CONTROL if suite == "control" else ""),
@@ -134,7 +136,7 @@ def _drive_block(arguments: argparse.Namespace, suite: str, routes: dict[int, Ro
         HAZARDS,
     )
     rig = BlindRig()
-    driver = Driver(client, arguments.port + 5, settings, rig)
+    driver = Driver(client, port + 5, settings, rig)
     for index, route in routes.items():
         with tempfile.TemporaryDirectory() as folder:
             drive = driver.drive(route, arguments.seed * 10_000 + index, Path(folder), lambda *_: None)
@@ -151,29 +153,13 @@ def _read(path: Path) -> list[Outcome]:
     return msgspec.json.Decoder(Outcome).decode_lines(path.read_bytes()) if path.exists() else []
 
 
-def _wait_for(server: subprocess.Popen[bytes], port: int) -> None:
-    while server.poll() is None:
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port + 2)) == 0:
-                return
-        time.sleep(0.05)
-    sys.exit(f"The stand-in did not start on port {port}. Choose another with --port.")
-
-
 def _run_block(arguments: argparse.Namespace, suite: str, block: list[int], routes: dict[int, Route]) -> None:
-    command = [sys.executable, "-m", "simulator", "--port", str(arguments.port), "--maps", str(arguments.maps)]
-    for name, value in dynamics(f"{arguments.seed}/{block[0]}").items() if suite == "dynamics" else ():
-        command += ["--set", f"{name}={value:.3f}"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        child = multiprocessing.get_context("fork").Process(target=_drive_block, args=(arguments, suite, routes))
-        try:
-            _wait_for(server, arguments.port)
-            child.start()
-            child.join(BLOCK_TIMEOUT_S)
-        finally:
-            if child.is_alive():
-                child.kill()
-            server.kill()
+    options = dynamics(f"{arguments.seed}/{block[0]}") if suite == "dynamics" else {}
+    with standin(maps=arguments.maps, output=subprocess.DEVNULL, **options) as port:
+        child = multiprocessing.get_context("fork").Process(target=_drive_block, args=(arguments, port, suite, routes))
+        child.start()
+        child.join(BLOCK_TIMEOUT_S)
+        child.kill()
     if child.exitcode != 0:  # a crash or a hang costs the route its first attempt
         done = {outcome.index for outcome in _read(arguments.results) if outcome.suite == suite}
         for index in [index for index in routes if index not in done][:1]:
@@ -227,7 +213,6 @@ def main() -> None:
     parser.add_argument("--share", type=float, default=1.0, help="drive only this share of each suite")
     parser.add_argument("--vehicles", type=int, default=20)
     parser.add_argument("--minutes", type=float, default=float("inf"), help="start no more servers after this long")
-    parser.add_argument("--port", type=int, default=21000)
     arguments = parser.parse_args()
     deadline = time.monotonic() + 60 * arguments.minutes
     for suite in arguments.suites:

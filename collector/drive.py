@@ -96,7 +96,7 @@ class Driver:
                 recorder.oncoming_allowed = stage.allows_oncoming(scene.station)
                 recorder.tick(snapshot)
                 if scene.tick % SAVE_EVERY == 0:
-                    rig.save(snapshot, measurer.measure(scene, decision), signals.affecting(scene.station))
+                    rig.save(snapshot, measurer.measure(scene, decision), measurer.affecting(scene, decision))
                     weather.follow(100 * scene.station / course.end)
                 progress("driving", scene.tick // SAVE_EVERY + 1)
                 if recorder.ended or (recorder.doomed and settings.collector.end_early):

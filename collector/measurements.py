@@ -16,6 +16,8 @@ _ROUTE_M = 2.5 + np.arange(40.0)
 _GOAL_REACHED_M = 7.5
 _GOAL_NEAR_M = 50.0  # along the course; a long route can come close to a goal well before it gets there
 _CLOSE_M = 20.0
+_AFFECTS_FROM_M, _CLEARED_AFTER_M = 64.0, 2.0
+_STOPPED_MPS = 0.1
 _HAZARD_SHARE = 0.5  # a cause counts as a hazard once it holds the expert below this share of the speed limit
 
 
@@ -27,6 +29,7 @@ class Measurer:
     def __init__(self, course: Course, signals: Signals, augmentation: tuple[float, float]) -> None:
         self._course, self._signals, self._augmentation = course, signals, augmentation
         self._target = 1  # the index of the goal ahead
+        self._stopped_at: float | None = None  # the station of the last stop sign that the ego stood at
 
     def measure(self, scene: Scene, decision: Decision) -> dict[str, Any]:
         course, ego = self._course, scene.ego
@@ -64,6 +67,17 @@ class Measurer:
             **self._hazards(scene, decision),
         }
 
+    def affecting(self, scene: Scene, decision: Decision) -> set[int]:
+        """The next light on the course, and the next stop sign until the stop there has been made, if they are near."""
+        near, far = scene.station - _CLEARED_AFTER_M, scene.station + _AFFECTS_FROM_M
+        lights = [light for light in self._signals.lights if near < light.station < far][:1]
+        signs = [sign for sign in self._signals.stop_signs if near < sign.station < far][:1]
+        if signs and scene.ego.speed < _STOPPED_MPS and signs[0].station - scene.station < signs[0].reach_m:
+            self._stopped_at = signs[0].station
+        if signs and signs[0].station == self._stopped_at and all(each.kind != "stop_sign" for each in decision.causes):
+            signs = []
+        return {light.actor.id for light in lights} | {sign.actor.id for sign in signs}
+
     def _pass_goals(self, scene: Scene) -> None:
         goals = self._course.goals
         for index in range(self._target, len(goals) - 1):
@@ -98,7 +112,9 @@ class Measurer:
             "vehicle_affecting_id": vehicle and vehicle.id,
             "walker_hazard": walker is not None,
             "walker_affecting_id": walker and walker.id,
-            "stop_sign_close": any(-2 < sign.station - scene.station < _CLOSE_M for sign in self._signals.stop_signs),
+            "stop_sign_close": any(
+                -_CLEARED_AFTER_M < sign.station - scene.station < _CLOSE_M for sign in self._signals.stop_signs
+            ),
             "walker_close": walker_m < _CLOSE_M,
             "walker_close_id": walker_id if walker_m < _CLOSE_M else None,
             "speed_reduced_by_obj_type": first and first.type_id,

@@ -21,6 +21,14 @@ def _key(waypoint: carla.Waypoint) -> LaneKey:
     return waypoint.road_id, waypoint.section_id, waypoint.lane_id
 
 
+def _along_lane(entry: carla.Waypoint) -> list[carla.Waypoint]:
+    found, key = [entry], _key(entry)
+    # On a ring road the lane follows itself, which shows as a leap in s.
+    while (ahead := found[-1].next(1.0)) and _key(ahead[0]) == key and abs(ahead[0].s - found[-1].s) < 2:
+        found.append(ahead[0])
+    return found
+
+
 def _beside(waypoint: carla.Waypoint, side: int, direction: int) -> carla.Waypoint | None:
     other = versions.beside(waypoint, side)
     if other is None or other.lane_type != carla.LaneType.Driving or other.lane_id * waypoint.lane_id * direction < 0:
@@ -64,10 +72,7 @@ class Lane:
     @cached_property
     def waypoints(self) -> list[carla.Waypoint]:
         """A metre apart on the road's reference line, up to a metre or two before the exit."""
-        found, end = [self.entry], self.exit.transform.location
-        # On a ring road the lane follows itself, which shows as a leap in s.
-        while (ahead := found[-1].next(1.0)) and _key(ahead[0]) == self.key and abs(ahead[0].s - found[-1].s) < 2:
-            found.append(ahead[0])
+        found, end = _along_lane(self.entry), self.exit.transform.location
         while len(found) > 1 and found[-1].transform.location.distance(end) <= 1.0:
             found.pop()
         return found
@@ -134,15 +139,20 @@ class Roads:
         topology = carla_map.get_topology()
         for entry, exit_ in topology:
             if _key(entry) not in self.lanes:
-                lane = self.lanes[_key(entry)] = Lane(entry, exit_)
-                if lane.is_junction:
-                    self._junctions.setdefault(entry.junction_id, []).append(lane)
+                self._add(entry, exit_)
         for entry, exit_ in topology:
-            lane, successor = self.lanes[_key(entry)], self.lanes.get(_key(exit_))
-            # The pair of a dead end holds the lane's own last waypoint.
-            if successor and (successor is not lane or abs(exit_.s - entry.s) < 1) and successor not in lane.successors:
+            # A dead end is listed with its own last waypoint, or not at all.
+            if _key(exit_) not in self.lanes:
+                self._add(exit_, _along_lane(exit_)[-1])
+            lane, successor = self.lanes[_key(entry)], self.lanes[_key(exit_)]
+            if (successor is not lane or abs(exit_.s - entry.s) < 1) and successor not in lane.successors:
                 lane.successors.append(successor)
                 successor.predecessors.append(lane)
+
+    def _add(self, entry: carla.Waypoint, exit_: carla.Waypoint) -> None:
+        lane = self.lanes[_key(entry)] = Lane(entry, exit_)
+        if lane.is_junction:
+            self._junctions.setdefault(entry.junction_id, []).append(lane)
 
     def lane_of(self, waypoint: carla.Waypoint | None) -> Lane | None:
         return self.lanes.get(_key(waypoint)) if waypoint else None

@@ -11,8 +11,6 @@ from collector.plane import Box, Boxes, facing, touching
 from routestore.evidence import LaneId
 from scoring.rules import LIGHT_REACH_M, STOP_REACH_M
 
-_AFFECTS_FROM_M = 64.0
-_CLEARED_AFTER_M = 2.0
 _SIGN_BOX_SCALE = 1.2
 
 
@@ -51,13 +49,6 @@ class Signals:
                 self._add_stop_sign(signal)
         self.lights.sort(key=lambda light: light.station)
         self.stop_signs.sort(key=lambda sign: sign.station)
-
-    def affecting(self, station: float) -> set[int]:
-        """The next light and the next stop sign on the course, if they are near."""
-        window = station - _CLEARED_AFTER_M, station + _AFFECTS_FROM_M
-        lights = [light.actor.id for light in self.lights if window[0] < light.station < window[1]]
-        signs = [sign.actor.id for sign in self.stop_signs if window[0] < sign.station < window[1]]
-        return {*lights[:1], *signs[:1]}
 
     def _add_light(self, signal: stop_lines.Signal) -> None:
         course, trigger = self._course, complex(*signal.trigger[:2])

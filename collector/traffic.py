@@ -29,6 +29,13 @@ def dress(blueprint: carla.ActorBlueprint, role: str, rng: random.Random) -> car
     return blueprint
 
 
+def instruct(manager: carla.TrafficManager, vehicle: carla.Vehicle, rng: random.Random) -> None:
+    """How a background vehicle drives. It keeps its lane, as on the leaderboard; changing, it clips the car ahead."""
+    manager.auto_lane_change(vehicle, False)
+    manager.vehicle_percentage_speed_difference(vehicle, rng.uniform(*_SLOWER_PERCENT))
+    manager.update_vehicle_lights(vehicle, True)
+
+
 def _gaps_m(places: Points, others: Points) -> Floats:
     return np.asarray(np.abs(places[:, None] - others).min(axis=1, initial=np.inf))
 
@@ -68,8 +75,7 @@ class Traffic:
                 break
             self.ids += (reply.actor_id for reply in town.client.apply_batch_sync(batch) if not reply.error)
         for vehicle in town.world.get_actors(self.ids):
-            town.manager.vehicle_percentage_speed_difference(vehicle, rng.uniform(*_SLOWER_PERCENT))
-            town.manager.update_vehicle_lights(vehicle, True)
+            instruct(town.manager, vehicle, rng)
 
     def recycle(self, scene: Scene, reserved: Callable[[], Points]) -> list[carla.command.ApplyTransform]:
         """Now and then, moves one vehicle that was left behind to the road ahead, out of sight at both ends."""

@@ -18,6 +18,8 @@ from collector.signals import Signals
 # Yields the actor's next control, or None to keep the last; is sent the scene and the actor's own body.
 Script = Generator[carla.VehicleControl | carla.WalkerControl | None, tuple[Scene, Body], None]
 
+_TICKS_A_SECOND = round(1 / TICK_S)
+_LONGEST_IN_QUEUE_S = 12
 _RUNNER_RUN_UP_M = 12.0
 _RUNNER_MPS, _RUNNER_MPS2 = 7.0, 4.0
 _QUEUED_M = 11.0  # at most, from one standing vehicle to the next
@@ -114,7 +116,11 @@ class Act:
             gap_m = self._gap_m(scene)
             if gap_m < within_m + within_s * scene.ego.speed:
                 return scene
-            if scene.ego.speed < 0.1 and scene.tick % 20 == 0 and gap_m < 15 + _QUEUED_M * self._queue(scene):
+            if (
+                scene.ego.speed < 0.1
+                and scene.tick % _TICKS_A_SECOND == 0
+                and gap_m < 15 + _QUEUED_M * self._queue(scene)
+            ):
                 return scene
 
     def _lead_stopped(self) -> Script:
@@ -128,7 +134,7 @@ class Act:
         yield from self._await_turn(10.0, 2.6)
         chauffeur, brakes_at_m = _Chauffeur(self.line), self.rng.uniform(22.0, 34.0)
         scene, car = yield None
-        for _ in range(round(20 / TICK_S)):
+        for _ in range(20 * _TICKS_A_SECOND):
             scene, car = yield chauffeur.drive(scene, car, min(0.85 * scene.speed_limit, 12.0))
             if chauffeur.driven_m > brakes_at_m:
                 self.set_off_tick = scene.tick
@@ -142,19 +148,17 @@ class Act:
         yield from self._drive(min(0.7 * scene.speed_limit, 10.0), 3.0, 28.0)
 
     def _blocked_lane(self) -> Script:
-        yield _stand(parked=True)
-        scene = yield from self._await_turn(35.0)
-        while self._gap_m(scene) > 16:
-            # The Traffic Manager never passes in the oncoming lane, and a whole queue is too long for the ego to.
-            if self.site.two_way and scene.ego.speed < 0.1 and self._queue(scene):
-                self.set_off_tick = None
-                yield _stand()
-                return
-            self.set_off_tick = self.set_off_tick or scene.tick
+        """Background vehicles never pass it. If the ego gets stuck in their queue, it is called off and drives away."""
+        scene, _ = yield _stand(parked=True)
+        queued_s = 0
+        while queued_s < _LONGEST_IN_QUEUE_S:
             scene, _ = yield None
-        self.set_off_tick = self.set_off_tick or scene.tick
-        while True:
-            yield None
+            if self.set_off_tick is None and self._gap_m(scene) < 35:
+                self.set_off_tick = scene.tick
+            if scene.tick % _TICKS_A_SECOND == 0:
+                queued_s = queued_s + 1 if scene.ego.speed < 0.1 and self._queue(scene) else 0
+        self.set_off_tick = None
+        yield _stand()
 
     def _red_light_runner(self) -> Script:
         assert self.site.crossing is not None
@@ -176,7 +180,7 @@ class Act:
     def _drive(self, speed: float, most_mps2: float, length_m: float) -> Script:
         chauffeur = _Chauffeur(self.line)
         scene, car = yield None
-        for _ in range(round(12 / TICK_S)):
+        for _ in range(12 * _TICKS_A_SECOND):
             scene, car = yield chauffeur.drive(scene, car, speed, most_mps2)
             if chauffeur.driven_m > length_m:
                 return
@@ -190,7 +194,7 @@ class Act:
         middle = (kerb + far_side) / 2
         for goal in (middle + (far_side - middle) * 0.3, kerb):
             scene, walker = yield None
-            for _ in range(round(10 / TICK_S)):
+            for _ in range(10 * _TICKS_A_SECOND):
                 way = goal - walker.box.centre
                 if abs(way) < 0.3:
                     break

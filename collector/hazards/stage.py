@@ -12,14 +12,14 @@ from collector.plane import Points
 from collector.scene import Scene
 from collector.sensors import SAVE_EVERY
 from collector.signals import Signals
-from collector.traffic import dress
+from collector.traffic import dress, instruct
 from collector.world import Town
 from routestore.records import StagedHazard
 
 _ENTER_M = 140.0  # a car is five pixels wide there
 _TOO_LATE_M = 60.0
 _EXIT_M = 100.0
-_PASSING_M = 45.0
+_PASSING_M = 70.0  # either side of it, a queue included
 _RETRY_TICKS = 10
 _WALKER_MIDDLE_M = 1.0  # a walker's origin is not at its feet
 _HAZARD_LAMPS = carla.VehicleLightState(carla.VehicleLightState.LeftBlinker | carla.VehicleLightState.RightBlinker)
@@ -126,4 +126,4 @@ class Stage:
         assert part.actor is not None
         part.script, part.note = None, "the moment for it never came"
         part.actor.set_autopilot(True, self._town.tm_port)
-        self._town.manager.update_vehicle_lights(part.actor, True)
+        instruct(self._town.manager, part.actor, self._rng)

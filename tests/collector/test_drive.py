@@ -1,0 +1,211 @@
+"""Whole drives with the real client, all on one stand-in."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import carla
+import numpy as np
+import pytest
+from support.drives import Job, Prop, drive
+from support.standin import standin
+
+import simulator
+from collector.course import Command
+from collector.hazards.sites import Sites
+from collector.planner import Planner
+from collector.settings import (
+    CollectorSettings,
+    DriveSettings,
+    HazardSettings,
+    HazardWeights,
+    TrafficSettings,
+)
+from routestore.routes import Generated, Route, Scenario, WeatherKey
+
+PLANNER = Planner(carla.Map("Town90", (Path(simulator.__file__).parent / "Town90.xodr").read_text()))
+RUNNER_SEED, STOP_SEED = 0, 21  # of routes that meet a traffic light, and a stop sign
+NOON = (WeatherKey(0.0, {"sun_altitude_angle": 70.0}),)
+SUNSET = (WeatherKey(0.0, {"sun_altitude_angle": 40.0}), WeatherKey(100.0, {"sun_altitude_angle": -10.0}))
+EMPTY = DriveSettings(traffic=TrafficSettings(vehicles=0, cross_green_s=1), hazards=HazardSettings(share=0))
+OWN_EXPERT = """
+import routewarden
+from collector.expert.builtin import Expert
+
+class Slow(Expert):
+    def cruising_speed(self, scene):
+        return 4.0
+
+class Swerving:
+    def __init__(self, task: routewarden.Task):
+        pass
+
+    def step(self, scene):
+        return routewarden.Decision(steer=0.3, throttle=0.6, brake=0.0, target_speed=5.0, aim=scene.ego.box.centre + 1)
+"""
+
+
+def generated(seed, length_m=130):
+    return Route("Town90", NOON, generated=Generated(seed, length_m))
+
+
+def only(kind):
+    weights = HazardWeights(**{name: float(name == kind) for name in HazardWeights.__struct_fields__})
+    return DriveSettings(traffic=EMPTY.traffic, hazards=HazardSettings(share=1, weights=weights))
+
+
+def with_hazard(kind, fits=lambda site: True):
+    """The first generated route that has room for it."""
+    for seed in range(200):
+        sites = Sites(PLANNER.plan(generated(seed)), PLANNER.roads, SimpleNamespace(lights=[]))
+        if any(map(fits, sites.choose(generated(seed), only(kind).hazards)[0])):
+            return Job(generated(seed), only(kind))
+    raise AssertionError(f"Town90 has no room for {kind}")
+
+
+def along_a_lane(length_m, weather=NOON, scenarios=()):
+    """On the longest lane that has another beside it."""
+    lanes = [lane for lane in PLANNER.roads.lanes.values() if PLANNER.roads.beside(lane, -1)]
+    lane = max(lanes, key=lambda lane: (len(lane.points), lane.key))
+    start, end = ((point.real, point.imag, 0.0) for point in lane.points[[3, 3 + length_m]].tolist())
+    yaw_deg = lane.waypoints[3].transform.rotation.yaw
+    listed = tuple(Scenario(kind, start, yaw_deg + turn_deg, parameters) for kind, turn_deg, parameters in scenarios)
+    return Route("Town90", weather, (start, end), listed)
+
+
+def own(folder, name):
+    return DriveSettings(CollectorSettings(expert=f"{folder}/mine.py:{name}"), EMPTY.traffic, EMPTY.hazards)
+
+
+@pytest.fixture(scope="module")
+def drives(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("expert")
+    (folder / "mine.py").write_text(OWN_EXPERT)
+    scenarios = ("Accident", 0, {"distance": {"value": "45"}}), ("HardBreakRoute", 180, {}), ("ControlLoss", 0, {})
+    jobs = {
+        "lead_stopped": with_hazard("lead_stopped"),
+        "lead_braking": with_hazard("lead_braking"),
+        "cut_in": with_hazard("cut_in"),
+        "blocked_lane": with_hazard("blocked_lane", lambda site: site.two_way),
+        "crossing_pedestrian": with_hazard("crossing_pedestrian"),
+        "red_light_runner": Job(generated(RUNNER_SEED), only("red_light_runner")),
+        "stop_sign": Job(generated(STOP_SEED, 90), EMPTY),
+        "scenarios": Job(along_a_lane(85, SUNSET, scenarios), EMPTY),
+        "prop": Job(along_a_lane(60), EMPTY, props=[Prop("static.prop.constructioncone", 35, 1.0)]),
+        "slow": Job(along_a_lane(30), own(folder, "Slow")),
+        "swerving": Job(along_a_lane(80), own(folder, "Swerving")),
+        "traffic": Job(along_a_lane(70), DriveSettings(), nudge_at_frame=10),
+    }
+    with standin() as port:
+        return dict(zip(jobs, drive(port, list(jobs.values())), strict=True))
+
+
+def column(driven, name):
+    return np.array([frame[name] for frame in driven.frames])
+
+
+def widest_detour_m(driven):
+    return np.abs(column(driven, "route")[:, 0, 1] - column(driven, "route_original")[:, 0, 1]).max()
+
+
+@pytest.mark.parametrize("kind", HazardWeights.__struct_fields__)
+def test_each_hazard_is_set_off_and_survived(drives, kind):
+    driven = drives[kind]
+    [hazard] = driven.drive.hazards
+    assert (hazard.kind, driven.objection) == (kind, "")
+    assert hazard.frame is not None
+    if kind != "blocked_lane":
+        causes = {name.split(".")[0] for name in column(driven, "speed_reduced_by_obj_type")[hazard.frame :] if name}
+        assert ("walker" if kind == "crossing_pedestrian" else "vehicle") in causes
+
+
+def test_it_stands_behind_a_stopped_car_and_says_why(drives):
+    frames = [frame for frame in drives["lead_stopped"].frames if frame["speed"] < 0.1 and frame["vehicle_hazard"]]
+    assert len(frames) >= 4
+    assert frames[0]["brake"] is True
+    assert frames[0]["vehicle_affecting_id"] == frames[0]["speed_reduced_by_obj_id"]
+    assert 6 < frames[0]["speed_reduced_by_obj_distance"] < 10
+
+
+def test_a_blocked_lane_is_passed_a_lane_away_and_a_cone_by_a_nudge(drives):
+    for name, least_m, most_m in (("blocked_lane", 3, 4.2), ("scenarios", 3, 4.2), ("prop", 0.4, 1.1)):
+        assert drives[name].objection == ""
+        assert least_m < widest_detour_m(drives[name]) < most_m
+        changed = column(drives[name], "changed_route")
+        assert changed.any()
+        assert not changed[0]
+        assert not changed[-1]
+
+
+def test_it_halts_at_a_stop_sign_which_then_stops_affecting_it(drives):
+    driven = drives["stop_sign"]
+    halts = np.flatnonzero(column(driven, "stop_sign_hazard") & (column(driven, "speed") < 0.1))
+    sign = driven.frames[halts[0]]["speed_reduced_by_obj_id"]
+    assert driven.objection == ""
+    assert sign in driven.affecting[halts[0]]
+    assert sign not in driven.affecting[halts[-1] + 2]
+
+
+def test_scenarios_are_staged_at_their_trigger_and_the_rest_are_listed(drives):
+    report = drives["scenarios"].drive
+    assert [hazard.kind for hazard in report.hazards] == ["blocked_lane"]
+    assert report.not_staged == ("HardBreakRoute", "ControlLoss")
+
+
+def test_the_weather_follows_the_route(drives):
+    assert drives["scenarios"].drive.weather["sun_altitude_angle"] == 40
+    assert drives["scenarios"].weather_at_end == pytest.approx(-10, abs=3)
+    assert drives["prop"].drive.weather["sun_altitude_angle"] == 70
+
+
+def test_labels_are_in_the_ego_frame(drives):
+    for driven in (drives["red_light_runner"], drives["stop_sign"], drives["cut_in"]):
+        route = column(driven, "route")
+        assert route.shape[1:] == (40, 2)
+        assert np.hypot(*route[:, 0].T) == pytest.approx(2.5, abs=0.35)
+        assert np.hypot(*np.diff(route, axis=1).T) == pytest.approx(1, abs=0.02)
+        aim = column(driven, "aim_wp")
+        assert column(driven, "angle") == pytest.approx(np.degrees(np.arctan2(aim[:, 1], aim[:, 0])) / 90, abs=1e-3)
+        assert driven.frames[0]["command"] == Command.FOLLOW
+        assert driven.frames[0]["speed"] < 0.05
+        assert driven.frames[-1]["target_point"] == driven.frames[-1]["target_point_next"]
+
+
+def test_a_command_begins_within_reach_of_its_target_point(drives):
+    changes = [
+        (before, frame)
+        for driven in drives.values()
+        for before, frame in zip(driven.frames, driven.frames[1:], strict=False)
+        if frame["command"] != before["command"] == Command.FOLLOW
+    ]
+    assert changes
+    for before, frame in changes:
+        assert before["next_command"] == frame["command"]
+        assert 7.5 < np.hypot(*before["target_point"]) < 7.6 + 0.3 * before["speed"]
+
+
+def test_a_users_expert_drives_and_is_judged_like_any_other(drives):
+    assert drives["slow"].objection == ""
+    assert column(drives["slow"], "speed").max() == pytest.approx(4, abs=0.2)
+    assert drives["swerving"].objection.startswith(("outside_route_lanes", "collisions_layout"))
+    assert drives["swerving"].drive.frames < 40
+
+
+def test_traffic_drives_on_after_a_needless_nudge(drives):
+    driven = drives["traffic"]
+    assert (driven.objection, driven.drive.vehicles) == ("", 20)
+    assert driven.nudges > 0
+
+
+def test_one_episode_serves_every_route_and_each_leaves_it_empty(drives):
+    assert len({driven.episode for driven in drives.values()}) == 1
+    for driven in drives.values():
+        assert driven.actors_left == []
+        assert driven.phases == ["loading", "preparing", "driving", "cleaning"]
+        assert driven.drive.frames == len(driven.frames)
+
+
+def test_weather_that_a_server_ignores_is_not_recorded():
+    with standin(profile="ue5") as port:
+        [driven] = drive(port, [Job(along_a_lane(45, SUNSET), DriveSettings(traffic=TrafficSettings(vehicles=3)))])
+    assert (driven.objection, driven.drive.vehicles) == ("", 3)
+    assert (driven.drive.weather or {}).get("sun_altitude_angle") != 40
