@@ -66,7 +66,8 @@ class Driver:
         settings, rng = self._settings, random.Random(seed)
         town.manager.set_random_device_seed(rng.getrandbits(31))
         ego = town.spawn_ego(course)
-        ego.apply_control(carla.VehicleControl(brake=1.0))
+        # Left in neutral, a real car takes over a second to pull away.
+        ego.apply_control(carla.VehicleControl(brake=1.0, manual_gear_shift=True, gear=1))
         weather = Weather(town.world, route.weather)
         town.ticker.advance()  # a large map loads the ground and the signals around the ego
         weather.read_back()

@@ -85,7 +85,7 @@ class Lookout:
         self._shapes: dict[str, carla.BoundingBox] = {}
         self._known: dict[int, _Known] = {}
         self._seen = {self._ego_id}
-        self._population = 0
+        self._population = self._next_id = 0
         self._near: list[int] = []
         self._surveyed = -_SURVEY_TICKS
         self._station = 0.0
@@ -110,7 +110,7 @@ class Lookout:
     def nearby(self, scene: Scene) -> list[Body]:
         snapshot, ego = scene.snapshot, scene.ego
         sight_m = max(SIGHT_M, SIGHT_S * ego.speed)
-        if len(snapshot) != self._population or snapshot.has_actor(max(self._seen) + 1):
+        if len(snapshot) != self._population or snapshot.has_actor(self._next_id):
             self._meet(snapshot)
         if scene.tick - self._surveyed >= _SURVEY_TICKS:
             self._surveyed = scene.tick
@@ -135,7 +135,7 @@ class Lookout:
     def _meet(self, snapshot: carla.WorldSnapshot) -> None:
         new = {state.id for state in snapshot} - self._seen
         self._seen |= new
-        self._population = len(snapshot)
+        self._population, self._next_id = len(snapshot), max(self._seen) + 1
         self._surveyed = -_SURVEY_TICKS
         actors = self._world.get_actors(sorted(new))
         for kind in _KINDS:

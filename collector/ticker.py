@@ -18,7 +18,7 @@ _STEP = msgpack.packb([0, 0, "synchronous_tick", []])
 _STEPPED = msgpack.packb([1, 0, None, True])
 _FRAME_TIMEOUT_S = 900.0  # the watchdog gives up long before
 PATIENCE_S, _MOST_PATIENCE_S = 0.2, 5.0  # a step takes a few milliseconds
-_STRAY_STEP_S = 0.1
+_STRAY_STEP_S = 0.05
 
 
 class Ticker:
@@ -51,8 +51,9 @@ class Ticker:
 
     def rest(self) -> None:
         """Waits until the manager is idle. It aborts the process if an actor is destroyed in the middle of a step."""
+        unsure = self._stepping and self.nudges  # a manager that was nudged when only slow answers before its step
         self._await_step()
-        if self.nudges:  # a manager that was only slow now answers before its step, not after
+        if unsure:
             time.sleep(_STRAY_STEP_S)
 
     def close(self) -> None:

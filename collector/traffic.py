@@ -63,6 +63,7 @@ class Traffic:
     def spawn(self, count: int, reserved: Points) -> None:
         """As many as there is room for. None starts on the `reserved` points."""
         town, rng, course = self._town, self._rng, self._course
+        town.ticker.rest()  # in the middle of a step, the manager would drop vehicles that its frame does not hold
         places = self._free_places(course.points[:_AROUND_M:5], course.points[:1], _CLEAR_OF_EGO_M, reserved)
         while town.cars and len(self.ids) < count:
             batch = [

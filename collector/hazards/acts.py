@@ -1,7 +1,8 @@
 """What the actor of each hazard does. A script is a generator that runs one step on each tick."""
 
+import itertools
 import random
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 
 import carla
@@ -186,25 +187,29 @@ class Act:
                 return
 
     def _crossing_pedestrian(self) -> Script:
-        """Steps out in time to meet the ego in the middle of its lane, crosses the lane, and goes back."""
+        """Steps out in time to meet the ego in the middle of its lane, goes a little farther, and turns back."""
         pace = self.rng.uniform(1.3, 2.2)
         kerb, far_side = self.line.tolist()
         scene = yield from self._await_ego(8.0, abs(far_side - kerb) / 2 / pace + 0.6)
         self.set_off_tick = scene.tick
-        middle = (kerb + far_side) / 2
-        for goal in (middle + (far_side - middle) * 0.3, kerb):
-            scene, walker = yield None
-            for _ in range(10 * _TICKS_A_SECOND):
-                way = goal - walker.box.centre
-                if abs(way) < 0.3:
-                    break
-                step = walker.box.centre + way / abs(way)
-                free = not any(_covers(body, step) for body in (scene.ego, *scene.others) if body.kind == "vehicle")
-                direction = carla.Vector3D(way.real / abs(way), way.imag / abs(way), 0.0)
-                scene, walker = yield carla.WalkerControl(direction, pace * free)
+        yield from _walk(kerb + (far_side - kerb) * 0.65, pace, range(8 * _TICKS_A_SECOND))
+        yield from _walk(kerb, pace, itertools.count())
         yield carla.WalkerControl(speed=0.0)
         while True:
             yield None
+
+
+def _walk(goal: complex, pace: float, ticks: Iterable[int]) -> Script:
+    """It waits rather than walk into the side of a vehicle."""
+    scene, walker = yield None
+    for _ in ticks:
+        way = goal - walker.box.centre
+        if abs(way) < 0.3:
+            return
+        way /= abs(way)
+        vehicles = (body for body in (scene.ego, *scene.others) if body.kind == "vehicle")
+        free = not any(_covers(body, walker.box.centre + way) for body in vehicles)
+        scene, walker = yield carla.WalkerControl(carla.Vector3D(way.real, way.imag, 0.0), pace * free)
 
 
 def _covers(body: Body, point: complex) -> bool:

@@ -123,7 +123,8 @@ class Sites:
             approach = lane.predecessors[0] if lane.predecessors else lane
             turn = lane.entry_heading / course.headings.item(station)
             lit = (approach.key[0], approach.key[2]) in self._signals.by_lane
-            if lit and not approach.is_junction and approach.length_m > 16 and turn.imag * side < -0.7:
+            off_course = all(spot.lane is not approach for spot in course.spots[max(station - 200, 0) : station])
+            if lit and off_course and not approach.is_junction and approach.length_m > 16 and turn.imag * side < -0.7:
                 apart_m = np.abs(course.points[inside, None] - lane.points).min(axis=1)
                 if apart_m.min() < 1:
                     return Site("red_light_runner", inside[int((apart_m < 1).argmax())], side, lane)

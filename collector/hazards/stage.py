@@ -9,8 +9,8 @@ from collector.course import Course
 from collector.hazards.acts import Act, Script
 from collector.hazards.sites import Site
 from collector.plane import Points
-from collector.scene import Scene
-from collector.sensors import SAVE_EVERY
+from collector.scene import Body, Scene
+from collector.sensors import SAVE_EVERY, TICK_S
 from collector.signals import Signals
 from collector.traffic import dress, instruct
 from collector.world import Town
@@ -21,6 +21,7 @@ _TOO_LATE_M = 60.0
 _EXIT_M = 100.0
 _PASSING_M = 70.0  # either side of it, a queue included
 _RETRY_TICKS = 10
+_JAMMED_S = 70.0  # longer than any red light
 _WALKER_MIDDLE_M = 1.0  # a walker's origin is not at its feet
 _HAZARD_LAMPS = carla.VehicleLightState(carla.VehicleLightState.LeftBlinker | carla.VehicleLightState.RightBlinker)
 
@@ -40,6 +41,7 @@ class Stage:
         self._parts = [_Part(Act(site, course, signals, rng)) for site in sites]
         self._waiting = list(self._parts)
         self._on: list[_Part] = []
+        self._stood_ticks = 0
         self._enter(0.0)
 
     @property
@@ -61,6 +63,7 @@ class Stage:
     def tick(self, scene: Scene) -> list[carla.command.ApplyVehicleControl]:
         """The commands for this tick's batch."""
         commands = []
+        self._stood_ticks = self._stood_ticks + 1 if scene.ego.speed < 0.1 else 0
         for part in self._on[:]:
             assert part.actor is not None
             body = scene.find(part.actor)
@@ -69,6 +72,9 @@ class Stage:
             ):
                 self._on.remove(part)
                 self._town.remove([part.actor.id])
+            elif part.script and body and self._causes_jam(part, body):
+                commands.append(carla.command.ApplyVehicleControl(body.id, carla.VehicleControl(brake=1.0)))
+                self._release(part)
             elif part.script and body:
                 try:
                     control = part.script.send((scene, body)) if part.started else next(part.script)
@@ -94,6 +100,10 @@ class Stage:
         )
         missed = [part.act.site.scenario for part in self._parts if part.act.set_off_tick is None]
         return hazards, [scenario for scenario in missed if scenario]
+
+    def _causes_jam(self, part: _Part, body: Body) -> bool:
+        """A vehicle that waits for the ego can hold up the very traffic that the ego waits for."""
+        return body.kind == "vehicle" and part.act.set_off_tick is None and self._stood_ticks * TICK_S > _JAMMED_S
 
     def _enter(self, station: float) -> None:
         for part in [part for part in self._waiting if part.act.site.station - station < _ENTER_M]:
