@@ -22,7 +22,8 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.test
-	tests/isolated $(BIN)/python -m benchmarks.speed $(if $(PEER),--peer "$(PEER)" --peer-python "$(PEER_PYTHON)")
+	tests/isolated $(BIN)/python -m benchmarks.speed $(if $(PEER),--peer "$(PEER)" --peer-python "$(PEER_PYTHON)") \
+		$(if $(MAPS),--maps "$(MAPS)")
 
 $(VENV)/.core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -67,8 +67,12 @@ def _slurm(*argv: str) -> str:
 def active(layout: Layout) -> Array | None:
     """The dataset's array, while any task of it is queued or running."""
     array = load(layout)
-    known = array and shutil.which("squeue") and _slurm("squeue", "--noheader", "--format=%i", f"--jobs={array.job}")
-    return array if known else None
+    if array is None or not shutil.which("squeue"):
+        return None
+    lasts = (snapshot.read(Layout(layout.root, task)) for task in range(array.tasks))
+    if all(last and last.state == "finished" for last in lasts):
+        return None
+    return array if _slurm("squeue", "--noheader", "--format=%i", f"--jobs={array.job}") else None
 
 
 def refuse_if_active(layout: Layout) -> None:

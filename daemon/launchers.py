@@ -36,7 +36,8 @@ _IN_CONTAINER = (
 
 def unattended_environment() -> dict[str, str]:
     """The user's environment, without what ties a process to a screen, a login or systemd."""
-    return {name: value for name, value in os.environ.items() if not name.startswith(_SESSION_PREFIXES)}
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_SESSION_PREFIXES)}
+    return {"HOME": os.path.expanduser("~")} | kept  # CARLA's client segfaults without one
 
 
 def python_child(module: str, run: Path, settings: bytes) -> Launch:
@@ -88,7 +89,7 @@ class Launcher:
         server, cwd = self._settings.server, cid_file.parent
         env = {
             name: value
-            for name, value in os.environ.items()
+            for name, value in unattended_environment().items()
             if name in _SERVER_NAMES or name.startswith(_SERVER_PREFIXES)
         }
         if self._user:

@@ -26,7 +26,7 @@ class PlanSettings(Section, frozen=True):
         tuple[str, ...],
         Meta(description="Towns for generated routes. By default, the server's, without the large maps."),
     ] = ()
-    length_m: Annotated[float, Meta(ge=50, le=20_000, description="Length of a generated route.")] = 230.0
+    length_m: Annotated[float, Meta(ge=50, le=20_000, description="Length of a generated route.")] = 180.0
     validation_share: Annotated[
         float, Meta(ge=0, le=1, description="Share of generated routes that go to `routes_validation`.")
     ] = 0.05

@@ -9,7 +9,9 @@ _HOMES = {
     "routewarden.api": ("run", "status", "audit"),
     "routestore.errors": ("InputError", "HostNotReadyError"),
     "collector.expert.interface": ("Task", "Decision", "Cause"),
-    "collector.scene": ("Scene",),
+    "collector.expert.builtin": ("Expert",),
+    "collector.course": ("Course",),
+    "collector.scene": ("Scene", "Body"),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

@@ -21,7 +21,7 @@ from routestore.routes import Route
 from routewarden.config import Config
 
 LARGE_MAPS = ("Town11", "Town12", "Town13", "Town15")
-METRES_A_FRAME = 1.5  # of a typical drive, stops included
+METRES_A_FRAME = 1.15  # of a typical drive, stops included
 FRUITLESS_ROUTES = 20  # generated in a row without a clean frame, after which a target of frames is given up
 
 

@@ -17,6 +17,7 @@ def check_dataset(shared, root):
 def test_a_generated_route_is_collected_scored_and_logged(run):
     (run.root.parent / "carla.py").write_text("raise SystemExit('shadowed')")
     command = [f"{sys.prefix}/bin/routewarden", "run", "out", "--count=1", "--set=disk.min_free_mib=1"]
+    del run.env["HOME"]  # as under cron or a bare unit
     done = subprocess.run(command, cwd=run.root.parent, env=run.env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert "stand-in" in done.stdout

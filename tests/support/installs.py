@@ -67,7 +67,7 @@ if args[0] == "run":
     if not os.fork():
         inside = args[args.index("--") + 2 :]
         container = subprocess.Popen(
-            inside, cwd={str(install)!r}, env={{"PATH": os.defpath}}, start_new_session=True,
+            inside, cwd={str(install)!r}, env={{"PATH": os.defpath, "HOME": "/"}}, start_new_session=True,
             stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
         )
         with open(next(a for a in args if a.startswith("--cidfile=")).partition("=")[2], "x") as cid:

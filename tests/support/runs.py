@@ -15,6 +15,7 @@ from support import synthetic
 
 from routestore import plan
 from routestore.generate import generate
+from routestore.settings import PlanSettings
 
 ROUTEWARDEN = [sys.executable, "-m", "routewarden"]
 PATIENCE_S = 120
@@ -39,7 +40,7 @@ def until(condition, what=""):
     return value
 
 
-def names(count, towns=("Town90",), length_m=230.0):
+def names(count, towns=("Town90",), length_m=PlanSettings().length_m):
     """Of the first generated routes, with the default seed."""
     return [plan.entry(*generate(index, 0, towns, length_m, 0.05)).name for index in range(count)]
 

@@ -46,9 +46,10 @@ ip link set lo up
 ip address add 127.0.0.2/8 dev lo  # name look-ups need a second address
 hostname localhost
 export SLURM_CONF={folder}/slurm.conf
-await() {{ for _ in $(seq 900); do eval "$1" && return; sleep 0.2; done; echo "never: $1"; exit 1; }} 2>/dev/null
+. {Path(__file__).with_name("await.sh")}
 mungekey --create --keyfile=/run/munge.key
-munged --foreground --force --key-file=/run/munge.key --socket=/run/munge.sock --seed-file=/run/munge.seed &
+munged --foreground --force --key-file=/run/munge.key --socket=/run/munge.sock --seed-file=/run/munge.seed \\
+    --pid-file=/run/munge.pid &
 await 'test -S /run/munge.sock'
 slurmctld -D &
 slurmd -D -N localhost &

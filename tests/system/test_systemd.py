@@ -51,7 +51,7 @@ mount -t cgroup2 none /sys/fs/cgroup
 mount -t tmpfs tmpfs /run
 mkdir -p /run/systemd/system /run/user
 export HOME={folder} XDG_RUNTIME_DIR=/run/user SYSTEMD_UNIT_PATH={units}
-await() {{ for _ in $(seq 900); do eval "$1" && return; sleep 0.1; done; echo "never: $1"; exit 1; }} 2>/dev/null
+. {Path(__file__).with_name("await.sh")}
 {MANAGER} --user --log-target=console &
 await 'test -S /run/user/systemd/private'
 {steps}
