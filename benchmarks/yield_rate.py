@@ -63,6 +63,7 @@ class Outcome(Struct, kw_only=True):
     vehicles: int = 0
     frames: int = 0
     idle_frames: int = 0  # standing with no light, sign or actor as the cause
+    deadlocks: int = 0  # steps of the Traffic Manager that had to be set going again
     moving_speeds: list[float] = []
 
 
@@ -135,12 +136,15 @@ def _drive_block(arguments: argparse.Namespace, port: int, suite: str, routes: d
         TrafficSettings(vehicles=arguments.vehicles),
         HAZARDS,
     )
-    rig = BlindRig()
+    rig, nudges = BlindRig(), 0
     driver = Driver(client, port + 5, settings, rig)
     for index, route in routes.items():
         with tempfile.TemporaryDirectory() as folder:
             drive = driver.drive(route, arguments.seed * 10_000 + index, Path(folder), lambda *_: None)
-            _record(arguments.results, _outcome(suite, index, route, drive, Path(folder), rig.frames))
+            outcome = _outcome(suite, index, route, drive, Path(folder), rig.frames)
+        assert driver.town is not None
+        outcome.deadlocks, nudges = driver.town.ticker.nudges - nudges, driver.town.ticker.nudges
+        _record(arguments.results, outcome)
     os._exit(0)
 
 
@@ -195,6 +199,7 @@ def _report(suite: str, outcomes: list[Outcome]) -> None:
         f"  standing without cause in {sum(outcome.idle_frames for outcome in outcomes) / max(frames, 1):.2%} of frames"
     )
     print(f"  at least {min(outcome.vehicles for outcome in outcomes)} background vehicles")
+    print(f"  {sum(outcome.deadlocks for outcome in outcomes)} stuck Traffic Manager steps in {5 * frames} ticks")
     for town in sorted({outcome.town for outcome in outcomes}):
         print(f"  {town}: {_share([outcome for outcome in outcomes if outcome.town == town])}")
     for hazard in sorted({outcome.hazard for outcome in outcomes}):

@@ -17,7 +17,7 @@ import msgpack
 _STEP = msgpack.packb([0, 0, "synchronous_tick", []])
 _STEPPED = msgpack.packb([1, 0, None, True])
 _FRAME_TIMEOUT_S = 900.0  # the watchdog gives up long before
-PATIENCE_S, _MOST_PATIENCE_S = 0.2, 5.0  # a step takes a few milliseconds
+_PATIENCE_S, _MOST_PATIENCE_S = 0.2, 5.0  # a step takes a few milliseconds
 _STRAY_STEP_S = 0.05
 
 
@@ -62,7 +62,7 @@ class Ticker:
         self._world.remove_on_tick(self._callback)
 
     def _await_step(self) -> None:
-        patience_s = PATIENCE_S
+        patience_s = _PATIENCE_S
         while self._stepping and not self._replies.poll(1000 * patience_s):
             self._world.get_settings()  # sits out a stall of the server, which the step has to wait for as well
             if not self._replies.poll(1000 * patience_s):
