@@ -19,6 +19,7 @@ from routestore.settings import PlanSettings
 
 ROUTEWARDEN = [sys.executable, "-m", "routewarden"]
 PATIENCE_S = 120
+LENGTH_M = PlanSettings().length_m
 SHORT = {"plan.length_m": 70, "traffic.vehicles": 3, "hazards.share": 0, "collector.render_every_tick": False}
 
 
@@ -40,7 +41,7 @@ def until(condition, what=""):
     return value
 
 
-def names(count, towns=("Town90",), length_m=PlanSettings().length_m):
+def names(count, towns=("Town90",), length_m=LENGTH_M):
     """Of the first generated routes, with the default seed."""
     return [plan.entry(*generate(index, 0, towns, length_m, 0.05)).name for index in range(count)]
 
