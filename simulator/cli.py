@@ -80,6 +80,7 @@ def _serve(argv: Sequence[str]) -> None:
 
     # Imported once the ports are taken, so that an early client waits in the queue and is not turned away.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("HOME", "/")  # importing carla segfaults without one
     from simulator.calls import Dispatcher
     from simulator.engine import Engine
 

@@ -103,7 +103,7 @@ def test_bad_input_gets_one_message(capsys, arguments, words):
 
 
 def test_it_listens_on_three_loopback_ports_and_survives_bad_calls():
-    with standin_process(reported_version=1234567) as (process, port), Wire(port) as wire:
+    with standin_process(reported_version=1234567, env={}) as (process, port), Wire(port) as wire:
         listening = {c.laddr for c in psutil.Process(process.pid).net_connections() if c.status == "LISTEN"}
         assert listening == {("127.0.0.1", port + offset) for offset in range(3)}
         with Wire(port) as other:

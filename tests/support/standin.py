@@ -52,11 +52,13 @@ def wait_until_listening(process, port):
 
 
 @contextlib.contextmanager
-def standin_process(*, output=None, **options):
+def standin_process(*, output=None, env=None, **options):
     """Yields the process and the port of a listening stand-in, and kills it afterwards."""
     with (
         free_ports() as port,
-        subprocess.Popen(command(port, **options), stdin=subprocess.DEVNULL, stdout=output, stderr=output) as process,
+        subprocess.Popen(
+            command(port, **options), stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env
+        ) as process,
     ):
         try:
             wait_until_listening(process, port)
