@@ -10,10 +10,11 @@ from simulator import blueprints, bodies
 from simulator.engine import Engine
 from simulator.errors import RefusedError
 from simulator.geometry import YAW, Pose, flat, ray_entries
+from simulator.network import STATE_STREAM
 from simulator.physics import physics_control
 from simulator.shapes import LABEL
 from simulator.weather import Weather
-from simulator.wire import STATE_STREAM, Label, Record, box_record
+from simulator.wire import Label, Record, box_record
 from simulator.world import World
 
 SPAWN = 0

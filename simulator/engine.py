@@ -13,11 +13,11 @@ from simulator.bodies import IS_VEHICLE, Dynamics
 from simulator.errors import RefusedError
 from simulator.faults import Faults
 from simulator.geometry import Pose
-from simulator.network import Network
+from simulator.network import STATE_STREAM, Network
 from simulator.sensors import SENSORS, CameraSensor, Moment, Payload, Reading, Sensor
 from simulator.settings import StandinSettings
 from simulator.town import Town
-from simulator.wire import EPISODE_STATE_TYPE, STATE_STREAM, Record, message_head
+from simulator.wire import EPISODE_STATE_TYPE, Record, message_head
 from simulator.world import ORIGIN, Actor, World
 
 DEFAULT_EPISODE_SETTINGS: Record = [False, False, [False], True, 0.01, 10, 0.0, True, 3000.0, 2000.0, True]

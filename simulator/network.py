@@ -2,17 +2,19 @@
 
 import selectors
 import socket
+import struct
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import msgpack
 
-from simulator.wire import STATE_STREAM, TOKEN, Record
-
 HOST = "127.0.0.1"
 PORTS = 3
+STATE_STREAM = 0
+TOKEN = struct.Struct("<IHBB16x")  # stream, port, protocol, kind of address
 HELD_MESSAGES = 16
 MOST_UNSENT_CHUNKS = 600
 """A subscriber that falls this far behind, such as a stopped process, misses messages until it catches up."""
@@ -88,7 +90,7 @@ class Network:
         self._held: dict[int, deque[bytes]] = {}
         self._last_state: Message = ()
         self._pack = msgpack.Packer().pack
-        self.on_call: Callable[[str, Record, Callable[[str | None, object], None]], None] = lambda *call: None
+        self.on_call: Callable[[str, list[Any], Callable[[str | None, object], None]], None] = lambda *call: None
         self.on_connect: Callable[[], None] = lambda: None
         for listener, greet in zip(self._listeners, (self._greet_caller, self._greet_subscriber, None), strict=True):
             self._selector.register(listener, selectors.EVENT_READ, partial(self._accept, listener, greet))

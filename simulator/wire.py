@@ -10,11 +10,9 @@ import numpy as np
 Record = list[Any]
 """A msgpack array: one of CARLA's records, with its fields in order."""
 
-STATE_STREAM = 0
 MARKER = "static.prop.routewarden_standin"
 EPISODE_STATE_TYPE = {"0.9.15": 16, "0.9.16": 17, "0.10.0": 16}
 
-TOKEN = struct.Struct("<IHBB16x")  # stream, port, protocol, kind of address
 MESSAGE_HEAD = struct.Struct("<IQQd6f")  # bytes that follow, sensor type, frame, seconds, pose
 EPISODE_HEAD = struct.Struct("<Qdf3iI")  # episode, platform time, step, map origin, flags
 IMAGE_HEAD = struct.Struct("<IIf")  # width, height, field of view

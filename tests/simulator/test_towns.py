@@ -46,8 +46,8 @@ def test_towns_on_offer(tmp_path):
     assert list(town_files(None, "ue5")) == [BUILT_IN]
 
 
-def test_towns_and_settings_import_nothing_heavy():
-    code = "import sys, simulator.towns, simulator.settings; sys.exit(bool({'numpy', 'carla'} & set(sys.modules)))"
+def test_the_command_line_and_the_list_of_towns_import_nothing_heavy():
+    code = "import sys, simulator.cli, simulator.towns; sys.exit(bool({'numpy', 'carla'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
