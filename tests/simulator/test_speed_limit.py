@@ -1,0 +1,14 @@
+import subprocess
+import sys
+
+from support.standin import standin
+
+
+def test_the_benchmarks_bare_client_still_fits_the_collector(request):
+    with standin() as port:
+        command = [sys.executable, "-m", "benchmarks.speed_limit", str(port), "Town90", "1", "60", "3"]
+        child = subprocess.run(
+            command, cwd=request.config.rootpath, capture_output=True, text=True, timeout=180, check=False
+        )
+    assert child.returncode == 0, child.stderr
+    assert float(child.stdout) > 0
