@@ -99,7 +99,7 @@ def yields(rows: Iterable[Row], keys: Callable[[Row], Iterable[str]]) -> list[Yi
     groups: dict[str, Yield] = {}
     for row in rows:
         if row.outcome in ("accepted", "rejected") or (row.outcome == "unfit" and row.score is not None):
-            accepted, first = row.outcome == "accepted", row.attempt in (1, None)
+            accepted, first = row.outcome == "accepted", row.attempt == 1
             for name in set(keys(row)):
                 group = groups.get(name) or groups.setdefault(name, Yield(name, 0, 0, 0, 0))
                 group.drives += 1
