@@ -51,7 +51,7 @@ def send(settings: DaemonSettings, event: Event) -> str | None:
 
 def post(layout: Layout, event: Event) -> None:
     """The draft is made outside the folder, which systemd watches."""
-    outbox(layout).mkdir(parents=True, exist_ok=True)
+    outbox(layout).mkdir(exist_ok=True)
     draft = layout.state / "alert.draft"
     draft.write_bytes(msgspec.json.encode(event))
     draft.rename(outbox(layout) / f"{time.time_ns()}.json")

@@ -14,7 +14,7 @@ from typing import Any
 
 from daemon import tree
 from daemon.logfile import LogFile
-from daemon.process import Identity, PidFile, Stat
+from daemon.process import PidFile, Stat, start_of
 from routestore import messages
 
 TAIL_BYTES = 8192
@@ -37,6 +37,7 @@ class Child:
         self.inbox: list[messages.Message] = []
         self._pid_file, self._log, self._selector = pid_file, log, selector
         self._mark = f"{tree.owner(pid_file.folder)}-{os.urandom(8).hex()}"
+        self._cid_file = pid_file.container
         self._heard = self._unsent = b""
         self._kill_at: float | None = None
         self._members: list[Stat] = []
@@ -62,7 +63,7 @@ class Child:
                 self._line.close()
                 raise
         self.pid = self._process.pid
-        self._start = Identity.of(self.pid).start
+        self._start = start_of(self.pid)
         with suppress(OSError):  # on a full disk the mark alone finds it
             pid_file.write(self.pid)
         assert self._process.stdout
@@ -126,7 +127,7 @@ class Child:
 
     def end(self, now: float, grace_s: float = 0.0) -> bool:
         """Asks, then after `grace_s` kills. Call it until it returns True: the whole tree is then gone."""
-        living, cid_file = self.members(), self._pid_file.path.with_suffix(".cid")
+        living, cid_file = self.members(), self._cid_file
         if self._kill_at is None:
             self._kill_at = now + grace_s
             for member in living if grace_s else ():

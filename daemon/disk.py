@@ -56,7 +56,7 @@ class Debris:
         path = self._failures / f"{name}.log"
         sections = (b"\n--- %s ---\n%s" % (role.encode(), tail) for role, tail in tails.items())
         try:
-            self._failures.mkdir(parents=True, exist_ok=True)
+            self._failures.mkdir(exist_ok=True)
             known = path.exists()
             path.write_bytes(message.encode() + b"\n" + b"".join(sections))
         except OSError:

@@ -9,7 +9,7 @@ import xxhash
 from daemon.blame import Blame
 from daemon.disk import Debris, leftovers
 from daemon.events import Events
-from daemon.faults import Fault
+from daemon.faults import GPU_FAULT, Fault
 from daemon.gate import SmokeGate, YieldWatch
 from daemon.ledger import Ledger
 from daemon.route_queue import RouteQueue
@@ -135,7 +135,8 @@ class Dispatcher:
 
     def crashed(self, staged: str, fault: Fault, evidence: str | None) -> None:
         verdict = Verdict(outcome="broken", reason=fault.cause, message=fault.message)
-        self._end(self.in_flight[staged], "crashed" if fault.blame == "route" else "interrupted", verdict, evidence)
+        suspect = fault.blame == "route" or fault.cause == GPU_FAULT
+        self._end(self.in_flight[staged], "crashed" if suspect else "interrupted", verdict, evidence)
 
     def scored(self, staged: str, reply: Scored) -> None:
         attempt, verdict = self.in_flight[staged], reply.verdict
@@ -165,7 +166,9 @@ class Dispatcher:
         name, slot = attempt.planned.name, attempt.slot
         history = self.ledger.open[name]
         newcomer, crash = not history.crashed, outcome in ("crashed", "broken")
-        charged = outcome != "interrupted" and not (crash and slot and slot.number in self._blame.bad_slots)
+        # A lost GPU is the host's fault once. If it goes on, it is this route or town that the card cannot take.
+        excused = (slot and slot.number in self._blame.bad_slots) or (newcomer and verdict.reason == GPU_FAULT)
+        charged = outcome != "interrupted" and not (crash and excused)
         hazards, not_staged = list(verdict.hazards) or None, list(verdict.not_staged) or None
         facts = (verdict.reason, verdict.message, verdict.frames, hazards, not_staged)
         self.ledger.record(Ended(time.time(), name, attempt.number, outcome, charged, *facts))

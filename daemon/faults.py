@@ -5,6 +5,7 @@ import signal
 from dataclasses import dataclass
 from typing import Literal
 
+GPU_FAULT = "gpu_fault"
 ROOT_REMEDY = "CARLA refuses to run as root. Run as an ordinary user, or set server.user to one with a writable home."
 
 
@@ -22,7 +23,7 @@ _SIGNS = (
     (rb"No space left on device|Disk quota exceeded", Fault("disk_full", "the disk is full", "host")),
     (
         rb"VK_ERROR_DEVICE_LOST|VK_ERROR_OUT_OF_DEVICE_MEMORY|Out of video memory",
-        Fault("gpu_fault", "the GPU was lost, or ran out of memory", "host"),
+        Fault(GPU_FAULT, "the GPU was lost, or ran out of memory", "host"),
     ),
     (rb"Address already in use|bind error|port is already allocated", Fault("port_taken", "a port was taken", "host")),
 )

@@ -23,7 +23,7 @@ class SmokeGate:
 
     def failed(self, slot: int, server_pid: int, findings: Sequence[Finding]) -> None:
         if self._strikes.setdefault(slot, server_pid) != server_pid:
-            diagnosis = " ".join(finding.message.rstrip(".") + "." for finding in findings)
+            diagnosis = " ".join(dict.fromkeys(finding.message.rstrip(".") + "." for finding in findings))
             raise InputError(f"The smoke test failed twice, each time on a fresh server. {diagnosis}")
 
 

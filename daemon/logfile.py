@@ -26,7 +26,7 @@ class LogFile:
             if self._file and self._file.tell() + len(data) > self._limit:
                 self._rotate()
             if self._file is None:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self.path.parent.mkdir(exist_ok=True)
                 self._file = self.path.open("ab", buffering=0)
             end = self._file.tell()
             if self._file.write(data) != len(data):  # half a line would stop `jq`

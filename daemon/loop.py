@@ -2,7 +2,8 @@
 
 import selectors
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -42,7 +43,7 @@ class Work(Protocol):
     def meet(self, server: ServerFacts, ledger: Ledger) -> list[Planned]:
         """Checks a server, and returns the routes that were waiting for one. Raises InputError."""
 
-    def top_up(self, ledger: Ledger) -> list[Planned]:
+    def top_up(self, ledger: Ledger, bad_towns: Collection[str]) -> list[Planned]:
         """More routes towards a target of frames. Called when the queue is empty."""
 
 
@@ -88,6 +89,8 @@ class Daemon:
                 self._begin()
                 self._loop()
                 state = "stopped" if self._stop_asked else "finished"
+                if state == "finished" and (short := self._work.frame_target - self._ledger.totals.frames) > 0:
+                    message = f"{short:,} frames short of plan.frames: new routes are not being accepted."
             except Exception as error:
                 message = str(error) or repr(error)
                 raise
@@ -124,8 +127,7 @@ class Daemon:
         if beat:
             dispatcher.follow_retries()
             self._check_room()
-        if not dispatcher.queue and not self._work.needs_server:
-            self._take_on(self._work.top_up(self._ledger))
+        self._top_up()
         wanted = bool(dispatcher.queue or self._work.needs_server)
         for slot in self.slots:
             for report in slot.tick(now, (wanted or slot.job is not None) and not self._paused):
@@ -142,8 +144,7 @@ class Daemon:
         if beat:
             self._beat_due = now + BEAT_S
             self._reporter.beat(now, "paused" if self._paused else "running", self._paused, self.slots)
-        if not (dispatcher.queue or dispatcher.in_flight or self._work.needs_server):
-            self._take_on(self._work.top_up(self._ledger))
+        self._top_up()
         if dispatcher.queue or dispatcher.in_flight or self._work.needs_server:
             return True
         if not dispatcher.fail_benched_towns():
@@ -154,14 +155,24 @@ class Daemon:
             )
         return False
 
+    def _top_up(self) -> None:
+        if not self._dispatcher.queue and not self._work.needs_server:
+            self._take_on(self._work.top_up(self._ledger, self._dispatcher.benched))
+
     def _take_on(self, routes: list[Planned]) -> None:
         if routes:
             self._ledger.add(routes)
             self._dispatcher.offer([planned.name for planned in routes])
 
     def _check_room(self) -> bool:
+        self._check_folder()
         self._pause(disk.shortage(self._ledger.layout.root, self._settings.disk) or self._scorer.refusal)
         return not self._paused
+
+    def _check_folder(self) -> None:
+        with suppress(OSError):  # a disk that only stumbles is waited for
+            if not self._ledger.layout.run.exists():
+                raise HostNotReadyError(f"{self._ledger.layout.root} has been moved, deleted or unmounted.")
 
     def _pause(self, reason: str) -> None:
         if reason and not self._paused:
@@ -209,6 +220,7 @@ class Daemon:
         self._events.emit(level, "restart", text, slot=number, cause=cause, route=route, evidence=evidence)
 
     def _faulted(self, slot: Slot, report: Faulted, now: float) -> None:
+        self._check_folder()
         fault, job = report.fault, report.job
         if fault.blame == "route" and disk.shortage(self._ledger.layout.root, self._settings.disk):
             fault = Fault("disk_full", f"{fault.message}, with the disk nearly full", "host")
@@ -220,9 +232,8 @@ class Daemon:
             self._dispatcher.crashed(job.out, fault, evidence)
         if fault.blame == "setup":
             raise InputError(fault.message)
-        stuck = [other.is_stuck(HOPELESS_STARTS) for other in self.slots]
-        if not all(stuck):
-            if max(slot.failed_starts, slot.gpu_faults) == HOPELESS_STARTS:
+        if any(other.failed_starts < HOPELESS_STARTS for other in self.slots):
+            if slot.failed_starts == HOPELESS_STARTS:
                 text = f"This slot keeps failing: {fault.message}. It rests between tries; other slots take its routes."
                 self._events.emit("error", "slot_fault", text, slot=slot.number, evidence=evidence)
             return
@@ -262,7 +273,7 @@ class Daemon:
         )
         if self._met or state != "finished":  # a rerun of a finished plan is no news
             level, opening = ("error", "Gave up") if state == "gave_up" else ("info", state.capitalize())
-            self._events.emit(level, state, f"{opening}: {message or summary}")
+            self._events.emit(level, state, f"{opening}: {summary} {message}".rstrip())
         status = self._reporter.beat(self._clock.now(), state, message, [])
         self._reporter.close()
         return status

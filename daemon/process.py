@@ -55,19 +55,20 @@ def _here() -> tuple[str, str, int]:
     return os.uname().nodename, boot, os.stat("/proc/self/ns/pid").st_ino
 
 
+def start_of(child: int) -> int:
+    found = stat(child)
+    assert found, "a child stays in /proc until it is reaped"
+    return found.start
+
+
 class Identity(msgspec.Struct, frozen=True):
     pid: int
     start: int
     host: str
     boot: str
     namespace: int
+    folder: int  # the inode of the PID file's folder, so that a copy of a dataset owns no process
     format: int = 1
-
-    @classmethod
-    def of(cls, pid: int) -> "Identity":
-        found = stat(pid)
-        assert found, "a child stays in /proc until it is reaped"
-        return cls(pid, found.start, *_here())
 
     @property
     def elsewhere(self) -> bool:
@@ -91,12 +92,19 @@ class PidFile(NamedTuple):
     def path(self) -> Path:
         return self.folder / f"{self.name}.pid"
 
+    @property
+    def container(self) -> Path:
+        """Where Docker notes a container's id. The name, too, holds only for this very folder."""
+        return self.folder / f"{self.name}.{self.folder.stat().st_ino}.cid"
+
     def write(self, pid: int) -> None:
-        files.replace(self.path.with_suffix(".json"), msgspec.json.encode(Identity.of(pid)), durable=False)
+        identity = Identity(pid, start_of(pid), *_here(), self.folder.stat().st_ino)
+        files.replace(self.path.with_suffix(".json"), msgspec.json.encode(identity), durable=False)
         files.replace(self.path, b"%d\n" % pid, durable=False)
 
     def read(self) -> Identity | None:
-        return files.read_versioned(self.path.with_suffix(".json"), Identity, 1)
+        identity = files.read_versioned(self.path.with_suffix(".json"), Identity, 1)
+        return identity if identity and identity.folder == self.folder.stat().st_ino else None
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)

@@ -25,7 +25,10 @@ class ServerSettings(Section, frozen=True):
     args: Annotated[
         tuple[str, ...], Meta(description="More arguments for the server, such as `-quality-level=Low`.")
     ] = ()
-    env: Annotated[dict[str, str], Meta(description="More environment variables for the server.")] = {}  # noqa: RUF012
+    env: Annotated[
+        dict[Annotated[str, Meta(pattern="^[^=]+$")], str],
+        Meta(description="More environment variables for the server."),
+    ] = {}  # noqa: RUF012
     user: Annotated[
         str, Meta(description="When run as root, the account to start the server under. CARLA refuses root.")
     ] = ""

@@ -76,7 +76,7 @@ class Slot:
         self.frames = 0
         self.progress_at = self.start_at = 0.0
         self.faults = 0  # since this slot's last published route
-        self.failed_starts = self.gpu_faults = 0
+        self.failed_starts = 0
         self._watchdog = shop.settings.watchdog
         self._logs = {
             role: LogFile(shop.layout.logs / f"{role}-{number}.log", shop.settings.disk.log_mib)
@@ -123,9 +123,6 @@ class Slot:
     def is_free(self) -> bool:
         return self.state is State.IDLE and not self._recycle_reason
 
-    def is_stuck(self, tries: int) -> bool:
-        return max(self.failed_starts, self.gpu_faults) >= tries
-
     def drive(self, job: Job, now: float) -> None:
         assert self.collector
         assert self.server
@@ -135,7 +132,7 @@ class Slot:
         self.collector.send(job)
 
     def published(self) -> None:
-        self.faults = self.gpu_faults = 0
+        self.faults = 0
 
     def recycle(self, reason: str) -> None:
         """Replaces both processes once the route in hand is done."""
@@ -165,9 +162,9 @@ class Slot:
             if self.server is None:
                 if gpu and gpu.free_mib is not None and gpu.free_mib < shop.settings.server.min_vram_mib:
                     message = f"GPU {self.gpu or 0} has {gpu.free_mib} MiB free, less than server.min_vram_mib"
-                    return self.fail(Fault("gpu_fault", message, "host"), now)
+                    return self.fail(Fault(faults.GPU_FAULT, message, "host"), now)
                 self.ports = Ports(shop.settings.server.port)
-                cid_file = shop.layout.run / f"server-{self.number}.cid"
+                cid_file = self._pid_file("server").container
                 self.server = self._spawn("server", shop.launcher.launch(self.ports.rpc, self.gpu, cid_file))
                 self._wear = Wear(shop.settings.recycle, shop.memory_mib, now)
             assert self.ports
@@ -180,9 +177,11 @@ class Slot:
             self.fail(Fault("cannot_start", message, "setup" if hopeless else "host"), now)
         return None
 
+    def _pid_file(self, role: str) -> PidFile:
+        return PidFile(self._shop.layout.run, f"{role}-{self.number}")
+
     def _spawn(self, role: str, launch: Launch) -> Child:
-        pid_file = PidFile(self._shop.layout.run, f"{role}-{self.number}")
-        return Child(launch, pid_file, self._logs[role], self._shop.selector)
+        return Child(launch, self._pid_file(role), self._logs[role], self._shop.selector)
 
     def _own_gpu(self) -> Gpu | None:
         gpus = self._gpu_sample.result() if self._gpu_sample and self._gpu_sample.done() else []
@@ -297,7 +296,6 @@ class Slot:
         self.job = None
         self.faults += 1
         self.failed_starts += self.state is State.STARTING
-        self.gpu_faults += fault.cause == "gpu_fault"
         wait_s = float("inf") if fault.blame == "setup" else faults.backoff_s(self.faults, self._watchdog.backoff_max_s)
         self.start_at = now + wait_s
         self._server_grace_s = None if keep_server and fault.blame == "route" else 0.0

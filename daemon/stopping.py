@@ -25,7 +25,7 @@ def _wait(done: Callable[[], bool], every_s: float) -> bool:
 
 def stop(layout: Layout) -> str:
     """Returns what was done, in words."""
-    said = "Nothing was running."
+    said = ""
     if job := array.active(layout):
         array.cancel(job)
         if not _wait(lambda: not array.active(layout), 0.5):
@@ -50,5 +50,5 @@ def stop(layout: Layout) -> str:
     for writer in reversed(layout.writers()):
         if any(writer.run.glob("*.pid")):
             with lock.exclusive(writer) as survivors:
-                said = f"The daemon was dead. Ended {survivors} processes that it left."
-    return said
+                said = said or f"The daemon was dead. Processes that it left, now ended: {survivors}."
+    return said or "Nothing was running."

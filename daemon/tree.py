@@ -75,7 +75,8 @@ def end_survivors(run: Path) -> int:
         sessions &= {survivor.session for survivor in survivors}
         time.sleep(0.005)
     for cid_file in run.glob("*.cid"):
-        if remover := container_remover(cid_file):
+        ours = cid_file == PidFile(run, cid_file.name.partition(".")[0]).container
+        if ours and (remover := container_remover(cid_file)):
             subprocess.run(remover, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         cid_file.unlink()
     for pid_file in pid_files:

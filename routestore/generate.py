@@ -18,6 +18,10 @@ _SKIES = (
 _SUN_ALTITUDES_DEG = ((50, 80), (25, 50), (3, 15), (35, 70), (-80, -15))
 
 
+def index_of(generated: Route) -> int:
+    return int(generated.source.rpartition(" ")[2]) - 1
+
+
 def generate(index: int, seed: int, towns: Sequence[str], length_m: float, validation: float) -> tuple[Route, Split]:
     """Route `index` is the same however many are asked for, so a larger count only adds."""
     rng = random.Random(f"{seed}/{index}")

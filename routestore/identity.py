@@ -4,16 +4,17 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from routestore import files
 from routestore.errors import InputError
-from routestore.layout import STANDIN_RUN, Layout
+from routestore.layout import REAL_RUN, STANDIN_RUN, Layout
 from routestore.records import read_record
 
 FORMAT = 1
-REAL_RUN = "carla"
+_SHAPING = ("sensors", "jpeg_quality", "render_every_tick")
 
 
 class Identity(msgspec.Struct, frozen=True):
@@ -26,8 +27,25 @@ def _path(layout: Layout) -> Path:
     return layout.root / "state" / "dataset.json"
 
 
+def fingerprint_of(collector: Mapping[str, Any], external: bool, server_version: str = "") -> dict[str, str]:
+    """`collector` is that table of the settings."""
+    found = {"the CARLA version": server_version.partition("-")[0]} if server_version else {}
+    if external:
+        return found | {"collector": "an external one"}
+    found |= {f"collector.{key}": str(collector[key]).lower() for key in _SHAPING if key in collector}
+    expert = Path(collector.get("expert", "")).name or "the built-in one"
+    return found | {"collector": "routewarden's own", "collector.expert": expert}
+
+
 def load(layout: Layout) -> Identity | None:
-    return files.read_versioned(_path(layout), Identity, FORMAT)
+    """If the file is lost, a published route's record stands in for it."""
+    if stored := files.read_versioned(_path(layout), Identity, FORMAT):
+        return stored
+    for run, route in _samples(layout).items():
+        if run in (STANDIN_RUN, REAL_RUN) and (record := read_record(route)):
+            table, external = record.settings.get("collector", {}), record.collector == "external"
+            return Identity(run, fingerprint_of(table, external, record.server.version))
+    return None
 
 
 def _samples(layout: Layout) -> dict[str, Path]:
@@ -65,7 +83,7 @@ def settle(layout: Layout, standin: bool, fingerprint: dict[str, str]) -> Identi
     check_server(layout, standin)
     check(layout, fingerprint)
     identity = Identity(STANDIN_RUN if standin else REAL_RUN, fingerprint)
-    stored, data = load(layout), msgspec.json.encode(identity)
+    stored, data = files.read_versioned(_path(layout), Identity, FORMAT), msgspec.json.encode(identity)
     if stored != identity and layout.task is None:
         files.replace(_path(layout), data)
     elif stored is None:  # of an array's tasks, the first to link its copy wins

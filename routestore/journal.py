@@ -55,7 +55,7 @@ _decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
 
 def append(path: Path, *entries: Entry, durable: bool = True) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(exist_ok=True)
     with path.open("a+b", buffering=0) as file:
         size = file.tell()
         torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"

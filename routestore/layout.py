@@ -8,6 +8,7 @@ from typing import NamedTuple
 from routestore.errors import InputError
 
 STANDIN_RUN = "standin"
+REAL_RUN = "carla"
 TASK_PREFIX = "task-"
 
 

@@ -10,7 +10,8 @@ from msgspec import Raw, Struct
 
 from routestore import files
 from routestore.errors import InputError
-from routestore.layout import Layout
+from routestore.layout import REAL_RUN, STANDIN_RUN, Layout
+from routestore.records import read_record
 from routestore.routes import Route, Split
 
 FORMAT = 1
@@ -58,7 +59,7 @@ def read_source(source: Path, repetitions: int) -> Iterator[Planned]:
         if not paths:
             raise InputError(f"{source} holds no .xml file. Name a route file, or a folder of them.")
     for path in paths:
-        split: Split = "validation" if "validation" in str(path.relative_to(source.parent)) else "training"
+        split: Split = "validation" if "validation" in str(path.relative_to(source.parent)).lower() else "training"
         for route in route_xml.read(path):
             yield from (entry(route, split, repetition) for repetition in range(repetitions))
 
@@ -71,6 +72,20 @@ def town_on_server(town: str, towns: Collection[str]) -> str | None:
 def load(layout: Layout) -> Plan:
     """An empty plan if there is none, or if it is damaged: `run` then makes it again from config.toml."""
     return files.read_versioned(layout.plan, Plan, FORMAT) or Plan()
+
+
+def recover(layout: Layout) -> list[Planned]:
+    """What a lost plan held, as far as the records of the published routes show."""
+    folders = (Path(found.path) for found in layout.published())
+    records = ((folder, read_record(folder)) for folder in folders if folder.parts[-4] in (STANDIN_RUN, REAL_RUN))
+    return [
+        msgspec.structs.replace(
+            entry(record.route, "validation" if folder.parts[-3] == "routes_validation" else "training"),
+            name=folder.name,
+        )
+        for folder, record in records
+        if record
+    ]
 
 
 def save(layout: Layout, plan: Plan) -> None:

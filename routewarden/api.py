@@ -16,7 +16,7 @@ def run(
     folder: Folder,
     *,
     config: Folder | None = None,
-    routes: Sequence[Folder] = (),
+    routes: Folder | Sequence[Folder] = (),
     count: int | None = None,
     settings: Mapping[str, Any] | None = None,
     on_event: Callable[[Mapping[str, Any]], None] | None = None,
@@ -29,7 +29,8 @@ def run(
         if on_event and isinstance(news, Mapping):
             on_event(news)
 
-    request = Request(Path(config) if config else None, list(map(Path, routes)), count, values=settings or {})
+    paths = [routes] if isinstance(routes, str | os.PathLike) else routes
+    request = Request(Path(config) if config else None, list(map(Path, paths)), count, values=settings or {})
     return running.run(Path(folder), request, observe)
 
 

@@ -64,10 +64,12 @@ def main() -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except OSError as error:
-        if error.errno not in (*_PASSING, errno.EACCES, errno.EPERM, errno.EROFS):
+        if error.errno not in (*_PASSING, errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG):
             raise
         remedy = (
-            "Try again when the disk has room and is mounted." if error.errno in _PASSING else "Check its permissions."
+            "Try again when the disk has room and is mounted."
+            if error.errno in _PASSING
+            else "Check its name and permissions."
         )
         print(f"routewarden: {error.filename or 'the dataset'}: {error.strerror}. {remedy}", file=sys.stderr)
         return 75 if error.errno in _PASSING else 2

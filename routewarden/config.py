@@ -25,6 +25,7 @@ from simulator.settings import StandinSettings
 FORMAT = 1
 MAX_BYTES = 4 << 20
 _PATHS = ("workdir", "server.carla_root", "server.maps", "collector.checkout")
+_WORD_LISTS = ("plan.towns", "gpus")  # which a shell makes awkward to quote as TOML
 _COMMANDS = ("on_event", "server.command", "collector.command")
 _FIRST_WORKDIR = "workdir, unless it is set"
 
@@ -158,7 +159,8 @@ def _assigned(assignments: Sequence[str]) -> Flat:
         if isinstance(defaults.get(key), str) and not isinstance(value, str | list):
             value = text  # such as 2.1 for a version
         elif isinstance(defaults.get(key), list) and not isinstance(value, list):
-            value = [value]
+            parts = re.findall(r"[^\s,\[\]\"']+", text) if key in _WORD_LISTS else [value]
+            value = [int(part) if key == "gpus" and part.isdecimal() else part for part in parts]
         values[key] = value
     return _checked(values, "--set", Path.cwd())
 

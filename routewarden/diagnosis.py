@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import msgspec
@@ -36,7 +36,7 @@ class _Questioning:
         self.server, self.needs_server = server, False
         return []
 
-    def top_up(self, ledger: Ledger) -> list[Planned]:
+    def top_up(self, ledger: Ledger, bad_towns: Collection[str]) -> list[Planned]:
         return []
 
 
@@ -63,7 +63,8 @@ def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
         ledger = Ledger(layout, planning.plan.routes, outfit.config.watchdog.attempts)
         more = max(planning.to_generate, planning.routes_short(ledger))
         routes = ledger.pending() + planning.additions
-        yield forecast(layout.root if root else Path.cwd(), outfit.config, routes, more, outfit.standin)
+        if routes or more:
+            yield forecast(layout.root if root else Path.cwd(), outfit.config, routes, more, outfit.standin)
         if all(check.result in ("ok", "warning") for check in checks):
             server = _question(outfit, scratch)
             yield Check("versions", f"client {server.client_version}, server {server.version}")

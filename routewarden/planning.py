@@ -13,7 +13,7 @@ from daemon import launchers
 from daemon.ledger import Ledger
 from routestore import identity, plan
 from routestore.errors import InputError
-from routestore.generate import generate
+from routestore.generate import generate, index_of
 from routestore.layout import Layout
 from routestore.plan import Planned
 from routestore.records import ServerFacts
@@ -25,18 +25,10 @@ METRES_A_FRAME = 1.15  # of a typical drive, stops included
 FRUITLESS_ROUTES = 20  # generated in a row without a clean frame, after which a target of frames is given up
 
 
-def fingerprint(config: Config) -> dict[str, str]:
-    collector = config.collector
-    if collector.command or collector.checkout:
-        return {"collector": "an external one"}
-    return {
-        "collector": "routewarden's own",
-        "collector.sensors": collector.sensors,
-        "collector.jpeg_quality": str(collector.jpeg_quality),
-        "collector.render_every_tick": str(collector.render_every_tick).lower(),
-        "collector.expert": Path(collector.expert).name or "the built-in one",
-        "scoring.leaderboard": config.scoring.leaderboard,
-    }
+def fingerprint(config: Config, server_version: str = "") -> dict[str, str]:
+    external = bool(config.collector.command or config.collector.checkout)
+    found = identity.fingerprint_of(msgspec.structs.asdict(config.collector), external, server_version)
+    return found if external else found | {"scoring.leaderboard": config.scoring.leaderboard}
 
 
 def usual_towns(towns: Collection[str]) -> list[str]:
@@ -90,13 +82,16 @@ class Planning:
     def __init__(self, layout: Layout, config: Config, named: Sequence[str], maps: Mapping[str, Path]) -> None:
         self._layout, self._config, self._maps = layout, config, maps
         self.plan = plan.load(layout)
+        recovered = [] if self.plan.routes or layout.task is not None else plan.recover(layout)
+        self.plan.routes += recovered
+        self._recovered = {index_of(route) for planned in recovered if (route := planned.route).generated}
         self.frame_target = config.plan.frames if layout.task is None else 0
         self.town_block = config.plan.town_block
         self.towns = list(config.plan.towns)
         stored = identity.load(layout)
         self.run = stored.run if stored else None
         self._met: ServerFacts | None = None
-        self._fruitful = (0, 0)  # frames, and generated routes, when frames last grew
+        self._fruitful: tuple[int, int] | None = None  # frames, and generated routes, when frames last grew
         repetitions = config.plan.repetitions
         unread = (path for path in config.plan.routes if self.plan.sources.get(path, 0) < repetitions)
         self._sources = list(dict.fromkeys([*named, *unread])) if layout.task is None else []
@@ -105,8 +100,13 @@ class Planning:
             known = {planned.name for planned in self.plan.routes}
             found = (planned for path in self._sources for planned in plan.read_source(Path(path), repetitions))
             self.additions = list({planned.name: planned for planned in found if planned.name not in known}.values())
-        self.to_generate = max(0, config.plan.count - self.plan.generated) if layout.task is None else 0
-        self.needs_server = False
+        count = max([config.plan.count, *(index + 1 for index in self._recovered)])
+        self._new = range(self.plan.generated, count if layout.task is None else 0)
+        self.needs_server = self.refused = False
+
+    @property
+    def to_generate(self) -> int:
+        return len(self._new) - len(self._recovered)
 
     @property
     def size(self) -> int:
@@ -135,15 +135,17 @@ class Planning:
 
     def commit(self, more: int = 0) -> list[Planned]:
         """Stores and returns the additions, with `more` generated routes beyond the count."""
-        settings, count = self._config.plan, self.to_generate + more
+        settings, count = self._config.plan, len(self._new) + more
         if count and not self.towns:
             raise InputError("No town is known to generate routes in. List some in plan.towns, named Town<digits>.")
         for index in range(self.plan.generated, self.plan.generated + count):
             route, split = generate(index, self._config.seed, self.towns, settings.length_m, settings.validation_share)
-            self.additions.append(plan.entry(route, split))
+            if index not in self._recovered:
+                self.additions.append(plan.entry(route, split))
         sources = self.plan.sources | dict.fromkeys(self._sources, settings.repetitions)
-        added, self.additions, self.to_generate, self.needs_server = self.additions, [], 0, False
-        if added or sources != self.plan.sources:
+        added, self.additions, self.needs_server = self.additions, [], False
+        self._new, self._recovered = range(0), set()
+        if added or count or sources != self.plan.sources:
             self.plan.routes += added
             self.plan.generated += count
             self.plan.sources = sources
@@ -156,24 +158,35 @@ class Planning:
     def meet(self, server: ServerFacts, ledger: Ledger) -> list[Planned]:
         if server == self._met:
             return []
+        self.refused = self.needs_server  # unless the next two lines pass
         self.check_server(server, ledger)
-        shaped_by = fingerprint(self._config) | {"the CARLA version": server.version.partition("-")[0]}
-        self.run = identity.settle(self._layout, server.standin, shaped_by).run
+        self.run = identity.settle(self._layout, server.standin, fingerprint(self._config, server.version)).run
+        self.refused = False
         self._met = server
         self.choose_towns(server.towns)
         return self.commit()
 
-    def routes_short(self, ledger: Ledger) -> int:
-        """How many more routes the target of frames looks like needing, beyond those pending."""
-        counts, frames = ledger.counts, ledger.totals.frames
-        usual = frames / counts.accepted if frames else self._config.plan.length_m / METRES_A_FRAME
-        return max(0, math.ceil((self.frame_target - frames) / usual) - counts.pending)
+    def postpone(self) -> None:
+        """Leaves the additions to the next run, which is to read their files again."""
+        if self.plan.sources.keys() & self._sources:
+            self.plan.sources |= dict.fromkeys(self._sources, 0)
+            plan.save(self._layout, self.plan)
 
-    def top_up(self, ledger: Ledger) -> list[Planned]:
+    def routes_short(self, ledger: Ledger, bad_towns: Collection[str] = ()) -> int:
+        """How many more routes the target of frames looks like needing, beyond those pending in good towns."""
+        counts, frames = ledger.counts, ledger.totals.frames
+        if frames >= self.frame_target:
+            return 0
+        usual = frames / counts.accepted if frames else self._config.plan.length_m / METRES_A_FRAME
+        put_off = sum(planned.town in bad_towns for planned in ledger.pending()) if bad_towns else 0
+        return max(0, math.ceil((self.frame_target - frames) / usual) - counts.pending + put_off)
+
+    def top_up(self, ledger: Ledger, bad_towns: Collection[str]) -> list[Planned]:
         """Half of what seems to be missing, so that the run ends close to its target."""
-        short = self.routes_short(ledger)
-        if ledger.totals.frames > self._fruitful[0] or not self._fruitful[1]:
-            self._fruitful = (ledger.totals.frames, self.plan.generated or 1)
+        short = self.routes_short(ledger, bad_towns)
+        if self._fruitful is None or ledger.totals.frames > self._fruitful[0]:
+            self._fruitful = (ledger.totals.frames, self.plan.generated)
+        self.towns = [town for town in self.towns if town not in bad_towns]
         if not short or not self.towns or self.plan.generated - self._fruitful[1] >= FRUITLESS_ROUTES:
             return []
         return self.commit(math.ceil(short / 2))

@@ -57,7 +57,7 @@ def claimed(layout: Layout, request: Request) -> Iterator[Prepared]:
                 raise InputError(f"{layout.root} has no routes yet. Give --count N to generate some, or --routes PATH.")
             yield Prepared(layout, prepared.outfit, prepared.planning, survivors)
     except InputError:
-        if new and not layout.config.exists():
+        if new and not layout.logs.exists():
             with suppress(OSError):
                 (layout.run / "daemon.lock").unlink()
                 layout.run.rmdir()
@@ -92,6 +92,6 @@ def run(root: Path, request: Request, observer: Observer, chunk: tuple[int, int]
         try:
             return Daemon(outfit.orders(*notes), ledger, planning, observer, Clock()).run()
         except InputError:
-            if planning.needs_server:  # the server refused the request, so the next run must not repeat it
+            if planning.refused:  # the next run must not repeat a request that the server cannot meet
                 layout.config.unlink() if before is None else files.replace(layout.config, before)
             raise

@@ -45,4 +45,4 @@ def main(args: argparse.Namespace) -> int:
     print(status_view.text(status))
     if status.routes.failed or status.routes.rejected:
         print("`routewarden retry DIR --list` shows the routes set aside, and why.")
-    return 3 if status.state == "finished" and status.routes.failed else 0
+    return 3 if status.state == "finished" and (status.routes.failed or status.message) else 0

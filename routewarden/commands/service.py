@@ -41,7 +41,11 @@ def main(args: argparse.Namespace) -> int:
         if os.environ.get("SUDO_USER") and os.geteuid() == 0:
             raise InputError("Under sudo, DIR would become root's. Give those options once without sudo, then add it.")
         with running.claimed(Layout(args.dir.resolve()), request_of(args)) as prepared:
+            for check in prepared.outfit.checks():
+                if check.result == "setup":
+                    check.enforce()
             config.save(prepared.layout, prepared.outfit.config)
+            prepared.planning.postpone()
     layout = operations.existing(args.dir)
     alerting = bool(config.load(layout, config.Request())[0].on_event)
     owner = pwd.getpwuid(layout.config.stat().st_uid).pw_name if args.system else None

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -78,6 +79,19 @@ def test_a_successor_ends_survivors_and_spares_a_bystander_named_in_the_pid_file
     assert not helpers_alive(run)
     assert digest(run.published()[first]) == before
     assert routewarden("status", run.root).returncode == 3
+
+
+def test_a_copy_of_a_running_dataset_owns_none_of_its_processes_and_a_move_ends_the_run(run):
+    daemon = run.start("--count", 1, settings=run.script(("", "hang")))
+    line = run.driving()
+    copy = run.root.parent / "copy"
+    shutil.copytree(run.root / "run", copy / "run")
+    assert [routewarden(command, copy).returncode for command in ("status", "stop")] == [1, 0]
+    assert daemon.poll() is None
+    assert all(psutil.Process(line[role]).status() != "zombie" for role in ("server_pid", "collector_pid"))
+    run.root.rename(run.root.parent / "moved")
+    run.finish(75)
+    assert not run.root.exists()
 
 
 def test_stop_cleans_up_after_a_dead_daemon(run):

@@ -62,8 +62,9 @@ def test_lost_state_is_rebuilt_from_the_tree(run):
     shutil.rmtree(run.published()[names(1)[0]])
     for path in (run.root / "state").iterdir():
         path.write_bytes(b"")
-    status = run.run()
-    assert (status["routes"]["accepted"], status["frames"], status["attempts"]) == (3, 90, 1)
+    run.run(settings={"collector.command": ""}, code=2)
+    status = run.run(settings={"plan.length_m": 60})
+    assert (status["routes"]["planned"], status["frames"], status["attempts"], len(run.published())) == (3, 90, 1, 3)
 
 
 def test_a_town_that_cannot_be_driven_is_named_and_spares_its_routes_attempts(run):
@@ -72,9 +73,9 @@ def test_a_town_that_cannot_be_driven_is_named_and_spares_its_routes_attempts(ru
     for town in ("Town91", "Town92"):
         shutil.copy(town_files(None)["Town90"], maps / f"{town}.xodr")
     settings = run.script(("Town92", "tear")) | {"server.maps": str(maps), "watchdog.smoke_frames": 0}
-    status = run.run("--count", 16, settings=settings, code=3)
-    assert (status["routes"]["accepted"], status["routes"]["failed"]) == (8, 8)
-    assert status["attempts"] <= 8 + 6 + 3  # of 8 + 24; up to three more were with the scorer by then
+    status = run.run("--count", 16, settings=settings | {"plan.frames": 300}, code=3)
+    assert (status["frames"], status["routes"]["failed"]) == (300, 8)
+    assert status["attempts"] <= 10 + 6 + 3  # of 10 + 24; up to three more were with the scorer by then
     assert [event["town"] for event in run.events("town_fault")] == ["Town92"]
     run.script()
     assert "8 routes" in routewarden("retry", run.root, "--reason", "town_fault").stdout

@@ -52,6 +52,12 @@ def test_bad_pictures_get_a_fresh_server_and_never_reach_the_data(run):
     assert status["routes"]["accepted"] == 1
 
 
+def test_a_route_that_always_loses_the_gpu_is_set_aside(run):
+    settings = {"server.command": standin_command("gpu-lost:load=1"), "watchdog.attempts": 1}
+    status = run.run("--count", 1, settings=SHORT | IMPATIENT | settings, code=3)
+    assert (status["routes"]["failed"], causes(run)) == (1, ["gpu_fault"] * 2)
+
+
 def test_a_leak_is_recycled_between_routes(run):
     settings = SHORT | once(run, "leak:mb=4") | {"recycle.memory_mib": 700}
     status = run.run("--count", 2, settings=settings)

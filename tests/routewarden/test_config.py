@@ -54,9 +54,14 @@ def test_a_bad_file_is_refused_by_name_and_place(tmp_path, text, words):
 
 def test_set_takes_toml_or_else_text(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assignments = ["scoring.leaderboard=2.1", "gpus=[0, 2]", "plan.towns=Town01", "server.command=./go --port={port}"]
+    assignments = [
+        "scoring.leaderboard=2.1",
+        "gpus=0,2",
+        "plan.towns=[Town01, Town02]",
+        "server.command=./go --port={port}",
+    ]
     loaded = config.load(None, Request(assignments=assignments))[0]
-    assert (loaded.scoring.leaderboard, loaded.gpus, loaded.plan.towns) == ("2.1", (0, 2), ("Town01",))
+    assert (loaded.scoring.leaderboard, loaded.gpus, loaded.plan.towns) == ("2.1", (0, 2), ("Town01", "Town02"))
     assert (loaded.server.command, loaded.workdir) == ("./go --port={port}", str(tmp_path))
 
 

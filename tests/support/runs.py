@@ -18,7 +18,7 @@ from routestore.generate import generate
 from routestore.settings import PlanSettings
 
 ROUTEWARDEN = [sys.executable, "-m", "routewarden"]
-PATIENCE_S = 120
+PATIENCE_S = 90
 LENGTH_M = PlanSettings().length_m
 SHORT = {"plan.length_m": 70, "traffic.vehicles": 3, "hazards.share": 0, "collector.render_every_tick": False}
 
