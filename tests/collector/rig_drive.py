@@ -63,7 +63,8 @@ def drive(port, out, frames=6, late_s=60, full_disk_at=None, nan_at=None, **sett
     world.tick()
     town, (light, start) = world.get_map(), straight_approach(world)
     light.freeze(True)
-    light.set_state(carla.TrafficLightState.Red)
+    for each in world.get_actors().filter("traffic.traffic_light"):
+        each.set_state(carla.TrafficLightState.Red)
     ego = spawn(world, "vehicle.lincoln.mkz*", start)
     car = spawn(world, "vehicle.audi*", start.next(26.0)[0].get_left_lane(), turn_deg=20)
     walker = spawn(world, "walker.pedestrian.*", start.next(22.0)[0], right_m=3.5, up_m=1.1)
