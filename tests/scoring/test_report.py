@@ -183,6 +183,7 @@ def test_a_browser_draws_it_and_text_stays_text(run, tmp_path):
 
 def test_a_browser_draws_a_run_that_has_no_route_yet(tmp_path):
     root = tmp_path / "run"
+    root.mkdir()
     plan.save(Layout(root), plan.Plan(routes=[plan.entry(Route("Town01", ()), "training")]))
     build(root)
     body = drawn(root, tmp_path / "profile")
