@@ -89,10 +89,14 @@ class Act:
     def _gap_m(self, scene: Scene) -> float:
         return self.site.station - scene.station
 
-    def _await_ego(self, within_m: float, within_s: float = 0.0) -> Generator[None, tuple[Scene, Body], Scene]:
+    def _await_ego(
+        self, within_m: float, within_s: float, *, in_lane: bool = False
+    ) -> Generator[None, tuple[Scene, Body], Scene]:
+        """Until the ego is this near, or can come no nearer to an actor that stands in its lane."""
         while True:
             scene, _ = yield None
-            if self._gap_m(scene) < within_m + within_s * scene.ego.speed:
+            near = self._gap_m(scene) < within_m + within_s * scene.ego.speed
+            if near or (in_lane and scene.tick % _TICKS_A_SECOND == 0 and self._holds_up(scene)):
                 return scene
 
     def _hold_up_ego(self) -> Script:
@@ -110,29 +114,23 @@ class Act:
         standing = (other.box.centre for other in scene.others if other.speed < 0.1 and len(between))
         return sum(bool(np.abs(between - centre).min() < 1.5) for centre in standing)
 
-    def _await_turn(self, within_m: float, within_s: float = 0.0) -> Generator[None, tuple[Scene, Body], Scene]:
-        """Like `_await_ego`, or until the ego stands at the end of a queue that this actor has caused."""
-        while True:
-            scene, _ = yield None
-            gap_m = self._gap_m(scene)
-            if gap_m < within_m + within_s * scene.ego.speed:
-                return scene
-            if (
-                scene.ego.speed < 0.1
-                and scene.tick % _TICKS_A_SECOND == 0
-                and gap_m < 15 + _QUEUED_M * self._queue(scene)
-            ):
-                return scene
+    def _holds_up(self, scene: Scene) -> bool:
+        """Whether the ego stands because of this actor: in its queue, or before a junction that the queue reaches."""
+        lights = (light for light in self.signals.lights if scene.station < light.station < self.site.station)
+        if scene.ego.speed > 0.1 or any(light.actor.state != carla.TrafficLightState.Green for light in lights):
+            return False
+        road_m = self._gap_m(scene) - self.course.junction[int(scene.station) : self.site.station].sum()
+        return bool(road_m < _QUEUED_M * (2 + self._queue(scene)))
 
     def _lead_stopped(self) -> Script:
         yield _stand()
-        scene = yield from self._await_turn(25.0)
+        scene = yield from self._await_ego(25.0, 0.0, in_lane=True)
         self.set_off_tick = scene.tick
         yield from self._hold_up_ego()
 
     def _lead_braking(self) -> Script:
         yield _stand()
-        yield from self._await_turn(10.0, 2.6)
+        yield from self._await_ego(10.0, 2.6, in_lane=True)
         chauffeur, brakes_at_m = _Chauffeur(self.line), self.rng.uniform(22.0, 34.0)
         scene, car = yield None
         for _ in range(20 * _TICKS_A_SECOND):
@@ -157,7 +155,7 @@ class Act:
             if self.set_off_tick is None and self._gap_m(scene) < 35:
                 self.set_off_tick = scene.tick
             if scene.tick % _TICKS_A_SECOND == 0:
-                queued_s = queued_s + 1 if scene.ego.speed < 0.1 and self._queue(scene) else 0
+                queued_s = queued_s + 1 if self._holds_up(scene) and self._queue(scene) else 0
         self.set_off_tick = None
         yield _stand()
 

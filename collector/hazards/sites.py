@@ -88,10 +88,10 @@ class Sites:
         return all((lane := find(spot.waypoint, side)) and lane.lane_width > 2.8 for spot in spots)
 
     def _lead_stopped(self, station: int, _side: int) -> Site | None:
-        return Site("lead_stopped", station) if self._is_plain(station, 12, 15) else None
+        return Site("lead_stopped", station) if self._is_plain(station, 15, 15) else None
 
     def _lead_braking(self, station: int, _side: int) -> Site | None:
-        return Site("lead_braking", station) if self._is_plain(station, 4, 45) else None
+        return Site("lead_braking", station) if self._is_plain(station, 12, 42) else None
 
     def _cut_in(self, station: int, side: int) -> Site | None:
         fits = self._is_plain(station, 5, 35) and self._has_lane(station, 4, 15, side)
