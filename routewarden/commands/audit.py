@@ -44,6 +44,8 @@ def _print(report: "Audit", root: Path) -> None:
     )
     for name, view in report.loaders.items():
         print(f"{name}'s loader would keep {count(view.kept, 'route')}.")
+        if name == "carla_garage" and view.kept < report.clean:
+            print("  By default it skips routes without lidar/, and every repetition but Rep0.")
         for route in view.lets_through:
             print(printable(f"  It would train on {route} despite the findings."))
         for route in view.raises_on:
