@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import carla
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from support.drives import Job, Prop, drive
 from support.standin import standin
 
@@ -22,18 +23,31 @@ from collector.settings import (
 )
 from routestore.routes import Generated, Route, Scenario, WeatherKey
 
-PLANNER = Planner(carla.Map("Town90", (Path(simulator.__file__).parent / "Town90.xodr").read_text()))
+TOWN90 = (Path(simulator.__file__).parent / "Town90.xodr").read_text()
+PLANNER = Planner(carla.Map("Town90", TOWN90))
 RUNNER_SEED, STOP_SEED = 0, 21  # of routes that meet a traffic light, and a stop sign
 NOON = (WeatherKey(0.0, {"sun_altitude_angle": 70.0}),)
 SUNSET = (WeatherKey(0.0, {"sun_altitude_angle": 40.0}), WeatherKey(100.0, {"sun_altitude_angle": -10.0}))
 EMPTY = DriveSettings(traffic=TrafficSettings(vehicles=0, cross_green_s=1), hazards=HazardSettings(share=0))
 OWN_EXPERT = """
-import routewarden
-from collector.expert.builtin import Expert
+from dataclasses import replace
 
-class Slow(Expert):
+import routewarden
+
+class Slow(routewarden.Expert):
     def cruising_speed(self, scene):
         return 4.0
+
+class Hugging(routewarden.Expert):
+    # Its course leads into the railing on the inside of a right turn.
+    def __init__(self, task):
+        points = task.course.points + 0.9j * task.course.headings
+        super().__init__(replace(task, course=replace(task.course, points=points)))
+
+class HuggingBlindly(Hugging):
+    def __init__(self, task):
+        blind = type("Blind", (), {"parked": lambda *_: [], "struck": lambda *_: []})()
+        super().__init__(replace(task, scenery=blind))
 
 class Swerving:
     def __init__(self, task: routewarden.Task):
@@ -72,6 +86,14 @@ def along_a_lane(length_m, weather=NOON, scenarios=()):
     return Route("Town90", weather, (start, end), listed)
 
 
+def right_turn():
+    courses = (PLANNER.plan(generated(seed)) for seed in range(50))
+    course = next(course for course in courses if Command.RIGHT in course.commands[20 : course.end])
+    turn = [station for station, command in enumerate(course.commands) if command == Command.RIGHT]
+    start, end = (course.points.item(station) for station in (turn[0] - 18, turn[-1] + 8))
+    return Route("Town90", NOON, ((start.real, start.imag, 0.0), (end.real, end.imag, 0.0)))
+
+
 def own(folder, name):
     return DriveSettings(CollectorSettings(expert=f"{folder}/mine.py:{name}"), EMPTY.traffic, EMPTY.hazards)
 
@@ -93,9 +115,13 @@ def drives(tmp_path_factory):
         "prop": Job(along_a_lane(60), EMPTY, props=[Prop("static.prop.constructioncone", 35, 1.0)]),
         "slow": Job(along_a_lane(30), own(folder, "Slow")),
         "swerving": Job(along_a_lane(80), own(folder, "Swerving")),
+        "hugging": Job(right_turn(), own(folder, "Hugging")),
+        "hugging_blindly": Job(right_turn(), own(folder, "HuggingBlindly")),
         "traffic": Job(along_a_lane(70), DriveSettings(), nudge_at_frame=10),
+        "other_town": Job(replace(along_a_lane(45), town="Town91"), EMPTY),
     }
-    with standin() as port:
+    (folder / "Town91.xodr").write_text(TOWN90)
+    with standin(maps=folder) as port:
         return dict(zip(jobs, drive(port, list(jobs.values())), strict=True))
 
 
@@ -134,6 +160,13 @@ def test_a_blocked_lane_is_passed_a_lane_away_and_a_cone_by_a_nudge(drives):
         assert changed.any()
         assert not changed[0]
         assert not changed[-1]
+
+
+def test_it_steers_round_a_railing_in_its_way_and_ignores_boxes_that_only_cover_the_road(drives):
+    assert drives["hugging_blindly"].objection.startswith("collisions_layout")
+    assert drives["hugging"].objection == ""
+    for name in ("lead_stopped", "lead_braking", "cut_in", "red_light_runner", "stop_sign"):
+        assert not column(drives[name], "changed_route").any()
 
 
 def test_it_halts_at_a_stop_sign_which_then_stops_affecting_it(drives):
@@ -196,8 +229,10 @@ def test_traffic_drives_on_after_a_needless_nudge(drives):
     assert driven.nudges > 0
 
 
-def test_one_episode_serves_every_route_and_each_leaves_it_empty(drives):
-    assert len({driven.episode for driven in drives.values()}) == 1
+def test_one_episode_serves_a_town_and_each_route_leaves_it_empty(drives):
+    *first_town, other_town = (driven.episode for driven in drives.values())
+    assert len(set(first_town)) == 1
+    assert (other_town != first_town[0], drives["other_town"].objection) == (True, "")
     for driven in drives.values():
         assert driven.actors_left == []
         assert driven.phases == ["loading", "preparing", "driving", "cleaning"]
