@@ -1,6 +1,6 @@
 """`audit` by manifest against decoding every image with OpenCV, and its memory at ten times the size.
 
-    python benchmarks/audit.py [--dataset DIR] [--routes 20] [--repeats 3]
+    python benchmarks/audit.py [--dataset DIR] [--routes 10] [--repeats 3]
 
 Without a dataset it collects two routes on the stand-in, with photo-like pictures. The routes are multiplied by hard
 links, so both sides read from the page cache. Both run as whole commands, start-up included, on all cores.
@@ -78,7 +78,7 @@ def summary(name: str, costs: list[Cost]) -> Cost:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--dataset", type=Path, help="a dataset with manifests, on the file system of $TMPDIR")
-    parser.add_argument("--routes", type=int, default=20)
+    parser.add_argument("--routes", type=int, default=10)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--opencv", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
