@@ -24,6 +24,7 @@ from routestore.errors import InputError
 from routestore.messages import Connect
 from routestore.records import Drive
 from routestore.routes import Route
+from scoring.checks import SUFFIXES
 
 LOOK_EVERY_S = 0.2
 
@@ -116,6 +117,7 @@ class ExternalDriver:
             raise RuntimeError(f"the external collector exited with status {process.returncode} in mid-route")
         progress("cleaning", frames)
         for path in folder.iterdir():
-            path.rename(out / path.name)
+            if path.is_file() or path.name in SUFFIXES or any(path.glob("0000.*")):
+                path.rename(out / path.name)
         shutil.rmtree(work)
         return Drive(frames=frames)

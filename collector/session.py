@@ -23,6 +23,6 @@ def checked_facts(answer: dict[str, Any], allow_mismatch: bool) -> ServerFacts:
         raise InputError(
             f"The server is CARLA {facts.version}, but the collector's carla package is {facts.client_version}, which "
             f"would crash against it. Run: {install_line(probe.release(facts.version) or '')}. For a build that you "
-            "know to fit, set collector.allow_version_mismatch = true."
+            "know to fit, set collector.allow_version_mismatch = true. The stand-in takes any: set standin.version."
         )
     return facts

@@ -103,7 +103,9 @@ class Ledger:
             return
         if isinstance(entry, Started):
             totals.attempts += 1
-        elif isinstance(entry, Ended) and entry.outcome in ("accepted", "rejected", "broken"):
+        elif (
+            isinstance(entry, Ended) and entry.outcome in ("accepted", "rejected", "broken") and entry.reason != "audit"
+        ):
             totals.judged += 1
             totals.clean += entry.outcome == "accepted"
             if entry.hazards or entry.not_staged:

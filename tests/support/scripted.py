@@ -24,6 +24,7 @@ if action == "escape":  # a grandchild that leaves the session and ignores TERM
 if action == "flood":
     sys.stdout.write(("x" * 99 + "\n") * 30_000)
 shutil.copytree(f"{folder}/{'collided' if action == 'collide' else 'clean'}", target)
+os.makedirs(f"{target}/logs/of its own")
 if action in ("crash", "hang", "escape"):
     os.remove(f"{target}/results.json.gz")
 if action == "tear":
