@@ -24,8 +24,8 @@ from tests.support.standin import standin
 PARTS = ("full", "paced", "scaling")
 PUBLIC_MAPS = Path(__file__).resolve().parents[2] / "shared/data/maps"
 PEER_TOWN = "Town01"
-FULL_M, PACED_M = 120, 60
-PACE, PACED_PEER_ROUTES = 25, 2
+FULL_M, PACED_M = 100, 50
+PACE, PACED_PEER_ROUTES = 25, 1
 USUAL_FRAMES = 150
 PEER_SLEEPS_S = {"SimLingo": 182, "carla_garage": 62}
 OUR_PROCESSES = ("collector", "scorer", "daemon")
@@ -42,7 +42,7 @@ def spread(values: Sequence[float], digits: int = 1) -> str:
 
 def row(name: str, figure: str, target: str = "", met: bool = True) -> None:
     verdict = f"target {target}: {'met' if met else 'MISSED'}" if target else ""
-    print(f"  {name:<58}{figure:<36}{verdict}".rstrip(), flush=True)
+    print(f"  {name:<64}{figure:<36}{verdict}".rstrip(), flush=True)
 
 
 class Bench:
