@@ -52,12 +52,17 @@ class Course:
     points: Points
     z: Floats
     headings: Points
-    commands: list[Command]
-    spots: list[Spot]  # the nearest lane waypoint; during a lane change, in the new lane
+    commands: tuple[Command, ...]
+    spots: tuple[Spot, ...]  # the nearest lane waypoint; during a lane change, in the new lane
     junction: Mask
     changing: Mask  # between two lanes
     end: int
-    goals: list[Goal]
+    goals: tuple[Goal, ...]
+
+    def __post_init__(self) -> None:
+        """Labels and the score are made from the course, so an expert must not be able to change it."""
+        for array in (self.points, self.z, self.headings, self.junction, self.changing):
+            array.flags.writeable = False
 
     def poses(self) -> list[tuple[float, float, float, float]]:
         """x, y, z and yaw in degrees, up to the end."""
@@ -179,15 +184,15 @@ def build(route_steps: list[Step]) -> Course:
     stations = np.arange(end + RUN_OUT_M + 1.0)
     even = _smooth(np.interp(stations, along_m, points))
     nearest = np.interp(stations, along_m[:-1], np.arange(len(steps))).round().astype(int).tolist()
-    spots = [steps[index].spot for index in nearest]
+    spots = tuple(steps[index].spot for index in nearest)
     return Course(
         points=even,
         z=np.interp(stations, along_m[:-1], [each.location.z for each in placed]),
         headings=tangents(even),
-        commands=[steps[index].command for index in nearest],
+        commands=tuple(steps[index].command for index in nearest),
         spots=spots,
         junction=np.array([spot.lane.is_junction for spot in spots]),
         changing=changing[nearest],
         end=end,
-        goals=_goals(route_steps, along_m.tolist()),
+        goals=tuple(_goals(route_steps, along_m.tolist())),
     )

@@ -61,6 +61,7 @@ class Driver:
         progress("loading", 0)
         town = self._enter(route.town)
         course = town.planner.plan(route)
+        scored_path = course.poses()
 
         progress("preparing", 0)
         settings, rng = self._settings, random.Random(seed)
@@ -82,7 +83,7 @@ class Driver:
         self._settle(town, ego, progress)
 
         rig = self._rig(town.world, ego, settings.collector, out, rng)
-        recorder = Recorder(town.world, town.map, ego, course.poses(), out)
+        recorder = Recorder(town.world, town.map, ego, scored_path, out)
         lookout, measurer = Lookout(town.world, ego, course), Measurer(course, signals, rig.augmentation)
         snapshot = town.ticker.advance()
         while not rig.ready(snapshot.frame):

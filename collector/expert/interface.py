@@ -68,7 +68,9 @@ def load(name: str) -> ExpertClass:
         raise InputError(f"{problem} names no class. Write it as module:Class or file.py:Class.")
     try:
         if place.endswith(".py"):
-            spec = importlib.util.spec_from_file_location(f"_expert_{Path(place).stem}", Path(place).expanduser())
+            path = Path(place).expanduser().resolve()
+            sys.path.append(str(path.parent))  # last, so that the files beside it shadow nothing
+            spec = importlib.util.spec_from_file_location(f"_expert_{path.stem}", path)
             assert spec is not None
             assert spec.loader is not None
             module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -76,10 +78,9 @@ def load(name: str) -> ExpertClass:
         else:
             module = importlib.import_module(place)
     except Exception as error:
-        raise InputError(
-            f"{problem}: {place} cannot be imported ({type(error).__name__}: {error}). Correct it, or give the "
-            "absolute path of its file."
-        ) from error
+        cause = f"{type(error).__name__}: {error}"
+        remedy = "Correct the path or the file." if place.endswith(".py") else "Install it, or name its file.py."
+        raise InputError(f"{problem}: {place} cannot be imported ({cause}). {remedy}") from error
     expert: ExpertClass | None = getattr(module, class_name, None)
     if expert is None or not hasattr(expert, "step"):
         raise InputError(f"{problem}: {place} has no class {class_name} with a method step(scene). Correct the name.")

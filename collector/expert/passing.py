@@ -19,6 +19,7 @@ _WIDE_BERTH_M = 0.15  # beyond the clearance, on a detour
 _MOST_NUDGE_M = 1.0
 _LANE_M, _NARROWEST_LANE_M = 3.5, 2.6
 _SHORTEST_RAMP_M, _RAMP_M, _RAMP_S = 9.0, 16.0, 2.2  # for the width of a lane
+_LONGEST_OBSTACLE_M = 50
 _RETRY_TICKS = 20
 _SPARE_S = 1.5  # before the oncoming vehicle gets to where the detour ends
 _FAR_SIGHT_M = 250.0
@@ -56,7 +57,9 @@ class Passing:
         everything = [*scenery, *self.parked.values()]
         hits = self.line.meets(everything, stations, self._half_size + CLEARANCE)
         if hits and self._pending is None and scene.tick >= self._next_try:
-            self._plan(scene, hits, everything)
+            # What has just come into view goes on beyond it.
+            whole = slice(stations.start, stations.stop + _LONGEST_OBSTACLE_M)
+            self._plan(scene, self.line.meets(everything, whole, self._half_size + CLEARANCE), everything)
         limits = self._await_gap(scene, self._pending, cruising) if self._pending and self._pending.oncoming else []
         for station, box in self.line.meets(scenery, stations, self._half_size + _SCRAPING)[:1] if hits else ():
             cause = Cause("static", None, "static.scenery", abs(box.centre - scene.ego.box.centre))
@@ -119,7 +122,7 @@ class Passing:
             local, heading = apart.item(at) / course.headings[stretch].item(at), course.headings[stretch].item(at)
             along = (body.box.heading / heading).real
             if abs(local.real) < 2 and -1.5 * _LANE_M - 1 < local.imag < _LANE_M / 2:
-                in_the_way = along < 0 or (body.speed < 2 and at > 3)
+                in_the_way = at > 3 and (along < 0 or body.speed < 2)
             else:
                 nearing = (body.box.heading.conjugate() * -apart.item(at)).real > 0
                 reach_m = max(body.speed, min(body.speed + 3, scene.speed_limit)) * needs_s

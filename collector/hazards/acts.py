@@ -24,6 +24,7 @@ _LONGEST_IN_QUEUE_S = 12
 _RUNNER_RUN_UP_M = 12.0
 _RUNNER_MPS, _RUNNER_MPS2 = 7.0, 4.0
 _QUEUED_M = 11.0  # at most, from one standing vehicle to the next
+_FAST_MPS = 14.0
 _KERB_M = 1.2  # from the lane's edge to where a pedestrian waits
 
 
@@ -142,7 +143,11 @@ class Act:
 
     def _cut_in(self) -> Script:
         yield _stand()
-        scene = yield from self._await_ego(9.0, self.rng.uniform(1.7, 2.2))
+        lead_s = self.rng.uniform(1.7, 2.2)
+        scene = yield from self._await_ego(9.0, 2 * lead_s)
+        # It starts from a standstill, so a fast ego would be alongside by the time it is over the line.
+        if scene.ego.speed < _FAST_MPS:
+            scene = yield from self._await_ego(9.0, lead_s)
         self.set_off_tick = scene.tick
         yield from self._drive(min(0.7 * scene.speed_limit, 10.0), 3.0, 28.0)
 

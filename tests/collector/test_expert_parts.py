@@ -109,6 +109,13 @@ def test_an_expert_is_found_by_module():
     assert interface.load("collector.expert.builtin:Expert").__name__ == "Expert"
 
 
+def test_an_expert_file_can_import_its_sibling(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    (tmp_path / "gains_of_mine.py").write_text("GAIN = 3")
+    (tmp_path / "mine.py").write_text("from gains_of_mine import GAIN\nclass Mine: step = GAIN")
+    assert interface.load(f"{tmp_path}/mine.py:Mine").step == 3
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [
@@ -119,7 +126,8 @@ def test_an_expert_is_found_by_module():
         ("{folder}/idle.py:Mine", r"has no class Mine with a method step\(scene\)"),
     ],
 )
-def test_a_bad_expert_is_named(tmp_path, name, message):
+def test_a_bad_expert_is_named(tmp_path, monkeypatch, name, message):
+    monkeypatch.setattr(sys, "path", sys.path[:])
     (tmp_path / "broken.py").write_text("class Mine(:")
     (tmp_path / "idle.py").write_text("class Mine: pass")
     with pytest.raises(InputError, match=message):

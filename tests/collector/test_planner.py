@@ -68,6 +68,11 @@ def test_a_course_is_a_drivable_line_on_the_lanes(planner, courses):
             assert abs(complex(lane.x - x, lane.y - y)) < (1.9 if course.changing[station] else 0.25)
 
 
+def test_a_course_cannot_be_changed(courses):
+    with pytest.raises(ValueError, match="read-only"):
+        courses[0].points[5] += 1
+
+
 def test_commands_name_the_side_as_carla_sees_it(courses):
     """The frame is left-handed: a right turn raises the yaw, and a change to the right moves towards +1j."""
     for course in courses:
