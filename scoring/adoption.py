@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -74,12 +75,16 @@ def _record(source: Path) -> RouteRecord | None:
     return None
 
 
-def _name(source: Path) -> str:
-    """One that both loaders accept. It stays the same wherever the source is moved, and as it grows."""
+def _digest(source: Path) -> str:
     digest = xxhash.xxh3_64(os.fsencode(source.name))
     for first in (source / "measurements" / "0000.json.gz", source / "rgb" / "0000.jpg"):
         with suppress(OSError):
             digest.update(first.read_bytes() if first.is_file() else b"")
+    return digest.hexdigest()[:10]
+
+
+def _name(source: Path) -> str:
+    """One that both loaders accept. It stays the same wherever the source is moved, and as it grows."""
     towns = (re.search(r"town([0-9]{1,4})(hd)?", part, re.IGNORECASE) for part in reversed(source.parts))
     town = next((f"Town{found[1]}{(found[2] or '').upper()}" for found in towns if found), UNKNOWN_TOWN)
     repetition = re.search(r"_Rep([0-9]{1,4})", source.name)
@@ -87,9 +92,7 @@ def _name(source: Path) -> str:
     rest = re.sub(r"Town\d+(HD)?|_Rep\d+|rgb|measurements|lb1_split|routes_(training|validation)", "-", plain)
     # Hyphens between the words, so that none that a loader looks for can form again.
     words = "-".join(re.findall(r"[A-Za-z0-9]+", rest))[:80]
-    return "_".join(
-        filter(None, (town, f"Rep{int(repetition[1]) if repetition else 0}", words, digest.hexdigest()[:10]))
-    )
+    return "_".join(filter(None, (town, f"Rep{int(repetition[1]) if repetition else 0}", words, _digest(source))))
 
 
 def _describe(source: Path, standin: bool) -> _Route:
@@ -106,7 +109,7 @@ def _completed(raw: dict[str, Any], vouch: bool) -> dict[str, Any]:
         if "num_infractions" in raw or not all(isinstance(events, list) for events in listed.values()):
             return raw
         return {**raw, "infractions": empty | listed, "num_infractions": sum(map(len, listed.values()))}
-    if vouch and not listed and isinstance(scores, dict):
+    if vouch and isinstance(scores, dict) and not (any(listed.values()) if isinstance(listed, dict) else listed):
         if scores.get("score_composed") != 100:
             raise UnscoredError("the result is not 100, and lists no infractions to tell whether they are harmless")
         scores = {"score_route": 100.0, "score_penalty": 1.0, **scores}
@@ -181,6 +184,16 @@ def _adopt(layout: Layout, scratch: Path, vouch: bool, route: _Route) -> _Done:
         shutil.rmtree(staged, ignore_errors=True)
 
 
+def _adopt_one_of(layout: Layout, scratch: Path, vouch: bool, copies: list[_Route]) -> list[tuple[_Route, _Done]]:
+    failures = []
+    for route in copies:
+        done = _adopt(layout, scratch, vouch, route)
+        if not done.reason:
+            return [(copy, done if copy is route else _Done("present")) for copy in copies]
+        failures.append((route, done))
+    return failures
+
+
 def check_folders(source: Path, root: Path) -> None:
     """Refuses what can be refused before DIR is made."""
     if not source.is_dir():
@@ -224,16 +237,24 @@ def adopt(
     check_folders(source, root)
     layout = Layout(root)
     routes = [_describe(folder, standin) for folder in folders.find(source.resolve())]
-    present = {entry.name for entry in layout.published()}
-    new = {route.name: route for route in routes if route.name not in present}
-    _refuse_mixing(layout, list(new.values()))
-    report = Adoption(present=len(routes) - len(new))
+    held = {entry.name: entry.path for entry in layout.published()}
+    new: dict[str, list[_Route]] = {}  # by name: the copies of one route, of which only some may be whole
+    report = Adoption()
+    for route in routes:
+        namesake = held.get(route.source.name)
+        if route.name in held or (namesake and _digest(Path(namesake)) == _digest(route.source)):
+            report.present += 1
+        else:
+            new.setdefault(route.name, []).append(route)
+    _refuse_mixing(layout, [route for copies in new.values() for route in copies])
     scratch = layout.staging / "import"
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
     try:
-        outcomes = folders.in_parallel(partial(_adopt, layout, scratch, vouch), list(new.values()), jobs, progress)
-        for route, done in zip(new.values(), outcomes, strict=True):
+        outcomes = folders.in_parallel(
+            partial(_adopt_one_of, layout, scratch, vouch), list(new.values()), jobs, progress
+        )
+        for route, done in chain.from_iterable(outcomes):
             setattr(report, done.outcome, getattr(report, done.outcome) + 1)
             report.frames += done.frames
             if done.reason:

@@ -179,7 +179,9 @@ def _rejection(folder: Path, finding: RouteFinding) -> journal.Ended:
     attempt = 1
     with suppress(InputError, OSError, ValueError):
         attempt = record.attempt if (record := read_record(folder)) else attempt
-    return journal.Ended(time.time(), folder.name, attempt, "rejected", True, finding.kind, finding.message)
+    return journal.Ended(
+        time.time(), folder.name, attempt, "rejected", True, "audit", f"{finding.kind}: {finding.message}"
+    )
 
 
 def move_aside(root: Path, report: Audit, *, requeue: bool) -> None:

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 NEEDED = ("measurements", "rgb", "rgb_augmented")
 _LABEL_IMAGES = {"semantics": 28, "depth": 255, "bev_semantics": 10}  # the highest value in each
+_STILL_MAP_FRAMES = 40  # seen from above, a plain straight road does look the same for a while
 SUFFIXES = {
     "measurements": ".json.gz",
     "boxes": ".json.gz",
@@ -24,6 +25,8 @@ SUFFIXES = {
     "lidar": ".laz",
     **{stream + twin: ".png" for stream in _LABEL_IMAGES for twin in ("", "_augmented")},
 }
+
+SENSOR_SETS = {"camera": {*NEEDED, "boxes"}, "simlingo": {*NEEDED, "boxes", "lidar"}, "garage": set(SUFFIXES)}
 
 
 def list_streams(folder: Path) -> dict[str, list[str]]:
@@ -104,6 +107,21 @@ class Frames:
             else:
                 yield index, file, data, value
 
+    def _moving(self, index: int) -> bool:
+        return bool(self.track and index and self.track.moving[index - 1])
+
+    def _changing(self, stream: str, decode: Callable[[bytes], T]) -> Iterator[tuple[str, T]]:
+        """Decodes a sensor's stream, and notes where it stays the same while the car drives on."""
+        limit, last, still = pictures.STILL_FRAMES, b"", 0
+        if stream.startswith("bev_") and self.track:
+            limit = max(limit, min(_STILL_MAP_FRAMES, int(self.track.moving.sum())))
+        for index, file, data, value in self._decoded(stream, decode):
+            still = still + self._moving(index) if data == last else 0
+            if still >= limit:
+                self._note("frozen_frames", "the same file is repeated while the car moves", file)
+            last = data
+            yield file, value
+
     def _cameras(self) -> None:
         track, size = self.track, None
         plain: dict[int, int] = {}
@@ -112,8 +130,9 @@ class Frames:
             for index, file, data, (this_size, grey) in self._decoded(stream, decoding.jpeg):
                 if this_size != (size := size or this_size):
                     self._note("picture_size", "{}x{} among pictures of {}x{}".format(*this_size, *size), file)
-                moving = bool(track and index and track.moving[index - 1])
-                if kind := camera.fault(data, grey, moving=moving):
+                elif this_size[0] <= this_size[1]:
+                    self._note("picture_size", "{}x{}, and the loaders crop a wide picture".format(*this_size), file)
+                if kind := camera.fault(data, grey, moving=self._moving(index)):
                     self._note(kind, pictures.FAULTS[kind], file)
                 elif stream == "rgb":
                     plain[index] = hash(data)
@@ -126,7 +145,7 @@ class Frames:
         if highest := _LABEL_IMAGES.get(stream.removesuffix("_augmented")):
             self._label_images(stream, highest)
         elif stream == "lidar":
-            for _, file, _, points in self._decoded(stream, decoding.lidar):
+            for file, points in self._changing(stream, decoding.lidar):
                 if not points:
                     self._note("empty_lidar", "the sweep has no points", file)
         else:
@@ -136,7 +155,7 @@ class Frames:
 
     def _label_images(self, stream: str, highest: int) -> None:
         shape = None
-        for _, file, _, image in self._decoded(stream, decoding.png):
+        for file, image in self._changing(stream, decoding.png):
             if image.shape != (shape := shape or image.shape):
                 self._note("picture_size", "not the size of the first picture in its folder", file)
             if (top := int(image.max())) > highest:

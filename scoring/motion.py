@@ -120,8 +120,26 @@ def steering(track: Track) -> Iterator[Finding]:
         yield from _at(against, "steering", "the car turns against its steer label, which is positive to the right")
 
 
+def pedals(track: Track) -> Iterator[Finding]:
+    held = np.array([bool(frame.brake) or frame.target_speed == 0 for frame in track.frames])
+    gaining = np.diff(track.speed) > 0.2
+    against = gaining & held[:-1] & held[1:]
+    if against.sum() >= max(3, 0.8 * gaining.sum()):
+        yield from _at(against, "pedals", "the car speeds up while brake or target_speed says stop")
+
+
+def labels_ahead(track: Track) -> Iterator[Finding]:
+    for name, ahead_m in (
+        ("aim_wp", [frame.aim_wp[0] for frame in track.frames]),
+        ("route_original", [frame.route_original[1][0] for frame in track.frames]),
+    ):
+        behind = track.moving & (np.array(ahead_m[:-1]) < 0)
+        if behind.sum() >= max(8, 0.6 * track.moving.sum()):
+            yield from _at(behind, "route_label", f"{name} lies behind the car as it drives forward")
+
+
 def check(track: Track) -> list[Finding]:
-    rules = (pose, heading, cadence, height, route_label, target_point, steering)
+    rules = (pose, heading, cadence, height, route_label, labels_ahead, target_point, steering, pedals)
     return [finding for rule in rules for finding in rule(track)]
 
 

@@ -12,7 +12,7 @@ FAULTS = {
     "noise_frames": "the picture is noise",
     "frozen_frames": "an earlier picture is repeated while the car moves",
 }
-_STILL_FRAMES = 8
+STILL_FRAMES = 8
 
 
 def _empty(grey: Pixels) -> str | None:
@@ -54,4 +54,4 @@ class Camera:
         # A stuck camera may still add grain, so that no two files are equal.
         alike = last is not None and last.shape == grey.shape and np.abs(grey.astype(np.int16) - last).max() <= 2
         self._still = self._still + 1 if alike else 0
-        return "frozen_frames" if self._still >= _STILL_FRAMES else None
+        return "frozen_frames" if self._still >= STILL_FRAMES else None

@@ -34,6 +34,7 @@ FAILURES = {
     "route_timeout": "Failed - Agent timed out",
 }
 KINDS = (*PENALTIES, OUTSIDE_LANES, MIN_SPEED, *FAILURES)
+_ALWAYS_LISTED = set(KINDS) - {"yield_emergency_vehicle_infractions", "scenario_timeouts"}
 
 Percent = Annotated[float, Meta(ge=0, le=100)]
 
@@ -152,8 +153,8 @@ def parse(raw: dict[str, Any]) -> Result:
     except msgspec.ValidationError as error:
         raise UnscoredError(f"the result is not a whole leaderboard 2 record: {error}") from error
     scores, listed = result.scores, sum(map(len, result.infractions.values()))
-    if missing := {MIN_SPEED, OUTSIDE_LANES} - result.infractions.keys():
-        raise UnscoredError(f"the result lacks the list {min(missing)}, which the loaders read")
+    if missing := _ALWAYS_LISTED - result.infractions.keys():
+        raise UnscoredError(f"the result lacks the list {min(missing)}, like the placeholder that converters write")
     if result.num_infractions != listed:
         raise UnscoredError(f"the result counts {result.num_infractions} infractions and lists {listed}")
     if abs(scores.score_composed - scores.score_route * scores.score_penalty) > 0.01:

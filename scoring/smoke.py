@@ -25,7 +25,7 @@ _CAUSES = {
     "white_frames": "Exposure or the post-process profile is probably wrong, or the GPU is out of memory.",
     "frozen_frames": "The camera has stopped rendering, is not attached to the car, or its buffer is being reused.",
     "unshifted_camera": "Mount a second, really shifted camera, or write 0 for both augmentation values.",
-    "picture_size": "Both cameras must have one size.",
+    "picture_size": "Both cameras must have one size; the loaders are made for 1024x512.",
     "empty_lidar": "The lidar's range or its points a second are probably 0.",
     "undecodable": "The collector writes this stream in another format than the loaders read.",
     "bad_field": "The collector's labels are not those that the loaders need.",

@@ -22,7 +22,7 @@ class Examination:
         self.record: RouteRecord | None = None
         self._folder = folder
         self._evidence: evidence.Evidence | None = None
-        streams = checks.list_streams(folder)
+        self._streams = streams = checks.list_streams(folder)
         self._frames, self._damage = checks.pairing(streams)
         decoded = checks.Frames(folder, streams, self._frames)
         self._track = decoded.track
@@ -47,6 +47,9 @@ class Examination:
             if self._frames != record.drive.frames:
                 message = f"the collector saved {record.drive.frames} frames, and {self._frames} are here"
                 self._damage.append(Finding("missing_frame", message, "measurements"))
+            sensors = record.settings.get("collector", {}).get("sensors")
+            for stream in sorted(checks.SENSOR_SETS.get(sensors, set()) - {*self._streams, *checks.NEEDED}):
+                self._damage.append(Finding("missing_stream", f"the {sensors} sensor set has this folder", stream))
             self._evidence = evidence.read(self._folder)
         except UnscoredError as error:
             self._damage.append(Finding("unscored", str(error), RESULTS_FILE))

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -148,3 +149,23 @@ def test_bad_folders_are_refused_before_anything_is_made(route, tmp_path, capsys
     assert main(["import", str(tmp_path / src), str(tmp_path / dst)]) == 2
     assert said in capsys.readouterr().err
     assert not (tmp_path / dst).exists()
+
+
+@pytest.mark.parametrize("other", ["0", "z"])
+def test_of_two_copies_the_whole_one_is_taken(source, route, root, other):
+    shutil.copytree(route, source / other / route.name, ignore=shutil.ignore_patterns("results.*"))
+    report = adopt(source, root)
+    assert (report.imported, report.present) == (1, 1)
+
+
+def test_a_copy_of_the_dataset_adds_nothing(source, route, root, tmp_path):
+    adopt(source, root)
+    report = adopt(shutil.copytree(root / "data", tmp_path / "copy"), root)
+    assert (report.imported, report.present) == (0, 1)
+
+
+def test_a_placeholder_with_just_the_lists_that_loaders_read_needs_vouching(source, route, root):
+    lists = {"min_speed_infractions": [], "outside_route_lanes": []}
+    write_json(route / "results.json.gz", leaderboard_result(status="Completed") | {"infractions": lists})
+    assert adopt(source, root).unscored == 1
+    assert adopt(source, root, vouch=True).imported == 1

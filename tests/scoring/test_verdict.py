@@ -13,6 +13,7 @@ from support.damage import DAMAGES
 from support.synthetic import leaderboard_result, read_json, write_json, write_route
 
 from routestore.evidence import EVIDENCE_FILE, Collision
+from routestore.records import read_record
 from scoring.results import SCORER_VERSION
 from scoring.settings import ScoringSettings
 from scoring.verdict import SERVER_FAULTS, judge
@@ -164,9 +165,24 @@ def labels(top):
 )
 def test_lidar_and_label_images_are_decoded(folder, file, data, reason):
     write_route(folder, 24)
-    for stream, suffix, good in (("lidar", "laz", sweep(50)), ("semantics", "png", labels(7))):
+    for stream, suffix, good in (("lidar", "laz", sweep), ("semantics", "png", labels)):
         (folder / stream).mkdir()
         for index in range(24):
-            (folder / stream / f"{index:04}.{suffix}").write_bytes(good)
+            (folder / stream / f"{index:04}.{suffix}").write_bytes(good(index + 1))
     (folder / file).write_bytes(data)
     assert judge(folder, SETTINGS).reason == reason
+
+
+@pytest.mark.parametrize(("stream", "suffix"), [("lidar", "laz"), ("depth", "png"), ("bev_semantics", "png")])
+def test_any_sensor_may_freeze(folder, stream, suffix):
+    (write_route(folder) / stream).mkdir()
+    for index in range(30):
+        (folder / stream / f"{index:04}.{suffix}").write_bytes(sweep(50) if stream == "lidar" else labels(7))
+    assert judge(folder, SETTINGS).reason == "frozen_frames"
+
+
+def test_the_record_says_which_streams_there_must_be(folder):
+    record = read_record(write_route(folder))
+    record.settings["collector"] = {"sensors": "simlingo"}
+    record.write(folder)
+    assert [(each.kind, each.file) for each in judge(folder, SETTINGS).findings] == [("missing_stream", "lidar")]

@@ -245,6 +245,24 @@ def target_that_never_nears(route, rng):
     _edit_all(route, lambda frame: frame.update(target_point=[30.0, 0.0]))
 
 
+@damage("pedals")
+def braking_all_the_way(route, rng):
+    _edit_all(route, lambda frame: frame.update(target_speed=0.0, brake=True, throttle=0.0))
+
+
+@damage("route_label")
+def label_that_points_backwards(route, rng):
+    change = rng.choice([{"aim_wp": [-3.0, 0.0]}, {"route_original": [[-2.5, 0.0], [-3.5, 0.0]]}])
+    _edit_all(route, lambda frame: frame.update(change))
+
+
+@damage("picture_size")
+def square_pictures(route, rng):
+    for path in route.glob("rgb*/*.jpg"):
+        pixels = _pixels(path)
+        _paint(path, pixels[:, : len(pixels)])
+
+
 @damage("falling")
 def car_in_the_air(route, rng):
     path = rng.choice(_files(route, "measurements")[12:])
