@@ -30,24 +30,29 @@ class Ticker:
         self._line = socket.create_connection(("127.0.0.1", manager.get_port()))
         self._replies = select.poll()
         self._replies.register(self._line, select.POLLIN)
-        self._stepping = False
+        self._stepping = self._cued = False
         self._frames: SimpleQueue[carla.WorldSnapshot] = SimpleQueue()
         self._frame: int = world.get_snapshot().frame
-        self._callback = world.on_tick(self._frames.put)
+        self._callback = world.on_tick(self._on_frame)
 
     def advance(self, commands: Sequence[object] = ()) -> carla.WorldSnapshot:
         """Applies the commands and runs one tick. Returns its frame while the manager is still at work on it."""
         self._await_step()
+        self._cued = True
         self._client.apply_batch(list(commands), True)
         try:
-            while (snapshot := self._frames.get(timeout=_FRAME_TIMEOUT_S)).frame <= self._frame:
-                pass
+            snapshot = self._frames.get(timeout=_FRAME_TIMEOUT_S)
         except Empty:
             raise RuntimeError(f"The server has sent no frame for {_FRAME_TIMEOUT_S:g} s.") from None
-        self._frame = snapshot.frame
-        self._line.sendall(_STEP)
         self._stepping = True
         return snapshot
+
+    def _on_frame(self, snapshot: carla.WorldSnapshot) -> None:
+        """On the client's stream thread. The server waits for the manager, so that is started before anything else."""
+        if self._cued and snapshot.frame > self._frame:
+            self._cued, self._frame = False, snapshot.frame
+            self._line.sendall(_STEP)
+            self._frames.put(snapshot)
 
     def rest(self) -> None:
         """Waits until the manager is idle. It aborts the process if an actor is destroyed in the middle of a step."""

@@ -2,12 +2,14 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 Files = Iterable[tuple[str, bytes | memoryview]]  # a path within the route, and its content
 
 BACKLOG_FRAMES = 4
+_HEAD_START_S = 0.004  # for the tick thread, which the server waits for, to cue the next tick
 
 
 class Writer:
@@ -22,6 +24,8 @@ class Writer:
         while job := self._jobs.get():
             if self._error:
                 continue  # keep the queue moving, so that the tick thread gets to hear of it
+            if self._jobs.empty():
+                time.sleep(_HEAD_START_S)
             try:
                 for name, content in job():
                     with open(f"{self._folder}/{name}", "wb") as file:

@@ -54,7 +54,7 @@ class Score(_Message, frozen=True):
     staged: str
     accepted: str  # where it goes if fit to train on
     rejected: str
-    smoke: bool  # whether the smoke check comes first
+    smoke: bool  # whether a failure gets the smoke check too
 
 
 class Smoke(_Message, frozen=True):

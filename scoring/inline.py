@@ -1,6 +1,7 @@
 """The inline scorer: a child of the daemon that judges each finished route and moves it into place."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -12,13 +13,16 @@ from scoring import smoke
 from scoring.settings import ScoringSettings
 from scoring.verdict import SERVER_FAULTS, judge
 
+NICENESS = 10
+
 
 def score(order: Score, settings: ScoringSettings) -> Scored:
     staged = Path(order.staged)
-    if order.smoke and (findings := tuple(smoke.check(staged))):
+    verdict = judge(staged, settings)
+    # What passes the whole gate passes the smoke check, which only says more about a failure.
+    if order.smoke and verdict.outcome != "accepted" and (findings := tuple(smoke.check(staged))):
         verdict = Verdict(outcome="broken", reason=findings[0].kind, message=findings[0].message, findings=findings)
         return Scored(verdict, smoke=findings[:5], server_at_fault=True)
-    verdict = judge(staged, settings)
     if verdict.outcome != "broken":
         publish(staged, Path(order.accepted if verdict.outcome == "accepted" else order.rejected))
     return Scored(
@@ -27,8 +31,16 @@ def score(order: Score, settings: ScoringSettings) -> Scored:
     )
 
 
+def _give_way() -> None:
+    """A slot that waits for a core leaves a GPU idle. A route that waits for its score does not."""
+    with suppress(OSError):
+        os.nice(NICENESS)
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        Path("/proc/self/autogroup").write_text(str(NICENESS))  # where sessions are weighed, not processes
+
+
 def main() -> None:
-    os.nice(5)  # a slot that waits for a core leaves a GPU idle; a route that waits for its score does not
+    _give_way()
     line = Line()
     settings = msgspec.convert(line.settings, ScoringSettings)
     for order in line:
