@@ -1,6 +1,10 @@
 """Checks routes and a user's expert with no server. Reads the question on standard input, and prints the faults."""
 
+import math
+import multiprocessing
+import os
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import carla
@@ -10,6 +14,9 @@ from collector.expert import interface
 from collector.planner import Planner, UnplannableError
 from routestore.errors import InputError
 from routestore.routes import Route
+
+SMALLEST_SHARE = 200
+MOST_WORKERS = 8  # each holds a map, and a large one takes gigabytes
 
 
 def faults(xodr: Path, routes: list[Route]) -> list[str]:
@@ -26,6 +33,19 @@ def faults(xodr: Path, routes: list[Route]) -> list[str]:
     return found
 
 
+def survey(by_map: dict[str, list[Route]]) -> list[str]:
+    """On all cores. Each share parses its map anew, so a share is never small."""
+    cores = len(os.sched_getaffinity(0))
+    shares = []
+    for xodr, routes in by_map.items():
+        size = max(SMALLEST_SHARE, math.ceil(len(routes) / cores))
+        shares += [(Path(xodr), routes[start : start + size]) for start in range(0, len(routes), size)]
+    with ProcessPoolExecutor(
+        max(1, min(cores, len(shares), MOST_WORKERS)), multiprocessing.get_context("fork")
+    ) as pool:
+        return [fault for job in [pool.submit(faults, *share) for share in shares] for fault in job.result()]
+
+
 if __name__ == "__main__":
     expert, by_map = msgspec.json.decode(sys.stdin.buffer.read(), type=tuple[str, dict[str, list[Route]]])
     try:
@@ -34,6 +54,6 @@ if __name__ == "__main__":
     except InputError as error:
         answer = [str(error)]
     else:
-        answer = [fault for xodr, routes in by_map.items() for fault in faults(Path(xodr), routes)]
+        answer = survey(by_map)
     sys.stdout.flush()
     sys.stdout.buffer.write(b"\n" + msgspec.json.encode(answer))  # after whatever the C++ side has printed

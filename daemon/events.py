@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable, Mapping, MutableMapping
 from datetime import datetime
-from typing import Any, cast
+from functools import cached_property
+from typing import Any
 
 import msgspec
 
@@ -25,11 +26,15 @@ class Events:
     """Every event has `timestamp`, `level`, `event` and `message`. `listener` hears each one."""
 
     def __init__(self, file: LogFile, task: int | None, listener: Callable[[Event], None]) -> None:
-        import structlog  # slow to import, and `logs` has no use for it
+        self._file, self._task, self._listener = file, task, listener
+
+    @cached_property
+    def _logger(self) -> Any:
+        import structlog  # slow to import, and a rerun of a finished plan has nothing to say
 
         def deliver(_logger: object, _level: str, event: MutableMapping[str, Any]) -> str:
-            file.write(msgspec.json.encode(event) + b"\n")
-            listener(event)
+            self._file.write(msgspec.json.encode(event) + b"\n")
+            self._listener(event)
             raise structlog.DropEvent
 
         logger = structlog.wrap_logger(
@@ -37,8 +42,8 @@ class Events:
             processors=[structlog.processors.add_log_level, structlog.processors.TimeStamper(fmt="iso"), deliver],
             wrapper_class=structlog.make_filtering_bound_logger(logging.DEBUG),
         )
-        self._logger = logger.bind() if task is None else logger.bind(task=task)
+        return logger.bind() if self._task is None else logger.bind(task=self._task)
 
     def emit(self, level: str, event: str, message: str, **facts: object) -> None:
         known = {key: value for key, value in facts.items() if value is not None}
-        cast(Callable[..., None], getattr(self._logger, level))(event, message=message, **known)
+        getattr(self._logger, level)(event, message=message, **known)
