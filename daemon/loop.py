@@ -252,7 +252,8 @@ class Daemon:
                 slot.stop(now)
                 slot.tick(now, wanted=False)
             if self._stop_asked and self._scorer.backlog and now - began < LAST_SCORES_S:
-                self._score(now, wanted=False)
+                with suppress(InputError):  # a failed smoke gate must not cut the stopping short
+                    self._score(now, wanted=False)
             elif self._scorer.end(now) and all(slot.state is State.DOWN for slot in self.slots):
                 break
             notify(WATCHDOG=1)
