@@ -40,6 +40,10 @@ class CollectorSettings(Section, frozen=True):
         bool, Meta(description="Go on although the `carla` client and the server report different versions.")
     ] = False
 
+    @property
+    def is_external(self) -> bool:
+        return bool(self.command or self.checkout)
+
 
 class TrafficSettings(Section, frozen=True):
     """Background traffic, driven by CARLA's Traffic Manager."""

@@ -33,7 +33,7 @@ class _Reporter:
 def _connect(order: Connect, settings: DriveSettings, context: dict[str, Any]) -> tuple[Any, ServerFacts]:
     """Our own driver or an external one. Each imports only what it uses, since every restart waits for this."""
     allowed = settings.collector.allow_version_mismatch
-    if settings.collector.command or settings.collector.checkout:
+    if settings.collector.is_external:
         from collector.external import ExternalDriver
 
         external = ExternalDriver(order, settings.collector, context["workdir"], context["carla_root"])
@@ -69,7 +69,7 @@ def serve(line: Line) -> None:
             route=msgspec.structs.replace(job.route, source=Path(job.route.source).name),
             attempt=job.attempt,
             seed=job.seed,
-            collector="external" if settings.collector.command or settings.collector.checkout else "routewarden",
+            collector="external" if settings.collector.is_external else "routewarden",
             server=facts,
             settings=line.settings["recorded"],
             drive=drive,

@@ -10,7 +10,7 @@ from routestore import files
 from routestore.layout import Layout
 
 FORMAT = 1
-LIVE_STATES = ("running", "paused", "stopping")
+LIVE_STATES = ("running", "paused")
 
 
 class Counts(Struct, frozen=True):

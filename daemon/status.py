@@ -24,7 +24,6 @@ EXIT_CODES = {
     "unknown": 4,
     "paused": 0,
     "running": 0,
-    "stopping": 0,
     "starting": 0,
     "queued": 3,
     "gave_up": 3,

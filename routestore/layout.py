@@ -91,6 +91,14 @@ class Layout(NamedTuple):
                     yield from (entry for entry in entries if entry.is_dir())
 
 
+def of_run(root: Path) -> Layout:
+    """Refuses a folder in which no daemon has ever been started."""
+    layout = Layout(root.resolve())
+    if not layout.run.is_dir():
+        raise InputError(f"{root} holds no routewarden run. Check the path.")
+    return layout
+
+
 def check_loadable(root: Path) -> None:
     """Refuses a DIR whose absolute path the SimLingo or carla_garage loader cannot read."""
     path = str(root.resolve())

@@ -26,7 +26,7 @@ FRUITLESS_ROUTES = 20  # generated in a row without a clean frame, after which a
 
 
 def fingerprint(config: Config, server_version: str = "") -> dict[str, str]:
-    external = bool(config.collector.command or config.collector.checkout)
+    external = config.collector.is_external
     found = identity.fingerprint_of(msgspec.structs.asdict(config.collector), external, server_version)
     return found if external else found | {"scoring.leaderboard": config.scoring.leaderboard}
 
@@ -123,7 +123,7 @@ class Planning:
             check_towns(self._wanted_towns(), towns)
         routes = [planned.route for planned in self.additions]
         collector = self._config.collector
-        if not (collector.command or collector.checkout or self._config.hazards.drive_unstaged):
+        if not (collector.is_external or self._config.hazards.drive_unstaged):
             _check_scenarios(routes)
         if self.to_generate and self._config.server.maps:  # one route shows that a user's map can be driven
             towns = self.towns or usual_towns(self._maps)

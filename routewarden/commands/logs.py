@@ -9,8 +9,7 @@ import msgspec
 
 from daemon.events import LEVELS, Event, readable
 from daemon.follow import Follower
-from routestore.errors import InputError
-from routestore.layout import Layout
+from routestore.layout import of_run
 
 FOLLOW_EVERY_S = 0.25
 FOLLOW_LINES = 20
@@ -37,10 +36,8 @@ def _matches(event: Event, args: argparse.Namespace) -> bool:
 
 
 def main(args: argparse.Namespace) -> int:
-    if not Layout(args.dir).run.is_dir():
-        raise InputError(f"{args.dir} holds no routewarden run. Check the path.")
     last = FOLLOW_LINES if args.lines is None and args.follow else args.lines
-    with closing(Follower(args.dir)) as follower, suppress(KeyboardInterrupt):
+    with closing(Follower(of_run(args.dir).root)) as follower, suppress(KeyboardInterrupt):
         while True:
             events = [event for event in follower.news() if _matches(event, args)]
             shown = events if last is None else events[max(0, len(events) - last) :]

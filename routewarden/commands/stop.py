@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 
 from daemon import stopping
-from routestore.errors import InputError
-from routestore.layout import Layout
+from routestore.layout import of_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,8 +12,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    layout = Layout(args.dir.resolve())
-    if not layout.run.is_dir():
-        raise InputError(f"{args.dir} holds no routewarden run. Check the path.")
-    print(stopping.stop(layout))
+    print(stopping.stop(of_run(args.dir)))
     return 0
