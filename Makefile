@@ -10,7 +10,7 @@ run: $(VENV)/.core
 	tests/isolated $(BIN)/routewarden run out --count 3 --set server.standin=true
 
 test: $(VENV)/.test
-	tests/isolated $(BIN)/pytest -q -n 2 --dist worksteal -m "not system" $(TESTS)
+	tests/isolated $(BIN)/pytest -q -n 2 --dist worksteal -m "not system and not slow" $(TESTS)
 
 test-system: $(VENV)/.test
 	$(BIN)/pytest -q -m system tests/system

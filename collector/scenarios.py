@@ -1,6 +1,6 @@
 """What becomes of each scenario type of route XML. Light to import: plans are checked with it."""
 
-from collector.settings import HazardKind
+from routestore.situations import HazardKind
 
 STAGED_AS: dict[str, HazardKind] = {
     "BlockedIntersection": "lead_stopped",

@@ -4,11 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from routestore.settings import Section
-
-HazardKind = Literal[
-    "lead_stopped", "lead_braking", "cut_in", "blocked_lane", "red_light_runner", "crossing_pedestrian"
-]
+from routestore.settings import CODE, PATH, Section
 
 
 class CollectorSettings(Section, frozen=True):
@@ -26,16 +22,26 @@ class CollectorSettings(Section, frozen=True):
         ),
     ] = True
     expert: Annotated[
-        str, Meta(description="Your own expert, as `module:Class` or `file.py:Class`. By default, the built-in one.")
+        str,
+        Meta(
+            extra=CODE,
+            description="Your own expert, as `module:Class` or `file.py:Class`. By default, the built-in one.",
+        ),
     ] = ""
     end_early: Annotated[bool, Meta(description="End a drive as soon as it can no longer be accepted.")] = True
     command: Annotated[
         str, Meta(description="An external collector, with `{port}`, `{tm_port}`, `{route_file}` and `{out}`.")
     ] = ""
     checkout: Annotated[
-        str, Meta(description="A SimLingo or carla_garage checkout, whose PDM-Lite is run as the external collector.")
+        str,
+        Meta(
+            extra=PATH,
+            description="A SimLingo or carla_garage checkout, whose PDM-Lite is run as the external collector.",
+        ),
     ] = ""
-    python: Annotated[str, Meta(description="The Python interpreter of that checkout's environment.")] = ""
+    python: Annotated[
+        str, Meta(extra={"path_if": "/"}, description="The Python interpreter of that checkout's environment.")
+    ] = ""
     allow_version_mismatch: Annotated[
         bool, Meta(description="Go on although the `carla` client and the server report different versions.")
     ] = False

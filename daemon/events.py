@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from daemon.logfile import LogFile
+from routestore.text import printable
 
 LEVELS = ("debug", "info", "warning", "error")
 Event = Mapping[str, Any]
@@ -19,7 +20,7 @@ def readable(event: Event) -> str:
     where = " ".join(f"{key} {event[key]}" for key in ("task", "slot") if event.get(key) is not None)
     line = f"{when:%Y-%m-%d %H:%M:%S} {event['level']:7} {where + ': ' if where else ''}{event['message']}"
     line += f" See {event['evidence']}" if event.get("evidence") else ""
-    return "".join(c if c.isprintable() else " " for c in line)  # a child's words must not steer the terminal
+    return printable(line.replace("\n", " "))
 
 
 class Events:

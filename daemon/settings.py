@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from routestore.settings import Section
+from routestore.settings import PATH, Section
 
 
 class ServerSettings(Section, frozen=True):
@@ -12,7 +12,10 @@ class ServerSettings(Section, frozen=True):
 
     carla_root: Annotated[
         str,
-        Meta(description="The folder with `CarlaUE4.sh` or `CarlaUnreal.sh`. With no server named, `$CARLA_ROOT`."),
+        Meta(
+            extra=PATH,
+            description="The folder with `CarlaUE4.sh` or `CarlaUnreal.sh`. With no server named, `$CARLA_ROOT`.",
+        ),
     ] = ""
     image: Annotated[str, Meta(description="A Docker image, such as `carlasim/carla:0.9.15`.")] = ""
     command: Annotated[
@@ -20,7 +23,10 @@ class ServerSettings(Section, frozen=True):
     ] = ""
     standin: Annotated[bool, Meta(description="Use the CPU stand-in, even for a plan of over 100 routes.")] = False
     maps: Annotated[
-        str, Meta(description="A folder of `.xodr` files for the stand-in. Generated routes then use these towns.")
+        str,
+        Meta(
+            extra=PATH, description="A folder of `.xodr` files for the stand-in. Generated routes then use these towns."
+        ),
     ] = ""
     args: Annotated[
         tuple[str, ...], Meta(description="More arguments for the server, such as `-quality-level=Low`.")
@@ -133,7 +139,8 @@ class DaemonSettings(Section, frozen=True, kw_only=True):
         ),
     ] = ""
     workdir: Annotated[
-        str, Meta(description="Where your own commands run. Set to the folder in which one was first given.")
+        str,
+        Meta(extra=PATH, description="Where your own commands run. Set to the folder in which one was first given."),
     ] = ""
     server: ServerSettings = ServerSettings()
     watchdog: WatchdogSettings = WatchdogSettings()

@@ -4,6 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+# As a setting's `Meta(extra=...)`: a value that matches is a path, and counts from the file that holds it.
+PATH = {"path_if": "."}
+CODE = {"path_if": r"\.py:|\.onnx$"}  # `module:name` is no path
+
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """One table of config.toml. Each field carries its limits and its description in a `Meta`."""
@@ -13,7 +17,7 @@ class PlanSettings(Section, frozen=True):
     """Which routes to drive."""
 
     routes: Annotated[
-        tuple[str, ...], Meta(description="Route XML files, or folders of them. `--routes` adds to these.")
+        tuple[str, ...], Meta(extra=PATH, description="Route XML files, or folders of them. `--routes` adds to these.")
     ] = ()
     repetitions: Annotated[
         int, Meta(ge=1, le=1000, description="How many times each route from a file is collected.")

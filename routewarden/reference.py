@@ -5,7 +5,9 @@ from itertools import groupby
 import msgspec
 from msgspec import inspect
 
-from routewarden.config import Config, fields, flat
+from curation.settings import CurationSettings
+from routewarden.config import Config
+from routewarden.settings_text import fields, flat
 
 _OPENING = """\
 # Settings
@@ -19,12 +21,16 @@ of at most 4 MiB. [example.toml](example.toml) is a commented start.
 
 Once a route is published, `collector.sensors`, `collector.jpeg_quality`, `collector.render_every_tick`, the choice of
 expert, `scoring.leaderboard` and the CARLA version are fixed for that dataset. Everything else can change between runs.
+
+`select`, `clean` and `label` take `--config` and `--set` too, and read `seed`, `[select]`, `[risk]`, `[clean]` and
+`[label]`. One file can serve all commands.
 """
 
 
 def markdown() -> str:
-    defaults, lines = flat(Config()), [_OPENING]
-    for section, settings in groupby(fields(), lambda field: field[0].rpartition(".")[0]):
+    defaults, lines = flat(CurationSettings()) | flat(Config()), [_OPENING]
+    known = fields(Config) | {key: field for key, field in fields(CurationSettings).items() if "." in key}
+    for section, settings in groupby(known.items(), lambda field: field[0].rpartition(".")[0]):
         lines += [
             f"## {f'[{section}]' if section else 'Top level'}",
             "",

@@ -1,5 +1,6 @@
-"""How numbers and progress look on a terminal."""
+"""How numbers, results and progress look on a terminal."""
 
+import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,12 @@ def duration(seconds: float) -> str:
 def size(count: float) -> str:
     power = next((power for power in (4, 3, 2) if count >= 1024**power), 1)
     return f"{count / 1024**power:.1f} {' KMGT'[power]}iB"
+
+
+def print_json(report: object) -> None:
+    import msgspec
+
+    print(json.dumps(msgspec.to_builtins(report), indent=2))  # unlike msgspec, it takes file names that are not UTF-8
 
 
 @contextmanager

@@ -10,9 +10,10 @@ from collector.course import Course
 from collector.plane import Mask
 from collector.roads import LEFT, RIGHT, Lane, Roads, next_lane, oncoming_lane
 from collector.scenarios import STAGED_AS
-from collector.settings import HazardKind, HazardSettings
+from collector.settings import HazardSettings
 from collector.signals import Signals
 from routestore.routes import Route, Scenario
+from routestore.situations import HazardKind
 
 _RUN_UP_M = 40  # of a generated route, so that the ego meets its hazard at speed
 _TRIGGER_REACH_M, _TRIGGER_COS = 3.0, 0.9

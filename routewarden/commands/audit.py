@@ -5,7 +5,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from routewarden.commands.gate import add_shared_arguments, count, print_json, printable
+from routestore.text import count, printable
+from routewarden.commands.options import add_jobs, add_json
+from routewarden.terminal import print_json, progress_bar
 
 if TYPE_CHECKING:
     from scoring.audit import Audit
@@ -26,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     action.add_argument(
         "--requeue", action="store_true", help="move them aside, and have the next run drive them again"
     )
-    add_shared_arguments(parser)
+    add_jobs(parser)
+    add_json(parser)
 
 
 def _print(report: "Audit", root: Path) -> None:
@@ -63,7 +66,6 @@ def _print(report: "Audit", root: Path) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from daemon.lock import exclusive
-    from routewarden.terminal import progress_bar
     from scoring import audit
 
     layout = audit.require_dataset(args.dir)

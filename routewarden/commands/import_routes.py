@@ -3,7 +3,9 @@
 import argparse
 from pathlib import Path
 
-from routewarden.commands.gate import add_shared_arguments, count, print_json, printable
+from routestore.text import count, printable
+from routewarden.commands.options import add_jobs, add_json
+from routewarden.terminal import print_json, progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,13 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset to add them to")
     parser.add_argument("--vouch", action="store_true", help="take a result that holds only a score of 100 as true")
     parser.add_argument("--standin", action="store_true", help="another tool drove these routes on the stand-in server")
-    add_shared_arguments(parser)
+    add_jobs(parser)
+    add_json(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     from daemon.lock import exclusive
     from routestore.layout import Layout
-    from routewarden.terminal import progress_bar
     from scoring import adoption
 
     adoption.check_folders(args.source, args.dir)

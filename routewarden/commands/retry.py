@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from routestore.text import count, printable
 from routewarden import operations
-from routewarden.commands.gate import count, printable
 from routewarden.status_view import table
 
 

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from routestore.text import count
 from routewarden import operations
-from routewarden.commands.gate import count
 from routewarden.commands.request import add_request_arguments, request_of
 
 

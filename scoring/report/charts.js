@@ -1,6 +1,7 @@
 "use strict";
 // Elements are built with append(), which makes a text node of every string. Nothing here parses markup.
 
+const data = JSON.parse(document.getElementById("data").textContent);
 const count = (value) => Math.round(value).toLocaleString("en-US");
 // Rounding must not turn "nearly all" into 100%, or "a few" into 0%.
 const percent = (part, whole) => {
@@ -25,6 +26,8 @@ const svg = (tag, attributes = {}, ...children) =>
 
 const note = (...text) => html("p", { class: "note" }, text);
 const card = (title, about, ...content) => html("section", { class: "card" }, html("h3", {}, title), note(about), content);
+const tile = (figure, label) => html("div", { class: "card" }, html("div", { class: "figure" }, figure), html("div", { class: "note" }, label));
+const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? html("code", {}, part) : part));
 const grid = (...cards) => html("div", { class: "grid" }, cards);
 const legend = (entries) =>
   html("div", { class: "legend note" }, entries.map(([name, tint]) =>

@@ -13,6 +13,7 @@ from routestore import journal
 from routestore.errors import InputError
 from routestore.layout import STANDIN_RUN, Layout
 from routestore.records import RouteRecord, read_record
+from routestore.situations import daytime_of, sky_of
 from scoring import folders, results
 from scoring.results import Result, UnscoredError
 from scoring.rules import MIN_SPEED
@@ -89,20 +90,13 @@ def _incidents(result: Result) -> list[Incident]:
     return found
 
 
-def _sky(weather: dict[str, float]) -> tuple[str, str]:
-    sun = weather.get("sun_altitude_angle", 90)
-    daytime = "night" if sun < 0 else "low sun" if sun < 20 else "day"
-    limits = (("rain", "precipitation", 20), ("fog", "fog_density", 20), ("cloud", "cloudiness", 50))
-    return daytime, next((name for name, field, limit in limits if weather.get(field, 0) > limit), "clear")
-
-
 def _add_record(row: Row, record: RouteRecord) -> None:
     drive = record.drive
     row.town, row.attempt, row.standin = record.route.town, row.attempt or record.attempt, record.server.standin
     row.frames, row.not_staged = drive.frames, drive.not_staged
     row.hazards = [hazard.kind for hazard in drive.hazards if hazard.frame is not None]
     if drive.weather:
-        row.daytime, row.weather = _sky(drive.weather)
+        row.daytime, row.weather = daytime_of(drive.weather), sky_of(drive.weather)
 
 
 def _read(folder: Folder) -> Row:

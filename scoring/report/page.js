@@ -1,5 +1,4 @@
 
-const data = JSON.parse(document.getElementById("data").textContent);
 const PAGE_ROWS = 15;
 const KINDS = new Map([
   ["collisions_layout", ["hit a static object", "red"]],
@@ -10,13 +9,11 @@ const describeKind = (kind) => KINDS.get(kind) ?? ["other infraction", "amber"];
 const mark = ([kind, x, y]) => [kind, x, y, describeKind(kind)[1]];
 const kindsIn = (marks) => [...new Map(marks.map(([kind]) => describeKind(kind)))];
 const moment = (seconds, timeStyle = "short") => new Date(seconds * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle });
-const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? html("code", {}, part) : part));
 const shellWord = (word) => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 const name = data.root.split("/").at(-1);
 
 function heading() {
   const [overall] = data.overall;
-  const tile = (figure, label) => html("div", { class: "card" }, html("div", { class: "figure" }, figure), html("div", { class: "note" }, label));
   const which = data.standin === data.kept ? "This dataset" : `Part of this dataset (${count(data.standin)} of ${count(data.kept)} drives)`;
   return [
     html("h1", {}, name),

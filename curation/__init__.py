@@ -1,0 +1,1 @@
+"""After collection: value selection, bag cleaning and hazard labels."""

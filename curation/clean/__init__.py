@@ -1,0 +1,1 @@
+"""Turns ROS bags into an aligned, checked, private corpus."""

@@ -1,0 +1,1 @@
+"""SOTIF-oriented hazard labels: making, reviewing and measuring them."""

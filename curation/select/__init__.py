@@ -1,0 +1,1 @@
+"""Keeps the few seconds that are worth learning from."""

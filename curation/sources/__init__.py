@@ -1,0 +1,1 @@
+"""Collected routes and cleaned bags, behind one interface."""

@@ -1,0 +1,60 @@
+"""What `select` and `label` see of a collected route or a cleaned bag."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from routestore.situations import Situation
+
+ActorClass = Literal["vehicle", "bicycle", "walker", "static"]
+
+
+class Actor(Struct, frozen=True, gc=False):
+    """In the ego frame: metres, x forward, y right, z up. The yaw is in radians, positive to the right."""
+
+    id: int
+    kind: ActorClass
+    position: tuple[float, float, float]  # of its origin
+    extent: tuple[float, float, float]  # half sizes
+    yaw: float
+    speed_mps: float  # along its own heading
+
+
+class Frame(Struct, frozen=True, kw_only=True, gc=False):
+    """One instant. None means that the recording does not say."""
+
+    index: int
+    speed_mps: float | None = None
+    acceleration_mps2: float | None = None  # forward
+    yaw_rate_rps: float | None = None  # positive to the right
+    junction: bool | None = None
+    actors: tuple[Actor, ...] = ()
+    tags: tuple[str, ...] = ()  # failure modes of the sensors, such as V_BLUR
+    tag_confidence: float = 0.0
+    flags: tuple[str, ...] = ()  # why cleaning flagged this instant for review
+
+
+class Recording(Protocol):
+    """Frames are numbered from 0 and evenly spaced. Making one is cheap, and it pickles."""
+
+    @property
+    def kind(self) -> Literal["route", "bag"]: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def folder(self) -> Path: ...
+    @property
+    def period_s(self) -> float: ...
+    @property
+    def length(self) -> int: ...
+    @property
+    def situation(self) -> Situation:
+        """Town, sky and daytime, as far as they are known. Never the staged hazard."""
+
+    def frames(self, step: int = 1) -> Iterator[Frame]:
+        """Every `step`-th frame, in bounded memory."""
+
+    def picture(self, index: int) -> Path | None:
+        """The front camera's JPEG or PNG file, if that frame has one."""

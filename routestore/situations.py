@@ -1,0 +1,50 @@
+"""The words for where and in what a route is driven. Reports count by them, and plans ask for routes in them."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+HazardKind = Literal[
+    "lead_stopped", "lead_braking", "cut_in", "blocked_lane", "red_light_runner", "crossing_pedestrian"
+]
+Sky = Literal["clear", "cloud", "rain", "fog"]
+Daytime = Literal["day", "low sun", "night"]
+
+_SKY_LIMITS: tuple[tuple[Sky, str, float], ...] = (
+    ("rain", "precipitation", 20),
+    ("fog", "fog_density", 20),
+    ("cloud", "cloudiness", 50),
+)
+
+
+class Situation(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """An empty field is unknown, or in a plan, left open."""
+
+    town: str = ""
+    sky: Sky | Literal[""] = ""
+    daytime: Daytime | Literal[""] = ""
+    hazard: HazardKind | Literal[""] = ""
+
+
+class Focus(Situation, frozen=True, kw_only=True):
+    """A situation that generated routes are drawn from, by weight."""
+
+    weight: Annotated[float, Meta(gt=0, le=1e9)] = 1.0
+
+
+class Order(Situation, frozen=True, kw_only=True):
+    """So many routes of one situation. The same order again adds nothing; one with another `batch` adds as many."""
+
+    routes: Annotated[int, Meta(ge=1, le=10_000)] = 1
+    batch: str = ""
+
+
+def sky_of(weather: Mapping[str, float]) -> Sky:
+    """`weather` has the field names of carla.WeatherParameters."""
+    return next((sky for sky, field, limit in _SKY_LIMITS if weather.get(field, 0) > limit), "clear")
+
+
+def daytime_of(weather: Mapping[str, float]) -> Daytime:
+    sun_deg = weather.get("sun_altitude_angle", 90)
+    return "night" if sun_deg < 0 else "low sun" if sun_deg < 20 else "day"

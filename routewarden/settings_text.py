@@ -1,0 +1,168 @@
+"""Reads settings as users give them: in a TOML file, as KEY=VALUE, or from Python. Refuses what does not fit."""
+
+import difflib
+import os
+import re
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import tomli
+from msgspec import inspect
+
+from routestore.errors import InputError
+from routestore.settings import Section
+
+FORMAT = 1
+MAX_BYTES = 4 << 20
+COMMANDS = ("on_event", "server.command", "collector.command")
+FIRST_WORKDIR = "workdir, unless it is set"
+
+Flat = dict[str, Any]  # by dotted key
+S = TypeVar("S", bound=Section)
+
+
+def _members(struct: inspect.Type, prefix: str) -> Iterator[tuple[str, inspect.Metadata]]:
+    assert isinstance(struct, inspect.StructType)
+    for member in struct.fields:
+        if isinstance(member.type, inspect.Metadata):
+            yield prefix + member.name, member.type
+        else:
+            yield from _members(member.type, f"{prefix}{member.name}.")
+
+
+@cache
+def fields(kind: type[Section]) -> dict[str, inspect.Metadata]:
+    """Every setting's type and description, by dotted key."""
+    return dict(_members(inspect.type_info(kind), ""))
+
+
+def _flatten(tables: Mapping[str, Any], defaults: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tables.items():
+        default = getattr(defaults, key, None)
+        if isinstance(value, dict) and isinstance(default, msgspec.Struct):
+            yield from _flatten(value, default, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def flat(settings: Section) -> Flat:
+    return dict(_flatten(msgspec.json.decode(msgspec.json.encode(settings)), settings))
+
+
+def build(kind: type[S], values: Flat) -> S:
+    tables: dict[str, Any] = {}
+    for key, value in values.items():
+        *sections, name = key.split(".")
+        table = tables
+        for section in sections:
+            table = table.setdefault(section, {})
+        table[name] = value
+    try:
+        return msgspec.convert(tables, kind)
+    except msgspec.ValidationError as error:  # each is fine alone, and a table's own check refuses them together
+        raise InputError(f"The settings do not go together: {error}.") from None
+
+
+def _tied(value: Any, pattern: str, base: Path) -> Any:
+    if isinstance(value, list):
+        return [_tied(part, pattern, base) for part in value]
+    if re.search(pattern, value):  # links stay: a virtual environment's python is one
+        return os.path.abspath(base / os.path.expanduser(value))
+    return value
+
+
+def _type_of(kind: type[Section], key: str) -> Any:
+    found: Any = kind
+    for name in key.split("."):
+        found = next(field.type for field in msgspec.structs.fields(found) if field.name == name)
+    return found
+
+
+def checked(kind: type[Section], values: Flat, origin: str, base: Path) -> Flat:
+    """Refuses unknown and mistyped settings, and ties relative paths to `base`."""
+    known, defaults, found = fields(kind), flat(kind()), {}
+    for key, given in values.items():
+        if key not in known:
+            close = difflib.get_close_matches(key, known, 1, 0.7) or [k for k in known if k.endswith(f".{key}")]
+            remedy = f"Did you mean {close[0]}?" if close else "`routewarden settings` lists them all."
+            raise InputError(f"{origin}: there is no setting {key[:80]} for this command. {remedy}")
+        words = key in COMMANDS and isinstance(given, list) and all(isinstance(word, str) for word in given)
+        value = shlex.join(given) if words else given
+        if key in defaults and value == defaults[key] and type(value) is type(defaults[key]):
+            found[key] = value
+            continue
+        try:
+            msgspec.convert(value, _type_of(kind, key))
+            if "\\u0000" in msgspec.json.encode(value).decode():
+                raise ValueError("It holds a NUL character")
+        except (ValueError, RecursionError) as error:
+            type_ = known[key].type
+            allowed = type_.values if isinstance(type_, inspect.LiteralType) else ()
+            choices = f" Choose from {', '.join(map(repr, allowed))}." if allowed else ""
+            raise InputError(
+                f"{origin}: {key} = {repr(value)[:80]} will not do. {str(error).replace('`$', f'`{key}')}.{choices} "
+                f"The default is {msgspec.json.encode(defaults.get(key)).decode()[:200]}."
+            ) from None
+        pattern = (known[key].extra or {}).get("path_if")
+        found[key] = _tied(value, pattern, base) if pattern else value
+    if any(found.get(key) for key in COMMANDS):
+        found[FIRST_WORKDIR] = str(base)
+    return found
+
+
+def read(kind: type[Section], path: Path, others: Collection[str]) -> Flat:
+    """One file may serve all commands: `others` are the top-level names that are not for `kind`."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB, so it is no settings file.")
+        text = data.decode("utf-8-sig")
+        if deep := re.search(r"^[\s\[]{0,80}(?:[\w\"' -]{1,80}\.){16}", text, re.MULTILINE):
+            raise InputError(f"{path}: the key {deep[0].strip()[:40]}... is nested too deeply to be a setting.")
+        tables = tomli.loads(text)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8, as TOML must be (byte {error.start}). Save it as UTF-8.") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Mend it there; text needs straight quotes.") from error
+    if tables.pop("format", FORMAT) != FORMAT:
+        raise InputError(f"{path} has a format other than {FORMAT}, from a newer routewarden. Upgrade to read it.")
+    own = {name: value for name, value in tables.items() if name not in others}
+    return checked(kind, dict(_flatten(own, kind())), str(path), path.absolute().parent)
+
+
+def _listed(field: inspect.Metadata, text: str, value: Any) -> list[Any]:
+    """A shell makes a list of words awkward to quote as TOML, so `a,b` will do. A path may hold commas."""
+    if field.extra or isinstance(value, dict):
+        return [value]
+    words = re.findall(r"[^\s,\[\]\"']+", text)
+    item = getattr(field.type, "item_type", None)
+    return words if isinstance(item, inspect.StrType) else [int(word) if word.isdecimal() else word for word in words]
+
+
+def assigned(kind: type[Section], assignments: Sequence[str]) -> Flat:
+    values, defaults = {}, flat(kind())
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set {assignment}: write KEY=VALUE, such as seed=1.")
+        try:
+            value = tomli.loads(f"value = {text}")["value"]
+        except (ValueError, RecursionError):
+            value = text
+        if isinstance(defaults.get(key), str) and not isinstance(value, str | list):
+            value = text  # such as 2.1 for a version
+        elif isinstance(defaults.get(key), list) and not isinstance(value, list):
+            value = _listed(fields(kind)[key], text, value)
+        values[key] = value
+    return checked(kind, values, "--set", Path.cwd())
+
+
+def from_python(kind: type[Section], values: Mapping[str, Any], origin: str = "settings") -> Flat:
+    return checked(kind, msgspec.to_builtins(dict(values), enc_hook=os.fspath), origin, Path.cwd())
