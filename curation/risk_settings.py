@@ -1,7 +1,107 @@
 """The rules that say how risky a moment is."""
 
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from curation.sources.recording import ActorClass, Signal
 from routestore.settings import Section
+from routestore.situations import Daytime
+
+Place = Literal["in_path", "entering", "aside"]
+Heading = Literal["same", "crossing", "oncoming"]
+Limit = Annotated[float, Meta(ge=-1e6, le=1e6)] | None
+
+
+class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Fires when all its conditions hold. One without `classes` is about the ego alone. See docs/select.md."""
+
+    name: Annotated[str, Meta(min_length=1, max_length=100)]
+    level: Annotated[float, Meta(ge=0, le=1)] = 1.0
+    classes: tuple[ActorClass, ...] = ()
+    places: tuple[Place, ...] = ()
+    headings: tuple[Heading, ...] = ()
+    max_distance_m: Limit = None
+    min_closing_mps: Limit = None
+    max_contact_s: Limit = None
+    min_speed_mps: Limit = None
+    max_speed_mps: Limit = None
+    min_braking_mps2: Limit = None
+    min_ego_speed_mps: Limit = None
+    min_ego_braking_mps2: Limit = None
+    min_ego_lateral_mps2: Limit = None
+    road: Literal["junction", "open", ""] = ""
+    signals: tuple[Signal, ...] = ()
+    daytimes: tuple[Daytime, ...] = ()
+
+
+_PEOPLE: tuple[ActorClass, ...] = ("walker", "bicycle")
+_AHEAD: tuple[Place, ...] = ("in_path", "entering")
+
+BUILT_IN = (
+    Rule(name="person_in_path", classes=_PEOPLE, places=_AHEAD, max_distance_m=30, min_ego_speed_mps=1),
+    Rule(name="person_at_night", level=0.6, classes=_PEOPLE, max_distance_m=12, min_closing_mps=1, daytimes=("night",)),
+    Rule(
+        name="standing_obstacle",
+        level=0.9,
+        classes=("vehicle", "static"),
+        places=("in_path",),
+        max_distance_m=25,
+        max_speed_mps=0.3,
+        min_closing_mps=1,
+        signals=("none",),
+    ),
+    Rule(
+        name="lead_braking",
+        level=0.9,
+        classes=("vehicle",),
+        places=("in_path",),
+        headings=("same",),
+        max_distance_m=35,
+        min_braking_mps2=4,
+        signals=("none", "green"),
+    ),
+    Rule(
+        name="cut_in",
+        level=0.9,
+        classes=("vehicle",),
+        places=("entering",),
+        headings=("same",),
+        max_distance_m=30,
+        min_closing_mps=1,
+    ),
+    Rule(
+        name="crossing_vehicle",
+        level=0.9,
+        classes=("vehicle",),
+        places=_AHEAD,
+        headings=("crossing",),
+        max_distance_m=25,
+        min_speed_mps=2,
+        min_ego_speed_mps=2,
+        signals=("none", "green"),
+    ),
+    Rule(
+        name="near_collision",
+        level=0.8,
+        classes=("vehicle", "static", *_PEOPLE),
+        places=("in_path",),
+        max_contact_s=1.5,
+    ),
+    Rule(name="hard_braking", level=0.5, min_ego_braking_mps2=5),
+    Rule(name="swerve", level=0.5, min_ego_lateral_mps2=5),
+)
 
 
 class RiskSettings(Section, frozen=True):
-    """The [risk] table."""
+    """The rules that `select` and `label` judge a moment by."""
+
+    built_in: Annotated[bool, Meta(description="Whether the built-in rules apply.")] = True
+    rules: Annotated[
+        tuple[Rule, ...],
+        Meta(max_length=1000, description="Your own rules. One with the name of a built-in rule replaces it."),
+    ] = ()
+
+    def in_force(self) -> tuple[Rule, ...]:
+        named = {rule.name: rule for rule in (*(BUILT_IN if self.built_in else ()), *self.rules)}
+        return tuple(rule for rule in named.values() if rule.level > 0)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from routestore.situations import Situation
 
 ActorClass = Literal["vehicle", "bicycle", "walker", "static"]
+Signal = Literal["none", "green", "yellow", "red", "stop"]
 
 
 class Actor(Struct, frozen=True, gc=False):
@@ -20,6 +21,7 @@ class Actor(Struct, frozen=True, gc=False):
     extent: tuple[float, float, float]  # half sizes
     yaw: float
     speed_mps: float  # along its own heading
+    acceleration_mps2: float = 0.0  # along its own heading, since the last frame that was read
 
 
 class Frame(Struct, frozen=True, kw_only=True, gc=False):
@@ -30,6 +32,9 @@ class Frame(Struct, frozen=True, kw_only=True, gc=False):
     acceleration_mps2: float | None = None  # forward
     yaw_rate_rps: float | None = None  # positive to the right
     junction: bool | None = None
+    signal: Signal | None = None  # the next light or stop sign in sight that applies to the ego
+    speed_limit_mps: float | None = None
+    path: tuple[tuple[float, float], ...] = ()  # the lane that the route follows, from the ego on, in the ego frame
     actors: tuple[Actor, ...] = ()
     tags: tuple[str, ...] = ()  # failure modes of the sensors, such as V_BLUR
     tag_confidence: float = 0.0

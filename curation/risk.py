@@ -1,0 +1,141 @@
+"""How risky one frame is, by rules over the actors' class, distance and closing speed, the road and the light."""
+
+import cmath
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from curation.risk_settings import Heading, Place, Rule
+from curation.sources.recording import Actor, Frame
+
+EGO_HALF_LENGTH_M, EGO_HALF_WIDTH_M = 2.45, 1.05
+REACH_M = 45.0
+_LOOK_AHEAD_S = 2.0
+_DRIFT_MPS = 0.4  # slower than this across the path is lane keeping
+
+
+class Encounter(NamedTuple):
+    """An actor as the ego meets it."""
+
+    actor: Actor
+    place: Place
+    heading: Heading
+    distance_m: float  # between the bodies: along the path for an actor in it or entering it
+    closing_mps: float
+
+    @property
+    def contact_s(self) -> float:
+        return self.distance_m / self.closing_mps if self.closing_mps > 0.1 else math.inf
+
+
+class Risk(Struct, frozen=True, gc=False):
+    rule: str
+    level: float  # the rule's, less up to a fifth while contact is far off
+    actor: Actor | None = None
+    distance_m: float | None = None
+    closing_mps: float | None = None
+
+    def __str__(self) -> str:
+        rule = self.rule.replace("_", " ")
+        if self.actor is None:
+            return rule
+        return f"{rule}: {self.actor.kind} at {self.distance_m:.0f} m, closing at {self.closing_mps:.1f} m/s"
+
+
+def _path(frame: Frame) -> "np.ndarray[tuple[int], np.dtype[np.complex128]]":
+    """As x + iy. Without a planned one, the arc that the ego is on."""
+    if len(frame.path) > 1:
+        return np.array([0, *(complex(*point) for point in frame.path)], np.complex128)
+    bend = (frame.yaw_rate_rps or 0.0) / max(frame.speed_mps or 0.0, 2.0)
+    return np.cumsum(np.exp(1j * bend * np.arange(REACH_M)))
+
+
+def encounters(frame: Frame) -> list[Encounter]:
+    """The actors within reach, nearest first."""
+    near = [actor for actor in frame.actors if math.hypot(*actor.position[:2]) < REACH_M and abs(actor.position[2]) < 4]
+    if not near:
+        return []
+    path, ego_mps = _path(frame), frame.speed_mps or 0.0
+    steps = np.diff(path)
+    along_m = np.cumsum(np.abs(steps)) - np.abs(steps)
+    centres = np.array([complex(*actor.position[:2]) for actor in near])
+    found = []
+    for actor, centre, at in zip(near, centres.tolist(), np.abs(centres[:, None] - path[:-1]).argmin(1), strict=True):
+        lane = cmath.phase(steps[at])
+        offset = (centre - path.item(at)) * cmath.rect(1, -lane)
+        facing = cmath.rect(1, actor.yaw - lane)
+        velocity = actor.speed_mps * facing
+        length, width, _ = actor.extent
+        ahead_m = along_m.item(at) + offset.real
+        clear_m = abs(offset.imag) - EGO_HALF_WIDTH_M - abs(facing.imag) * length - abs(facing.real) * width
+        inwards_mps = -math.copysign(1, offset.imag) * velocity.imag
+        place: Place = "aside"
+        if ahead_m > EGO_HALF_LENGTH_M and abs(offset.real) < 3:
+            if clear_m < 0 and (abs(offset.imag) < 1 or inwards_mps < _DRIFT_MPS):
+                place = "in_path"
+            elif inwards_mps >= _DRIFT_MPS and clear_m < inwards_mps * _LOOK_AHEAD_S:
+                place = "entering"
+        if place == "aside":
+            distance_m = abs(centre) - EGO_HALF_WIDTH_M - width
+            closing_mps = (
+                (ego_mps - cmath.rect(actor.speed_mps, actor.yaw)) * cmath.rect(1, -cmath.phase(centre))
+            ).real
+        else:
+            distance_m = ahead_m - EGO_HALF_LENGTH_M - abs(facing.real) * length - abs(facing.imag) * width
+            closing_mps = ego_mps - velocity.real
+        heading: Heading = "same" if facing.real > 0.7 else "oncoming" if facing.real < -0.7 else "crossing"
+        found.append(Encounter(actor, place, heading, max(distance_m, 0.0), closing_mps))
+    return sorted(found, key=lambda each: each.distance_m)
+
+
+def _reaches(value: float | None, least: float | None) -> bool:
+    return least is None or (value is not None and value >= least)
+
+
+def _scene_fits(rule: Rule, frame: Frame, daytime: str) -> bool:
+    """A condition on something that the recording does not say fails, but an unknown signal counts as none."""
+    speed, gain, turn = frame.speed_mps, frame.acceleration_mps2, frame.yaw_rate_rps
+    return (
+        _reaches(speed, rule.min_ego_speed_mps)
+        and _reaches(None if gain is None else -gain, rule.min_ego_braking_mps2)
+        and _reaches(None if speed is None or turn is None else abs(speed * turn), rule.min_ego_lateral_mps2)
+        and (not rule.road or frame.junction == (rule.road == "junction"))
+        and (not rule.signals or (frame.signal or "none") in rule.signals)
+        and (not rule.daytimes or daytime in rule.daytimes)
+    )
+
+
+def _actor_fits(rule: Rule, met: Encounter) -> bool:
+    speed = abs(met.actor.speed_mps)
+    return (
+        met.actor.kind in rule.classes
+        and (not rule.places or met.place in rule.places)
+        and (not rule.headings or met.heading in rule.headings)
+        and (rule.max_distance_m is None or met.distance_m <= rule.max_distance_m)
+        and (rule.max_contact_s is None or met.contact_s <= rule.max_contact_s)
+        and (rule.max_speed_mps is None or speed <= rule.max_speed_mps)
+        and _reaches(speed, rule.min_speed_mps)
+        and _reaches(met.closing_mps, rule.min_closing_mps)
+        and _reaches(-met.actor.acceleration_mps2, rule.min_braking_mps2)
+    )
+
+
+def assess(frame: Frame, rules: Sequence[Rule], daytime: str = "", met: list[Encounter] | None = None) -> list[Risk]:
+    """Each rule that fires, with the nearest actor that it fits, the highest level first.
+
+    `rules` is `RiskSettings.in_force()`. Pass `met` if you have the frame's encounters already.
+    """
+    met = encounters(frame) if met is None else met
+    risks = []
+    for rule in rules:
+        if not _scene_fits(rule, frame, daytime):
+            continue
+        if not rule.classes:
+            risks.append(Risk(rule.name, rule.level))
+        elif first := next((each for each in met if _actor_fits(rule, each)), None):
+            level = rule.level * (0.8 + 0.2 / (1 + first.contact_s / 4))
+            risks.append(Risk(rule.name, level, first.actor, first.distance_m, first.closing_mps))
+    return sorted(risks, key=lambda risk: -risk.level)
