@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import carla
+from msgspec.structs import replace
 
 from collector.expert import interface
 from collector.expert.builtin import Expert
@@ -22,12 +23,13 @@ from collector.signals import Signals
 from collector.traffic import Traffic, shorter_waits
 from collector.weather import Weather
 from collector.world import Town
-from routestore.records import Drive
+from routestore.records import Drive, StagedHazard
 from routestore.routes import Route
 
 Progress = Callable[[str, int], None]
 
 _MOST_SETTLING_TICKS = 60
+_MOST_RECIPES = 40
 _SETTLED_MPS = 0.05
 _HEADLIGHTS = carla.VehicleLightState(carla.VehicleLightState.Position | carla.VehicleLightState.LowBeam)
 
@@ -60,6 +62,7 @@ class Driver:
         """Writes frames and evidence into `out`. `seed` decides the traffic and the shift of the second camera."""
         progress("loading", 0)
         town = self._enter(route.town)
+        route = self._with_room(town, route, progress)
         course = town.planner.plan(route)
         scored_path = course.poses()
 
@@ -111,6 +114,8 @@ class Driver:
         frames = rig.finish()
         town.remove([ego.id, *traffic.ids, *stage.ids])
         hazards, missed = stage.report()
+        if route.generated and route.generated.hazard and not sites:
+            hazards = (StagedHazard(route.generated.hazard, None, f"no way through {route.town} has room for it"),)
         return Drive(
             frames=frames,
             weather=weather.reported,
@@ -118,6 +123,18 @@ class Driver:
             hazards=hazards,
             not_staged=(*not_staged, *missed),
         )
+
+    def _with_room(self, town: Town, route: Route, progress: Progress) -> Route:
+        """For a route that is to have a certain hazard: the first recipe from its seed on with a place for it."""
+        if route.generated and route.generated.hazard:
+            for seed in range(route.generated.seed, route.generated.seed + _MOST_RECIPES):
+                other = replace(route, generated=replace(route.generated, seed=seed))
+                course = town.planner.plan(other)
+                sites = Sites(course, town.planner.roads, Signals(town.world, town.map, course))
+                if sites.choose(other, self._settings.hazards)[0]:
+                    return other
+                progress("preparing", 0)
+        return route
 
     def _enter(self, name: str) -> Town:
         if self.town is None or self.town.name != name:

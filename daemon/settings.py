@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from routestore.settings import PATH, Section
+from routestore.settings import PATH, WORDS, Section
 
 
 class ServerSettings(Section, frozen=True):
@@ -127,7 +127,7 @@ class DaemonSettings(Section, frozen=True, kw_only=True):
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Seed of all randomness.")] = 0
     gpus: Annotated[
         tuple[Annotated[int, Meta(ge=0)], ...],
-        Meta(description="GPUs to use, numbered as by `nvidia-smi`. In a Slurm job, those allocated."),
+        Meta(extra=WORDS, description="GPUs to use, numbered as by `nvidia-smi`. In a Slurm job, those allocated."),
     ] = ()
     slots: Annotated[
         int, Meta(ge=0, le=64, description="Server and collector pairs. 0 is one for each listed GPU, or one.")

@@ -1,51 +1,74 @@
-"""Recipes for generated routes, spread over towns, weather and time of day."""
+"""Recipes for generated routes, spread over towns, weather and time of day, or drawn where a plan asks for them."""
 
 import random
 from collections.abc import Sequence
 
 from routestore.routes import Generated, Route, Split, WeatherKey
+from routestore.situations import Focus, Order, Situation, daytime_of, sky_of
 
-# Cloud, rain, puddles and fog. The two tables have coprime lengths, so walking both meets every pairing.
-_SKIES = (
-    (5, 0, 0, 2),
-    (60, 0, 0, 3),
-    (70, 30, 50, 3),
-    (20, 0, 0, 2),
-    (100, 85, 90, 7),
-    (30, 0, 50, 3),
-    (60, 0, 10, 35),
-)
+# The two tables have coprime lengths, so walking both meets every pairing.
+_SKIES = [
+    dict(zip(("cloudiness", "precipitation", "precipitation_deposits", "fog_density"), sky, strict=True))
+    for sky in (
+        (5, 0, 0, 2),
+        (60, 0, 0, 3),
+        (70, 30, 50, 3),
+        (20, 0, 0, 2),
+        (100, 85, 90, 7),
+        (30, 0, 50, 3),
+        (60, 0, 10, 35),
+    )
+]
 _SUN_ALTITUDES_DEG = ((50, 80), (25, 50), (3, 15), (35, 70), (-80, -15))
+_COUNTED = "generated route "
+_OPEN = Situation()
 
 
-def index_of(generated: Route) -> int:
-    return int(generated.source.rpartition(" ")[2]) - 1
+def index_of(route: Route) -> int | None:
+    """Of a route that `generate` made."""
+    return (
+        int(route.source.removeprefix(_COUNTED)) - 1 if route.generated and route.source.startswith(_COUNTED) else None
+    )
 
 
-def generate(index: int, seed: int, towns: Sequence[str], length_m: float, validation: float) -> tuple[Route, Split]:
-    """Route `index` is the same however many are asked for, so a larger count only adds."""
-    rng = random.Random(f"{seed}/{index}")
+def _route(
+    index: int, rng: random.Random, towns: Sequence[str], length_m: float, wanted: Situation, source: str
+) -> Route:
     lap, town = divmod(index, len(towns))
-    cloud, rain, puddles, fog = _SKIES[(lap + town) % len(_SKIES)]
-    weather = {
-        "cloudiness": cloud,
-        "precipitation": rain,
-        "precipitation_deposits": puddles,
-        "wetness": puddles,
-        "wind_intensity": 10 + rain * 0.8,
-        "fog_density": fog,
+    skies = [sky for sky in _SKIES if wanted.sky in ("", sky_of(sky))]
+    suns = [sun for sun in _SUN_ALTITUDES_DEG if wanted.daytime in ("", daytime_of({"sun_altitude_angle": sun[0]}))]
+    sky = skies[(lap + town) % len(skies)]
+    weather = sky | {
+        "wetness": sky["precipitation_deposits"],
+        "wind_intensity": 10 + sky["precipitation"] * 0.8,
         "fog_distance": 0.75,
         "fog_falloff": 0.1,
         "scattering_intensity": 1,
         "mie_scattering_scale": 0.03,
-        "sun_altitude_angle": rng.randint(*_SUN_ALTITUDES_DEG[(lap + town) % len(_SUN_ALTITUDES_DEG)]),
+        "sun_altitude_angle": rng.randint(*suns[(lap + town) % len(suns)]),
         "sun_azimuth_angle": rng.randrange(360),
     }
-    route = Route(
-        town=towns[town],
+    return Route(
+        town=wanted.town or towns[town],
         weather=(WeatherKey(0.0, {name: float(value) for name, value in weather.items()}),),
-        generated=Generated(rng.getrandbits(48), length_m),
-        source=f"generated route {index + 1}",
+        generated=Generated(rng.getrandbits(48), length_m, wanted.hazard),
+        source=source,
     )
+
+
+def generate(
+    index: int, seed: int, towns: Sequence[str], length_m: float, validation: float, focus: Sequence[Focus] = ()
+) -> tuple[Route, Split]:
+    """Route `index` is the same however many are asked for, so a larger count only adds."""
+    rng = random.Random(f"{seed}/{index}")
+    wanted = rng.choices(focus, [each.weight for each in focus])[0] if focus else _OPEN
+    route = _route(index, rng, towns, length_m, wanted, f"{_COUNTED}{index + 1}")
     # Steps of the golden ratio fill [0, 1) evenly and fall in with no table's rhythm, so the split is unbiased.
     return route, "validation" if (index * 0.6180339887 + 0.5) % 1 < validation else "training"
+
+
+def fill(order: Order, index: int, seed: int, towns: Sequence[str], length_m: float) -> Route:
+    """Route `index` of an order. They are all for training: an order is for what the training data lacks."""
+    start = random.Random(f"{seed}/{order.key}").randrange(1 << 30)  # or each order of one would get the same town
+    rng = random.Random(f"{seed}/{order.key}/{index}")
+    return _route(start + index, rng, towns, length_m, order, f"plan.orders, route {index + 1} of {order.key}")

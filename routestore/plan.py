@@ -34,6 +34,7 @@ class Plan(Struct):
     format: int = FORMAT
     sources: dict[str, int] = {}  # each file or folder already read, to the repetitions it was read with
     generated: int = 0
+    ordered: dict[str, int] = {}  # each order's key, to the routes made for it
     routes: list[Planned] = []
 
 

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from routestore.situations import HazardKind
+
 Point = tuple[float, float, float]
 Split = Literal["training", "validation"]
 
@@ -24,11 +26,12 @@ class Scenario(Struct, frozen=True):
     parameters: dict[str, dict[str, str]] = {}  # element name to its attributes; a repeated name gets "#2"
 
 
-class Generated(Struct, frozen=True):
+class Generated(Struct, frozen=True, omit_defaults=True):
     """A recipe: the collector derives the same path and hazards from it on every attempt."""
 
     seed: int
     length_m: float
+    hazard: HazardKind | Literal[""] = ""  # if it is to have this one, rather than one by chance
 
 
 class Route(Struct, frozen=True, omit_defaults=True):

@@ -4,9 +4,12 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from routestore.situations import Focus, Order
+
 # As a setting's `Meta(extra=...)`: a value that matches is a path, and counts from the file that holds it.
 PATH = {"path_if": "."}
 CODE = {"path_if": r"\.py:|\.onnx$"}  # `module:name` is no path
+WORDS = {"words": True}  # a list that `--set` also takes as a,b
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -28,7 +31,15 @@ class PlanSettings(Section, frozen=True):
     ] = 0
     towns: Annotated[
         tuple[str, ...],
-        Meta(description="Towns for generated routes. By default, the server's, without the large maps."),
+        Meta(extra=WORDS, description="Towns for generated routes. By default, the server's, without the large maps."),
+    ] = ()
+    focus: Annotated[
+        tuple[Focus, ...],
+        Meta(description="Situations that new generated routes are drawn from, each with a `weight`."),
+    ] = ()
+    orders: Annotated[
+        tuple[Order, ...],
+        Meta(max_length=1000, description="Situations to generate more routes for, each with a number of `routes`."),
     ] = ()
     length_m: Annotated[float, Meta(ge=50, le=20_000, description="Length of a generated route.")] = 180.0
     validation_share: Annotated[

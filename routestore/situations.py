@@ -39,6 +39,10 @@ class Order(Situation, frozen=True, kw_only=True):
     routes: Annotated[int, Meta(ge=1, le=10_000)] = 1
     batch: str = ""
 
+    @property
+    def key(self) -> str:
+        return "/".join((self.town, self.sky, self.daytime, self.hazard, self.batch))
+
 
 def sky_of(weather: Mapping[str, float]) -> Sky:
     """`weather` has the field names of carla.WeatherParameters."""

@@ -13,7 +13,7 @@ from daemon import launchers
 from daemon.ledger import Ledger
 from routestore import identity, plan
 from routestore.errors import InputError
-from routestore.generate import generate, index_of
+from routestore.generate import fill, generate, index_of
 from routestore.layout import Layout
 from routestore.plan import Planned
 from routestore.records import ServerFacts
@@ -84,7 +84,7 @@ class Planning:
         self.plan = plan.load(layout)
         recovered = [] if self.plan.routes or layout.task is not None else plan.recover(layout)
         self.plan.routes += recovered
-        self._recovered = {index_of(route) for planned in recovered if (route := planned.route).generated}
+        self._recovered = {index for planned in recovered if (index := index_of(planned.route)) is not None}
         self.frame_target = config.plan.frames if layout.task is None else 0
         self.town_block = config.plan.town_block
         self.towns = list(config.plan.towns)
@@ -102,11 +102,18 @@ class Planning:
             self.additions = list({planned.name: planned for planned in found if planned.name not in known}.values())
         count = max([config.plan.count, *(index + 1 for index in self._recovered)])
         self._new = range(self.plan.generated, count if layout.task is None else 0)
+        self._focus = list(config.plan.focus)
+        orders = {order.key: order for order in sorted(config.plan.orders, key=lambda order: order.routes)}
+        self._ordered = [
+            (order, index)
+            for key, order in (orders if layout.task is None else {}).items()
+            for index in range(self.plan.ordered.get(key, 0), order.routes)
+        ]
         self.needs_server = self.refused = False
 
     @property
     def to_generate(self) -> int:
-        return len(self._new) - len(self._recovered)
+        return len(self._new) - len(self._recovered) + len(self._ordered)
 
     @property
     def size(self) -> int:
@@ -115,7 +122,9 @@ class Planning:
 
     def _wanted_towns(self, pending: Sequence[Planned] = ()) -> dict[str, str]:
         firsts = {planned.town: planned for planned in reversed([*pending, *self.additions])}
-        return dict.fromkeys(self.towns, "plan.towns") | {town: one.route.source for town, one in firsts.items()}
+        wanted = dict.fromkeys(self.towns, "plan.towns") | {one.town: "plan.focus" for one in self._focus if one.town}
+        wanted |= {order.town: "plan.orders" for order, _ in self._ordered if order.town}
+        return wanted | {town: one.route.source for town, one in firsts.items()}
 
     def check(self, towns: Collection[str] | None, scratch: Path) -> None:
         """All that can be checked with no server. `towns` is None if only the server can list them."""
@@ -125,6 +134,8 @@ class Planning:
         collector = self._config.collector
         if not (collector.is_external or self._config.hazards.drive_unstaged):
             _check_scenarios(routes)
+        if collector.is_external and any(order.hazard for order, _ in self._ordered):
+            raise InputError("plan.orders asks for hazards, which only the built-in collector stages. Use that one.")
         if self.to_generate and self._config.server.maps:  # one route shows that a user's map can be driven
             towns = self.towns or usual_towns(self._maps)
             routes += [generate(0, self._config.seed, [town], self._config.plan.length_m, 0)[0] for town in towns]
@@ -135,20 +146,25 @@ class Planning:
 
     def commit(self, more: int = 0) -> list[Planned]:
         """Stores and returns the additions, with `more` generated routes beyond the count."""
-        settings, count = self._config.plan, len(self._new) + more
-        if count and not self.towns:
+        settings, seed, count = self._config.plan, self._config.seed, len(self._new) + more
+        if (count or self._ordered) and not self.towns:
             raise InputError("No town is known to generate routes in. List some in plan.towns, named Town<digits>.")
         for index in range(self.plan.generated, self.plan.generated + count):
-            route, split = generate(index, self._config.seed, self.towns, settings.length_m, settings.validation_share)
+            route, split = generate(index, seed, self.towns, settings.length_m, settings.validation_share, self._focus)
             if index not in self._recovered:
                 self.additions.append(plan.entry(route, split))
+        known = {planned.name for planned in self.plan.routes} if self._ordered else set()  # after a lost plan
+        for order, index in self._ordered:
+            planned = plan.entry(fill(order, index, seed, self.towns, settings.length_m), "training")
+            self.additions += [] if planned.name in known else [planned]
+        ordered = self.plan.ordered | {order.key: index + 1 for order, index in self._ordered}
         sources = self.plan.sources | dict.fromkeys(self._sources, settings.repetitions)
         added, self.additions, self.needs_server = self.additions, [], False
-        self._new, self._recovered = range(0), set()
-        if added or count or sources != self.plan.sources:
+        self._new, self._recovered, self._ordered = range(0), set(), []
+        if added or count or sources != self.plan.sources or ordered != self.plan.ordered:
             self.plan.routes += added
             self.plan.generated += count
-            self.plan.sources = sources
+            self.plan.sources, self.plan.ordered = sources, ordered
             plan.save(self._layout, self.plan)
         return added
 
@@ -187,6 +203,7 @@ class Planning:
         if self._fruitful is None or ledger.totals.frames > self._fruitful[0]:
             self._fruitful = (ledger.totals.frames, self.plan.generated)
         self.towns = [town for town in self.towns if town not in bad_towns]
+        self._focus = [one for one in self._focus if one.town not in bad_towns]
         if not short or not self.towns or self.plan.generated - self._fruitful[1] >= FRUITLESS_ROUTES:
             return []
         return self.commit(math.ceil(short / 2))

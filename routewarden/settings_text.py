@@ -138,8 +138,8 @@ def read(kind: type[Section], path: Path, others: Collection[str]) -> Flat:
 
 
 def _listed(field: inspect.Metadata, text: str, value: Any) -> list[Any]:
-    """A shell makes a list of words awkward to quote as TOML, so `a,b` will do. A path may hold commas."""
-    if field.extra or isinstance(value, dict):
+    """A shell makes a list of words awkward to quote as TOML, so `a,b` will do where no item can hold a comma."""
+    if not (field.extra or {}).get("words"):
         return [value]
     words = re.findall(r"[^\s,\[\]\"']+", text)
     item = getattr(field.type, "item_type", None)

@@ -39,24 +39,29 @@ class Sites:
     def choose(self, route: Route, settings: HazardSettings) -> tuple[list[Site], list[str]]:
         """The sites, in order, and the types of the scenarios that get none. They depend on the route alone."""
         if route.generated is not None:
-            return self._draw(random.Random(f"hazard {route.generated.seed}"), settings), []
+            rng, kind = random.Random(f"hazard {route.generated.seed}"), route.generated.hazard
+            site = self._anywhere(kind, rng) if kind else self._draw(rng, settings)
+            return [site] if site else [], []
         found = [(scenario, self._for_scenario(scenario)) for scenario in route.scenarios]
         sites = sorted((site for _, site in found if site), key=lambda site: site.station)
         return sites, [scenario.type for scenario, site in found if site is None]
 
-    def _draw(self, rng: random.Random, settings: HazardSettings) -> list[Site]:
+    def _draw(self, rng: random.Random, settings: HazardSettings) -> Site | None:
         """By weight, among the kinds that the course has room for."""
         weights = {kind: weight for kind in get_args(HazardKind) if (weight := getattr(settings.weights, kind))}
         if rng.random() >= settings.share:
-            return []
+            return None
         while weights:
             [kind] = rng.choices(list(weights), list(weights.values()))
-            stations = list(range(_RUN_UP_M, self._course.end))
-            rng.shuffle(stations)
-            if site := self._first(kind, stations, rng.choice((LEFT, RIGHT, RIGHT))):
-                return [site]
+            if site := self._anywhere(kind, rng):
+                return site
             del weights[kind]
-        return []
+        return None
+
+    def _anywhere(self, kind: HazardKind, rng: random.Random) -> Site | None:
+        stations = list(range(_RUN_UP_M, self._course.end))
+        rng.shuffle(stations)
+        return self._first(kind, stations, rng.choice((LEFT, RIGHT, RIGHT)))
 
     def _for_scenario(self, scenario: Scenario) -> Site | None:
         course, kind = self._course, STAGED_AS.get(scenario.type)

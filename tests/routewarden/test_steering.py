@@ -1,0 +1,90 @@
+"""Plans that ask for situations, as `select` and `label` write them."""
+
+from collections import Counter
+from typing import get_args
+
+import pytest
+from support.runs import SHORT, routewarden
+
+from curation import steering
+from routestore import plan
+from routestore.errors import InputError
+from routestore.generate import fill, generate
+from routestore.layout import Layout
+from routestore.records import read_record
+from routestore.situations import Daytime, Focus, Order, Sky, daytime_of, sky_of
+from routewarden import config
+from routewarden.planning import Planning
+
+TOWNS = ["Town01", "Town02"]
+
+
+def planned(root, **values):
+    layout = Layout(root)
+    planning = Planning(layout, *config.load(layout, config.Request(values=values)), {})
+    planning.check(TOWNS, root)
+    planning.choose_towns(TOWNS)
+    planning.commit()
+    return [entry.route for entry in plan.load(layout).routes]
+
+
+def test_a_generated_route_keeps_the_name_that_stored_plans_know_it_by():
+    assert plan.entry(*generate(0, 0, ["Town90"], 180.0, 0.05)).name == "Town90_Rep0_1d38eda3470c95aa"
+
+
+@pytest.mark.parametrize("sky", get_args(Sky))
+@pytest.mark.parametrize("daytime", get_args(Daytime))
+def test_an_order_gets_the_weather_that_it_names(sky, daytime):
+    routes = [fill(Order(sky=sky, daytime=daytime), index, 0, TOWNS, 180) for index in range(30)]
+    assert {(sky_of(r.weather[0].values), daytime_of(r.weather[0].values)) for r in routes} == {(sky, daytime)}
+    assert {route.town for route in routes} == set(TOWNS)
+
+
+def test_a_focus_shapes_new_routes_by_weight_and_leaves_the_old(tmp_path):
+    before = planned(tmp_path, **{"plan.count": 10})
+    focus = [Focus(town="Town02", hazard="cut_in", weight=3), Focus(sky="fog")]
+    routes = planned(tmp_path, **{"plan.count": 410, "plan.focus": focus})
+    assert routes[:10] == before
+    kinds = Counter(
+        (r.town, r.generated.hazard) if r.generated.hazard else sky_of(r.weather[0].values) for r in routes[10:]
+    )
+    assert kinds.keys() == {("Town02", "cut_in"), "fog"}
+    assert 70 < kinds["fog"] < 130
+
+
+def test_an_order_is_filled_once_unless_it_grows_or_has_another_batch(tmp_path):
+    def size(*orders):
+        return len(planned(tmp_path, **{"plan.orders": orders}))
+
+    assert size(Order(sky="rain", routes=2), Order(sky="rain")) == 2
+    assert size(Order(sky="rain", routes=2)) == 2
+    assert size(Order(sky="rain", routes=3)) == 3
+    assert size(Order(sky="rain", routes=3, batch="again")) == 6
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"plan.orders": [{"town": "Town07"}]}, "plan.orders: the server has no Town07"),
+        ({"plan.count": 1, "plan.focus": [{"town": "Town07"}]}, "plan.focus: the server has no Town07"),
+        ({"plan.orders": [{"sky": "hail"}]}, r"'hail' - at `plan.orders\[0\].sky`"),
+        ({"plan.orders": [{"hazard": "cut_in"}], "collector.command": "x"}, "only the built-in collector"),
+    ],
+)
+def test_what_cannot_be_collected_is_refused(tmp_path, values, words):
+    with pytest.raises(InputError, match=words):
+        planned(tmp_path, **values)
+
+
+def test_ordered_hazards_are_staged_and_survive_a_lost_plan(run, tmp_path):
+    orders = [Order(hazard="red_light_runner", daytime="night"), Order(hazard="crossing_pedestrian", sky="fog")]
+    steering.write(tmp_path / "gaps.toml", "orders", orders, "Two gaps.")
+    run.run("--config", tmp_path / "gaps.toml", settings=SHORT | {"plan.length_m": 90})
+    drives = {(d := read_record(folder).drive).hazards[0].kind: d for folder in run.published().values()}
+    assert daytime_of(drives["red_light_runner"].weather) == "night"
+    assert sky_of(drives["crossing_pedestrian"].weather) == "fog"
+    assert drives["crossing_pedestrian"].hazards[0].frame is not None
+
+    Layout(run.root).plan.unlink()
+    assert routewarden("run", run.root).returncode == 0
+    assert run.status()["routes"]["planned"] == 2
