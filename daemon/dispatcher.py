@@ -13,7 +13,7 @@ from daemon.faults import GPU_FAULT, Fault
 from daemon.gate import SmokeGate, YieldWatch
 from daemon.ledger import Ledger
 from daemon.route_queue import RouteQueue
-from daemon.scorer import Scorer
+from daemon.scorer import Scorers
 from daemon.settings import DaemonSettings
 from daemon.slot import Slot
 from daemon.states import State
@@ -36,9 +36,9 @@ class Attempt:
 
 class Dispatcher:
     def __init__(
-        self, ledger: Ledger, settings: DaemonSettings, town_block: int, scorer: Scorer, events: Events
+        self, ledger: Ledger, settings: DaemonSettings, town_block: int, scorers: Scorers, events: Events
     ) -> None:
-        self.ledger, self._settings, self._scorer, self._events = ledger, settings, scorer, events
+        self.ledger, self._settings, self._scorers, self._events = ledger, settings, scorers, events
         self.queue = RouteQueue(town_block)
         self.in_flight: dict[str, Attempt] = {}  # by staging folder; being driven or scored
         self.benched: dict[str, str] = {}  # towns in which every route crashes, to how
@@ -105,7 +105,7 @@ class Dispatcher:
             attempt = self.in_flight[slot.job.out]
             if not attempt.smoked:
                 attempt.smoked = True
-                self._scorer.backlog.append(Smoke(slot.job.out))
+                self._scorers.submit(Smoke(slot.job.out), slot.number)
 
     def smoked(self, staged: str, reply: Smoked, now: float) -> None:
         attempt = self.in_flight.get(staged)
@@ -123,7 +123,8 @@ class Dispatcher:
         planned = attempt.planned
         accepted = layout.destination(self.run, planned.split, planned.town, planned.name)
         smoke = bool(self._gate.frames_left and attempt.slot)
-        self._scorer.backlog.append(Score(staged, str(accepted), str(layout.rejected / attempt.staged.name), smoke))
+        order = Score(staged, str(accepted), str(layout.rejected / attempt.staged.name), smoke)
+        self._scorers.submit(order, attempt.slot.number if attempt.slot else 0)
 
     def unplannable(self, staged: str, message: str) -> None:
         self._end(

@@ -15,9 +15,9 @@ from daemon.launchers import Launcher
 from daemon.ledger import Ledger
 from daemon.notify import notify
 from daemon.reporter import Observer, Reporter
-from daemon.scorer import Scorer
+from daemon.scorer import Scorers
 from daemon.settings import DaemonSettings
-from daemon.slot import Faulted, Finished, Recycled, Report, Slot, Workshop
+from daemon.slot import Exposed, Faulted, Finished, Recycled, Report, Slot, Workshop
 from daemon.states import State
 from daemon.status import Status
 from routestore.errors import HostNotReadyError, InputError
@@ -65,15 +65,15 @@ class Daemon:
         self._selector = selectors.DefaultSelector()
         self._reporter = Reporter(ledger, settings, work.frame_target, observer)
         self._events = self._reporter.events
-        self._scorer = Scorer(layout, orders.scorer_settings, settings.disk.log_mib, self._selector)
-        self._dispatcher = Dispatcher(ledger, settings, work.town_block, self._scorer, self._events)
         real = orders.launcher.kind != "standin"
         cards = gpus.usable(settings.gpus) if real else settings.gpus
         count = settings.slots or len(cards) or 1
+        self._scorers = Scorers(count, layout, orders.scorer_settings, settings.disk.log_mib, self._selector)
+        self._dispatcher = Dispatcher(ledger, settings, work.town_block, self._scorers, self._events)
         watch, memory_mib = gpus.GpuWatch(real), wear.memory_share_mib(count)
         shop = Workshop(layout, settings, orders.launcher, orders.collector_settings, self._selector, watch, memory_mib)
         self.slots = [Slot(number, cards[number % len(cards)] if cards else None, shop) for number in range(count)]
-        self._stop_asked = self._met = False
+        self._stop_asked = self._met = self._exposed = False
         self._paused = ""
         self._beat_due = 0.0
         self._worked_at = clock.now()
@@ -112,12 +112,13 @@ class Daemon:
     def _loop(self) -> None:
         now = self._clock.now()
         while not self._stop_asked and self._tick(now):
-            waits = [self._beat_due - now, self._scorer.wake_in_s(), *(slot.wake_in_s(now) for slot in self.slots)]
+            waits = [self._beat_due - now, self._scorers.wake_in_s(), *(slot.wake_in_s(now) for slot in self.slots)]
             wait_s = max(0.0, min(waits))
             self._clock.wait(self._selector, wait_s)
             before, now = now, self._clock.now()
             if (absent_s := now - before - wait_s) > ABSENCE_S:  # suspended along with the children, most likely
-                self._scorer.forgive(absent_s)
+                for scorer in self._scorers.all:
+                    scorer.forgive(absent_s)
                 for slot in self.slots:
                     slot.progress_at = min(now, slot.progress_at + absent_s)
 
@@ -135,7 +136,7 @@ class Daemon:
             dispatcher.smoke_check(slot)
         self._score(now, wanted=bool(dispatcher.in_flight))
         for slot in self.slots:
-            backlog_full = len(self._scorer.backlog) > 2 * len(self.slots)
+            backlog_full = self._scorers.backlog > 2 * len(self.slots)
             if slot.is_free and dispatcher.queue and not backlog_full and self._check_room():
                 try:
                     dispatcher.hand_out(slot, now)
@@ -166,7 +167,7 @@ class Daemon:
 
     def _check_room(self) -> bool:
         self._check_folder()
-        self._pause(disk.shortage(self._ledger.layout.root, self._settings.disk) or self._scorer.refusal)
+        self._pause(disk.shortage(self._ledger.layout.root, self._settings.disk) or self._scorers.refusal)
         return not self._paused
 
     def _check_folder(self) -> None:
@@ -182,9 +183,9 @@ class Daemon:
         self._paused = reason
 
     def _score(self, now: float, wanted: bool) -> None:
-        for order, reply in self._scorer.tick(now, wanted):
+        for scorer, order, reply in self._scorers.tick(now, wanted):
             if isinstance(reply, Fault):
-                self._restarted(None, reply.cause, reply.message, str(self._scorer.log.path))
+                self._restarted(None, reply.cause, reply.message, str(scorer.log.path))
             elif order and isinstance(reply, Scored):
                 self._dispatcher.scored(order.staged, reply)
                 self._beat_due = min(self._beat_due, now + 0.1)
@@ -207,6 +208,10 @@ class Daemon:
                 self._dispatcher.unplannable(job.out, why)
             case Recycled(reason):
                 self._restarted(slot, "recycled", reason, None)
+            case Exposed(reason) if not self._exposed:
+                self._exposed = True
+                text = f"CARLA's ports may be open to other hosts: this kernel will not let us close them ({reason})."
+                self._events.emit("warning", "exposed", f"{text} Use a firewall, or `routewarden service --system`.")
             case Faulted():
                 self._faulted(slot, report, now)
 
@@ -251,10 +256,10 @@ class Daemon:
             for slot in self.slots:
                 slot.stop(now)
                 slot.tick(now, wanted=False)
-            if self._stop_asked and self._scorer.backlog and now - began < LAST_SCORES_S:
+            if self._stop_asked and self._scorers.backlog and now - began < LAST_SCORES_S:
                 with suppress(InputError):  # a failed smoke gate must not cut the stopping short
                     self._score(now, wanted=False)
-            elif self._scorer.end(now) and all(slot.state is State.DOWN for slot in self.slots):
+            elif self._scorers.end(now) and all(slot.state is State.DOWN for slot in self.slots):
                 break
             notify(WATCHDOG=1)
             self._clock.wait(self._selector, 0.01)
@@ -263,7 +268,8 @@ class Daemon:
             if slot.job and slot.job.out in self._dispatcher.in_flight:
                 self._dispatcher.interrupted(slot.job.out)
             slot.close()
-        self._scorer.log.close()
+        for scorer in self._scorers.all:
+            scorer.log.close()
         self._dispatcher.debris.close()
 
     def _conclude(self, state: str, message: str) -> Status:

@@ -10,6 +10,8 @@ import msgspec
 
 from routestore import files
 
+_PF_EXITING = 4
+
 
 class Stat(NamedTuple):
     """A process as /proc shows it now."""
@@ -20,6 +22,7 @@ class Stat(NamedTuple):
     session: int
     start: int  # clock ticks after boot, so unmoved by changes to the wall clock
     threads: int
+    exiting: bool
 
     @property
     def alive(self) -> bool:
@@ -46,7 +49,8 @@ def stat(pid: int) -> Stat | None:
         return None
     if not fields:
         return None
-    return Stat(pid, fields[0].decode(), int(fields[1]), int(fields[3]), int(fields[19]), int(fields[17]))
+    exiting = bool(int(fields[6]) & _PF_EXITING)
+    return Stat(pid, fields[0].decode(), int(fields[1]), int(fields[3]), int(fields[19]), int(fields[17]), exiting)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Keeps the inline scorer alive, and feeds it one order at a time."""
+"""Keeps the inline scorers alive, and feeds each one order at a time."""
 
 import selectors
 from collections import deque
@@ -15,18 +15,21 @@ from routestore.records import Verdict
 
 PATIENCE_S = 1800.0  # an hour's drive with every sensor, on a slow network disk
 TRIES = 3
+SLOTS_A_SCORER = 2  # with every sensor, a frame takes about half as long to check as to collect
 
 Order = Score | Smoke
 
 
 class Scorer:
-    def __init__(self, layout: Layout, settings: bytes, log_mib: float, selector: selectors.BaseSelector) -> None:
+    def __init__(
+        self, name: str, layout: Layout, settings: bytes, log_mib: float, selector: selectors.BaseSelector
+    ) -> None:
         self.backlog: deque[Order] = deque()  # the first is in hand if `_sent_at` is set
         self.refusal = ""  # why the file system last refused a route
-        self._layout, self._settings, self._selector = layout, settings, selector
-        self.log = LogFile(layout.logs / "scorer.log", log_mib)
+        self._name, self._layout, self._settings, self._selector = name, layout, settings, selector
+        self.log = LogFile(layout.logs / f"{name}.log", log_mib)
         self._child: Child | None = None
-        self._ending = False
+        self.ending = False
         self._sent_at: float | None = None
         self._due = 0.0
         self._deaths = self._refusals = 0
@@ -35,21 +38,18 @@ class Scorer:
         if self._sent_at is not None:
             self._sent_at += seconds
 
-    def wake_in_s(self) -> float:
-        return 0.02 if self._ending else float("inf")
-
     def tick(self, now: float, wanted: bool) -> Iterator[tuple[Order | None, Message | faults.Fault]]:
         """Yields each answer with its order, and each of the scorer's own deaths."""
-        if self._child and not self._ending:
+        if self._child and not self.ending:
             yield from self._watch(self._child, now)
-        if self._ending:
-            self._ending = not self.end(now)
-        if self._ending or now < self._due:
+        if self.ending:
+            self.ending = not self.end(now)
+        if self.ending or now < self._due:
             return
         if self._child is None and (wanted or self.backlog):
             launch = launchers.python_child("scoring.inline", self._layout.run, self._settings)
             try:
-                self._child = Child(launch, PidFile(self._layout.run, "scorer"), self.log, self._selector)
+                self._child = Child(launch, PidFile(self._layout.run, self._name), self.log, self._selector)
             except OSError:  # out of memory or processes, for now
                 self._due = now + 1
         if self._child and self.backlog and self._sent_at is None:
@@ -74,7 +74,7 @@ class Scorer:
         if code is None and not hung:
             return
         fault = faults.Fault("scorer_hang", "the scorer hung") if code is None else faults.exited("scorer", code)
-        in_hand, self._sent_at, self._ending = self._sent_at is not None, None, True
+        in_hand, self._sent_at, self.ending = self._sent_at is not None, None, True
         self._deaths += 1
         self._due = now + faults.backoff_s(self._deaths, 30.0)
         yield None, fault
@@ -100,3 +100,34 @@ class Scorer:
         if self._child and self._child.end(now):
             self._child = None
         return self._child is None
+
+
+class Scorers:
+    """Enough of them that no slot waits. A slot's orders all go to the same one, so they keep their sequence."""
+
+    def __init__(
+        self, slots: int, layout: Layout, settings: bytes, log_mib: float, selector: selectors.BaseSelector
+    ) -> None:
+        names = (f"scorer-{first}" if first else "scorer" for first in range(0, slots, SLOTS_A_SCORER))
+        self.all = [Scorer(name, layout, settings, log_mib, selector) for name in names]
+
+    @property
+    def backlog(self) -> int:
+        return sum(len(scorer.backlog) for scorer in self.all)
+
+    @property
+    def refusal(self) -> str:
+        return next((scorer.refusal for scorer in self.all if scorer.refusal), "")
+
+    def submit(self, order: Order, slot: int) -> None:
+        self.all[slot // SLOTS_A_SCORER].backlog.append(order)
+
+    def wake_in_s(self) -> float:
+        return 0.02 if any(scorer.ending for scorer in self.all) else float("inf")
+
+    def tick(self, now: float, wanted: bool) -> Iterator[tuple[Scorer, Order | None, Message | faults.Fault]]:
+        return ((scorer, *answer) for scorer in self.all for answer in scorer.tick(now, wanted))
+
+    def end(self, now: float) -> bool:
+        ended = [scorer.end(now) for scorer in self.all]
+        return all(ended)

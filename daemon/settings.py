@@ -45,6 +45,9 @@ class ServerSettings(Section, frozen=True):
     port: Annotated[
         int, Meta(ge=1024, le=60_000, description="Where the search for free ports begins. A slot takes a block of 16.")
     ] = 21000
+    open_ports: Annotated[
+        bool, Meta(description="Leave the ports of server and collector open to other hosts. They ask for no password.")
+    ] = False
     min_vram_mib: Annotated[int, Meta(ge=0, description="Free GPU memory without which a server is not started.")] = (
         4096
     )

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import psutil
 
-from daemon import faults, launchers
+from daemon import faults, launchers, sealing
 from daemon.child import Child, Launch
 from daemon.faults import Fault
 from daemon.gpus import Gpu, GpuWatch
 from daemon.logfile import LogFile
 from daemon.ports import Ports
-from daemon.process import PidFile
+from daemon.process import PidFile, Stat
 from daemon.settings import DaemonSettings
 from daemon.states import MOVES, State, patience_s
 from daemon.wear import Wear
@@ -47,7 +47,14 @@ class Recycled:
     reason: str
 
 
-Report = ServerFacts | Finished | Faulted | Recycled
+@dataclass(frozen=True)
+class Exposed:
+    """The ports could not be closed to other hosts."""
+
+    reason: str
+
+
+Report = ServerFacts | Finished | Faulted | Recycled | Exposed
 
 
 @dataclass(frozen=True)
@@ -213,15 +220,21 @@ class Slot:
             self._reports.append(Recycled(self._recycle_reason))
             self.stop(now)
 
-    def _pids(self) -> list[int]:
-        return [member.pid for child in (self.server, self.collector) if child for member in child.members()]
+    def _members(self) -> list[Stat]:
+        return [member for child in (self.server, self.collector) if child for member in child.members()]
+
+    def _seal(self, members: list[Stat]) -> None:
+        """Ports open while a server starts and while a town loads: each second of those, and at their ends."""
+        if not self._shop.settings.server.open_ports and (refusal := sealing.seal(members)):
+            self._reports.append(Exposed(refusal))
 
     def _frozen(self, now: float) -> bool:
         """A stopped process is not a slow one, so it does not get a start's or a load's long deadline."""
         if now - max(self.progress_at, self._checked_at) < 1:
             return False
-        self._checked_at = now
-        if not any(member.frozen for child in (self.server, self.collector) if child for member in child.members()):
+        self._checked_at, members = now, self._members()
+        self._seal(members)
+        if not any(member.frozen for member in members):
             self._frozen_since = None
         elif self._frozen_since is None:
             self._frozen_since = now - 1
@@ -231,16 +244,20 @@ class Slot:
         match message:
             case Ready(facts):
                 self._facts, self._gpu_sample = facts, self._shop.gpus.sample()
+                self._seal(self._members())
             case Progress(phase, frames):
                 self.frames, self.progress_at, self._frozen_since = frames, now, None
                 if State(phase) is not self.state:
+                    if self.state is State.LOADING:
+                        self._seal(self._members())
                     self._move(State(phase), now)
                     self._driving_since = now if self.state is State.DRIVING else self._driving_since
             case Driven(frames):
                 assert self.job
                 driving_s = now - (self._driving_since or now)
                 self._wear.drove(self.job.route.town, frames / driving_s if driving_s > 1 and frames else None)
-                self._recycle_reason = self._recycle_reason or self._wear.reason(now, self._pids(), self._own_gpu())
+                pids = [member.pid for member in self._members()]
+                self._recycle_reason = self._recycle_reason or self._wear.reason(now, pids, self._own_gpu())
                 self._gpu_sample = self._shop.gpus.sample()
                 self._finish("", now)
             case Failed("unplannable", text):

@@ -1,8 +1,10 @@
 """The daemon's decisions, apart from processes or with a clock that jumps."""
 
+import subprocess
 import time
 from itertools import groupby, pairwise
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -155,3 +157,11 @@ def test_following_a_log_across_rotation_loses_and_repeats_nothing(tmp_path_fact
     log.close()
     follower.close()
     assert heard == list(range(written))
+
+
+def test_a_process_near_its_limit_of_descriptors_is_worn():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        wear, watched = Wear(RecycleSettings(), 1000, now=0), psutil.Process(process.pid)
+        assert wear.reason(1, [process.pid], None) is None
+        watched.rlimit(psutil.RLIMIT_NOFILE, (3, 3))
+        assert "file descriptors" in wear.reason(1, [process.pid], None)

@@ -1,8 +1,10 @@
 """The life of routes under the real daemon, with a scripted external collector."""
 
 import json
+import os
 import shlex
 import shutil
+import signal
 import sys
 from unittest.mock import ANY
 
@@ -133,3 +135,14 @@ def test_a_town_that_only_the_server_can_deny_leaves_the_dataset_as_it_was(run):
     assert "no Town12" in run.output
     assert (run.root / "config.toml").read_text() == before
     assert run.run()["routes"]["planned"] == 1
+
+
+def test_many_slots_share_their_routes_among_several_scorers(run):
+    run.start("--count", 3, settings=run.script(("", "hang")) | {"slots": 3})
+    until(lambda: {path.stem for path in run.root.glob("run/scorer*.pid")} == {"scorer", "scorer-2"})
+    for slot in range(3):
+        run.driving(slot)
+    run.script()
+    for path in run.root.glob("run/collector-*.pid"):
+        os.kill(int(path.read_text()), signal.SIGKILL)
+    assert run.finish()["routes"]["accepted"] == 3
