@@ -1,0 +1,144 @@
+"""`label auto`: pre-labels for every recording under SRC."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from curation.label import catalogue, outputs, sources, store
+from curation.label.detect import detect, spans
+from curation.label.records import FORMAT, Sheet, digest
+from curation.risk_settings import Rule
+from curation.settings import CurationSettings
+from curation.sources import find
+from curation.sources.find import LeftOut
+from curation.sources.recording import Recording
+from curation.sources.routes import RouteRecording
+from routestore import files
+from routestore.errors import InputError
+from routestore.layout import Layout
+from routestore.records import read_record
+from scoring import folders
+
+_DETECTOR = 1  # raise it when `detect` changes, so that stored sheets are made again
+
+
+class Labelled(Struct, frozen=True, kw_only=True):
+    summary: outputs.Summary
+    left_out: list[LeftOut]
+    unseen: list[str]  # staged hazards that were set off, but that the frames do not bear out
+    unused_rules: list[str]  # risk rules that are no hazard's cue
+
+
+@dataclass(frozen=True)
+class _Job:
+    recording: Recording
+    name: str
+    rejected: bool
+    source: Path
+    path: Path
+    catalogue: catalogue.Catalogue
+    rules: Sequence[Rule]
+    recipe: str
+
+
+def _sheet(job: _Job) -> tuple[Sheet, set[str]]:
+    """With the `source:` cues that hold for it. A route never changes, so its sheet stands while the recipe does."""
+    recording = job.recording
+    record = read_record(recording.folder) if recording.kind == "route" else None
+    traits = {
+        "source:any",
+        f"source:{recording.kind}",
+        *(["source:standin"] if record and record.server.standin else []),
+    }
+    place, fingerprint = str(recording.folder.relative_to(job.source)), sources.fingerprint(recording)
+    known = files.read_versioned(job.path, Sheet, FORMAT)
+    same = known and (known.folder, known.fingerprint, known.recipe) == (place, fingerprint, job.recipe)
+    if known and same and recording.kind == "route":
+        return known, traits
+    frames = list(recording.frames())
+    labels, unseen = detect(recording, frames, record, job.catalogue, job.rules) if frames else ((), ())
+    tags = sorted({tag for frame in frames for tag in frame.tags})
+    marked = {tag: spans(frame.index for frame in frames if tag in frame.tags) for tag in tags}
+    sheet = Sheet(
+        name=job.name,
+        kind=recording.kind,
+        folder=place,
+        fingerprint=fingerprint,
+        recipe=job.recipe,
+        length=len(frames),
+        period_s=recording.period_s,
+        situation=recording.situation,
+        rejected=job.rejected,
+        labels=labels,
+        marked=marked | {"": spans(frame.index for frame in frames if frame.flags)},
+        unseen=unseen,
+    )
+    files.replace(job.path, msgspec.json.encode(sheet), durable=False)
+    return sheet, traits
+
+
+def _attempt(job: _Job) -> tuple[Sheet, set[str]] | str:
+    try:
+        return _sheet(job)
+    except (InputError, ValueError, FileNotFoundError, msgspec.DecodeError) as error:
+        return str(error)
+
+
+def _rejected(source: Path, left_out: Sequence[LeftOut]) -> list[Recording]:
+    """The drives that cleaning took away: by the gate, or just now for damage."""
+    places = [*folders.find(Layout(source).rejected), *(source / each.route for each in left_out)]
+    counted = {place: sum(1 for _ in place.glob("measurements/*.json.gz")) for place in places}
+    return [RouteRecording(place, length) for place, length in counted.items() if length]
+
+
+def _names(recordings: Sequence[Recording], source: Path, prefix: str = "") -> list[str]:
+    """Fit for a file's name, and unique: two runs may hold the same route."""
+    plain = [prefix + re.sub(r"[^\w.+-]|^\.", "_", each.name, flags=re.ASCII)[:150] for each in recordings]
+    uses = Counter(plain)
+    return [
+        name if uses[name] == 1 else f"{name}-{digest(ascii(each.folder.relative_to(source)))[:8]}"
+        for name, each in zip(plain, recordings, strict=True)
+    ]
+
+
+def auto(
+    src: Path, out: Path, settings: CurationSettings, jobs: int | None = None, progress: folders.Progress | None = None
+) -> Labelled:
+    """Labellers' work under `out` is kept, and so is any OpenLABEL file that was changed by hand."""
+    if settings.label.catalogue:
+        catalogue.load(Path(settings.label.catalogue))  # refuse a bad one before the long search
+    found, source, rules = find.search(src, jobs, progress), src.resolve(), settings.risk.in_force()
+    with store.created(out, source) as labels:
+        labels.adopt(settings.label.catalogue)
+        recipe = digest(_DETECTOR, labels.catalogue, rules)
+        work = [
+            _Job(recording, name, rejected, source, labels.sheet_path(name), labels.catalogue, rules, recipe)
+            for rejected, group in ((False, found.recordings), (True, _rejected(source, found.left_out)))
+            for recording, name in zip(group, _names(group, source, "rejected." * rejected), strict=True)
+        ]
+        sheets, traits, left_out = {}, [], list(found.left_out)
+        for job, outcome in zip(work, folders.in_parallel(_attempt, work, jobs, progress), strict=True):
+            if not isinstance(outcome, str):
+                sheets[job.name] = outcome[0]
+                traits += [] if job.rejected else [outcome[1]]
+            elif not job.rejected:
+                left_out.append(LeftOut(str(job.recording.folder.relative_to(source)), "unreadable", outcome))
+        if not traits:
+            raise InputError(f"Nothing under {src} could be labelled. {left_out[-1].message}")
+        gone = set(labels.index.sheets) - sheets.keys()
+        labels.update(source=str(source), sheets=tuple(sheets), traits=tuple(sorted(set.intersection(*traits))))
+        labels.sheets = sheets
+        for name in gone:
+            labels.sheet_path(name).unlink(missing_ok=True)
+        cued = {cue.partition("/")[0] for hazard in labels.catalogue.hazards for cue in hazard.cues}
+        return Labelled(
+            summary=outputs.refresh(labels).summary,
+            left_out=left_out,
+            unseen=[f"{each.name}: {kind}" for each in sheets.values() if not each.rejected for kind in each.unseen],
+            unused_rules=[rule.name for rule in rules if f"rule:{rule.name}" not in cued],
+        )

@@ -1,0 +1,163 @@
+"""Which hazards of the catalogue a dataset shows, before and after cleaning, and the routes that would add the rest."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import get_args
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from curation.label.catalogue import Catalogue
+from curation.label.hazards import DATASET, INSTANCE, MIN_INSTANCE_FRAMES, Hazard, level_of
+from curation.label.records import Label, Sheet, digest
+from curation.label.settings import CoverageSettings
+from curation.label.state import State
+from routestore.situations import Daytime, Order, Situation, Sky
+
+_Key = tuple[str, str, str]  # hazard id, sky, daytime
+
+
+class Cell(Struct, frozen=True, kw_only=True):
+    """One thing to cover, and how many recordings show it."""
+
+    hazard_id: str
+    hazard_type: str
+    sky: str
+    daytime: str
+    critical: bool
+    before: int
+    after: int
+    reviewed: int  # of those after, with a label that a labeller confirmed, changed or drew
+    covered: bool
+    collectable: bool  # `run` can be asked for it
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, (f"{self.hazard_id} {self.hazard_type}", self.sky, self.daytime)))
+
+
+class Coverage(Struct, frozen=True, kw_only=True):
+    catalogue_version: int
+    denominator: int
+    denominator_is: str
+    min_recordings: int
+    covered_before: int
+    covered_after: int
+    lost: list[str]  # covered before cleaning, and not after
+    labels_lost: dict[str, int]  # by cause
+    cells: list[Cell]
+    orders: list[Order]
+
+
+def _keys(catalogue: Catalogue, across: Sequence[str]) -> Iterator[_Key]:
+    skies = get_args(Sky) if "sky" in across else ("",)
+    daytimes = get_args(Daytime) if "daytime" in across else ("",)
+    for hazard_id in catalogue.current:
+        if level_of(hazard_id) == INSTANCE:
+            yield from product([hazard_id], skies, daytimes)
+        elif level_of(hazard_id) != DATASET:
+            yield hazard_id, "", ""
+
+
+def _key(label: Label, situation: Situation, across: Sequence[str]) -> _Key:
+    if label.level != INSTANCE:
+        return label.hazard_id, "", ""
+    return label.hazard_id, situation.sky * ("sky" in across), situation.daytime * ("daytime" in across)
+
+
+def _fates(sheet: Sheet, state: State, settings: CoverageSettings) -> Iterator[tuple[Label, str]]:
+    """Each label with what took it away, if anything did."""
+    usable = np.ones(sheet.length, bool)
+    for tag in ("", *settings.drop_tags):
+        for first, last in sheet.marked.get(tag, ()):
+            usable[first : last + 1] = False
+    labels, overruled = state.settled[sheet.name]
+    yield from ((label, "overruled by labellers") for label in overruled)
+    for label in labels:
+        left = usable[label.first_frame : label.last_frame + 1].sum()
+        whole = left >= (MIN_INSTANCE_FRAMES if label.level == INSTANCE else 1)
+        yield label, "in rejected drives" if sheet.rejected else "" if whole else "in flagged or dropped frames"
+
+
+def _wish(hazard: Hazard, sky: str, daytime: str) -> dict[str, str]:
+    """The fields of an order that would show it, or none."""
+    for kind, _, value in (cue.partition(":") for cue in hazard.cues):
+        if kind in ("staged", "sky", "daytime"):
+            fields = {"sky": sky, "daytime": daytime, "hazard" if kind == "staged" else kind: value}
+            return {name: value for name, value in fields.items() if value}
+    return {}
+
+
+def _towns(state: State) -> dict[str, str]:
+    """For each kind of staged hazard, the town that has shown it most. Not every town has room for every kind."""
+    seen = Counter(
+        (label.cue.removeprefix("staged:"), sheet.situation.town)
+        for sheet in state.sheets.values()
+        for label in sheet.labels
+        if label.cue.startswith("staged:") and sheet.situation.town
+    )
+    return dict(pair for pair, _ in reversed(seen.most_common()))
+
+
+def _orders(wishes: Sequence[tuple[dict[str, str], int]], batch: str) -> list[Order]:
+    """One route can fill a gap in hazards, in skies and in daytimes at once."""
+    orders: list[tuple[dict[str, str], int]] = []
+    for fields, routes in sorted(wishes, key=lambda wish: "hazard" not in wish[0]):
+        at = next((at for at, (other, _) in enumerate(orders) if not other.keys() & fields.keys()), None)
+        if at is None:
+            orders.append((fields, routes))
+        else:
+            orders[at] = orders[at][0] | fields, max(orders[at][1], routes)
+    return [msgspec.convert({**fields, "routes": routes, "batch": batch}, Order) for fields, routes in orders]
+
+
+def measure(state: State, catalogue: Catalogue, settings: CoverageSettings) -> Coverage:
+    before, after, reviewed = Counter[_Key](), Counter[_Key](), Counter[_Key]()
+    lost = Counter[str]()
+    for sheet in state.sheets.values():
+        fates = [
+            (_key(label, sheet.situation, settings.across), label, fate)
+            for label, fate in _fates(sheet, state, settings)
+            if not label.candidates
+        ]
+        before.update({key for key, _, _ in fates})
+        after.update({key for key, _, fate in fates if not fate})
+        reviewed.update({key for key, label, fate in fates if not fate and label.confirmed_by + label.labelled_by})
+        lost.update(fate for _, _, fate in fates if fate)
+    cells, wishes, least = [], [], settings.min_recordings
+    towns = _towns(state)
+    for key in _keys(catalogue, settings.across):
+        hazard = catalogue.current[key[0]]
+        wish = _wish(hazard, *key[1:])
+        if wish and after[key] < least:
+            wish |= {"town": towns[wish["hazard"]]} if wish.get("hazard") in towns else {}
+            wishes.append((wish, least - after[key]))
+        cell = Cell(
+            hazard_id=hazard.id,
+            hazard_type=hazard.type,
+            sky=key[1],
+            daytime=key[2],
+            critical=hazard.critical,
+            before=before[key],
+            after=after[key],
+            reviewed=reviewed[key],
+            covered=after[key] >= least,
+            collectable=bool(wish),
+        )
+        cells.append(cell)
+    crossed = f", with H3 across each {' and '.join(sorted(set(settings.across)))}" if settings.across else ""
+    return Coverage(
+        catalogue_version=catalogue.version,
+        denominator=len(cells),
+        denominator_is=f"the H1 to H3 hazards of catalogue version {catalogue.version}{crossed}",
+        min_recordings=least,
+        covered_before=sum(cell.before >= least for cell in cells),
+        covered_after=sum(cell.covered for cell in cells),
+        lost=[cell.name for cell in cells if cell.before >= least and not cell.covered],
+        labels_lost=dict(lost),
+        cells=cells,
+        # The same plan again adds nothing. One made after more driving is a new batch, for gaps that stayed open.
+        orders=_orders(wishes, f"gaps-{digest(sorted(state.sheets))[:8]}"),
+    )

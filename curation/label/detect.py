@@ -1,0 +1,183 @@
+"""Pre-labels for one recording, from the simulator's ground truth, failure-mode tags and risk rules."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from curation import risk
+from curation.label import camera, staged
+from curation.label.catalogue import Catalogue
+from curation.label.hazards import INSTANCE, MIN_INSTANCE_FRAMES, RECORDING, SPAN, Hazard, level_of
+from curation.label.records import Label, Sighting, area, digest, intersection
+from curation.risk_settings import Rule
+from curation.sources.recording import Frame, Recording
+from routestore.records import RouteRecord
+from routestore.situations import daytime_of, sky_of
+
+_BRIDGED_S = 1.0  # a rule that falls silent for no longer is one event
+_LEAST_S = 0.5  # that a rule must hold for an actor: a single frame is noise
+_REACTION_S = 1.0  # after a span, in which slowing still counts
+_RULE_CONFIDENCE = 0.6
+_CONTACT_M = 0.1
+_NO_MITIGATION = "The recording shows no measure against it."
+
+
+class Event(NamedTuple):
+    cue: str
+    first: int
+    last: int
+    confidence: float
+    actor_id: int | None = None
+    actor_kind: str = ""
+
+    def fits(self, hazard: Hazard) -> bool:
+        cued = self.cue in hazard.cues or f"{self.cue}/{self.actor_kind}" in hazard.cues
+        return cued and (self.actor_id is not None or level_of(hazard.id) != INSTANCE)
+
+
+def spans(indices: Iterable[int], bridged: int = 0) -> list[tuple[int, int]]:
+    """Rising frame numbers as runs from first to last, across holes of up to `bridged` frames."""
+    found: list[tuple[int, int]] = []
+    for index in indices:
+        first = found.pop()[0] if found and index - found[-1][1] <= bridged + 1 else index
+        found.append((first, index))
+    return found
+
+
+def _weather(record: RouteRecord | None, length: int) -> Iterator[Event]:
+    """Only what holds from start to end: a route's weather may move through key frames."""
+    if record and (start := record.drive.weather):
+        states = [start, *(start | key.values for key in record.route.weather)]
+        for name, judge in (("sky", sky_of), ("daytime", daytime_of)):
+            if len(words := set(map(judge, states))) == 1:
+                yield Event(f"{name}:{words.pop()}", 0, length - 1, 1.0)
+
+
+def _tagged(frames: Sequence[Frame], catalogue: Catalogue) -> Iterator[Event]:
+    tagged = [frame for frame in frames if frame.tags]
+    for cue in sorted({cue for hazard in catalogue.hazards for cue in hazard.cues if cue.startswith("tag:")}):
+        wanted = set(cue.removeprefix("tag:").split("+"))
+        for first, last in spans(frame.index for frame in tagged if wanted.issubset(frame.tags)):
+            yield Event(cue, first, last, fmean(frame.tag_confidence for frame in frames[first : last + 1]))
+
+
+def _ruled(recording: Recording, frames: Sequence[Frame], rules: Sequence[Rule]) -> Iterator[Event]:
+    fired: dict[tuple[str, int | None, str], list[int]] = defaultdict(list)
+    daytime = recording.situation.daytime
+    for frame in frames:
+        for found in risk.assess(frame, rules, daytime):
+            actor = found.actor
+            fired[(found.rule, actor.id, actor.kind) if actor else (found.rule, None, "")].append(frame.index)
+    for (rule, actor_id, kind), indices in fired.items():
+        for first, last in spans(indices, round(_BRIDGED_S / recording.period_s)):
+            if actor_id is None or (last - first + 1) * recording.period_s >= _LEAST_S:
+                yield Event(f"rule:{rule}", first, last, _RULE_CONFIDENCE, actor_id, kind)
+
+
+def _key_sighting(track: Sequence[Sighting], frames: Sequence[Frame]) -> Sighting:
+    """Where the actor shows best: large, whole, and not behind another."""
+
+    def clarity(sighting: Sighting) -> float:
+        if (box := sighting.box) is None:
+            return 0.0
+        away_m = math.hypot(*sighting.actor.position[:2])
+        nearer = (each for each in frames[sighting.frame].actors if math.hypot(*each.position[:2]) < away_m)
+        hidden = max((area(intersection(box, other)) for other in map(camera.project, nearer) if other), default=0.0)
+        whole = min(box) > 0 and max(box) < 1
+        centred = 1 - abs(box[0] + box[2] - 1)  # a wide lens stretches whatever is at its edge
+        return (area(box) * 1.001 - hidden) * centred**2 * (1.0 if whole else 0.05)
+
+    return max(track[:: len(track) // 24 + 1], key=clarity)
+
+
+def _mitigation(track: Sequence[Sighting], frames: Sequence[Frame], period_s: float) -> tuple[bool, str]:
+    """What the ego did about an actor, as far as the frames show."""
+    during = frames[track[0].frame : track[-1].frame + 1 + round(_REACTION_S / period_s)]
+    speeds = [abs(frame.speed_mps or 0.0) for frame in during]
+    peak = fall_from = fall_to = speeds[0]
+    for speed in speeds:
+        peak = max(peak, speed)
+        if peak - speed > fall_from - fall_to:
+            fall_from, fall_to = peak, speed
+    gap_m = min(camera.gap_m(sighting.actor) for sighting in track)
+    ahead_m, aside_m, _ = track[-1].actor.position
+    if fall_from - fall_to >= 1:
+        action = f"slowed from {fall_from:.1f} to {fall_to:.1f} m/s"
+    elif min(speeds) < 0.5:
+        action = "waited"
+    elif ahead_m < risk.EGO_HALF_LENGTH_M and abs(aside_m) < 6 and abs(track[-1].actor.speed_mps) < 0.3:
+        action = f"passed it at {speeds[-1]:.1f} m/s"
+    else:
+        return False, f"The ego did not slow or swerve for it. The smallest gap was {gap_m:.1f} m."
+    return gap_m > _CONTACT_M, f"The ego {action}. The smallest gap was {gap_m:.1f} m."
+
+
+def _label(hazard: Hazard, event: Event, recording: Recording, frames: Sequence[Frame]) -> Label | None:
+    first, last = event.first, event.last
+    if level_of(hazard.id) == INSTANCE:  # a brief event takes in the moments after it, or at the end, before it
+        last = min(max(last, first + MIN_INSTANCE_FRAMES - 1), len(frames) - 1)
+        first = max(min(first, last - MIN_INSTANCE_FRAMES + 1), 0)
+    track = tuple(
+        Sighting(frame.index, actor, camera.project(actor))
+        for frame in (frames[first : last + 1] if event.actor_id is not None else ())
+        for actor in frame.actors
+        if actor.id == event.actor_id
+    )
+    if level_of(hazard.id) == INSTANCE and len(track) < MIN_INSTANCE_FRAMES:
+        return None
+    key = _key_sighting(track, frames) if track else None
+    mitigated, evidence = _mitigation(track, frames, recording.period_s) if track else (False, _NO_MITIGATION)
+    return Label(
+        id=digest(hazard.id, event.cue, event.actor_id, first, last),
+        hazard_id=hazard.id,
+        hazard_type=hazard.type,
+        trigger_condition=hazard.trigger_condition,
+        mitigation_evidence=evidence,
+        mitigated=mitigated,
+        first_frame=first,
+        last_frame=last,
+        confidence=round(min(max(event.confidence, 0.0), 1.0), 3),
+        origin="machine",
+        cue=event.cue,
+        key_frame=key.frame if key else (first + last) // 2,
+        box=key.box if key else None,
+        track=track,
+    )
+
+
+def _explained(event: Event, played: Sequence[Event], catalogue: Catalogue) -> bool:
+    """A rule's guess at what an actor does yields to the staging record. A rule that no hazard is staged for stands."""
+    overruled = any(
+        event.fits(hazard) and any(cue.startswith("staged:") for cue in hazard.cues) for hazard in catalogue.hazards
+    )
+    own = "rule:crossing_vehicle"  # what a red-light runner looks like to the rules
+    return (overruled or event.cue == own) and any(each.actor_id == event.actor_id for each in played)
+
+
+def detect(
+    recording: Recording,
+    frames: Sequence[Frame],
+    record: RouteRecord | None,
+    catalogue: Catalogue,
+    rules: Sequence[Rule],
+) -> tuple[tuple[Label, ...], tuple[str, ...]]:
+    """The labels in order of time, and the kinds of the staged hazards that the frames do not bear out.
+
+    Labels carry the id of the hazard whose cue fired, even if that has been replaced since: they migrate when read.
+    """
+    located = list(staged.locate(recording.folder, frames, record.drive.hazards if record else ()))
+    played = [Event(f"staged:{kind}", found[1], found[2], 1.0, found[0]) for kind, found in located if found]
+    guessed = [event for event in _ruled(recording, frames, rules) if not _explained(event, played, catalogue)]
+    events = (*_weather(record, len(frames)), *_tagged(frames, catalogue), *played, *guessed)
+    hazards = [hazard for hazard in catalogue.hazards if level_of(hazard.id) in (RECORDING, SPAN, INSTANCE)]
+    labels = []
+    for event in events:
+        fitting = [hazard for hazard in hazards if event.fits(hazard)]
+        for hazard in fitting:
+            heirs = set(catalogue.resolve(hazard.id)) - {hazard.id}
+            if not any(other.id in heirs for other in fitting):  # an heir with this cue of its own knows better
+                labels.append(_label(hazard, event, recording, frames))
+    ordered = sorted(filter(None, labels), key=lambda label: (label.first_frame, label.hazard_id, label.id))
+    return tuple(ordered), tuple(kind for kind, found in located if not found)

@@ -1,0 +1,192 @@
+"""Writes one synthetic clip. No name in it is one that a loader, `import` or `select` looks for."""
+
+import math
+import shutil
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from curation.label import camera, sources
+from curation.label.enrich import effects, perturb
+from curation.label.enrich.perturb import Perturbed, Trajectory
+from curation.label.records import FORMAT, Label, Sheet
+from curation.label.settings import EnrichSettings
+from curation.sources.recording import Frame, Recording
+from routestore import files
+from routestore.errors import InputError
+from scoring import decoding
+
+NOTICE = (
+    "Synthetic. The pictures and points show the recorded drive, with effects added. They were not rendered again: "
+    "they match the recorded poses, and not the perturbed ones. Other actors move as recorded and do not react."
+)
+_RECORD = "synthetic_clip.json"
+_NEAR_M = 15.0
+_CONTACT_M = 0.1
+
+
+class Order(NamedTuple):
+    folder: Path
+    sheet: Sheet
+    label: Label
+    recording: Recording
+    settings: EnrichSettings
+    seed: tuple[int, int]
+
+
+class Clip(Struct, frozen=True, kw_only=True):
+    name: str
+    recording: str
+    first_frame: int
+    last_frame: int
+    hazard_id: str
+    hazard_type: str
+    effects: list[str]
+    max_offset_m: float
+    preview: str  # the file of its key frame, or empty
+
+
+class _Stored(Struct):
+    format: int
+    clip: Clip
+
+
+def _window(order: Order) -> range:
+    """From before the hazard begins. A long one is cut so that its key frame stays in."""
+    period_s, label = order.sheet.period_s, order.label
+    most, lead = max(round(order.settings.max_clip_s / period_s), 2), round(order.settings.lead_s / period_s)
+    first = max(label.first_frame - lead, label.key_frame - most + 1, 0)
+    return range(first, min(label.last_frame + lead + 1, first + most, order.sheet.length))
+
+
+def _recorded(recording: Recording, frames: Sequence[Frame]) -> Trajectory:
+    """In the ego frame of the first."""
+    if len(frames) < 2 or any(frame.speed_mps is None or frame.yaw_rate_rps is None for frame in frames):
+        raise ValueError("it has no speed or no yaw rate there, so no trajectory to perturb")
+    speeds = np.array([frame.speed_mps for frame in frames], float)
+    if recording.kind == "bag":
+        return perturb.dead_reckoned(
+            speeds, np.array([each.yaw_rate_rps for each in frames], float), recording.period_s
+        )
+    paths = (recording.folder / f"measurements/{frame.index:04}.json.gz" for frame in frames)
+    poses = [decoding.measurement(decoding.read(path)) for path in paths]
+    points, yaws = np.array([complex(*pose.pos_global) for pose in poses]), np.unwrap([pose.theta for pose in poses])
+    return Trajectory((points - points[0]) * np.exp(-1j * yaws[0]), yaws - yaws[0], speeds)
+
+
+def _offsets(driven: Trajectory, recorded: Trajectory) -> list[tuple[complex, float]]:
+    """Each perturbed pose in the frame of the recorded one."""
+    moved = (driven.points - recorded.points) * np.exp(-1j * recorded.yaws)
+    return list(zip(moved.tolist(), (driven.yaws - recorded.yaws).tolist(), strict=True))
+
+
+def _gap_m(driven: Trajectory, recorded: Trajectory, frames: Sequence[Frame]) -> float:
+    gaps = (
+        camera.gap_m(actor, *offset)
+        for frame, offset in zip(frames, _offsets(driven, recorded), strict=True)
+        for actor in frame.actors
+        if abs(complex(*actor.position[:2]) - offset[0]) < _NEAR_M and abs(actor.position[2]) < 4
+    )
+    return min(gaps, default=math.inf)
+
+
+def _rows(recorded: Trajectory, changed: Perturbed, frames: Sequence[Frame]) -> list[dict[str, Any]]:
+    def pose(trajectory: Trajectory, at: int) -> dict[str, float]:
+        point = trajectory.points[at]
+        values = point.real, point.imag, trajectory.yaws[at], trajectory.speeds_mps[at]
+        return {
+            name: round(float(value), 5) for name, value in zip(("x", "y", "yaw", "speed_mps"), values, strict=True)
+        }
+
+    return [
+        {
+            "source_frame": frame.index,
+            "recorded": pose(recorded, at),
+            "perturbed": pose(changed.trajectory, at),
+            "offset": {"x": round(moved.real, 5), "y": round(moved.imag, 5), "yaw": round(turned, 5)},
+            "speed_change": round(float(changed.speed_change[at]), 5),
+            "steering_change_deg": round(float(steering), 5),
+        }
+        for at, (frame, (moved, turned), steering) in enumerate(
+            zip(frames, _offsets(changed.trajectory, recorded), [*changed.steering_change_deg, 0], strict=True)
+        )
+    ]
+
+
+def _sensors(order: Order, window: range, draft: Path, rng: np.random.Generator) -> effects.Effects:
+    recording = order.recording
+    has_lidar, has_depth = (
+        recording.kind == "route" and (recording.folder / each).is_dir() for each in ("lidar", "depth")
+    )
+    drawn = effects.draw(order.settings, rng, pictures=any(map(recording.picture, window)), lidar=has_lidar)
+    for number, index in enumerate(window):
+        if (pixels := sources.picture(recording, index)) is not None:
+            wanted = has_depth and drawn.fog_visibility_m
+            depth = decoding.png(decoding.read(recording.folder / f"depth/{index:04}.png")) if wanted else None
+            (draft / f"synthetic_{number:04}.jpg").write_bytes(drawn.on_picture(pixels, depth))
+        if has_lidar:
+            points = decoding.read(recording.folder / f"lidar/{index:04}.laz")
+            (draft / f"synthetic_{number:04}.laz").write_bytes(drawn.on_lidar(points, rng))
+    return drawn
+
+
+def _write(order: Order, draft: Path) -> Clip:
+    window, rng, label = _window(order), np.random.default_rng(order.seed), order.label
+    frames = list(islice(order.recording.frames(), window.start, window.stop))
+    recorded = _recorded(order.recording, frames)
+    gap_m = _gap_m(recorded, recorded, frames)
+
+    def is_clear(driven: Trajectory) -> bool:
+        return _gap_m(driven, recorded, frames) >= min(gap_m, _CONTACT_M)
+
+    changed = perturb.perturb(recorded, order.sheet.period_s, order.settings, rng, is_clear)
+    drawn = _sensors(order, window, draft, rng)
+    gaps = {"recorded": gap_m, "perturbed": _gap_m(changed.trajectory, recorded, frames)}
+    content = {
+        "format": FORMAT,
+        "synthetic": True,
+        "notice": NOTICE,
+        "sensor_data_matches": "recorded",
+        "period_s": order.sheet.period_s,
+        "source_label": msgspec.structs.replace(label, track=()),
+        "effects": drawn,
+        "smallest_gap_m": {name: round(gap, 3) if math.isfinite(gap) else None for name, gap in gaps.items()},
+        "frames": _rows(recorded, changed, frames),
+    }
+    preview = f"synthetic_{label.key_frame - window.start:04}.jpg"
+    clip = Clip(
+        name=order.folder.name,
+        recording=order.sheet.name,
+        first_frame=window[0],
+        last_frame=window[-1],
+        hazard_id=label.hazard_id,
+        hazard_type=label.hazard_type,
+        effects=drawn.names,
+        max_offset_m=round(float(np.abs(changed.trajectory.points - recorded.points).max()), 3),
+        preview=preview if (draft / preview).exists() else "",
+    )
+    (draft / _RECORD).write_bytes(msgspec.json.encode(content | {"clip": clip}))
+    return clip
+
+
+def make(order: Order) -> Clip | str:
+    """The clip appears whole, by a rename. A string says why there is none."""
+    if order.folder.exists():
+        stored = files.read_versioned(order.folder / _RECORD, _Stored, FORMAT)
+        return stored.clip if stored else f"{order.folder} is damaged. Delete it, and run this again."
+    draft = order.folder.with_name(f".{order.folder.name}")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    try:
+        clip = _write(order, draft)
+    except (InputError, ValueError, FileNotFoundError, msgspec.DecodeError) as error:
+        shutil.rmtree(draft)
+        return f"{order.sheet.name}, frame {order.label.key_frame}: {error}"
+    files.sync_file_system(draft)
+    draft.rename(order.folder)
+    return clip

@@ -1,0 +1,101 @@
+"""Fog, glare and lidar drop-out on recorded sensor data. Every file that comes out says that it is synthetic."""
+
+import io
+import math
+from functools import cached_property
+
+import cv2
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from curation.label import camera
+from curation.label.settings import EnrichSettings
+from scoring.decoding import Pixels
+
+MARK = "SYNTHETIC routewarden"
+Plane = NDArray[np.float32]
+_DEPTH_RANGE_M = 50.0
+_FAR_M = 120.0
+_CONTRAST_LEFT = 0.05  # at the meteorological optical range
+
+
+class Effects(Struct, frozen=True, dict=True, omit_defaults=True):
+    fog_visibility_m: float | None = None
+    glare: tuple[float, float, float] | None = None  # x and y as shares of the picture, and strength
+    dropout_share: float | None = None
+    dropout_sector_deg: tuple[float, float] | None = None  # bearing and width of a wedge that is lost whole
+
+    @property
+    def names(self) -> list[str]:
+        given = {"fog": self.fog_visibility_m, "glare": self.glare, "lidar drop-out": self.dropout_share}
+        return [name for name, value in given.items() if value]
+
+    @cached_property
+    def _glow(self) -> Plane:
+        assert self.glare
+        x, y, strength = self.glare
+        away = np.hypot(np.linspace(0, 2, 128)[None, :] - 2 * x, np.linspace(0, 1, 64)[:, None] - y)
+        glow = strength * (np.exp(-((away / 0.18) ** 2)) + 0.55 * np.exp(-away / 0.6))
+        return np.asarray(glow.clip(0, 1), np.float32)
+
+    def on_picture(self, pixels: Pixels, depth: Pixels | None) -> bytes:
+        """A JPEG. Without a `depth` picture, the fog takes all below the horizon for level road."""
+        height = pixels.shape[0]
+        shown: cv2.typing.MatLike = pixels
+        if self.fog_visibility_m:
+            through = np.exp(math.log(_CONTRAST_LEFT) / self.fog_visibility_m * _distances_m(height, depth))
+            airlight = min(1.15 * float(pixels[: height // 2 + 1 : 4, ::4].mean()) + 10, 225)  # so dark at night
+            shown = _veiled(shown, 1 - through, (airlight,) * 3)
+        if self.glare:
+            shown = _veiled(shown, self._glow, (235, 250, 255))
+        data = cv2.imencode(".jpg", shown, (cv2.IMWRITE_JPEG_QUALITY, 92))[1].tobytes()
+        at = 4 + int.from_bytes(data[4:6], "big")  # after the JFIF segment
+        return data[:at] + b"\xff\xfe" + (len(MARK) + 2).to_bytes(2, "big") + MARK.encode() + data[at:]
+
+    def on_lidar(self, data: bytes, rng: np.random.Generator) -> bytes:
+        """A LAZ file. Fog takes far points first, since a beam crosses it twice."""
+        import laspy
+
+        cloud = laspy.read(io.BytesIO(data), laz_backend=laspy.LazBackend.Lazrs)
+        flat = np.asarray(cloud.x) + 1j * np.asarray(cloud.y)
+        chance = np.full(len(flat), 1 - (self.dropout_share or 0.0))
+        if self.fog_visibility_m:
+            chance *= np.minimum(10 * np.exp(2 * math.log(_CONTRAST_LEFT) / self.fog_visibility_m * np.abs(flat)), 1)
+        if self.dropout_sector_deg:
+            bearing, width = np.radians(self.dropout_sector_deg)
+            chance[np.abs(np.angle(flat * np.exp(-1j * bearing))) < width / 2] = 0
+        cloud.points = cloud.points[rng.random(len(flat)) < chance]
+        cloud.header.system_identifier = MARK
+        file = io.BytesIO()
+        cloud.write(file, do_compress=True, laz_backend=laspy.LazBackend.Lazrs)
+        return file.getvalue()
+
+
+def _distances_m(height: int, depth: Pixels | None) -> Plane:
+    if depth is not None:
+        return np.where(depth == 255, _FAR_M, depth * (_DEPTH_RANGE_M / 255)).astype(np.float32)
+    below_px = np.maximum((np.arange(height) + 0.5) / height - 0.5, 1e-6) * camera.HEIGHT_PX
+    return np.asarray(np.minimum(camera.ABOVE_M * camera.FOCAL_PX / below_px, _DEPTH_RANGE_M)[:, None], np.float32)
+
+
+def _veiled(pixels: cv2.typing.MatLike, opacity: Plane, colour: tuple[float, ...]) -> cv2.typing.MatLike:
+    size = pixels.shape[1], pixels.shape[0]
+    veil = cv2.resize(np.array([[colour]], np.uint8), size, interpolation=cv2.INTER_NEAREST)
+    opaque = cv2.resize(opacity.astype(np.float32), size)
+    return cv2.blendLinear(veil, pixels, opaque, 1 - opaque)
+
+
+def draw(settings: EnrichSettings, rng: np.random.Generator, *, pictures: bool, lidar: bool) -> Effects:
+    """Only those that the clip has a sensor for."""
+
+    def between(low: float, high: float) -> float:
+        return round(float(rng.uniform(low, high)), 2)
+
+    fog, glare, dropout = rng.random(3) < (settings.fog_share, settings.glare_share, settings.dropout_share)
+    return Effects(
+        fog_visibility_m=between(60, 200) if fog and (pictures or lidar) else None,
+        glare=(between(0.25, 0.75), between(0.25, 0.45), between(0.6, 1)) if glare and pictures else None,
+        dropout_share=between(0.1, 0.5) if dropout and lidar else None,
+        dropout_sector_deg=(between(-180, 180), between(10, 40)) if dropout and lidar else None,
+    )

@@ -1,0 +1,41 @@
+"""Claims an output folder: never one that training scans, that holds someone else's files, or that is in use."""
+
+import errno
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from routestore.errors import InputError
+
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+
+
+def _is_managed(folder: Path) -> bool:
+    """Whether it is a route, a cleaned bag, or a part of a dataset that loaders or the daemon scan."""
+    if folder.name in ("data", "rejected", "staging") and (folder.parent / "data" / "simlingo").is_dir():
+        return True
+    if folder.name == "bags" and (folder.parent / "report.json").is_file():
+        return True
+    return folder.parts[-2:] == ("data", "simlingo") or (folder / "measurements").is_dir()
+
+
+@contextmanager
+def claimed(out: Path, marker: str) -> Iterator[None]:
+    """`marker` names the file that says whose folder this is, and that is locked meanwhile."""
+    real = out.resolve()
+    if managed := next(filter(_is_managed, (real, *real.parents)), None):
+        raise InputError(f"{out} lies in {managed}, which must hold recordings only. Choose a folder outside it.")
+    try:
+        real.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise InputError(f"{out} is a file, or lies below one. Name a folder.") from None
+    if any(real.iterdir()) and not (real / marker).exists():
+        raise InputError(f"{out} holds files that this command did not write. Choose a new or empty folder.")
+    with (real / marker).open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise InputError(f"{out} is in use by another `routewarden label`. Wait for it to end.") from None
+        yield

@@ -1,0 +1,108 @@
+"""What a hazard is, and those that come with routewarden. The vocabulary is this project's own."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+ID_PATTERN = r"^H[0-3]-[A-Z]{2,8}-[0-9]{2,4}\Z"  # level, trigger, number
+HazardId = Annotated[str, Meta(pattern=ID_PATTERN)]
+DATASET, RECORDING, SPAN, INSTANCE = range(4)
+MIN_INSTANCE_FRAMES = 5
+
+
+def level_of(hazard_id: str) -> int:
+    return int(hazard_id[1])
+
+
+class Hazard(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    id: HazardId
+    type: Annotated[str, Meta(pattern=r"^\w[\w -]{0,79}\Z")]
+    trigger_condition: Annotated[str, Meta(pattern=r"\S", max_length=1000)]
+    cues: tuple[str, ...] = ()  # what `label auto` knows it by, such as "tag:V_BLUR"
+    critical: bool = False
+    crash_share: Annotated[float, Meta(ge=0, le=1e12)] = 0.0
+
+
+# Crash shares are percentages from NHTSA's pre-crash typology, DOT HS 810 767, table 13. It has no entry for a blocked
+# lane, which takes the share of its commonest obstacle, an animal.
+BUILT_IN = (
+    Hazard("H0-SRC-01", "simulated", "All sensor data comes from a simulator.", ("source:route",)),
+    Hazard("H0-SRC-02", "stand_in", "The pictures are the stand-in's drawings, not CARLA's.", ("source:standin",)),
+    Hazard("H1-ENV-01", "rain", "It rains.", ("sky:rain",)),
+    Hazard("H1-ENV-02", "fog", "Fog shortens the view.", ("sky:fog",)),
+    Hazard("H1-ENV-03", "night", "The sun is below the horizon.", ("daytime:night",)),
+    Hazard("H1-ENV-04", "low_sun", "The sun is under 20 degrees high.", ("daytime:low sun",)),
+    Hazard("H2-SEN-01", "camera_blur", "The picture is blurred.", ("tag:V_BLUR",)),
+    Hazard("H2-SEN-02", "camera_dark", "The picture is underexposed.", ("tag:V_LOWLUX",)),
+    Hazard("H2-SEN-03", "lidar_sparse", "The lidar returns few points.", ("tag:L_SPARSE",)),
+    Hazard("H2-SEN-04", "lidar_weak", "The lidar's returns are weak.", ("tag:L_LOWLUX",)),
+    Hazard("H2-SEN-05", "sync_loss", "The sensors are out of step.", ("tag:SYNC_LOSS",)),
+    Hazard("H2-EGO-01", "hard_braking", "The ego brakes hard.", ("rule:hard_braking",)),
+    Hazard("H2-EGO-02", "swerve", "The ego accelerates hard sideways.", ("rule:swerve",)),
+    Hazard(
+        "H3-VEH-01",
+        "lead_stopped",
+        "A vehicle stands in the ego's lane.",
+        ("staged:lead_stopped", "rule:standing_obstacle/vehicle"),
+        crash_share=16.41,
+    ),
+    Hazard(
+        "H3-VEH-02",
+        "lead_braking",
+        "A vehicle ahead in the ego's lane brakes hard.",
+        ("staged:lead_braking", "rule:lead_braking"),
+        crash_share=7.20,
+    ),
+    Hazard(
+        "H3-VEH-03",
+        "cut_in",
+        "A vehicle moves into the ego's lane, close ahead.",
+        ("staged:cut_in", "rule:cut_in"),
+        critical=True,
+        crash_share=5.69,
+    ),
+    Hazard(
+        "H3-VEH-04",
+        "red_light_runner",
+        "A vehicle enters the junction on red while the ego has green.",
+        ("staged:red_light_runner",),
+        critical=True,
+        crash_share=4.27,
+    ),
+    Hazard(
+        "H3-VEH-05",
+        "crossing_vehicle",
+        "A vehicle drives across the path of the moving ego.",
+        ("rule:crossing_vehicle",),
+        crash_share=4.44,
+    ),
+    Hazard(
+        "H3-OBJ-01",
+        "blocked_lane",
+        "A broken-down vehicle or an object blocks the ego's lane.",
+        ("staged:blocked_lane", "rule:standing_obstacle/static"),
+        crash_share=5.13,
+    ),
+    Hazard(
+        "H3-OBJ-02",
+        "near_collision",
+        "Something in the ego's path is moments from contact.",
+        ("rule:near_collision",),
+        critical=True,
+    ),
+    Hazard(
+        "H3-VRU-01",
+        "crossing_pedestrian",
+        "A pedestrian or cyclist is in the ego's path, or enters it.",
+        ("staged:crossing_pedestrian", "rule:person_in_path"),
+        critical=True,
+        crash_share=0.66,
+    ),
+    Hazard(
+        "H3-VRU-02",
+        "person_at_night",
+        "The ego closes on a nearby pedestrian or cyclist in the dark.",
+        ("rule:person_at_night",),
+        critical=True,
+    ),
+)

@@ -1,0 +1,38 @@
+"""Pictures for labellers and reports. They travel inside the task or the page, so no file server is needed."""
+
+import base64
+
+import cv2
+import numpy as np
+
+from curation.label import sources
+from curation.sources.recording import Recording
+from scoring.decoding import Pixels
+
+_STRIP_COLUMNS, _STRIP_ROWS, _TILE_PX = 4, 3, 320
+
+
+def _narrowed(pixels: Pixels, width: int) -> Pixels:
+    height = max(round(pixels.shape[0] * width / pixels.shape[1]), 1)
+    return np.asarray(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def data_uri(pixels: Pixels, max_width: int = 1280) -> str:
+    small = _narrowed(pixels, max_width) if pixels.shape[1] > max_width else pixels
+    encoded = cv2.imencode(".jpg", small, (cv2.IMWRITE_JPEG_QUALITY, 85))[1]
+    return "data:image/jpeg;base64," + base64.b64encode(encoded.data).decode()
+
+
+def strip(recording: Recording, first: int, last: int, key_picture: Pixels) -> Pixels:
+    """Evenly spaced frames from `first` to `last`, each with its number. A frame without a picture is black."""
+    height = _narrowed(key_picture, _TILE_PX).shape[0]
+    indices = np.unique(np.linspace(first, last, _STRIP_COLUMNS * _STRIP_ROWS).round().astype(int)).tolist()
+    sheet = np.zeros((-(-len(indices) // _STRIP_COLUMNS) * height, _STRIP_COLUMNS * _TILE_PX, 3), np.uint8)
+    for number, index in enumerate(indices):
+        top, left = number // _STRIP_COLUMNS * height, number % _STRIP_COLUMNS * _TILE_PX
+        if (pixels := sources.picture(recording, index)) is not None:
+            tile = cv2.resize(pixels, (_TILE_PX, height), interpolation=cv2.INTER_AREA)
+            sheet[top : top + height - 2, left : left + _TILE_PX - 2] = tile[:-2, :-2]
+        cv2.rectangle(sheet, (left, top), (left + 12 + 16 * len(str(index)), top + 30), (0, 0, 0), cv2.FILLED)
+        cv2.putText(sheet, str(index), (left + 5, top + 23), cv2.FONT_HERSHEY_SIMPLEX, 0.8, (255, 255, 255), 2)
+    return sheet

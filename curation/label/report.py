@@ -1,0 +1,59 @@
+"""The content of a label folder's page."""
+
+from collections import defaultdict
+from contextlib import suppress
+from statistics import fmean
+from typing import Any
+
+from msgspec import Struct, to_builtins
+
+from curation.label import agreement, pictures, sources
+from curation.label.agreement import Agreement
+from curation.label.coverage import Coverage
+from curation.label.records import Task
+from curation.label.state import State
+from curation.label.store import Store
+from routestore.errors import InputError
+from scoring.report import page
+
+_MOST_TASKS = 24
+_MOST_FRAME_CELLS = 120
+
+
+def _task_heat(task: Task, state: State, source: sources.Source) -> dict[str, Any]:
+    picture = None
+    with suppress(InputError):  # the page is of use without the dataset too
+        pixels = sources.picture(source.recording(state.sheets[task.recording]), task.key_frame)
+        picture = None if pixels is None else pictures.data_uri(pixels, 480)
+    first, frames, _ = agreement.frame_heat(task, task.reviews)
+    return {
+        "picture": picture,
+        "cells": agreement.picture_heat(task.reviews)[0].round(2).tolist(),
+        "span": (first, first + len(frames) - 1),
+        "frames": frames[:: len(frames) // _MOST_FRAME_CELLS + 1].round(2).tolist(),
+    }
+
+
+def _by_condition(state: State, agreed: Agreement) -> list[tuple[str, str, float, int]]:
+    """Hazard, sky or daytime, mean entropy, and number of tasks."""
+    found: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for task in (task for task in state.answered if task.key in agreed.entropy):
+        situation = state.sheets[task.recording].situation
+        labels = (label for review in task.reviews.values() for label in review.labels)
+        for hazard in {f"{label.hazard_id} {label.hazard_type}" for label in labels}:
+            for condition in filter(None, ("all", situation.sky, situation.daytime)):
+                found[hazard, condition].append(agreed.entropy[task.key])
+    return [(*key, round(fmean(values), 2), len(values)) for key, values in sorted(found.items())]
+
+
+def render(store: Store, state: State, summary: Struct, covered: Coverage, agreed: Agreement) -> bytes:
+    tasks, source = {task.key: task for task in state.answered}, sources.Source(store.index.source)
+    content = {
+        "summary": summary,
+        "standin": "source:standin" in store.index.traits,
+        "coverage": covered,
+        "agreement": agreed,
+        "conditions": _by_condition(state, agreed),
+        "heat": [_task_heat(tasks[dispute.task], state, source) for dispute in agreed.review[:_MOST_TASKS]],
+    }
+    return page.render(to_builtins(content), "curation.label")

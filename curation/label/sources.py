@@ -1,0 +1,57 @@
+"""The way back from a sheet to the recording that it was made from."""
+
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import numpy as np
+import xxhash
+
+from curation.label.records import Sheet, digest
+from curation.sources.recording import Recording
+from curation.sources.routes import RouteRecording
+from routestore.errors import InputError
+from scoring import decoding
+from scoring.decoding import Pixels
+
+
+def fingerprint(recording: Recording) -> str:
+    """Changes when frame numbers come to mean other moments."""
+    if recording.kind == "bag":
+        return digest(recording.name, recording.length, recording.period_s)
+    samples = (recording.folder / f"measurements/{at:04}.json.gz" for at in (0, recording.length // 2))
+    return digest(recording.length, *(xxhash.xxh3_64_hexdigest(decoding.read(path)) for path in samples))
+
+
+class Source:
+    def __init__(self, root: str) -> None:
+        self._root = Path(root)
+
+    @cached_property
+    def _bags(self) -> dict[Path, Recording]:
+        from curation.sources import bags
+
+        return {bag.folder: bag for bag in bags.recordings(self._root)}
+
+    def recording(self, sheet: Sheet) -> Recording:
+        folder = self._root / sheet.folder
+        try:
+            found = RouteRecording(folder, sheet.length) if sheet.kind == "route" else self._bags[folder]
+            if fingerprint(found) == sheet.fingerprint:
+                return found
+        except (OSError, ValueError, KeyError):
+            pass
+        raise InputError(f"{folder} has gone or changed since it was labelled. Run `routewarden label auto` again.")
+
+
+def picture(recording: Recording, index: int) -> Pixels | None:
+    """In OpenCV's order of colours. None if that frame has none."""
+    if (path := recording.picture(index)) is None:
+        return None
+    try:
+        pixels = cv2.imdecode(np.frombuffer(decoding.read(path), np.uint8), cv2.IMREAD_COLOR)
+    except (OSError, ValueError):
+        pixels = None
+    if pixels is None:
+        raise InputError(f"{path} cannot be read as a picture. Restore it, and run `routewarden label auto` again.")
+    return np.asarray(pixels, np.uint8)

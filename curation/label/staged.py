@@ -1,0 +1,109 @@
+"""Finds each staged hazard in a route's frames. The record says when it was set off, the frames who and how long."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from curation.risk import EGO_HALF_LENGTH_M, EGO_HALF_WIDTH_M
+from curation.sources.recording import Actor, Frame
+from routestore.records import StagedHazard
+from scoring import decoding
+
+_LONGEST_FRAMES = 160
+_SOUGHT_FRAMES = 24  # on a fast road, an actor is set off before it is near enough to have a box
+_MOVING_MPS = 0.3
+_IN_LANE_M = 1.0
+_CLEAR_M = 5.0
+
+
+class _Role(Struct, gc=False):
+    id: int | None = None
+    role_name: str | None = None
+
+
+class _Moment(NamedTuple):
+    frame: int
+    actor: Actor
+    off_path_m: float  # from the ego's planned lane; infinite where that is not known
+
+    @property
+    def moves(self) -> bool:
+        return abs(self.actor.speed_mps) > _MOVING_MPS
+
+    @property
+    def passed(self) -> bool:
+        return self.actor.position[0] < -EGO_HALF_LENGTH_M and math.hypot(*self.actor.position[:2]) < 12
+
+
+def _off_path_m(frame: Frame, actor: Actor) -> float:
+    if len(frame.path) < 2:
+        return math.inf
+    points = np.array([0, *(complex(*point) for point in frame.path)])
+    steps, offsets = np.diff(points), complex(*actor.position[:2]) - points[:-1]
+    along = ((offsets * steps.conj()).real / np.maximum(np.abs(steps) ** 2, 1e-9)).clip(0, 1)
+    return float(np.abs(offsets - along * steps).min())
+
+
+def _first(moments: Sequence[_Moment], test: Callable[[_Moment], bool], start: int = 0) -> int:
+    return next((at for at in range(start, len(moments)) if test(moments[at])), len(moments))
+
+
+def _course(kind: str, moments: list[_Moment]) -> list[_Moment]:
+    """The moments that the hazard lasts, or none if the actor did not do what its kind says."""
+    moments = moments[: _first(moments, lambda each: each.passed)]
+    moved = _first(moments, lambda each: each.moves)
+    if kind in ("lead_stopped", "blocked_lane"):
+        return moments[:moved]
+    if kind == "lead_braking":
+        stood = _first(moments, lambda each: not each.moves)
+        return moments[: _first(moments, lambda each: each.moves, stood)] if 0 < stood < len(moments) else []
+    if kind == "cut_in":
+        inside = _first(moments, lambda each: each.off_path_m < _IN_LANE_M, moved)
+        aligned = _first(moments, lambda each: each.off_path_m < _IN_LANE_M / 2, inside)
+        return moments[moved : min(aligned, inside + 8) + 1] if inside < len(moments) else []
+    if kind == "red_light_runner":
+        inside = _first(moments, lambda each: each.off_path_m < _CLEAR_M / 2, moved)
+        left = _first(moments, lambda each: each.off_path_m > _CLEAR_M or not each.moves, inside + 1)
+        return moments[moved : min(left, inside + 16)] if inside < len(moments) else []
+    inside = _first(moments, lambda each: each.off_path_m < EGO_HALF_WIDTH_M + 1, moved)
+    left = _first(moments, lambda each: each.off_path_m > EGO_HALF_WIDTH_M + 1.5, inside)
+    return moments[moved:left] if inside < len(moments) else []
+
+
+def _cast(folder: Path, frame: Frame) -> Iterator[Actor]:
+    """The actors that the collector placed for hazards."""
+    text = decoding.unzip(decoding.read(folder / f"boxes/{frame.index:04}.json.gz"))
+    ids = {role.id for role in msgspec.json.decode(text, type=list[_Role]) if role.role_name == "scenario"}
+    return (actor for actor in frame.actors if actor.id in ids)
+
+
+def locate(
+    folder: Path, frames: Sequence[Frame], hazards: Iterable[StagedHazard]
+) -> Iterator[tuple[str, tuple[int, int, int] | None]]:
+    """For each hazard that was set off: its kind, and its actor's id and first and last frame, if they show it."""
+    taken: set[int] = set()
+    for start, kind in sorted((hazard.frame, hazard.kind) for hazard in hazards if hazard.frame is not None):
+        found = None
+        tried = set(taken)
+        for frame in frames[start : start + _SOUGHT_FRAMES]:
+            for actor in sorted(_cast(folder, frame), key=lambda actor: math.hypot(*actor.position[:2])):
+                if found or actor.id in tried or (actor.kind == "walker") != (kind == "crossing_pedestrian"):
+                    continue
+                tried.add(actor.id)
+                moments = [
+                    _Moment(later.index, seen, _off_path_m(later, seen))
+                    for later in frames[frame.index : start + _LONGEST_FRAMES]
+                    for seen in later.actors
+                    if seen.id == actor.id
+                ]
+                if course := _course(kind, moments):
+                    found = actor.id, course[0].frame, course[-1].frame
+                    taken.add(actor.id)
+            if found:
+                break
+        yield kind, found

@@ -1,0 +1,1 @@
+"""Review in Label Studio, through its HTTP API."""
