@@ -2,6 +2,7 @@
 
 import statistics
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -17,6 +18,7 @@ __all__ = [
     "routewarden",
     "scripted_run",
     "spread",
+    "spread_ms",
     "until",
     "wait_until_listening",
 ]
@@ -28,6 +30,10 @@ def scripted_run(folder: Path) -> Run:
     return Run(folder / "out", folder / "templates")
 
 
-def spread(seconds: list[float]) -> str:
-    low, middle, high = (1000 * value for value in (min(seconds), statistics.median(seconds), max(seconds)))
-    return f"{middle:.1f} ms ({low:.1f} to {high:.1f}, n = {len(seconds)})"
+def spread(values: Sequence[float], digits: int = 1) -> str:
+    middle = statistics.median(values)
+    return f"{middle:.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f}, n = {len(values)})"
+
+
+def spread_ms(seconds: Sequence[float]) -> str:
+    return f"{spread([1000 * value for value in seconds])} ms"

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.harness import spread
+from benchmarks.harness import spread_ms
 from routestore import journal, plan
 from routestore.layout import Layout
 from routewarden import config, operations
@@ -56,7 +56,7 @@ def compare(actions: dict[str, Callable[[], object]], runs: int = RUNS) -> dict[
             action()
             times[name].append(time.perf_counter() - began)
     for name, seconds in times.items():
-        print(f"{name:58}{spread(seconds)}")
+        print(f"{name:58}{spread_ms(seconds)}")
     return {name: statistics.median(seconds) for name, seconds in times.items()}
 
 

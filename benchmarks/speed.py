@@ -12,10 +12,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
+from benchmarks.harness import spread
 from benchmarks.speed_runs import TICKS_A_FRAME, BenchmarkError, Run, measure
 from simulator.engine import installed_version
 from simulator.towns import BUILT_IN
@@ -34,10 +34,6 @@ PEER_EXTRAS = (
     "every actor, builds its box labels and merges the lidar on every tick, and has richer labels for language data."
 )
 median = statistics.median
-
-
-def spread(values: Sequence[float], digits: int = 1) -> str:
-    return f"{median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f}, n = {len(values)})"
 
 
 def row(name: str, figure: str, target: str = "", met: bool = True) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.harness import SHORT, Run, spread, until
+from benchmarks.harness import SHORT, Run, spread_ms, until
 
 KILLS = 15
 BIN = Path(sys.executable).parent
@@ -103,11 +103,13 @@ def main() -> None:
             daemon.terminate()
             run.finish()
     median = {name: statistics.median(values) for name, values in times.items()}
-    print(f"collector's death to its replacement: {spread(times['ours'])}")
-    print(f"the same under supervisord:           {spread(times['theirs'])}; {median['theirs'] / median['ours']:.0f}x")
-    print(f"server's death to the next frame:     {spread(times['frame'])}")
-    print(f"routewarden status:                   {spread(times['status'])}")
-    print(f"supervisorctl status:                 {spread(times['supervisorctl'])}")
+    print(f"collector's death to its replacement: {spread_ms(times['ours'])}")
+    print(
+        f"the same under supervisord:           {spread_ms(times['theirs'])}; {median['theirs'] / median['ours']:.0f}x"
+    )
+    print(f"server's death to the next frame:     {spread_ms(times['frame'])}")
+    print(f"routewarden status:                   {spread_ms(times['status'])}")
+    print(f"supervisorctl status:                 {spread_ms(times['supervisorctl'])}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from routestore.errors import HostNotReadyError, InputError
+from routestore.text import printable
 
 COMMANDS = {
     "run": "collect routes into DIR, or resume",
@@ -57,12 +58,16 @@ def _dispatch(argv: Sequence[str]) -> int:
     return int(args.main(args))
 
 
+def _complain(message: str) -> None:
+    print("routewarden:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
 def main() -> int:
     try:
         code = _dispatch(sys.argv[1:])
         sys.stdout.flush()
     except (InputError, HostNotReadyError) as error:
-        print(f"routewarden: {error}", file=sys.stderr)
+        _complain(str(error))
         return 2 if isinstance(error, InputError) else 75
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -75,7 +80,7 @@ def main() -> int:
             if error.errno in _PASSING
             else "Check its name and permissions."
         )
-        print(f"routewarden: {error.filename or 'the dataset'}: {error.strerror}. {remedy}", file=sys.stderr)
+        _complain(f"{error.filename or 'the dataset'}: {error.strerror}. {remedy}")
         return 75 if error.errno in _PASSING else 2
     except KeyboardInterrupt:
         return 130

@@ -1,10 +1,10 @@
 """A status as text."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from daemon.status import Status
-from routewarden.terminal import duration, size
+from routewarden.terminal import duration, size, table
 
 _ADVICE = {
     "frozen": "The daemon is alive but does nothing. `routewarden stop`, then `routewarden run`, resumes.",
@@ -12,12 +12,6 @@ _ADVICE = {
     "unknown": "The daemon is on another host, and its heartbeat has stopped.",
     "stopped": "`routewarden run` resumes.",
 }
-
-
-def table(rows: Sequence[Sequence[object]]) -> list[str]:
-    cells = [["-" if cell is None else str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
 
 
 def _tally(counts: Mapping[str, int]) -> str:

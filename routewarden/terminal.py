@@ -2,8 +2,10 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+
+from routestore.text import printable
 
 
 def duration(seconds: float) -> str:
@@ -16,6 +18,12 @@ def duration(seconds: float) -> str:
 def size(count: float) -> str:
     power = next((power for power in (4, 3, 2) if count >= 1024**power), 1)
     return f"{count / 1024**power:.1f} {' KMGT'[power]}iB"
+
+
+def table(rows: Sequence[Sequence[object]]) -> list[str]:
+    cells = [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
 
 
 def print_json(report: object) -> None:

@@ -83,7 +83,7 @@ def _digest(source: Path) -> str:
     return digest.hexdigest()[:10]
 
 
-def _name(source: Path) -> str:
+def loadable_name(source: Path) -> str:
     """One that both loaders accept. It stays the same wherever the source is moved, and as it grows."""
     towns = (re.search(r"town([0-9]{1,4})(hd)?", part, re.IGNORECASE) for part in reversed(source.parts))
     town = next((f"Town{found[1]}{(found[2] or '').upper()}" for found in towns if found), UNKNOWN_TOWN)
@@ -98,7 +98,9 @@ def _name(source: Path) -> str:
 def _describe(source: Path, standin: bool) -> _Route:
     record = _record(source)
     standin = record.server.standin if record else standin or f"/simlingo/{STANDIN_RUN}" in str(source)
-    return _Route(source, _name(source), "validation" if "routes_validation" in source.parts else "training", standin)
+    return _Route(
+        source, loadable_name(source), "validation" if "routes_validation" in source.parts else "training", standin
+    )
 
 
 def _completed(raw: dict[str, Any], vouch: bool) -> dict[str, Any]:
@@ -124,7 +126,7 @@ def _completed(raw: dict[str, Any], vouch: bool) -> dict[str, Any]:
     return raw
 
 
-def _link(source: str, destination: str) -> None:
+def link(source: str, destination: str) -> None:
     try:
         os.link(os.path.realpath(source) if os.path.islink(source) else source, destination)
     except OSError as error:
@@ -143,14 +145,14 @@ def _stage(source: Path, staged: Path) -> None:
             (staged / stream).mkdir()
             for name in names:
                 if not name.startswith(".") and os.path.isfile(file := f"{source}/{stream}/{name}"):
-                    _link(file, f"{staged}/{stream}/{name}")
+                    link(file, f"{staged}/{stream}/{name}")
     foreign = _record(source) is None and not (source / EVIDENCE_FILE).exists()
     for path in source.iterdir():
         if path.name == RESULTS_FILE:
             shutil.copyfile(path, staged / path.name)
         elif path.is_file():
             clashes = foreign and path.name in (RECORD_FILE, manifest.MANIFEST_FILE)
-            _link(str(path), str(staged / (f"{path.stem}.original.json" if clashes else path.name)))
+            link(str(path), str(staged / (f"{path.stem}.original.json" if clashes else path.name)))
 
 
 def _adopt(layout: Layout, scratch: Path, vouch: bool, route: _Route) -> _Done:

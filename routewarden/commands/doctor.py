@@ -3,8 +3,11 @@
 import argparse
 from pathlib import Path
 
+from routestore.text import printable
 from routewarden import diagnosis
+from routewarden.commands.options import add_json
 from routewarden.commands.request import add_request_arguments, request_of
+from routewarden.terminal import print_json
 
 _MARKS = {"ok": "ok", "warning": "note", "setup": "FAIL", "host": "WAIT"}
 
@@ -12,11 +15,16 @@ _MARKS = {"ok": "ok", "warning": "note", "setup": "FAIL", "host": "WAIT"}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dir", type=Path, nargs="?", metavar="DIR", help="a dataset whose settings and plan to check")
     add_request_arguments(parser)
+    add_json(parser)
 
 
 def main(args: argparse.Namespace) -> int:
-    results = set()
+    checks = []
     for check in diagnosis.diagnose(args.dir, request_of(args)):
-        print(f"{_MARKS[check.result]:5} {check.name:9} {check.message}", flush=True)
-        results.add(check.result)
+        checks.append(check)
+        if not args.json:
+            print(printable(f"{_MARKS[check.result]:5} {check.name:9} {check.message}"), flush=True)
+    if args.json:
+        print_json({"checks": [check._asdict() for check in checks]})
+    results = {check.result for check in checks}
     return 2 if "setup" in results else 75 if "host" in results else 0

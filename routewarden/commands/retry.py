@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-from routestore.text import count, printable
+from routestore.text import count
 from routewarden import operations
-from routewarden.status_view import table
+from routewarden.commands.options import add_json
+from routewarden.terminal import print_json, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,17 +14,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, meaning in (("route", "by name or id"), ("town", "in this town"), ("reason", "set aside for this")):
         parser.add_argument(f"--{name}", action="append", default=[], help=f"only routes {meaning}; repeatable")
     parser.add_argument("--list", action="store_true", help="show them with their reasons, and change nothing")
+    add_json(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     layout = operations.existing(args.dir)
     chosen = operations.set_aside(layout, args.route, args.town, args.reason)
-    if not chosen:
+    rows = [(h.planned.name, "rejected" if h.whole else "failed", h.reason, h.message) for h in chosen]
+    if not args.list:
+        operations.requeue(layout, chosen)
+    if args.json:
+        keys = ("route", "standing", "reason", "message")
+        print_json({"routes": [dict(zip(keys, row, strict=True)) for row in rows], "requeued": not args.list})
+    elif not chosen:
         print("No route is set aside.")
     elif args.list:
-        rows = [(h.planned.name, "rejected" if h.whole else "failed", h.reason, printable(h.message)) for h in chosen]
         print(*table([("Route", "Standing", "Reason", "Last word"), *rows]), sep="\n")
     else:
-        operations.requeue(layout, chosen)
         print(f"Requeued {count(len(chosen), 'route')}. If no daemon is running, `routewarden run` drives them.")
     return 0

@@ -10,13 +10,14 @@ import msgspec
 
 from daemon import status
 from routewarden import status_view
+from routewarden.commands.options import add_json
 
 WATCH_EVERY_S = 2.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_json(parser)
     parser.add_argument("--watch", action="store_true", help="print again every 2 s, until Ctrl-C")
 
 

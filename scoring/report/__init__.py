@@ -29,8 +29,8 @@ _MESSAGE_CHARACTERS = 240
 class _Reader:
     """Several rounds of parallel work behind one progress count."""
 
-    def __init__(self, progress: folders.Progress, expected: int) -> None:
-        self._progress = progress
+    def __init__(self, progress: folders.Progress, expected: int, jobs: int | None) -> None:
+        self._progress, self._jobs = progress, jobs
         self._done, self._expected = 0, expected
 
     def expect(self, remaining: int) -> None:
@@ -39,7 +39,7 @@ class _Reader:
 
     def run(self, work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
         found = []
-        for outcome in folders.in_parallel(work, items, None, None):
+        for outcome in folders.in_parallel(work, items, self._jobs, None):
             found.append(outcome)
             self._done += 1
             self._progress(self._done, self._expected)
@@ -67,11 +67,11 @@ def _listing(rows: Sequence[Row], detailed: list[int]) -> list[tuple[Any, ...]]:
     ]
 
 
-def _content(layout: Layout, progress: folders.Progress, wanted: Collection[str]) -> dict[str, Any]:
+def _content(layout: Layout, progress: folders.Progress, wanted: Collection[str], jobs: int | None) -> dict[str, Any]:
     found = drives.list_folders(layout)
     entries = journal.read(layout)
     batches = [found[start : start + _BATCH] for start in range(0, len(found), _BATCH)]
-    reader = _Reader(progress, len(batches) + min(len(found), SAMPLED_ROUTES) + min(len(found), DETAILED_DRIVES))
+    reader = _Reader(progress, len(batches) + min(len(found), SAMPLED_ROUTES) + min(len(found), DETAILED_DRIVES), jobs)
     rows = drives.with_journal([row for batch in reader.run(drives.read, batches) for row in batch], entries)
     if unknown := set(wanted) - {row.route for row in rows if row.folder}:
         raise InputError(f"{layout.root} has no route named {min(unknown)!r}. Use a name from the report's list.")
@@ -127,9 +127,11 @@ def _content(layout: Layout, progress: folders.Progress, wanted: Collection[str]
     }
 
 
-def write_report(root: Path, out: Path, progress: Callable[[int, int], None], routes: Collection[str] = ()) -> None:
+def write_report(
+    root: Path, out: Path, progress: Callable[[int, int], None], routes: Collection[str] = (), jobs: int | None = None
+) -> None:
     """Changes nothing under `root`. The page shows track, speed and pictures for a selection, and for all `routes`."""
-    html = page.render(_content(Layout(root), progress, frozenset(routes)))
+    html = page.render(_content(Layout(root), progress, frozenset(routes), jobs))
     try:
         files.replace(out, html)
     except OSError as error:

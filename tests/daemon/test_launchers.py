@@ -123,8 +123,9 @@ def test_doctor_questions_the_server_and_changes_nothing(run):
     healthy = routewarden("doctor", run.root, "--count", 2, *options)
     assert healthy.returncode == 0, healthy.stdout
     assert all(word in healthy.stdout for word in ("client 0.9", "Town90", "stand-in", "inodes", "ports"))
-    lacking = routewarden("doctor", run.root, "--count", 2, *options, "--set=plan.towns=Town12")
-    assert (lacking.returncode, "no Town12" in lacking.stdout) == (2, True)
+    lacking = routewarden("doctor", run.root, "--count", 2, *options, "--set=plan.towns=Town12", "--json")
+    last = json.loads(lacking.stdout)["checks"][-1]
+    assert (lacking.returncode, last["result"], "no Town12" in last["message"]) == (2, "setup", True)
     assert not run.root.exists()
     assert not engines(install)
 

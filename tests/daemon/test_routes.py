@@ -40,6 +40,9 @@ def test_each_kind_of_bad_route_is_set_aside_while_the_rest_go_on(run):
     listed = routewarden("retry", run.root, "--list").stdout
     assert all(word in listed for word in (poison, "collector_error", "collisions_vehicle", "rgb/0012.jpg"))
 
+    as_data = json.loads(routewarden("retry", run.root, "--list", "--json", "--route", collider).stdout)
+    assert ([route["reason"] for route in as_data["routes"]], as_data["requeued"]) == (["collisions_vehicle"], False)
+
     run.script()
     assert routewarden("retry", run.root, "--town", "Town01").returncode == 2
     assert "1 route" in routewarden("retry", run.root, "--reason", "collisions_vehicle").stdout
