@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from curation.risk_settings import Heading, Place, Rule
 from curation.sources.recording import Actor, Frame
@@ -15,6 +16,7 @@ EGO_HALF_LENGTH_M, EGO_HALF_WIDTH_M = 2.45, 1.05
 REACH_M = 45.0
 _LOOK_AHEAD_S = 2.0
 _DRIFT_MPS = 0.4  # slower than this across the path is lane keeping
+_QUEUE_M = 12.0  # at most, from a waiting vehicle's centre to the stop line or to the next one
 
 
 class Encounter(NamedTuple):
@@ -25,6 +27,7 @@ class Encounter(NamedTuple):
     heading: Heading
     distance_m: float  # between the bodies: along the path for an actor in it or entering it
     closing_mps: float
+    queued: bool = False  # in the path, at a light or a stop sign or in the queue before it
 
     @property
     def contact_s(self) -> float:
@@ -33,7 +36,7 @@ class Encounter(NamedTuple):
 
 class Risk(Struct, frozen=True, gc=False):
     rule: str
-    level: float  # the rule's, less up to a fifth while contact is far off
+    level: float  # the rule's, less up to a tenth while contact is far off
     actor: Actor | None = None
     distance_m: float | None = None
     closing_mps: float | None = None
@@ -45,7 +48,7 @@ class Risk(Struct, frozen=True, gc=False):
         return f"{rule}: {self.actor.kind} at {self.distance_m:.0f} m, closing at {self.closing_mps:.1f} m/s"
 
 
-def _path(frame: Frame) -> "np.ndarray[tuple[int], np.dtype[np.complex128]]":
+def _path(frame: Frame) -> NDArray[np.complex128]:
     """As x + iy. Without a planned one, the arc that the ego is on."""
     if len(frame.path) > 1:
         return np.array([0, *(complex(*point) for point in frame.path)], np.complex128)
@@ -62,6 +65,8 @@ def encounters(frame: Frame) -> list[Encounter]:
     steps = np.diff(path)
     along_m = np.cumsum(np.abs(steps)) - np.abs(steps)
     centres = np.array([complex(*actor.position[:2]) for actor in near])
+    # While the ego passes an obstacle it is beside its lane, and what is close counts from where the ego is.
+    swerved_m = -path.item(1).imag if len(frame.path) > 1 and abs(path.item(1).imag) > 1 else 0.0
     found = []
     for actor, centre, at in zip(near, centres.tolist(), np.abs(centres[:, None] - path[:-1]).argmin(1), strict=True):
         lane = cmath.phase(steps[at])
@@ -70,6 +75,7 @@ def encounters(frame: Frame) -> list[Encounter]:
         velocity = actor.speed_mps * facing
         length, width, _ = actor.extent
         ahead_m = along_m.item(at) + offset.real
+        offset -= 1j * swerved_m * (ahead_m < 12)
         clear_m = abs(offset.imag) - EGO_HALF_WIDTH_M - abs(facing.imag) * length - abs(facing.real) * width
         inwards_mps = -math.copysign(1, offset.imag) * velocity.imag
         place: Place = "aside"
@@ -88,7 +94,16 @@ def encounters(frame: Frame) -> list[Encounter]:
             closing_mps = ego_mps - velocity.real
         heading: Heading = "same" if facing.real > 0.7 else "oncoming" if facing.real < -0.7 else "crossing"
         found.append(Encounter(actor, place, heading, max(distance_m, 0.0), closing_mps))
-    return sorted(found, key=lambda each: each.distance_m)
+    return _with_queue(sorted(found, key=lambda each: each.distance_m), frame.signal_m)
+
+
+def _with_queue(found: list[Encounter], line_m: float | None) -> list[Encounter]:
+    if line_m is not None:
+        for number, met in reversed(list(enumerate(found))):
+            centre_m = math.hypot(*met.actor.position[:2])
+            if met.place == "in_path" and met.actor.kind != "static" and -3 < line_m - centre_m < _QUEUE_M:
+                found[number], line_m = met._replace(queued=True), centre_m
+    return found
 
 
 def _reaches(value: float | None, least: float | None) -> bool:
@@ -104,6 +119,7 @@ def _scene_fits(rule: Rule, frame: Frame, daytime: str) -> bool:
         and _reaches(None if speed is None or turn is None else abs(speed * turn), rule.min_ego_lateral_mps2)
         and (not rule.road or frame.junction == (rule.road == "junction"))
         and (not rule.signals or (frame.signal or "none") in rule.signals)
+        and (not rule.tags or any(tag in frame.tags for tag in rule.tags))
         and (not rule.daytimes or daytime in rule.daytimes)
     )
 
@@ -114,6 +130,7 @@ def _actor_fits(rule: Rule, met: Encounter) -> bool:
         met.actor.kind in rule.classes
         and (not rule.places or met.place in rule.places)
         and (not rule.headings or met.heading in rule.headings)
+        and rule.queued in (None, met.queued)
         and (rule.max_distance_m is None or met.distance_m <= rule.max_distance_m)
         and (rule.max_contact_s is None or met.contact_s <= rule.max_contact_s)
         and (rule.max_speed_mps is None or speed <= rule.max_speed_mps)
@@ -136,6 +153,6 @@ def assess(frame: Frame, rules: Sequence[Rule], daytime: str = "", met: list[Enc
         if not rule.classes:
             risks.append(Risk(rule.name, rule.level))
         elif first := next((each for each in met if _actor_fits(rule, each)), None):
-            level = rule.level * (0.8 + 0.2 / (1 + first.contact_s / 4))
+            level = rule.level * (0.9 + 0.1 / (1 + first.contact_s / 4))
             risks.append(Risk(rule.name, level, first.actor, first.distance_m, first.closing_mps))
     return sorted(risks, key=lambda risk: -risk.level)

@@ -21,6 +21,7 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     classes: tuple[ActorClass, ...] = ()
     places: tuple[Place, ...] = ()
     headings: tuple[Heading, ...] = ()
+    queued: bool | None = None
     max_distance_m: Limit = None
     min_closing_mps: Limit = None
     max_contact_s: Limit = None
@@ -33,64 +34,31 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     road: Literal["junction", "open", ""] = ""
     signals: tuple[Signal, ...] = ()
     daytimes: tuple[Daytime, ...] = ()
+    tags: tuple[str, ...] = ()
 
 
 _PEOPLE: tuple[ActorClass, ...] = ("walker", "bicycle")
 _AHEAD: tuple[Place, ...] = ("in_path", "entering")
+_CARS: tuple[ActorClass, ...] = ("vehicle",)
+_THINGS: tuple[ActorClass, ...] = ("vehicle", "static")
 
+# fmt: off
 BUILT_IN = (
-    Rule(name="person_in_path", classes=_PEOPLE, places=_AHEAD, max_distance_m=30, min_ego_speed_mps=1),
-    Rule(name="person_at_night", level=0.6, classes=_PEOPLE, max_distance_m=12, min_closing_mps=1, daytimes=("night",)),
-    Rule(
-        name="standing_obstacle",
-        level=0.9,
-        classes=("vehicle", "static"),
-        places=("in_path",),
-        max_distance_m=25,
-        max_speed_mps=0.3,
-        min_closing_mps=1,
-        signals=("none",),
-    ),
-    Rule(
-        name="lead_braking",
-        level=0.9,
-        classes=("vehicle",),
-        places=("in_path",),
-        headings=("same",),
-        max_distance_m=35,
-        min_braking_mps2=4,
-        signals=("none", "green"),
-    ),
-    Rule(
-        name="cut_in",
-        level=0.9,
-        classes=("vehicle",),
-        places=("entering",),
-        headings=("same",),
-        max_distance_m=30,
-        min_closing_mps=1,
-    ),
-    Rule(
-        name="crossing_vehicle",
-        level=0.9,
-        classes=("vehicle",),
-        places=_AHEAD,
-        headings=("crossing",),
-        max_distance_m=25,
-        min_speed_mps=2,
-        min_ego_speed_mps=2,
-        signals=("none", "green"),
-    ),
-    Rule(
-        name="near_collision",
-        level=0.8,
-        classes=("vehicle", "static", *_PEOPLE),
-        places=("in_path",),
-        max_contact_s=1.5,
-    ),
+    Rule(name="person_in_path", classes=_PEOPLE, places=_AHEAD, max_distance_m=35, min_ego_speed_mps=1),
+    Rule(name="standing_obstacle", level=0.9, classes=_THINGS, places=("in_path",), queued=False,
+         max_distance_m=32, max_speed_mps=0.1, min_closing_mps=1),
+    Rule(name="lead_braking", level=0.85, classes=_CARS, places=("in_path",), headings=("same",), queued=False,
+         max_distance_m=35, min_braking_mps2=5, min_closing_mps=2),
+    Rule(name="cut_in", level=0.9, classes=_CARS, places=("entering",), headings=("same",), road="open",
+         max_distance_m=30, min_closing_mps=1),
+    Rule(name="crossing_vehicle", level=0.9, classes=_CARS, places=_AHEAD, headings=("crossing",),
+         max_distance_m=25, min_speed_mps=2, min_ego_speed_mps=2, signals=("none", "green")),
+    Rule(name="near_collision", level=0.8, classes=(*_THINGS, *_PEOPLE), places=("in_path",), max_contact_s=1.2),
+    Rule(name="person_at_night", level=0.6, classes=_PEOPLE, max_distance_m=20, min_closing_mps=1, daytimes=("night",)),
     Rule(name="hard_braking", level=0.5, min_ego_braking_mps2=5),
     Rule(name="swerve", level=0.5, min_ego_lateral_mps2=5),
 )
+# fmt: on
 
 
 class RiskSettings(Section, frozen=True):

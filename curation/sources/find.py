@@ -60,10 +60,10 @@ def search(src: Path, jobs: int | None = None, progress: folders.Progress | None
     layout = Layout(src.resolve())
     is_dataset = layout.data.is_dir() or layout.plan.is_file()
     routes = list(folders.find(layout.data, leaves_at=DEPTH) if is_dataset else folders.find(layout.root))
-    if not routes and (src / "report.json").is_file():
+    if not routes:
         from curation.sources import bags
 
-        if cleaned := list(bags.recordings(layout.root)):
+        if bags.is_output(layout.root) and (cleaned := bags.recordings(layout.root)):
             return Found([*cleaned], [])
     found = Found([], [])
     for folder, outcome in zip(routes, folders.in_parallel(_checked, routes, jobs, progress), strict=True):

@@ -33,6 +33,7 @@ class Frame(Struct, frozen=True, kw_only=True, gc=False):
     yaw_rate_rps: float | None = None  # positive to the right
     junction: bool | None = None
     signal: Signal | None = None  # the next light or stop sign in sight that applies to the ego
+    signal_m: float | None = None  # how far off its stop line is
     speed_limit_mps: float | None = None
     path: tuple[tuple[float, float], ...] = ()  # the lane that the route follows, from the ego on, in the ego frame
     actors: tuple[Actor, ...] = ()

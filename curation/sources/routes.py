@@ -63,12 +63,13 @@ def _read_boxes(path: str) -> list[_Box]:
         return msgspec.convert(json.loads(text), list[_Box], strict=False)
 
 
-def _signal(boxes: list[_Box]) -> Signal:
+def _signal(boxes: list[_Box]) -> tuple[Signal, float | None]:
     ours = [box for box in boxes if box.affects_ego and box.position and box.kind in ("traffic_light", "stop_sign")]
     if not ours:
-        return "none"
+        return "none", None
     nearest = min(ours, key=lambda box: math.hypot(*box.position or ()))
-    return "stop" if nearest.kind == "stop_sign" else _LIGHTS.get(nearest.state, "none")
+    signal: Signal = "stop" if nearest.kind == "stop_sign" else _LIGHTS.get(nearest.state, "none")
+    return signal, math.hypot(*nearest.position or ())
 
 
 def _actors(boxes: list[_Box], speeds_before: dict[int, float], elapsed_s: float) -> Iterator[Actor]:
@@ -126,13 +127,15 @@ class RouteRecording:
                 ) from error
             before = before or ego
             actors = tuple(_actors(boxes, speeds, elapsed_s))
+            signal, signal_m = _signal(boxes) if has_boxes else (None, None)
             yield Frame(
                 index=index,
                 speed_mps=ego.speed,
                 acceleration_mps2=(ego.speed - before.speed) / elapsed_s,
                 yaw_rate_rps=math.remainder(ego.theta - before.theta, math.tau) / elapsed_s,
                 junction=bool(ego.junction),
-                signal=_signal(boxes) if has_boxes else None,
+                signal=signal,
+                signal_m=signal_m,
                 speed_limit_mps=ego.speed_limit,
                 path=ego.route_original,
                 actors=actors,

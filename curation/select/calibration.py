@@ -1,0 +1,164 @@
+"""Sets the scales of the signals and the threshold, by the share of time that is kept.
+
+A quantile of the scores alone would keep far too much, since each trigger keeps many seconds. So every candidate
+threshold is tried on the real clipper.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+from msgspec.structs import replace
+
+from curation.risk import assess
+from curation.select.clipper import Clipper
+from curation.select.history import Calibration, History, State, Stretch
+from curation.select.models import Reading
+from curation.select.observer import Observation, Observer
+from curation.select.packing import pack
+from curation.select.signals import Scorer, scale_of
+from curation.settings import CurationSettings
+from routestore.errors import InputError
+
+NEVER = 2.0  # above every priority
+_HALVINGS = 18
+_PROBES = 4
+
+
+class Setting(NamedTuple):
+    threshold: float
+    floor: float  # the share of all frames that is drawn at random
+
+
+def floor_of(settings: CurationSettings, history: History) -> float:
+    return settings.select.keep * (settings.select.cold_floor if history.cold else settings.select.floor)
+
+
+def solve(share_at: Callable[[Setting], float], keep: float, floor: float, *, top_up: bool) -> Setting:
+    """The setting whose share is nearest to `keep`, among those that keep anything.
+
+    With `top_up`, a larger floor fills what no threshold can, as in data that is mostly duplicates.
+    """
+    tried: dict[Setting, float] = {}
+
+    def miss(setting: Setting) -> float:
+        return abs(tried[setting] - keep) if tried[setting] else 2.0
+
+    def bisect(at: Callable[[float], Setting], scant: float, ample: float) -> float:
+        for _ in range(_HALVINGS):
+            setting = at(middle := (scant + ample) / 2)
+            tried[setting] = share_at(setting)
+            scant, ample = (middle, ample) if tried[setting] < keep else (scant, middle)
+            if miss(setting) < 0.005 * min(keep, 1 - keep):
+                break
+        return scant
+
+    threshold = bisect(lambda each: Setting(each, floor), NEVER, 0.0)
+    if top_up and min(map(miss, tried)) > 0.02:
+        by_value = min(tried, key=miss)
+        bisect(lambda each: Setting(threshold, each), floor, 4.0)
+        # Where the best clip alone is over the budget, chance must not replace it by a shorter one.
+        if not tried.get(Setting(threshold, floor)) and miss(by_value) < 2:
+            return by_value
+    return min(tried, key=miss)
+
+
+def _fingerprint(settings: CurationSettings) -> str:
+    select = replace(settings.select, history=(), model="", calibrate_on="source", label_budget=0, copy=False)
+    return xxhash.xxh3_64_hexdigest(pack((select, settings.risk)))
+
+
+def _sampled(state: State) -> list[Observation]:
+    return [each for stretch in state.reference for each in stretch.observations]
+
+
+def set_scales(settings: CurationSettings, state: State) -> None:
+    observations = _sampled(state)
+    state.calibration = calibration = Calibration(
+        fingerprint=_fingerprint(settings),
+        own_uncertainty=any(each.reading.uncertainty is not None for each in observations),
+        own_embedding=any(each.reading.embedding is not None for each in observations),
+    )
+    scorer = Scorer(settings.select, state)
+    readings = [[scorer.reading(each) for each in stretch.observations] for stretch in state.reference]
+    calibration.uncertainty = scale_of([each.uncertainty for stretch in readings for each in stretch])
+    embeddings = [each.embedding for stretch in readings for each in stretch if each.embedding is not None]
+    if len({len(each) for each in embeddings}) > 1:
+        raise InputError("The model gave embeddings of several sizes. Keep to one size.")
+    if embeddings:
+        calibration.centre = np.mean(embeddings, axis=0)
+        calibration.radius = float(np.sqrt(np.var(embeddings, axis=0).sum())) or 1.0
+    shifts = []
+    for stretch, in_order in zip(state.reference, readings, strict=True):
+        scorer.begin(stretch.period_s * stretch.step, without=stretch.recording)
+        shifts += map(scorer.shifts, in_order)
+    calibration.novelty = scale_of([novelty for novelty, _ in shifts])
+    calibration.drift = scale_of([drift for _, drift in shifts])
+
+
+def calibrate(settings: CurationSettings, history: History) -> None:
+    """Scales and threshold, both on the reference set."""
+    state = history.state
+    set_scales(settings, state)
+    scorer, scored = Scorer(settings.select, state), []
+    for stretch in state.reference:
+        scorer.begin(stretch.period_s * stretch.step, without=stretch.recording)
+        numbered = enumerate(stretch.observations)
+        scored.append([scorer.score(replace(each, index=number * stretch.step)) for number, each in numbered])
+
+    def share_at(setting: Setting) -> float:
+        # The index would take the reference set's own clips for duplicates.
+        clipper, kept, seen = Clipper(settings, *setting, state.index[:0]), 0, 0
+        for stretch, moments in zip(state.reference, scored, strict=True):
+            seen += (length := len(moments) * stretch.step)
+            kept += sum(clip.frames for clip in clipper.replay(stretch.recording, stretch.period_s, length, moments))
+        return kept / seen
+
+    best = solve(share_at, settings.select.keep, floor_of(settings, history), top_up=False)
+    state.calibration.threshold = best.threshold
+
+
+def _observe_again(
+    history: History, stretch: Stretch, observer: Observer, count: int | None = None
+) -> list[Observation]:
+    scenes = history.scenes[stretch.key]()[:count]
+    return [observer.observe(scene.frame, scene.jpeg, stretch.daytime) for scene in scenes]
+
+
+def probe(history: History, observer: Observer) -> list[Reading]:
+    """What the model makes of a few stored scenes. It tells a new model from the old, wherever its weights are kept."""
+    if observer.model is None:
+        return []
+    return [_observe_again(history, stretch, observer, 1)[0].reading for stretch in history.state.reference[:_PROBES]]
+
+
+def _alike(first: Reading, second: Reading) -> bool:
+    one, other = (
+        np.append(() if each.embedding is None else each.embedding, each.uncertainty or 0) for each in (first, second)
+    )
+    return one.shape == other.shape and bool(np.allclose(one, other, rtol=1e-3, atol=1e-4))
+
+
+def refresh(settings: CurationSettings, history: History, observer: Observer) -> bool:
+    """Recalibrates a history that was made with another model or other settings. Returns whether it had to."""
+    state = history.state
+    if not state.reference:
+        return False
+    readings = probe(history, observer)
+    same_model = len(readings) == len(state.probes) and all(map(_alike, readings, state.probes))
+    if same_model and state.calibration.fingerprint == _fingerprint(settings):
+        return False
+    if same_model and not history.merged:
+        rules = settings.risk.in_force()
+        for stretch in state.reference:
+            pairs = zip(stretch.observations, history.scenes[stretch.key](), strict=True)
+            stretch.observations = [
+                replace(each, risks=assess(scene.frame, rules, stretch.daytime)) for each, scene in pairs
+            ]
+    else:
+        for stretch in (*state.reference, *state.trained):
+            stretch.observations = _observe_again(history, stretch, observer)
+    state.probes, history.merged = readings, False
+    calibrate(settings, history)
+    return True

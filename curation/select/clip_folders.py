@@ -1,0 +1,75 @@
+"""Writes a clip as a route folder of its own. Only frames are linked, and a linked file is never opened for writing."""
+
+import shutil
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import xxhash
+
+from curation.select.selection import FORMAT, KeptClip
+from curation.sources.recording import Recording
+from routestore import manifest
+from scoring import checks, loaders, results
+from scoring.adoption import link, loadable_name
+
+CLIP_FILE = "clip.json"
+CONTEXT_BEFORE, CONTEXT_AFTER = 10, 13  # SimLingo's loader takes no sample from so many frames at each end
+LOOSE_RUN = "selected"
+
+
+def with_context(recording: Recording, first: int, last: int) -> tuple[int, int]:
+    """Context that a route lacks at one end is added at the other, so a loader gets as many samples as were kept."""
+    if recording.kind == "bag":
+        return first, last
+    length = min(last - first + 1 + CONTEXT_BEFORE + CONTEXT_AFTER, recording.length)
+    start = max(0, min(first - CONTEXT_BEFORE, recording.length - length))
+    return start, start + length - 1
+
+
+def place(recording: Recording, first: int, last: int) -> Path:
+    """Relative to OUT. A route keeps its run, split and group."""
+    parts, span = recording.folder.parts, f"_f{first:04}-{last:04}"
+    if recording.kind == "bag":
+        return Path("data", "bags", recording.name + span)
+    above, below = parts[-loaders.DEPTH - 2 : -loaders.DEPTH], parts[-loaders.DEPTH :]
+    if above == ("data", "simlingo") and not loaders.naming_fault(below) and below[1].startswith("routes_"):
+        return Path(*above, *below[:-1], recording.name + span)
+    name = loadable_name(recording.folder)
+    split = "routes_validation" if "routes_validation" in parts else "routes_training"
+    group = f"{name.partition('_')[0]}-{xxhash.xxh32_hexdigest(bytes(recording.folder.parent))}_Repetition0"
+    return Path("data", "simlingo", LOOSE_RUN, split, group, name + span)
+
+
+def _result(source: Path, clip: KeptClip) -> dict[str, Any]:
+    """The whole route's, and saying so. What rests on the route's evidence moves aside, since a clip has none."""
+    result = results.read_raw(source)
+    origin = {"route": clip.route, "first_frame": clip.stored_first_frame, "last_frame": clip.stored_last_frame}
+    aside = {key: result.pop(key) for key in ("routewarden", "clip_of") if key in result}
+    return result | {"clip_of": origin | {"note": "scores and meta are those of the whole route"} | aside}
+
+
+def write(recording: Recording, clip: KeptClip, root: Path, *, copy: bool) -> None:
+    folder, numbers = root / clip.folder, range(clip.stored_first_frame, clip.stored_last_frame + 1)
+    bring = shutil.copyfile if copy else link
+    folder.mkdir(parents=True)
+    if recording.kind == "route":
+        for stream, names in checks.list_streams(recording.folder).items():
+            (folder / stream).mkdir()
+            by_number = {int(name.partition(".")[0]): name.partition(".") for name in names}
+            for new, old in enumerate(numbers):
+                stem, dot, suffix = by_number[old]
+                bring(f"{recording.folder}/{stream}/{stem}{dot}{suffix}", f"{folder}/{stream}/{new:04}{dot}{suffix}")
+        results.write(folder, _result(recording.folder, clip))
+    else:
+        (folder / "pictures").mkdir()
+        for new, old in enumerate(numbers):
+            if picture := recording.picture(old):
+                bring(str(picture), f"{folder}/pictures/{new:04}{picture.suffix}")
+        frames = islice(recording.frames(), numbers.start, numbers.stop)
+        renumbered = [msgspec.structs.replace(frame, index=new) for new, frame in enumerate(frames)]
+        (folder / "frames.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(renumbered))
+    about = {"format": FORMAT, "period_s": recording.period_s, **msgspec.structs.asdict(clip)}
+    (folder / CLIP_FILE).write_bytes(msgspec.json.encode(about))
+    (folder / manifest.MANIFEST_FILE).write_bytes(manifest.encode(folder))

@@ -1,0 +1,122 @@
+"""`select`: from SRC to OUT."""
+
+import json
+from collections import Counter
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import astuple
+
+from curation import steering
+from curation.select import clip_folders, focus, models, output, queue, report
+from curation.select.clipper import Clip
+from curation.select.history import HISTORY_FILE, History
+from curation.select.models import Model
+from curation.select.selection import SELECTION_FILE, KeptClip, Selection
+from curation.select.signals import Signals
+from curation.select.survey import Survey
+from curation.settings import CurationSettings
+from curation.sources import find
+from curation.sources.recording import Recording
+from routestore.errors import InputError
+from routestore.layout import Layout, check_loadable
+from scoring.folders import Progress
+
+Stage = Callable[[str], AbstractContextManager[Progress | None]]
+
+
+def _entry(src: Path, recording: Recording, clip: Clip) -> KeptClip:
+    first, last = clip_folders.with_context(recording, clip.first_frame, clip.last_frame)
+    return KeptClip(
+        route=recording.name,
+        first_frame=clip.first_frame,
+        last_frame=clip.last_frame,
+        signals=Signals(*(round(level, 4) for level in astuple(clip.peak.signals))),
+        reason=clip.reason,
+        value=round(clip.peak.value, 4),
+        peak_frame=clip.peak.index,
+        random=clip.random,
+        source=str(recording.folder.relative_to(src)),
+        folder=str(clip_folders.place(recording, clip.first_frame, clip.last_frame)),
+        stored_first_frame=first,
+        stored_last_frame=last,
+    )
+
+
+def _write_json(path: Path, record: object) -> None:
+    # Unlike msgspec, it takes file names that are not UTF-8.
+    path.write_text(json.dumps(msgspec.to_builtins(record), indent=2) + "\n", "ascii")
+
+
+def _quantile(survey: Survey, threshold: float) -> float:
+    below = Counter(each.priority < threshold for n in range(len(survey.recordings)) for each in survey.moments(n))
+    return below[True] / below.total()
+
+
+def select(
+    src: Path,
+    out: Path,
+    settings: CurationSettings | None = None,
+    *,
+    model: Model | None = None,
+    jobs: int | None = None,
+    stage: Stage = lambda _: nullcontext(),
+) -> Selection:
+    """`model` stands in for `select.model`. `stage` is entered with the name of each long step, for a progress bar."""
+    settings, src, out = settings or CurationSettings(), src.resolve(), out.resolve()
+    options = settings.select
+    output.check(src, out, options.history)
+    history, model = History.load(*options.history), model or models.load(options)
+    with stage("Checking") as progress:
+        recordings, left_out = find.search(src, jobs, progress)
+    if not (recordings := [each for each in recordings if each.length]):
+        raise InputError(f"{src} holds no frame. The report of `clean` says what became of its bags.")
+    if routes := recordings[0].kind == "route":
+        check_loadable(out)
+    with output.writing(src, out) as draft:
+        (draft / "scores").mkdir()
+        with stage("Scoring") as progress:
+            survey = Survey(recordings, draft / "scores", settings, history, model, jobs, progress)
+        with stage("Calibrating"):
+            setting = survey.setting(settings)
+            kept, selector = survey.keep(settings, setting)
+        clips = [(recordings[number], clip) for number, clip in kept]
+        entries = [_entry(src, *pair) for pair in clips]
+        frames_kept = sum(clip.frames for _, clip in clips)
+        selection = Selection(
+            source=str(src),
+            keep=options.keep,
+            kept_share=frames_kept / survey.frames,
+            frames_seen=survey.frames,
+            frames_kept=frames_kept,
+            frames_stored=sum(each.stored_last_frame - each.stored_first_frame + 1 for each in entries),
+            recordings=len(recordings),
+            cold_start=history.cold,
+            model=options.model or ("a Python callable" if model else "the built-in models"),
+            recalibrated=survey.recalibrated,
+            threshold=setting.threshold,
+            threshold_quantile=_quantile(survey, setting.threshold),
+            floor_share=min(setting.floor, 1.0),
+            dropped_still=selector.dropped["still"],
+            dropped_duplicate=selector.dropped["duplicate"],
+            clips=entries,
+            left_out=left_out,
+        )
+        (Layout(draft).data if routes else draft / "data").mkdir(parents=True)
+        with stage("Writing") as progress:
+            for done, ((recording, _), entry) in enumerate(zip(clips, entries, strict=True), 1):
+                clip_folders.write(recording, entry, draft, copy=options.copy)
+                if progress:
+                    progress(done, len(clips))
+        with stage("Saving the history"):
+            survey.learn(kept)
+            selector.save(draft / HISTORY_FILE)
+        if situations := focus.entries(recordings, clips):
+            comment = "Where `routewarden select` found value. Use: routewarden run DIR --config THIS_FILE --count N"
+            steering.write(draft / focus.STEERING_FILE, "focus", situations, comment)
+        _write_json(draft / queue.QUEUE_FILE, queue.build(src, clips, options.label_budget))
+        (draft / output.REPORT_FILE).write_bytes(report.page(survey, kept, selection, situations))
+        _write_json(draft / SELECTION_FILE, selection)
+    return selection

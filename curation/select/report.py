@@ -1,0 +1,63 @@
+"""The page of a selection. Its size is bounded: it draws the recordings and clips of the highest value."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from curation.select import pictures
+from curation.select.selection import KeptClip, Selection
+from curation.select.signals import NAMES
+from curation.select.survey import Kept, Survey
+from curation.sources.recording import Recording
+from routestore.situations import Focus
+from scoring.report.page import render
+
+MAX_TIMELINES, MAX_PICTURES, MAX_LEFT_OUT = 200, 60, 50
+_BINS = 200
+
+
+def _thumbnail(recording: Recording, index: int) -> str | None:
+    pixels = pictures.load(recording.picture(index), 320)
+    return None if pixels is None else "data:image/jpeg;base64," + base64.b64encode(pictures.jpeg(pixels, 70)).decode()
+
+
+def _timeline(survey: Survey, number: int, clips: list[KeptClip]) -> dict[str, Any]:
+    recording, tops = survey.recordings[number], defaultdict[int, float](float)
+    for moment in survey.moments(number):
+        at = moment.index * _BINS // recording.length
+        tops[at] = max(tops[at], moment.value)
+    return {
+        "name": recording.name,
+        "frames": recording.length,
+        "seconds": recording.length * recording.period_s,
+        "values": [(at / _BINS, round(value, 2)) for at, value in tops.items()],
+        "clips": [(clip.first_frame, clip.last_frame, clip.random, clip.reason) for clip in clips[:_BINS]],
+    }
+
+
+def page(survey: Survey, kept: Kept, selection: Selection, focus: Sequence[Focus]) -> bytes:
+    best = sorted(zip(kept, selection.clips, strict=True), key=lambda pair: -pair[0][1].peak.priority)
+    by_recording: defaultdict[int, list[KeptClip]] = defaultdict(list)
+    causes: defaultdict[str, int] = defaultdict(int)
+    for (number, clip), entry in best:
+        by_recording[number].append(entry)
+        top = max(NAMES, key=lambda name: getattr(entry.signals, name))
+        rule = clip.peak.risks[0].rule.replace("_", " ") if top == "risk" and clip.peak.risks else ""
+        causes[": ".join(filter(None, (top, rule))) if clip.confirmed else "random floor"] += clip.frames
+    shown = list(dict.fromkeys([*by_recording, *range(len(survey.recordings))]))[:MAX_TIMELINES]
+    content = {
+        "selection": replace(selection, clips=[], left_out=selection.left_out[:MAX_LEFT_OUT]),
+        "clips": len(kept),
+        "left_out": len(selection.left_out),
+        "causes": sorted(causes.items(), key=lambda item: -item[1]),
+        "focus": list(focus[:10]),
+        "timelines": [_timeline(survey, number, by_recording[number]) for number in shown],
+        "best": [
+            {"clip": entry, "picture": _thumbnail(survey.recordings[number], entry.peak_frame)}
+            for (number, _), entry in best[:MAX_PICTURES]
+        ],
+    }
+    return render(content, "curation.select")

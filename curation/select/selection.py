@@ -1,0 +1,47 @@
+"""`selection.json`: what was kept, and why."""
+
+from msgspec import Struct
+
+from curation.select.signals import Signals
+from curation.sources.find import LeftOut
+
+FORMAT = 1
+SELECTION_FILE = "selection.json"
+
+
+class KeptClip(Struct, frozen=True, kw_only=True):
+    """Frames have the source's numbers, and both ends are included."""
+
+    route: str  # the name of the route's or bag's folder
+    first_frame: int
+    last_frame: int
+    signals: Signals  # at the peak
+    reason: str
+    value: float
+    peak_frame: int
+    random: bool
+    source: str  # that folder, relative to SRC
+    folder: str  # the clip's own, relative to OUT
+    stored_first_frame: int  # which is 0000 in that folder: the clip with its context
+    stored_last_frame: int
+
+
+class Selection(Struct, kw_only=True):
+    format: int = FORMAT
+    source: str
+    keep: float
+    kept_share: float  # frames_kept over frames_seen
+    frames_seen: int
+    frames_kept: int  # in the clips, without their context
+    frames_stored: int  # with it
+    recordings: int
+    cold_start: bool
+    model: str
+    recalibrated: bool
+    threshold: float
+    threshold_quantile: float  # the share of scored frames below it
+    floor_share: float  # of all frames, to be drawn at random
+    dropped_still: int
+    dropped_duplicate: int
+    clips: list[KeptClip]
+    left_out: list[LeftOut]

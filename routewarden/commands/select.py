@@ -1,0 +1,65 @@
+"""Keep the clips that are most worth learning from, as a dataset of their own."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from routestore.text import count, printable
+from routewarden.commands.options import add_jobs, add_json, add_settings
+from routewarden.terminal import print_json, progress_bar
+
+if TYPE_CHECKING:
+    from curation.select.selection import Selection
+
+_LISTED = 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("src", type=Path, metavar="SRC", help="a dataset, a folder of routes, or the output of `clean`")
+    parser.add_argument("--out", type=Path, required=True, metavar="OUT", help="the folder to write")
+    parser.add_argument("--keep", type=float, metavar="SHARE", help="share of the frames to keep (default: 0.1)")
+    parser.add_argument(
+        "--history", type=Path, action="append", metavar="PATH", help="an earlier OUT to build on; repeatable"
+    )
+    parser.add_argument("--model", metavar="MODEL", help="your own model: model.onnx, file.py:name or module:name")
+    parser.add_argument("--copy", action="store_true", default=None, help="copy the frames rather than link them")
+    add_settings(parser)
+    add_jobs(parser)
+    add_json(parser)
+
+
+def _print(selection: "Selection", out: Path) -> None:
+    for each in selection.left_out[:_LISTED]:
+        print(printable(f"Left out {each.route}: {each.reason}: {each.message}"))
+    if (more := len(selection.left_out) - _LISTED) > 0:
+        print(f"Left out {more:,} more; selection.json lists them.")
+    drawn = sum(clip.random for clip in selection.clips)
+    print(
+        f"Kept {selection.kept_share:.1%} of {count(selection.frames_seen, 'frame')} in "
+        f"{count(selection.recordings, 'recording')}: {count(len(selection.clips), 'clip')}, {drawn:,} drawn at "
+        f"random. Dropped {count(selection.dropped_duplicate, 'duplicate')} and "
+        f"{count(selection.dropped_still, 'still clip')}."
+    )
+    if abs(selection.kept_share - selection.keep) > 0.03:
+        print(f"That is not the {selection.keep:.1%} asked for. See 'The share' in docs/select.md for the causes.")
+    if selection.recalibrated:
+        print("The model or the settings are new to this history, so it was recalibrated on its reference set.")
+    if selection.cold_start:
+        print(printable(f"This was a cold start. With --history {out}, the next run uses novelty and drift too."))
+    names = ("selection.json", "data", "queue.json", "steering.toml", "history.zip", "report.html")
+    print(printable(f"Wrote {out}: {', '.join(name for name in names if (out / name).exists())}"))
+
+
+def main(args: argparse.Namespace) -> int:
+    from curation.select.command import select
+    from routewarden.config import load_curation
+
+    flags = {name: getattr(args, name) for name in ("keep", "history", "model", "copy")}
+    values = {f"select.{name}": value for name, value in flags.items() if value is not None}
+    settings = load_curation(args.config, args.set, values)
+    selection = select(args.src, args.out, settings, jobs=args.jobs, stage=progress_bar)
+    if args.json:
+        print_json(selection)
+    else:
+        _print(selection, args.out)
+    return 0
