@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from curation import risk
-from curation.label import camera, staged
+from curation.label import camera, hindsight, staged
 from curation.label.catalogue import Catalogue
 from curation.label.hazards import INSTANCE, MIN_INSTANCE_FRAMES, RECORDING, SPAN, Hazard, level_of
 from curation.label.records import Label, Sighting, area, digest, intersection
@@ -21,6 +21,7 @@ _LEAST_S = 0.5  # that a rule must hold for an actor: a single frame is noise
 _REACTION_S = 1.0  # after a span, in which slowing still counts
 _RULE_CONFIDENCE = 0.6
 _CONTACT_M = 0.1
+_MOSTLY = 0.7
 _NO_MITIGATION = "The recording shows no measure against it."
 
 
@@ -72,8 +73,20 @@ def _ruled(recording: Recording, frames: Sequence[Frame], rules: Sequence[Rule])
             fired[(found.rule, actor.id, actor.kind) if actor else (found.rule, None, "")].append(frame.index)
     for (rule, actor_id, kind), indices in fired.items():
         for first, last in spans(indices, round(_BRIDGED_S / recording.period_s)):
-            if actor_id is None or (last - first + 1) * recording.period_s >= _LEAST_S:
+            if actor_id is None or (
+                (last - first + 1) * recording.period_s >= _LEAST_S
+                and hindsight.bears_out(rule, hindsight.Case(recording, frames, actor_id, first, last))
+            ):
                 yield Event(f"rule:{rule}", first, last, _RULE_CONFIDENCE, actor_id, kind)
+
+
+def _hidden_share(sighting: Sighting, frame: Frame) -> float:
+    """Of its box, behind that of one nearer actor. Walls and trees are not in the ground truth."""
+    if (box := sighting.box) is None:
+        return 1.0
+    away_m = math.hypot(*sighting.actor.position[:2])
+    nearer = (camera.project(each) for each in frame.actors if math.hypot(*each.position[:2]) < away_m)
+    return min(max((area(intersection(box, other)) for other in nearer if other), default=0.0) / area(box), 1.0)
 
 
 def _key_sighting(track: Sequence[Sighting], frames: Sequence[Frame]) -> Sighting:
@@ -82,12 +95,10 @@ def _key_sighting(track: Sequence[Sighting], frames: Sequence[Frame]) -> Sightin
     def clarity(sighting: Sighting) -> float:
         if (box := sighting.box) is None:
             return 0.0
-        away_m = math.hypot(*sighting.actor.position[:2])
-        nearer = (each for each in frames[sighting.frame].actors if math.hypot(*each.position[:2]) < away_m)
-        hidden = max((area(intersection(box, other)) for other in map(camera.project, nearer) if other), default=0.0)
+        shown = area(box) * (1.001 - _hidden_share(sighting, frames[sighting.frame]))
         whole = min(box) > 0 and max(box) < 1
         centred = 1 - abs(box[0] + box[2] - 1)  # a wide lens stretches whatever is at its edge
-        return (area(box) * 1.001 - hidden) * centred**2 * (1.0 if whole else 0.05)
+        return shown * centred**2 * (1.0 if whole else 0.05)
 
     return max(track[:: len(track) // 24 + 1], key=clarity)
 
@@ -143,6 +154,7 @@ def _label(hazard: Hazard, event: Event, recording: Recording, frames: Sequence[
         cue=event.cue,
         key_frame=key.frame if key else (first + last) // 2,
         box=key.box if key else None,
+        hidden=key is not None and _hidden_share(key, frames[key.frame]) > _MOSTLY,
         track=track,
     )
 

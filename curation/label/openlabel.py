@@ -50,6 +50,7 @@ def _described(label: Label) -> Json:
         disputed=label.disputed,
         candidates=label.candidates,
         key_frame=label.key_frame,
+        hidden=label.hidden,
     )
 
 

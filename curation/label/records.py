@@ -57,6 +57,7 @@ class Label(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cue: str = ""
     key_frame: int
     box: Box | None = None  # in the key frame
+    hidden: bool = False  # even there, its actor is behind another or out of view
     track: tuple[Sighting, ...] = ()  # from ground truth
     confirmed_by: tuple[str, ...] = ()  # who submitted the machine's label unchanged
     labelled_by: tuple[str, ...] = ()  # who drew or changed it

@@ -14,7 +14,7 @@ from curation.sources.recording import Actor, Frame
 from routestore.records import StagedHazard
 from scoring import decoding
 
-_LONGEST_FRAMES = 160
+_LONGEST_FRAMES = 720
 _SOUGHT_FRAMES = 24  # on a fast road, an actor is set off before it is near enough to have a box
 _MOVING_MPS = 0.3
 _IN_LANE_M = 1.0

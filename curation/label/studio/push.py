@@ -62,6 +62,8 @@ def _payload(task: Task, value: float, recording: Recording) -> dict[str, Any]:
         advice = f"A machine saw {prelabel.hazard_type}, now split. Box it as {' or '.join(prelabel.candidates)}."
     elif prelabel:
         advice = "The box is machine-made. Select it to check and rate it, or delete it. Box any other hazard too."
+    if prelabel and prelabel.hidden:
+        advice += " The simulator has its actor behind another, or out of view."
     data = {
         "about": f"{task.recording}, frame {task.key_frame} of {task.first_frame} to {task.last_frame}. {advice}",
         "value": round(value, 4),

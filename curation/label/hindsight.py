@@ -1,0 +1,73 @@
+"""A risk rule judges one frame, and may sound a false alarm. A label must also fit what came before and after."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from curation import risk
+from curation.sources.recording import Actor, Frame, Recording
+from scoring import decoding
+
+_AROUND_S = 3.0
+_HARD_LOSS_MPS = 3.0
+_LANE_CHANGES = (5, 6)
+
+
+class Case(NamedTuple):
+    recording: Recording
+    frames: Sequence[Frame]
+    actor_id: int
+    first: int
+    last: int
+
+    def seen(self, before_s: float, after_s: float) -> list[tuple[Frame, Actor]]:
+        start, stop = (round(seconds / self.recording.period_s) for seconds in (before_s, after_s))
+        around = self.frames[max(self.first - start, 0) : self.last + stop + 1]
+        return [(frame, actor) for frame in around for actor in frame.actors if actor.id == self.actor_id]
+
+
+def _in_lane(case: Case) -> bool:
+    """A frame's path is the lane, so the vehicles that the ego passes on a detour are not in its way."""
+    path = case.frames[case.first].path
+    return not path or abs(path[0][1]) < 1
+
+
+def _stayed_in_lane(case: Case) -> bool:
+    """Pulling out round an obstacle as planned is no near miss."""
+    return all(not frame.path or abs(frame.path[0][1]) < 1 for frame, _ in case.seen(0, 0.5))
+
+
+def _slowed(case: Case) -> bool:
+    speeds = [actor.speed_mps for _, actor in case.seen(0.25, 1.0)]
+    return _in_lane(case) and speeds[0] - speeds[-1] >= _HARD_LOSS_MPS and speeds[-1] <= speeds[1]
+
+
+def _came_across(case: Case) -> bool:
+    """A lead vehicle that takes another way at a junction only seems to cross."""
+    led = any(math.cos(each.yaw) > 0.8 and abs(each.position[1]) < 4 for _, each in case.seen(_AROUND_S, 0))
+    return not led and any(abs(math.sin(actor.yaw)) > 0.7 for _, actor in case.seen(0, 0))
+
+
+def _came_in(case: Case) -> bool:
+    """From beside the ego's lane into it, and not because the ego changes lanes."""
+    data = decoding.read(case.recording.folder / f"measurements/{case.first:04}.json.gz")
+    plan = decoding.measurement(data)
+    if plan.command in _LANE_CHANGES or plan.next_command in _LANE_CHANGES:
+        return False
+    later = (met for frame, _ in case.seen(0, _AROUND_S) for met in risk.encounters(frame))
+    arrived = any(met.actor.id == case.actor_id and met.place == "in_path" for met in later)
+    return arrived and all(math.cos(actor.yaw) > 0.8 for _, actor in case.seen(_AROUND_S, 0))
+
+
+_CHECKS: dict[str, Callable[[Case], bool]] = {
+    "standing_obstacle": _in_lane,
+    "near_collision": _stayed_in_lane,
+    "lead_braking": _slowed,
+    "crossing_vehicle": _came_across,
+    "cut_in": _came_in,
+}
+
+
+def bears_out(rule: str, case: Case) -> bool:
+    """A rule of the user's own is taken at its word."""
+    return rule not in _CHECKS or _CHECKS[rule](case)

@@ -1,0 +1,106 @@
+import json
+import shutil
+
+import jsonschema
+import pytest
+import tomli
+from support.labels import dangling, exported, route_folder, write_scene
+from support.synthetic import contents
+
+from curation.label import camera, store
+from curation.sources.recording import Actor
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "first", "last"),
+    [("lead", "lead_stopped", 6, 15), ("cut", "cut_in", 9, 15), ("walk", "crossing_pedestrian", 11, 20)],
+)
+def test_a_staged_hazard_lasts_as_long_as_the_frames_show_it(labelled, name, kind, first, last):
+    found = exported(labelled, f"Town01_Rep0_{name}")[kind]
+    assert (found["frame_start"], found["frame_end"]) == (first, last)
+    assert (found["machine_made"], found["cue"], found["confidence"]) == (True, f"staged:{kind}", 1)
+    assert "smallest gap" in found["mitigation_evidence"]
+    assert not found["mitigated"]  # this ego holds its speed
+
+
+def test_a_record_that_the_frames_contradict_makes_no_label(tmp_path, label):
+    write_scene(route_folder(tmp_path / "src", "x"), "cut_in", claimed="lead_braking")
+    done = label("auto", tmp_path / "src", "--out", tmp_path / "out")
+    assert done["unseen"] == ["Town01_Rep0_x: lead_braking"]
+    assert "lead_braking" not in exported(tmp_path / "out", "Town01_Rep0_x")
+
+
+def test_a_rule_finds_what_no_record_names(tmp_path, label):
+    (write_scene(route_folder(tmp_path / "src", "x"), "crossing_pedestrian") / "route.json").unlink()
+    label("auto", tmp_path / "src", "--out", tmp_path / "out")
+    assert exported(tmp_path / "out", "Town01_Rep0_x")["crossing_pedestrian"]["cue"] == "rule:person_in_path"
+
+
+def test_the_files_are_openlabel(labelled, shared):
+    schema = json.loads((shared / "data/openlabel/schema-1.0.0.json").read_text())
+    documents = [json.loads(path.read_text()) for path in labelled.glob("*.openlabel.json")]
+    assert len(documents) == 3
+    for document in documents:
+        jsonschema.Draft7Validator(schema).validate(document)
+
+
+def test_every_reference_leads_somewhere(labelled):
+    for path in labelled.glob("*.openlabel.json"):
+        body = json.loads(path.read_text())["openlabel"]
+        assert dangling(body) == []
+        assert [tag["type"] for tag in body["tags"].values()] == ["simulated", "stand_in"]
+        assert [each["name"] for each in body["objects"].values()] == ["actor 7"]
+
+
+def test_projection():
+    """A plate 2 m wide and 10 m from the lens, from the road up to the lens's height."""
+    left, top, right, bottom = camera.project(Actor(1, "static", (8.5, 1, 0), (0, 1, 1), 0, 0))
+    assert (left, top) == (0.5, 0.5)
+    assert ((right - left) * 1024, (bottom - top) * 512) == pytest.approx((71.7, 71.7), abs=0.1)
+    assert camera.project(Actor(1, "vehicle", (-9, 0, 0), (2, 1, 1), 0, 0)) is None
+
+
+def test_a_rerun_changes_nothing_and_keeps_a_file_that_was_edited(scenes, out, label):
+    source, before = contents(scenes), contents(out)
+    label("auto", scenes, "--out", out, "--jobs", 1)
+    assert contents(out) == before
+    path = out / "Town01_Rep0_cut.openlabel.json"
+    path.write_text(edited := path.read_text().replace("close ahead", "far ahead"))
+    assert label("auto", scenes, "--out", out, "--jobs", 1, code=3)["summary"]["edited_files"] == [path.name]
+    assert (path.read_text(), contents(scenes)) == (edited, source)
+
+
+def test_coverage_names_its_denominator_and_what_cleaning_lost(out, label):
+    found = label("coverage", out)
+    assert (found["covered_before"], found["covered_after"], found["denominator"]) == (5, 4, 20)
+    assert (found["lost"], found["labels_lost"]) == (["H1-ENV-01 rain"], {"in rejected drives": 1})
+    orders = tomli.loads((out / "gaps.toml").read_text())["plan"]["orders"]
+    assert {order["hazard"] for order in orders} == {"blocked_lane", "lead_braking", "red_light_runner"}
+    assert {order.get(key) for order in orders for key in ("sky", "daytime")} == {"rain", "night", "low sun", None}
+    crossed = label("coverage", out, "--set", "label.coverage.across=sky,daytime")
+    assert crossed["denominator"] == 11 + 9 * 12
+    assert label("coverage", out) == crossed
+
+
+def test_a_route_that_has_gone_takes_its_file_along(scenes, tmp_path, label):
+    src = shutil.copytree(scenes, tmp_path / "src")
+    label("auto", src, "--out", src / "labels", "--jobs", 1)
+    shutil.rmtree(route_folder(src, "cut"))
+    assert label("auto", src, "--out", src / "labels", "--jobs", 1)["summary"]["recordings"] == 2
+    assert len(list((src / "labels").glob("*.openlabel.json"))) == 2
+
+
+def test_folders_that_are_not_for_labels_are_refused(scenes, out, tmp_path, label):
+    other = write_scene(route_folder(tmp_path / "other", "x")).parents[4]
+    assert "did not write" in label("auto", other, "--out", tmp_path, code=2)
+    assert "recordings only" in label("auto", other, "--out", other / "data/labels", code=2)
+    assert f"holds the labels of {scenes}" in label("auto", other, "--out", out, code=2)
+    assert "holds no labels" in label("coverage", other, code=2)
+    with store.opened(out):
+        assert "in use" in label("coverage", out, code=2)
+
+
+@pytest.mark.parametrize("name", ["labels.json", "machine/Town01_Rep0_cut.json"])
+def test_a_newer_format_is_refused(out, label, name):
+    (out / name).write_text((out / name).read_text().replace('"format":1', '"format":2'))
+    assert "from a newer routewarden" in label("coverage", out, code=2)
