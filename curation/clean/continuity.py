@@ -1,0 +1,164 @@
+"""Finds missing, duplicate and out-of-order messages, by each stream's own period."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curation.clean.results import Gap
+
+Times = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+_SHORT, _LONG = 0.6, 1.5  # in periods: an interval outside these is irregular
+_NEIGHBOURS = 8
+_WILD_NS = 60 * 10**9
+
+
+@dataclass
+class Continuity:
+    """Arrays have one entry a message, in the order of the file."""
+
+    times: Times  # on the sensor's clock if `stamped`, else on the recorder's
+    stamped: bool
+    bad_stamp: Mask  # replaced by what its arrival suggests
+    duplicate: Mask
+    out_of_order: Mask
+    period_ns: int | None
+    gaps: list[Gap]
+
+
+def _repeats(*keys: Times) -> Mask:
+    """Entries that equal an earlier one in every key."""
+    order = np.lexsort(keys)
+    found = np.zeros(len(order), bool)
+    found[order[1:]] = np.logical_and.reduce([np.diff(key[order]) == 0 for key in keys])
+    return found
+
+
+def misplaced(times: Times) -> Mask:
+    """The fewest entries to move so that all are in order. One that is early or late by many places counts once."""
+    found = np.zeros(len(times), bool)
+    if np.all(times[1:] >= times[:-1]):
+        return found
+    tails: list[int] = []
+    lengths = np.empty(len(times), np.int64)
+    for index, time in enumerate(map(int, times)):
+        lengths[index] = length = bisect_right(tails, time)
+        tails[length : length + 1] = [time]
+    wanted = len(tails) - 1
+    for index in range(len(times) - 1, -1, -1):
+        if lengths[index] == wanted:
+            wanted -= 1
+        else:
+            found[index] = True
+    return found
+
+
+def runs(mask: Mask) -> list[tuple[int, int]]:
+    """Start and end, exclusive, of each run of True."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _holes(times: Times, period: float) -> list[tuple[int, int, int]]:
+    """First and last index and the number missing, for each run of irregular intervals that holds too few messages.
+
+    A stall that a burst makes up for is one run, and lacks nothing.
+    """
+    steps = np.diff(times) / period
+    irregular = (steps < _SHORT) | (steps > _LONG)
+    error = np.where(irregular, 0, steps - 1)
+    # Stamps that jitter about a fixed grid give intervals that alternate. Then their neighbours place the grid better.
+    on_grid = np.sum(error[1:] * error[:-1]) < -0.25 * np.sum(error * error)
+    found = []
+    level = (times - times[0]) / period - np.arange(len(times))
+    spans = [(first, last) for first, last in runs(irregular) if steps[first:last].max() > _LONG]
+    for number, (first, last) in enumerate(spans):
+        low, high = first, last
+        if on_grid:
+            low = max(first - _NEIGHBOURS, spans[number - 1][1] if number else 0)
+            high = min(last + _NEIGHBOURS, spans[number + 1][0] if number + 1 < len(spans) else len(steps))
+        if (missing := round(level[last : high + 1].mean() - level[low : first + 1].mean())) > 0:
+            found.append((first, last, missing))
+    return found
+
+
+def period_and_gaps(times: Times, sensor: bool) -> tuple[int | None, list[Gap]]:
+    """`times` rise. A sensor is taken to have a period unless it clearly lacks one; other topics have to prove it."""
+    steps = np.diff(times)
+    if len(steps) < 2 or (period := float(np.quantile(steps, 0.5, method="lower"))) <= 0:
+        return None, []
+    regular = np.mean(np.abs(steps / period - 1) < (0.35 if sensor else 0.25))
+    if regular < (0.5 if sensor else 0.75 if len(steps) >= 12 else 1):
+        return None, []
+    whole = np.abs(steps / period - 1) < 0.5
+    for _ in range(2):  # a long gap needs the period to a small fraction of itself
+        period = float(steps[whole].mean()) if whole.any() else period
+        holes = _holes(times, period)
+        whole = np.ones(len(steps), bool)
+        for first, last, _ in holes:
+            whole[first:last] = False
+    gaps = [Gap(int(times[first]), int(times[last]), missing) for first, last, missing in holes]
+    if not sensor and gaps:
+        # Events may come in regular bursts. Their pauses are long, or end off the beat.
+        beats = np.array([(gap.before_ns - gap.after_ns) / period for gap in gaps])
+        jitter = float(np.median(np.abs(steps / period - 1)))
+        off_beat = np.abs(beats - beats.round()) > 0.05 + 4 * jitter
+        if sum(gap.missing for gap in gaps) > len(times) or (len(gaps) >= 2 and off_beat.mean() > 0.5):
+            return None, []
+    return round(period), gaps
+
+
+def _echoes(times: Times, digests: Times) -> Mask:
+    """Without a stamp, a duplicate is the same content again at once, where the beat has no place for it."""
+    found = np.zeros(len(times), bool)
+    steps = np.diff(times)
+    if len(steps) < 12:
+        return found
+    echo = (steps < np.quantile(steps, 0.75) / 4) & (np.diff(digests) == 0)
+    period = period_and_gaps(times[~np.append(False, echo)], sensor=False)[0] if echo.any() else None
+    if period:
+        for first, last in runs(echo):
+            found[first + 1 : last + 1] = steps[max(0, first - 1) : last + 1].max() < _LONG * period
+    return found
+
+
+def _sources(frames: Times) -> list[Mask]:
+    """Several sensors may share a topic, each under its frame_id."""
+    names, counts = np.unique(frames, return_counts=True)
+    if 1 < len(names) <= 16 and counts.min() >= 5 and np.count_nonzero(np.diff(frames)) > counts.min():
+        return [frames == name for name in names]
+    return [np.ones(len(frames), bool)]
+
+
+def examine(arrivals: Times, stamps: Times, digests: Times, frames: Times, *, sensor: bool, shared: bool) -> Continuity:
+    """A stamp of 0 is none. `shared` topics have many publishers, so neither a period nor an order."""
+    copies = _repeats(stamps, digests)
+    distinct = ~copies & (stamps != 0)
+    sources = _sources(frames)
+    # Stamps that are stuck, or coarser than the rate, are no clock.
+    stuck = _repeats(stamps[distinct], frames[distinct])
+    stamped = bool(not shared and np.mean(stamps != 0) > 0.5 and stuck.mean() <= (0.3 if sensor else 0.9))
+    times, bad = arrivals, np.zeros(len(arrivals), bool)
+    if stamped:
+        lag = np.sort((arrivals - stamps)[distinct])[distinct.sum() // 2]
+        margin = _WILD_NS + int(np.ptp(arrivals))
+        bad = (stamps == 0) | (np.abs(stamps + lag - arrivals) > margin)
+        times = np.where(bad, arrivals - lag, stamps)
+    by_stamp = sensor and stamped
+    duplicate = _repeats(times, frames if by_stamp and len(sources) > 1 else digests * (not by_stamp))
+    late = np.zeros(len(times), bool)
+    periods, gaps = [], []
+    for source in () if shared else sources:
+        rows = np.flatnonzero(source & ~duplicate)
+        arrived = rows[np.argsort(arrivals[rows], kind="stable")]
+        if not stamped:
+            duplicate[arrived] = _echoes(times[arrived], digests[arrived])
+            rows, arrived = rows[~duplicate[rows]], arrived[~duplicate[arrived]]
+        late[max((order[misplaced(times[order])] for order in (arrived, rows)), key=len)] = True
+        period, found = period_and_gaps(np.unique(times[rows]) if stamped else np.sort(times[rows]), sensor)
+        periods.append(period)
+        gaps += found
+    return Continuity(times, stamped, bad, duplicate, late, min(filter(None, periods), default=None), gaps)

@@ -1,0 +1,202 @@
+"""Replaces VINs, plates and phone numbers by keyed pseudonyms, and takes positions out of text.
+
+No pattern knows every country's plates. So in the text of messages, whatever has the shape of one is replaced. Names of
+topics and files have to stay usable: there it is the clear shapes, and whatever the bag's text has given away.
+"""
+
+import hmac
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import lru_cache
+
+_MAX_KNOWN = 100_000
+_UPPER = "A-ZÄÖÜ\u0410-\u042f"
+_START, _END = "(?<![A-Za-z0-9])", "(?![A-Za-z0-9])"
+_DASHES = dict.fromkeys((*range(0x2010, 0x2016), 0x2212, 0xB7, 0x2022, 0x30FB), "-") | dict.fromkeys((0xAD, 0x200B))
+
+_KEYWORDS = {
+    "VIN": r"vin|chassis.?(?:no|number|id)",
+    "PLATE": r"(?:licen[sc]e|number)?plates?|licen[sc]e|registration|kennzeichen|immatriculation|matricula|alpr|anpr",
+    "PHONE": r"(?:tele|cell)?phone|tel|msisdn|imei|imsi|mobile.?(?:no|number)",
+}
+_PLACE_WORDS = "lat|latitude|lon|lng|long|longitude|easting|northing|utm|ecef|mgrs|geohash|coords?|coordinates?"
+_FILLER = r"(?:[\W_]{1,3}(?i:number|num|no|nr|id|is|was|text)(?![a-z]))*"
+_AFTER_KEYWORD = {
+    kind: re.compile(
+        rf"(?<![A-Za-z])(?i:{words}){_FILLER}[\W_]{{1,5}}(?!(?:VIN|PLATE|PHONE)_)"
+        rf"(?P<it>(?:[^\W\d_]{{1,4}}[ .-]){{0,2}}[^\W_]{{0,17}}\d[^\W_]{{0,17}}"
+        rf"(?:[ .-](?:[^\W_]{{0,8}}\d[^\W_]{{0,8}}|[{_UPPER}]{{1,4}}){_END}){{0,5}}"
+        rf"|[{_UPPER}]{{2,17}}(?:[ -][{_UPPER}]{{1,8}})?(?![\w]))"
+    )
+    for kind, words in _KEYWORDS.items()
+    if kind != "PHONE"
+}
+_VIN = re.compile(rf"{_START}[A-Za-z0-9]{{17,}}")
+_PHONE = re.compile(r"(?<!\d)\+?\(?\d(?:[ ._/()-]{0,3}\d){6,}")
+_GROUP = rf"(?:[{_UPPER}]{{0,7}}\d[{_UPPER}\d]{{0,9}}|[{_UPPER}]{{1,4}}(?![a-z]))(?![{_UPPER}\d])"
+_PLATE = re.compile(rf"(?<![{_UPPER}\d]){_GROUP}(?:(?: - |[ :._-]){_GROUP}){{0,7}}(?!_[a-z]{{12}})")
+_CLEAR_PLATE = re.compile(
+    rf"{_START}(?:\d[a-z]{{3}}\d{{3}}|[a-z]{{2}}\d\d[ _-]?[a-z]{{3}}|[a-z]{{2}}[_-]?\d{{3}}[_-]?[a-z]{{2}}){_END}", re.IGNORECASE
+)
+_ANY_CASE = r"(?:[a-z]{1,4}(?![a-z])|\d{1,7}(?!\d))"
+_LOOSE_PLATE = re.compile(rf"{_START}{_ANY_CASE}(?:-?{_ANY_CASE}){{1,6}}(?: \d{{2,4}})?{_END}", re.IGNORECASE)
+_EMAIL = re.compile(r"[\w.+-]{1,64}@[\w-]{1,64}\.[\w.-]{2,64}")
+_BLOB = re.compile(r"(?=[A-Za-z+/]{0,63}\d)[A-Za-z0-9+/]{64,}=*")
+_DATE = re.compile(
+    r"(?<![\d+])(?<!\d[ ._/-])(?:19|20)\d\d([_/-]?)(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12]\d|3[01])"
+    r"(?:[T _-](?:[01]\d|2[0-3])([:_-]?)[0-5]\d\2[0-5]\dZ?(?:_\d{1,3})?)?(?![ ._/-]?\d)"
+)
+_HARMLESS = re.compile(
+    r"(?:VLP|VLS|HDL|OS|XT|QT|AT|RS|LMS|TIM|MID|IMX|MPU|BNO|BMI|ICM|OEM|UTM|WGS|CAM|CAN|IMU|GPS|ROS|RGB|BGR|YUV|MONO|U?INT)"
+    r"(?:\d|16|32|40|64|84|128|360|422|[012](?:32|64|128))[CEU]?|[DLT][245]\d[05]I?|\d+[USF]C\d|H26[45]"
+    r"|\d+(?:[NUMK]?[SM]|[KMG]?HZ|[KMG]I?B|KMH|MPH|FPS|DEG|RAD|RPM|PPM)|\d{3,4}X\d{3,4}"
+)
+_NMEA = re.compile(r"(?:[$!#%][A-Z]{4,12}|G[PNLAB](?:GGA|RMC|GLL|GNS)),[^\r\n]*")
+_POSITION = re.compile(
+    rf"(?<![a-z])(?:{_PLACE_WORDS})(?:_\w{{1,8}})?(?![a-z])[^\w\n]{{1,6}}(?P<it>\d[\d.,;eE +-]*\d|\d)"
+    r"|\d{1,3}(?:[.,]\d+)?\s?(?:°|deg)\s?\d[\d.,\s'\"\u2032]*[NSEW]?"
+    r"|(?<![\d.])\d{1,5}[.,]\d+[\s,]?°?\s?(?-i:[NSEW])(?![a-z])"
+    r"|(?<![\d.])\d{1,3}\.\d{3,}[,;\s]{1,3}[+-]?\d{1,3}\.\d{3,}(?![.\d])"
+    r"|(?<![\d.])(?:\d+[.,]\d{4,}|\d{5,}\.\d+)(?!\.?\d)",
+    re.IGNORECASE,
+)
+_DECIMAL = re.compile(r"(?<![\d.])\d+\.\d{5,}(?!\.?\d)")
+_TOKEN = re.compile(r"[^\W_]+")
+
+
+def words_of(name: str) -> str:
+    """`gpsFix/Lat_deg` becomes `gps fix lat deg`."""
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
+
+
+@lru_cache(maxsize=4096)
+def named_kind(name: str) -> str | None:
+    """What a field or topic of that name holds: VIN, PLATE, PHONE or PLACE."""
+    kinds = _KEYWORDS | {"PLACE": _PLACE_WORDS}
+    return next((kind for kind, words in kinds.items() if re.search(rf"\b(?:{words})\b", words_of(name))), None)
+
+
+def _plain(text: str) -> str:
+    return "".join(_TOKEN.findall(text)).upper()
+
+
+def _around(pattern: re.Pattern[str], text: str, change: Callable[[str], str]) -> str:
+    """Changes all but what matches."""
+    parts, position = [], 0
+    for match in pattern.finditer(text):
+        parts += change(text[position : match.start()]), match[0]
+        position = match.end()
+    return "".join(parts) + change(text[position:])
+
+
+class Scrubber:
+    """One for each bag. It remembers what it has found, to know it again in another spelling or in a name."""
+
+    def __init__(self, key: bytes, *, positions: bool) -> None:
+        self._key, self._positions = key, positions
+        self._known: dict[str, str] = {}
+        self.kinds: set[str] = set()  # of the pseudonyms given so far
+        self._cached = lru_cache(maxsize=4096)(lambda text, field, known: self._text(text, field))
+
+    def digest(self, text: str) -> str:
+        """Letters only, so that it has the shape of nothing that is looked for."""
+        number = hmac.digest(self._key, text.encode(errors="backslashreplace"), "sha256")
+        return "".join(chr(ord("a") + byte % 26) for byte in number[:12])
+
+    def _pseudonym(self, kind: str, found: str, *, learn: bool = True) -> str:
+        plain = _plain(found)
+        if learn and 4 <= len(plain) <= 17 and len(self._known) < _MAX_KNOWN:
+            self._known.setdefault(plain, kind)
+        self.kinds.add(kind)
+        return f"{kind}_{self.digest(plain)}"
+
+    def _vin(self, match: re.Match[str], strict: bool) -> str:
+        text = match[0]
+        exact = re.search(r"(?<![A-Z0-9])[A-HJ-NPR-Z0-9]{17}(?![A-Z0-9])", text)
+        if exact and not exact[0].isdigit() and not exact[0].isalpha():
+            return text.replace(exact[0], self._pseudonym("VIN", exact[0]))
+        digits = sum(map(str.isdigit, text))
+        shaped = re.fullmatch(r"(?i:vin)?[A-Za-z0-9]{17}", text) or text.isupper()
+        if text.isdigit() or digits < 4 or (strict and not shaped):
+            return text
+        return self._pseudonym("VIN", text[-17:] if shaped else text)
+
+    def _phone(self, match: re.Match[str], strict: bool) -> str:
+        text = match[0]
+        harmless = (text.isdigit() and len(text) > 15) or re.fullmatch(r"\d{16,}_\d{1,3}", text)
+        return text if strict and harmless else self._pseudonym("PHONE", text, learn=False)
+
+    def _plate(self, match: re.Match[str], *, learn: bool) -> str:
+        plain = _plain(match[0])
+        digits = sum(map(str.isdigit, plain))
+        if len(plain) < (4 if learn and digits > 1 else 5) or digits in (0, len(plain)) or _HARMLESS.fullmatch(plain):
+            return match[0]
+        if not learn and digits < 2:
+            return match[0]
+        return self._pseudonym("PLATE", match[0], learn=learn)
+
+    def _recall(self, text: str) -> str:
+        tokens = list(_TOKEN.finditer(text)) if self._known else []
+        parts, position = [], 0
+        for first, token in enumerate(tokens):
+            plain = ""
+            for last in tokens[first : first + 5] if token.start() >= position else ():
+                plain += last[0].upper()
+                if kind := self._known.get(plain):
+                    parts += text[position : token.start()], f"{kind}_{self.digest(plain)}"
+                    position = last.end()
+                    break
+        return "".join(parts) + text[position:]
+
+    def _identifiers(self, text: str, strict: bool) -> str:
+        def keyed(match: re.Match[str], kind: str) -> str:
+            if len(_plain(match["it"])) < 3:
+                return match[0]
+            return match[0][: match.start("it") - match.start()] + self._pseudonym(kind, match["it"])
+
+        text = _VIN.sub(lambda match: self._vin(match, strict), text)
+        for kind, pattern in _AFTER_KEYWORD.items():
+            text = pattern.sub(lambda match: keyed(match, kind), text)  # noqa: B023
+        text = _PHONE.sub(lambda match: self._phone(match, strict), text)
+        text = _PLATE.sub(lambda match: self._plate(match, learn=True), text)
+        text = _CLEAR_PLATE.sub(lambda match: self._plate(match, learn=False), text)
+        if not strict:
+            text = _LOOSE_PLATE.sub(lambda match: self._plate(match, learn=False), text)
+        return self._recall(text)
+
+    def name(self, text: str) -> str:
+        """A path, topic, type or field, or a message of ours that quotes one."""
+        if re.fullmatch("[a-z_./]*", text) and not self._known:
+            return text
+        text = text.encode(errors="replace").decode()
+        parts = (_around(_DATE, part, lambda rest: self._identifiers(rest, True)) for part in text.split("/"))
+        return "/".join(parts)
+
+    def text(self, text: str, field: str = "") -> str:
+        """The text of a message. If `field` is named for an identifier, a short text is one whatever its shape."""
+        return self._cached(text, field, len(self._known)) if len(text) < 1024 else self._text(text, field)
+
+    def _text(self, text: str, field: str) -> str:
+        kind = named_kind(field)
+        if kind == "PLACE" and not self._positions:
+            return "[position]" if text else ""
+        plain = unicodedata.normalize("NFKC", text).translate(_DASHES)
+        if kind and kind != "PLACE" and 0 < len(_plain(plain)) <= 17:
+            return self._pseudonym(kind, plain, learn=not plain.islower() or not plain.isalpha())
+        changed = _BLOB.sub("[data]", plain)
+        if "@" in changed:
+            changed = _EMAIL.sub(lambda match: self._pseudonym("EMAIL", match[0], learn=False), changed)
+
+        def rest(part: str) -> str:
+            return _around(_DATE, part, lambda inner: self._identifiers(inner, False))
+
+        if self._positions:
+            changed = _around(_NMEA, changed, lambda part: _around(_DECIMAL, part, rest))
+        else:
+            changed = rest(_POSITION.sub(_position, _NMEA.sub("[position]", changed)))
+        return text if changed == plain else changed
+
+
+def _position(match: re.Match[str]) -> str:
+    return match[0][: match.start("it") - match.start()] + "[position]" if match["it"] else "[number]"

@@ -1,0 +1,92 @@
+"""What `clean` writes under OUT, and what its reports say."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+FORMAT = 1
+MARKER_FILE = "clean.json"
+BAGS_FOLDER = "bags"
+BAG_FILE = "bag.json"
+TIMELINE_FILE = "timeline.parquet"
+
+Kind = Literal["camera", "lidar", "imu", "gnss", "odometry", "audio", "signal", "unknown"]
+SENSORS: tuple[Kind, ...] = ("camera", "lidar", "imu", "gnss", "odometry")
+
+
+class Clock(Struct, frozen=True, kw_only=True):
+    """recorder's time = stamp - offset_ns - skew_ppm * (stamp - reference_ns) / 1e6"""
+
+    method: Literal["given", "latency", "motion", "arrival"]
+    reference_ns: int
+    offset_ns: int
+    skew_ppm: float
+    lag_ns: int  # the shortest time from stamp to recorder at the reference, before any correction
+    ambiguous: bool  # the offset cannot be told from latency
+    residual_ns: int
+    noise_ns: int  # how much of the residual the jitter of arrival can explain
+    within_tolerance: bool
+
+
+class Gap(Struct, frozen=True):
+    after_ns: int
+    before_ns: int
+    missing: int
+
+
+class StreamReport(Struct, kw_only=True):
+    type: str
+    kind: Kind
+    messages: int
+    declared: int | None = None
+    missing: int = 0
+    duplicates: int = 0
+    out_of_order: int = 0
+    unreadable: int = 0
+    bad_stamps: int = 0
+    period_ns: int | None = None
+    gaps: list[Gap] = []  # the longest
+    clock: Clock | None = None
+    valid_share: float | None = None  # of the timeline
+    name: str = ""  # of its tables and its media folder
+    media: dict[str, int] = {}  # how many were written, measured, screened for faces, and so on
+    left_out: dict[str, list[str]] = {}  # fields, by reason
+    error: str = ""
+
+
+class Flag(Struct, frozen=True):
+    """A label to review."""
+
+    label: str
+    start_ns: int
+    end_ns: int
+    reason: str
+
+
+class BagReport(Struct, kw_only=True):
+    """Damaged means that the part which could be read is published; broken, that nothing is."""
+
+    format: int = FORMAT
+    path: str
+    status: Literal["clean", "findings", "damaged", "broken"]
+    error: str = ""
+    name: str = ""  # of its folder under OUT/bags
+    source: str = ""  # changes with the size or date of the bag's files
+    size_bytes: int = 0
+    start_ns: int = 0
+    period_ns: int = 0
+    frames: int = 0
+    streams: dict[str, StreamReport] = {}
+    findings: list[str] = []
+    tags: dict[str, int] = {}  # frames with exactly that tag or combination
+    labels: int = 0
+    labels_unchecked: int = 0  # a rule applies, and the signal or the map that it needs is not there
+    flags: list[Flag] = []
+    pseudonyms: list[str] = []  # the kinds that were given
+
+
+class Report(Struct, kw_only=True):
+    format: int = FORMAT
+    privacy: list[str]  # what was left out or let through, in sentences
+    tolerance_ms: float
+    bags: list[BagReport]

@@ -1,0 +1,70 @@
+"""Runs one task a bag on Spark. Bags and OUT must have the same paths on every executor."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+from curation.clean.results import BagReport
+from routestore.errors import InputError
+from scoring.folders import Progress
+
+
+def _context(master: str) -> Any:
+    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+        raise InputError(
+            "--spark needs Java 17 or newer. Install it, or leave --spark out to use this machine's cores."
+        )
+    local = master.startswith("local")
+    if local:
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    import pyspark
+
+    conf = pyspark.SparkConf().setMaster(master).setAppName("routewarden clean")
+    conf.setAll(
+        [("spark.ui.enabled", "false"), ("spark.ui.showConsoleProgress", "false"), ("spark.log.level", "ERROR")]
+    )
+    if local:
+        conf.set("spark.executorEnv.SPARK_LOCAL_IP", os.environ["SPARK_LOCAL_IP"])
+        os.environ.setdefault("SPARK_HOME", str(Path(pyspark.__file__).parent))
+    try:
+        return pyspark.SparkContext(conf=conf)
+    except Exception as error:
+        cause = next((line for line in str(error).splitlines() if "Exception" in line), str(error)[:200])
+        raise InputError(
+            f"Spark does not start with --spark {master}: {cause.strip(': ')}. Check the address."
+        ) from error
+
+
+def run(
+    work: Callable[[Path], BagReport], bags: Sequence[Path], master: str, progress: Progress | None
+) -> Iterator[BagReport]:
+    """Spark repeats the tasks of an executor that dies, which is safe since a bag is published by one rename."""
+
+    def task(bag: Path) -> BagReport | Exception:
+        try:
+            return work(bag)
+        except (InputError, OSError) as error:  # for the driver to raise as what it is
+            return error
+
+    with ThreadPoolExecutor(1) as thread, _context(master) as context:
+        job = thread.submit(context.parallelize(list(bags), len(bags)).map(task).collect)
+        tracker = context.statusTracker()
+        while not wait([job], timeout=0.5).done:
+            stages = filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))
+            if progress and (stage := next(stages, None)):
+                progress(stage.numCompletedTasks, len(bags))
+        if error := job.exception():
+            cause = next((line for line in reversed(str(error).splitlines()) if "Error:" in line), "see its log above")
+            raise InputError(
+                f"Spark gave up ({cause.strip()[:200]}). Each executor needs routewarden[bags] in $PYSPARK_PYTHON, and the "
+                "same paths. Run the command again to resume."
+            ) from error
+    for outcome in job.result():
+        if isinstance(outcome, Exception):
+            raise outcome
+        yield outcome

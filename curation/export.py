@@ -1,0 +1,273 @@
+"""Writes a collected route as a ROS 2 bag in one MCAP file.
+
+CARLA's axes are left-handed, with y to the right. ROS's are right-handed, so y, yaw and roll change sign.
+"""
+
+import heapq
+import math
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import simplejpeg
+
+from curation import extras
+from routestore import evidence, files
+from routestore.errors import InputError
+from scoring import decoding
+from scoring.decoding import Measurement
+
+START_NS = 1_577_836_800 * 10**9  # 2020-01-01: simulated time has no date, and ROS tools take a stamp of 0 for none
+FRAME_NS = 250_000_000
+TICK_NS = round(evidence.TICK_S * 1e9)
+CAMERA_M, FOV_DEG, LIDAR_Z_M = (-1.5, 0.0, 2.0), 110, 2.5  # the rig that the upstream loaders expect
+CAMERAS = {"front": "rgb", "shifted": "rgb_augmented"}
+GRAVITY = 9.80665
+EARTH_RADIUS_M = 6_378_137
+
+Entry = tuple[int, str, Any]  # time, topic, message
+
+
+class Messages:
+    """Builds ROS 2 messages. A field that is not given is zero or empty."""
+
+    def __init__(self, store: Any) -> None:
+        self.store = store
+
+    def _zero(self, node: Any, detail: Any) -> Any:
+        if node.name == "NAME":
+            return self._fill(detail, {})
+        if node.name == "BASE":
+            return {"string": "", "bool": False}.get(detail[0], 0)
+        (inner_node, inner), length = detail
+        if inner_node.name == "NAME" or inner[0] == "string":
+            return []
+        return np.zeros(
+            length if node.name == "ARRAY" else 0, {"byte": "uint8", "char": "uint8"}.get(inner[0], inner[0])
+        )
+
+    def _fill(self, name: str, given: Any) -> Any:
+        fields = self.store.get_msgdef(name).fields
+        if isinstance(given, tuple):
+            given = dict(zip((field for field, _ in fields), given, strict=False))
+        values = dict(given)
+        for field, (node, detail) in fields:
+            if field not in given:
+                values[field] = self._zero(node, detail)
+            elif node.name == "NAME" and isinstance(given[field], dict | tuple):
+                values[field] = self._fill(detail, given[field])
+        return self.store.types[name](**values)
+
+    def make(self, kind: str, /, **fields: Any) -> Any:
+        """`kind` is such as `sensor_msgs/Imu`. A nested message is a dict, or a tuple in the order of its fields."""
+        return self._fill(kind.replace("/", "/msg/"), fields)
+
+
+def header(time_ns: int, frame: str) -> dict[str, Any]:
+    return {"stamp": divmod(time_ns, 10**9), "frame_id": frame}
+
+
+def _about_z(yaw: float) -> tuple[float, ...]:
+    return 0.0, 0.0, math.sin(yaw / 2), math.cos(yaw / 2)
+
+
+def _poses(route: Path, frames: list[Measurement]) -> tuple[Any, Any]:
+    """Times, and rows of x, y, z, yaw, vx, vy in ROS's axes: at every tick if the route has evidence, else each frame."""
+    if (route / evidence.EVIDENCE_FILE).exists():
+        ticks = evidence.read(route).ticks
+        rows = np.array([(*tick.position, math.radians(tick.yaw_deg), *tick.velocity) for tick in ticks])
+        places, step = np.array([frame.pos_global for frame in frames]), FRAME_NS // TICK_NS
+        starts = range(len(ticks) - step * (len(frames) - 1))
+        errors = [np.abs(rows[start::step, :2][: len(frames)] - places).sum() for start in starts]
+        if not errors:
+            raise ValueError("the evidence is shorter than the frames")
+        times = START_NS + TICK_NS * (np.arange(len(ticks)) - int(np.argmin(errors)))
+    else:
+        rows = np.array(
+            [
+                (
+                    *each.pos_global,
+                    each.ego_matrix[2][3],
+                    each.theta,
+                    each.speed * math.cos(each.theta),
+                    each.speed * math.sin(each.theta),
+                )
+                for each in frames
+            ]
+        )
+        times = START_NS + FRAME_NS * np.arange(len(frames))
+    rows *= (1, -1, 1, -1, 1, -1)
+    rows[:, 3] = np.unwrap(rows[:, 3])
+    return times, rows
+
+
+def _motion(build: Messages, times: Any, rows: Any) -> Iterator[Entry]:
+    """The route has no IMU or GNSS of its own. They are worked out from the poses, level and free of noise."""
+    rates = np.gradient(rows[:, 3:], (times - times[0]) / 1e9, axis=0) if len(rows) > 1 else np.zeros((1, 3))
+    for time_ns, (x, y, z, yaw, vx, vy), (turn, ax, ay) in zip(
+        times.tolist(), rows.tolist(), rates.tolist(), strict=True
+    ):
+        cos, sin, rotation = math.cos(yaw), math.sin(yaw), _about_z(yaw)
+        body, world = header(time_ns, "base_link"), header(time_ns, "map")
+        felt = (ax * cos + ay * sin, ay * cos - ax * sin, GRAVITY)
+        imu = build.make(
+            "sensor_msgs/Imu",
+            header=body,
+            orientation=rotation,
+            angular_velocity=(0, 0, turn),
+            linear_acceleration=felt,
+        )
+        yield time_ns, "/imu/data", imu
+        twist = {"twist": ((vx * cos + vy * sin, vy * cos - vx * sin, 0), (0, 0, turn))}
+        pose = {"pose": ((x, y, z), rotation)}
+        yield (
+            time_ns,
+            "/odom",
+            build.make("nav_msgs/Odometry", header=world, child_frame_id="base_link", pose=pose, twist=twist),
+        )
+        link = build.make(
+            "geometry_msgs/TransformStamped", header=world, child_frame_id="base_link", transform=pose["pose"]
+        )
+        yield time_ns, "/tf", build.make("tf2_msgs/TFMessage", transforms=[link])
+        if (time_ns - START_NS) % FRAME_NS == 0:
+            north, east = math.degrees(math.atan(math.sinh(y / EARTH_RADIUS_M))), math.degrees(x / EARTH_RADIUS_M)
+            fix = build.make(
+                "sensor_msgs/NavSatFix", header=body, status=(0, 1), latitude=north, longitude=east, altitude=z
+            )
+            yield time_ns, "/gnss/fix", fix
+
+
+def _mounts(build: Messages, time_ns: int, first: Measurement) -> Any:
+    x, _, z = CAMERA_M
+    optical = ((0, 0, 0), (-0.5, 0.5, -0.5, 0.5))  # z forward, x right, y down
+    links = [
+        ("base_link", "lidar", ((0, 0, LIDAR_Z_M), _about_z(0))),
+        ("base_link", "camera_front", (CAMERA_M, _about_z(0))),
+        (
+            "base_link",
+            "camera_shifted",
+            ((x, -first.augmentation_translation, z), _about_z(-math.radians(first.augmentation_rotation))),
+        ),
+        *((f"camera_{name}", f"camera_{name}_optical", optical) for name in CAMERAS),
+    ]
+    made = [
+        build.make(
+            "geometry_msgs/TransformStamped", header=header(time_ns, parent), child_frame_id=child, transform=transform
+        )
+        for parent, child, transform in links
+    ]
+    return build.make("tf2_msgs/TFMessage", transforms=made)
+
+
+def _camera(build: Messages, time_ns: int, name: str, jpeg: bytes) -> Iterator[Entry]:
+    height, width = simplejpeg.decode_jpeg_header(jpeg)[:2]
+    focal, head = width / 2 / math.tan(math.radians(FOV_DEG / 2)), header(time_ns, f"camera_{name}_optical")
+    lens = np.array([[focal, 0, width / 2, 0], [0, focal, height / 2, 0], [0, 0, 1, 0]])
+    picture = build.make("sensor_msgs/CompressedImage", header=head, format="jpeg", data=np.frombuffer(jpeg, np.uint8))
+    yield time_ns, f"/camera/{name}/image/compressed", picture
+    model = {
+        "distortion_model": "plumb_bob",
+        "d": np.zeros(5),
+        "k": lens[:, :3].ravel(),
+        "r": np.eye(3).ravel(),
+        "p": lens.ravel(),
+    }
+    yield (
+        time_ns,
+        f"/camera/{name}/camera_info",
+        build.make("sensor_msgs/CameraInfo", header=head, height=height, width=width, **model),
+    )
+
+
+def cloud(build: Messages, head: dict[str, Any], points: Any) -> Any:
+    """`points` are rows of x, y, z and, if there is one, intensity."""
+    names = ("x", "y", "z", "intensity")[: points.shape[1]]
+    fields = [
+        build.make("sensor_msgs/PointField", name=name, offset=4 * n, datatype=7, count=1)
+        for n, name in enumerate(names)
+    ]
+    data, step = np.ascontiguousarray(points, "<f4").view(np.uint8).ravel(), 4 * len(names)
+    shape = {"height": 1, "width": len(points), "point_step": step, "row_step": len(data), "is_dense": True}
+    return build.make("sensor_msgs/PointCloud2", header=head, fields=fields, data=data, **shape)
+
+
+def _frames(build: Messages, route: Path, frames: list[Measurement]) -> Iterator[Entry]:
+    import laspy
+
+    for index, frame in enumerate(frames):
+        time_ns, path = START_NS + index * FRAME_NS, route
+        try:
+            for name, folder in CAMERAS.items():
+                if (route / folder).is_dir():
+                    yield from _camera(build, time_ns, name, (path := route / folder / f"{index:04}.jpg").read_bytes())
+            if (route / "lidar").is_dir():
+                points = laspy.read(path := route / "lidar" / f"{index:04}.laz").xyz * (1, -1, 1) - (0, 0, LIDAR_Z_M)
+                yield time_ns, "/lidar/points", cloud(build, header(time_ns, "lidar"), points)
+        except Exception as error:  # laspy and lazrs raise half a dozen unrelated types
+            raise InputError(f"{path} cannot be read: {error}. `routewarden audit` checks a dataset.") from error
+        signals = {
+            "speed": frame.speed,
+            "steering": -frame.steer,
+            "throttle": frame.throttle,
+            "brake": float(frame.brake),
+        }
+        for name, value in signals.items():
+            yield time_ns, f"/vehicle/{name}", build.make("std_msgs/Float32", data=value)
+
+
+def _entries(build: Messages, route: Path) -> Iterator[Entry]:
+    paths = sorted((route / "measurements").glob("*.json.gz"), key=lambda path: (len(path.name), path.name))
+    if not paths:
+        raise InputError(f"{route} is no route. Name the folder that holds measurements/ and rgb/.")
+    frames, path = [], route
+    try:
+        for index in range(len(paths)):
+            path = route / "measurements" / f"{index:04}.json.gz"
+            frames.append(decoding.measurement(path.read_bytes()))
+        path = route / evidence.EVIDENCE_FILE
+        times, rows = _poses(route, frames)
+    except (ValueError, OSError, evidence.EvidenceError) as error:
+        raise InputError(f"{path} cannot be read: {error}. `routewarden audit` checks a dataset.") from error
+    mounts = (int(times[0]), "/tf_static", _mounts(build, int(times[0]), frames[0]))
+    return heapq.merge([mounts], _motion(build, times, rows), _frames(build, route, frames), key=lambda entry: entry[0])
+
+
+def export(route: Path, out: Path) -> dict[str, int]:
+    """Writes the route's folder as the new file `out`. Returns the number of messages by topic."""
+    extras.require("bags", "`export`")
+    from rosbags import interfaces as ros
+    from rosbags.rosbag2 import StoragePlugin, Writer
+    from rosbags.typesys import Stores, get_typestore
+
+    route, out = Path(route), Path(out)
+    if out.suffix != ".mcap":
+        raise InputError(f"--out {out}: ROS tools know the format by its name, so end it in .mcap.")
+    if os.path.lexists(out):
+        raise InputError(f"{out} exists. Delete it, or give another --out.")
+    if out.resolve().is_relative_to(route.resolve()):
+        raise InputError(f"{out} is inside the route, which would then fail its audit. Give another --out.")
+    store, never = get_typestore(Stores.ROS2_HUMBLE), ros.QosTime(0, 0)
+    entries = _entries(Messages(store), route)
+    latched = ros.Qos(
+        ros.QosHistory.KEEP_LAST, 1, ros.QosReliability.RELIABLE, ros.QosDurability.TRANSIENT_LOCAL,
+        never, never, ros.QosLiveliness.AUTOMATIC, never, False,
+    )  # fmt: skip
+    out.parent.mkdir(parents=True, exist_ok=True)
+    connections, counts = {}, dict[str, int]()
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as draft:
+        # Version 8 writes QoS in the form that Humble and all later releases read.
+        with Writer(Path(draft, "bag"), version=8, storage_plugin=StoragePlugin.MCAP) as writer:
+            for time_ns, topic, message in entries:
+                if topic not in connections:
+                    qos = [latched] if topic == "/tf_static" else []
+                    connections[topic] = writer.add_connection(
+                        topic, message.__msgtype__, typestore=store, offered_qos_profiles=qos
+                    )
+                writer.write(connections[topic], time_ns, store.serialize_cdr(message, message.__msgtype__))
+                counts[topic] = counts.get(topic, 0) + 1
+        files.sync(whole := Path(draft, "bag", "bag.mcap"))
+        whole.rename(out)
+    return dict(sorted(counts.items()))

@@ -1,0 +1,65 @@
+"""Turn ROS bags into Parquet and media files that are aligned, checked and private."""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from routestore.text import count, printable
+from routewarden.commands.options import add_jobs, add_json, add_settings
+from routewarden.terminal import print_json, progress_bar, size
+
+if TYPE_CHECKING:
+    from curation.clean.results import Report
+
+MAX_BAGS = 20
+MAX_FINDINGS = 8
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "bags",
+        type=Path,
+        nargs="+",
+        metavar="BAG",
+        help="a .mcap, .db3 or .bag file, a ROS 2 bag's folder, or a folder of bags",
+    )
+    parser.add_argument("--out", type=Path, required=True, help="a new or empty folder, or an earlier output to add to")
+    parser.add_argument("--spark", metavar="MASTER", help="run on this Spark master, and not in a pool of processes")
+    add_settings(parser)
+    add_jobs(parser)
+    add_json(parser)
+
+
+def _print(report: "Report", out: Path) -> None:
+    noted = sorted((bag for bag in report.bags if bag.status != "clean"), key=lambda bag: not bag.error)
+    for bag in noted[:MAX_BAGS]:
+        print(printable(f"{bag.path}: {bag.status}{bag.error and ': '}{bag.error}"))
+        for finding in bag.findings[:MAX_FINDINGS]:
+            print(printable(f"  {finding}"))
+        if len(bag.findings) > MAX_FINDINGS:
+            print(f"  and {len(bag.findings) - MAX_FINDINGS:,} more")
+    if len(noted) > MAX_BAGS:
+        print(f"and {count(len(noted) - MAX_BAGS, 'more bag')}, in the report")
+    print(*[""][: len(noted)], *report.privacy, sep="\n")
+    statuses = Counter(bag.status.replace("findings", "with findings") for bag in report.bags)
+    messages = sum(stream.messages for bag in report.bags for stream in bag.streams.values())
+    print(
+        f"{count(len(report.bags), 'bag')}, {size(sum(bag.size_bytes for bag in report.bags))}, "
+        f"{count(messages, 'message')}: {', '.join(f'{bags:,} {status}' for status, bags in statuses.items())}."
+    )
+    print(printable(f"Wrote {out / 'bags'}, {out / 'report.json'} and {out / 'report.html'}."))
+
+
+def main(args: argparse.Namespace) -> int:
+    from curation.clean.batch import clean
+    from routewarden.config import load_curation
+
+    settings = load_curation(args.config, args.set)
+    with progress_bar("Cleaning") as update:
+        report = clean(args.bags, args.out, settings.clean, jobs=args.jobs, spark=args.spark, progress=update)
+    if args.json:
+        print_json(report)
+    else:
+        _print(report, args.out)
+    return 0 if all(bag.status == "clean" for bag in report.bags) else 3
