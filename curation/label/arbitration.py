@@ -114,11 +114,12 @@ def _elected(ballot: Ballot, task: Task) -> Label:
         last_frame=last,
         box=(left, top, right, bottom) if surest.box else None,
         confidence=round(ballot.share * ballot.weight / len(labels), 3),
+        disputed=ballot.against > 0,
     )
     prelabel = task.prelabel
     agreed = tuple(who for who, each in ballot.ayes.items() if prelabel and is_unchanged(each, prelabel))
     if prelabel and is_unchanged(label, prelabel):
-        return replace(prelabel, confidence=label.confidence, confirmed_by=agreed)
+        return replace(prelabel, confidence=label.confidence, confirmed_by=agreed, disputed=label.disputed)
     derived = next((each for each in labels if each.origin != "labeller"), None)
     return replace(
         label,

@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -31,7 +33,7 @@ class Labelled(Struct, frozen=True, kw_only=True):
     summary: outputs.Summary
     left_out: list[LeftOut]
     unseen: list[str]  # staged hazards that were set off, but that the frames do not bear out
-    unused_rules: list[str]  # risk rules that are no hazard's cue
+    unused_rules: list[str]  # the user's risk rules that are no hazard's cue
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ def _sheet(job: _Job) -> tuple[Sheet, set[str]]:
     labels, unseen = detect(recording, frames, record, job.catalogue, job.rules) if frames else ((), ())
     tags = sorted({tag for frame in frames for tag in frame.tags})
     marked = {tag: spans(frame.index for frame in frames if tag in frame.tags) for tag in tags}
+    pixels = sources.picture(recording, next(filter(recording.picture, range(len(frames))), 0))
     sheet = Sheet(
         name=job.name,
         kind=recording.kind,
@@ -73,6 +76,7 @@ def _sheet(job: _Job) -> tuple[Sheet, set[str]]:
         length=len(frames),
         period_s=recording.period_s,
         situation=recording.situation,
+        picture_px=(0, 0) if pixels is None else (pixels.shape[1], pixels.shape[0]),
         rejected=job.rejected,
         labels=labels,
         marked=marked | {"": spans(frame.index for frame in frames if frame.flags)},
@@ -87,6 +91,15 @@ def _attempt(job: _Job) -> tuple[Sheet, set[str]] | str:
         return _sheet(job)
     except (InputError, ValueError, FileNotFoundError, msgspec.DecodeError) as error:
         return str(error)
+
+
+def _known_length(source: Path, out: Path, route: Path) -> int | None:
+    """Of a route that was checked and labelled before. Checking reads every picture, and is most of a rerun's work."""
+    sheet = files.read_versioned(store.sheet_path(out, route.name), Sheet, FORMAT)
+    if sheet and source / sheet.folder == route:
+        with suppress(InputError):
+            return sources.Source(str(source)).recording(sheet).length
+    return None
 
 
 def _rejected(source: Path, left_out: Sequence[LeftOut]) -> list[Recording]:
@@ -112,12 +125,13 @@ def auto(
     """Labellers' work under `out` is kept, and so is any OpenLABEL file that was changed by hand."""
     if settings.label.catalogue:
         catalogue.load(Path(settings.label.catalogue))  # refuse a bad one before the long search
-    found, source, rules = find.search(src, jobs, progress), src.resolve(), settings.risk.in_force()
+    source, rules = src.resolve(), settings.risk.in_force()
+    found = find.search(src, jobs, progress, partial(_known_length, source, out))
     with store.created(out, source) as labels:
         labels.adopt(settings.label.catalogue)
         recipe = digest(_DETECTOR, labels.catalogue, rules)
         work = [
-            _Job(recording, name, rejected, source, labels.sheet_path(name), labels.catalogue, rules, recipe)
+            _Job(recording, name, rejected, source, store.sheet_path(out, name), labels.catalogue, rules, recipe)
             for rejected, group in ((False, found.recordings), (True, _rejected(source, found.left_out)))
             for recording, name in zip(group, _names(group, source, "rejected." * rejected), strict=True)
         ]
@@ -134,11 +148,11 @@ def auto(
         labels.update(source=str(source), sheets=tuple(sheets), traits=tuple(sorted(set.intersection(*traits))))
         labels.sheets = sheets
         for name in gone:
-            labels.sheet_path(name).unlink(missing_ok=True)
+            store.sheet_path(out, name).unlink(missing_ok=True)
         cued = {cue.partition("/")[0] for hazard in labels.catalogue.hazards for cue in hazard.cues}
         return Labelled(
             summary=outputs.refresh(labels).summary,
             left_out=left_out,
             unseen=[f"{each.name}: {kind}" for each in sheets.values() if not each.rejected for kind in each.unseen],
-            unused_rules=[rule.name for rule in rules if f"rule:{rule.name}" not in cued],
+            unused_rules=[rule.name for rule in settings.risk.rules if rule.level and f"rule:{rule.name}" not in cued],
         )

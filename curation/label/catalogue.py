@@ -17,7 +17,7 @@ from curation.label import user_files
 from curation.label.hazards import BUILT_IN, DATASET, INSTANCE, RECORDING, SPAN, Hazard, HazardId, level_of
 from curation.sources.recording import ActorClass
 from routestore.errors import InputError
-from routestore.situations import Daytime, HazardKind, Sky
+from routestore.situations import Daytime, HazardKind, Situation, Sky
 
 _MAX_BYTES = 1 << 20
 _RULE = rf"rule:[^/]+(/({'|'.join(get_args(ActorClass))}))?"
@@ -52,14 +52,18 @@ class Catalogue(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
 
     @cached_property
     def current(self) -> dict[str, Hazard]:
-        """By id. A hazard has the cues and crash shares of those that were renamed to it or merged into it."""
+        """By id. A hazard inherits from those that were renamed to it or merged into it."""
         found = {hazard.id: hazard for hazard in self.hazards if hazard.id not in self._successors}
         for old in self.hazards:
             if len(ends := self._successors.get(old.id, ())) == 1:
                 heir = found[ends[0]]
                 cues = tuple(dict.fromkeys((*heir.cues, *old.cues)))
                 found[heir.id] = msgspec.structs.replace(
-                    heir, cues=cues, crash_share=heir.crash_share + old.crash_share
+                    heir,
+                    cues=cues,
+                    collect=old.collect if heir.collect == Situation() else heir.collect,
+                    critical=heir.critical or old.critical,
+                    crash_share=heir.crash_share + old.crash_share,
                 )
         return dict(sorted(found.items()))
 

@@ -54,9 +54,12 @@ class Coverage(Struct, frozen=True, kw_only=True):
 def _keys(catalogue: Catalogue, across: Sequence[str]) -> Iterator[_Key]:
     skies = get_args(Sky) if "sky" in across else ("",)
     daytimes = get_args(Daytime) if "daytime" in across else ("",)
-    for hazard_id in catalogue.current:
+    for hazard_id, hazard in catalogue.current.items():
         if level_of(hazard_id) == INSTANCE:
-            yield from product([hazard_id], skies, daytimes)
+            tied = hazard.collect  # a hazard of the night is not asked for by day
+            for sky, daytime in product(skies, daytimes):
+                if len({sky, tied.sky} - {""}) < 2 and len({daytime, tied.daytime} - {""}) < 2:
+                    yield hazard_id, sky, daytime
         elif level_of(hazard_id) != DATASET:
             yield hazard_id, "", ""
 
@@ -83,11 +86,10 @@ def _fates(sheet: Sheet, state: State, settings: CoverageSettings) -> Iterator[t
 
 def _wish(hazard: Hazard, sky: str, daytime: str) -> dict[str, str]:
     """The fields of an order that would show it, or none."""
-    for kind, _, value in (cue.partition(":") for cue in hazard.cues):
-        if kind in ("staged", "sky", "daytime"):
-            fields = {"sky": sky, "daytime": daytime, "hazard" if kind == "staged" else kind: value}
-            return {name: value for name, value in fields.items() if value}
-    return {}
+    cues = (cue.replace("staged:", "hazard:").partition(":") for cue in hazard.cues)
+    cued = next(({kind: value} for kind, _, value in cues if kind in ("hazard", "sky", "daytime")), {})
+    own = msgspec.to_builtins(hazard.collect) or cued
+    return {name: value for name, value in ({"sky": sky, "daytime": daytime} | own).items() if own and value}
 
 
 def _towns(state: State) -> dict[str, str]:
@@ -102,10 +104,10 @@ def _towns(state: State) -> dict[str, str]:
 
 
 def _orders(wishes: Sequence[tuple[dict[str, str], int]], batch: str) -> list[Order]:
-    """One route can fill a gap in hazards, in skies and in daytimes at once."""
+    """One route fills several gaps where they do not ask for different things."""
     orders: list[tuple[dict[str, str], int]] = []
-    for fields, routes in sorted(wishes, key=lambda wish: "hazard" not in wish[0]):
-        at = next((at for at, (other, _) in enumerate(orders) if not other.keys() & fields.keys()), None)
+    for fields, routes in sorted(wishes, key=lambda wish: ("hazard" not in wish[0], -len(wish[0]))):
+        at = next((at for at, (other, _) in enumerate(orders) if other | fields == fields | other), None)
         if at is None:
             orders.append((fields, routes))
         else:
@@ -132,7 +134,7 @@ def measure(state: State, catalogue: Catalogue, settings: CoverageSettings) -> C
         hazard = catalogue.current[key[0]]
         wish = _wish(hazard, *key[1:])
         if wish and after[key] < least:
-            wish |= {"town": towns[wish["hazard"]]} if wish.get("hazard") in towns else {}
+            wish = {"town": towns[wish["hazard"]]} | wish if wish.get("hazard") in towns else wish
             wishes.append((wish, least - after[key]))
         cell = Cell(
             hazard_id=hazard.id,

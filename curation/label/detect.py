@@ -18,6 +18,7 @@ from routestore.situations import daytime_of, sky_of
 
 _BRIDGED_S = 1.0  # a rule that falls silent for no longer is one event
 _LEAST_S = 0.5  # that a rule must hold for an actor: a single frame is noise
+_LEAST_EGO_S = 0.25
 _REACTION_S = 1.0  # after a span, in which slowing still counts
 _RULE_CONFIDENCE = 0.6
 _CONTACT_M = 0.1
@@ -73,10 +74,9 @@ def _ruled(recording: Recording, frames: Sequence[Frame], rules: Sequence[Rule])
             fired[(found.rule, actor.id, actor.kind) if actor else (found.rule, None, "")].append(frame.index)
     for (rule, actor_id, kind), indices in fired.items():
         for first, last in spans(indices, round(_BRIDGED_S / recording.period_s)):
-            if actor_id is None or (
-                (last - first + 1) * recording.period_s >= _LEAST_S
-                and hindsight.bears_out(rule, hindsight.Case(recording, frames, actor_id, first, last))
-            ):
+            held_s = (last - first + 1) * recording.period_s
+            case = None if actor_id is None else hindsight.Case(recording, frames, actor_id, first, last)
+            if (held_s >= _LEAST_S and hindsight.bears_out(rule, case)) if case else held_s >= _LEAST_EGO_S:
                 yield Event(f"rule:{rule}", first, last, _RULE_CONFIDENCE, actor_id, kind)
 
 

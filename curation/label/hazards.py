@@ -4,6 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from routestore.situations import Situation
+
 ID_PATTERN = r"^H[0-3]-[A-Z]{2,8}-[0-9]{2,4}\Z"  # level, trigger, number
 HazardId = Annotated[str, Meta(pattern=ID_PATTERN)]
 DATASET, RECORDING, SPAN, INSTANCE = range(4)
@@ -19,6 +21,7 @@ class Hazard(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     type: Annotated[str, Meta(pattern=r"^\w[\w -]{0,79}\Z")]
     trigger_condition: Annotated[str, Meta(pattern=r"\S", max_length=1000)]
     cues: tuple[str, ...] = ()  # what `label auto` knows it by, such as "tag:V_BLUR"
+    collect: Situation = Situation()  # what to ask `run` for, where the cues do not say
     critical: bool = False
     crash_share: Annotated[float, Meta(ge=0, le=1e12)] = 0.0
 
@@ -103,6 +106,7 @@ BUILT_IN = (
         "person_at_night",
         "The ego closes on a nearby pedestrian or cyclist in the dark.",
         ("rule:person_at_night",),
+        collect=Situation(hazard="crossing_pedestrian", daytime="night"),
         critical=True,
     ),
 )

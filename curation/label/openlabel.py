@@ -106,10 +106,7 @@ def _add_actor(body: Json, label: Label, action: str, size: tuple[int, int]) -> 
     }
 
 
-def document(
-    sheet: Sheet, labels: Sequence[Label], tags: Sequence[Hazard], catalogue_version: int, size: tuple[int, int]
-) -> Json:
-    """`size` is the width and height of the recording's pictures."""
+def document(sheet: Sheet, labels: Sequence[Label], tags: Sequence[Hazard], catalogue_version: int) -> Json:
     frames = {str(at): {"frame_properties": {"timestamp": round(at * sheet.period_s, 6)}} for at in range(sheet.length)}
     body: Json = {
         "metadata": {
@@ -149,7 +146,7 @@ def document(
         for frame in label.frames:
             body["frames"][str(frame)].setdefault(f"{kind}s", {})[uid] = {}
         if label.track or label.level == INSTANCE:
-            _add_actor(body, label, uid, size)
+            _add_actor(body, label, uid, sheet.picture_px)
     for uid, actor in body["objects"].items():
         actor["frame_intervals"] = _intervals(
             int(at) for at, frame in frames.items() if uid in frame.get("objects", ())

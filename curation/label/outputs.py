@@ -1,7 +1,6 @@
 """Writes what follows from a label folder's records: OpenLABEL files, coverage, agreement, the plan and the page."""
 
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +8,11 @@ import msgspec
 from msgspec import Struct
 
 from curation import steering
-from curation.label import agreement, camera, coverage, openlabel, report, sources, state, store
+from curation.label import agreement, coverage, openlabel, report, state, store
 from curation.label.agreement import Agreement
 from curation.label.coverage import Coverage
 from curation.label.hazards import DATASET, level_of
-from curation.label.records import FORMAT, Label, Sheet
+from curation.label.records import FORMAT
 from curation.label.settings import AgreementSettings, CoverageSettings
 from curation.label.store import Store
 from routestore import files
@@ -41,14 +40,8 @@ class Outputs(NamedTuple):
     agreement: Agreement
 
 
-def _picture_size(source: sources.Source, sheet: Sheet, labels: Sequence[Label]) -> tuple[int, int]:
-    boxed = next((label for label in labels if label.box), None)
-    pixels = sources.picture(source.recording(sheet), boxed.key_frame) if boxed and sheet.kind == "bag" else None
-    return (camera.WIDTH_PX, camera.HEIGHT_PX) if pixels is None else (pixels.shape[1], pixels.shape[0])
-
-
 def _export(folder: Store, now: state.State) -> list[str]:
-    catalogue, source = folder.catalogue, sources.Source(folder.index.source)
+    catalogue = folder.catalogue
     tags = [
         hazard
         for hazard in catalogue.current.values()
@@ -57,7 +50,7 @@ def _export(folder: Store, now: state.State) -> list[str]:
     stray, edited = set(folder.root.glob(f"*{openlabel.SUFFIX}")), []
     for sheet in (sheet for sheet in now.sheets.values() if not sheet.rejected):
         path, labels = folder.root / f"{sheet.name}{openlabel.SUFFIX}", now.settled[sheet.name].labels
-        content = openlabel.document(sheet, labels, tags, catalogue.version, _picture_size(source, sheet, labels))
+        content = openlabel.document(sheet, labels, tags, catalogue.version)
         if not openlabel.write(path, content):
             edited.append(path.name)
         stray.discard(path)

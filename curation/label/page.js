@@ -56,7 +56,7 @@ function agreementSection(agreement) {
   const kappa = (pair) => (pair.kappa === null ? "undefined" : outcome(pair.kappa.toFixed(3), !pair.review));
   return [
     heading("Agreement"),
-    grid(
+    html("div", { class: "grid", style: "grid-template-columns:1fr" },
       card("Cohen's kappa", `Below ${agreement.min_kappa}, a pair's differences go to review.`,
         table(["Labellers", "Tasks", "Alike", "Kappa"], agreement.pairs.map((pair) => [pair.labellers.join(" and "), count(pair.tasks), count(pair.alike), kappa(pair)]))),
       card("Normalised entropy", `The mean over tasks: 0 when all agree, 1 at a tie. A task above ${agreement.max_entropy} goes to review.`,

@@ -61,7 +61,7 @@ class Label(Struct, frozen=True, kw_only=True, omit_defaults=True):
     track: tuple[Sighting, ...] = ()  # from ground truth
     confirmed_by: tuple[str, ...] = ()  # who submitted the machine's label unchanged
     labelled_by: tuple[str, ...] = ()  # who drew or changed it
-    disputed: bool = False
+    disputed: bool = False  # a labeller voted against it
     candidates: tuple[str, ...] = ()  # its hazard was split into these, and nobody has chosen yet
 
     def __post_init__(self) -> None:
@@ -109,6 +109,7 @@ class Sheet(Struct, frozen=True, kw_only=True):
     length: int
     period_s: float
     situation: Situation
+    picture_px: tuple[int, int]  # width and height; 0 if it has no pictures
     rejected: bool = False  # a drive that the gate kept out of data/; it counts only as coverage before cleaning
     labels: tuple[Label, ...] = ()
     marked: dict[str, list[tuple[int, int]]] = {}  # spans by failure-mode tag; under "", those flagged by cleaning

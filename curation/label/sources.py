@@ -44,12 +44,13 @@ class Source:
         raise InputError(f"{folder} has gone or changed since it was labelled. Run `routewarden label auto` again.")
 
 
-def picture(recording: Recording, index: int) -> Pixels | None:
-    """In OpenCV's order of colours. None if that frame has none."""
+def picture(recording: Recording, index: int, *, halved: bool = False) -> Pixels | None:
+    """In OpenCV's order of colours. None if that frame has none. A JPEG decodes much faster `halved`."""
     if (path := recording.picture(index)) is None:
         return None
     try:
-        pixels = cv2.imdecode(np.frombuffer(decoding.read(path), np.uint8), cv2.IMREAD_COLOR)
+        mode = cv2.IMREAD_REDUCED_COLOR_2 if halved else cv2.IMREAD_COLOR
+        pixels = cv2.imdecode(np.frombuffer(decoding.read(path), np.uint8), mode)
     except (OSError, ValueError):
         pixels = None
     if pixels is None:

@@ -39,6 +39,10 @@ def _read(path: Path, kind: type[T], remedy: str) -> T:
     return found
 
 
+def sheet_path(root: Path, name: str) -> Path:
+    return root / "machine" / f"{name}.json"
+
+
 class Store:
     def __init__(self, root: Path, index: Index) -> None:
         self.root, self.index = root, index
@@ -58,13 +62,10 @@ class Store:
                 catalogue.check_follows(self.catalogue, new, path)
             self.update(catalogue=new)
 
-    def sheet_path(self, name: str) -> Path:
-        return self.root / "machine" / f"{name}.json"
-
     @cached_property
     def sheets(self) -> dict[str, Sheet]:
         remedy = "Run `routewarden label auto` again."
-        return {name: _read(self.sheet_path(name), Sheet, remedy) for name in self.index.sheets}
+        return {name: _read(sheet_path(self.root, name), Sheet, remedy) for name in self.index.sheets}
 
     @cached_property
     def tasks(self) -> dict[str, Task]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from routestore.text import count, printable
 from routewarden.commands.options import add_jobs, add_json, add_settings
-from routewarden.terminal import print_json, progress_bar
+from routewarden.terminal import print_json, progress_bar, table
 
 if TYPE_CHECKING:
     from curation.label.catalogue import Catalogue
@@ -61,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for each in (push, pull):
         each.add_argument("--url", metavar="URL", help="your Label Studio server")
         each.add_argument("--token-file", type=Path, metavar="FILE", help="default: the variable LABEL_STUDIO_API_KEY")
-        each.allow_abbrev = False  # or `--token SECRET` would be taken for a file's name, and be shown
+        each.allow_abbrev = False  # or `--token SECRET` would pass for --token-file
     for each in (auto, enrich):
         add_jobs(each)
 
@@ -141,11 +141,11 @@ def _coverage(args: argparse.Namespace) -> int:
     if args.json:
         print_json(found)
         return 0
-    width = max((len(cell.name) for cell in found.cells), default=0)
-    _say(f"{'Recordings that show':{width}}  before   after")
-    for cell in found.cells:
-        remark = "" if cell.covered else "  gap, in the plan" if cell.collectable else "  gap"
-        _say(f"{cell.name:{width}} {cell.before:7,} {cell.after:7,}{remark}")
+    rows = [
+        (cell.name, cell.before, cell.after, "" if cell.covered else "gap, in the plan" if cell.collectable else "gap")
+        for cell in found.cells
+    ]
+    _say(*table([("Recordings that show", "before", "after", ""), *rows]))
     _say(
         f"Covered after cleaning: {found.covered_after} of {found.denominator}. Before: {found.covered_before}.",
         f"The {found.denominator} are {found.denominator_is}. Each needs {count(found.min_recordings, 'recording')}.",
@@ -225,12 +225,11 @@ def _f1(args: argparse.Namespace) -> int:
     if args.json:
         print_json(found)
         return 0
-    rows = found.hazards | {"All, pooled": found.micro}
-    width = max(map(len, ("Frames of critical hazards", *rows)))
-    _say(f"{'Frames of critical hazards':{width}}    hits   false  missed  precision  recall     F1")
-    for name, each in rows.items():
-        ratios = f"{_figure(each.precision):>10} {_figure(each.recall):>7} {_figure(each.f1):>6}"
-        _say(f"{name:{width}} {each.hits:7,} {each.false_alarms:7,} {each.misses:7,} {ratios}")
+    rows = [
+        (name, each.hits, each.false_alarms, each.misses, *map(_figure, (each.precision, each.recall, each.f1)))
+        for name, each in (found.hazards | {"All, pooled": found.micro}).items()
+    ]
+    _say(*table([("Frames of critical hazards", "hits", "false", "missed", "precision", "recall", "F1"), *rows]))
     _say(
         f"Macro F1 {_figure(found.macro_f1)}. Found {found.events_found:,} of {count(found.events, 'event')}. "
         f"Passed over {count(found.ignored_rows, 'row')} of other hazards.",
@@ -274,8 +273,9 @@ def _catalogue(args: argparse.Namespace) -> int:
     if args.json:
         print_json({"version": found.version, "hazards": list(found.current.values()), "changes": found.changes})
         return 0
-    for hazard in found.current.values():
-        _say(f"{hazard.id:10} {hazard.type + ' *' * hazard.critical:22} {hazard.trigger_condition}")
+    _say(
+        *table([(each.id, each.type + " *" * each.critical, each.trigger_condition) for each in found.current.values()])
+    )
     for change in found.changes:
         _say(f"Version {change.version}: {', '.join(change.old)} -> {', '.join(change.new) or 'retired'}")
     _say(f"Catalogue version {found.version}: {count(len(found.current), 'hazard')}. * marks the critical ones.")

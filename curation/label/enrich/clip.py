@@ -125,10 +125,13 @@ def _sensors(order: Order, window: range, draft: Path, rng: np.random.Generator)
     )
     drawn = effects.draw(order.settings, rng, pictures=any(map(recording.picture, window)), lidar=has_lidar)
     for number, index in enumerate(window):
-        if (pixels := sources.picture(recording, index)) is not None:
+        path, target = recording.picture(index), draft / f"synthetic_{number:04}.jpg"
+        if path and path.suffix == ".jpg" and not (drawn.fog_visibility_m or drawn.glare):
+            target.write_bytes(effects.marked(decoding.read(path)))
+        elif (pixels := sources.picture(recording, index)) is not None:
             wanted = has_depth and drawn.fog_visibility_m
             depth = decoding.png(decoding.read(recording.folder / f"depth/{index:04}.png")) if wanted else None
-            (draft / f"synthetic_{number:04}.jpg").write_bytes(drawn.on_picture(pixels, depth))
+            target.write_bytes(drawn.on_picture(pixels, depth))
         if has_lidar:
             points = decoding.read(recording.folder / f"lidar/{index:04}.laz")
             (draft / f"synthetic_{number:04}.laz").write_bytes(drawn.on_lidar(points, rng))

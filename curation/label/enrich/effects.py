@@ -49,9 +49,7 @@ class Effects(Struct, frozen=True, dict=True, omit_defaults=True):
             shown = _veiled(shown, 1 - through, (airlight,) * 3)
         if self.glare:
             shown = _veiled(shown, self._glow, (235, 250, 255))
-        data = cv2.imencode(".jpg", shown, (cv2.IMWRITE_JPEG_QUALITY, 92))[1].tobytes()
-        at = 4 + int.from_bytes(data[4:6], "big")  # after the JFIF segment
-        return data[:at] + b"\xff\xfe" + (len(MARK) + 2).to_bytes(2, "big") + MARK.encode() + data[at:]
+        return marked(cv2.imencode(".jpg", shown, (cv2.IMWRITE_JPEG_QUALITY, 92))[1].tobytes())
 
     def on_lidar(self, data: bytes, rng: np.random.Generator) -> bytes:
         """A LAZ file. Fog takes far points first, since a beam crosses it twice."""
@@ -72,6 +70,12 @@ class Effects(Struct, frozen=True, dict=True, omit_defaults=True):
         return file.getvalue()
 
 
+def marked(jpeg: bytes) -> bytes:
+    """With a comment after its first segment, which readers expect to be JFIF's."""
+    at = 4 + int.from_bytes(jpeg[4:6], "big")
+    return jpeg[:at] + b"\xff\xfe" + (len(MARK) + 2).to_bytes(2, "big") + MARK.encode() + jpeg[at:]
+
+
 def _distances_m(height: int, depth: Pixels | None) -> Plane:
     if depth is not None:
         return np.where(depth == 255, _FAR_M, depth * (_DEPTH_RANGE_M / 255)).astype(np.float32)
@@ -81,9 +85,9 @@ def _distances_m(height: int, depth: Pixels | None) -> Plane:
 
 def _veiled(pixels: cv2.typing.MatLike, opacity: Plane, colour: tuple[float, ...]) -> cv2.typing.MatLike:
     size = pixels.shape[1], pixels.shape[0]
-    veil = cv2.resize(np.array([[colour]], np.uint8), size, interpolation=cv2.INTER_NEAREST)
-    opaque = cv2.resize(opacity.astype(np.float32), size)
-    return cv2.blendLinear(veil, pixels, opaque, 1 - opaque)
+    through = cv2.resize(np.rint(255 * (1 - opacity)).astype(np.uint8), size)
+    veil = cv2.merge([cv2.convertScaleAbs(through, alpha=-level / 255, beta=level) for level in colour])
+    return cv2.add(cv2.multiply(pixels, cv2.merge([through] * 3), scale=1 / 255), veil)
 
 
 def draw(settings: EnrichSettings, rng: np.random.Generator, *, pictures: bool, lidar: bool) -> Effects:

@@ -167,7 +167,7 @@ class Client:
 
     def tasks(self, project: int, *, annotated: bool) -> Iterator[RemoteTask]:
         """A page at a time, since each task holds its pictures. `annotated` asks for the annotations too."""
-        fields = "fields=all&include=id,data,annotations" if annotated else "include=id,data"
+        fields = "fields=all" if annotated else "include=id,data"
         seen = number = 0
         while True:
             number += 1

@@ -118,6 +118,13 @@ def _box(drawn: _Rectangle) -> Box:
     return round(box[0], 4), round(box[1], 4), round(box[2], 4), round(box[3], 4)
 
 
+def _names(prelabel: Label, catalogue: Catalogue) -> set[str]:
+    """The ids that it may have been shown under."""
+    ends = catalogue.resolve(prelabel.hazard_id)
+    ids = (each for change in catalogue.changes for each in change.old + change.new)
+    return {prelabel.hazard_id, *(each for each in ids if catalogue.resolve(each) == ends)}
+
+
 def _label(region: str, fields: dict[str, Json], task: Task, catalogue: Catalogue) -> Label:
     drawn = msgspec.convert(fields["hazard"], _Rectangle)
     hazard_id, _, hazard_type = drawn.rectanglelabels[0].partition(" ")
@@ -134,6 +141,8 @@ def _label(region: str, fields: dict[str, Json], task: Task, catalogue: Catalogu
         " ".join(_field(fields, name, "text", list[str] | None) or ()).strip()
         for name in ("trigger_condition", "mitigation_evidence")
     )
+    if (shown := task.prelabel) and trigger == shown.trigger_condition and hazard_id not in _names(shown, catalogue):
+        trigger = ""  # the labeller chose another hazard, and left the first one's text
     if (mitigated := _field(fields, "mitigated", "choices", list[str])) not in (["yes"], ["no"]):
         raise ValueError("mitigated must be yes or no")
     box = _box(drawn)

@@ -19,12 +19,8 @@ from curation.label.studio.client import Client
 from routestore.errors import InputError
 
 
-class _Account(Struct):
-    id: int
-
-
 class _Annotation(Struct):
-    completed_by: int | _Account
+    completed_by: int
     updated_at: datetime
     result: Any = None
     was_cancelled: bool = False
@@ -52,8 +48,7 @@ def _answer(
     who = "unknown"
     try:
         annotation = msgspec.convert(raw, _Annotation)
-        account = annotation.completed_by if isinstance(annotation.completed_by, int) else annotation.completed_by.id
-        who = emails.get(account) or f"account {account}"
+        who = emails.get(annotation.completed_by) or f"account {annotation.completed_by}"
         if annotation.was_cancelled:
             return None
         if task is None:

@@ -75,10 +75,15 @@ def test_coverage_names_its_denominator_and_what_cleaning_lost(out, label):
     assert (found["covered_before"], found["covered_after"], found["denominator"]) == (5, 4, 20)
     assert (found["lost"], found["labels_lost"]) == (["H1-ENV-01 rain"], {"in rejected drives": 1})
     orders = tomli.loads((out / "gaps.toml").read_text())["plan"]["orders"]
-    assert {order["hazard"] for order in orders} == {"blocked_lane", "lead_braking", "red_light_runner"}
+    assert {order["hazard"] for order in orders} == {
+        "blocked_lane",
+        "lead_braking",
+        "red_light_runner",
+        "crossing_pedestrian",
+    }
     assert {order.get(key) for order in orders for key in ("sky", "daytime")} == {"rain", "night", "low sun", None}
     crossed = label("coverage", out, "--set", "label.coverage.across=sky,daytime")
-    assert crossed["denominator"] == 11 + 9 * 12
+    assert crossed["denominator"] == 11 + 8 * 12 + 4
     assert label("coverage", out) == crossed
 
 

@@ -85,6 +85,19 @@ def test_one_sure_labeller_outweighs_two_who_guess(out, studio, pull):
     pull()
     [found] = exported(out, "Town01_Rep0_cut").values()
     assert (found["hazard_type"], found["confidence"]) == ("lead_braking", round(1 / 1.4, 3))
+    assert (found["disputed"], "brakes hard" in found["trigger_condition"]) == (True, True)
+
+
+def test_the_queue_of_select_sets_the_order(out, studio, label, tmp_path):
+    clips = [("lead", 10, 0, 20, 0.9), ("cut", 35, 30, 39, 0.5)]
+    tasks = [
+        {"route": f"Town01_Rep0_{name}", "frame": frame, "first_frame": first, "last_frame": last, "value": value}
+        | {"reason": "", "picture": None, "prelabels": {"rules": [], "actors": [], "prediction": {}}}
+        for name, frame, first, last, value in clips
+    ]
+    (tmp_path / "queue.json").write_text(json.dumps({"format": 1, "source": "", "tasks": tasks}))
+    label("push", out, "--url", studio.url, "--queue", tmp_path)
+    assert [(task["data"]["value"], len(task["predictions"])) for task in studio.tasks] == [(0.9, 1), (0.5, 0)]
 
 
 def test_a_tie_goes_to_review_until_an_arbiter_settles_it(out, studio, pull, label):
