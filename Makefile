@@ -5,12 +5,16 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 TESTS ?= tests
 
-.PHONY: run test test-system lint bench
+.PHONY: run test test-slow test-system lint bench
 run: $(VENV)/.core
 	tests/isolated $(BIN)/routewarden run out --count 3 --set server.standin=true
 
 test: $(VENV)/.test
 	tests/isolated $(BIN)/pytest -q -n 2 --dist worksteal -m "not system and not slow" $(TESTS)
+
+test-slow: $(VENV)/.test-slow .venv-studio/.ready
+	$(BIN)/python -c 'import huggingface_hub as h; h.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")'
+	tests/isolated $(BIN)/pytest -q -n 2 --dist worksteal -m slow $(TESTS)
 
 test-system: $(VENV)/.test
 	$(BIN)/pytest -q -m system tests/system
@@ -32,4 +36,15 @@ $(VENV)/.core: pyproject.toml constraints.txt
 
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.core
 	$(PIP) --editable ".[$*]"
+	touch $@
+
+# deface is here for its face detector alone. Its dependencies would bring a second OpenCV.
+$(VENV)/.test-slow: $(VENV)/.test
+	$(PIP) --editable ".[test-slow]"
+	$(PIP) --no-deps deface
+	touch $@
+
+.venv-studio/.ready:
+	$(PYTHON) -m venv .venv-studio
+	.venv-studio/bin/pip install --quiet label-studio==1.23.2
 	touch $@

@@ -26,7 +26,6 @@ from collector.drive import Driver
 from collector.settings import (
     CollectorSettings,
     DriveSettings,
-    HazardKind,
     HazardSettings,
     HazardWeights,
     TrafficSettings,
@@ -36,6 +35,7 @@ from routestore.generate import generate
 from routestore.records import Drive
 from routestore.routes import Route
 from routestore.settings import PlanSettings
+from routestore.situations import HazardKind
 from scoring import motion, results
 from scoring.decoding import Measurement
 from scoring.verdict import objection_to

@@ -6,12 +6,17 @@ Each name is imported when first used, so that the command starts quickly and th
 import importlib
 
 _HOMES = {
-    "routewarden.api": ("run", "status", "audit"),
+    "routewarden.api": ("run", "status", "audit", "select", "clean", "label", "curation_settings"),
     "routestore.errors": ("InputError", "HostNotReadyError"),
     "collector.expert.interface": ("Task", "Decision", "Cause"),
     "collector.expert.builtin": ("Expert",),
     "collector.course": ("Course",),
     "collector.scene": ("Scene", "Body"),
+    "curation.select.stream": ("Selector",),
+    "curation.select.history": ("History",),
+    "curation.select.clipper": ("Clip",),
+    "curation.sources.recording": ("Frame", "Actor"),
+    "curation.export": ("export",),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

@@ -6,10 +6,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from curation.clean.results import Report
+    from curation.label.auto import Labelled
+    from curation.select.selection import Selection
+    from curation.settings import CurationSettings
     from daemon.status import Status
     from scoring.audit import Audit
 
 Folder = str | os.PathLike[str]
+
+
+def _paths(given: Folder | Sequence[Folder]) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
 
 
 def run(
@@ -29,8 +37,7 @@ def run(
         if on_event and isinstance(news, Mapping):
             on_event(news)
 
-    paths = [routes] if isinstance(routes, str | os.PathLike) else routes
-    request = Request(Path(config) if config else None, list(map(Path, paths)), count, values=settings or {})
+    request = Request(Path(config) if config else None, _paths(routes), count, values=settings or {})
     return running.run(Path(folder), request, observe)
 
 
@@ -46,3 +53,56 @@ def audit(folder: Folder, *, decode: bool = False) -> "Audit":
     from scoring.audit import audit as examine
 
     return examine(Path(folder), decode=decode)
+
+
+def curation_settings(settings: Mapping[str, Any] | None = None, *, config: Folder | None = None) -> "CurationSettings":
+    """What a `Selector` takes: the file `config`, then `settings` by dotted key."""
+    from routewarden.config import load_curation
+
+    return load_curation(Path(config) if config else None, (), settings)
+
+
+def select(
+    src: Folder,
+    out: Folder,
+    *,
+    keep: float | None = None,
+    model: Any = None,
+    config: Folder | None = None,
+    settings: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+) -> "Selection":
+    """Like `routewarden select`. `model` is a callable, in place of the setting `select.model`."""
+    from curation.select.command import select as choose
+
+    values = {**(settings or {}), **({} if keep is None else {"select.keep": keep})}
+    return choose(Path(src), Path(out), curation_settings(values, config=config), model=model, jobs=jobs)
+
+
+def clean(
+    bags: Folder | Sequence[Folder],
+    out: Folder,
+    *,
+    spark: str | None = None,
+    config: Folder | None = None,
+    settings: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+) -> "Report":
+    """Like `routewarden clean`."""
+    from curation.clean.batch import clean as wash
+
+    return wash(_paths(bags), Path(out), curation_settings(settings, config=config).clean, jobs=jobs, spark=spark)
+
+
+def label(
+    src: Folder,
+    out: Folder,
+    *,
+    config: Folder | None = None,
+    settings: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+) -> "Labelled":
+    """Like `routewarden label auto`."""
+    from curation.label.auto import auto
+
+    return auto(Path(src), Path(out), curation_settings(settings, config=config), jobs)
