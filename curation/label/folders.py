@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from curation.sources import bags
 from routestore.errors import InputError
 
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
@@ -15,7 +16,7 @@ def _is_managed(folder: Path) -> bool:
     """Whether it is a route, a cleaned bag, or a part of a dataset that loaders or the daemon scan."""
     if folder.name in ("data", "rejected", "staging") and (folder.parent / "data" / "simlingo").is_dir():
         return True
-    if folder.name == "bags" and (folder.parent / "report.json").is_file():
+    if folder.name == "bags" and bags.is_output(folder.parent):
         return True
     return folder.parts[-2:] == ("data", "simlingo") or (folder / "measurements").is_dir()
 

@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 
 from curation.label.records import Sheet, digest
+from curation.sources import bags
 from curation.sources.recording import Recording
 from curation.sources.routes import RouteRecording
 from routestore.errors import InputError
@@ -29,8 +30,6 @@ class Source:
 
     @cached_property
     def _bags(self) -> dict[Path, Recording]:
-        from curation.sources import bags
-
         return {bag.folder: bag for bag in bags.recordings(self._root)}
 
     def recording(self, sheet: Sheet) -> Recording:
