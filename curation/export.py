@@ -75,7 +75,7 @@ def _about_z(yaw: float) -> tuple[float, ...]:
 
 
 def _poses(route: Path, frames: list[Measurement]) -> tuple[Any, Any]:
-    """Times, and rows of x, y, z, yaw, vx, vy in ROS's axes: at every tick if the route has evidence, else each frame."""
+    """Times, and rows of x, y, z, yaw, vx, vy in ROS's axes: for each tick of the evidence, or else each frame."""
     if (route / evidence.EVIDENCE_FILE).exists():
         ticks = evidence.read(route).ticks
         rows = np.array([(*tick.position, math.radians(tick.yaw_deg), *tick.velocity) for tick in ticks])
@@ -247,10 +247,10 @@ def export(route: Path, out: Path) -> dict[str, int]:
         raise InputError(f"--out {out}: ROS tools know the format by its name, so end it in .mcap.")
     if os.path.lexists(out):
         raise InputError(f"{out} exists. Delete it, or give another --out.")
-    if out.resolve().is_relative_to(route.resolve()):
-        raise InputError(f"{out} is inside the route, which would then fail its audit. Give another --out.")
     store, never = get_typestore(Stores.ROS2_HUMBLE), ros.QosTime(0, 0)
     entries = _entries(Messages(store), route)
+    if out.resolve().is_relative_to(route.resolve()):
+        raise InputError(f"{out} is inside the route, which would then fail its audit. Give another --out.")
     latched = ros.Qos(
         ros.QosHistory.KEEP_LAST, 1, ros.QosReliability.RELIABLE, ros.QosDurability.TRANSIENT_LOCAL,
         never, never, ros.QosLiveliness.AUTOMATIC, never, False,

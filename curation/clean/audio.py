@@ -18,7 +18,7 @@ def _chunks(stream: Stream, name: str) -> Iterator[bytes]:
 
 
 def write(stream: Stream, streams: Sequence[Stream]) -> int:
-    """WAV if an AudioInfo topic beside it says that it is PCM, and else the bytes as they are. Returns the files made."""
+    """WAV if an AudioInfo topic beside it says that it is PCM, else the plain bytes. Returns the files made."""
     public = stream.public()
     names = [
         column.name for column in stream.spool.columns if column.type == pa.large_binary() and column.name in public

@@ -24,7 +24,7 @@ from curation.clean.continuity import Times
 from curation.clean.label_rules import Label, rules_for
 from curation.clean.pseudonyms import Scrubber
 from curation.clean.resample import Sampler
-from curation.clean.results import BAG_FILE, BAGS_FOLDER, TIMELINE_FILE, BagReport, Flag
+from curation.clean.results import BAG_FILE, BAGS_FOLDER, FRAMES_FILE, TIMELINE_FILE, BagReport, Flag
 from curation.clean.screening import screen_for
 from curation.clean.settings import CleanSettings
 from curation.clean.streams import Stream, write_table
@@ -93,14 +93,14 @@ def _read(bag: reader.BagReader, job: Job, staged: Path, stack: ExitStack) -> li
 def _labels_in(streams: Sequence[Stream], patterns: Sequence[str]) -> Iterator[Label]:
     """A text that repeats at once is one label."""
     for stream in streams:
-        if stream.channel.type == "std_msgs/msg/String" and "data" in stream.public():
-            if any(fnmatchcase(stream.channel.topic, pattern) for pattern in patterns):
-                texts, times = stream.spool.array("data").take(stream.order).to_pylist(), stream.times().tolist()
-                first = 0
-                for index, text in enumerate(texts):
-                    if index + 1 == len(texts) or texts[index + 1] != text or times[index + 1] - times[index] > 10**9:
-                        yield Label(text, times[first], times[index])
-                        first = index + 1
+        named = any(fnmatchcase(stream.channel.topic, pattern) for pattern in patterns)
+        if named and stream.channel.type == "std_msgs/msg/String" and "data" in stream.public():
+            texts, times = stream.spool.array("data").take(stream.order).to_pylist(), stream.times().tolist()
+            first = 0
+            for index, text in enumerate(texts):
+                if index + 1 == len(texts) or texts[index + 1] != text or times[index + 1] - times[index] > 10**9:
+                    yield Label(text, times[first], times[index])
+                    first = index + 1
 
 
 def _review(
@@ -166,7 +166,10 @@ def _align(
     columns["picture"] = pa.array(
         _front_pictures(samplers, names, settings.camera) or [None] * len(frames), pa.string()
     )
-    write_table(staged / TIMELINE_FILE, {"time_ns": frames} | columns)
+    write_table(staged / TIMELINE_FILE, columns := {"time_ns": frames} | columns)
+    with (staged / FRAMES_FILE).open("wb") as file:
+        batches = pa.table(columns).to_batches(4096)
+        file.writelines(msgspec.json.Encoder().encode_lines(batch.to_pylist()) for batch in batches)
     return shares
 
 

@@ -106,7 +106,8 @@ def _privacy(settings: PrivacySettings, bags: Sequence[BagReport]) -> Iterator[s
     if left_out := total("camera", "left_out"):
         yield (
             f"Pictures left out because they were not screened for faces and plates: {left_out:,}. Give "
-            "`clean.privacy.face_model` and `plate_model`, or `boxes`; or ask for them with `clean.privacy.pictures=all`."
+            "`clean.privacy.face_model` and `plate_model`, or `boxes`; or ask for them with "
+            "`clean.privacy.pictures=all`."
         )
     for subject in ("faces", "plates") if (written := total("camera", "written")) else ():
         if unscreened := written - total("camera", f"screened_for_{subject}"):
@@ -116,14 +117,17 @@ def _privacy(settings: PrivacySettings, bags: Sequence[BagReport]) -> Iterator[s
     if settings.gnss:
         yield "GNSS tracks and other positions are written, as asked. They are personal data."
     elif withholding.POSITION in reasons or total("lidar", "left_out"):
-        yield "GNSS tracks, and fields that may be positions on Earth, are left out. `clean.privacy.gnss=true` keeps them."
+        yield "GNSS tracks and other positions on Earth are left out. `clean.privacy.gnss=true` keeps them."
     if withholding.AUDIO in reasons:
         yield "Audio is left out, since it may hold speech. `clean.privacy.audio=true` keeps it."
     elif total("audio", "written"):
         yield "Audio is written, as asked. Speech in it is not removed."
     if reasons & {withholding.OPAQUE, withholding.IDENTIFIER}:
-        yield "Raw bytes, long arrays and numbers that may identify someone are left out. `clean.privacy.keep` names exceptions."
-    yield "VINs, plates and phone numbers in text become keyed pseudonyms; people's names do not. No legal compliance is claimed."
+        yield "Bytes and numbers that may identify someone are left out. `clean.privacy.keep` names exceptions."
+    yield (
+        "VINs, plates and phone numbers in text become keyed pseudonyms; people's names do not. "
+        "No legal compliance is claimed."
+    )
 
 
 def clean(

@@ -4,6 +4,7 @@ Arrival minus stamp is latency minus the sensor's offset. Latency is never less 
 follow a line whose slope is the skew. Its height mixes offset and latency, which only more knowledge can part.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ Values = NDArray[np.float64]
 _WINDOW_MESSAGES = 25
 _WINDOW_NS = 10**9
 _RESOLUTION_NS = 200_000  # less than this is not worth a correction
+_STEP_NS = 2_000_000
 _MOTION_ERROR_NS = 300_000
 _MOTION_SAMPLES = 20_000
 
@@ -36,17 +38,15 @@ def corrected(stamps: Times, clock: Clock | None) -> Times:
 
 
 def _slope(x: Values, y: Values, noise: float) -> float:
-    """Robust against stalls, and against a step, which is not to be taken for drift."""
+    """Theil and Sen's, with steps taken out first, since a step is no drift. It is 0 if noise could have made it."""
     if len(x) < 3:
         return 0.0
+    jumps = np.diff(y) - np.median(np.diff(y) / np.diff(x)) * np.diff(x)
+    y = y - np.append(0, np.cumsum(jumps * (np.abs(jumps) > max(_STEP_NS, 3 * noise))))
     few = np.unique(np.linspace(0, len(x) - 1, 200).astype(int))
     first, second = (few[side] for side in np.triu_indices(len(few), 1))
-    slopes = (np.median((y[second] - y[first]) / (x[second] - x[first])), np.median(np.diff(y) / np.diff(x)), 0.0)
-    spreads = [np.mean(np.abs(y - slope * x - np.median(y - slope * x))) for slope in slopes]
-    typical = [np.median(np.abs(y - slope * x - np.median(y - slope * x))) for slope in slopes]
-    stepped = min(typical) < typical[0] / 3 and max(spreads) > 0
-    slope = float(slopes[int(np.argmin(typical)) if stepped else 0])
-    return slope if abs(slope) * (x[-1] - x[0]) > max(_RESOLUTION_NS, min(noise, 8 * min(typical))) else 0.0
+    slope = float(np.median((y[second] - y[first]) / (x[second] - x[first])))
+    return slope if abs(slope) * (x[-1] - x[0]) > max(_RESOLUTION_NS, 2.3 * noise / len(few) ** 0.5) else 0.0
 
 
 def fit(stamps: Times, arrivals: Times, known: KnownClock | None, settings: ClockSettings) -> Fit:
@@ -55,7 +55,7 @@ def fit(stamps: Times, arrivals: Times, known: KnownClock | None, settings: Cloc
     x, lags = (stamps - reference).astype(float), (arrivals - stamps - base).astype(float)
     count = max(1, min(len(x) // _WINDOW_MESSAGES, int(x[-1] // _WINDOW_NS)))
     edges = np.linspace(0, len(x), count + 1).astype(int)
-    windows = [slice(start, end) for start, end in zip(edges[:-1], edges[1:], strict=True)]  # noqa: RUF007
+    windows = [slice(start, end) for start, end in pairwise(edges)]
     given = known is not None and (known.offset_ns is not None or known.skew_ppm != 0)
     slope = -known.skew_ppm / 1e6 if known and given else 0.0
     for _ in range(2):  # a steep drift hides the shortest lag of a window until most of it is taken out
@@ -66,8 +66,8 @@ def fit(stamps: Times, arrivals: Times, known: KnownClock | None, settings: Cloc
         if not given:
             slope = _slope(x[lowest], lags[lowest], noise)
     floor = lags[lowest] - slope * x[lowest]
-    lag = base + round(float(np.median(floor)))
-    residuals = np.abs(floor - np.median(floor))
+    middle = float(np.quantile(floor, 0.5, method="lower"))
+    lag, residuals = base + round(middle), np.abs(floor - middle)
     clock = Clock(
         method="arrival",
         reference_ns=reference,

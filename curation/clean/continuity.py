@@ -69,7 +69,8 @@ def _holes(times: Times, period: float) -> list[tuple[int, int, int]]:
     """
     steps = np.diff(times) / period
     irregular = (steps < _SHORT) | (steps > _LONG)
-    error = np.where(irregular, 0, steps - 1)
+    irregular[1:-1] |= irregular[:-2] & irregular[2:]  # a burst may falter
+    error = np.where(np.abs(steps - 1) < 0.75, steps - 1, 0)
     # Stamps that jitter about a fixed grid give intervals that alternate. Then their neighbours place the grid better.
     on_grid = np.sum(error[1:] * error[:-1]) < -0.25 * np.sum(error * error)
     found = []
@@ -121,7 +122,9 @@ def _echoes(times: Times, digests: Times) -> Mask:
     period = period_and_gaps(times[~np.append(False, echo)], sensor=False)[0] if echo.any() else None
     if period:
         for first, last in runs(echo):
-            found[first + 1 : last + 1] = steps[max(0, first - 1) : last + 1].max() < _LONG * period
+            around = np.append(steps[max(0, first - 2) : first], steps[last : last + 2]) / period
+            surplus = around.sum() + steps[first:last].sum() / period < len(around) + 0.4
+            found[first + 1 : last + 1] = surplus and np.all((around > _SHORT) & (around < _LONG))
     return found
 
 

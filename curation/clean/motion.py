@@ -40,6 +40,7 @@ def _yaw_rate(stream: Stream) -> Values | None:
         return None
     up = np.array([np.median(stream.numbers(f"linear_acceleration.{axis}")) for axis in "xyz"])
     up = up / np.linalg.norm(up) if np.linalg.norm(up) > 5 else np.array([0, 0, 1])
+    up = up.round() if np.abs(up).max() > 0.95 else up  # a long bend tilts it a little
     return np.asarray(
         sum(share * stream.numbers(f"angular_velocity.{axis}") for share, axis in zip(up, "xyz", strict=True))
     )

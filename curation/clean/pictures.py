@@ -17,7 +17,9 @@ from scoring.decoding import MAX_PIXELS
 
 QUALITY = 95
 _MEASURED_WIDTH = 320
-_PNG = b"\x89PNG\r\n\x1a\n"
+# A JPEG that turns dark or blurred shrinks. While the size of a large one holds, its last measurement stands a while.
+_LARGE_BYTES, _LIKE_SIZE, _STANDS_NS = 32 << 10, 0.08, 10**9
+_JPEG, _PNG = b"\xff\xd8", b"\x89PNG\r\n\x1a\n"
 # ROS names a Bayer pattern by its first two rows, and OpenCV by the second and third.
 _LAYOUTS: dict[str, tuple[str, int, int | None]] = {
     "bgr8": ("u1", 3, None),
@@ -54,7 +56,7 @@ def _raw(message: Any) -> tuple[Pixels, int | None]:
 
 
 def _is_jpeg(message: Any) -> bool:
-    if not hasattr(message, "format") or bytes(message.data[:2]) != b"\xff\xd8":
+    if not hasattr(message, "format") or bytes(message.data[:2]) != _JPEG:
         return False
     if math.prod(simplejpeg.decode_jpeg_header(message.data)[:2]) > MAX_PIXELS:
         raise ValueError("impossible size")
@@ -109,9 +111,8 @@ def sharpness(grey: Pixels) -> float | None:
     ):
         # For neighbouring differences a and b, |a - b|^2 = 2|a|^2 + 2|b|^2 - |a + b|^2. Rounding to whole grey levels
         # adds 1/6 to each mean square.
-        near, far = near - grey.size / 6, far - grey.size / 6
-        if near > grey.size / 12:
-            ratios.append(math.sqrt(max(0, 4 - far / near)))
+        if near > grey.size / 4:
+            ratios.append(math.sqrt(max(0, 4 - (far - grey.size / 6) / (near - grey.size / 6))))
     return min(ratios, default=None)
 
 
@@ -146,7 +147,27 @@ class Camera:
         self._topic, self._folder, self._screen = topic, folder, screen
         self._normalise = settings.normalise.pictures
         self._spacing_ns = 0 if settings.tags.every_picture else 0.75e9 / settings.rate_hz
-        self._measured_ns = -(2**62)
+        self._measured_ns, self._measured_bytes = -(2**62), 0
+        self._measures: tuple[float | None, float | None] = (None, None)
+
+    def _measure(self, message: Any, time_ns: int) -> tuple[float | None, float | None]:
+        age_ns, size = abs(time_ns - self._measured_ns), len(message.data)
+        alike = size > _LARGE_BYTES and abs(size - self._measured_bytes) < _LIKE_SIZE * size
+        if (
+            self._spacing_ns
+            and alike
+            and age_ns < _STANDS_NS
+            and bytes(message.data[:2]) == _JPEG
+            and hasattr(message, "format")
+        ):
+            return self._measures
+        if age_ns < self._spacing_ns:
+            return None, None
+        grey = _small_grey(message)
+        self._measures = (None, None) if grey is None else (cv2.mean(grey)[0] / 255, sharpness(grey))
+        self._measured_ns, self._measured_bytes = time_ns, size
+        self.counts["measured"] += grey is not None
+        return self._measures
 
     def _encoded(self, message: Any, time_ns: int) -> tuple[str, str, bytes, Pixels | None] | None:
         """Suffix, what it was screened for, content and pixels. None for a picture that is to be left out."""
@@ -171,10 +192,9 @@ class Camera:
         return "jpg", screened, simplejpeg.encode_jpeg(pixels, QUALITY, "BGR"), pixels
 
     def add(self, message: Any, time_ns: int, row: int) -> tuple[Any, ...]:
-        file = screened = grey = None
+        file = screened = None
         try:
-            if abs(time_ns - self._measured_ns) >= self._spacing_ns:
-                grey, self._measured_ns = _small_grey(message), time_ns
+            measures = self._measure(message, time_ns)
             encoded = self._encoded(message, time_ns)
         except (ValueError, TypeError, LookupError, cv2.error):
             self.counts["undecodable"] += 1
@@ -187,7 +207,4 @@ class Camera:
             if self._normalise and pixels is not None:
                 np.save(self._folder / f"{row:06}.npy", (np.arange(256) / 127.5 - 1).astype("f2")[pixels[:, :, ::-1]])
         self.counts["written" if encoded else "left_out"] += 1
-        if grey is None:
-            return file, screened, None, None
-        self.counts["measured"] += 1
-        return file, screened, cv2.mean(grey)[0] / 255, sharpness(grey)
+        return file, screened, *measures

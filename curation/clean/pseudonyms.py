@@ -37,19 +37,21 @@ _PHONE = re.compile(r"(?<!\d)\+?\(?\d(?:[ ._/()-]{0,3}\d){6,}")
 _GROUP = rf"(?:[{_UPPER}]{{0,7}}\d[{_UPPER}\d]{{0,9}}|[{_UPPER}]{{1,4}}(?![a-z]))(?![{_UPPER}\d])"
 _PLATE = re.compile(rf"(?<![{_UPPER}\d]){_GROUP}(?:(?: - |[ :._-]){_GROUP}){{0,7}}(?!_[a-z]{{12}})")
 _CLEAR_PLATE = re.compile(
-    rf"{_START}(?:\d[a-z]{{3}}\d{{3}}|[a-z]{{2}}\d\d[ _-]?[a-z]{{3}}|[a-z]{{2}}[_-]?\d{{3}}[_-]?[a-z]{{2}}){_END}", re.IGNORECASE
+    rf"{_START}(?:\d[a-z]{{3}}\d{{3}}|[a-z]{{2}}\d\d[ _-]?[a-z]{{3}}|[a-z]{{2}}[_-]?\d{{3}}[_-]?[a-z]{{2}}){_END}",
+    re.IGNORECASE,
 )
 _ANY_CASE = r"(?:[a-z]{1,4}(?![a-z])|\d{1,7}(?!\d))"
 _LOOSE_PLATE = re.compile(rf"{_START}{_ANY_CASE}(?:-?{_ANY_CASE}){{1,6}}(?: \d{{2,4}})?{_END}", re.IGNORECASE)
 _EMAIL = re.compile(r"[\w.+-]{1,64}@[\w-]{1,64}\.[\w.-]{2,64}")
 _BLOB = re.compile(r"(?=[A-Za-z+/]{0,63}\d)[A-Za-z0-9+/]{64,}=*")
+_DAY = r"(?:19|20)\d\d[_/-]?(?:0[1-9]|1[0-2])[_/-]?(?:0[1-9]|[12]\d|3[01])"
 _DATE = re.compile(
-    r"(?<![\d+])(?<!\d[ ._/-])(?:19|20)\d\d([_/-]?)(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12]\d|3[01])"
-    r"(?:[T _-](?:[01]\d|2[0-3])([:_-]?)[0-5]\d\2[0-5]\dZ?(?:_\d{1,3})?)?(?![ ._/-]?\d)"
+    rf"(?<![\d+]){_DAY}[T _-](?:[01]\d|2[0-3])([:_-]?)[0-5]\d\1[0-5]\d(?:Z|_\d{{1,3}})?(?!\d)"
+    rf"|(?<![\d+])(?<!\d[ ._/-]){_DAY}(?![ ._/-]?\d)"
 )
 _HARMLESS = re.compile(
-    r"(?:VLP|VLS|HDL|OS|XT|QT|AT|RS|LMS|TIM|MID|IMX|MPU|BNO|BMI|ICM|OEM|UTM|WGS|CAM|CAN|IMU|GPS|ROS|RGB|BGR|YUV|MONO|U?INT)"
-    r"(?:\d|16|32|40|64|84|128|360|422|[012](?:32|64|128))[CEU]?|[DLT][245]\d[05]I?|\d+[USF]C\d|H26[45]"
+    r"(?:VLP|VLS|HDL|OS|XT|QT|AT|RS|MID|OEM|UTM|WGS|CAM|CAN|IMU|GPS|ROS|RGB|BGR|YUV|MONO|U?INT)"
+    r"(?:0?\d|16|32|40|64|84|128|360|422|[012](?:32|64|128))[CEU]?|[DLT][245]\d[05]I?|\d+[USF]C\d|H26[45]"
     r"|\d+(?:[NUMK]?[SM]|[KMG]?HZ|[KMG]I?B|KMH|MPH|FPS|DEG|RAD|RPM|PPM)|\d{3,4}X\d{3,4}"
 )
 _NMEA = re.compile(r"(?:[$!#%][A-Z]{4,12}|G[PNLAB](?:GGA|RMC|GLL|GNS)),[^\r\n]*")

@@ -9,6 +9,7 @@ MARKER_FILE = "clean.json"
 BAGS_FOLDER = "bags"
 BAG_FILE = "bag.json"
 TIMELINE_FILE = "timeline.parquet"
+FRAMES_FILE = "timeline.jsonl"  # the same rows, for `select` and `label` where pyarrow is not installed
 
 Kind = Literal["camera", "lidar", "imu", "gnss", "odometry", "audio", "signal", "unknown"]
 SENSORS: tuple[Kind, ...] = ("camera", "lidar", "imu", "gnss", "odometry")

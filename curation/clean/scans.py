@@ -1,6 +1,7 @@
 """Measures and writes the scans of one lidar."""
 
 import io
+import os
 from collections import Counter
 from functools import lru_cache
 from pathlib import Path
@@ -89,6 +90,7 @@ class Lidar:
         with open(f"{self._folder}/{row:06}.npy", "wb") as file:
             file.write(_head(points.dtype, len(points)))
             file.write(points.view(np.uint8).data)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # the disk starts now, and not at the sync
         return f"{row:06}.npy"
 
     def add(self, message: Any, time_ns: int, row: int) -> tuple[Any, ...]:
@@ -105,10 +107,7 @@ class Lidar:
         name = next((name for name in _INTENSITY if name in (points.dtype.names or ())), None)
         intensity = float(sample[name][returned].mean()) if name and returns else None
         frame = message.header.frame_id
-        placed = 2 * np.count_nonzero(ranges[returned] > LOCAL_M) > returns or _earthbound(frame)
+        placed = 2 * np.count_nonzero(ranges[returned] > LOCAL_M) > returns or on_earth(frame)
         file = None if placed and not self._settings.privacy.gnss else self._write(points, row)
         self.counts["written" if file else "left_out"] += 1
         return file, returns * len(points) // max(1, len(sample)), intensity
-
-
-_earthbound = lru_cache(maxsize=64)(on_earth)

@@ -49,7 +49,7 @@ class TagSettings(Section, frozen=True):
         float, Meta(ge=0, description="L_LOWLUX below this mean intensity in the lidar's unit, whatever is usual.")
     ] = 0.0
     every_picture: Annotated[
-        bool, Meta(description="Measure every picture, and not only about one for each frame of the timeline.")
+        bool, Meta(description="Decode every picture for tagging, and not just as many as it takes.")
     ] = False
 
 

@@ -61,8 +61,8 @@ def run(
         if error := job.exception():
             cause = next((line for line in reversed(str(error).splitlines()) if "Error:" in line), "see its log above")
             raise InputError(
-                f"Spark gave up ({cause.strip()[:200]}). Each executor needs routewarden[bags] in $PYSPARK_PYTHON, and the "
-                "same paths. Run the command again to resume."
+                f"Spark gave up ({cause.strip()[:200]}). Each executor needs routewarden[bags] in "
+                "$PYSPARK_PYTHON, and the same paths. Run the command again to resume."
             ) from error
     for outcome in job.result():
         if isinstance(outcome, Exception):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute  # loaded on first use otherwise, by each worker anew
 import pyarrow.parquet as pq
 from xxhash import xxh3_64_intdigest
 
@@ -97,9 +98,10 @@ class Stream:
                 frame = self._frames.setdefault(name, len(self._frames)) if len(self._frames) < 64 else 0
             elif self._stamp_in:
                 stamp_ns = getattr(message.stamp, "sec", 0) * 1_000_000_000 + getattr(message.stamp, "nanosec", 0)
-            self.spool.add(
-                message, len(data), self.media.add(message, stamp_ns or arrival_ns, row) if self.media else ()
-            )
+            if self.media:  # its payload does not go to the spool
+                self.spool.add(message, 256, self.media.add(message, stamp_ns or arrival_ns, row))
+            else:
+                self.spool.add(message, len(data))
         digest = xxh3_64_intdigest(view[:_HASHED_BYTES] if stamp_ns and self.media else view) >> 1
         self._facts.extend((arrival_ns & (2**63 - 1), stamp_ns, digest, frame))
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +45,7 @@ _PHYSICAL = re.compile(
 )
 
 
+@lru_cache(maxsize=1024)
 def on_earth(name: str) -> bool:
     """Whether a topic, type or frame of that name is tied to the Earth."""
     return bool(_GNSS.search(words_of(name)))
@@ -71,9 +73,9 @@ def by_name(channel: Channel, kind: Kind, column: Column, settings: PrivacySetti
     if matches(settings.keep, channel.topic, column.name) or _harmless(column):
         return None
     words, binary = words_of(column.name), column.item == pa.large_binary()
-    if kind == "audio" or _SOUND.search(words_of(f"{channel.topic} {column.name}")):
-        if binary or (pa.types.is_list(column.type) and _is_number(column)):
-            return None if settings.audio else AUDIO
+    samples = binary or (pa.types.is_list(column.type) and _is_number(column))
+    if samples and (kind == "audio" or _SOUND.search(words_of(f"{channel.topic} {column.name}"))):
+        return None if settings.audio else AUDIO
     if binary:
         return OPAQUE
     named = named_kind(column.name) or named_kind(channel.topic.rpartition("/")[2])

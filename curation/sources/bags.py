@@ -3,32 +3,41 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from curation import extras
-from curation.clean.results import BAG_FILE, BAGS_FOLDER, FORMAT, MARKER_FILE, TIMELINE_FILE, BagReport
+import msgspec
+from msgspec import Struct
+
+from curation.clean.results import BAG_FILE, BAGS_FOLDER, FORMAT, FRAMES_FILE, MARKER_FILE, BagReport
 from curation.sources.recording import Frame, Recording
 from routestore import files
 from routestore.errors import InputError
 from routestore.situations import Situation
 
 
-def _timeline(folder: Path) -> Any:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+class _Row(Struct, gc=False):
+    speed_mps: float | None
+    acceleration_mps2: float | None
+    yaw_rate_rps: float | None
+    tags: tuple[str, ...]
+    tag_confidence: float
+    flags: tuple[str, ...]
+    picture: str | None
 
+
+def _rows(folder: Path, step: int) -> Iterator[_Row]:
     try:
-        return pq.ParquetFile(folder / TIMELINE_FILE)
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(
-            f"{folder / TIMELINE_FILE} cannot be read. Delete {folder} and clean its bag again."
-        ) from error
+        with (folder / FRAMES_FILE).open("rb") as file:
+            yield from map(msgspec.json.Decoder(_Row).decode, islice(file, 0, None, step))
+    except (OSError, msgspec.DecodeError) as error:
+        raise InputError(f"{folder / FRAMES_FILE}: {error}. Delete {folder} and clean its bag again.") from error
 
 
 @lru_cache(maxsize=4)
-def _pictures(folder: Path, source: str) -> Any:
-    return _timeline(folder).read(["picture"], use_threads=False).column(0)
+def _pictures(folder: Path, source: str) -> list[str | None]:
+    return [row.picture for row in _rows(folder, 1)]
 
 
 @dataclass(frozen=True)
@@ -51,23 +60,20 @@ class CleanedBag:
         return Situation()
 
     def frames(self, step: int = 1) -> Iterator[Frame]:
-        start = 0
-        for batch in _timeline(self.folder).iter_batches(4096, use_threads=False):
-            indices = range(start + -start % step, start + len(batch), step)
-            start += len(batch)
-            for index, row in zip(indices, batch[indices.start - start + len(batch) :: step].to_pylist(), strict=True):
-                yield Frame(
-                    index=index,
-                    speed_mps=row["speed_mps"],
-                    acceleration_mps2=row["acceleration_mps2"],
-                    yaw_rate_rps=row["yaw_rate_rps"] and -row["yaw_rate_rps"],  # ROS counts a left turn as positive
-                    tags=tuple(row["tags"]),
-                    tag_confidence=row["tag_confidence"],
-                    flags=tuple(row["flags"]),
-                )
+        for number, row in enumerate(_rows(self.folder, step)):
+            yield Frame(
+                index=number * step,
+                speed_mps=row.speed_mps,
+                acceleration_mps2=row.acceleration_mps2,
+                yaw_rate_rps=row.yaw_rate_rps and -row.yaw_rate_rps,  # ROS counts a left turn as positive
+                tags=row.tags,
+                tag_confidence=row.tag_confidence,
+                flags=row.flags,
+            )
 
     def picture(self, index: int) -> Path | None:
-        name = _pictures(self.folder, self.source)[index].as_py() if 0 <= index < self.length else None
+        names = _pictures(self.folder, self.source)
+        name = names[index] if 0 <= index < len(names) else None
         return self.folder / name if name and name.endswith((".jpg", ".png")) else None
 
 
@@ -77,7 +83,6 @@ def is_output(src: Path) -> bool:
 
 def recordings(src: Path) -> list[Recording]:
     """Those with frames, by name. `src` is an output of `clean`."""
-    extras.require("bags", "Reading cleaned bags")
     found: list[Recording] = []
     for path in sorted((src / BAGS_FOLDER).glob(f"*/{BAG_FILE}")):
         report = files.read_versioned(path, BagReport, FORMAT)
