@@ -149,7 +149,7 @@ def random_clips(frames: Frames, count: int, rng: np.random.Generator) -> Number
 
 def selected(survey: Survey, frames: Frames, keep: float, seed: int) -> Numbers:
     settings = CurationSettings(seed=seed)
-    settings = replace(settings, select=replace(settings.select, keep=keep))
+    settings = replace(settings, select=replace(settings.select, keep=keep, overrun=0))  # so that 10% is 10%
     kept, _ = survey.keep(settings, survey.setting(settings))
     return np.concatenate([frames.starts[n] + np.arange(clip.first_frame, clip.last_frame + 1) for n, clip in kept])
 

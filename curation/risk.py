@@ -17,6 +17,8 @@ REACH_M = 45.0
 _LOOK_AHEAD_S = 2.0
 _DRIFT_MPS = 0.4  # slower than this across the path is lane keeping
 _QUEUE_M = 12.0  # at most, from a waiting vehicle's centre to the stop line or to the next one
+_SIGHT_M = 54.0  # what a vehicle this far off waits for may lie beyond the 64 m that are recorded
+_LONGEST_QUEUE = 20
 
 
 class Encounter(NamedTuple):
@@ -27,7 +29,6 @@ class Encounter(NamedTuple):
     heading: Heading
     distance_m: float  # between the bodies: along the path for an actor in it or entering it
     closing_mps: float
-    queued: bool = False  # in the path, at a light or a stop sign or in the queue before it
 
     @property
     def contact_s(self) -> float:
@@ -54,6 +55,28 @@ def _path(frame: Frame) -> NDArray[np.complex128]:
         return np.array([0, *(complex(*point) for point in frame.path)], np.complex128)
     bend = (frame.yaw_rate_rps or 0.0) / max(frame.speed_mps or 0.0, 2.0)
     return np.cumsum(np.exp(1j * bend * np.arange(REACH_M)))
+
+
+def _queued(actor: Actor, frame: Frame) -> bool:
+    """Follows the vehicles ahead of it, one by one, to a stop line or out of sight."""
+    for _ in range(_LONGEST_QUEUE):
+        here, turn = complex(*actor.position[:2]), cmath.rect(1, -actor.yaw)
+        reach_m = _QUEUE_M + 2 * abs(actor.speed_mps)
+        lines = ((complex(*line) - here) * turn for line in frame.stop_lines)
+        if abs(here) > _SIGHT_M or any(-3 < line.real < reach_m and abs(line.imag) < 2 for line in lines):
+            return True
+        ahead = [
+            (to.real, other)
+            for other in frame.actors
+            if other.kind == "vehicle" and other.speed_mps < actor.speed_mps + 4
+            if 2 < (to := (complex(*other.position[:2]) - here) * turn).real < reach_m
+            and abs(to.imag) < 1 + to.real / 5
+            and math.cos(other.yaw - actor.yaw) > 0.5
+        ]
+        if not ahead:
+            return False
+        actor = min(ahead, key=lambda pair: pair[0])[1]
+    return True
 
 
 def encounters(frame: Frame) -> list[Encounter]:
@@ -92,18 +115,11 @@ def encounters(frame: Frame) -> list[Encounter]:
         else:
             distance_m = ahead_m - EGO_HALF_LENGTH_M - abs(facing.real) * length - abs(facing.imag) * width
             closing_mps = ego_mps - velocity.real
-        heading: Heading = "same" if facing.real > 0.7 else "oncoming" if facing.real < -0.7 else "crossing"
+        # Before a turn the ego and its path point different ways, and a vehicle may be in line with either.
+        alike = max(facing.real, math.cos(actor.yaw))
+        heading: Heading = "same" if alike > 0.7 else "oncoming" if alike < -0.7 else "crossing"
         found.append(Encounter(actor, place, heading, max(distance_m, 0.0), closing_mps))
-    return _with_queue(sorted(found, key=lambda each: each.distance_m), frame.signal_m)
-
-
-def _with_queue(found: list[Encounter], line_m: float | None) -> list[Encounter]:
-    if line_m is not None:
-        for number, met in reversed(list(enumerate(found))):
-            centre_m = math.hypot(*met.actor.position[:2])
-            if met.place == "in_path" and met.actor.kind != "static" and -3 < line_m - centre_m < _QUEUE_M:
-                found[number], line_m = met._replace(queued=True), centre_m
-    return found
+    return sorted(found, key=lambda each: each.distance_m)
 
 
 def _reaches(value: float | None, least: float | None) -> bool:
@@ -111,32 +127,32 @@ def _reaches(value: float | None, least: float | None) -> bool:
 
 
 def _scene_fits(rule: Rule, frame: Frame, daytime: str) -> bool:
-    """A condition on something that the recording does not say fails, but an unknown signal counts as none."""
+    """A condition on something that the recording does not say fails, but by default a road is open and has no signal."""
     speed, gain, turn = frame.speed_mps, frame.acceleration_mps2, frame.yaw_rate_rps
     return (
         _reaches(speed, rule.min_ego_speed_mps)
         and _reaches(None if gain is None else -gain, rule.min_ego_braking_mps2)
         and _reaches(None if speed is None or turn is None else abs(speed * turn), rule.min_ego_lateral_mps2)
-        and (not rule.road or frame.junction == (rule.road == "junction"))
+        and (not rule.road or bool(frame.junction) == (rule.road == "junction"))
         and (not rule.signals or (frame.signal or "none") in rule.signals)
         and (not rule.tags or any(tag in frame.tags for tag in rule.tags))
         and (not rule.daytimes or daytime in rule.daytimes)
     )
 
 
-def _actor_fits(rule: Rule, met: Encounter) -> bool:
+def _actor_fits(rule: Rule, met: Encounter, frame: Frame) -> bool:
     speed = abs(met.actor.speed_mps)
     return (
         met.actor.kind in rule.classes
         and (not rule.places or met.place in rule.places)
         and (not rule.headings or met.heading in rule.headings)
-        and rule.queued in (None, met.queued)
         and (rule.max_distance_m is None or met.distance_m <= rule.max_distance_m)
         and (rule.max_contact_s is None or met.contact_s <= rule.max_contact_s)
         and (rule.max_speed_mps is None or speed <= rule.max_speed_mps)
         and _reaches(speed, rule.min_speed_mps)
         and _reaches(met.closing_mps, rule.min_closing_mps)
         and _reaches(-met.actor.acceleration_mps2, rule.min_braking_mps2)
+        and (rule.queued is None or rule.queued == (met.actor.kind != "static" and _queued(met.actor, frame)))
     )
 
 
@@ -152,7 +168,7 @@ def assess(frame: Frame, rules: Sequence[Rule], daytime: str = "", met: list[Enc
             continue
         if not rule.classes:
             risks.append(Risk(rule.name, rule.level))
-        elif first := next((each for each in met if _actor_fits(rule, each)), None):
+        elif first := next((each for each in met if _actor_fits(rule, each, frame)), None):
             level = rule.level * (0.9 + 0.1 / (1 + first.contact_s / 4))
             risks.append(Risk(rule.name, level, first.actor, first.distance_m, first.closing_mps))
     return sorted(risks, key=lambda risk: -risk.level)

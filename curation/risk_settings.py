@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from curation.sources.recording import ActorClass, Signal
 from routestore.settings import Section
@@ -11,6 +12,15 @@ from routestore.situations import Daytime
 Place = Literal["in_path", "entering", "aside"]
 Heading = Literal["same", "crossing", "oncoming"]
 Limit = Annotated[float, Meta(ge=-1e6, le=1e6)] | None
+_ABOUT_THE_SCENE = {
+    "min_ego_speed_mps",
+    "min_ego_braking_mps2",
+    "min_ego_lateral_mps2",
+    "road",
+    "signals",
+    "daytimes",
+    "tags",
+}
 
 
 class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -36,6 +46,13 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     daytimes: tuple[Daytime, ...] = ()
     tags: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        given = {key for key, value in asdict(self).items() if value not in (None, (), "")} - {"name", "level"}
+        if self.level and not given:
+            raise ValueError(f"the rule {self.name} has no condition, so it would always fire")
+        if not self.classes and (about_actors := sorted(given - _ABOUT_THE_SCENE)):
+            raise ValueError(f"the rule {self.name} needs `classes`, since {about_actors[0]} is about an actor")
+
 
 _PEOPLE: tuple[ActorClass, ...] = ("walker", "bicycle")
 _AHEAD: tuple[Place, ...] = ("in_path", "entering")
@@ -45,16 +62,23 @@ _THINGS: tuple[ActorClass, ...] = ("vehicle", "static")
 # fmt: off
 BUILT_IN = (
     Rule(name="person_in_path", classes=_PEOPLE, places=_AHEAD, max_distance_m=35, min_ego_speed_mps=1),
+    Rule(name="cut_in", level=0.95, classes=_CARS, places=("entering",), headings=("same",), road="open",
+         max_distance_m=20, min_closing_mps=1),
+    Rule(name="crossing_vehicle", level=0.95, classes=_CARS, places=("entering",), headings=("crossing",),
+         max_distance_m=20, min_speed_mps=2, min_ego_speed_mps=1.5, signals=("none", "green", "yellow")),
     Rule(name="standing_obstacle", level=0.9, classes=_THINGS, places=("in_path",), queued=False,
-         max_distance_m=32, max_speed_mps=0.1, min_closing_mps=1),
-    Rule(name="lead_braking", level=0.85, classes=_CARS, places=("in_path",), headings=("same",), queued=False,
+         max_distance_m=34, max_speed_mps=0.1, min_closing_mps=1),
+    Rule(name="lead_braking", level=0.8, classes=_CARS, places=("in_path",), headings=("same",), queued=False,
          max_distance_m=35, min_braking_mps2=5, min_closing_mps=2),
-    Rule(name="cut_in", level=0.9, classes=_CARS, places=("entering",), headings=("same",), road="open",
-         max_distance_m=30, min_closing_mps=1),
-    Rule(name="crossing_vehicle", level=0.9, classes=_CARS, places=_AHEAD, headings=("crossing",),
-         max_distance_m=25, min_speed_mps=2, min_ego_speed_mps=2, signals=("none", "green")),
-    Rule(name="near_collision", level=0.8, classes=(*_THINGS, *_PEOPLE), places=("in_path",), max_contact_s=1.2),
-    Rule(name="person_at_night", level=0.6, classes=_PEOPLE, max_distance_m=20, min_closing_mps=1, daytimes=("night",)),
+    Rule(name="near_collision", level=0.8, classes=(*_THINGS, *_PEOPLE), places=("in_path",),
+         headings=("same", "crossing"), max_contact_s=1.2, min_ego_speed_mps=1),
+    Rule(name="slow_vehicle_beside", level=0.56, classes=_CARS, places=("aside",), headings=("same",), queued=False,
+         max_distance_m=30, max_speed_mps=3, min_closing_mps=4),
+    Rule(name="cross_traffic", level=0.56, classes=_CARS, headings=("crossing",), signals=("green",),
+         max_distance_m=35, min_speed_mps=0.2, min_closing_mps=4),
+    Rule(name="person_near", level=0.56, classes=_PEOPLE, max_distance_m=25, min_closing_mps=4),
+    Rule(name="person_at_night", level=0.65, classes=_PEOPLE, max_distance_m=20, min_closing_mps=1,
+         daytimes=("night",)),
     Rule(name="hard_braking", level=0.5, min_ego_braking_mps2=5),
     Rule(name="swerve", level=0.5, min_ego_lateral_mps2=5),
 )

@@ -72,7 +72,7 @@ def _targets(chunk: Sequence[Observation], interval_s: float) -> Floats:
     turned = np.degrees(np.cumsum([each.yaw_rate_rps or 0 for each in chunk])) * interval_s
     now = np.arange(len(chunk) - far)
     changes = speed[now + near] - speed[now], speed[now + far] - speed[now], turned[now + far] - turned[now]
-    return (np.stack(changes, axis=1) / _TARGET_UNITS).astype(np.float32)
+    return np.asarray(np.stack(changes, axis=1) / _TARGET_UNITS, np.float32)
 
 
 class BuiltIn:

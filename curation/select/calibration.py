@@ -4,7 +4,9 @@ A quantile of the scores alone would keep far too much, since each trigger keeps
 threshold is tried on the real clipper.
 """
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +19,15 @@ from curation.select.history import Calibration, History, State, Stretch
 from curation.select.models import Reading
 from curation.select.observer import Observation, Observer
 from curation.select.packing import pack
+from curation.select.settings import SelectSettings
 from curation.select.signals import Scorer, scale_of
 from curation.settings import CurationSettings
 from routestore.errors import InputError
 
 NEVER = 2.0  # above every priority
 _HALVINGS = 18
+_NEAR_ENOUGH = 0.02
+_FULL_FLOOR = 4.0  # draws are jittered, so a floor of 1 still leaves gaps
 _PROBES = 4
 
 
@@ -35,32 +40,38 @@ def floor_of(settings: CurationSettings, history: History) -> float:
     return settings.select.keep * (settings.select.cold_floor if history.cold else settings.select.floor)
 
 
-def solve(share_at: Callable[[Setting], float], keep: float, floor: float, *, top_up: bool) -> Setting:
+def solve(share_at: Callable[[Setting], float], options: SelectSettings, floor: float, *, top_up: bool) -> Setting:
     """The setting whose share is nearest to `keep`, among those that keep anything.
 
-    With `top_up`, a larger floor fills what no threshold can, as in data that is mostly duplicates.
+    Clips that pass a signal's own threshold may run over it a little. With `top_up`, a larger floor fills what no
+    threshold can, as in data that is mostly duplicates.
     """
-    tried: dict[Setting, float] = {}
+    keep, alarms_only = options.keep, Setting(1.0, floor)
+    tried = {alarms_only: share_at(alarms_only)}
+    crowded = tried[alarms_only] > keep
+    goal = min(tried[alarms_only], keep + min(options.overrun, keep / 5)) if crowded else keep
 
     def miss(setting: Setting) -> float:
-        return abs(tried[setting] - keep) if tried[setting] else 2.0
+        share = tried[setting]
+        return math.inf if not share else goal - share if keep <= share <= goal else goal - keep + abs(share - keep)
 
-    def bisect(at: Callable[[float], Setting], scant: float, ample: float) -> float:
+    def bisect(at: Callable[[float], Setting], scant: float, ample: float) -> None:
         for _ in range(_HALVINGS):
+            if min(map(miss, tried)) < 0.005 * min(keep, 1 - keep):
+                break
             setting = at(middle := (scant + ample) / 2)
             tried[setting] = share_at(setting)
-            scant, ample = (middle, ample) if tried[setting] < keep else (scant, middle)
-            if miss(setting) < 0.005 * min(keep, 1 - keep):
-                break
-        return scant
+            scant, ample = (middle, ample) if tried[setting] < goal else (scant, middle)
 
-    threshold = bisect(lambda each: Setting(each, floor), NEVER, 0.0)
-    if top_up and min(map(miss, tried)) > 0.02:
-        by_value = min(tried, key=miss)
-        bisect(lambda each: Setting(threshold, each), floor, 4.0)
-        # Where the best clip alone is over the budget, chance must not replace it by a shorter one.
-        if not tried.get(Setting(threshold, floor)) and miss(by_value) < 2:
-            return by_value
+    bisect(partial(Setting, floor=floor), *((NEVER, 1.0) if crowded else (1.0, 0.0)))
+    short = [setting for setting, share in tried.items() if 0 < share < goal]
+    # Where the best clip alone is over the budget, chance must not replace it by a shorter one.
+    if top_up and (short or not any(tried.values())):
+        fullest = max(short, key=tried.__getitem__, default=alarms_only).threshold
+        # At a low threshold one draw can bring a whole merged route with it, which is too coarse a step.
+        for threshold in sorted({fullest, max(fullest, 1.0)}):
+            if min(map(miss, tried)) > goal - keep + _NEAR_ENOUGH:
+                bisect(partial(Setting, threshold), floor, _FULL_FLOOR)
     return min(tried, key=miss)
 
 
@@ -89,7 +100,7 @@ def set_scales(settings: CurationSettings, state: State) -> None:
     if embeddings:
         calibration.centre = np.mean(embeddings, axis=0)
         calibration.radius = float(np.sqrt(np.var(embeddings, axis=0).sum())) or 1.0
-    shifts = []
+    shifts: list[tuple[float | None, float | None]] = []
     for stretch, in_order in zip(state.reference, readings, strict=True):
         scorer.begin(stretch.period_s * stretch.step, without=stretch.recording)
         shifts += map(scorer.shifts, in_order)
@@ -115,7 +126,7 @@ def calibrate(settings: CurationSettings, history: History) -> None:
             kept += sum(clip.frames for clip in clipper.replay(stretch.recording, stretch.period_s, length, moments))
         return kept / seen
 
-    best = solve(share_at, settings.select.keep, floor_of(settings, history), top_up=False)
+    best = solve(share_at, settings.select, floor_of(settings, history), top_up=False)
     state.calibration.threshold = best.threshold
 
 

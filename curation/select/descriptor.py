@@ -54,7 +54,13 @@ def _company(met: list[Encounter]) -> list[float]:
             entries += [0.0] * 5
     person = next((each.distance_m for each in met if each.actor.kind in ("walker", "bicycle")), None)
     beside = next((each.distance_m for each in met if each.place == "aside"), None)
-    return [*entries, _nearness(person), _nearness(beside) / 2, any(each.queued for each in met), len(met) / 8]
+    return [
+        *entries,
+        _nearness(person),
+        _nearness(beside) / 2,
+        sum(each.place == "in_path" for each in met) / 2,
+        len(met) / 8,
+    ]
 
 
 def _look(pixels: Pixels) -> Floats:

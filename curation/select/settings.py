@@ -44,6 +44,10 @@ class SelectSettings(Section, frozen=True):
     """What `routewarden select` keeps."""
 
     keep: Annotated[float, Meta(gt=0, le=1, description="Share of the frames to keep. `--keep` sets this.")] = 0.1
+    overrun: Annotated[
+        float,
+        Meta(ge=0, le=1, description="Added to that share, up to a fifth of it, for clips that pass a trigger alone."),
+    ] = 0.02
     history: Annotated[
         tuple[str, ...],
         Meta(extra=PATH, description="Earlier outputs of `select`, or their history.zip. `--history` sets this."),

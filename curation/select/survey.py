@@ -133,7 +133,7 @@ class Survey:
         def share_at(setting: Setting) -> float:
             return sum(clip.frames for _, clip in self._stream(Clipper(settings, *setting, state.index))) / self.frames
 
-        return calibration.solve(share_at, settings.select.keep, floor, top_up=True)
+        return calibration.solve(share_at, settings.select, floor, top_up=True)
 
     def keep(self, settings: CurationSettings, setting: Setting) -> tuple[Kept, Selector]:
         """The clips, with the pieces of one that outgrew the buffer joined again."""

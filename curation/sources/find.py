@@ -1,5 +1,6 @@
 """Finds the recordings under SRC: the routes that are fit to train on, or the bags that `clean` wrote."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,8 +54,16 @@ def _checked(folder: Path) -> RouteRecording | Finding:
         return Finding("unreadable", str(error))
 
 
-def search(src: Path, jobs: int | None = None, progress: folders.Progress | None = None) -> Found:
-    """Raises InputError if nothing under `src` can be used. Routes without a manifest are decoded in full."""
+def search(
+    src: Path,
+    jobs: int | None = None,
+    progress: folders.Progress | None = None,
+    trusted: Callable[[Path], int | None] = lambda _: None,
+) -> Found:
+    """Raises InputError if nothing under `src` can be used. Routes without a manifest are decoded in full.
+
+    `trusted` gives the number of frames of a route that the caller has had checked before, and spares it the check.
+    """
     if not src.is_dir():
         raise InputError(f"{src}: no such folder. Name a dataset, a folder of routes, or the output of `clean`.")
     layout = Layout(src.resolve())
@@ -66,7 +75,11 @@ def search(src: Path, jobs: int | None = None, progress: folders.Progress | None
         if bags.is_output(layout.root) and (cleaned := bags.recordings(layout.root)):
             return Found([*cleaned], [])
     found = Found([], [])
-    for folder, outcome in zip(routes, folders.in_parallel(_checked, routes, jobs, progress), strict=True):
+    known = {folder: RouteRecording(folder, frames) for folder in routes if (frames := trusted(folder))}
+    unknown = [folder for folder in routes if folder not in known]
+    outcomes = known | dict(zip(unknown, folders.in_parallel(_checked, unknown, jobs, progress), strict=True))
+    for folder in routes:
+        outcome = outcomes[folder]
         if isinstance(outcome, Finding):
             message = ": ".join(filter(None, (outcome.file, outcome.message)))
             found.left_out.append(LeftOut(str(folder.relative_to(layout.root)), outcome.kind, message))

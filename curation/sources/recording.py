@@ -34,6 +34,7 @@ class Frame(Struct, frozen=True, kw_only=True, gc=False):
     junction: bool | None = None
     signal: Signal | None = None  # the next light or stop sign in sight that applies to the ego
     signal_m: float | None = None  # how far off its stop line is
+    stop_lines: tuple[tuple[float, float], ...] = ()  # of every light and stop sign in sight, in the ego frame
     speed_limit_mps: float | None = None
     path: tuple[tuple[float, float], ...] = ()  # the lane that the route follows, from the ego on, in the ego frame
     actors: tuple[Actor, ...] = ()

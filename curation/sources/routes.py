@@ -63,8 +63,8 @@ def _read_boxes(path: str) -> list[_Box]:
         return msgspec.convert(json.loads(text), list[_Box], strict=False)
 
 
-def _signal(boxes: list[_Box]) -> tuple[Signal, float | None]:
-    ours = [box for box in boxes if box.affects_ego and box.position and box.kind in ("traffic_light", "stop_sign")]
+def _signal(lines: list[_Box]) -> tuple[Signal, float | None]:
+    ours = [box for box in lines if box.affects_ego and box.position]
     if not ours:
         return "none", None
     nearest = min(ours, key=lambda box: math.hypot(*box.position or ()))
@@ -127,7 +127,8 @@ class RouteRecording:
                 ) from error
             before = before or ego
             actors = tuple(_actors(boxes, speeds, elapsed_s))
-            signal, signal_m = _signal(boxes) if has_boxes else (None, None)
+            lines = [box for box in boxes if box.kind in ("traffic_light", "stop_sign")]
+            signal, signal_m = _signal(lines) if has_boxes else (None, None)
             yield Frame(
                 index=index,
                 speed_mps=ego.speed,
@@ -136,6 +137,7 @@ class RouteRecording:
                 junction=bool(ego.junction),
                 signal=signal,
                 signal_m=signal_m,
+                stop_lines=tuple(box.position[:2] for box in lines if box.position),
                 speed_limit_mps=ego.speed_limit,
                 path=ego.route_original,
                 actors=actors,

@@ -1,0 +1,85 @@
+import math
+
+import pytest
+
+from curation.risk import assess
+from curation.risk_settings import RiskSettings
+from curation.sources.recording import Actor, Frame
+from routestore.errors import InputError
+from routewarden.config import load_curation
+
+STRAIGHT = tuple((2.5 + step, 0.0) for step in range(40))
+LEFT_TURN = tuple((min(2.5 + step, 10.5), -max(step - 8.0, 0)) for step in range(40))
+
+
+def car(x, y=0.0, speed=0.0, yaw=0.0, gain=0.0):
+    return Actor(round(x), "vehicle", (x, y, 0.0), (2.4, 1.0, 0.8), yaw, speed, gain)
+
+
+def risks(*actors, rules=None, daytime="day", **fields):
+    frame = Frame(**{"index": 0, "speed_mps": 8.0, "path": STRAIGHT, "actors": actors} | fields)
+    return assess(frame, (rules or RiskSettings()).in_force(), daytime)
+
+
+@pytest.mark.parametrize(
+    ("actor", "rule"),
+    [
+        (car(25), "standing_obstacle"),
+        (car(25, speed=4, gain=-7), "lead_braking"),
+        (car(14, -2.6, speed=5, yaw=0.3), "cut_in"),
+        (car(15, 9, speed=7, yaw=-math.pi / 2), "crossing_vehicle"),
+        (car(9, speed=3), "near_collision"),
+        (Actor(1, "walker", (15, 3, 0), (0.3, 0.3, 0.9), -math.pi / 2, 1.5), "person_in_path"),
+    ],
+)
+def test_a_hazard_names_its_rule_and_its_actor(actor, rule):
+    first = risks(actor)[0]
+    assert (first.rule, first.actor) == (rule, actor)
+    assert first.level >= 0.7
+    assert rule.replace("_", " ") in str(first)
+
+
+@pytest.mark.parametrize(
+    ("actors", "fields"),
+    [
+        ([car(20, speed=8)], {}),
+        ([car(20, -3.5, speed=8, yaw=math.pi)], {}),
+        ([car(-10)], {}),
+        ([car(20), car(28), car(36)], {"stop_lines": ((42.0, 0.0),)}),
+        ([car(x) for x in range(24, 60, 8)], {}),
+        ([car(30)], {"path": LEFT_TURN}),
+        ([car(15, 9, speed=7, yaw=-math.pi / 2)], {"signal": "red"}),
+    ],
+    ids=["following", "oncoming", "behind", "queue", "queue out of sight", "beyond a turn", "held at red"],
+)
+def test_ordinary_traffic_triggers_nothing(actors, fields):
+    assert all(risk.level < 0.7 for risk in risks(*actors, **fields))
+
+
+def test_a_queue_that_waits_for_nothing_is_an_obstacle():
+    assert risks(car(20), car(28), stop_lines=((60.0, 0.0),))[0].actor == car(20)
+
+
+def test_a_frame_that_says_nothing_has_no_risk():
+    assert assess(Frame(index=0), RiskSettings().in_force()) == []
+
+
+def test_rules_from_a_file_add_replace_and_switch_off(tmp_path):
+    (path := tmp_path / "rules.toml").write_text(
+        '[[risk.rules]]\nname = "standing_obstacle"\nlevel = 0\n'
+        '[[risk.rules]]\nname = "night_junction"\nclasses = ["vehicle"]\nroad = "junction"\ndaytimes = ["night"]\n'
+    )
+    rules = load_curation(path).risk
+    assert [risk.rule for risk in risks(car(25), rules=rules, daytime="night", junction=True)] == ["night_junction"]
+    assert risks(car(25), rules=rules, junction=True) == []
+    assert risks(car(25), rules=rules, daytime="night", junction=False) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("max_distanc_m = 3", "max_distanc_m"), ("max_distance_m = 3", "needs `classes`"), ("", "no condition")],
+)
+def test_a_rule_that_cannot_mean_what_it_says_is_refused(tmp_path, line, message):
+    (path := tmp_path / "rules.toml").write_text(f'[[risk.rules]]\nname = "mine"\n{line}\n')
+    with pytest.raises(InputError, match=message):
+        load_curation(path)
