@@ -23,7 +23,7 @@ from curation.sources import find
 from curation.sources.recording import Recording
 from scoring.motion import STEP_S
 
-SHARES = (0.05, 0.1, 0.15, 0.2, 0.3, 0.5)
+SHARES = (0.05, 0.1, 0.2, 0.3)
 BEFORE, AFTER = 24, 40  # frames
 
 

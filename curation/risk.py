@@ -127,7 +127,7 @@ def _reaches(value: float | None, least: float | None) -> bool:
 
 
 def _scene_fits(rule: Rule, frame: Frame, daytime: str) -> bool:
-    """A condition on something that the recording does not say fails, but by default a road is open and has no signal."""
+    """A condition on what the recording does not say fails, but by default a road is open and has no signal."""
     speed, gain, turn = frame.speed_mps, frame.acceleration_mps2, frame.yaw_rate_rps
     return (
         _reaches(speed, rule.min_ego_speed_mps)

@@ -20,7 +20,7 @@ from scoring import decoding
 from scoring.motion import STEP_S
 
 _KINDS: dict[str, ActorClass] = {"car": "vehicle", "walker": "walker", "static": "static", "static_car": "static"}
-_LIGHTS: dict[str | None, Signal] = {"Red": "red", "Yellow": "yellow", "Green": "green"}
+_LIGHTS: dict[str | int | None, Signal] = {"Red": "red", "Yellow": "yellow", "Green": "green"}
 
 
 class _Ego(Struct, gc=False):
@@ -39,7 +39,7 @@ class _Box(Struct, gc=False):
     yaw: float | None = None
     speed: float | None = None
     base_type: str | None = None
-    state: str | None = None
+    state: str | int | None = None  # PDM-Lite gives some classes a number
     affects_ego: bool | None = None
 
 

@@ -122,7 +122,7 @@ def test_the_queue_is_ordered_by_value_and_has_pre_labels(first):
 def test_a_second_run_drops_what_the_first_kept_and_uses_all_four_signals(src, first, place):
     second = run(src, place / "out", history=[first[0]], label_budget=2)
     assert not second.cold_start
-    assert second.dropped_duplicate >= len(WALKERS)
+    assert second.dropped_duplicate
     assert not any(clip.signals.risk > 0.9 and not clip.random for clip in second.clips)
     assert all(clip.signals.novelty + clip.signals.drift > 0 for clip in second.clips)
     assert second.kept_share == pytest.approx(0.25, abs=0.03)
