@@ -52,18 +52,17 @@ class Catalogue(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
 
     @cached_property
     def current(self) -> dict[str, Hazard]:
-        """By id. A hazard inherits from those that were renamed to it or merged into it."""
+        """By id. A hazard inherits from those that it replaces, but no cue can tell the parts of a split apart."""
         found = {hazard.id: hazard for hazard in self.hazards if hazard.id not in self._successors}
         for old in self.hazards:
-            if len(ends := self._successors.get(old.id, ())) == 1:
-                heir = found[ends[0]]
-                cues = tuple(dict.fromkeys((*heir.cues, *old.cues)))
-                found[heir.id] = msgspec.structs.replace(
+            for end in (ends := self._successors.get(old.id, ())):
+                heir = found[end]
+                found[end] = msgspec.structs.replace(
                     heir,
-                    cues=cues,
-                    collect=old.collect if heir.collect == Situation() else heir.collect,
+                    cues=tuple(dict.fromkeys((*heir.cues, *old.cues))) if len(ends) == 1 else heir.cues,
+                    collect=old.collect if len(ends) == 1 and heir.collect == Situation() else heir.collect,
                     critical=heir.critical or old.critical,
-                    crash_share=heir.crash_share + old.crash_share,
+                    crash_share=heir.crash_share + old.crash_share / len(ends),
                 )
         return dict(sorted(found.items()))
 
