@@ -125,11 +125,8 @@ def _measure(name: str, paths: list[Path], settings: dict[str, Any] | None, repe
         os.sync()
     wall_s, cpu_s, peak = map(statistics.median, zip(*runs, strict=True))
     share = f"  {base[0] / wall_s:.2f} of reading ({base[1] / cpu_s:.2f} by CPU time)" if base else ""
-    print(
-        f"  {name} ({pictures})\n {size / 1e9:5.2f} GB in, {written / 1e9:5.2f} out  {size / wall_s * 3600 / 1e9:6,.0f} GB/h  "
-        f"{cpu_s:5.1f} s CPU  {peak:4.0f} MiB{share}",
-        flush=True,
-    )
+    print(f"  {name} ({pictures}; {size / 1e9:.2f} GB in, {written / 1e9:.2f} GB out)")
+    print(f"    {size / wall_s * 3600 / 1e9:6,.0f} GB/h  {cpu_s:5.1f} s CPU  {peak:4.0f} MiB{share}", flush=True)
     return wall_s, cpu_s
 
 

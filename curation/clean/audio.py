@@ -29,7 +29,7 @@ def write(stream: Stream, streams: Sequence[Stream]) -> int:
     infos = (each for each in streams if each.spool.has(*_INFO) and each.channel.topic.rpartition("/")[0] == beside)
     info = next((each for each in infos if len(each.order)), None)
     channels, rate, sample, coding = (info.spool.array(name)[0].as_py() if info else None for name in _INFO)
-    stream.media_folder.mkdir(parents=True)
+    stream.media_folder.mkdir()
     if coding == "wave" and sample in _WIDTHS and channels and rate:
         with wave.open(str(stream.media_folder / "audio.wav"), "wb") as file:
             file.setparams((channels, _WIDTHS[sample], rate, 0, "NONE", ""))

@@ -154,6 +154,8 @@ def _align(
         write_table(staged / "aligned" / f"{names[stream]}.parquet", table)
         samplers[stream], shares[stream] = sampler, round(float(table["valid"].mean()), 4)
     signals = motion.signals(samplers, frames, settings)
+    if settings.speed and np.isnan(signals["speed_mps"]).all():
+        report.findings.append("clean.speed names no number in this bag. Write it as topic:field.")
     tagged, confidence = tags.tag(samplers, frames, settings.tags)
     report.tags = dict(Counter("+".join(each) for each in tagged if each).most_common())
     labels = rules_for(settings.labels, job.fingerprint).given_for(path, frames)
@@ -176,11 +178,7 @@ def _align(
 def _unmatched(streams: Sequence[Stream], settings: CleanSettings, scrub: Scrubber) -> Iterator[str]:
     topics = {stream.channel.topic for stream in streams}
     named = [("clocks.known", clock.topic) for clock in settings.clocks.known]
-    for setting, topic in (
-        *named,
-        ("speed", settings.speed.rpartition(":")[0] or settings.speed),
-        ("camera", settings.camera),
-    ):
+    for setting, topic in (*named, ("camera", settings.camera)):
         if topic and topic not in topics:
             yield f"clean.{setting} names {scrub.name(topic)}, which is not in this bag."
 
@@ -240,6 +238,7 @@ def clean_bag(job: Job, path: Path) -> BagReport:
         private = Path(tempfile.mkdtemp(dir=job.out / STAGING_FOLDER))
         stack.callback(shutil.rmtree, private, ignore_errors=True)
         (staged := private / "bag").mkdir()
+        (staged / "media").mkdir()
         try:
             report = _clean(path, staged, job, stack)
         except (InputError, OSError):  # our settings or our disk: the next bag would fare no better

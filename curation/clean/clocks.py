@@ -34,7 +34,7 @@ def corrected(stamps: Times, clock: Clock | None) -> Times:
     if clock is None:
         return stamps
     drift = np.rint((stamps - clock.reference_ns) * (clock.skew_ppm / 1e6)).astype(np.int64)
-    return stamps - clock.offset_ns - drift
+    return np.asarray(stamps - clock.offset_ns - drift)
 
 
 def _slope(x: Values, y: Values, noise: float) -> float:

@@ -99,7 +99,7 @@ class Spool:
         self._getters = [column.get for column in computed if column.get]
         # With fewer than two names, attrgetter gives no tuple.
         names = [column.name for column in direct]
-        self._direct = (
+        self._direct: Callable[[Any], tuple[Any, ...]] = (
             attrgetter(*names) if len(names) > 1 else lambda message: tuple(attrgetter(n)(message) for n in names)
         )
         self._schema = pa.schema([(column.name, column.type) for column in self.columns])

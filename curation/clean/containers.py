@@ -104,7 +104,8 @@ def _sqlite(path: Path, contents: Contents) -> Iterator[Message]:
 
 
 def _ros1(path: Path, contents: Contents) -> Iterator[Message]:
-    parser, channels, record = ros1.Reader(path), {}, ros1.RecordType
+    parser, record = ros1.Reader(path), ros1.RecordType
+    channels: dict[int, Channel] = {}
     chunks_left = -1
 
     def walk(source: BinaryIO, end: int) -> Iterator[Message]:

@@ -86,6 +86,17 @@ def _holes(times: Times, period: float) -> list[tuple[int, int, int]]:
     return found
 
 
+def _exact_period(times: Times, holes: list[tuple[int, int, int]]) -> float:
+    """To count a long gap takes the period to a small fraction of itself: the slope that all stretches share."""
+    stretch = np.zeros(len(times), np.int64)
+    for first, last, _ in holes:
+        stretch[first + 1 : last + 1] = 1
+    stretch = np.cumsum(stretch)
+    sizes, elapsed, index = np.bincount(stretch), (times - times[0]).astype(float), np.arange(len(times), dtype=float)
+    elapsed, index = (values - (np.bincount(stretch, values) / sizes)[stretch] for values in (elapsed, index))
+    return float(np.sum(elapsed * index) / max(1, np.sum(index * index)))
+
+
 def period_and_gaps(times: Times, sensor: bool) -> tuple[int | None, list[Gap]]:
     """`times` rise. A sensor is taken to have a period unless it clearly lacks one; other topics have to prove it."""
     steps = np.diff(times)
@@ -94,18 +105,18 @@ def period_and_gaps(times: Times, sensor: bool) -> tuple[int | None, list[Gap]]:
     regular = np.mean(np.abs(steps / period - 1) < (0.35 if sensor else 0.25))
     if regular < (0.5 if sensor else 0.75 if len(steps) >= 12 else 1):
         return None, []
-    whole = np.abs(steps / period - 1) < 0.5
-    for _ in range(2):  # a long gap needs the period to a small fraction of itself
-        period = float(steps[whole].mean()) if whole.any() else period
+    deviation = np.abs(steps / period - 1)
+    if regular < 0.75 and len(steps) < 50 and np.median(deviation) > 0.1:  # so few could fit by chance
+        return None, []
+    period = float(steps[deviation < 0.5].mean())
+    if holes := _holes(times, period):
+        period = _exact_period(times, holes) or period
         holes = _holes(times, period)
-        whole = np.ones(len(steps), bool)
-        for first, last, _ in holes:
-            whole[first:last] = False
     gaps = [Gap(int(times[first]), int(times[last]), missing) for first, last, missing in holes]
     if not sensor and gaps:
         # Events may come in regular bursts. Their pauses are long, or end off the beat.
         beats = np.array([(gap.before_ns - gap.after_ns) / period for gap in gaps])
-        jitter = float(np.median(np.abs(steps / period - 1)))
+        jitter = float(np.median(deviation))
         off_beat = np.abs(beats - beats.round()) > 0.05 + 4 * jitter
         if sum(gap.missing for gap in gaps) > len(times) or (len(gaps) >= 2 and off_beat.mean() > 0.5):
             return None, []
@@ -124,7 +135,9 @@ def _echoes(times: Times, digests: Times) -> Mask:
         for first, last in runs(echo):
             around = np.append(steps[max(0, first - 2) : first], steps[last : last + 2]) / period
             surplus = around.sum() + steps[first:last].sum() / period < len(around) + 0.4
-            found[first + 1 : last + 1] = surplus and np.all((around > _SHORT) & (around < _LONG))
+            found[first + 1 : last + 1] = (
+                (first or last == 1) and surplus and np.all((around > _SHORT) & (around < _LONG))
+            )
     return found
 
 

@@ -11,6 +11,7 @@ from curation.clean.streams import Stream
 from routestore.text import count
 
 MAX_GAPS = 20
+_NOTABLE_NS = 10**6
 
 
 def stream_report(stream: Stream, declared: int | None, scrub: Scrubber) -> StreamReport:
@@ -29,22 +30,21 @@ def stream_report(stream: Stream, declared: int | None, scrub: Scrubber) -> Stre
     report.bad_stamps = int(timing.bad_stamp[stream.readable].sum())
     report.period_ns, report.clock = timing.period_ns, stream.clock
     for gap in sorted(sorted(timing.gaps, key=lambda gap: -gap.missing)[:MAX_GAPS], key=lambda gap: gap.after_ns):
-        report.gaps.append(
-            Gap(*clocks.corrected(np.array([gap.after_ns, gap.before_ns]), stream.clock).tolist(), gap.missing)
-        )
+        after_ns, before_ns = clocks.corrected(np.array([gap.after_ns, gap.before_ns]), stream.clock).tolist()
+        report.gaps.append(Gap(after_ns, before_ns, gap.missing))
     report.media = dict(sorted(stream.media.counts.items())) if stream.media else {}
     return report
 
 
-def _of_clock(clock: Clock) -> Iterator[str]:
-    if clock.method != "given" and (abs(clock.offset_ns) > 10**6 or clock.skew_ppm):
+def _of_clock(clock: Clock, duration_ns: int) -> Iterator[str]:
+    if clock.method != "given" and abs(clock.offset_ns) + abs(clock.skew_ppm) * duration_ns / 1e6 > _NOTABLE_NS:
         doubt = " Its offset cannot be told from latency." if clock.ambiguous else ""
         yield f"clock corrected by {-clock.offset_ns / 1e6 + 0:.1f} ms and {-clock.skew_ppm + 0:.1f} ppm.{doubt}"
     if not clock.within_tolerance:
         yield f"clock is still off by up to {clock.residual_ns / 1e6:.1f} ms, beyond the tolerance."
 
 
-def _of_stream(stream: StreamReport) -> Iterator[str]:
+def _of_stream(stream: StreamReport, duration_ns: int) -> Iterator[str]:
     if stream.declared not in (None, stream.messages):
         yield f"{count(stream.messages, 'message')} read, but {stream.declared:,} declared."
     if stream.error and stream.messages:
@@ -61,12 +61,12 @@ def _of_stream(stream: StreamReport) -> Iterator[str]:
         listed = ", ".join(f"{number:,} {fault}" for fault, number in faults.items() if number)
         yield f"{listed}, of {count(stream.messages, 'message')}."
     if stream.clock:
-        yield from _of_clock(stream.clock)
+        yield from _of_clock(stream.clock, duration_ns)
 
 
 def of_bag(bag: BagReport) -> Iterator[str]:
     for topic, stream in bag.streams.items():
-        yield from (f"{topic}: {finding}" for finding in _of_stream(stream))
+        yield from (f"{topic}: {finding}" for finding in _of_stream(stream, bag.frames * bag.period_ns))
     if bag.tags:
         yield f"Tagged frames, of {bag.frames:,}: {', '.join(f'{tag} {frames:,}' for tag, frames in bag.tags.items())}."
     if bag.flags:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pyarrow as pa
 from msgspec.structs import replace
 
 from curation.clean import clocks
@@ -69,15 +70,19 @@ def align_by_turns(streams: Sequence[Stream], settings: CleanSettings) -> None:
             )
 
 
+def _numbers(stream: Stream) -> list[str]:
+    public = stream.public()
+    return [each.name for each in stream.spool.columns if each.name in public and pa.types.is_primitive(each.type)]
+
+
 def _speed(streams: Sequence[Stream], chosen: str) -> tuple[Stream, Values] | None:
     if chosen:
         topic, _, field = chosen.rpartition(":")
-        stream = next((each for each in streams if each.channel.topic == topic and field in each.public()), None)
+        stream = next((each for each in streams if each.channel.topic == topic and field in _numbers(each)), None)
         return (stream, stream.numbers(field)) if stream else None
     still = None
     for stream in _own(streams):
-        numbers = {column.name for column in stream.spool.columns if str(column.type) in ("float", "double")}
-        for name in (name for name in stream.public() if name in numbers):
+        for name in _numbers(stream):
             words = words_of(stream.channel.topic.rpartition("/")[2] if name == "data" else name)
             named = re.fullmatch(r"(?:vehicle |ego |longitudinal )?(?:speed|velocity)(?: (\w+))?", words)
             if name in (f"{twist}.linear.x" for twist in _TWISTS) or (named and named[1] in (None, "mps", *_UNITS)):

@@ -17,6 +17,7 @@ from scoring.decoding import MAX_PIXELS
 
 QUALITY = 95
 _MEASURED_WIDTH = 320
+_FLAT = 0.2  # grey levels from one pixel to the next: less has no edges to judge by
 # A JPEG that turns dark or blurred shrinks. While the size of a large one holds, its last measurement stands a while.
 _LARGE_BYTES, _LIKE_SIZE, _STANDS_NS = 32 << 10, 0.08, 10**9
 _JPEG, _PNG = b"\xff\xd8", b"\x89PNG\r\n\x1a\n"
@@ -96,24 +97,18 @@ def _small_grey(message: Any) -> Pixels | None:
         pixels = cv2.resize(pixels, (_MEASURED_WIDTH, max(1, height * _MEASURED_WIDTH // width)))
     if pixels.ndim == 3 and pixels.shape[2] > 1:
         swapped = getattr(message, "encoding", "").lower().startswith("rgb")
-        return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY if swapped else cv2.COLOR_BGR2GRAY)
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY if swapped else cv2.COLOR_BGR2GRAY)
     return np.asarray(pixels).reshape(pixels.shape[:2])
 
 
 def sharpness(grey: Pixels) -> float | None:
     """Second differences over first ones, along the worse axis. It does not change with brightness or contrast."""
-    if min(grey.shape) < 16:
+    if min(grey.shape) < 32:
         return None
-    ratios = []
-    for near, far in (
-        (cv2.norm(grey[:, 1:-1], grey[:, :-2], cv2.NORM_L2SQR), cv2.norm(grey[:, 2:], grey[:, :-2], cv2.NORM_L2SQR)),
-        (cv2.norm(grey[1:-1], grey[:-2], cv2.NORM_L2SQR), cv2.norm(grey[2:], grey[:-2], cv2.NORM_L2SQR)),
-    ):
-        # For neighbouring differences a and b, |a - b|^2 = 2|a|^2 + 2|b|^2 - |a + b|^2. Rounding to whole grey levels
-        # adds 1/6 to each mean square.
-        if near > grey.size / 4:
-            ratios.append(math.sqrt(max(0, 4 - (far - grey.size / 6) / (near - grey.size / 6))))
-    return min(ratios, default=None)
+    half = cv2.pyrDown(grey.astype(np.float32))  # evens out sensor noise, which would pass for detail
+    firsts = (np.diff(half, axis=axis) for axis in (0, 1))
+    norms = [(cv2.norm(np.diff(first, axis=axis)), cv2.norm(first)) for axis, first in enumerate(firsts)]
+    return min((second / first for second, first in norms if first > _FLAT * half.size**0.5), default=None)
 
 
 def without_metadata(jpeg: bytes) -> bytes:
@@ -202,7 +197,7 @@ class Camera:
         if encoded:
             suffix, screened, content, pixels = encoded
             file = f"{row:06}.{suffix}"
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self._folder.mkdir(exist_ok=True)
             (self._folder / file).write_bytes(content)
             if self._normalise and pixels is not None:
                 np.save(self._folder / f"{row:06}.npy", (np.arange(256) / 127.5 - 1).astype("f2")[pixels[:, :, ::-1]])

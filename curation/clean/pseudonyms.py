@@ -52,7 +52,13 @@ _DATE = re.compile(
 _HARMLESS = re.compile(
     r"(?:VLP|VLS|HDL|OS|XT|QT|AT|RS|MID|OEM|UTM|WGS|CAM|CAN|IMU|GPS|ROS|RGB|BGR|YUV|MONO|U?INT)"
     r"(?:0?\d|16|32|40|64|84|128|360|422|[012](?:32|64|128))[CEU]?|[DLT][245]\d[05]I?|\d+[USF]C\d|H26[45]"
-    r"|\d+(?:[NUMK]?[SM]|[KMG]?HZ|[KMG]I?B|KMH|MPH|FPS|DEG|RAD|RPM|PPM)|\d{3,4}X\d{3,4}"
+)
+_QUANTITY = re.compile(r"\d+ ?(?:[numk]?[sm]|[kMG]?[Hh]z|[kMG]i?B|kmh|mph|fps|deg|rad|rpm|ppm)|\d{3,4}x\d{3,4}")
+_HASH = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=(?:\d*[a-f]){2})(?:[0-9a-f]{18,}|[0-9a-f]{12,16})"
+_DATE_OR_HASH = re.compile(rf"{_DATE.pattern}|{_START}(?:{_HASH}){_END}")
+_SPACED_PLATE = re.compile(
+    rf"{_START}(?!(?:at|in|of|to|is|by|on|or|id|no|for|and|the|was|has|got|are|all|max|min|per|seq|row|pid|msg|run) )"
+    rf"[a-z]{{2,3}} \d{{3,4}}{_END}(?![.:]\d)"
 )
 _NMEA = re.compile(r"(?:[$!#%][A-Z]{4,12}|G[PNLAB](?:GGA|RMC|GLL|GNS)),[^\r\n]*")
 _POSITION = re.compile(
@@ -85,7 +91,8 @@ def _plain(text: str) -> str:
 
 def _around(pattern: re.Pattern[str], text: str, change: Callable[[str], str]) -> str:
     """Changes all but what matches."""
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     for match in pattern.finditer(text):
         parts += change(text[position : match.start()]), match[0]
         position = match.end()
@@ -126,7 +133,7 @@ class Scrubber:
 
     def _phone(self, match: re.Match[str], strict: bool) -> str:
         text = match[0]
-        harmless = (text.isdigit() and len(text) > 15) or re.fullmatch(r"\d{16,}_\d{1,3}", text)
+        harmless = re.fullmatch(r"(?:\d{16,}|1[5-9]\d{8}(?:\d{3})?)(?:_\d{1,3})?", text)  # a Unix time
         return text if strict and harmless else self._pseudonym("PHONE", text, learn=False)
 
     def _plate(self, match: re.Match[str], *, learn: bool) -> str:
@@ -134,13 +141,14 @@ class Scrubber:
         digits = sum(map(str.isdigit, plain))
         if len(plain) < (4 if learn and digits > 1 else 5) or digits in (0, len(plain)) or _HARMLESS.fullmatch(plain):
             return match[0]
-        if not learn and digits < 2:
+        if (not learn and digits < 2) or _QUANTITY.fullmatch(match[0]):
             return match[0]
         return self._pseudonym("PLATE", match[0], learn=learn)
 
     def _recall(self, text: str) -> str:
         tokens = list(_TOKEN.finditer(text)) if self._known else []
-        parts, position = [], 0
+        parts: list[str] = []
+        position = 0
         for first, token in enumerate(tokens):
             plain = ""
             for last in tokens[first : first + 5] if token.start() >= position else ():
@@ -164,7 +172,8 @@ class Scrubber:
         text = _PLATE.sub(lambda match: self._plate(match, learn=True), text)
         text = _CLEAR_PLATE.sub(lambda match: self._plate(match, learn=False), text)
         if not strict:
-            text = _LOOSE_PLATE.sub(lambda match: self._plate(match, learn=False), text)
+            for pattern in (_LOOSE_PLATE, _SPACED_PLATE):
+                text = pattern.sub(lambda match: self._plate(match, learn=False), text)
         return self._recall(text)
 
     def name(self, text: str) -> str:
@@ -172,7 +181,7 @@ class Scrubber:
         if re.fullmatch("[a-z_./]*", text) and not self._known:
             return text
         text = text.encode(errors="replace").decode()
-        parts = (_around(_DATE, part, lambda rest: self._identifiers(rest, True)) for part in text.split("/"))
+        parts = (_around(_DATE_OR_HASH, part, lambda rest: self._identifiers(rest, True)) for part in text.split("/"))
         return "/".join(parts)
 
     def text(self, text: str, field: str = "") -> str:

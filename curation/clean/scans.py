@@ -83,10 +83,12 @@ class Lidar:
     def _write(self, points: Points, row: int) -> str:
         if self._settings.normalise.lidar:
             scaled = (np.log1p(_ranges(points)) / np.log1p(self._settings.normalise.range_m)).clip(0, 1)
-            points = recfunctions.append_fields(points, "range_normalised", np.nan_to_num(scaled), "f4", usemask=False)
+            points = recfunctions.append_fields(
+                points, "range_normalised", np.nan_to_num(scaled).astype("f4"), usemask=False
+            )
         points = np.ascontiguousarray(recfunctions.repack_fields(points))  # the bytes between fields stay behind
         if not self.counts["written"]:
-            self._folder.mkdir(parents=True)
+            self._folder.mkdir()
         with open(f"{self._folder}/{row:06}.npy", "wb") as file:
             file.write(_head(points.dtype, len(points)))
             file.write(points.view(np.uint8).data)

@@ -40,7 +40,7 @@ class NormaliseSettings(Section, frozen=True):
 
 
 class TagSettings(Section, frozen=True):
-    sharpness: Annotated[float, Meta(ge=0, le=2, description="V_BLUR below this. A crisp edge has 1.4.")] = 0.6
+    sharpness: Annotated[float, Meta(ge=0, le=2, description="V_BLUR below this. A crisp picture has about 1.")] = 0.7
     brightness: Annotated[Share, Meta(description="V_LOWLUX below this mean grey level.")] = 0.15
     points_share: Annotated[Share, Meta(description="L_SPARSE below this share of the lidar's usual returns.")] = 0.5
     intensity_share: Annotated[Share, Meta(description="L_LOWLUX below this share of its usual intensity.")] = 0.5

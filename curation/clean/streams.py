@@ -102,7 +102,10 @@ class Stream:
                 self.spool.add(message, 256, self.media.add(message, stamp_ns or arrival_ns, row))
             else:
                 self.spool.add(message, len(data))
-        digest = xxh3_64_intdigest(view[:_HASHED_BYTES] if stamp_ns and self.media else view) >> 1
+        start = (
+            4 if stamp_ns and channel.encoding == "ros1" else 0
+        )  # a message that is sent again gets a new header.seq
+        digest = xxh3_64_intdigest(view[start : _HASHED_BYTES if stamp_ns and self.media else None]) >> 1
         self._facts.extend((arrival_ns & (2**63 - 1), stamp_ns, digest, frame))
 
     def __len__(self) -> int:

@@ -24,7 +24,7 @@ DROPPED = "clean.privacy.drop"
 LOCAL_M = 10_000  # coordinates beyond this are taken for UTM, MGRS or ECEF
 _LARGE = 100_000  # so is any other number beyond this, or for scaled degrees
 _MAX_ITEMS = 64
-_MAX_DEGREES_PER_S = 0.005  # 550 m/s at the equator, and still 140 m/s east at 75 degrees north
+_MAX_DEGREES_PER_S = 0.02  # well beyond any vehicle, also far to the north
 
 _GNSS = re.compile(
     r"gnss|gps|navsat|nav sat|nmea|rtcm|rtk|ublox|ubx|novatel|septentrio|oxts|applanix|trimble|bestpos|inspva|geodetic"
@@ -59,6 +59,14 @@ def _is_number(column: Column) -> bool:
     return bool(pa.types.is_integer(column.item) or pa.types.is_floating(column.item))
 
 
+def _meaning(channel: Channel, column: Column) -> str:
+    """The words that say what a field is. One with no telling name of its own goes by its topic's."""
+    generic = re.fullmatch(r"data|value|(?:vector\.)?[xyz]", column.name) and not channel.type.endswith("Array")
+    return words_of(
+        f"{channel.topic.rpartition('/')[2]} {column.name}" if generic else ".".join(column.name.split(".")[-2:])
+    )
+
+
 def _harmless(column: Column) -> bool:
     words = words_of(column.name)
     if named_kind(column.name.rpartition(".")[2]):
@@ -72,7 +80,7 @@ def by_name(channel: Channel, kind: Kind, column: Column, settings: PrivacySetti
         return DROPPED
     if matches(settings.keep, channel.topic, column.name) or _harmless(column):
         return None
-    words, binary = words_of(column.name), column.item == pa.large_binary()
+    binary = column.item == pa.large_binary()
     samples = binary or (pa.types.is_list(column.type) and _is_number(column))
     if samples and (kind == "audio" or _SOUND.search(words_of(f"{channel.topic} {column.name}"))):
         return None if settings.audio else AUDIO
@@ -83,7 +91,8 @@ def by_name(channel: Channel, kind: Kind, column: Column, settings: PrivacySetti
         return IDENTIFIER
     if settings.gnss or column.item == pa.bool_():
         return None
-    moving = _MOTION.search(words) or _MOTION.search(words_of(channel.topic.rpartition("/")[2]))
+    leaf = column.name.rpartition(".")[2]
+    moving = _MOTION.search(words_of(leaf) if named_kind(leaf) == "PLACE" else _meaning(channel, column))
     tied = kind == "gnss" or on_earth(f"{channel.type} {column.name}") or (kind != "camera" and on_earth(channel.topic))
     # `lat` and `long` also stand for lateral and longitudinal.
     return POSITION if (tied or named == "PLACE") and not moving else None
@@ -139,7 +148,7 @@ def by_value(
         for column in spool.columns
         if _is_number(column) and column.owner and kind not in ("camera", "lidar", "imu", "audio")
         if not _harmless(column) and not matches(settings.keep, channel.topic, column.name)
-        if not (column.owner == "geometry_msgs/msg/Vector3" and _MOTION.search(words_of(column.name)))
+        if not (column.owner == "geometry_msgs/msg/Vector3" and _MOTION.search(_meaning(channel, column)))
         if not (settings.audio and _SOUND.search(words_of(f"{channel.topic} {column.name}")))
     ]
     surveys = {column.name: _Survey() for column in suspects}
@@ -156,7 +165,7 @@ def by_value(
     for column in suspects:
         survey, words = surveys[column.name], words_of(column.name)
         whole, coordinate = pa.types.is_integer(column.item), bool(_COORDINATE.search(words))
-        context = words_of(f"{channel.topic.rpartition('/')[2]} {column.name}")
+        context = _meaning(channel, column)
         measure = not coordinate and (_MOTION.search(context) or _MEASURE.search(context))
         # The mounts of sensors and the height of a pose are small and steady too.
         least = np.inf if column.name.endswith(".z") else 5 if "translation" in words else 0.1

@@ -33,6 +33,8 @@ PLATES = (
 )
 ODD_PLATES = (
     "abc-1234",
+    "abc 1234",
+    "1234 KMH",
     "7abc123",
     "ab12 cde",
     "京A12345",
@@ -90,6 +92,8 @@ def test_ordinary_text_stays(text):
         "rosbag2_2024_05_01-12_30_00_0.db3",
         "1673400471837873222_0.db3",
         "run_20240501_123000",
+        "Town01_Rep0_a83571234567e8d5.mcap",
+        "/data/1714566600/x",
         "sensor_msgs/msg/PointCloud2",
     ],
 )
@@ -153,6 +157,7 @@ def revealing_bag(folder):
             "/tf": build.make("tf2_msgs/TFMessage", transforms=[link]),
             "/numbers": build.make("std_msgs/Float64MultiArray", data=np.array([lat, lon, 3.0])),
             "/one": build.make("std_msgs/Float64", data=lat),
+            "/gps/velocity": build.make("acme_msgs/Nav", a=lat, b=lon, latitude=lat, speed=8.25),
             "/vendor": build.make("acme_msgs/Nav", a=lat, b=lon, c=int(lat * 1e7), latitude=lat, speed=8.25),
             "/car": build.make("acme_msgs/Car", owner="tel 415-555-0132", **car),
             "/diagnostics": build.make("diagnostic_msgs/DiagnosticArray", header=header(time, ""), status=[status]),
@@ -171,7 +176,12 @@ def test_nothing_personal_is_under_out_by_default(tmp_path):
     secrets = (VIN, "7ABC123", "xyz9876", "zoomzoom", "555 0132", "555-0132", "4155550132", "spoken", "49, 72, 71")
     places = ("48.13", "11.576", "4808.2", "481371", "691607", "5334760", "519.37")
     assert [each for each in (*secrets, *places, "only these tests") if each.lower() in everything] == []
-    assert {path.suffix for path in cleaned.out.rglob("*") if path.is_file()} == {".parquet", ".json", ".html"}
+    assert {path.suffix for path in cleaned.out.rglob("*") if path.is_file()} == {
+        ".parquet",
+        ".json",
+        ".jsonl",
+        ".html",
+    }
     assert cleaned.table("streams/odom")["pose.pose.position.x"][1] == 0.8125
     assert cleaned.table("streams/odom_a")["twist.twist.linear.x"][0] == 8
     assert cleaned.table("streams/vendor")["speed"][0] == cleaned.table("streams/car")["speed"][0] == 8.25

@@ -72,7 +72,7 @@ def test_each_kind_of_field_is_resampled_its_own_way_and_normalised(tmp_path):
 @pytest.mark.parametrize("raw", [True, False])
 def test_failure_modes_are_tagged_alone_and_combined(tmp_path, raw):
     build, sharp, entries = builder(), scene(size=(640, 360)), []
-    blurred = cv2.GaussianBlur(sharp, (0, 0), 4)
+    blurred = cv2.GaussianBlur(sharp, (0, 0), 5)
     views = {3: blurred, 5: sharp // 8, 7: blurred // 8, 9: cv2.blur(sharp, (25, 1))}
     scans = {11: (40, 80), 13: (200, 10), 7: (40, 80)}
     for step, time in enumerate(range(T0, T0 + 3 * S, 100 * MS)):
@@ -173,8 +173,8 @@ def test_labels_that_contradict_the_signals_or_the_map_are_flagged_and_kept(tmp_
 
 
 def test_large_jpegs_are_decoded_only_when_their_size_changes(tmp_path):
-    build, sharp = builder(), np.random.default_rng(0).integers(0, 255, (240, 320, 3), np.uint8)
-    views = {12: cv2.GaussianBlur(sharp, (0, 0), 2.5), 17: sharp // 5}
+    build, sharp = builder(), scene(size=(640, 360)) + np.random.default_rng(0).integers(0, 25, (360, 640, 3), np.uint8)
+    views = {12: cv2.GaussianBlur(sharp, (0, 0), 5), 17: sharp // 5}
     times = enumerate(range(T0, T0 + 3 * S, 100 * MS))
     bag = write_bag(tmp_path / "bag", [(t, "/camera", picture(build, t, views.get(n, sharp))) for n, t in times])
     quick, thorough = Cleaned([bag], tmp_path / "a"), Cleaned([bag], tmp_path / "b", tags={"every_picture": True})
