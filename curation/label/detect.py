@@ -179,6 +179,7 @@ def detect(
 
     Labels carry the id of the hazard whose cue fired, even if that has been replaced since: they migrate when read.
     """
+    frames = hindsight.steadied(frames, recording.period_s)
     located = list(staged.locate(recording.folder, frames, record.drive.hazards if record else ()))
     played = [Event(f"staged:{kind}", found[1], found[2], 1.0, found[0]) for kind, found in located if found]
     guessed = [event for event in _ruled(recording, frames, rules) if not _explained(event, played, catalogue)]

@@ -1,8 +1,12 @@
 """A risk rule judges one frame, and may sound a false alarm. A label must also fit what came before and after."""
 
+import cmath
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from curation import risk
 from curation.sources.recording import Actor, Frame, Recording
@@ -10,7 +14,29 @@ from scoring import decoding
 
 _AROUND_S = 3.0
 _HARD_LOSS_MPS = 3.0
+_FLAT_M = 0.2  # a prop lower than this is driven over
+_SAME_PLACE_M = 1.5
 _LANE_CHANGES = (5, 6)
+
+
+def steadied(frames: Sequence[Frame], period_s: float) -> list[Frame]:
+    """Leaves out flat debris, and follows by its place any prop to which another collector gave no id."""
+    found: list[Frame] = []
+    fresh_ids, before = itertools.count(-1, -1), dict[int, complex]()
+    for frame in frames:
+        turn = cmath.rect(1, -(frame.yaw_rate_rps or 0.0) * period_s)
+        expected = {key: (place - (frame.speed_mps or 0.0) * period_s) * turn for key, place in before.items()}
+        before, actors = {}, []
+        for actor in (each for each in frame.actors if each.kind != "static" or 2 * each.extent[2] >= _FLAT_M):
+            key, place = actor.id, complex(*actor.position[:2])
+            if key < 0:
+                away_m, key = min(((abs(at - place), known) for known, at in expected.items()), default=(math.inf, 0))
+                key = key if away_m < _SAME_PLACE_M else next(fresh_ids)
+                expected.pop(key, None)
+                before[key] = place
+            actors.append(actor if key == actor.id else replace(actor, id=key))
+        found.append(replace(frame, actors=tuple(actors)))
+    return found
 
 
 class Case(NamedTuple):

@@ -7,8 +7,8 @@ import tomli
 from support.labels import dangling, exported, route_folder, write_scene
 from support.synthetic import contents
 
-from curation.label import camera, store
-from curation.sources.recording import Actor
+from curation.label import camera, hindsight, store
+from curation.sources.recording import Actor, Frame
 
 
 @pytest.mark.parametrize(
@@ -109,3 +109,14 @@ def test_folders_that_are_not_for_labels_are_refused(scenes, out, tmp_path, labe
 def test_a_newer_format_is_refused(out, label, name):
     (out / name).write_text((out / name).read_text().replace('"format":1', '"format":2'))
     assert "from a newer routewarden" in label("coverage", out, code=2)
+
+
+def test_props_without_ids_are_followed_and_flat_ones_left_out():
+    def scene(frame):
+        props = [((30 - 2 * frame, 0, 0), 0.5), ((30 - 2 * frame, 4, 0), 0.5), ((20 - 2 * frame, 0, 0), 0.07)]
+        listed = enumerate(props[:: (-1) ** frame], 1)
+        actors = tuple(Actor(-at, "static", place, (0.5, 0.5, height), 0, 0) for at, (place, height) in listed)
+        return Frame(index=frame, speed_mps=8, actors=actors)
+
+    frames = hindsight.steadied([scene(frame) for frame in range(4)], 0.25)
+    assert {(actor.id, actor.position[1]) for frame in frames for actor in frame.actors} == {(-1, 0), (-2, 4)}
