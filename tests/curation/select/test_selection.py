@@ -13,6 +13,7 @@ from support.runs import ROUTEWARDEN
 from support.selecting import add_route, settings
 from support.synthetic import contents, leaderboard_result, read_json, write_json, write_route
 
+import routewarden
 from curation.select import queue
 from curation.select.command import select
 from curation.select.history import History
@@ -304,3 +305,15 @@ def test_a_damaged_or_newer_history_is_refused(first, place):
     ):
         with pytest.raises(InputError, match=message):
             History.load(place / name)
+
+
+def test_a_cleaned_bag_is_selected_from_like_a_route(place, monkeypatch):
+    monkeypatch.setenv("ROUTEWARDEN_KEY", "a key for this test only")
+    routewarden.export(add_route(place / "src", "Town01_Rep0_a", 60), place / "drive.mcap")
+    routewarden.clean([place / "drive.mcap"], place / "cleaned", settings={"clean.privacy.pictures": "all"}, jobs=1)
+    selection = run(place / "cleaned", place / "out", keep=0.3)
+    assert selection.clips
+    for clip in selection.clips:
+        frames = (place / "out" / clip.folder / "frames.jsonl").read_text().splitlines()
+        assert [json.loads(line)["index"] for line in frames] == list(range(clip.last_frame - clip.first_frame + 1))
+        assert any((place / "out" / clip.folder / "pictures").iterdir())
