@@ -131,7 +131,8 @@ class Spool:
         self._file.close()
 
     def has(self, *names: str) -> bool:
-        return set(names) <= set(self._schema.names)
+        """Whether these are columns with one value a message."""
+        return set(names) <= {column.name for column in self.columns if not pa.types.is_list(column.type)}
 
     def batches(self, names: Sequence[str]) -> Iterator[Any]:
         if not names:

@@ -161,7 +161,7 @@ def examine(arrivals: Times, stamps: Times, digests: Times, frames: Times, *, se
     if stamped:
         lag = np.sort((arrivals - stamps)[distinct])[distinct.sum() // 2]
         margin = _WILD_NS + int(np.ptp(arrivals))
-        bad = (stamps == 0) | (np.abs(stamps + lag - arrivals) > margin)
+        bad = np.abs(stamps + lag - arrivals) > np.where(stamps == 0, 10**9, margin)  # simulated time does start at 0
         times = np.where(bad, arrivals - lag, stamps)
     by_stamp = sensor and stamped
     duplicate = _repeats(times, frames if by_stamp and len(sources) > 1 else digests * (not by_stamp))

@@ -19,10 +19,10 @@ def stream_report(stream: Stream, declared: int | None, scrub: Scrubber) -> Stre
         type=scrub.name(stream.channel.type), kind=stream.kind, messages=len(stream), declared=declared
     )
     report.error = scrub.name(stream.error)
-    for field, reason in stream.left_out.items():
-        report.left_out.setdefault(reason, []).append(scrub.name(field))
     if not len(stream):
         return report
+    for field, reason in stream.left_out.items():
+        report.left_out.setdefault(reason, []).append(scrub.name(field))
     timing = stream.timing
     report.missing = sum(gap.missing for gap in timing.gaps)
     report.duplicates, report.out_of_order = int(timing.duplicate.sum()), int(timing.out_of_order.sum())

@@ -43,7 +43,7 @@ function details(bag) {
   const seconds = (ns) => `${((ns - bag.start_ns) / 1e9).toFixed(1)} s`;
   const flags = bag.flags.slice(0, MAX_FLAGS).map((flag) => [flag.label, flag.reason, seconds(flag.start_ns), seconds(flag.end_ns)]);
   return [
-    bag.name && note(`${count(bag.frames)} frames in bags/${bag.name}`),
+    bag.name && note(`Written to bags/${bag.name}. Frames: ${count(bag.frames)}.`),
     bag.error && html("p", { class: "banner" }, bag.error),
     Object.keys(bag.streams).length > 0 && streams(bag),
     bag.findings.length > 0 && list(bag.findings),

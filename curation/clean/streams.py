@@ -66,7 +66,7 @@ class Stream:
             self.error = (
                 str(error) if isinstance(error, BagError) else f"the type {channel.type} is too large to flatten"
             )
-        names = {column.name for column in columns}
+        names = {column.name for column in columns if not pa.types.is_list(column.type)}
         self._stamp_in = "header" if {"header.stamp", "header.frame_id"} <= names else "stamp" * ("stamp" in names)
         if self.kind in ("camera", "lidar"):
             columns = [column for column in columns if column.name.partition(".")[0] not in _PAYLOAD]

@@ -17,7 +17,7 @@ from curation.clean.settings import PrivacySettings
 
 POSITION = "may be a position on Earth"
 AUDIO = "audio, which may hold speech"
-OPAQUE = "bytes or a long array, which may hold anything"
+OPAQUE = "bytes or bare numbers, which may hold anything"
 IDENTIFIER = "may be a VIN, plate or phone number"
 DROPPED = "clean.privacy.drop"
 
@@ -84,7 +84,9 @@ def by_name(channel: Channel, kind: Kind, column: Column, settings: PrivacySetti
     samples = binary or (pa.types.is_list(column.type) and _is_number(column))
     if samples and (kind == "audio" or _SOUND.search(words_of(f"{channel.topic} {column.name}"))):
         return None if settings.audio else AUDIO
-    if binary:
+    if binary or (
+        column.owner == "rcl_interfaces/msg/ParameterValue" and column.name.endswith("_value") and _is_number(column)
+    ):
         return OPAQUE
     named = named_kind(column.name) or named_kind(channel.topic.rpartition("/")[2])
     if named in ("VIN", "PLATE", "PHONE") and _is_number(column):

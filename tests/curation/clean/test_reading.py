@@ -120,6 +120,23 @@ def test_a_type_that_the_bag_lacks_can_be_given(tmp_path):
     assert Cleaned([bag], tmp_path / "out", definitions=str(tmp_path / "src")).table("streams/gear")["gear"] == [3]
 
 
+def test_messages_of_any_shape_are_flattened(tmp_path):
+    build = builder(Odd="std_msgs/Header[] header\ngeometry_msgs/Twist[] twist\nstring[] words\nbool valid\nint8 row")
+    twist = build.make("geometry_msgs/Twist", angular=(0, 0, 0.5))
+    messages = {
+        "/odd": build.make("acme_msgs/Odd", twist=[twist, twist], words=["a", "b"], row=7),
+        "/empty": build.make("std_msgs/Empty"),
+        "/time": build.make("builtin_interfaces/Time", sec=3),
+        "/event": build.make("rcl_interfaces/ParameterEvent"),
+    }
+    entries = [(T0 + step * 100 * MS, topic, message) for step in range(3) for topic, message in messages.items()]
+    cleaned = Cleaned([write_bag(tmp_path / "bag", entries, build=build)], tmp_path / "out")
+    assert cleaned.bag.status == "clean"
+    odd = cleaned.table("streams/odd")
+    assert (odd["twist.angular.z"][0], odd["words"][0], odd["message.row"][0]) == ([0.5, 0.5], ["a", "b"], 7)
+    assert len(cleaned.table("streams/empty")["time_ns"]) == 3
+
+
 def test_what_is_not_ours_is_never_touched(tmp_path):
     bag = small(tmp_path / "bag")
     (tmp_path / "theirs").mkdir()

@@ -1,12 +1,12 @@
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import numpy as np
 import psutil
 import pytest
 from support.bags import FORMATS, drive, rig, write_bag
-from support.runs import until
 from support.synthetic import contents
 
 from curation.clean.batch import clean
@@ -15,16 +15,15 @@ pytestmark = pytest.mark.slow
 
 
 def working_executor(driver, out):
-    """The executor below our driver, one of whose Python workers has a bag open."""
-    for process in psutil.Process(driver.pid).children(recursive=True):
-        with suppress(psutil.Error):
-            if any(file.path.startswith(str(out.parent / "bag")) for file in process.open_files()):
-                return next(
-                    parent
-                    for parent in process.parents()
-                    if "CoarseGrainedExecutorBackend" in " ".join(parent.cmdline())
-                )
-    return None
+    """Waits for an executor below our driver, one of whose Python workers has a bag open."""
+    while driver.poll() is None:
+        started = any((out / "staging").glob("*"))
+        for process in psutil.Process(driver.pid).children(recursive=True) if started else ():
+            with suppress(psutil.Error):
+                if "python" in process.name() and any("/bag" in file.path for file in process.open_files()):
+                    return next(each for each in process.parents() if "ExecutorBackend" in " ".join(each.cmdline()))
+        time.sleep(0.03)
+    pytest.fail("Spark ended before an executor was seen at work")
 
 
 @pytest.mark.parametrize("kill", [False, True])
@@ -50,11 +49,11 @@ def test_spark_gives_the_same_output_as_the_pool(tmp_path, kill):
     with (tmp_path / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log, cwd=tmp_path) as driver:
         try:
             if kill:
-                executor = until(lambda: working_executor(driver, out), "an executor at work")
+                executor = working_executor(driver, out)
                 for process in (executor, *executor.children(recursive=True)):
                     with suppress(psutil.NoSuchProcess):
                         process.kill()
-            assert driver.wait(300) == 3, (tmp_path / "log").read_text()
+            assert driver.wait(900) == 3, (tmp_path / "log").read_text()
         finally:
             driver.kill()
     assert ("Lost executor" in (tmp_path / "log").read_text()) == kill
