@@ -19,6 +19,7 @@ _DRIFT_MPS = 0.4  # slower than this across the path is lane keeping
 _QUEUE_M = 12.0  # at most, from a waiting vehicle's centre to the stop line or to the next one
 _SIGHT_M = 54.0  # what a vehicle this far off waits for may lie beyond the 64 m that are recorded
 _LONGEST_QUEUE = 20
+_FLAT_M = 0.2  # a prop lower than this is driven over
 
 
 class Encounter(NamedTuple):
@@ -79,9 +80,14 @@ def _queued(actor: Actor, frame: Frame) -> bool:
     return True
 
 
+def is_flat(actor: Actor) -> bool:
+    return actor.kind == "static" and 2 * actor.extent[2] < _FLAT_M
+
+
 def encounters(frame: Frame) -> list[Encounter]:
     """The actors within reach, nearest first."""
-    near = [actor for actor in frame.actors if math.hypot(*actor.position[:2]) < REACH_M and abs(actor.position[2]) < 4]
+    solid = (actor for actor in frame.actors if not is_flat(actor))
+    near = [actor for actor in solid if math.hypot(*actor.position[:2]) < REACH_M and abs(actor.position[2]) < 4]
     if not near:
         return []
     path, ego_mps = _path(frame), frame.speed_mps or 0.0

@@ -45,12 +45,13 @@ def test_a_hazard_names_its_rule_and_its_actor(actor, rule):
         ([car(20, speed=8)], {}),
         ([car(20, -3.5, speed=8, yaw=math.pi)], {}),
         ([car(-10)], {}),
+        ([Actor(1, "static", (15, 0, 0), (0.75, 0.93, 0.07), 0, 0)], {}),
         ([car(20), car(28), car(36)], {"stop_lines": ((42.0, 0.0),)}),
         ([car(x) for x in range(24, 60, 8)], {}),
         ([car(30)], {"path": LEFT_TURN}),
         ([car(15, 9, speed=7, yaw=-math.pi / 2)], {"signal": "red"}),
     ],
-    ids=["following", "oncoming", "behind", "queue", "queue out of sight", "beyond a turn", "held at red"],
+    ids=["following", "oncoming", "behind", "debris", "queue", "queue out of sight", "beyond a turn", "held at red"],
 )
 def test_ordinary_traffic_triggers_nothing(actors, fields):
     assert all(risk.level < 0.7 for risk in risks(*actors, **fields))
