@@ -149,7 +149,7 @@ def main() -> None:
             small = _apart(_write, Path(work, "small"), JOBS, args.gigabytes / 10, raw)
             _measure("default, on bags of a tenth the size", small, {}, 1)
             if args.face_model:
-                short = _apart(_write, Path(work, "short"), JOBS, 0.3 if raw else 0.05, raw)
+                short = _apart(_write, Path(work, "short"), JOBS, 0.15 if raw else 0.027, raw)
                 screened = {"privacy": {"pictures": "faces", "face_model": args.face_model}}
                 _measure("face detector on", short, screened, 1)
 
