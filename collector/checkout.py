@@ -19,6 +19,13 @@ def check(checkout: Path) -> None:
             )
 
 
+def lacks_town(checkout: Path, town: str) -> str | None:
+    """PDM-Lite crashes without a town's table of speed limits, and then never exits."""
+    table = checkout / "team_code" / "speed_limits" / f"{town}_speed_limits.npy"
+    missing = table.parent.is_dir() and not table.is_file()
+    return f"PDM-Lite cannot drive in {town}: its checkout has no {table.relative_to(checkout)}" if missing else None
+
+
 def pdm_lite(
     checkout: Path, python: str, carla_root: str, values: Mapping[str, object], work: Path
 ) -> tuple[list[str], dict[str, str]]:

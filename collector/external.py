@@ -16,8 +16,8 @@ import carla
 import msgspec
 
 from collector import probe
-from collector.checkout import pdm_lite
-from collector.planner import Planner
+from collector.checkout import lacks_town, pdm_lite
+from collector.planner import Planner, UnplannableError
 from collector.settings import CollectorSettings
 from routestore import command, route_xml
 from routestore.errors import InputError
@@ -98,6 +98,8 @@ class ExternalDriver:
 
     def drive(self, route: Route, seed: int, out: Path, progress: Callable[[str, int], None]) -> Drive:
         progress("loading", 0)
+        if self._settings.checkout and (reason := lacks_town(Path(self._settings.checkout), route.town)):
+            raise UnplannableError(reason)
         work = out / "work"
         (work / "out").mkdir(parents=True)
         route_xml.write(self._with_points(route), work / "route.xml")

@@ -78,10 +78,10 @@ class HazardSettings(Section, frozen=True):
     """Hazards that the collector stages."""
 
     share: Annotated[float, Meta(ge=0, le=1, description="Share of generated routes that get a hazard.")] = 0.5
-    weights: HazardWeights = HazardWeights()
     drive_unstaged: Annotated[
         bool, Meta(description="Drive routes whose XML has scenario types that cannot be staged, without those.")
     ] = False
+    weights: HazardWeights = HazardWeights()
 
 
 class DriveSettings(Struct, frozen=True):

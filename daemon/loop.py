@@ -25,6 +25,7 @@ from routestore.journal import Restarted
 from routestore.messages import Scored, Smoked
 from routestore.plan import Planned
 from routestore.records import ServerFacts
+from routestore.text import count
 
 BEAT_S = 1.0
 ABSENCE_S = 5.0  # a pass that took this long means that the daemon itself was held up
@@ -67,12 +68,12 @@ class Daemon:
         self._events = self._reporter.events
         real = orders.launcher.kind != "standin"
         cards = gpus.usable(settings.gpus) if real else settings.gpus
-        count = settings.slots or len(cards) or 1
-        self._scorers = Scorers(count, layout, orders.scorer_settings, settings.disk.log_mib, self._selector)
+        slots = settings.slots or len(cards) or 1
+        self._scorers = Scorers(slots, layout, orders.scorer_settings, settings.disk.log_mib, self._selector)
         self._dispatcher = Dispatcher(ledger, settings, work.town_block, self._scorers, self._events)
-        watch, memory_mib = gpus.GpuWatch(real), wear.memory_share_mib(count)
+        watch, memory_mib = gpus.GpuWatch(real), wear.memory_share_mib(slots)
         shop = Workshop(layout, settings, orders.launcher, orders.collector_settings, self._selector, watch, memory_mib)
-        self.slots = [Slot(number, cards[number % len(cards)] if cards else None, shop) for number in range(count)]
+        self.slots = [Slot(number, cards[number % len(cards)] if cards else None, shop) for number in range(slots)]
         self._stop_asked = self._met = self._exposed = False
         self._paused = ""
         self._beat_due = 0.0
@@ -105,7 +106,8 @@ class Daemon:
             slot.progress_at = now
         self._dispatcher.resume(self._work.run)
         if counts.pending or self._work.needs_server:
-            text = f"{counts.pending} of {counts.planned} routes to drive, on {len(self.slots)} slot(s)."
+            todo = f"{counts.pending:,} of {count(counts.planned, 'route')} to drive" if counts.pending else "Starting"
+            text = f"{todo}, on {count(len(self.slots), 'slot')}."
             self._events.emit("info", "started", " ".join([text, *self._orders.notes]))
         notify(READY=1)
 
@@ -275,8 +277,8 @@ class Daemon:
     def _conclude(self, state: str, message: str) -> Status:
         counts, frames = self._ledger.counts, self._ledger.totals.frames
         summary = (
-            f"{counts.accepted} of {counts.planned} routes accepted ({frames} frames), "
-            f"{counts.rejected} rejected, {counts.failed} failed, {counts.pending} pending."
+            f"{counts.accepted:,} of {count(counts.planned, 'route')} accepted ({count(frames, 'frame')}), "
+            f"{counts.rejected:,} rejected, {counts.failed:,} failed, {counts.pending:,} pending."
         )
         if self._met or state != "finished":  # a rerun of a finished plan is no news
             level, opening = ("error", "Gave up") if state == "gave_up" else ("info", state.capitalize())

@@ -132,6 +132,6 @@ def read(root: Path) -> Status:
             if state != part.state:
                 part.state, part.message = state, ""
     if not parts and Layout(root).config.exists():
-        parts[None] = Snapshot(state="stopped")
+        parts[None] = Snapshot(state="stopped", message="It has not run yet, so nothing is counted.")
     daemon = PidFile(Layout(root).run, "daemon").read()
     return combine(root, parts, daemon.pid if daemon else None)

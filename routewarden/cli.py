@@ -54,7 +54,9 @@ def _dispatch(argv: Sequence[str]) -> int:
             command.description = module.__doc__
             command.set_defaults(main=module.main)
             module.add_arguments(command)
-    args = parser.parse_args(argv or ["--help"])
+    args, unknown = parser.parse_known_args(argv or ["--help"])
+    if unknown:  # by its own parser, which shows its usage
+        commands.choices.get(argv[0], parser).error(f"unrecognized arguments: {printable(' '.join(unknown))}")
     return int(args.main(args))
 
 

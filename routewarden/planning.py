@@ -18,6 +18,7 @@ from routestore.layout import Layout
 from routestore.plan import Planned
 from routestore.records import ServerFacts
 from routestore.routes import Route
+from routestore.situations import Order
 from routewarden.config import Config
 
 LARGE_MAPS = ("Town11", "Town12", "Town13", "Town15")
@@ -42,6 +43,8 @@ def check_towns(wanted: Mapping[str, str], towns: Collection[str]) -> None:
     """`wanted` maps each town to the place that asks for it."""
     for town, place in wanted.items():
         if not plan.town_on_server(town, towns):
+            if twin := next((known for known in towns if known.lower() == town.lower()), None):
+                raise InputError(f"{place}: the server has no {town}. Write it as {twin}.")
             raise InputError(
                 f"{place}: the server has no {town}, only {', '.join(sorted(towns))}. Leave those routes out, or add "
                 "the town: CARLA's additional maps for a real server, its .xodr in server.maps for the stand-in."
@@ -103,7 +106,10 @@ class Planning:
         count = max([config.plan.count, *(index + 1 for index in self._recovered)])
         self._new = range(self.plan.generated, count if layout.task is None else 0)
         self._focus = list(config.plan.focus)
-        orders = {order.key: order for order in sorted(config.plan.orders, key=lambda order: order.routes)}
+        orders: dict[str, Order] = {}
+        for order in config.plan.orders:
+            earlier = orders[order.key].routes if order.key in orders else 0
+            orders[order.key] = msgspec.structs.replace(order, routes=earlier + order.routes)
         self._ordered = [
             (order, index)
             for key, order in (orders if layout.task is None else {}).items()
@@ -148,7 +154,10 @@ class Planning:
         """Stores and returns the additions, with `more` generated routes beyond the count."""
         settings, seed, count = self._config.plan, self._config.seed, len(self._new) + more
         if (count or self._ordered) and not self.towns:
-            raise InputError("No town is known to generate routes in. List some in plan.towns, named Town<digits>.")
+            raise InputError(
+                "No town is known to generate routes in: neither the server nor the .xodr files of its install name "
+                "one. List some in plan.towns, named Town<digits>."
+            )
         for index in range(self.plan.generated, self.plan.generated + count):
             route, split = generate(index, seed, self.towns, settings.length_m, settings.validation_share, self._focus)
             if index not in self._recovered:

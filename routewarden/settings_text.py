@@ -82,6 +82,26 @@ def _type_of(kind: type[Section], key: str) -> Any:
     return found
 
 
+def _choices(type_: inspect.Type, complaint: str) -> Sequence[object]:
+    """The values or keys that are allowed at the place that msgspec complains of, such as `$[0].sky`."""
+    names = re.findall(r"\.(\w+)", complaint.partition(" - at `")[2])
+    while True:
+        match type_:
+            case inspect.Metadata(type=inner) | inspect.CollectionType(item_type=inner):
+                type_ = inner
+            case inspect.StructType(fields=members) if names:
+                name = names.pop(0)
+                type_ = next(member.type for member in members if member.encode_name == name)
+            case inspect.StructType(fields=members) if "unknown field" in complaint:
+                return [member.encode_name for member in members]
+            case inspect.LiteralType(values=values):
+                return [value for value in values if value != ""]
+            case inspect.UnionType(types=options):
+                return [value for option in options for value in _choices(option, "")]
+            case _:
+                return ()
+
+
 def checked(kind: type[Section], values: Flat, origin: str, base: Path) -> Flat:
     """Refuses unknown and mistyped settings, and ties relative paths to `base`."""
     known, defaults, found = fields(kind), flat(kind()), {}
@@ -100,8 +120,7 @@ def checked(kind: type[Section], values: Flat, origin: str, base: Path) -> Flat:
             if "\\u0000" in msgspec.json.encode(value).decode():
                 raise ValueError("It holds a NUL character")
         except (ValueError, RecursionError) as error:
-            type_ = known[key].type
-            allowed = type_.values if isinstance(type_, inspect.LiteralType) else ()
+            allowed = _choices(known[key], str(error))
             choices = f" Choose from {', '.join(map(repr, allowed))}." if allowed else ""
             raise InputError(
                 f"{origin}: {key} = {repr(value)[:80]} will not do. {str(error).replace('`$', f'`{key}')}.{choices} "

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from daemon.status import Status
+from routestore.text import count
 from routewarden.terminal import duration, size, table
 
 _ADVICE = {
@@ -15,7 +16,7 @@ _ADVICE = {
 
 
 def _tally(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    return ", ".join(f"{number:,} {name}" for name, number in counts.items())
 
 
 def text(status: Status) -> str:
@@ -24,6 +25,7 @@ def text(status: Status) -> str:
     if not status.tasks and status.state == "unknown" and status.message:
         return f"State  {state}"
     rate = f", {status.frames_per_s:.1f} a second" if status.frames_per_s else ""
+    attempts = count(status.attempts, "attempt")
     standings = {"accepted": routes.accepted, "rejected": routes.rejected, "failed": routes.failed}
     rows = {
         "State": state,
@@ -31,7 +33,7 @@ def text(status: Status) -> str:
         "Server": status.server,
         "Routes": f"{routes.planned:,} planned: {_tally(standings | {'pending': routes.pending})}",
         "Frames": f"{status.frames:,}{rate}",
-        "Yield": "" if status.yield_ is None else f"{status.yield_:.0%} of scored drives; {status.attempts:,} attempts",
+        "Yield": "" if status.yield_ is None else f"{status.yield_:.0%} of scored drives; {attempts}",
         "Hazards": ", ".join(f"{kind} {one.accepted}/{one.driven}" for kind, one in status.hazards.items()),
         "Not staged": _tally(status.not_staged),
         "Time left": "" if status.eta_s is None else f"about {duration(status.eta_s)}",

@@ -9,7 +9,7 @@ from routewarden.commands.options import add_json
 from routewarden.commands.request import add_request_arguments, request_of
 from routewarden.terminal import print_json
 
-_MARKS = {"ok": "ok", "warning": "note", "setup": "FAIL", "host": "WAIT"}
+_MARKS = {"ok": "ok", "warning": "WARN", "setup": "FAIL", "host": "WAIT"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

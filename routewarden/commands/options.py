@@ -10,6 +10,15 @@ def _jobs(text: str) -> int:
     return int(text)
 
 
+class _Once(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: object, flag: str | None = None
+    ) -> None:
+        if getattr(args, self.dest) is not None:
+            parser.error(f"give {flag} once: join the files, or add settings with --set")
+        setattr(args, self.dest, value)
+
+
 def add_jobs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=_jobs, metavar="N", help="processes to work with (default: one a core)")
 
@@ -19,5 +28,5 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
+    parser.add_argument("--config", type=Path, action=_Once, metavar="FILE", help="a TOML file of settings")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting; repeatable")

@@ -8,6 +8,7 @@ import signal
 import sys
 from unittest.mock import ANY
 
+from support import installs
 from support.runs import digest, names, routewarden, standin_command, until
 
 from simulator.towns import town_files
@@ -149,3 +150,13 @@ def test_many_slots_share_their_routes_among_several_scorers(run):
     for path in run.root.glob("run/collector-*.pid"):
         os.kill(int(path.read_text()), signal.SIGKILL)
     assert run.finish()["routes"]["accepted"] == 3
+
+
+def test_a_town_that_pdm_lite_has_no_table_for_fails_at_once_and_says_so(run):
+    checkout = run.root.parent / "checkout"
+    for name in ("leaderboard_autopilot/leaderboard/leaderboard_evaluator_local.py", "team_code/data_agent.py"):
+        installs.program(checkout / name, "")
+    (checkout / "team_code" / "speed_limits").mkdir()
+    run.run("--count", 1, "--json", settings={"collector.checkout": str(checkout)}, code=3)
+    assert "no team_code/speed_limits/Town90_speed_limits.npy" in run.output
+    assert json.loads(run.output[run.output.index("{\n") :])["routes"]["failed"] == 1

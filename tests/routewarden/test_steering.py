@@ -56,7 +56,7 @@ def test_an_order_is_filled_once_unless_it_grows_or_has_another_batch(tmp_path):
     def size(*orders):
         return len(planned(tmp_path, **{"plan.orders": orders}))
 
-    assert size(Order(sky="rain", routes=2), Order(sky="rain")) == 2
+    assert size(Order(sky="rain", routes=1), Order(sky="rain")) == 2
     assert size(Order(sky="rain", routes=2)) == 2
     assert size(Order(sky="rain", routes=3)) == 3
     assert size(Order(sky="rain", routes=3, batch="again")) == 6
@@ -67,7 +67,9 @@ def test_an_order_is_filled_once_unless_it_grows_or_has_another_batch(tmp_path):
     [
         ({"plan.orders": [{"town": "Town07"}]}, "plan.orders: the server has no Town07"),
         ({"plan.count": 1, "plan.focus": [{"town": "Town07"}]}, "plan.focus: the server has no Town07"),
-        ({"plan.orders": [{"sky": "hail"}]}, r"'hail' - at `plan.orders\[0\].sky`"),
+        ({"plan.orders": [{"sky": "hail"}]}, r"orders\[0\].sky`. Choose from 'clear', 'cloud', 'fog', 'rain'"),
+        ({"plan.focus": [{"weather": "fog"}]}, "Choose from 'town', 'sky', 'daytime', 'hazard', 'weight'"),
+        ({"plan.orders": [{"town": "town01"}]}, "Write it as Town01"),
         ({"plan.orders": [{"hazard": "cut_in"}], "collector.command": "x"}, "only the built-in collector"),
     ],
 )
