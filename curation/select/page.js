@@ -66,7 +66,7 @@ function best() {
 }
 
 function leftOut() {
-  return data.left_out > 0 && grid(card("Routes left out", `${count(data.left_out)} not fit to train on. None of their frames was seen.`,
+  return data.left_out > 0 && grid(card("Left out", `${count(data.left_out)} could not be used. None of their frames was seen.`,
     table(["Route", "Reason", "Detail"], selection.left_out.map((each) => [each.route, each.reason, each.message]), 3)));
 }
 

@@ -70,10 +70,13 @@ def search(
     is_dataset = layout.data.is_dir() or layout.plan.is_file()
     routes = list(folders.find(layout.data, leaves_at=DEPTH) if is_dataset else folders.find(layout.root))
     if not routes:
+        from curation.clean.results import BAG_FILE, BAGS_FOLDER
         from curation.sources import bags
 
         if bags.is_output(layout.root) and (cleaned := bags.recordings(layout.root)):
-            return Found([*cleaned], [])
+            published = {path.parent for path in layout.root.glob(f"{BAGS_FOLDER}/*/{BAG_FILE}")}
+            empty = sorted(str(each.relative_to(layout.root)) for each in published - {bag.folder for bag in cleaned})
+            return Found([*cleaned], [LeftOut(name, "no_frames", "cleaning gave it no timeline") for name in empty])
     found = Found([], [])
     known = {folder: RouteRecording(folder, frames) for folder in routes if (frames := trusted(folder))}
     unknown = [folder for folder in routes if folder not in known]
