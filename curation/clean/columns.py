@@ -145,7 +145,8 @@ class Spool:
 
     def array(self, name: str) -> Any:
         kind = self._schema.field(name).type
-        return pa.chunked_array([batch.column(0) for batch in self.batches([name])], kind)
+        # Copies, since a view of one column would keep its whole batch in memory.
+        return pa.chunked_array([pa.concat_arrays([batch.column(0)]) for batch in self.batches([name])], kind)
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         return np.asarray(self.array(name).to_numpy(), float)
