@@ -143,7 +143,11 @@ def clean(
     extras.require("bags", "`clean`")
     if spark is not None:
         extras.require("spark", "--spark")
+    import cv2
+
     from curation.clean import bag, label_rules, message_types, reader, screening
+
+    cv2.setNumThreads(1)  # a forked worker would wait for ever on the threads that OpenCV had started here
 
     settings, out, paths = settings or CleanSettings(), Path(out).resolve(), reader.find(list(map(Path, bags)))
     if inside := next(

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from contextlib import closing
 
+import cv2
+import numpy as np
 import pytest
 from support.bags import FORMATS, MS, T0, Cleaned, Sensor, builder, drive, imu, scan, write_bag
 from support.synthetic import contents
@@ -167,6 +169,13 @@ def test_a_bag_that_kills_its_worker_is_broken_and_the_others_are_cleaned(tmp_pa
     )
     report = batch.clean(paths, tmp_path / "out", jobs=2)
     assert [bag.status for bag in report.bags] == ["clean", "broken", "clean"]
+
+
+def test_workers_do_not_inherit_the_threads_of_opencv(tmp_path):
+    cv2.setNumThreads(4)
+    cv2.GaussianBlur(np.zeros((2000, 2000), np.uint8), (0, 0), 2)
+    report = batch.clean([small(tmp_path / name) for name in "ab"], tmp_path / "out", jobs=2)
+    assert ([bag.status for bag in report.bags], cv2.getNumThreads()) == (["clean", "clean"], 1)
 
 
 KILLED_AT_THE_SECOND_BAG = """
