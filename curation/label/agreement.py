@@ -39,6 +39,8 @@ class Agreement(Struct, frozen=True, kw_only=True):
     max_entropy: float
     reviewed_tasks: int
     labellers: dict[str, int]  # how many tasks each has answered
+    aliases: dict[str, str] = {}  # what the OpenLABEL files call each
+    absent_arbiters: list[str]  # named, but with no answer: perhaps mistyped
     pairs: list[Pair]
     entropy: dict[str, float]  # by task, where two or more have answered
     review: list[Dispute]
@@ -137,11 +139,13 @@ def measure(tasks: Sequence[Task], settings: AgreementSettings) -> Agreement:
                 reasons=reasons,
             )
             disputes.append(dispute)
+    labellers = Counter(who for task in tasks for who in task.reviews)
     return Agreement(
         min_kappa=settings.min_kappa,
         max_entropy=settings.max_entropy,
         reviewed_tasks=len(tasks),
-        labellers=dict(sorted(Counter(who for task in tasks for who in task.reviews).items())),
+        labellers=dict(sorted(labellers.items())),
+        absent_arbiters=[who for who in settings.arbiters if who.lower() not in map(str.lower, labellers)],
         pairs=pairs,
         entropy=entropies,
         review=sorted(disputes, key=lambda dispute: (-dispute.entropy, dispute.task)),

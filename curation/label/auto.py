@@ -14,7 +14,7 @@ from msgspec import Struct
 from curation.label import catalogue, outputs, sources, store
 from curation.label.detect import detect, spans
 from curation.label.records import FORMAT, Sheet, digest
-from curation.risk_settings import Rule
+from curation.risk_settings import BUILT_IN, Rule
 from curation.settings import CurationSettings
 from curation.sources import find
 from curation.sources.find import LeftOut
@@ -26,7 +26,7 @@ from routestore.layout import Layout
 from routestore.records import read_record
 from scoring import folders
 
-_DETECTOR = 1  # raise it when `detect` changes, so that stored sheets are made again
+_DETECTOR = 2  # raise it when `detect` changes, so that stored sheets are made again
 
 
 class Labelled(Struct, frozen=True, kw_only=True):
@@ -34,6 +34,7 @@ class Labelled(Struct, frozen=True, kw_only=True):
     left_out: list[LeftOut]
     unseen: list[str]  # staged hazards that were set off, but that the frames do not bear out
     unused_rules: list[str]  # the user's risk rules that are no hazard's cue
+    missing_rules: list[str]  # cues of the catalogue that name no risk rule, and so never fire
 
 
 @dataclass(frozen=True)
@@ -122,13 +123,16 @@ def _names(recordings: Sequence[Recording], source: Path, prefix: str = "") -> l
 def auto(
     src: Path, out: Path, settings: CurationSettings, jobs: int | None = None, progress: folders.Progress | None = None
 ) -> Labelled:
-    """Labellers' work under `out` is kept, and so is any OpenLABEL file that was changed by hand."""
-    if settings.label.catalogue:
-        catalogue.load(Path(settings.label.catalogue))  # refuse a bad one before the long search
+    """Labellers' work under `out` is kept, and so is any OpenLABEL file that was changed by hand.
+
+    `settings.risk` replaces what the folder has kept, so build it on `store.remembered(out)`.
+    """
     source, rules = src.resolve(), settings.risk.in_force()
+    store.catalogue_for(None, settings.label.catalogue)  # what will be refused is refused before the long search
+    store.check(out, source)
     found = find.search(src, jobs, progress, partial(_known_length, source, out))
     with store.created(out, source) as labels:
-        labels.adopt(settings.label.catalogue)
+        labels.update(catalogue=labels.following(settings.label.catalogue), risk=settings.risk)
         recipe = digest(_DETECTOR, labels.catalogue, rules)
         work = [
             _Job(recording, name, rejected, source, store.sheet_path(out, name), labels.catalogue, rules, recipe)
@@ -150,9 +154,11 @@ def auto(
         for name in gone:
             store.sheet_path(out, name).unlink(missing_ok=True)
         cued = {cue.partition("/")[0] for hazard in labels.catalogue.hazards for cue in hazard.cues}
+        named = {f"rule:{rule.name}" for rule in (*BUILT_IN, *settings.risk.rules)}
         return Labelled(
             summary=outputs.refresh(labels).summary,
             left_out=left_out,
             unseen=[f"{each.name}: {kind}" for each in sheets.values() if not each.rejected for kind in each.unseen],
             unused_rules=[rule.name for rule in settings.risk.rules if rule.level and f"rule:{rule.name}" not in cued],
+            missing_rules=sorted(cue.removeprefix("rule:") for cue in cued - named if cue.startswith("rule:")),
         )

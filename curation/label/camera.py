@@ -12,6 +12,7 @@ from curation.sources.recording import Actor
 WIDTH_PX, HEIGHT_PX = 1024, 512
 BEHIND_M, ABOVE_M = 1.5, 2.0  # of the ego's origin
 FOCAL_PX = WIDTH_PX / 2 / math.tan(math.radians(110 / 2))
+CONTACT_M = 0.1  # a gap no wider counts as touching
 _NEAREST_M = 0.3
 
 

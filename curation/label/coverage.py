@@ -126,7 +126,7 @@ def measure(state: State, catalogue: Catalogue, settings: CoverageSettings) -> C
         ]
         before.update({key for key, _, _ in fates})
         after.update({key for key, _, fate in fates if not fate})
-        reviewed.update({key for key, label, fate in fates if not fate and label.confirmed_by + label.labelled_by})
+        reviewed.update({key for key, label, fate in fates if not fate and label.reviewed})
         lost.update(fate for _, _, fate in fates if fate)
     cells, wishes, least = [], [], settings.min_recordings
     towns = _towns(state)

@@ -21,7 +21,6 @@ _LEAST_S = 0.5  # that a rule must hold for an actor: a single frame is noise
 _LEAST_EGO_S = 0.25
 _REACTION_S = 1.0  # after a span, in which slowing still counts
 _RULE_CONFIDENCE = 0.6
-_CONTACT_M = 0.1
 _MOSTLY = 0.7
 _NO_MITIGATION = "The recording shows no measure against it."
 
@@ -122,7 +121,7 @@ def _mitigation(track: Sequence[Sighting], frames: Sequence[Frame], period_s: fl
         action = f"passed it at {speeds[-1]:.1f} m/s"
     else:
         return False, f"The ego did not slow or swerve for it. The smallest gap was {gap_m:.1f} m."
-    return gap_m > _CONTACT_M, f"The ego {action}. The smallest gap was {gap_m:.1f} m."
+    return gap_m > camera.CONTACT_M, f"The ego {action}. The smallest gap was {gap_m:.1f} m."
 
 
 def _label(hazard: Hazard, event: Event, recording: Recording, frames: Sequence[Frame]) -> Label | None:

@@ -65,7 +65,7 @@ def _predicted(path: Path, sheets: Mapping[str, Sheet], catalogue: Catalogue, cr
     ignored = 0
     for place, (name, hazard, *span) in user_files.rows(path, ("recording", "hazard", "first_frame", "last_frame")):
         if (sheet := sheets.get(name)) is None or sheet.rejected:
-            raise InputError(f"{place}: no recording {name[:80]!r} is labelled. Name it as its OpenLABEL file does.")
+            raise InputError(f"{place}: no recording {name[:80]!r} is labelled. Use the name before .openlabel.json.")
         numbers = [int(found[1]) for text in span if (found := re.fullmatch(r"([0-9]{1,9})(\.0{1,2})?", text))]
         if len(numbers) < 2 or not numbers[0] <= numbers[1] < sheet.length:
             raise InputError(
@@ -107,6 +107,6 @@ def f1(labels: Path, predictions: Path) -> Scores:
         hazards=each,
         events=len(events),
         events_found=sum(bool(predicted.get(key, 0) & _bits(one.first_frame, one.last_frame)) for key, one in events),
-        unreviewed=sum(not label.confirmed_by + label.labelled_by for _, label in events),
+        unreviewed=sum(not label.reviewed for _, label in events),
         ignored_rows=ignored,
     )

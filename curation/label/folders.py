@@ -21,19 +21,23 @@ def _is_managed(folder: Path) -> bool:
     return folder.parts[-2:] == ("data", "simlingo") or (folder / "measurements").is_dir()
 
 
-@contextmanager
-def claimed(out: Path, marker: str) -> Iterator[None]:
-    """`marker` names the file that says whose folder this is, and that is locked meanwhile."""
+def check(out: Path, *markers: str) -> None:
+    """Any of the files `markers` says that the folder is ours: a copy may lack a hidden one. Writes nothing."""
     real = out.resolve()
     if managed := next(filter(_is_managed, (real, *real.parents)), None):
         raise InputError(f"{out} lies in {managed}, which must hold recordings only. Choose a folder outside it.")
-    try:
-        real.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
-        raise InputError(f"{out} is a file, or lies below one. Name a folder.") from None
-    if any(real.iterdir()) and not (real / marker).exists():
+    if any(each.is_file() for each in (real, *real.parents)):
+        raise InputError(f"{out} is a file, or lies below one. Name a folder.")
+    if real.exists() and any(real.iterdir()) and not any((real / marker).exists() for marker in markers):
         raise InputError(f"{out} holds files that this command did not write. Choose a new or empty folder.")
-    with (real / marker).open("a") as lock:
+
+
+@contextmanager
+def claimed(out: Path, *markers: str) -> Iterator[None]:
+    """The first marker is made, and locked meanwhile."""
+    check(out, *markers)
+    out.resolve().mkdir(parents=True, exist_ok=True)
+    with (out / markers[0]).open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:

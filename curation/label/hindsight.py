@@ -14,7 +14,6 @@ from scoring import decoding
 
 _AROUND_S = 3.0
 _HARD_LOSS_MPS = 3.0
-_FLAT_M = 0.2  # a prop lower than this is driven over
 _SAME_PLACE_M = 1.5
 _LANE_CHANGES = (5, 6)
 
@@ -27,7 +26,7 @@ def steadied(frames: Sequence[Frame], period_s: float) -> list[Frame]:
         turn = cmath.rect(1, -(frame.yaw_rate_rps or 0.0) * period_s)
         expected = {key: (place - (frame.speed_mps or 0.0) * period_s) * turn for key, place in before.items()}
         before, actors = {}, []
-        for actor in (each for each in frame.actors if each.kind != "static" or 2 * each.extent[2] >= _FLAT_M):
+        for actor in (each for each in frame.actors if not risk.is_flat(each)):
             key, place = actor.id, complex(*actor.position[:2])
             if key < 0:
                 away_m, key = min(((abs(at - place), known) for known, at in expected.items()), default=(math.inf, 0))
@@ -68,10 +67,15 @@ def _slowed(case: Case) -> bool:
     return _in_lane(case) and speeds[0] - speeds[-1] >= _HARD_LOSS_MPS and speeds[-1] <= speeds[1]
 
 
+def _arrived(case: Case) -> bool:
+    later = (met for frame, _ in case.seen(0, _AROUND_S) for met in risk.encounters(frame))
+    return any(met.actor.id == case.actor_id and met.place == "in_path" for met in later)
+
+
 def _came_across(case: Case) -> bool:
-    """A lead vehicle that takes another way at a junction only seems to cross."""
+    """A lead vehicle that takes another way only seems to cross, and so does one that turns into the oncoming lane."""
     led = any(math.cos(each.yaw) > 0.8 and abs(each.position[1]) < 4 for _, each in case.seen(_AROUND_S, 0))
-    return not led and any(abs(math.sin(actor.yaw)) > 0.7 for _, actor in case.seen(0, 0))
+    return not led and any(abs(math.sin(actor.yaw)) > 0.7 for _, actor in case.seen(0, 0)) and _arrived(case)
 
 
 def _came_in(case: Case) -> bool:
@@ -80,9 +84,7 @@ def _came_in(case: Case) -> bool:
     plan = decoding.measurement(data)
     if plan.command in _LANE_CHANGES or plan.next_command in _LANE_CHANGES:
         return False
-    later = (met for frame, _ in case.seen(0, _AROUND_S) for met in risk.encounters(frame))
-    arrived = any(met.actor.id == case.actor_id and met.place == "in_path" for met in later)
-    return arrived and all(math.cos(actor.yaw) > 0.8 for _, actor in case.seen(_AROUND_S, 0))
+    return _arrived(case) and all(math.cos(actor.yaw) > 0.8 for _, actor in case.seen(_AROUND_S, 0))
 
 
 _CHECKS: dict[str, Callable[[Case], bool]] = {

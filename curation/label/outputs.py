@@ -13,7 +13,7 @@ from curation.label.agreement import Agreement
 from curation.label.coverage import Coverage
 from curation.label.hazards import DATASET, level_of
 from curation.label.records import FORMAT
-from curation.label.settings import AgreementSettings, CoverageSettings
+from curation.label.settings import LabelSettings
 from curation.label.store import Store
 from routestore import files
 
@@ -49,7 +49,8 @@ def _export(folder: Store, now: state.State) -> list[str]:
     ]
     stray, edited = set(folder.root.glob(f"*{openlabel.SUFFIX}")), []
     for sheet in (sheet for sheet in now.sheets.values() if not sheet.rejected):
-        path, labels = folder.root / f"{sheet.name}{openlabel.SUFFIX}", now.settled[sheet.name].labels
+        path = folder.root / f"{sheet.name}{openlabel.SUFFIX}"
+        labels = list(map(folder.unnamed, now.settled[sheet.name].labels))
         content = openlabel.document(sheet, labels, tags, catalogue.version)
         if not openlabel.write(path, content):
             edited.append(path.name)
@@ -85,6 +86,7 @@ def refresh(folder: Store) -> Outputs:
     summary = _summary(folder, now, _export(folder, now))
     covered = coverage.measure(now, folder.catalogue, folder.index.coverage)
     agreed = agreement.measure(now.answered, folder.index.agreement)
+    agreed = msgspec.structs.replace(agreed, aliases={who: folder.alias(who) for who in agreed.labellers})
     for name, content in (("coverage.json", covered), ("agreement.json", agreed)):
         data = msgspec.json.encode({"format": FORMAT, **msgspec.structs.asdict(content)})
         files.replace(folder.root / name, msgspec.json.format(data), durable=False)
@@ -95,14 +97,8 @@ def refresh(folder: Store) -> Outputs:
     return Outputs(summary, covered, agreed)
 
 
-def update(
-    labels: Path,
-    catalogue: str = "",
-    agreement: AgreementSettings | None = None,
-    coverage: CoverageSettings | None = None,
-) -> Outputs:
-    """Behind `label migrate`, `agree` and `coverage`. What is not given stays as the folder remembers it."""
+def update(labels: Path, settings: LabelSettings) -> Outputs:
+    """Behind `label migrate`, `agree` and `coverage`. `settings` build on `store.remembered(labels)`."""
     with store.opened(labels) as folder:
-        folder.adopt(catalogue)
-        folder.update(agreement=agreement or folder.index.agreement, coverage=coverage or folder.index.coverage)
+        folder.adopt(settings)
         return refresh(folder)

@@ -68,12 +68,20 @@ function agreementSection(agreement) {
   ];
 }
 
+function examplesSection(rows) {
+  return rows.length > 0 && [
+    heading("Where to look"),
+    card("H2 and H3 labels", "Up to 10 of each hazard, the reviewed and the surest first. The OpenLABEL files hold all.",
+      table(["Hazard", "Recording", "Frames", "From", "Mitigation"], rows, Infinity)),
+  ];
+}
+
 function labelsPage({ summary, coverage, agreement }) {
   return [
     html("h1", {}, "Hazard labels"),
     note(`SOTIF-oriented, by catalogue version ${summary.catalogue_version}. They show no compliance with any standard.`),
     data.standin && banner("This dataset was made by the stand-in, not by CARLA."),
-    summary.undecided > 0 && banner(`${count(summary.undecided)} labels are of a hazard that was split. They count for nothing until a labeller chooses.`),
+    summary.undecided > 0 && banner(`Labels of a hazard that was split: ${count(summary.undecided)}. They count for nothing until a labeller chooses.`),
     tiles(
       tile(count(summary.recordings), "recordings"),
       tile(count(summary.labels), "labels"),
@@ -83,6 +91,7 @@ function labelsPage({ summary, coverage, agreement }) {
       tile(`${coverage.covered_after} / ${coverage.denominator}`, `covered; ${coverage.covered_before} before cleaning`)),
     coverageSection(coverage),
     agreementSection(agreement),
+    examplesSection(data.examples),
   ];
 }
 

@@ -82,6 +82,10 @@ class Label(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return range(self.first_frame, self.last_frame + 1)
 
     @property
+    def reviewed(self) -> bool:
+        return bool(self.confirmed_by or self.labelled_by)
+
+    @property
     def actor_id(self) -> int | None:
         return self.track[0].actor.id if self.track else None
 

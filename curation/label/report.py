@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from heapq import nlargest
 from statistics import fmean
 from typing import Any
 
@@ -10,13 +11,15 @@ from msgspec import Struct, to_builtins
 from curation.label import agreement, pictures, sources
 from curation.label.agreement import Agreement
 from curation.label.coverage import Coverage
-from curation.label.records import Task
+from curation.label.hazards import RECORDING
+from curation.label.records import Label, Sheet, Task
 from curation.label.state import State
 from curation.label.store import Store
 from routestore.errors import InputError
 from scoring.report import page
 
 _MOST_TASKS = 24
+_MOST_EXAMPLES = 10  # of each hazard
 _MOST_FRAME_CELLS = 120
 
 
@@ -46,12 +49,38 @@ def _by_condition(state: State, agreed: Agreement) -> list[tuple[str, str, float
     return [(*key, round(fmean(values), 2), len(values)) for key, values in sorted(found.items())]
 
 
+def _examples(state: State) -> list[tuple[str, str, str, str, str]]:
+    """Hazard, recording, frames, where the label comes from, and the evidence of mitigation. Reviewed ones first."""
+    found: dict[str, list[tuple[Sheet, Label]]] = defaultdict(list)
+    for sheet, label in state.labels():
+        if label.level != RECORDING:
+            found[f"{label.hazard_id} {label.hazard_type}"].append((sheet, label))
+    return [
+        (
+            hazard,
+            sheet.name,
+            f"{label.first_frame}\N{EN DASH}{label.last_frame}",
+            ", ".join(filter(None, (label.cue, _standing(label)))),
+            label.mitigation_evidence,
+        )
+        for hazard, each in sorted(found.items(), reverse=True)
+        for sheet, label in nlargest(_MOST_EXAMPLES, each, lambda pair: (pair[1].reviewed, pair[1].confidence))
+    ]
+
+
+def _standing(label: Label) -> str:
+    if label.disputed:
+        return "disputed"
+    return {"edited": "edited", "labeller": "drawn"}.get(label.origin, "confirmed" if label.reviewed else "")
+
+
 def render(store: Store, state: State, summary: Struct, covered: Coverage, agreed: Agreement) -> bytes:
     tasks, source = {task.key: task for task in state.answered}, sources.Source(store.index.source)
     content = {
         "summary": summary,
         "standin": "source:standin" in store.index.traits,
         "coverage": covered,
+        "examples": _examples(state),
         "agreement": agreed,
         "conditions": _by_condition(state, agreed),
         "heat": [_task_heat(tasks[dispute.task], state, source) for dispute in agreed.review[:_MOST_TASKS]],

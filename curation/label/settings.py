@@ -22,7 +22,7 @@ class StudioSettings(Section, frozen=True):
 
 
 class AgreementSettings(Section, frozen=True):
-    """When labellers' work goes back to review. A label folder remembers these from `label agree`."""
+    """When labellers' work goes back to review. A label folder remembers these."""
 
     min_kappa: Annotated[
         float, Meta(ge=-1, le=1, description="Below this Cohen's kappa, a pair's differences go to review.")
@@ -37,7 +37,7 @@ class AgreementSettings(Section, frozen=True):
 
 
 class CoverageSettings(Section, frozen=True):
-    """What counts as covered. A label folder remembers these from `label coverage`."""
+    """What counts as covered. A label folder remembers these."""
 
     min_recordings: Annotated[
         int, Meta(ge=1, le=10_000, description="How many routes or bags must show a hazard to cover it.")

@@ -1,5 +1,6 @@
 """A label folder. The machine's labels and the labellers' lie apart, so that neither can overwrite the other."""
 
+import hmac
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,8 +13,9 @@ from msgspec import Struct
 
 from curation.label import catalogue, folders
 from curation.label.catalogue import Catalogue
-from curation.label.records import FORMAT, Sheet, Task
-from curation.label.settings import AgreementSettings, CoverageSettings
+from curation.label.records import FORMAT, Label, Sheet, Task
+from curation.label.settings import AgreementSettings, CoverageSettings, LabelSettings
+from curation.risk_settings import RiskSettings
 from routestore import files
 from routestore.errors import InputError
 
@@ -29,6 +31,7 @@ class Index(Struct, frozen=True, kw_only=True):
     catalogue: Catalogue
     traits: tuple[str, ...] = ()  # the `source:` cues that hold for every recording
     sheets: tuple[str, ...] = ()
+    risk: RiskSettings = RiskSettings()
     agreement: AgreementSettings = AgreementSettings()
     coverage: CoverageSettings = CoverageSettings()
 
@@ -55,12 +58,28 @@ class Store:
         self.index = msgspec.structs.replace(self.index, **changes)
         files.replace(self.root / _INDEX, msgspec.json.encode(self.index))
 
-    def adopt(self, path: str) -> None:
-        """Puts the user's catalogue in force, if one is named. Stored labels migrate when they are read."""
-        if path and (new := catalogue.load(Path(path))) != self.catalogue:
-            if self.index.sheets:
-                catalogue.check_follows(self.catalogue, new, path)
-            self.update(catalogue=new)
+    def alias(self, account: str) -> str:
+        """The same for one account throughout this folder, and another in the next."""
+        return f"labeller-{hmac.digest(self.index.id.encode(), account.encode(), 'sha256')[:4].hex()}"
+
+    def unnamed(self, label: Label) -> Label:
+        """For files that travel with a dataset, where the labellers' e-mail addresses do not belong."""
+        confirmed, labelled = (tuple(sorted(map(self.alias, who))) for who in (label.confirmed_by, label.labelled_by))
+        return msgspec.structs.replace(label, confirmed_by=confirmed, labelled_by=labelled)
+
+    def following(self, path: str) -> Catalogue:
+        """The user's catalogue, if one is named and these labels can move to it. With none named, their own."""
+        if not path:
+            return self.catalogue
+        new = catalogue.load(Path(path))
+        if self.index.sheets:
+            catalogue.check_follows(self.catalogue, new, path)
+        return new
+
+    def adopt(self, settings: LabelSettings) -> None:
+        """`settings` build on those `remembered`. Stored labels migrate to a new catalogue when they are read."""
+        new = self.following(settings.catalogue)
+        self.update(catalogue=new, agreement=settings.agreement, coverage=settings.coverage)
 
     @cached_property
     def sheets(self) -> dict[str, Sheet]:
@@ -78,29 +97,63 @@ class Store:
             self.tasks[task.key] = task
 
 
+def _index(root: Path) -> Index | None:
+    path = root / _INDEX
+    return (
+        _read(path, Index, "Restore it, or delete it and run `routewarden label auto` again.")
+        if path.is_file()
+        else None
+    )
+
+
 def read(root: Path) -> Store:
-    if not (root / _INDEX).is_file():
+    if (index := _index(root)) is None:
         raise InputError(f"{root} holds no labels. Make them with `routewarden label auto SRC --out {root}`.")
-    return Store(root, _read(root / _INDEX, Index, "Restore it, or delete it and run `routewarden label auto` again."))
+    if not index.sheets:
+        raise InputError(f"{root} is unfinished. Run `routewarden label auto {index.source} --out {root}` to its end.")
+    return Store(root, index)
+
+
+def remembered(root: Path) -> dict[str, Any]:
+    """The settings that a label folder keeps, by dotted key. They stand until they are given anew, one by one."""
+    if (index := _index(root)) is None:
+        return {}
+    tables = {"risk": index.risk, "label.agreement": index.agreement, "label.coverage": index.coverage}
+    plain = msgspec.json.decode(msgspec.json.encode(tables))
+    return {f"{table}.{key}": value for table, values in plain.items() for key, value in values.items()}
+
+
+def catalogue_for(root: Path | None, path: str) -> Catalogue:
+    """The one that would be in force in `root`, if any, with the user's file at `path`, if any."""
+    folder = read(root) if root else Store(Path(), Index(id="", source="", catalogue=catalogue.load(None)))
+    return folder.following(path)
 
 
 @contextmanager
 def opened(root: Path) -> Iterator[Store]:
-    """For changing. A folder that was copied without its hidden marker is still ours."""
+    """For changing."""
     read(root)
-    (root / _MARKER).touch()
-    with folders.claimed(root, _MARKER):
+    with folders.claimed(root, _MARKER, _INDEX):
         yield read(root)
+
+
+def check(root: Path, source: Path) -> None:
+    """Refuses a folder that cannot take the labels of `source`. Writes nothing."""
+    index = _index(root)
+    folders.check(root, _MARKER, _INDEX)
+    if index and index.sheets and (before := Path(index.source)) != source:
+        sheets = Store(root, index).sheets.values()
+        moved = not before.exists() and any((source / sheet.folder).is_dir() for sheet in sheets)
+        if not (moved or (before.exists() and source.exists() and before.samefile(source))):
+            raise InputError(f"{root} holds the labels of {before}. Choose another folder for those of {source}.")
 
 
 @contextmanager
 def created(root: Path, source: Path) -> Iterator[Store]:
     """Opens the labels of `source`, or begins them."""
-    with folders.claimed(root, _MARKER) if not (root / _INDEX).is_file() else opened(root):
-        if not (root / _INDEX).is_file():
-            Store(root, Index(id=uuid.uuid4().hex[:12], source=str(source), catalogue=catalogue.load(None))).update()
-        store = read(root)
-        before = Path(store.index.source)
-        if store.index.sheets and before.exists() and not before.samefile(source):
-            raise InputError(f"{root} holds the labels of {before}. Choose another folder for those of {source}.")
+    with folders.claimed(root, _MARKER, _INDEX):
+        check(root, source)
+        fresh = Index(id=uuid.uuid4().hex[:12], source=str(source), catalogue=catalogue.load(None))
+        store = Store(root, _index(root) or fresh)
+        store.update()
         yield store

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from routestore.text import count, printable
+from routestore.errors import InputError
+from routestore.text import printable
+from routewarden import label_text
 from routewarden.commands.options import add_jobs, add_json, add_settings
-from routewarden.terminal import print_json, progress_bar, table
+from routewarden.terminal import print_json, progress_bar
 
 if TYPE_CHECKING:
-    from curation.label.catalogue import Catalogue
-    from curation.label.outputs import Summary
+    from curation.label.outputs import Outputs
     from curation.settings import CurationSettings
 
-_MOST_LINES = 20
 _FLAGS = {
     "catalogue": "label.catalogue",
     "url": "label.studio.url",
@@ -70,238 +70,102 @@ def main(args: argparse.Namespace) -> int:
     return int(args.step(args))
 
 
-def _settings(args: argparse.Namespace) -> "CurationSettings":
-    from routewarden.config import load_curation
+def _settings(args: argparse.Namespace, folder: Path | None) -> "CurationSettings":
+    """What the label folder remembers stands, unless this command line gives that very setting."""
+    from curation.label import store
+    from curation.settings import CurationSettings
+    from routewarden import settings_text
+    from routewarden.config import Config, load_curation
 
     given = {key: value for flag, key in _FLAGS.items() if (value := getattr(args, flag, None)) is not None}
-    return load_curation(args.config, args.set, given)
+    named = settings_text.read(CurationSettings, args.config, Config.__struct_fields__) if args.config else {}
+    named |= settings_text.assigned(CurationSettings, args.set)
+    kept = {key: value for key, value in (store.remembered(folder) if folder else {}).items() if key not in named}
+    return load_curation(args.config, args.set, kept | given)
 
 
-def _is_set(args: argparse.Namespace, table: str) -> bool:
-    """Whether this command line speaks of a table that the label folder otherwise remembers."""
-    return bool(args.config) or any(each.strip().startswith(f"label.{table}.") for each in args.set)
-
-
-def _say(*lines: str) -> None:
-    print(*map(printable, lines), sep="\n")
-
-
-def _some(lines: Iterable[str]) -> None:
-    listed = list(lines)
-    for line in listed[:_MOST_LINES]:
-        _say(line)
-    if len(listed) > _MOST_LINES:
-        _say(f"... and {len(listed) - _MOST_LINES:,} more, which --json lists.")
-
-
-def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"
-
-
-def _summarise(summary: "Summary", folder: Path) -> None:
-    origins = summary.by_origin
-    _say(
-        f"{count(summary.labels, 'label')} in {count(summary.recordings, 'recording')}: {origins.get('machine', 0):,} "
-        f"machine-made ({summary.confirmed:,} confirmed), {origins.get('edited', 0):,} edited, "
-        f"{origins.get('labeller', 0):,} drawn by labellers."
-    )
-    if summary.undecided:
-        _say(f"Split hazards leave {count(summary.undecided, 'label')} undecided. `label push` offers them.")
-    if summary.stale_tasks:
-        _say(f"Kept but not used: answers to {count(summary.stale_tasks, 'task')} whose recording has gone or changed.")
-    _some(f"{folder / name} was changed by hand, and stays. Move it to get a new one." for name in summary.edited_files)
-    _say(f"Wrote {folder}/*.openlabel.json and {folder / 'report.html'}.")
+def _show(args: argparse.Namespace, report: object, lines: Iterable[str], findings: object = None) -> int:
+    if args.json:
+        print_json(report)
+    else:
+        print(*map(printable, lines), sep="\n")
+    return 3 if findings else 0
 
 
 def _auto(args: argparse.Namespace) -> int:
     from curation.label.auto import auto
 
     with progress_bar("Labelling") as update:
-        done = auto(args.src, args.out, _settings(args), args.jobs, update)
-    if args.json:
-        print_json(done)
-    else:
-        _some(f"Left out {each.route}: {each.message}" for each in done.left_out)
-        _some(f"{each} was staged, but the frames do not show it. It has no label." for each in done.unseen)
-        _some(
-            f'The risk rule {name} makes no label. Give a hazard the cue "rule:{name}".' for name in done.unused_rules
-        )
-        for hazard, number in done.summary.by_hazard.items():
-            _say(f"{number:7,}  {hazard}")
-        _summarise(done.summary, args.out)
-    return 3 if done.left_out or done.summary.edited_files else 0
+        done = auto(args.src, args.out, _settings(args, args.out), args.jobs, update)
+    return _show(args, done, label_text.auto(done, args.out), done.left_out or done.summary.edited_files)
+
+
+def _updated(args: argparse.Namespace) -> "Outputs":
+    from curation.label import outputs
+
+    return outputs.update(args.labels, _settings(args, args.labels).label)
 
 
 def _coverage(args: argparse.Namespace) -> int:
-    from curation.label import outputs
+    found = _updated(args).coverage
+    return _show(args, found, label_text.coverage(found, args.labels))
 
-    settings = _settings(args).label
-    wanted = settings.coverage if _is_set(args, "coverage") else None
-    found = outputs.update(args.labels, settings.catalogue, coverage=wanted).coverage
-    if args.json:
-        print_json(found)
-        return 0
-    rows = [
-        (cell.name, cell.before, cell.after, "" if cell.covered else "gap, in the plan" if cell.collectable else "gap")
-        for cell in found.cells
-    ]
-    _say(*table([("Recordings that show", "before", "after", ""), *rows]))
-    _say(
-        f"Covered after cleaning: {found.covered_after} of {found.denominator}. Before: {found.covered_before}.",
-        f"The {found.denominator} are {found.denominator_is}. Each needs {count(found.min_recordings, 'recording')}.",
-        *(f"Cleaning lost {count(number, 'label')} {cause}." for cause, number in found.labels_lost.items()),
-        f"Wrote {args.labels / 'coverage.json'} and {args.labels / 'report.html'}.",
-    )
-    if routes := sum(order.routes for order in found.orders):
-        plan = args.labels / outputs.PLAN
-        _say(f"Wrote a plan of {count(routes, 'route')}. To collect it: routewarden run DIR --config {plan}")
-    else:
-        _say("No gap is left that `run` can be asked for.")
-    return 0
+
+def _agree(args: argparse.Namespace) -> int:
+    found = _updated(args).agreement
+    return _show(args, found, label_text.agree(found, args.labels), found.review)
+
+
+def _migrate(args: argparse.Namespace) -> int:
+    if not _settings(args, args.labels).label.catalogue:
+        raise InputError("Name the new version of your catalogue with --catalogue FILE.")
+    summary = _updated(args).summary
+    return _show(args, summary, label_text.migrate(summary, args.labels), summary.undecided or summary.edited_files)
 
 
 def _push(args: argparse.Namespace) -> int:
     from curation.label.studio import client, push
 
+    settings = _settings(args, args.labels).label.studio
     with progress_bar("Pushing") as update:
-        done = push.push(
-            args.labels, _settings(args).label.studio, client.read_token(args.token_file), args.queue, update
-        )
-    if args.json:
-        print_json(done)
-    else:
-        _some(done.failed)
-        _say(
-            f"Not sent: {done.present:,} there already, {done.without_picture:,} without a picture, "
-            f"{done.beyond_budget:,} beyond the budget.",
-            f"Pushed {count(done.pushed, 'task')} to {done.project}",
-        )
-    return 3 if done.failed else 0
+        done = push.push(args.labels, settings, client.read_token(args.token_file), args.queue, update)
+    return _show(args, done, label_text.push(done), done.failed)
 
 
 def _pull(args: argparse.Namespace) -> int:
     from curation.label.studio import client, pull
 
-    done = pull.pull(args.labels, _settings(args).label.studio, client.read_token(args.token_file))
-    if args.json:
-        print_json(done)
-    else:
-        _some(f"Not taken: the annotation of {each.labeller} at {each.link} : {each.problem}." for each in done.invalid)
-        _say(
-            f"Answers: {done.new:,} new, {done.known:,} known, {done.skipped:,} skipped, {len(done.invalid):,} invalid."
-        )
-        if done.to_review:
-            _say(f"To review: {count(done.to_review, 'task')}. `routewarden label agree` lists them.")
-        _summarise(done.summary, args.labels)
-    return 3 if done.invalid or done.summary.edited_files else 0
-
-
-def _agree(args: argparse.Namespace) -> int:
-    from curation.label import outputs
-
-    settings = _settings(args).label
-    wanted = settings.agreement if _is_set(args, "agreement") else None
-    found = outputs.update(args.labels, settings.catalogue, agreement=wanted).agreement
-    if args.json:
-        print_json(found)
-    else:
-        for pair in found.pairs:
-            kappa = "undefined" if pair.kappa is None else f"{pair.kappa:.3f}"
-            remark = f", below {found.min_kappa}" if pair.review else ""
-            _say(f"{' and '.join(pair.labellers)}: {pair.alike} of {pair.tasks} alike, kappa {kappa}{remark}")
-        _some(f"Review {each.link} : {'; '.join(each.reasons)}" for each in found.review)
-        _say(
-            f"{count(found.reviewed_tasks, 'task')} answered, {len(found.entropy):,} by two labellers or more. "
-            f"{len(found.review):,} to review.",
-            f"Wrote {args.labels / 'agreement.json'} and {args.labels / 'report.html'}.",
-        )
-    return 3 if found.review else 0
+    done = pull.pull(args.labels, _settings(args, args.labels).label, client.read_token(args.token_file))
+    return _show(args, done, label_text.pull(done, args.labels), done.invalid or done.summary.edited_files)
 
 
 def _f1(args: argparse.Namespace) -> int:
     from curation.label.f1 import f1
 
     found = f1(args.labels, args.predictions)
-    if args.json:
-        print_json(found)
-        return 0
-    rows = [
-        (name, each.hits, each.false_alarms, each.misses, *map(_figure, (each.precision, each.recall, each.f1)))
-        for name, each in (found.hazards | {"All, pooled": found.micro}).items()
-    ]
-    _say(*table([("Frames of critical hazards", "hits", "false", "missed", "precision", "recall", "F1"), *rows]))
-    _say(
-        f"Macro F1 {_figure(found.macro_f1)}. Found {found.events_found:,} of {count(found.events, 'event')}. "
-        f"Passed over {count(found.ignored_rows, 'row')} of other hazards.",
-        f"The truth holds {count(found.unreviewed, 'machine-made label')} that no labeller has reviewed.",
-    )
-    return 0
+    return _show(args, found, label_text.f1(found))
 
 
 def _enrich(args: argparse.Namespace) -> int:
     from curation.label.enrich.subset import enrich
 
-    settings = _settings(args)
+    settings = _settings(args, args.labels)
     with progress_bar("Enriching") as update:
         subset = enrich(args.labels, args.out, settings.label.enrich, settings.seed, args.jobs, update)
-    if args.json:
-        print_json(subset)
-    else:
-        _some(f"No clip of {each}" for each in subset.failed)
-        for row in subset.hazards:
-            _say(f"{row.wanted_share:6.1%}  {row.hazard}: {count(row.clips, 'clip')} of {count(row.labels, 'label')}")
-        if subset.unmet_share:
-            _say(f"Hazards with {subset.unmet_share:.1%} of the weight have no label. The others took their place.")
-        _say(subset.notice, f"Wrote {count(len(subset.clips), 'clip')} to {args.out}, and {args.out / 'report.html'}.")
-    return 3 if subset.failed else 0
-
-
-def _in_force(args: argparse.Namespace) -> "Catalogue":
-    from curation.label import catalogue, store
-
-    path = _settings(args).label.catalogue
-    if args.labels and not path:
-        return store.read(args.labels).catalogue
-    loaded = catalogue.load(Path(path) if path else None)
-    if args.labels:
-        catalogue.check_follows(store.read(args.labels).catalogue, loaded, path)
-    return loaded
+    return _show(args, subset, label_text.enrich(subset, args.out), subset.failed)
 
 
 def _catalogue(args: argparse.Namespace) -> int:
-    found = _in_force(args)
-    if args.json:
-        print_json({"version": found.version, "hazards": list(found.current.values()), "changes": found.changes})
-        return 0
-    _say(
-        *table([(each.id, each.type + " *" * each.critical, each.trigger_condition) for each in found.current.values()])
-    )
-    for change in found.changes:
-        _say(f"Version {change.version}: {', '.join(change.old)} -> {', '.join(change.new) or 'retired'}")
-    _say(f"Catalogue version {found.version}: {count(len(found.current), 'hazard')}. * marks the critical ones.")
-    return 0
+    from curation.label import store
 
-
-def _migrate(args: argparse.Namespace) -> int:
-    from curation.label import outputs
-    from routestore.errors import InputError
-
-    if not (path := _settings(args).label.catalogue):
-        raise InputError("Name the new version of your catalogue with --catalogue FILE.")
-    summary = outputs.update(args.labels, path).summary
-    if args.json:
-        print_json(summary)
-    else:
-        _say(
-            f"At catalogue version {summary.catalogue_version}: {count(summary.migrated, 'label')} renamed or merged, "
-            f"{summary.undecided:,} split, {summary.retired:,} retired. `label auto` applies any new cues."
-        )
-        _summarise(summary, args.labels)
-    return 3 if summary.undecided or summary.edited_files else 0
+    found = store.catalogue_for(args.labels, _settings(args, args.labels).label.catalogue)
+    report = {"version": found.version, "hazards": list(found.current.values()), "changes": found.changes}
+    return _show(args, report, label_text.catalogue(found))
 
 
 def _config(args: argparse.Namespace) -> int:
+    from curation.label import store
     from curation.label.studio import form
 
-    print(form.config(_in_force(args)))
+    print(form.config(store.catalogue_for(args.labels, _settings(args, args.labels).label.catalogue)))
     return 0

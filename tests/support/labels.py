@@ -22,6 +22,8 @@ MODELS = {1: "model-a@example.invalid", 2: "model-b@example.invalid", 3: "model-
 SCRIPTS = {
     "lead_stopped": (6, (0, 15, 39), (32, 32, 80), (0, 0, 0)),
     "cut_in": (8, (0, 8, 16, 39), (24, 24, 36, 72), (3.5, 3.5, 0, 0)),
+    "crossing_vehicle": (6, (0, 6, 18, 39), (30, 30, 30, 30), (-12, -12, 12, 30)),
+    "turning_vehicle": (6, (0, 6, 10, 39), (30, 30, 30, -10), (-12, -12, -4, -4)),
     "crossing_pedestrian": (10, (0, 10, 22, 39), (40, 40, 40, 40), (3.2, 3.2, -3.2, -3.2)),
 }
 
@@ -47,7 +49,7 @@ def write_scene(folder, kind=None, *, claimed=None, weather=None, seed=0):
             actor |= {"yaw": (cmath.phase(step) if step else yaw) - ego["theta"]}
             boxes.append(actor | {"extent": [0.3, 0.3, 0.9] if walks else [2.2, 1.0, 0.8]})
         synthetic.write_json(folder / f"boxes/{frame:04}.json.gz", boxes)
-    staged = (StagedHazard(claimed or kind, SCRIPTS[kind][0]),) if kind else ()
+    staged = (StagedHazard(claimed or kind, SCRIPTS[kind][0]),) if kind and not kind.endswith("_vehicle") else ()
     RouteRecord(
         name=folder.name,
         route=Route("Town01", ()),
@@ -82,6 +84,11 @@ def exported(out, name):
         for kind in ("context", "action")
         for element in body.get(f"{kind}s", {}).values()
     }
+
+
+def aliases(out, *accounts):
+    known = json.loads((out / "agreement.json").read_text())["aliases"]
+    return sorted(known[account] for account in accounts)
 
 
 def dangling(body):

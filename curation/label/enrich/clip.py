@@ -27,7 +27,6 @@ NOTICE = (
 )
 _RECORD = "synthetic_clip.json"
 _NEAR_M = 15.0
-_CONTACT_M = 0.1
 
 
 class Order(NamedTuple):
@@ -145,7 +144,7 @@ def _write(order: Order, draft: Path) -> Clip:
     gap_m = _gap_m(recorded, recorded, frames)
 
     def is_clear(driven: Trajectory) -> bool:
-        return _gap_m(driven, recorded, frames) >= min(gap_m, _CONTACT_M)
+        return _gap_m(driven, recorded, frames) >= min(gap_m, camera.CONTACT_M)
 
     changed = perturb.perturb(recorded, order.sheet.period_s, order.settings, rng, is_clear)
     drawn = _sensors(order, window, draft, rng)

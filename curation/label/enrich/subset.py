@@ -113,7 +113,7 @@ def enrich(
     pool: dict[str, list[tuple[Sheet, Label]]] = defaultdict(list)
     for sheet, label in state.of(folder).labels():
         if label.hazard_id in shares and not label.disputed:
-            pool[label.hazard_id].append((sheet, label))
+            pool[label.hazard_id].append((sheet, folder.unnamed(label)))
     if not pool:
         raise InputError(
             f"{labels} has no label of a hazard with a weight. Collect some with the plan of `routewarden label "

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from curation.label import outputs, store
 from curation.label.catalogue import Catalogue
 from curation.label.records import Review, Task
-from curation.label.settings import StudioSettings
+from curation.label.settings import LabelSettings
 from curation.label.studio import form, push
 from curation.label.studio.client import Client
 from routestore.errors import InputError
@@ -59,9 +59,9 @@ def _answer(
         return Invalid(link, who, str(error))
 
 
-def pull(labels: Path, settings: StudioSettings, token: str) -> Pulled:
+def pull(labels: Path, settings: LabelSettings, token: str) -> Pulled:
     """Of a labeller's valid answers to a task, the latest counts."""
-    client = Client(settings, token)
+    client = Client(settings.studio, token)
     with store.opened(labels) as folder:
         projects = [each.id for each in client.projects() if push.mark(folder) in (each.description or "")]
         if not projects:
@@ -84,6 +84,7 @@ def pull(labels: Path, settings: StudioSettings, token: str) -> Pulled:
                         task = replace(task, link=link, reviews=task.reviews | dict([answer]))
                 if task:
                     folder.save_task(task)
+        folder.adopt(settings)
         written = outputs.refresh(folder)
     return Pulled(
         new=tally["new"],

@@ -44,10 +44,21 @@ def _with_selection(store: Store, own: list[tuple[float, Task]], path: Path) -> 
     for _, task in sorted(own, key=lambda each: -each[0]):
         if task.prelabel and task.prelabel.level != RECORDING:
             by_recording.setdefault(task.recording, []).append(task)
-    sheets = {Path(sheet.folder).name or sheet.name: sheet for sheet in store.sheets.values() if not sheet.rejected}
-    found = []
-    for clip in queue.read(path).tasks:
-        sheet = sheets.get(clip.route)
+    named: dict[str, list[Sheet]] = {}
+    for kept in (each for each in store.sheets.values() if not each.rejected):
+        named.setdefault(Path(kept.folder).name or kept.name, []).append(kept)
+    queued, found = queue.read(path), []
+    origin, source = Path(queued.source), Path(store.index.source)
+    # Two runs of one plan give their routes the same names. A source that has been moved cannot be compared.
+    if queued.source and origin.exists() and not (origin.is_relative_to(source) or source.is_relative_to(origin)):
+        raise InputError(
+            f"{path} was selected from {origin}, and these are the labels of {source}. Use one SRC for both."
+        )
+    for clip in queued.tasks:
+        sheets = named.get(clip.route, [])
+        if len(sheets) > 1:
+            sheets = [each for each in sheets if Path(clip.picture or "").is_relative_to(source / each.folder)]
+        sheet = next(iter(sheets), None)
         if sheet is None or not 0 <= clip.first_frame <= clip.frame <= clip.last_frame < sheet.length:
             raise InputError(f"{path} names frames of {clip.route[:80]} that have no labels. Use one SRC for both.")
         tasks = by_recording.get(sheet.name, ())

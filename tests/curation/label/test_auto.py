@@ -4,10 +4,14 @@ import shutil
 import jsonschema
 import pytest
 import tomli
+from support import inprocess
 from support.labels import dangling, exported, route_folder, write_scene
 from support.synthetic import contents
 
+from curation import risk
 from curation.label import camera, hindsight, store
+from curation.risk_settings import BUILT_IN
+from curation.sources import find
 from curation.sources.recording import Actor, Frame
 
 
@@ -34,6 +38,65 @@ def test_a_rule_finds_what_no_record_names(tmp_path, label):
     (write_scene(route_folder(tmp_path / "src", "x"), "crossing_pedestrian") / "route.json").unlink()
     label("auto", tmp_path / "src", "--out", tmp_path / "out")
     assert exported(tmp_path / "out", "Town01_Rep0_x")["crossing_pedestrian"]["cue"] == "rule:person_in_path"
+
+
+@pytest.mark.parametrize(("kind", "crosses"), [("crossing_vehicle", True), ("turning_vehicle", False)])
+def test_a_vehicle_that_turns_into_the_oncoming_lane_does_not_cross(tmp_path, label, kind, crosses):
+    write_scene(route_folder(tmp_path / "src", "x"), kind)
+    [recording] = find.recordings(tmp_path / "src")
+    assert "crossing_vehicle" in {
+        each.rule for frame in recording.frames() for each in risk.assess(frame, BUILT_IN, "")
+    }
+    label("auto", tmp_path / "src", "--out", tmp_path / "out")
+    assert ("crossing_vehicle" in exported(tmp_path / "out", "Town01_Rep0_x")) == crosses
+
+
+def test_risk_rules_stay_until_they_are_given_anew(scenes, out, label, tmp_path):
+    hazard = '{id = "H2-EGO-10", type = "fast", trigger_condition = "It is fast.", cues = ["rule:fast"]}'
+    (tmp_path / "own.toml").write_text(f"version = 1\nhazards = [{hazard}]")
+
+    def auto(*more):
+        done = label("auto", scenes, "--out", out, "--jobs", 1, *more)
+        return "H2-EGO-10 fast" in done["summary"]["by_hazard"], done["missing_rules"]
+
+    rules = 'risk.rules=[{name="fast", min_ego_speed_mps=1}]'
+    assert auto("--catalogue", tmp_path / "own.toml", "--set", rules) == auto() == (True, [])
+    assert auto("--set", "risk.rules=[]") == (False, ["fast"])
+
+
+def test_a_folder_that_auto_did_not_finish_gives_no_figures(scenes, tmp_path, label):
+    with store.created(tmp_path / "out", scenes):
+        pass
+    assert "is unfinished" in label("coverage", tmp_path / "out", code=2)
+    assert label("auto", scenes, "--out", tmp_path / "out", "--jobs", 1)["summary"]["recordings"] == 3
+
+
+def test_labels_follow_a_moved_source_and_no_other(tmp_path, label):
+    for name in ("one", "other"):
+        write_scene(route_folder(tmp_path / name, name), "cut_in")
+    label("auto", tmp_path / "one", "--out", tmp_path / "out")
+    (tmp_path / "one").rename(tmp_path / "moved")
+    assert "holds the labels of" in label("auto", tmp_path / "other", "--out", tmp_path / "out", code=2)
+    assert label("auto", tmp_path / "moved", "--out", tmp_path / "out")["summary"]["labels"] == 1
+
+
+def test_every_step_speaks_without_json(scenes, out, studio, tmp_path, capsys):
+    (tmp_path / "p.csv").write_text("recording,hazard,first_frame,last_frame\nTown01_Rep0_cut,cut_in,9,15\n")
+    (tmp_path / "own.toml").write_text("version = 2")
+    for said, *arguments in (
+        ("4 labels in 3 recordings", "auto", scenes, "--out", out, "--jobs", 1),
+        ("Covered after cleaning: 4 of 20", "coverage", out),
+        ("Not sent: 3 beyond the budget.", "push", out, "--url", studio.url, "--budget", 1),
+        ("Answers: 0 new", "pull", out, "--url", studio.url),
+        ("The arbiter typo has answered no task", "agree", out, "--set", "label.agreement.arbiters=typo"),
+        ("Found 1 of 2 events", "f1", out, tmp_path / "p.csv"),
+        ("Wrote 1 clip", "enrich", out, "--out", tmp_path / "subset", "--count", 1),
+        ("At catalogue version 2", "migrate", out, "--catalogue", tmp_path / "own.toml"),
+        ("Catalogue version 2: 22 hazards", "catalogue", out),
+    ):
+        assert inprocess.main(["label", *map(str, arguments)]) == 0
+        assert said in capsys.readouterr().out
+    assert "staged:cut_in" in (out / "report.html").read_text()
 
 
 def test_the_files_are_openlabel(labelled, shared):
@@ -97,7 +160,7 @@ def test_a_route_that_has_gone_takes_its_file_along(scenes, tmp_path, label):
 
 def test_folders_that_are_not_for_labels_are_refused(scenes, out, tmp_path, label):
     other = write_scene(route_folder(tmp_path / "other", "x")).parents[4]
-    assert "did not write" in label("auto", other, "--out", tmp_path, code=2)
+    assert "did not write" in label("auto", tmp_path / "not searched", "--out", tmp_path, code=2)
     assert "recordings only" in label("auto", other, "--out", other / "data/labels", code=2)
     assert f"holds the labels of {scenes}" in label("auto", other, "--out", out, code=2)
     assert "holds no labels" in label("coverage", other, code=2)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from support.labels import MODELS, answer, exported
+from support.labels import MODELS, aliases, answer, exported
 
 from curation.label.settings import StudioSettings
 from curation.label.studio.client import Client
@@ -95,7 +95,7 @@ def test_the_round_trip(out, server, label, tmp_path):
         exported(out, "Town01_Rep0_cut")["cut_in"],
         exported(out, "Town01_Rep0_walk")["crossing_pedestrian"],
     )
-    assert (confirmed["origin"], confirmed["confirmed_by"]) == ("machine", [MODELS[1], MODELS[2]])
+    assert (confirmed["origin"], confirmed["confirmed_by"]) == ("machine", aliases(out, MODELS[1], MODELS[2]))
     assert (edited["origin"], edited["frame_end"]) == ("edited", 25)
     assert label("agree", out, code=3)["pairs"][0]["kappa"] == pytest.approx(1 / 3)
     assert label("push", out, "--url", server.url)["pushed"] == 0

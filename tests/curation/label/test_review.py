@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 from support import labels
-from support.labels import MODELS, TOKEN, answer, dangling, exported, route_folder, write_scene
+from support.labels import MODELS, TOKEN, aliases, answer, dangling, exported, route_folder, write_scene
 from support.synthetic import contents
 
 A, B, C = MODELS.values()
@@ -35,7 +35,7 @@ def test_an_unchanged_prelabel_stays_machine_made_through_a_rerun(scenes, out, s
         assert [found[key] for key in ("origin", "machine_made", "confirmed_by", "confidence")] == [
             "machine",
             True,
-            [A],
+            aliases(out, A),
             0.8,
         ]
 
@@ -49,7 +49,11 @@ def test_edits_additions_and_rejections_are_told_apart(out, studio, pull):
     pull()
     found = exported(out, "Town01_Rep0_cut")
     assert [found["cut_in"][key] for key in ("origin", "machine_made", "frame_end")] == ["edited", True, 20]
-    assert [found["blocked_lane"][key] for key in ("origin", "machine_made", "labelled_by")] == ["labeller", False, [A]]
+    assert [found["blocked_lane"][key] for key in ("origin", "machine_made", "labelled_by")] == [
+        "labeller",
+        False,
+        aliases(out, A),
+    ]
     assert dangling(json.loads((out / "Town01_Rep0_cut.openlabel.json").read_text())["openlabel"]) == []
     assert exported(out, "Town01_Rep0_walk") == {}
 
@@ -74,7 +78,7 @@ def test_invalid_annotations_are_reported_and_lose_no_other(out, studio, pull):
     assert (done["new"], done["skipped"]) == (1, 1)
     for message, invalid in zip(faults, done["invalid"], strict=True):
         assert (message in invalid["problem"], invalid["labeller"]) == (True, B)
-    assert exported(out, "Town01_Rep0_cut")["cut_in"]["confirmed_by"] == [A]
+    assert exported(out, "Town01_Rep0_cut")["cut_in"]["confirmed_by"] == aliases(out, A)
 
 
 def test_one_sure_labeller_outweighs_two_who_guess(out, studio, pull):
@@ -98,6 +102,8 @@ def test_the_queue_of_select_sets_the_order(out, studio, label, tmp_path):
     (tmp_path / "queue.json").write_text(json.dumps({"format": 1, "source": "", "tasks": tasks}))
     label("push", out, "--url", studio.url, "--queue", tmp_path)
     assert [(task["data"]["value"], len(task["predictions"])) for task in studio.tasks] == [(0.9, 1), (0.5, 0)]
+    (tmp_path / "queue.json").write_text(json.dumps({"format": 1, "source": str(tmp_path), "tasks": tasks}))
+    assert "was selected from" in label("push", out, "--url", studio.url, "--queue", tmp_path, code=2)
 
 
 def test_a_tie_goes_to_review_until_an_arbiter_settles_it(out, studio, pull, label):
@@ -114,6 +120,31 @@ def test_a_tie_goes_to_review_until_an_arbiter_settles_it(out, studio, pull, lab
     pull()
     assert label("agree", out, "--set", f"label.agreement.arbiters={C}")["review"] == []
     assert label("coverage", out)["labels_lost"]["overruled by labellers"] == 1
+
+
+def test_an_arbiter_stays_when_other_settings_are_given(out, studio, pull, label, tmp_path):
+    task = studio.task("H3-VEH-03")
+    studio.annotate(task, 1, answer(task, 3))
+    studio.annotate(task, 2, [])
+    pull()
+    assert label("agree", out, "--set", f"label.agreement.arbiters={B},typo")["absent_arbiters"] == ["typo"]
+    (tmp_path / "team.toml").write_text("[label.studio]\nbudget = 5\n")
+    for kappa in (0.9, 0.85):
+        found = label("agree", out, "--config", tmp_path / "team.toml", "--set", f"label.agreement.min_kappa={kappa}")
+        assert (found["min_kappa"], exported(out, "Town01_Rep0_cut")) == (kappa, {})
+
+
+def test_what_travels_with_a_dataset_names_no_account(out, studio, pull, label, tmp_path):
+    for task in studio.tasks:
+        studio.annotate(task, 1, answer(task))
+        studio.annotate(task, 2, answer(task, mitigation_evidence={"text": ["It braked."]}))
+    pull()
+    assert len(set(aliases(out, A, B))) == 2
+    label("enrich", out, "--out", tmp_path / "subset", "--count", 1)
+    paths = [*out.glob("*.openlabel.json"), *tmp_path.glob("subset/clips/*/*.json")]
+    assert [("labeller-" in path.read_text(), "example.invalid" in path.read_text()) for path in paths] == [
+        (True, False)
+    ] * 4
 
 
 def test_answers_do_not_pass_to_another_drive_of_the_route(tmp_path, studio, label):
