@@ -1,7 +1,6 @@
 """One writer at a time: a lone daemon, or the tasks of one array, or a command that changes the dataset."""
 
 import errno
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +8,10 @@ from contextlib import contextmanager
 from daemon import snapshot, tree
 from daemon.process import PidFile
 from daemon.status import liveness
+from routestore import files
 from routestore.errors import HostNotReadyError, InputError
 from routestore.layout import Layout
 
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # Lustre without `flock`, NFS without its lock service
 _GONE = (None, "dead", "unknown", "queued", "gave_up", "stopped", "finished")
 
 
@@ -35,11 +34,8 @@ def exclusive(layout: Layout) -> Iterator[int]:
             raise HostNotReadyError(f"Cannot write to {layout.root}: {error.strerror}.") from error
         raise InputError(f"Cannot write to {layout.root}: {error.strerror}. Choose a folder that you own.") from error
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno not in _NO_LOCKS:
-                raise _busy(layout, layout) from None
+        if not files.try_lock(descriptor):
+            raise _busy(layout, layout)
         # Locks on shared file systems may be absent or local to a node, so heartbeats are checked as well.
         for other in layout.writers() if layout.task is None else (layout, Layout(layout.root)):
             if liveness(other, snapshot.read(other)) not in _GONE:

@@ -1,5 +1,7 @@
-"""State files: written whole or not at all, and read with their format checked."""
+"""Single files: ours are written whole and read with their format checked, and users' are read within a limit."""
 
+import errno
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +13,7 @@ import msgspec
 from routestore.errors import InputError
 
 T = TypeVar("T")
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # Lustre without `flock`, NFS without its lock service
 
 
 class _Versioned(msgspec.Struct):
@@ -54,6 +57,28 @@ def replace(path: Path, data: bytes, *, durable: bool = True) -> None:
         draft.unlink(missing_ok=True)
     if durable:
         sync(path.parent)
+
+
+def try_lock(descriptor: int) -> bool:
+    """False if another process holds the file. A file system that has no locks keeps nobody out."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return error.errno in _NO_LOCKS
+    return True
+
+
+def user_text(path: Path, max_mib: int) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read((max_mib << 20) + 1)
+        if len(data) > max_mib << 20:
+            raise InputError(f"{path} is larger than {max_mib} MiB. Check that it is the right file.")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
 
 
 def read_versioned(path: Path, kind: type[T], newest: int) -> T | None:

@@ -104,5 +104,7 @@ def label(
 ) -> "Labelled":
     """Like `routewarden label auto`."""
     from curation.label.auto import auto
+    from routewarden.config import load_curation
 
-    return auto(Path(src), Path(out), curation_settings(settings, config=config), jobs)
+    in_force = load_curation(Path(config) if config else None, (), settings, Path(out))
+    return auto(Path(src), Path(out), in_force, jobs)

@@ -68,13 +68,24 @@ def load(layout: Layout | None, request: Request) -> tuple[Config, list[str]]:
 
 
 def load_curation(
-    config: Path | None, assignments: Sequence[str] = (), values: Mapping[str, Any] | None = None
+    config: Path | None,
+    assignments: Sequence[str] = (),
+    values: Mapping[str, Any] | None = None,
+    labels: Path | None = None,
 ) -> "CurationSettings":
-    """`values` is by dotted key, from Python or from a command's own flags, and wins."""
+    """`values` is by dotted key, from Python or from a command's own flags, and wins.
+
+    What the label folder `labels` remembers stands, unless that very setting is given anew.
+    """
     from curation.settings import CurationSettings
 
     others = set(Config.__struct_fields__) - set(CurationSettings.__struct_fields__)
-    found = settings_text.read(CurationSettings, config, others) if config else {}
+    found: Flat = {}
+    if labels:
+        from curation.label.store import remembered
+
+        found = remembered(labels)
+    found |= settings_text.read(CurationSettings, config, others) if config else {}
     found |= assigned(CurationSettings, assignments) | from_python(CurationSettings, values or {})
     return build(CurationSettings, found)
 

@@ -13,11 +13,12 @@ import msgspec
 import tomli
 from msgspec import inspect
 
+from routestore import files
 from routestore.errors import InputError
 from routestore.settings import Section
 
 FORMAT = 1
-MAX_BYTES = 4 << 20
+MAX_MIB = 4
 COMMANDS = ("on_event", "server.command", "collector.command")
 FIRST_WORKDIR = "workdir, unless it is set"
 
@@ -135,19 +136,11 @@ def checked(kind: type[Section], values: Flat, origin: str, base: Path) -> Flat:
 
 def read(kind: type[Section], path: Path, others: Collection[str]) -> Flat:
     """One file may serve all commands: `others` are the top-level names that are not for `kind`."""
+    text = files.user_text(path, MAX_MIB)
+    if deep := re.search(r"^[\s\[]{0,80}(?:[\w\"' -]{1,80}\.){16}", text, re.MULTILINE):
+        raise InputError(f"{path}: the key {deep[0].strip()[:40]}... is nested too deeply to be a setting.")
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB, so it is no settings file.")
-        text = data.decode("utf-8-sig")
-        if deep := re.search(r"^[\s\[]{0,80}(?:[\w\"' -]{1,80}\.){16}", text, re.MULTILINE):
-            raise InputError(f"{path}: the key {deep[0].strip()[:40]}... is nested too deeply to be a setting.")
         tables = tomli.loads(text)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8, as TOML must be (byte {error.start}). Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Mend it there; text needs straight quotes.") from error
     if tables.pop("format", FORMAT) != FORMAT:

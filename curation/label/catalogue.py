@@ -13,13 +13,12 @@ import msgspec
 import tomli
 from msgspec import Meta, Struct, field
 
-from curation.label import user_files
 from curation.label.hazards import BUILT_IN, DATASET, INSTANCE, RECORDING, SPAN, Hazard, HazardId, level_of
 from curation.sources.recording import ActorClass
+from routestore import files
 from routestore.errors import InputError
 from routestore.situations import Daytime, HazardKind, Situation, Sky
 
-_MAX_BYTES = 1 << 20
 _RULE = rf"rule:[^/]+(/({'|'.join(get_args(ActorClass))}))?"
 _CUES = {
     DATASET: "source:(route|standin|bag|any)",
@@ -122,7 +121,7 @@ def load(path: Path | None) -> Catalogue:
     if path is None:
         return Catalogue(1, BUILT_IN)
     try:
-        own = msgspec.convert(tomli.loads(user_files.text(path, _MAX_BYTES)), Catalogue)
+        own = msgspec.convert(tomli.loads(files.user_text(path, max_mib=1)), Catalogue)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         hint = " An id is level, trigger and number, such as H3-ANI-01." if "H[0-3]" in str(error) else ""
         raise InputError(f"{path} is no hazard catalogue: {error}.{hint} Mend it there.") from None

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from curation.label import state, store, user_files
+from curation.label import csv_tables, state, store
 from curation.label.catalogue import Catalogue
 from curation.label.hazards import DATASET, level_of
 from curation.label.records import Sheet
@@ -63,7 +63,7 @@ def _predicted(path: Path, sheets: Mapping[str, Sheet], catalogue: Catalogue, cr
     marks: dict[tuple[str, str], int] = defaultdict(int)
     known: dict[str, tuple[str, ...]] = {}
     ignored = 0
-    for place, (name, hazard, *span) in user_files.rows(path, ("recording", "hazard", "first_frame", "last_frame")):
+    for place, (name, hazard, *span) in csv_tables.rows(path, ("recording", "hazard", "first_frame", "last_frame")):
         if (sheet := sheets.get(name)) is None or sheet.rejected:
             raise InputError(f"{place}: no recording {name[:80]!r} is labelled. Use the name before .openlabel.json.")
         numbers = [int(found[1]) for text in span if (found := re.fullmatch(r"([0-9]{1,9})(\.0{1,2})?", text))]

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from curation.label import catalogue, folders
+from curation import out_folder
+from curation.label import catalogue
 from curation.label.catalogue import Catalogue
 from curation.label.records import FORMAT, Label, Sheet, Task
 from curation.label.settings import AgreementSettings, CoverageSettings, LabelSettings
@@ -133,14 +134,14 @@ def catalogue_for(root: Path | None, path: str) -> Catalogue:
 def opened(root: Path) -> Iterator[Store]:
     """For changing."""
     read(root)
-    with folders.claimed(root, _MARKER, _INDEX):
+    with out_folder.claimed(root, _MARKER, _INDEX):
         yield read(root)
 
 
 def check(root: Path, source: Path) -> None:
     """Refuses a folder that cannot take the labels of `source`. Writes nothing."""
     index = _index(root)
-    folders.check(root, _MARKER, _INDEX)
+    out_folder.check(root, _MARKER, _INDEX)
     if index and index.sheets and (before := Path(index.source)) != source:
         sheets = Store(root, index).sheets.values()
         moved = not before.exists() and any((source / sheet.folder).is_dir() for sheet in sheets)
@@ -151,7 +152,7 @@ def check(root: Path, source: Path) -> None:
 @contextmanager
 def created(root: Path, source: Path) -> Iterator[Store]:
     """Opens the labels of `source`, or begins them."""
-    with folders.claimed(root, _MARKER, _INDEX):
+    with out_folder.claimed(root, _MARKER, _INDEX):
         check(root, source)
         fresh = Index(id=uuid.uuid4().hex[:12], source=str(source), catalogue=catalogue.load(None))
         store = Store(root, _index(root) or fresh)

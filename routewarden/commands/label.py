@@ -9,6 +9,7 @@ from routestore.errors import InputError
 from routestore.text import printable
 from routewarden import label_text
 from routewarden.commands.options import add_jobs, add_json, add_settings
+from routewarden.config import load_curation
 from routewarden.terminal import print_json, progress_bar
 
 if TYPE_CHECKING:
@@ -71,17 +72,8 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _settings(args: argparse.Namespace, folder: Path | None) -> "CurationSettings":
-    """What the label folder remembers stands, unless this command line gives that very setting."""
-    from curation.label import store
-    from curation.settings import CurationSettings
-    from routewarden import settings_text
-    from routewarden.config import Config, load_curation
-
     given = {key: value for flag, key in _FLAGS.items() if (value := getattr(args, flag, None)) is not None}
-    named = settings_text.read(CurationSettings, args.config, Config.__struct_fields__) if args.config else {}
-    named |= settings_text.assigned(CurationSettings, args.set)
-    kept = {key: value for key, value in (store.remembered(folder) if folder else {}).items() if key not in named}
-    return load_curation(args.config, args.set, kept | given)
+    return load_curation(args.config, args.set, given, folder)
 
 
 def _show(args: argparse.Namespace, report: object, lines: Iterable[str], findings: object = None) -> int:

@@ -13,7 +13,8 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from curation.label import folders, pictures, sources, state, store, user_files
+from curation import out_folder
+from curation.label import csv_tables, pictures, sources, state, store
 from curation.label.catalogue import Catalogue
 from curation.label.enrich import clip
 from curation.label.enrich.clip import Clip
@@ -54,7 +55,7 @@ class Subset(Struct, frozen=True, kw_only=True):
 def _table(path: Path, catalogue: Catalogue) -> dict[str, float]:
     """Rows of one hazard add up. The parts of a split hazard share its weight evenly."""
     weights: dict[str, float] = defaultdict(float)
-    for place, (name, text) in user_files.rows(path, ("hazard", "weight")):
+    for place, (name, text) in csv_tables.rows(path, ("hazard", "weight")):
         if not re.fullmatch(r"([0-9]{1,15}(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?", text):
             raise InputError(f"{place}: {text[:40]!r} is no weight. Write a plain number of 0 or more, such as 12.5.")
         for hazard_id in (ends := catalogue.find(name, place)):
@@ -131,7 +132,7 @@ def enrich(
         seed=seed,
         unmet_share=round(math.fsum(share for key, share in shares.items() if key not in pool), 4),
     )
-    with folders.claimed(out, _MARKER):
+    with out_folder.claimed(out, _MARKER):
         before = files.read_versioned(out / _INDEX, Subset, FORMAT)
         if (out / "clips").exists() and (before is None or before.recipe != subset.recipe):
             raise InputError(f"{out} holds a subset of other labels or settings. Choose another folder, or delete it.")

@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct
 
-from curation.label import user_files
 from curation.label.settings import StudioSettings
+from routestore import files
 from routestore.errors import HostNotReadyError, InputError
 from routestore.text import printable
 
@@ -61,7 +61,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 def read_token(path: Path | None) -> str:
-    token = (user_files.text(path, 16 << 10) if path else os.environ.get(TOKEN_VARIABLE, "")).strip()
+    token = (files.user_text(path, max_mib=1) if path else os.environ.get(TOKEN_VARIABLE, "")).strip()
     if not re.fullmatch(r"[\w.~+/=-]+", token, re.ASCII):
         raise InputError(
             f"{path or TOKEN_VARIABLE} holds no token. Copy yours from Label Studio's Account & Settings page, and put "

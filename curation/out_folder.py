@@ -1,15 +1,12 @@
 """Claims an output folder: never one that training scans, that holds someone else's files, or that is in use."""
 
-import errno
-import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from curation.sources import bags
+from routestore import files
 from routestore.errors import InputError
-
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 def _is_managed(folder: Path) -> bool:
@@ -21,14 +18,18 @@ def _is_managed(folder: Path) -> bool:
     return folder.parts[-2:] == ("data", "simlingo") or (folder / "measurements").is_dir()
 
 
-def check(out: Path, *markers: str) -> None:
-    """Any of the files `markers` says that the folder is ours: a copy may lack a hidden one. Writes nothing."""
+def check_place(out: Path) -> None:
     real = out.resolve()
     if managed := next(filter(_is_managed, (real, *real.parents)), None):
         raise InputError(f"{out} lies in {managed}, which must hold recordings only. Choose a folder outside it.")
     if any(each.is_file() for each in (real, *real.parents)):
         raise InputError(f"{out} is a file, or lies below one. Name a folder.")
-    if real.exists() and any(real.iterdir()) and not any((real / marker).exists() for marker in markers):
+
+
+def check(out: Path, *markers: str) -> None:
+    """Any of the files `markers` says that the folder is ours: a copy may lack a hidden one. Writes nothing."""
+    check_place(out)
+    if out.exists() and any(out.iterdir()) and not any((out / marker).exists() for marker in markers):
         raise InputError(f"{out} holds files that this command did not write. Choose a new or empty folder.")
 
 
@@ -38,9 +39,6 @@ def claimed(out: Path, *markers: str) -> Iterator[None]:
     check(out, *markers)
     out.resolve().mkdir(parents=True, exist_ok=True)
     with (out / markers[0]).open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno not in _NO_LOCKS:
-                raise InputError(f"{out} is in use by another `routewarden label`. Wait for it to end.") from None
+        if not files.try_lock(lock.fileno()):
+            raise InputError(f"{out} is in use by another routewarden. Wait for it, or choose another folder.")
         yield

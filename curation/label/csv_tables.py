@@ -1,4 +1,4 @@
-"""Reads the files that users write for `label`: catalogues, tokens, accident tables and predictions."""
+"""Reads the tables that users write for `label`: accident weights and predictions."""
 
 import csv
 import io
@@ -6,29 +6,15 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from routestore import files
 from routestore.errors import InputError
 
-_MAX_TABLE_BYTES = 256 << 20
-
-
-def text(path: Path, max_bytes: int) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
-        if len(data) > max_bytes:
-            raise InputError(
-                f"{path} is larger than the limit of {max_bytes:,} bytes. Check that it is the right file."
-            )
-        return data.decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
+_MAX_MIB = 256
 
 
 def rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     """Each row's place, for messages, and its cells of `columns`. Other columns and empty rows are passed over."""
-    content = text(path, _MAX_TABLE_BYTES)
+    content = files.user_text(path, _MAX_MIB)
     delimiter = max(",;\t", key=content.lstrip().partition("\n")[0].count)
     reader = csv.reader(io.StringIO(content, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     filled = (cells for row in reader if any(cells := [cell.strip() for cell in row]))
