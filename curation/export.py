@@ -15,6 +15,7 @@ import numpy as np
 import simplejpeg
 
 from curation import extras
+from curation.ros_messages import Messages, cloud, header
 from routestore import evidence, files
 from routestore.errors import InputError
 from scoring import decoding
@@ -29,45 +30,6 @@ GRAVITY = 9.80665
 EARTH_RADIUS_M = 6_378_137
 
 Entry = tuple[int, str, Any]  # time, topic, message
-
-
-class Messages:
-    """Builds ROS 2 messages. A field that is not given is zero or empty."""
-
-    def __init__(self, store: Any) -> None:
-        self.store = store
-
-    def _zero(self, node: Any, detail: Any) -> Any:
-        if node.name == "NAME":
-            return self._fill(detail, {})
-        if node.name == "BASE":
-            return {"string": "", "bool": False}.get(detail[0], 0)
-        (inner_node, inner), length = detail
-        if inner_node.name == "NAME" or inner[0] == "string":
-            return []
-        return np.zeros(
-            length if node.name == "ARRAY" else 0, {"byte": "uint8", "char": "uint8"}.get(inner[0], inner[0])
-        )
-
-    def _fill(self, name: str, given: Any) -> Any:
-        fields = self.store.get_msgdef(name).fields
-        if isinstance(given, tuple):
-            given = dict(zip((field for field, _ in fields), given, strict=False))
-        values = dict(given)
-        for field, (node, detail) in fields:
-            if field not in given:
-                values[field] = self._zero(node, detail)
-            elif node.name == "NAME" and isinstance(given[field], dict | tuple):
-                values[field] = self._fill(detail, given[field])
-        return self.store.types[name](**values)
-
-    def make(self, kind: str, /, **fields: Any) -> Any:
-        """`kind` is such as `sensor_msgs/Imu`. A nested message is a dict, or a tuple in the order of its fields."""
-        return self._fill(kind.replace("/", "/msg/"), fields)
-
-
-def header(time_ns: int, frame: str) -> dict[str, Any]:
-    return {"stamp": divmod(time_ns, 10**9), "frame_id": frame}
 
 
 def _about_z(yaw: float) -> tuple[float, ...]:
@@ -180,18 +142,6 @@ def _camera(build: Messages, time_ns: int, name: str, jpeg: bytes) -> Iterator[E
         f"/camera/{name}/camera_info",
         build.make("sensor_msgs/CameraInfo", header=head, height=height, width=width, **model),
     )
-
-
-def cloud(build: Messages, head: dict[str, Any], points: Any) -> Any:
-    """`points` are rows of x, y, z and, if there is one, intensity."""
-    names = ("x", "y", "z", "intensity")[: points.shape[1]]
-    fields = [
-        build.make("sensor_msgs/PointField", name=name, offset=4 * n, datatype=7, count=1)
-        for n, name in enumerate(names)
-    ]
-    data, step = np.ascontiguousarray(points, "<f4").view(np.uint8).ravel(), 4 * len(names)
-    shape = {"height": 1, "width": len(points), "point_step": step, "row_step": len(data), "is_dense": True}
-    return build.make("sensor_msgs/PointCloud2", header=head, fields=fields, data=data, **shape)
 
 
 def _frames(build: Messages, route: Path, frames: list[Measurement]) -> Iterator[Entry]:

@@ -23,7 +23,7 @@ def table(stream: Stream, sampler: Sampler, frames: Times, settings: CleanSettin
     """`row` points into the stream's own table, which also has the lists and the text."""
     whole = stream.kind in ("camera", "lidar", "audio")
     picked, valid = (sampler.nearest, sampler.near) if whole else (sampler.previous, sampler.valid)
-    rows = pa.array(stream.order[picked], mask=~valid)
+    rows = pa.array(stream.order[picked], pa.int64(), mask=~valid)
     found = {"time_ns": frames, "valid": valid, "row": rows}
     found["delta_ns"] = pa.array(stream.times()[picked] - frames, mask=~valid)
     public = set(stream.public())
@@ -41,7 +41,7 @@ def table(stream: Stream, sampler: Sampler, frames: Times, settings: CleanSettin
         if not (smooth and pa.types.is_floating(column.type)):
             found[name] = stream.spool.array(column.name).take(rows)
         elif column.owner == "geometry_msgs/msg/Quaternion" and public.issuperset(axes):
-            rotations = sampler.slerp(np.column_stack([stream.numbers(axis) for axis in axes]))
+            rotations = sampler.slerp(map(stream.numbers, axes))
             found |= {
                 column_name(axis, scrub): pa.array(part, mask=~valid)
                 for axis, part in zip(axes, rotations.T, strict=True)

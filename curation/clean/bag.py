@@ -5,34 +5,29 @@ import re
 import shutil
 import tempfile
 import traceback
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import cv2
 import msgspec
 import numpy as np
-import pyarrow as pa
 
-from curation.clean import aligned, audio, findings, motion, reader, resample, tags
-from curation.clean.clocks import Values
-from curation.clean.containers import Channel
-from curation.clean.continuity import Times
-from curation.clean.label_rules import Label, rules_for
+from curation.clean import audio, findings, motion, reader, timeline, withholding
+from curation.clean.containers import BagError, Channel
+from curation.clean.label_rules import rules_for
 from curation.clean.pseudonyms import Scrubber
-from curation.clean.resample import Sampler
-from curation.clean.results import BAG_FILE, BAGS_FOLDER, FRAMES_FILE, TIMELINE_FILE, BagReport, Flag
+from curation.clean.results import BAG_FILE, BAGS_FOLDER, BagReport
 from curation.clean.screening import screen_for
 from curation.clean.settings import CleanSettings
-from curation.clean.streams import Stream, write_table
+from curation.clean.streams import Stream
 from routestore import files
 from routestore.errors import InputError
 
 STAGING_FOLDER = "staging"
 MAX_TOPICS = 5000
+MAX_MESSAGES = 10_000_000  # at about 75 bytes each, a worker stays under 1 GiB
 
 
 @dataclass(frozen=True)
@@ -76,7 +71,9 @@ def _read(bag: reader.BagReader, job: Job, staged: Path, stack: ExitStack) -> li
         stack.enter_context(closing(stream.spool))
         return stream
 
-    for channel, arrival_ns, data in bag.messages():
+    for number, (channel, arrival_ns, data) in enumerate(bag.messages(), 1):
+        if number > MAX_MESSAGES or (number % 4096 == 1 and bag.declared.total() > MAX_MESSAGES):
+            raise BagError(f"it has over {MAX_MESSAGES:,} messages. Give its files one by one, or split it")
         stream = streams.get(channel.topic)
         if stream is None:
             if len(streams) == MAX_TOPICS:
@@ -88,91 +85,6 @@ def _read(bag: reader.BagReader, job: Job, staged: Path, stack: ExitStack) -> li
         if channel.topic not in streams:
             begin(channel)
     return [streams[topic] for topic in sorted(streams)]
-
-
-def _labels_in(streams: Sequence[Stream], patterns: Sequence[str]) -> Iterator[Label]:
-    """A text that repeats at once is one label."""
-    for stream in streams:
-        named = any(fnmatchcase(stream.channel.topic, pattern) for pattern in patterns)
-        if named and stream.channel.type == "std_msgs/msg/String" and "data" in stream.public():
-            texts, times = stream.spool.array("data").take(stream.order).to_pylist(), stream.times().tolist()
-            first = 0
-            for index, text in enumerate(texts):
-                if index + 1 == len(texts) or texts[index + 1] != text or times[index + 1] - times[index] > 10**9:
-                    yield Label(text, times[first], times[index])
-                    first = index + 1
-
-
-def _review(
-    labels: Sequence[Label], frames: Times, signals: Mapping[str, Values], job: Job, scrub: Scrubber, report: BagReport
-) -> list[list[str]]:
-    rules = rules_for(job.settings.labels, job.fingerprint)
-    flagged: list[list[str]] = [[]] * len(frames)
-    report.labels = len(labels)
-    for label in labels:
-        reasons = list(rules.check(label, frames, signals))
-        report.labels_unchecked += None in reasons
-        for reason in filter(None, reasons):
-            report.flags.append(flag := Flag(scrub.text(label.label)[:200], label.start_ns, label.last_ns, reason))
-            first, last = np.searchsorted(frames, [label.start_ns, label.last_ns], "right") - 1
-            for index in range(max(0, first), last + 1) if label.start_ns <= frames[-1] + report.period_ns else ():
-                flagged[index] = [*flagged[index], f"{flag.label}: {reason}"]
-    return flagged
-
-
-def _front_pictures(samplers: Mapping[Stream, Sampler], names: Mapping[Stream, str], chosen: str) -> list[str | None]:
-    cameras = [each for each in samplers if each.kind == "camera" and each.media and each.media.counts["written"]]
-    cameras.sort(
-        key=lambda each: (
-            each.channel.topic != chosen,
-            "depth" in each.channel.topic,
-            "front" not in each.channel.topic.lower(),
-        )
-    )
-    if not cameras:
-        return []
-    camera, sampler = cameras[0], samplers[cameras[0]]
-    written = camera.spool.array("file").take(pa.array(camera.order[sampler.nearest], mask=~sampler.near))
-    return [file and f"media/{names[camera]}/{file}" for file in written.to_pylist()]
-
-
-def _align(
-    path: Path, names: Mapping[Stream, str], staged: Path, job: Job, scrub: Scrubber, report: BagReport
-) -> dict[Stream, float]:
-    """Writes the timeline and the aligned tables. Returns the share of the frames in which each stream is valid."""
-    settings, streams = job.settings, list(names)
-    leading = [stream for stream in streams if stream.sensor or stream.timing.period_ns] or streams
-    report.period_ns = round(1e9 / settings.rate_hz)
-    frames = resample.timeline([stream.times() for stream in leading], report.period_ns)
-    report.start_ns, report.frames = int(frames[0]), len(frames)
-    if len(frames) == resample.MAX_FRAMES:
-        report.findings.append(f"The timeline is cut off at {len(frames):,} frames. Lower clean.rate_hz.")
-    samplers, shares = {}, {}
-    for stream in streams:
-        sampler = aligned.sampler_for(stream, frames, settings)
-        table = aligned.table(stream, sampler, frames, settings, scrub)
-        write_table(staged / "aligned" / f"{names[stream]}.parquet", table)
-        samplers[stream], shares[stream] = sampler, round(float(table["valid"].mean()), 4)
-    signals = motion.signals(samplers, frames, settings)
-    if settings.speed and np.isnan(signals["speed_mps"]).all():
-        report.findings.append("clean.speed names no number in this bag. Write it as topic:field.")
-    tagged, confidence = tags.tag(samplers, frames, settings.tags)
-    report.tags = dict(Counter("+".join(each) for each in tagged if each).most_common())
-    labels = rules_for(settings.labels, job.fingerprint).given_for(path, frames)
-    flagged = _review([*labels, *_labels_in(streams, settings.labels.topics)], frames, signals, job, scrub, report)
-    columns = {
-        name: pa.array(signals[name], from_pandas=True) for name in ("speed_mps", "acceleration_mps2", "yaw_rate_rps")
-    }
-    columns["tags"], columns["tag_confidence"] = pa.array(tagged, pa.list_(pa.string())), confidence
-    columns["flags"] = pa.array(flagged, pa.list_(pa.string()))
-    columns["picture"] = pa.array(
-        _front_pictures(samplers, names, settings.camera) or [None] * len(frames), pa.string()
-    )
-    write_table(staged / TIMELINE_FILE, columns := {"time_ns": frames} | columns)
-    with (staged / FRAMES_FILE).open("wb") as file:
-        batches = pa.table(columns).to_batches(4096)
-        file.writelines(msgspec.json.Encoder().encode_lines(batch.to_pylist()) for batch in batches)
-    return shares
 
 
 def _unmatched(streams: Sequence[Stream], settings: CleanSettings, scrub: Scrubber) -> Iterator[str]:
@@ -197,9 +109,10 @@ def _clean(path: Path, staged: Path, job: Job, stack: ExitStack) -> BagReport:
     for stream in readable:
         names[stream] = _unique(_slug(scrub.name(stream.channel.topic)), list(names.values()))
         stream.write(staged / "streams" / f"{names[stream]}.parquet", scrub)
-    shares = _align(path, names, staged, job, scrub, report) if names else {}
+    rules = rules_for(job.settings.labels, job.fingerprint)
+    shares = timeline.write(path, names, staged, job.settings, rules, scrub, report) if names else {}
     for stream in streams:
-        declared = bag.contents.counts[stream.channel.topic] if bag.contents.counts else None
+        declared = bag.declared[stream.channel.topic] if bag.declared else None
         entry = findings.stream_report(stream, declared, scrub)
         entry.name, entry.valid_share = names.get(stream, ""), shares.get(stream)
         if stream.kind == "audio" and stream in names:
@@ -212,6 +125,12 @@ def _clean(path: Path, staged: Path, job: Job, stack: ExitStack) -> BagReport:
     if not bag.damage and any((entry.declared or 0) > entry.messages for entry in report.streams.values()):
         bag.damage.append("it holds fewer messages than it declares")
     report.error = scrub.name("; ".join(bag.damage))
+    unwritten = [(each.channel.topic, name) for each in streams for name in ("", *each.left_out)]
+    report.dropped_by = [
+        number
+        for number, pattern in enumerate(job.settings.privacy.drop)
+        if any(withholding.matches([pattern], topic, name) for topic, name in unwritten)
+    ]
     report.pseudonyms = sorted(scrub.kinds)
     if not any(map(len, streams)):
         report.status, report.error = "broken", report.error or "it holds no messages"
@@ -241,6 +160,8 @@ def clean_bag(job: Job, path: Path) -> BagReport:
         (staged / "media").mkdir()
         try:
             report = _clean(path, staged, job, stack)
+        except BagError as error:
+            return job.broken(path, str(error))
         except (InputError, OSError):  # our settings or our disk: the next bag would fare no better
             raise
         except Exception as error:  # its text may quote the bag

@@ -1,6 +1,5 @@
 """Cleans many bags into one folder, and resumes where a killed job stopped."""
 
-import fcntl
 import multiprocessing
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -14,10 +13,10 @@ from typing import TYPE_CHECKING
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from curation import extras
+from curation import extras, out_folder
 from curation.clean import keys
 from curation.clean.results import BAG_FILE, BAGS_FOLDER, FORMAT, MARKER_FILE, BagReport, Report
-from curation.clean.settings import CleanSettings, PrivacySettings
+from curation.clean.settings import CleanSettings
 from routestore import files
 from routestore.errors import InputError
 from scoring.folders import Progress, in_parallel
@@ -50,19 +49,10 @@ def _fingerprint(settings: CleanSettings, key: bytes) -> str:
 @contextmanager
 def _claimed(out: Path, fingerprint: str) -> Iterator[None]:
     """One OUT holds the work of one set of settings, so that a stricter run never sits beside a laxer one's files."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give --out a new or empty folder.")
-    out.mkdir(parents=True, exist_ok=True)
     marker = out / MARKER_FILE
-    if not marker.exists() and any(out.iterdir()) and not marker.exists():
-        raise InputError(f"{out} holds files that `clean` did not write. Give --out a new or empty folder.")
-    with marker.open("ab") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another `clean` is writing to {out}. Wait for it, or give another --out.") from None
+    with out_folder.claimed(out, MARKER_FILE):
         found = files.read_versioned(marker, _Marker, FORMAT)
-        if found is None and (file.tell() or len(list(out.iterdir())) > 1):
+        if found is None and (marker.stat().st_size or len(list(out.iterdir())) > 1):
             raise InputError(f"{marker} is damaged, or not from `clean`. Give --out a new or empty folder.")
         if found is None or found.fingerprint != fingerprint:
             if any((out / BAGS_FOLDER).glob("*")):
@@ -70,9 +60,7 @@ def _claimed(out: Path, fingerprint: str) -> Iterator[None]:
                     f"{out} was cleaned with other settings or another key. Use the same ones to resume, or give "
                     "another --out."
                 )
-            file.truncate(0)
-            file.write(msgspec.json.encode(_Marker(FORMAT, fingerprint)))
-            file.flush()
+            marker.write_bytes(msgspec.json.encode(_Marker(FORMAT, fingerprint)))  # in place, since it is the lock
             files.sync(marker)
         yield
 
@@ -94,42 +82,6 @@ def _pooled(work: Callable[[Path], BagReport], bags: list[Path], jobs: int | Non
             done += 1
 
 
-def _privacy(settings: PrivacySettings, bags: Sequence[BagReport]) -> Iterator[str]:
-    from curation.clean import withholding
-
-    streams = [stream for bag in bags for stream in bag.streams.values()]
-    reasons = {reason for stream in streams for reason in stream.left_out}
-
-    def total(kind: str, what: str) -> int:
-        return sum(stream.media.get(what, 0) for stream in streams if stream.kind == kind)
-
-    if left_out := total("camera", "left_out"):
-        yield (
-            f"Pictures left out because they were not screened for faces and plates: {left_out:,}. Give "
-            "`clean.privacy.face_model` and `plate_model`, or `boxes`; or ask for them with "
-            "`clean.privacy.pictures=all`."
-        )
-    for subject in ("faces", "plates") if (written := total("camera", "written")) else ():
-        if unscreened := written - total("camera", f"screened_for_{subject}"):
-            yield f"Pictures written WITHOUT screening for {subject}, as asked: {unscreened:,}."
-        else:
-            yield f"All pictures written were screened for {subject}. Screening can miss some: look at a sample."
-    if settings.gnss:
-        yield "GNSS tracks and other positions are written, as asked. They are personal data."
-    elif withholding.POSITION in reasons or total("lidar", "left_out"):
-        yield "GNSS tracks and other positions on Earth are left out. `clean.privacy.gnss=true` keeps them."
-    if withholding.AUDIO in reasons:
-        yield "Audio is left out, since it may hold speech. `clean.privacy.audio=true` keeps it."
-    elif total("audio", "written"):
-        yield "Audio is written, as asked. Speech in it is not removed."
-    if reasons & {withholding.OPAQUE, withholding.IDENTIFIER}:
-        yield "Bytes and numbers that may identify someone are left out. `clean.privacy.keep` names exceptions."
-    yield (
-        "VINs, plates and phone numbers in text become keyed pseudonyms; people's names do not. "
-        "No legal compliance is claimed."
-    )
-
-
 def clean(
     bags: Sequence[Path],
     out: Path,
@@ -145,7 +97,7 @@ def clean(
         extras.require("spark", "--spark")
     import cv2
 
-    from curation.clean import bag, label_rules, message_types, reader, screening
+    from curation.clean import bag, findings, label_rules, message_types, reader, screening
 
     cv2.setNumThreads(1)  # a forked worker would wait for ever on the threads that OpenCV had started here
 
@@ -196,9 +148,13 @@ def clean(
                     progress(len(reports), len(paths))
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-        listed = [*(reports[path] for path in paths), *published.values()]
+        given, others = [reports[path] for path in paths], list(published.values())
+        findings.note_copies(given, others)
+        listed = given + others
         whole = Report(
-            privacy=list(_privacy(settings.privacy, listed)), tolerance_ms=settings.clocks.tolerance_ms, bags=listed
+            privacy=list(findings.of_privacy(settings.privacy, listed, job.scrubber())),
+            tolerance_ms=settings.clocks.tolerance_ms,
+            bags=listed,
         )
         files.replace(out / "report.json", msgspec.json.format(msgspec.json.encode(whole)))
         files.replace(out / "report.html", page.render(msgspec.to_builtins(whole), "curation.clean"))

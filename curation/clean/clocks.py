@@ -53,16 +53,18 @@ def fit(stamps: Times, arrivals: Times, known: KnownClock | None, settings: Cloc
     """`stamps` rise strictly."""
     reference, base = int(stamps[0]), int(arrivals[0] - stamps[0])
     x, lags = (stamps - reference).astype(float), (arrivals - stamps - base).astype(float)
+    # A message that overtakes another may have swapped stamps with it, and then lags less than any latency allows.
+    overtaking = np.flatnonzero(arrivals[1:] < arrivals[:-1]) + 1
+    lags[overtaking] = lags[overtaking - 1]
     count = max(1, min(len(x) // _WINDOW_MESSAGES, int(x[-1] // _WINDOW_NS)))
     edges = np.linspace(0, len(x), count + 1).astype(int)
     windows = [slice(start, end) for start, end in pairwise(edges)]
     given = known is not None and (known.offset_ns is not None or known.skew_ppm != 0)
     slope = -known.skew_ppm / 1e6 if known and given else 0.0
     for _ in range(2):  # a steep drift hides the shortest lag of a window until most of it is taken out
-        level = lags - slope * x
-        lowest = np.array([window.start + level[window].argmin() for window in windows])
-        sample = windows[:: max(1, count // 32)]
-        noise = 1.5 * float(np.median([np.ptp(np.sort(level[w])[: (w.stop - w.start + 3) // 4 + 1]) for w in sample]))
+        lowest = np.array([window.start + (lags[window] - slope * x[window]).argmin() for window in windows])
+        sample = (np.sort(lags[window] - slope * x[window]) for window in windows[:: max(1, count // 32)])
+        noise = 1.5 * float(np.median([np.ptp(level[: (len(level) + 3) // 4 + 1]) for level in sample]))
         if not given:
             slope = _slope(x[lowest], lags[lowest], noise)
     floor = lags[lowest] - slope * x[lowest]

@@ -104,7 +104,7 @@ class Spool:
         )
         self._schema = pa.schema([(column.name, column.type) for column in self.columns])
         self._rows: list[tuple[Any, ...]] = []
-        self._bytes = 0
+        self._bytes = self._length = 0
         self._file = tempfile.SpooledTemporaryFile(_BATCH_BYTES)  # noqa: SIM115
         self._writer = pa.ipc.new_file(pa.PythonFile(self._file, "w"), self._schema)
 
@@ -121,6 +121,7 @@ class Spool:
         if self._rows and self.columns:
             arrays = list(map(_array, zip(*self._rows, strict=True), self.columns))
             self._writer.write_batch(pa.record_batch(arrays, schema=self._schema))
+        self._length += len(self._rows)
         self._rows, self._bytes = [], 0
 
     def finish(self) -> None:
@@ -149,4 +150,7 @@ class Spool:
         return pa.chunked_array([pa.concat_arrays([batch.column(0)]) for batch in self.batches([name])], kind)
 
     def numbers(self, name: str) -> NDArray[np.float64]:
-        return np.asarray(self.array(name).to_numpy(), float)
+        found, start = np.empty(self._length), 0
+        for batch in self.batches([name]):
+            found[start : (start := start + len(batch))] = batch.column(0).to_numpy(zero_copy_only=False)
+        return found

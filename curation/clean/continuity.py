@@ -1,5 +1,6 @@
 """Finds missing, duplicate and out-of-order messages, by each stream's own period."""
 
+from array import array
 from bisect import bisect_right
 from dataclasses import dataclass
 
@@ -29,11 +30,16 @@ class Continuity:
     gaps: list[Gap]
 
 
+def firsts(values: Times) -> Mask:
+    """Entries that differ from the one before. On sorted values it takes a fifth of the memory of `np.unique`."""
+    return np.append(True, values[1:] != values[:-1])[: len(values)]
+
+
 def _repeats(*keys: Times) -> Mask:
     """Entries that equal an earlier one in every key."""
     order = np.lexsort(keys)
     found = np.zeros(len(order), bool)
-    found[order[1:]] = np.logical_and.reduce([np.diff(key[order]) == 0 for key in keys])
+    found[order[1:]] = np.logical_and.reduce([~firsts(key[order])[1:] for key in keys])
     return found
 
 
@@ -42,11 +48,14 @@ def misplaced(times: Times) -> Mask:
     found = np.zeros(len(times), bool)
     if np.all(times[1:] >= times[:-1]):
         return found
-    tails: list[int] = []
-    lengths = np.empty(len(times), np.int64)
-    for index, time in enumerate(map(int, times)):
-        lengths[index] = length = bisect_right(tails, time)
-        tails[length : length + 1] = [time]
+    tails, lengths = array("q"), array("i")
+    for time in times.data:
+        length = len(tails) if not tails or time >= tails[-1] else bisect_right(tails, time)
+        lengths.append(length)
+        if length == len(tails):
+            tails.append(time)
+        else:
+            tails[length] = time
     wanted = len(tails) - 1
     for index in range(len(times) - 1, -1, -1):
         if lengths[index] == wanted:
@@ -70,45 +79,57 @@ def _holes(times: Times, period: float) -> list[tuple[int, int, int]]:
     steps = np.diff(times) / period
     irregular = (steps < _SHORT) | (steps > _LONG)
     irregular[1:-1] |= irregular[:-2] & irregular[2:]  # a burst may falter
-    error = np.where(np.abs(steps - 1) < 0.75, steps - 1, 0)
+    error = steps - 1
+    error[(error <= -0.75) | (error >= 0.75)] = 0
     # Stamps that jitter about a fixed grid give intervals that alternate. Then their neighbours place the grid better.
     on_grid = np.sum(error[1:] * error[:-1]) < -0.25 * np.sum(error * error)
     found = []
-    level = (times - times[0]) / period - np.arange(len(times))
+
+    def level(first: int, last: int) -> float:
+        return float(np.mean(times[first : last + 1] - times[0]) / period - (first + last) / 2)
+
     spans = [(first, last) for first, last in runs(irregular) if steps[first:last].max() > _LONG]
     for number, (first, last) in enumerate(spans):
         low, high = first, last
         if on_grid:
             low = max(first - _NEIGHBOURS, spans[number - 1][1] if number else 0)
             high = min(last + _NEIGHBOURS, spans[number + 1][0] if number + 1 < len(spans) else len(steps))
-        if (missing := round(level[last : high + 1].mean() - level[low : first + 1].mean())) > 0:
+        if (missing := round(level(last, high) - level(low, first))) > 0:
             found.append((first, last, missing))
     return found
 
 
 def _exact_period(times: Times, holes: list[tuple[int, int, int]]) -> float:
     """To count a long gap takes the period to a small fraction of itself: the slope that all stretches share."""
-    stretch = np.zeros(len(times), np.int64)
-    for first, last, _ in holes:
-        stretch[first + 1 : last + 1] = 1
-    stretch = np.cumsum(stretch)
-    sizes, elapsed, index = np.bincount(stretch), (times - times[0]).astype(float), np.arange(len(times), dtype=float)
-    elapsed, index = (values - (np.bincount(stretch, values) / sizes)[stretch] for values in (elapsed, index))
-    return float(np.sum(elapsed * index) / max(1, np.sum(index * index)))
+    products = squares = 0.0
+    starts, ends = [0, *(last for _, last, _ in holes)], [*(first + 1 for first, _, _ in holes), len(times)]
+    for start, end in zip(starts, ends, strict=True):
+        index = np.arange(end - start) - (end - start - 1) / 2
+        products += float(np.einsum("i,i", times[start:end] - times[start], index))
+        squares += float(np.einsum("i,i", index, index))
+    return products / max(1, squares)
+
+
+def _rough_period(times: Times, sensor: bool) -> tuple[float, float] | None:
+    """The period, and the usual share of it by which an interval is off."""
+    steps = np.diff(times)
+    if len(steps) < 2 or (period := float(np.quantile(steps, 0.5, method="lower"))) <= 0:
+        return None
+    deviation = steps / period - 1
+    np.abs(deviation, out=deviation)
+    regular, jitter = np.mean(deviation < (0.35 if sensor else 0.25)), float(np.median(deviation))
+    if regular < (0.5 if sensor else 0.75 if len(steps) >= 12 else 1):
+        return None
+    if regular < 0.75 and len(steps) < 50 and jitter > 0.1:  # so few could fit by chance
+        return None
+    return float(steps[deviation < 0.5].mean()), jitter
 
 
 def period_and_gaps(times: Times, sensor: bool) -> tuple[int | None, list[Gap]]:
     """`times` rise. A sensor is taken to have a period unless it clearly lacks one; other topics have to prove it."""
-    steps = np.diff(times)
-    if len(steps) < 2 or (period := float(np.quantile(steps, 0.5, method="lower"))) <= 0:
+    if (rough := _rough_period(times, sensor)) is None:
         return None, []
-    regular = np.mean(np.abs(steps / period - 1) < (0.35 if sensor else 0.25))
-    if regular < (0.5 if sensor else 0.75 if len(steps) >= 12 else 1):
-        return None, []
-    deviation = np.abs(steps / period - 1)
-    if regular < 0.75 and len(steps) < 50 and np.median(deviation) > 0.1:  # so few could fit by chance
-        return None, []
-    period = float(steps[deviation < 0.5].mean())
+    period, jitter = rough
     if holes := _holes(times, period):
         period = _exact_period(times, holes) or period
         holes = _holes(times, period)
@@ -116,7 +137,6 @@ def period_and_gaps(times: Times, sensor: bool) -> tuple[int | None, list[Gap]]:
     if not sensor and gaps:
         # Events may come in regular bursts. Their pauses are long, or end off the beat.
         beats = np.array([(gap.before_ns - gap.after_ns) / period for gap in gaps])
-        jitter = float(np.median(deviation))
         off_beat = np.abs(beats - beats.round()) > 0.05 + 4 * jitter
         if sum(gap.missing for gap in gaps) > len(times) or (len(gaps) >= 2 and off_beat.mean() > 0.5):
             return None, []
@@ -168,13 +188,16 @@ def examine(arrivals: Times, stamps: Times, digests: Times, frames: Times, *, se
     late = np.zeros(len(times), bool)
     periods, gaps = [], []
     for source in () if shared else sources:
-        rows = np.flatnonzero(source & ~duplicate)
+        rows = np.flatnonzero(source & ~duplicate).astype(np.int32)
         arrived = rows[np.argsort(arrivals[rows], kind="stable")]
         if not stamped:
             duplicate[arrived] = _echoes(times[arrived], digests[arrived])
             rows, arrived = rows[~duplicate[rows]], arrived[~duplicate[arrived]]
         late[max((order[misplaced(times[order])] for order in (arrived, rows)), key=len)] = True
-        period, found = period_and_gaps(np.unique(times[rows]) if stamped else np.sort(times[rows]), sensor)
+        rising = np.sort(times[rows])
+        rising = rising[firsts(rising)] if stamped else rising
+        del rows, arrived
+        period, found = period_and_gaps(rising, sensor)
         periods.append(period)
         gaps += found
     return Continuity(times, stamped, bad, duplicate, late, min(filter(None, periods), default=None), gaps)

@@ -20,6 +20,7 @@ _MEASURED_WIDTH = 320
 _FLAT = 0.2  # grey levels from one pixel to the next: less has no edges to judge by
 # A JPEG that turns dark or blurred shrinks. While the size of a large one holds, its last measurement stands a while.
 _LARGE_BYTES, _LIKE_SIZE, _STANDS_NS = 32 << 10, 0.08, 10**9
+_JUMP = 0.25  # a picture whose size changes by this share is measured, however soon after the last
 _JPEG, _PNG = b"\xff\xd8", b"\x89PNG\r\n\x1a\n"
 # ROS names a Bayer pattern by its first two rows, and OpenCV by the second and third.
 _LAYOUTS: dict[str, tuple[str, int, int | None]] = {
@@ -145,18 +146,14 @@ class Camera:
         self._measured_ns, self._measured_bytes = -(2**62), 0
         self._measures: tuple[float | None, float | None] = (None, None)
 
-    def _measure(self, message: Any, time_ns: int) -> tuple[float | None, float | None]:
+    def _measure(self, message: Any, time_ns: int, *, written: bool) -> tuple[float | None, float | None]:
+        """Any picture that is written may become a frame's, so none of those goes without."""
         age_ns, size = abs(time_ns - self._measured_ns), len(message.data)
-        alike = size > _LARGE_BYTES and abs(size - self._measured_bytes) < _LIKE_SIZE * size
-        if (
-            self._spacing_ns
-            and alike
-            and age_ns < _STANDS_NS
-            and bytes(message.data[:2]) == _JPEG
-            and hasattr(message, "format")
-        ):
+        change = abs(size - self._measured_bytes) / max(size, 1)
+        alike = size > _LARGE_BYTES and change < _LIKE_SIZE and age_ns < _STANDS_NS
+        if self._spacing_ns and alike and hasattr(message, "format") and bytes(message.data[:2]) == _JPEG:
             return self._measures
-        if age_ns < self._spacing_ns:
+        if age_ns < self._spacing_ns and change < _JUMP and not written:
             return None, None
         grey = _small_grey(message)
         self._measures = (None, None) if grey is None else (cv2.mean(grey)[0] / 255, sharpness(grey))
@@ -189,8 +186,8 @@ class Camera:
     def add(self, message: Any, time_ns: int, row: int) -> tuple[Any, ...]:
         file = screened = None
         try:
-            measures = self._measure(message, time_ns)
             encoded = self._encoded(message, time_ns)
+            measures = self._measure(message, time_ns, written=encoded is not None)
         except (ValueError, TypeError, LookupError, cv2.error):
             self.counts["undecodable"] += 1
             return None, None, None, None

@@ -21,6 +21,7 @@ _KEYWORDS = {
     "PHONE": r"(?:tele|cell)?phone|tel|msisdn|imei|imsi|mobile.?(?:no|number)",
 }
 _PLACE_WORDS = "lat|latitude|lon|lng|long|longitude|easting|northing|utm|ecef|mgrs|geohash|coords?|coordinates?"
+_TELLING = re.compile(rf"(?<![a-z])(?:{'|'.join(_KEYWORDS.values())}|{_PLACE_WORDS})(?![a-z])", re.IGNORECASE)
 _FILLER = r"(?:[\W_]{1,3}(?i:number|num|no|nr|id|is|was|text)(?![a-z]))*"
 _AFTER_KEYWORD = {
     kind: re.compile(
@@ -40,6 +41,13 @@ _CLEAR_PLATE = re.compile(
     rf"{_START}(?:\d[a-z]{{3}}\d{{3}}|[a-z]{{2}}\d\d[ _-]?[a-z]{{3}}|[a-z]{{2}}[_-]?\d{{3}}[_-]?[a-z]{{2}}){_END}",
     re.IGNORECASE,
 )
+_OTHER_SCRIPT_PLATE = re.compile(
+    r"(?:[\uac00-\ud7a3]{2} ?)?(?<!\d)\d{2,3} ?[\uac00-\ud7a3] ?\d{4}(?!\d)"  # Korea
+    r"|(?:[\u4e00-\u9fff]{1,4} ?)?(?<!\d)\d[\dA-Z]{1,2} ?[\u3041-\u3093]"  # Japan
+    r"[ -]{0,4}(?:\d{1,2}-\d\d|\d{1,4})(?!\d)"
+    r"|(?<![\d\u0e01-\u0e4e])\d?[\u0e01-\u0e2e]{2}[ -]?\d{3,4}(?!\d)"  # Thailand
+    r"|(?<!\w)(?:(?:[\u0621-\u064a] ){2,3}\d{3,4}|\d{3,4}(?: [\u0621-\u064a]){2,3})(?!\w)"  # in Arabic letters
+)
 _ANY_CASE = r"(?:[a-z]{1,4}(?![a-z])|\d{1,7}(?!\d))"
 _LOOSE_PLATE = re.compile(rf"{_START}{_ANY_CASE}(?:-?{_ANY_CASE}){{1,6}}(?: \d{{2,4}})?{_END}", re.IGNORECASE)
 _EMAIL = re.compile(r"[\w.+-]{1,64}@[\w-]{1,64}\.[\w.-]{2,64}")
@@ -54,6 +62,13 @@ _HARMLESS = re.compile(
     r"(?:0?\d|16|32|40|64|84|128|360|422|[012](?:32|64|128))[CEU]?|[DLT][245]\d[05]I?|\d+[USF]C\d|H26[45]"
 )
 _QUANTITY = re.compile(r"\d+ ?(?:[numk]?[sm]|[kMG]?[Hh]z|[kMG]i?B|kmh|mph|fps|deg|rad|rpm|ppm)|\d{3,4}x\d{3,4}")
+# A unit shows a number to be a measurement. Those that can also be a group of a plate or a hemisphere need more.
+_MEASUREMENT = re.compile(
+    r"(?<![\w.,+-])(?<!\d[ /)])(?<!\d\) )-?(?:"
+    r"\d{1,6}(?:\.\d+)? ?(?:%(?![\dA-F]{2})|(?:[num\u03bc]s|[kMG]?Hz|[kMG]iB|kB|fps|rpm|ppm|m/s|km/h|rad)\b)"
+    r"|\d+ bytes\b|\d{1,4}\.\d+ ?m\b|\d{1,4}\.\d+ ?s\b(?![,;\s]+\d)"
+    r"|(?:RAM|RSS) \d+ [MG]B\b|1[5-9]\d{8}\.\d{6,9}\b)"
+)
 _HASH = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=(?:\d*[a-f]){2})(?:[0-9a-f]{18,}|[0-9a-f]{12,16})"
 _DATE_OR_HASH = re.compile(rf"{_DATE.pattern}|{_START}(?:{_HASH}){_END}")
 _SPACED_PLATE = re.compile(
@@ -168,6 +183,8 @@ class Scrubber:
         text = _VIN.sub(lambda match: self._vin(match, strict), text)
         for kind, pattern in _AFTER_KEYWORD.items():
             text = pattern.sub(lambda match: keyed(match, kind), text)  # noqa: B023
+        if not text.isascii():
+            text = _OTHER_SCRIPT_PLATE.sub(lambda match: self._pseudonym("PLATE", match[0]), text)
         text = _PHONE.sub(lambda match: self._phone(match, strict), text)
         text = _PLATE.sub(lambda match: self._plate(match, learn=True), text)
         text = _CLEAR_PLATE.sub(lambda match: self._plate(match, learn=False), text)
@@ -202,10 +219,13 @@ class Scrubber:
         def rest(part: str) -> str:
             return _around(_DATE, part, lambda inner: self._identifiers(inner, False))
 
-        if self._positions:
-            changed = _around(_NMEA, changed, lambda part: _around(_DECIMAL, part, rest))
-        else:
-            changed = rest(_POSITION.sub(_position, _NMEA.sub("[position]", changed)))
+        def unmeasured(part: str) -> str:
+            return _around(_DECIMAL, part, rest) if self._positions else rest(_POSITION.sub(_position, part))
+
+        def sentence(part: str) -> str:
+            return unmeasured(part) if _TELLING.search(part) else _around(_MEASUREMENT, part, unmeasured)
+
+        changed = _around(_NMEA, changed, sentence) if self._positions else sentence(_NMEA.sub("[position]", changed))
         return text if changed == plain else changed
 
 

@@ -97,6 +97,12 @@ class BagReader:
         self.contents = Contents()
         self.damage: list[str] = []
         self._path = path
+        self._listed: Counter[str] = Counter()
+
+    @property
+    def declared(self) -> Counter[str]:
+        """Messages by topic: as the metadata has them, or else the files that have been opened."""
+        return self._listed or self.contents.counts
 
     def _metadata(self) -> _Metadata | None:
         path = self._path / METADATA_FILE
@@ -112,6 +118,8 @@ class BagReader:
 
     def messages(self) -> Iterator[Message]:
         metadata, paths = self._metadata(), [self._path]
+        for entry in metadata.topics_with_message_count if metadata else ():
+            self._listed[entry.topic_metadata.name] += entry.message_count
         if self._path.is_dir():
             listed = [self._path / PurePath(name).name for name in metadata.relative_file_paths] if metadata else []
             paths = list(dict.fromkeys([*listed, *_storage_files(self._path)]))
@@ -128,8 +136,5 @@ class BagReader:
                 self.damage.append(f"{path.name} {error}")
             except zstd.ZstdError:
                 self.damage.append(f"{path.name} is corrupt: a message cannot be unpacked")
-        if metadata:
-            self.contents.counts = Counter()
-            for entry in metadata.topics_with_message_count:
-                self.contents.add(containers.Channel(entry.topic_metadata.name, entry.topic_metadata.type, "", "cdr"))
-                self.contents.counts[entry.topic_metadata.name] += entry.message_count
+        for entry in metadata.topics_with_message_count if metadata else ():
+            self.contents.add(containers.Channel(entry.topic_metadata.name, entry.topic_metadata.type, "", "cdr"))

@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from curation.clean.clocks import Values
-from curation.clean.continuity import Mask, Times
+from curation.clean.continuity import Mask, Times, firsts
 from curation.clean.pseudonyms import words_of
 
 _HALF_WIDTH = 4  # of the low-pass filter, in frames
@@ -22,7 +22,7 @@ _NO_ANGLE = re.compile(r"\b(?:rate|vel|velocity|speed|acc|accel|acceleration|err
 
 def timeline(streams: Sequence[Times], period_ns: int) -> Times:
     """From the first message to the last. Where an hour passes without any, it covers the longest part only."""
-    minutes = np.unique(np.concatenate([np.unique(times // _MINUTE_NS) for times in streams]))
+    minutes = np.unique(np.concatenate([(each := times // _MINUTE_NS)[firsts(each)] for times in streams]))
     part = max(np.split(minutes, np.flatnonzero(np.diff(minutes) > _MAX_PAUSE_MIN) + 1), key=len)
     inside = [times[slice(*np.searchsorted(times // _MINUTE_NS, [part[0], part[-1] + 1]))] for times in streams]
     start, end = (
@@ -90,9 +90,10 @@ class Sampler:
         found = self.linear(unwrapped)
         return found if np.allclose(unwrapped[finite], values[finite]) else (found - low) % turn + low
 
-    def slerp(self, rotations: Values) -> Values:
-        """Rows of x, y, z, w."""
-        before, after, weight = rotations[self.previous], rotations[self.following], self._weight[:, None]
+    def slerp(self, parts: Iterable[Values]) -> Values:
+        """From x, y, z and w, one after another, to rows of them."""
+        before, after = np.stack([(part[self.previous], part[self.following]) for part in parts], axis=-1)
+        weight = self._weight[:, None]
         cosine = np.sum(before * after, axis=1, keepdims=True)
         arc = np.arccos(np.abs(cosine).clip(0, 1)) / math.pi
         found = (1 - weight) * np.sinc((1 - weight) * arc) * before

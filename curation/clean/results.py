@@ -83,6 +83,7 @@ class BagReport(Struct, kw_only=True):
     labels: int = 0
     labels_unchecked: int = 0  # a rule applies, and the signal or the map that it needs is not there
     flags: list[Flag] = []
+    dropped_by: list[int] = []  # places in clean.privacy.drop of the patterns that matched
     pseudonyms: list[str] = []  # the kinds that were given
 
 

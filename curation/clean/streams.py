@@ -31,17 +31,12 @@ _OWN_COLUMNS = ("time_ns", "arrival_ns", "duplicate", "out_of_order", "valid", "
 _SHARED = ("TFMessage", "tfMessage", "Log", "DiagnosticArray", "ParameterEvent", "Marker", "MarkerArray", "Clock")
 
 
-def write_table(path: Path, columns: dict[str, Any]) -> None:
-    path.parent.mkdir(exist_ok=True)
-    pq.write_table(pa.table(columns), path, compression="zstd", use_dictionary=False)
-
-
 def column_name(field: str, scrub: Scrubber) -> str:
     return f"message.{field}" if field in _OWN_COLUMNS else scrub.name(field)
 
 
 class Stream:
-    """Call `add` for each message, then `finish`. Only times stay in memory: 32 bytes a message."""
+    """Call `add` for each message, then `finish`. Only times and row numbers stay in memory."""
 
     def __init__(self, channel: Channel, media: Path, settings: CleanSettings, screen: Screen) -> None:
         self.channel, self.media_folder, self._settings = channel, media, settings
@@ -52,7 +47,7 @@ class Stream:
         self.clock: Clock | None = None
         self.lost: list[tuple[int, int, float]] = []
         self.unreadable = array("q")
-        self._facts = array("q")  # arrival, stamp, digest and frame of each message
+        self._arrivals, self._stamps, self._digests, self._sources = array("q"), array("q"), array("q"), array("b")
         self._frames: dict[str, int] = {}
         self._decode: Any = None
         self._stamp_in = ""
@@ -84,7 +79,7 @@ class Stream:
 
     def add(self, arrival_ns: int, data: bytes, channel: Channel) -> None:
         view, stamp_ns, frame = memoryview(data), 0, 0
-        row = len(self._facts) >> 2
+        row = len(self._arrivals)
         try:
             message = self._decode(view, channel.type) if self._decode else None
         except Exception:  # generated code raises whatever the bytes lead to
@@ -102,14 +97,15 @@ class Stream:
                 self.spool.add(message, 256, self.media.add(message, stamp_ns or arrival_ns, row))
             else:
                 self.spool.add(message, len(data))
-        start = (
-            4 if stamp_ns and channel.encoding == "ros1" else 0
-        )  # a message that is sent again gets a new header.seq
+        start = 4 if stamp_ns and channel.encoding == "ros1" else 0  # one that is sent again gets a new header.seq
         digest = xxh3_64_intdigest(view[start : _HASHED_BYTES if stamp_ns and self.media else None]) >> 1
-        self._facts.extend((arrival_ns & (2**63 - 1), stamp_ns, digest, frame))
+        self._arrivals.append(arrival_ns & (2**63 - 1))
+        self._stamps.append(stamp_ns)
+        self._digests.append(digest)
+        self._sources.append(frame)
 
     def __len__(self) -> int:
-        return len(self._facts) >> 2
+        return len(self._arrivals)
 
     @property
     def sensor(self) -> bool:
@@ -118,14 +114,16 @@ class Stream:
     def finish(self) -> None:
         """Examines the times and the values. Needs at least one message."""
         self.spool.finish()
-        facts = np.frombuffer(self._facts, np.int64).reshape(-1, 4).T
-        self.arrivals: Times = facts[0]
+        self.arrivals: Times = np.asarray(self._arrivals)
+        facts = map(np.asarray, (self._stamps, self._digests, self._sources))
         shared = self.channel.type.rpartition("/")[2] in _SHARED
-        self.timing = timing = continuity.examine(*facts, sensor=self.sensor, shared=shared)
-        self.readable = np.delete(np.arange(len(self)), np.frombuffer(self.unreadable, np.int64))
-        usable = np.flatnonzero(~timing.duplicate[self.readable])
+        self.timing = timing = continuity.examine(self.arrivals, *facts, sensor=self.sensor, shared=shared)
+        del facts, self._stamps, self._digests, self._sources
+        self.readable = np.delete(np.arange(len(self), dtype=np.int32), np.asarray(self.unreadable))
         # Rows of the spool in the order of time, one for each instant.
-        self.order = usable[np.unique(timing.times[self.readable[usable]], return_index=True)[1]]
+        self.order = np.flatnonzero(~timing.duplicate[self.readable]).astype(np.int32)
+        self.order = self.order[np.argsort(timing.times[self.readable[self.order]], kind="stable")]
+        self.order = self.order[continuity.firsts(timing.times[self.readable[self.order]])]
         known = next((each for each in self._settings.clocks.known if each.topic == self.channel.topic), None)
         rows = self.readable[self.order]
         rows = rows[~timing.bad_stamp[rows]]

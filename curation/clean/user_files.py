@@ -6,21 +6,15 @@ from typing import TypeVar
 
 import msgspec
 
+from routestore import files
 from routestore.errors import InputError
 
 T = TypeVar("T")
-MAX_BYTES = 256 << 20
+MAX_MIB = 256
 
 
 def text_of(path: str) -> str:
-    try:
-        if Path(path).stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Split it, and the bags with it.")
-        return Path(path).read_text("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
+    return files.user_text(Path(path), MAX_MIB)
 
 
 def json_lines(path: str, kind: type[T], example: str) -> Iterator[T]:

@@ -14,7 +14,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from curation.clean.batch import clean
 from curation.clean.settings import CleanSettings
-from curation.export import Messages, cloud, header
+from curation.ros_messages import Messages, cloud, header
 
 T0 = 1_700_000_000_123_456_789
 S, MS = 10**9, 10**6

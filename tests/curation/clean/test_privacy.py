@@ -16,7 +16,7 @@ from curation.clean import keys
 from curation.clean.pseudonyms import Scrubber
 from curation.clean.screening import Screen
 from curation.clean.settings import PrivacySettings
-from curation.export import cloud, header
+from curation.ros_messages import cloud, header
 from routestore.errors import InputError
 
 VIN = "1HGCM82633A004352"
@@ -42,6 +42,13 @@ ODD_PLATES = (
     "KA-01-HH-1234",
     "12-ABC-3",
     "XYZ\u20119876",
+    "12가3456",
+    "서울 123가 4567",
+    "品川 300 あ 12-34",
+    "横浜500さ・・12",
+    "1กข 1234",
+    "\u0633 \u0635 \u0639 1234",
+    "AA 1234 MB",
 )
 PHONES = (
     "+1 415 555 0132",
@@ -77,6 +84,12 @@ def test_an_identifier_becomes_a_pseudonym(secret, setting):
         "took 250ms for 1920x1080",
         "plate detector started",
         "cam0",
+        "IMU 200 Hz",
+        "CPU 45% RAM 2048 MB",
+        "took 0.00231 s, error 0.0123 m",
+        "processed 1048576 bytes",
+        "[1700000012.345678901] ready",
+        "3秒後に左折",
     ],
 )
 def test_ordinary_text_stays(text):
@@ -116,6 +129,9 @@ def test_pseudonyms_follow_the_key_and_not_the_spelling():
         "lat=48.13 lon=11.57",
         "48°08'13.8\"N 11°34'34.0\"E",
         "UTM 32U 691607.86 5334760.39",
+        "at 691607.86 m, 5334760.39 m",
+        "48.137154 s, 11.576124 e",
+        "lat 0.8448 rad",
     ],
 )
 def test_positions_leave_text(text):
@@ -206,6 +222,14 @@ def test_what_is_left_out_can_be_asked_for(tmp_path):
     assert (cleaned.folder / "media/cabin/audio.bin").read_bytes() == b"spoken words" * 10
     assert len(list(cleaned.folder.glob("media/*/*.jpg"))) == len(list(cleaned.folder.glob("media/*/*.npy"))) == 10
     assert sum("WITHOUT screening" in line for line in cleaned.report.privacy) == 2
+
+
+def test_a_drop_pattern_that_matches_nothing_is_named(tmp_path):
+    bag = write_bag(tmp_path / "bag", [(T0, "/notes", builder().make("std_msgs/String", data="Jo drives"))])
+    for _ in ("first", "resumed"):
+        said = Cleaned([bag], tmp_path / "out", privacy={"drop": ["/notes", "/note:data"]}).report.privacy
+        assert [line for line in said if "NOTHING" in line] == [said[0]]
+        assert "/note:data" in said[0]
 
 
 def test_pcm_audio_becomes_a_wav_file(tmp_path):

@@ -157,9 +157,26 @@ def test_what_is_not_ours_is_never_touched(tmp_path):
     with pytest.raises(InputError, match="no file or folder"):
         Cleaned([tmp_path / "typo"], tmp_path / "out")
     fingerprint = json.loads((tmp_path / "out/clean.json").read_text())["fingerprint"]
-    with batch._claimed(tmp_path / "out", fingerprint), pytest.raises(InputError, match="Another `clean`"):
+    with batch._claimed(tmp_path / "out", fingerprint), pytest.raises(InputError, match="in use by another"):
         Cleaned([bag], tmp_path / "out")
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_bag_of_too_many_messages_is_refused(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(one_bag, "MAX_MESSAGES", 59)
+    added = []
+    monkeypatch.setattr(one_bag.Stream, "add", lambda *arguments: added.append(arguments))
+    bag = Cleaned([small(tmp_path / "bag", form)], tmp_path / "out").bag
+    assert (bag.status, "over 59 messages" in bag.error) == ("broken", True)
+    assert len(added) == (59 if form == "ros1" else 0)
+
+
+def test_a_bag_that_has_moved_is_not_counted_twice_in_silence(tmp_path):
+    first = Cleaned([small(tmp_path / "bag"), small(tmp_path / "other", seed=1)], tmp_path / "out").bag
+    moved, old, other = Cleaned([(tmp_path / "bag").rename(tmp_path / "moved")], tmp_path / "out").report.bags
+    assert (moved.status, old.status, other.status) == ("clean", "findings", "clean")
+    assert f"delete bags/{first.name}" in old.findings[0]
 
 
 def test_a_bag_that_kills_its_worker_is_broken_and_the_others_are_cleaned(tmp_path, monkeypatch):

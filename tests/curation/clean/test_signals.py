@@ -8,7 +8,7 @@ import pytest
 from support.bags import MS, T0, Cleaned, S, builder, imu, odometry, picture, scan, scene, write_bag
 
 from curation.clean.resample import Sampler, timeline
-from curation.export import header
+from curation.ros_messages import header
 from curation.sources import bags
 
 
@@ -29,7 +29,9 @@ def test_angles_and_rotations_go_the_short_way():
     assert halfway.angle(np.array([358.0, 4]))[0] == pytest.approx(1)
     assert abs(halfway.angle(np.array([3.1, -3.1]))[0]) == pytest.approx(math.pi)
     rotations = np.array([[0, 0, 0, 1], [0, 0, -math.sin(1), -math.cos(1)]])
-    np.testing.assert_allclose(sampler([0, 100], [25], 100).slerp(rotations), [[0, 0, math.sin(0.25), math.cos(0.25)]])
+    np.testing.assert_allclose(
+        sampler([0, 100], [25], 100).slerp(rotations.T), [[0, 0, math.sin(0.25), math.cos(0.25)]]
+    )
 
 
 def test_vibration_does_not_alias_into_the_timeline():
@@ -89,6 +91,18 @@ def test_failure_modes_are_tagged_alone_and_combined(tmp_path, raw):
     assert frames[7].tag_confidence > max(frames[index].tag_confidence for index in (3, 5, 11))
     assert cleaned.bag.tags["V_BLUR+V_LOWLUX+L_SPARSE"] == 1
     assert recording.picture(0) is None
+
+
+@pytest.mark.parametrize("raw", [True, False])
+def test_a_frame_is_tagged_by_its_own_picture_when_the_camera_is_faster(tmp_path, raw):
+    build, sharp = builder(), scene()
+    times = range(T0, T0 + 2 * S, S // 25)
+    entries = [(t, "/camera", picture(build, t, sharp // (8 if n % 3 == 1 else 1), raw)) for n, t in enumerate(times)]
+    cleaned = Cleaned([write_bag(tmp_path / "bag", entries)], tmp_path / "out", privacy={"pictures": "all"})
+    timeline = cleaned.table("timeline")
+    dark = [cv2.imread(str(cleaned.folder / file)).mean() < 38 for file in timeline["picture"]]
+    assert any(dark)
+    assert ["V_LOWLUX" in tags for tags in timeline["tags"]] == dark
 
 
 def test_cameras_and_lidars_of_other_layouts(tmp_path):

@@ -82,6 +82,14 @@ def test_jitter_of_arrival_is_not_taken_for_a_clock(seed):
     assert (clock.offset_ns, clock.skew_ppm, lost) == (0, 0, [])
 
 
+def test_swapped_stamps_do_not_disturb_a_clock():
+    stamps = beat(1200)
+    arrivals = stamps + 2 * MS
+    arrivals[[100, 101, 900, 905]] = arrivals[[101, 100, 905, 900]]
+    clock, lost = clocks.fit(stamps, arrivals, None, ClockSettings())
+    assert (clock.lag_ns, clock.residual_ns, lost) == (2 * MS, 0, [])
+
+
 def test_a_clock_ahead_of_the_recorder_is_corrected_and_called_ambiguous():
     true = beat(500)
     clock, _ = clocks.fit(true + 80 * MS, true + 3 * MS, None, ClockSettings())
