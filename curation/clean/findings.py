@@ -56,6 +56,8 @@ def _of_stream(stream: StreamReport, duration_ns: int) -> Iterator[str]:
         "out of order": stream.out_of_order,
         "unreadable": stream.unreadable,
         "with an impossible stamp": stream.bad_stamps,
+        "found dark": stream.media.get("V_LOWLUX"),
+        "found blurred": stream.media.get("V_BLUR"),
         "with a picture or scan that cannot be decoded": stream.media.get("undecodable"),
     }
     if any(faults.values()):

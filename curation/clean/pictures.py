@@ -1,6 +1,7 @@
 """Decodes, measures, screens and writes the pictures of one camera."""
 
 import math
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ _FLAT = 0.2  # grey levels from one pixel to the next: less has no edges to judg
 _LARGE_BYTES, _LIKE_SIZE, _STANDS_NS = 32 << 10, 0.08, 10**9
 _JUMP = 0.25  # a picture whose size changes by this share is measured, however soon after the last
 _JPEG, _PNG = b"\xff\xd8", b"\x89PNG\r\n\x1a\n"
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")  # in coded data, FF is followed only by 00 or a restart marker
 # ROS names a Bayer pattern by its first two rows, and OpenCV by the second and third.
 _LAYOUTS: dict[str, tuple[str, int, int | None]] = {
     "bgr8": ("u1", 3, None),
@@ -120,10 +122,10 @@ def without_metadata(jpeg: bytes) -> bytes:
             position += 1
             continue
         end = position + 2 + int.from_bytes(jpeg[position + 2 : position + 4], "big")
-        if marker == 0xDA:  # in coded data, FF is followed only by 00 or a restart marker
-            tail = np.frombuffer(jpeg, np.uint8, offset=end)
-            marks = np.flatnonzero(tail[:-1] == 0xFF)
-            end += int(marks[(tail[marks + 1] != 0) & (tail[marks + 1] & 0xF8 != 0xD0)][0])
+        if marker == 0xDA:
+            if not (following := _MARKER.search(jpeg, end)):
+                raise ValueError("no end")
+            end = following.start()
         if marker < 0xE0 or (marker == 0xEE and end - position == 16):  # Adobe's tells the colour space
             kept.append(jpeg[position:end])
         position = end
@@ -142,6 +144,7 @@ class Camera:
         self.counts: Counter[str] = Counter(written=0)
         self._topic, self._folder, self._screen = topic, folder, screen
         self._normalise = settings.normalise.pictures
+        self._thresholds = {"V_LOWLUX": settings.tags.brightness, "V_BLUR": settings.tags.sharpness}
         self._spacing_ns = 0 if settings.tags.every_picture else 0.75e9 / settings.rate_hz
         self._measured_ns, self._measured_bytes = -(2**62), 0
         self._measures: tuple[float | None, float | None] = (None, None)
@@ -198,5 +201,8 @@ class Camera:
             (self._folder / file).write_bytes(content)
             if self._normalise and pixels is not None:
                 np.save(self._folder / f"{row:06}.npy", (np.arange(256) / 127.5 - 1).astype("f2")[pixels[:, :, ::-1]])
+        for (tag, threshold), value in zip(self._thresholds.items(), measures, strict=True):
+            if value is not None and value < threshold:
+                self.counts[tag] += 1
         self.counts["written" if encoded else "left_out"] += 1
         return file, screened, *measures

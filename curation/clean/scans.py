@@ -3,6 +3,7 @@
 import io
 import os
 from collections import Counter
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -89,8 +90,11 @@ class Lidar:
         points = np.ascontiguousarray(recfunctions.repack_fields(points))  # the bytes between fields stay behind
         if not self.counts["written"]:
             self._folder.mkdir()
+        head = _head(points.dtype, len(points))
         with open(f"{self._folder}/{row:06}.npy", "wb") as file:
-            file.write(_head(points.dtype, len(points)))
+            with suppress(OSError):  # reserving all blocks at once only saves time
+                os.posix_fallocate(file.fileno(), 0, len(head) + points.nbytes)
+            file.write(head)
             file.write(points.view(np.uint8).data)
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # the disk starts now, and not at the sync
         return f"{row:06}.npy"

@@ -102,6 +102,7 @@ def test_a_frame_is_tagged_by_its_own_picture_when_the_camera_is_faster(tmp_path
     timeline = cleaned.table("timeline")
     dark = [cv2.imread(str(cleaned.folder / file)).mean() < 38 for file in timeline["picture"]]
     assert any(dark)
+    assert "/camera: 17 found dark, of 50 messages." in cleaned.bag.findings
     assert ["V_LOWLUX" in tags for tags in timeline["tags"]] == dark
 
 
