@@ -37,7 +37,7 @@ class Setting(NamedTuple):
 
 
 def floor_of(settings: CurationSettings, history: History) -> float:
-    return settings.select.keep * (settings.select.cold_floor if history.cold else settings.select.floor)
+    return settings.select.keep * (settings.select.cold_floor if history.state.cold else settings.select.floor)
 
 
 def solve(share_at: Callable[[Setting], float], options: SelectSettings, floor: float, *, top_up: bool) -> Setting:
@@ -77,15 +77,11 @@ def solve(share_at: Callable[[Setting], float], options: SelectSettings, floor: 
 
 def _fingerprint(settings: CurationSettings) -> str:
     select = replace(settings.select, history=(), model="", calibrate_on="source", label_budget=0, copy=False)
-    return xxhash.xxh3_64_hexdigest(pack((select, settings.risk)))
+    return xxhash.xxh3_64_hexdigest(pack((select, settings.risk.in_force())))
 
 
-def _sampled(state: State) -> list[Observation]:
-    return [each for stretch in state.reference for each in stretch.observations]
-
-
-def set_scales(settings: CurationSettings, state: State) -> None:
-    observations = _sampled(state)
+def _set_scales(settings: CurationSettings, state: State) -> None:
+    observations = [each for stretch in state.reference for each in stretch.observations]
     state.calibration = calibration = Calibration(
         fingerprint=_fingerprint(settings),
         own_uncertainty=any(each.reading.uncertainty is not None for each in observations),
@@ -111,7 +107,7 @@ def set_scales(settings: CurationSettings, state: State) -> None:
 def calibrate(settings: CurationSettings, history: History) -> None:
     """Scales and threshold, both on the reference set."""
     state = history.state
-    set_scales(settings, state)
+    _set_scales(settings, state)
     scorer, scored = Scorer(settings.select, state), []
     for stretch in state.reference:
         scorer.begin(stretch.period_s * stretch.step, without=stretch.recording)

@@ -11,7 +11,7 @@ import numpy as np
 
 from curation.select import dedup
 from curation.select.descriptor import SCENE
-from curation.select.observer import MOVING_MPS
+from curation.select.observer import STILL_MPS
 from curation.select.packing import Floats
 from curation.select.ring import BufferState, Closed, Ring
 from curation.select.signals import NAMES, Moment
@@ -98,7 +98,7 @@ class Clipper:
         ring, low = self.ring, self._settings.freeze_ratio
         ring.add(moment, payload, size)
         if moment and (moment.alarm >= low or moment.value >= low * min(self.threshold, 1)):
-            ring.freeze()
+            ring.freeze(alarm=moment.alarm >= 1)
             if moment.priority >= self.threshold:
                 ring.confirm()
         if self._floor.draws(ring):
@@ -128,7 +128,7 @@ class Clipper:
         if self._min_speed_mps:
             return any(min(pair) > self._min_speed_mps for pair in pairwise(speeds))
         if speeds or len(moments) < 2:
-            return max(speeds, default=1.0) > MOVING_MPS or any(each.others_move for each in moments)
+            return max(speeds, default=1.0) > STILL_MPS or any(each.others_move for each in moments)
         looks = np.array([np.frombuffer(each.descriptor, np.float32)[SCENE:] for each in moments])
         return not looks.any() or bool(np.ptp(looks, axis=0).max() > _PICTURE_CHANGE)
 

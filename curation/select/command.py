@@ -93,7 +93,7 @@ def select(
             frames_kept=frames_kept,
             frames_stored=sum(each.stored_last_frame - each.stored_first_frame + 1 for each in entries),
             recordings=len(recordings),
-            cold_start=history.cold,
+            cold_start=history.state.cold,
             model=options.model or ("a Python callable" if model else "the built-in models"),
             recalibrated=survey.recalibrated,
             threshold=setting.threshold,

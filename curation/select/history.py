@@ -72,6 +72,10 @@ class State(Struct):
     probes: list[Reading] = []  # see `calibration.probe`
     index: Floats = field(default_factory=lambda: np.zeros((0, dedup.KEY_SIZE), np.float32))
 
+    @property
+    def cold(self) -> bool:
+        return not self.trained
+
 
 class _Header(Struct):
     format: int
@@ -102,10 +106,6 @@ class History:
         self.state = State()
         self.scenes: dict[str, Callable[[], list[Scene]]] = {}  # by a stretch's key
         self.merged = False  # whether some stretches may have been observed with another model
-
-    @property
-    def cold(self) -> bool:
-        return not self.state.trained
 
     @classmethod
     def load(cls, *paths: str | os.PathLike[str]) -> "History":

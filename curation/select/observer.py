@@ -12,7 +12,7 @@ from curation.select.packing import Floats
 from curation.settings import CurationSettings
 from curation.sources.recording import Frame
 
-MOVING_MPS = 0.3
+STILL_MPS = 0.3
 
 
 class Observation(Struct, frozen=True, array_like=True):
@@ -46,7 +46,7 @@ class Observer:
             frame.index,
             _known(frame.speed_mps),
             _known(frame.yaw_rate_rps),
-            any(abs(each.actor.speed_mps) > MOVING_MPS for each in met),
+            any(abs(each.actor.speed_mps) > STILL_MPS for each in met),
             descriptor.describe(frame, met, pixels),
             risk.assess(frame, self._rules, daytime, met),
             models.read(self.model, frame, pixels) if self.model else Reading(),

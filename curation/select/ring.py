@@ -18,6 +18,11 @@ class Slot(NamedTuple):
     size: int
 
 
+class Sign(NamedTuple):
+    seen: int
+    since: int  # the frame that was scored before it: what it shows may have begun right then
+
+
 @dataclass
 class Window:
     first: int
@@ -48,7 +53,9 @@ class Ring:
         self.slots: deque[Slot] = deque()
         self.bytes = 0
         self.now = -1
-        self._signs: deque[int] = deque()
+        self._scored = self._scored_before = 0
+        self._signs: deque[Sign] = deque()
+        self._alarms: deque[int] = deque()  # of an event that has not been confirmed yet
         self._confirmed = 0
         self._window: Window | None = None
         self._closed: list[Closed] = []
@@ -61,28 +68,44 @@ class Ring:
         self.now += 1
         self.slots.append(Slot(self.now, moment, payload, size))
         self.bytes += size
-        if self._signs and self._signs[0] < self.now - self._wait:
+        if moment:
+            self._scored_before, self._scored = self._scored, self.now
+        # However rarely frames are scored, the lead-up has to fit in the buffer.
+        self._scored = max(self._scored, self.now - max(min(self._wait, self.after) - 1, 0))
+        while self._alarms and (
+            self._alarms[-1] < self.now - self._wait or self._alarms[0] + self.after < self.now + self._wait
+        ):
+            self._alarms.popleft()
+        while self._signs and self._signs[0].seen < self._onset - self._wait:
             self._signs.popleft()
 
-    def freeze(self) -> None:
-        self._signs.append(self.now)
+    @property
+    def _onset(self) -> int:
+        return self._alarms[0] if self._alarms else self.now
+
+    def freeze(self, *, alarm: bool) -> None:
+        """While alarms go on the buffer does not thaw, and a late confirmation counts from the first of them."""
+        if alarm:
+            self._alarms.append(self.now)
+        self._signs.append(Sign(self.now, self._scored_before))
 
     def confirm(self) -> None:
         """Follows `freeze`. An event that goes on within its window is still the same event."""
         window = self._window
         if not (window and window.confirmed and self.now <= min(window.last, self._confirmed + self._wait)):
-            self._open(self._signs[0]).confirmed = True
+            self._open(self._signs[0].since, self._onset).confirmed = True
+        self._alarms.clear()
         self._confirmed = self.now
 
     def draw(self) -> None:
-        self._open(self.now).drawn = True
+        self._open(self.now, self.now).drawn = True
 
-    def _open(self, sign: int) -> Window:
+    def _open(self, sign: int, onset: int) -> Window:
         if self._window and self._window.last + 1 < sign - self.before:
             self._close()
-        first, last = max(sign - self.before, self.slots[0].number), self.now + self.after
+        first, last = max(sign - self.before, self.slots[0].number), onset + self.after
         window = self._window = self._window or Window(first, last)
-        window.first, window.last = min(window.first, first), last
+        window.first, window.last = min(window.first, first), max(window.last, last)
         return window
 
     def _take(self, before: int) -> list[Slot]:
@@ -103,7 +126,7 @@ class Ring:
 
     def settle(self) -> list[Closed]:
         """Hands over what is finished and forgets what is too old. The buffer is then within both of its bounds."""
-        lead_up = (self._signs[0] if self._signs else self.now + 1) - self.before
+        lead_up = (self._signs[0].since if self._signs else self._scored) - self.before
         full = len(self.slots) >= self._most or self.bytes > self._most_bytes
         # A finished window stays for as long as a later one could still overlap it.
         if self._window and (full or self._window.last + 1 < lead_up):
@@ -112,6 +135,7 @@ class Ring:
             self._take(lead_up)
             if self.bytes > self._most_bytes:
                 self._signs.clear()
+                self._alarms.clear()
             while not self._signs and self.bytes > self._idle_bytes:
                 self.bytes -= self.slots.popleft().size
         closed, self._closed = self._closed, []

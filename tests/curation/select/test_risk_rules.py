@@ -57,6 +57,19 @@ def test_ordinary_traffic_triggers_nothing(actors, fields):
     assert all(risk.level < 0.7 for risk in risks(*actors, **fields))
 
 
+def test_a_vehicle_that_crosses_on_the_egos_green_counts_though_the_ego_has_stopped_for_it():
+    runner, scene = car(12, 9, speed=7, yaw=-math.pi / 2), {"speed_mps": 0.0, "junction": True}
+    assert risks(runner, signal="green", **scene)[0].rule == "crossing_on_green"
+    assert risks(runner, signal="red", **scene) == []
+
+
+def test_a_lead_that_slows_for_no_light_is_an_early_sign():
+    [sign] = risks(car(20, speed=7, gain=-2))
+    assert sign.rule == "lead_slowing"
+    assert 0.7 * 0.7 <= sign.level < 0.7
+    assert risks(car(20, speed=7, gain=-2), stop_lines=((40.0, 0.0),)) == []
+
+
 def test_a_queue_that_waits_for_nothing_is_an_obstacle():
     assert risks(car(20), car(28), stop_lines=((60.0, 0.0),))[0].actor == car(20)
 

@@ -20,28 +20,49 @@ def selector(levels=None, threshold=1.0, **select):
     )
 
 
-def test_a_clip_runs_from_six_seconds_before_to_ten_after():
+def test_a_clip_runs_from_six_seconds_before_the_last_quiet_moment_to_ten_after():
     [clip] = stream(selector(), 300, walkers={100})
-    assert clip.payloads == list(range(76, 141))
-    assert (clip.first_frame, clip.last_frame, clip.peak.index) == (76, 140, 100)
+    assert clip.payloads == list(range(74, 141))
+    assert (clip.first_frame, clip.last_frame, clip.peak.index) == (74, 140, 100)
     assert "person in path: walker" in clip.reason
 
 
 def test_overlapping_clips_merge_and_others_do_not():
     assert spans(stream(selector(), 400, walkers={4, 100, 160, 260, 390})) == [
         (0, 44),
-        (76, 200),
-        (236, 300),
-        (366, 399),
+        (74, 200),
+        (234, 300),
+        (364, 399),
     ]
 
 
 def test_the_low_threshold_keeps_the_lead_up_of_the_first_sign():
-    assert spans(stream(selector({100: 0.7, 110: 0.9}, threshold=0.5), 300)) == [(76, 150)]
+    assert spans(stream(selector({100: 0.7, 110: 0.9}, threshold=0.5), 300)) == [(74, 150)]
 
 
 def test_a_sign_that_is_never_confirmed_keeps_nothing():
-    assert spans(stream(selector({100: 0.7, 120: 0.9}, threshold=0.5), 300)) == [(96, 160)]
+    assert spans(stream(selector({100: 0.7, 120: 0.9}, threshold=0.5), 300)) == [(94, 160)]
+
+
+def test_an_event_that_is_confirmed_late_is_kept_from_its_beginning():
+    """Over a threshold above 1, the model's alarm does not confirm. The walker's does, five seconds later."""
+    unsure = dict.fromkeys(range(100, 120), 0.98)
+    assert stream(selector(unsure, threshold=1.5), 300) == []
+    assert spans(stream(selector(unsure, threshold=1.5), 300, walkers={120})) == [(74, 140)]
+
+
+def test_an_endless_alarm_that_is_never_confirmed_stays_within_the_buffer():
+    watched = selector(dict.fromkeys(range(300), 0.98), threshold=1.5, buffer_s=19)
+    assert stream(watched, 300) == []
+    assert len(watched.ring.slots) <= 4 * 19
+
+
+def test_a_rule_that_fires_once_ranks_below_one_that_fires_again():
+    assert spans(stream(selector(threshold=1.9), 400, walkers={100, 300, 306})) == [(274, 340)]
+
+
+def test_rare_scoring_adds_at_most_the_wait_to_the_lead_up():
+    assert spans(stream(selector(rate_hz=0.1), 300, walkers={120})) == [(84, 160)]
 
 
 def test_the_buffer_goes_from_idle_to_frozen_to_recording():
@@ -54,14 +75,14 @@ def test_the_buffer_goes_from_idle_to_frozen_to_recording():
 
 
 def test_one_signal_alone_keeps_a_clip_that_the_sum_would_not():
-    assert spans(stream(selector({100: 0.98, 200: 0.9}, threshold=0.9), 300)) == [(76, 140)]
+    assert spans(stream(selector({100: 0.98, 200: 0.9}, threshold=0.9), 300)) == [(74, 140)]
     assert stream(selector({100: 0.98}, threshold=0.9, triggers__uncertainty=2), 300) == []
 
 
 def test_a_full_buffer_never_overwrites_a_frozen_lead_up():
-    """The bytes are those of 37 frames: the lead-up, the sign, and the wait for confirmation."""
-    clips = stream(selector({100: 0.7, 112: 0.9}, threshold=0.5, buffer_mb=37.01), 300, size=1_000_000)
-    assert [number for clip in clips for number in clip.payloads] == list(range(76, 153))
+    """The bytes are those of 39 frames: the lead-up, the sign, and the wait for confirmation."""
+    clips = stream(selector({100: 0.7, 112: 0.9}, threshold=0.5, buffer_mb=39.01), 300, size=1_000_000)
+    assert [number for clip in clips for number in clip.payloads] == list(range(74, 153))
 
 
 @given(st.sets(st.integers(0, 199).map(lambda half: 2 * half), max_size=30), st.integers(1, 200), st.integers(19, 60))
