@@ -1,7 +1,5 @@
 """OUT: one writer at a time, built aside and moved into place, and never at the cost of anyone else's files."""
 
-import errno
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -10,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from curation import out_folder
 from curation.select.clip_folders import CLIP_FILE
 from curation.select.focus import STEERING_FILE
 from curation.select.history import HISTORY_FILE
@@ -45,8 +44,7 @@ def check(src: Path, out: Path, histories: Sequence[str]) -> None:
     """Refuses an OUT that cannot be written without harm. Both paths are resolved."""
     if out.is_relative_to(src) or any(src.is_relative_to(out / name) for name in ("data", _OWN)):
         raise InputError(f"{out} and {src} overlap, and SRC is never altered. Choose an --out outside it.")
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Choose a folder for --out.")
+    out_folder.check_place(out)
     if any(Path(each).resolve() in (out, out / HISTORY_FILE) for each in histories):
         raise InputError(f"{out} is also the history, whose clips would be replaced. Choose a new --out for each run.")
     if not (taken := [name for name in NAMES if os.path.lexists(out / name)]):
@@ -70,11 +68,8 @@ def writing(src: Path, out: Path) -> Iterator[Path]:
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}. Choose a folder that you own.") from error
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno in (errno.EAGAIN, errno.EACCES):  # other errors mean a file system without locks
-                raise InputError(f"Another `select` is writing to {out}. Wait, or choose another --out.") from None
+        if not files.try_lock(lock.fileno()):
+            raise InputError(f"Another `select` is writing to {out}. Wait, or choose another --out.")
         draft = own / "draft"
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()

@@ -1,6 +1,7 @@
 """Keep the clips that are most worth learning from, as a dataset of their own."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,10 +15,17 @@ if TYPE_CHECKING:
 _LISTED = 5
 
 
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (share := float(text[:-1]) / 100 if text.endswith("%") else float(text)) <= 1:
+            return share
+    raise argparse.ArgumentTypeError(f"{text!r} is no share above 0 and up to 1. For a tenth, write 0.1 or 10%.")
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("src", type=Path, metavar="SRC", help="a dataset, a folder of routes, or the output of `clean`")
     parser.add_argument("--out", type=Path, required=True, metavar="OUT", help="the folder to write")
-    parser.add_argument("--keep", type=float, metavar="SHARE", help="share of the frames to keep (default: 0.1)")
+    parser.add_argument("--keep", type=_share, metavar="SHARE", help="share of frames to keep: 0.1 (default) or 10%%")
     parser.add_argument(
         "--history", type=Path, action="append", metavar="PATH", help="an earlier OUT to build on; repeatable"
     )
@@ -41,7 +49,9 @@ def _print(selection: "Selection", out: Path) -> None:
         f"{count(selection.dropped_still, 'still clip')}."
     )
     if abs(selection.kept_share - selection.keep) > 0.03:
-        print(f"That is not the {selection.keep:.1%} asked for. See 'The share' in docs/select.md for the causes.")
+        few = selection.kept_share > selection.keep and len(selection.clips) < 10
+        cause = "Clips are kept whole, and the budget holds few." if few else "See 'The share' in docs/select.md."
+        print(f"That is not the {selection.keep:.1%} asked for. {cause}")
     if selection.recalibrated:
         print("The model or the settings are new to this history, so it was recalibrated on its reference set.")
     if selection.cold_start:

@@ -1,3 +1,4 @@
+import argparse
 import errno
 import fcntl
 import json
@@ -14,6 +15,7 @@ from support.selecting import add_route, settings
 from support.synthetic import contents, leaderboard_result, read_json, write_json, write_route
 
 import routewarden
+from curation import risk_settings
 from curation.select import queue
 from curation.select.command import select
 from curation.select.history import History
@@ -21,6 +23,7 @@ from curation.select.stream import Selector
 from curation.sources import find
 from routestore.errors import InputError
 from routestore.records import StagedHazard, read_record
+from routewarden.commands.select import add_arguments
 from routewarden.config import Request, load
 from scoring.audit import audit
 from scoring.settings import ScoringSettings
@@ -284,6 +287,7 @@ def test_bad_folders_are_refused(small, place):
         for source, out, message in (
             (small, small / "out", "never altered"),
             (small, place / "taken", "did not write it"),
+            (place / "empty", small / "data/out", "must hold recordings only"),
             (small, place / "busy", "Another `select`"),
             (small, place / "rgb", "SimLingo"),
             (place / "nowhere", place / "out", "no such folder"),
@@ -292,6 +296,20 @@ def test_bad_folders_are_refused(small, place):
             with pytest.raises(InputError, match=message):
                 run(source, out)
     assert not (place / "out").exists()
+
+
+def test_the_share_may_be_a_percentage_and_a_bare_ten_is_explained(capsys):
+    add_arguments(parser := argparse.ArgumentParser())
+    assert parser.parse_args(["src", "--out", "out", "--keep", "10%"]).keep == 0.1
+    for text in ("10", "0", "nan", "a tenth"):
+        with pytest.raises(SystemExit):
+            parser.parse_args(["src", "--out", "out", "--keep", text])
+        assert "write 0.1 or 10%" in capsys.readouterr().err
+
+
+def test_a_history_is_recalibrated_when_the_built_in_rules_have_changed(first, monkeypatch):
+    monkeypatch.setattr(risk_settings, "BUILT_IN", risk_settings.BUILT_IN[1:])
+    assert Selector(settings(**SHORT, keep=0.25), History.load(first[0])).recalibrated
 
 
 def test_a_damaged_or_newer_history_is_refused(first, place):
