@@ -42,11 +42,12 @@ def shares(survey: Survey) -> None:
                 any(n == number and clip.first_frame <= max(at - lead, 0) and at <= clip.last_frame for n, clip in kept)
                 for number, at in hazards
             )
-            / max(len(hazards), 1)
+            / len(hazards)
             for lead in (0, 8, BEFORE)
         )
         share = sum(clip.frames for _, clip in kept) / survey.frames
-        print(f"{keep:<6}{share:<12.3f}{len(kept):<7}" + "{:<14.0%}{:<10.0%}{:.0%}".format(*found), flush=True)
+        cells = "{:<14.0%}{:<10.0%}{:.0%}".format(*found) if hazards else ""
+        print(f"{keep:<6}{share:<12.3f}{len(kept):<7}{cells}", flush=True)
 
 
 def speed(recordings: list[Recording], scratch: Path) -> None:

@@ -65,7 +65,8 @@ def _inputs(ego: dict[str, Any], boxes: list[dict[str, Any]]) -> list[float]:
     route = np.array(ego["route_original"])
     row = [ego["speed"] / 8, ego["speed_limit"] / 10, *(route.take((0, 4, 9, 19, 39), 0, mode="clip") / 20).flat]
     signals = [box for box in boxes if box.get("affects_ego")]
-    line = min(signals, key=lambda box: box["distance"], default={"class": "", "distance": 64})
+    no_line: dict[str, Any] = {"class": "", "distance": 64}
+    line = min(signals, key=lambda box: box["distance"], default=no_line)
     row += [line.get("state") == state for state in ("Red", "Yellow", "Green")]
     row += [line["class"] == "stop_sign", 1 - line["distance"] / 64]
     actors = []
