@@ -72,4 +72,4 @@ def main(args: argparse.Namespace) -> int:
         print_json(selection)
     else:
         _print(selection, args.out)
-    return 0
+    return 3 if selection.left_out else 0

@@ -10,6 +10,7 @@ from contextlib import nullcontext
 
 import msgspec
 import pytest
+from support import inprocess
 from support.runs import ROUTEWARDEN
 from support.selecting import add_route, settings
 from support.synthetic import contents, leaderboard_result, read_json, write_json, write_route
@@ -218,6 +219,7 @@ def test_only_accepted_routes_are_seen(small, place):
         "gap": "missing_frame",
     }
     assert selection.frames_seen == 50
+    assert inprocess.main(["select", str(small), "--out", str(place / "out")]) == 3
 
 
 def test_the_staging_record_steers_the_next_run_but_not_the_selection(place):
