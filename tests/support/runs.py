@@ -70,7 +70,7 @@ class Run:
     def __init__(self, root, templates=None):
         self.root, self._templates, self.daemons = root, templates, []
         self.env = {key: value for key, value in os.environ.items() if key != "CARLA_ROOT"}
-        self.env["LC_RUN_UNDER_TEST"] = str(root)  # of the few names that reach a server
+        self.env["LC_TEST_RUN"] = str(root)  # of the few names that reach a server
 
     def script(self, *rules):
         """Returns the setting for a scripted collector that follows `rules` from now on."""
@@ -138,7 +138,7 @@ class Run:
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 env = process.environ()
-                ours = env.get("LC_RUN_UNDER_TEST") == str(self.root) or process.cwd().startswith(f"{self.root.parent}/")
+                ours = env.get("LC_TEST_RUN") == str(self.root) or process.cwd().startswith(f"{self.root.parent}/")
                 if ours and "ROUTEWARDEN_OWNER" in env and process.status() != psutil.STATUS_ZOMBIE:
                     found.append(process)
         return found
