@@ -59,6 +59,20 @@ def replace(path: Path, data: bytes, *, durable: bool = True) -> None:
         sync(path.parent)
 
 
+def move_into_place(staged: Path, destination: Path) -> bool:
+    """Syncs a folder and renames it. Returns False, leaving it where it is, if another writer got there first."""
+    sync_file_system(staged)
+    try:
+        # A rename never replaces a folder that has content, on NFS and Lustre too, so no lock is needed.
+        staged.rename(destination)
+    except OSError as error:
+        if error.errno in (errno.EEXIST, errno.ENOTEMPTY):
+            return False
+        raise
+    sync(destination.parent)
+    return True
+
+
 def try_lock(descriptor: int) -> bool:
     """False if another process holds the file. A file system that has no locks keeps nobody out."""
     try:

@@ -1,6 +1,5 @@
 """The one way into data/ and rejected/: manifest, sync, rename."""
 
-import errno
 from pathlib import Path
 
 from routestore import files, manifest
@@ -11,13 +10,4 @@ def publish(staged: Path, destination: Path) -> bool:
     (staged / manifest.MANIFEST_FILE).unlink(missing_ok=True)  # it may be a hard link into an imported tree
     (staged / manifest.MANIFEST_FILE).write_bytes(manifest.encode(staged))
     destination.parent.mkdir(parents=True, exist_ok=True)
-    files.sync_file_system(staged)
-    try:
-        # A rename never replaces a folder that has content, on NFS and Lustre too, so no lock is needed.
-        staged.rename(destination)
-    except OSError as error:
-        if error.errno in (errno.EEXIST, errno.ENOTEMPTY):
-            return False
-        raise
-    files.sync(destination.parent)
-    return True
+    return files.move_into_place(staged, destination)

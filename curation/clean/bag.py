@@ -1,6 +1,5 @@
 """Cleans one bag. A process pool and Spark both run `clean_bag`, and nothing else."""
 
-import errno
 import re
 import shutil
 import tempfile
@@ -140,16 +139,6 @@ def _clean(path: Path, staged: Path, job: Job, stack: ExitStack) -> BagReport:
     return report
 
 
-def _publish(staged: Path, destination: Path) -> None:
-    files.sync_file_system(staged)
-    try:
-        staged.rename(destination)
-    except OSError as error:
-        if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):  # Spark may run a task twice, with the same result
-            raise
-    files.sync(destination.parent)
-
-
 def clean_bag(job: Job, path: Path) -> BagReport:
     """Publishes the bag's folder by one rename. What is wrong with the bag is in the report, and is never raised."""
     cv2.setNumThreads(1)
@@ -169,5 +158,6 @@ def clean_bag(job: Job, path: Path) -> BagReport:
             return job.broken(path, f"unexpected {type(error).__name__} in {place.name}")
         if report.name:
             (staged / BAG_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(report)))
-            _publish(staged, job.out / BAGS_FOLDER / report.name)
+            # Spark may run a task twice, with the same result, so it does not matter whose copy wins.
+            files.move_into_place(staged, job.out / BAGS_FOLDER / report.name)
         return report

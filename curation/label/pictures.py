@@ -6,20 +6,15 @@ import cv2
 import numpy as np
 
 from curation.label import sources
+from curation.pictures import narrowed
 from curation.sources.recording import Recording
 from scoring.decoding import Pixels
 
 _STRIP_COLUMNS, _STRIP_ROWS, _TILE_PX = 4, 3, 320
 
 
-def _narrowed(pixels: Pixels, width: int) -> Pixels:
-    height = max(round(pixels.shape[0] * width / pixels.shape[1]), 1)
-    return np.asarray(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
-
-
 def data_uri(pixels: Pixels, max_width: int = 1280) -> str:
-    small = _narrowed(pixels, max_width) if pixels.shape[1] > max_width else pixels
-    encoded = cv2.imencode(".jpg", small, (cv2.IMWRITE_JPEG_QUALITY, 85))[1]
+    encoded = cv2.imencode(".jpg", narrowed(pixels, max_width), (cv2.IMWRITE_JPEG_QUALITY, 85))[1]
     return "data:image/jpeg;base64," + base64.b64encode(encoded.data).decode()
 
 

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
+from curation.pictures import narrowed
 from routestore.errors import InputError
 from scoring import decoding
 from scoring.decoding import Pixels
@@ -38,10 +39,7 @@ def load(picture: Picture, width: int) -> Pixels | None:
         raise InputError(
             f"{picture if isinstance(picture, Path) else 'The picture'} cannot be read: {error}."
         ) from error
-    if pixels.shape[1] <= width:
-        return pixels
-    size = width, max(1, round(pixels.shape[0] * width / pixels.shape[1]))
-    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
+    return narrowed(pixels, width)
 
 
 def jpeg(pixels: Pixels, quality: int) -> bytes:

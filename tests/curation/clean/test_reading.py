@@ -197,10 +197,10 @@ def test_workers_do_not_inherit_the_threads_of_opencv(tmp_path):
 
 KILLED_AT_THE_SECOND_BAG = """
 import os, signal, sys
-from curation.clean import bag
+from routestore import files
 from routewarden.cli import main
-publish, done = bag._publish, []
-bag._publish = lambda *paths: os.kill(os.getpid(), signal.SIGKILL) if done else done.append(publish(*paths))
+publish, done = files.move_into_place, []
+files.move_into_place = lambda *paths: os.kill(os.getpid(), signal.SIGKILL) if done else done.append(publish(*paths))
 main()
 """
 
