@@ -14,7 +14,7 @@ from simulator import faults
 from simulator.errors import RefusedError, UsageError
 from simulator.network import PORTS, Network
 from simulator.settings import StandinSettings
-from simulator.towns import town_files
+from simulator.towns import files_in, town_files
 
 PROG = "routewarden sim"
 BANNER = "routewarden stand-in for the CARLA server: its pictures are drawings\nDisabling core dumps."
@@ -28,7 +28,7 @@ class Parser(argparse.ArgumentParser):
 def _parser() -> Parser:
     parser = Parser(prog=PROG, description="A CPU stand-in for the CARLA server, on loopback.")
     parser.add_argument("--port", type=int, default=2000, metavar="P", help="take ports P to P+2 (default 2000)")
-    parser.add_argument("--maps", type=Path, metavar="DIR", help="a folder of .xodr files, offered as towns")
+    parser.add_argument("--maps", type=Path, metavar="DIR", help="a folder of towns, as .xodr or .xodr.gz files")
     parser.add_argument(
         "--fault", action="append", default=[], metavar="SPEC", help="inject a fault, such as segfault:tick=200"
     )
@@ -65,7 +65,7 @@ def _serve(argv: Sequence[str]) -> None:
     specs = [faults.parse(spec) for spec in options.fault]
     if not 0 < options.port <= 65536 - PORTS:
         raise UsageError(f"--port {options.port}: choose a port from 1 to {65536 - PORTS}")
-    if options.maps and not any(options.maps.glob("*.xodr")):
+    if options.maps and not files_in(options.maps):
         raise UsageError(f"--maps {options.maps}: no .xodr file there; name a folder of OpenDRIVE files")
     injected = faults.Faults(faults.for_this_start(specs))
 

@@ -17,6 +17,7 @@ from simulator.network import STATE_STREAM, Network
 from simulator.sensors import SENSORS, CameraSensor, Moment, Payload, Reading, Sensor
 from simulator.settings import StandinSettings
 from simulator.town import Town
+from simulator.towns import read_opendrive
 from simulator.wire import EPISODE_STATE_TYPE, Record, message_head
 from simulator.world import ORIGIN, Actor, World
 
@@ -63,10 +64,7 @@ class Engine:
         path = self.towns.get(name) or self.towns.get(name.removesuffix("_Opt"))
         if path is None:
             raise RefusedError(f"Map '{name}' not found")
-        try:
-            return self._build(name, path.read_text("utf-8-sig"))
-        except (OSError, UnicodeError) as error:
-            raise RefusedError(f"cannot read {path}: {error}") from error
+        return self._build(name, read_opendrive(path))
 
     def load(self, name: str, *, reset_settings: bool) -> None:
         town = self._town(name)

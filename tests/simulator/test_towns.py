@@ -1,4 +1,5 @@
 import cmath
+import gzip
 import math
 import random
 import subprocess
@@ -15,7 +16,7 @@ from simulator.errors import RefusedError
 from simulator.geometry import footprints, pairs
 from simulator.settings import StandinSettings
 from simulator.town import Town
-from simulator.towns import BUILT_IN, town_files
+from simulator.towns import BUILT_IN, MAX_OPENDRIVE_MIB, read_opendrive, town_files
 from simulator.wire import Label
 
 TOWNS = [BUILT_IN, "Town01", "Town02", "Town04", "Town10HD"]
@@ -44,6 +45,35 @@ def test_towns_on_offer(tmp_path):
     assert list(town_files(tmp_path)) == [BUILT_IN, "Town10HD"]
     assert list(town_files(tmp_path, "ue5")) == ["Town10HD_Opt"]
     assert list(town_files(None, "ue5")) == [BUILT_IN]
+
+
+def test_a_compressed_town_is_offered_under_its_name_and_reads_the_same(tmp_path):
+    text = townplan.opendrive()
+    for name in ("My.Town.xodr.gz", "Both.xodr.gz"):
+        (tmp_path / name).write_bytes(gzip.compress(text.encode("utf-8-sig")))
+    (tmp_path / "Both.xodr").touch()
+    towns = town_files(tmp_path)
+    assert list(towns) == [BUILT_IN, "Both", "My.Town"]
+    assert towns["Both"].name == "Both.xodr"
+    assert read_opendrive(towns["My.Town"]) == text
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (gzip.compress(b" " * 2**20) * MAX_OPENDRIVE_MIB * 40, f"more than {MAX_OPENDRIVE_MIB} MiB"),
+        (gzip.compress(b"<OpenDRIVE/>")[:-9], "cannot read"),
+        (gzip.compress(b"<OpenDRIVE/>")[:10] + b"\xff" * 20, "cannot read"),
+        (b"<OpenDRIVE/>", "cannot read"),
+    ],
+    ids=["10 GiB", "cut short", "damaged", "not gzip"],
+)
+def test_a_bad_compressed_town_is_refused_by_name(tmp_path, content, cause):
+    path = tmp_path / "Town7.xodr.gz"
+    path.write_bytes(content)
+    with pytest.raises(RefusedError, match=cause) as refusal:
+        read_opendrive(path)
+    assert str(path) in str(refusal.value)
 
 
 def test_the_command_line_and_the_list_of_towns_import_nothing_heavy():
