@@ -12,13 +12,12 @@ from collector.stop_lines import lane_id, point
 from routestore import evidence
 from routestore.evidence import Collision, Header, Lane, LaneId, Pose, Tick
 from routestore.routes import Point
-from scoring.rules import LIGHT_REACH_M, STOP_REACH_M, TAIL_MARGIN_M, Referee
+from scoring.rules import LANE_STEP_M, LIGHT_REACH_M, STOP_REACH_M, TAIL_MARGIN_M, Referee
 
 BACKGROUND_ROLES = ("background", "autopilot")
 TRAFFIC_REACH_M = 100.0  # the leaderboard keeps its background traffic around the ego; ours roams the town
 _SURVEY_TICKS = 20
 _SURVEY_REACH_M = LIGHT_REACH_M + 55.0  # no car covers the difference between two surveys
-_LANE_STEP_M = 0.5
 _QUIET_S = 0.05
 
 
@@ -88,7 +87,7 @@ class Recorder:
             position,
             yaw_deg,
             (velocity.x, velocity.y),
-            self._ego.get_speed_limit(),
+            self._ego.get_speed_limit(),  # not the road's: the leaderboard times a route by the server's figure
             Lane(lane_id(waypoint), waypoint.is_junction, centre.rotation.yaw, self._outside_m(location, waypoint)),
             self._traffic_speed(snapshot),
             red,
@@ -163,7 +162,7 @@ class Recorder:
         points = [point(waypoint.transform.location)]
         if all(math.dist(points[0], trigger) > STOP_REACH_M for trigger in self._near_stops):
             return ()
-        while len(points) <= STOP_REACH_M / _LANE_STEP_M and (ahead := waypoint.next(_LANE_STEP_M)):
+        while len(points) <= STOP_REACH_M / LANE_STEP_M and (ahead := waypoint.next(LANE_STEP_M)):
             waypoint = ahead[0]
             points.append(point(waypoint.transform.location))
         return tuple(points)

@@ -10,6 +10,7 @@ import numpy as np
 from routestore.evidence import LaneId, Light, Pose, StopLine, StopSign
 from routestore.routes import Point
 from scoring.rules import LIGHT_REACH_M, MAX_DEVIATION_M
+from scoring.stop_signs import trigger_height
 
 _MAX_STEPS_TO_JUNCTION = 400  # of 0.5 m; a light on a ring road never meets one
 
@@ -31,6 +32,24 @@ def _stop_line(waypoint: carla.Waypoint) -> StopLine:
     return StopLine(lane_id(waypoint), at.location.x, at.location.y, at.rotation.yaw, waypoint.lane_width)
 
 
+def _trigger(actor: carla.TrafficSign) -> carla.Location:
+    # `transform` changes its argument, so it gets a copy.
+    return carla.Location(actor.get_transform().transform(carla.Location(*point(actor.trigger_volume.location))))
+
+
+def trigger_on_road(sign: carla.TrafficSign, carla_map: carla.Map) -> carla.Location:
+    """The middle of a stop sign's trigger volume, in the world, brought to its road if it lies under or over it.
+
+    CARLA 0.9.16 has these volumes under the ground in Town12, Town13 and Town15. The sign itself stands where it
+    should, so its height tells which road is meant where one passes over another.
+    """
+    trigger = _trigger(sign)
+    road = carla_map.get_waypoint(carla.Location(trigger.x, trigger.y, sign.get_transform().location.z))
+    if road is not None:
+        trigger.z = trigger_height(trigger.z, road.transform.location.z)
+    return trigger
+
+
 class Signal:
     """A light or a stop sign. Its stop lines are worked out when a route first comes near."""
 
@@ -42,7 +61,7 @@ class Signal:
         self._position = point(placed.location)
         self._yaw = math.radians(placed.rotation.yaw)
         self._half_size_m = volume.extent.x, volume.extent.y
-        self.trigger = point(placed.transform(carla.Location(*point(volume.location))))
+        self.trigger = point(_trigger(actor) if self.is_light else trigger_on_road(actor, carla_map))
 
     @cached_property
     def light(self) -> Light:

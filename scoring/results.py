@@ -12,11 +12,11 @@ from msgspec import Meta, Struct
 from routestore import files
 from routestore.evidence import Evidence
 from routestore.records import RESULTS_FILE
-from scoring import decoding
+from scoring import decoding, stop_signs
 from scoring.rules import MIN_SPEED, OUTSIDE_LANES, Infraction, Referee
 from scoring.settings import Leaderboard
 
-SCORER_VERSION = 1  # raised whenever the same evidence would get another record
+SCORER_VERSION = 2  # raised whenever the same evidence would get another record
 
 # For each event: its factor in leaderboard 2.0, and its weight in 2.1.
 PENALTIES = {
@@ -100,7 +100,7 @@ def _odometer(referee: Referee, evidence: Evidence) -> Odometer:
 
 
 def score(evidence: Evidence, leaderboard: Leaderboard, route_id: str) -> Result:
-    referee = Referee.replay(evidence)
+    referee = Referee.replay(stop_signs.with_triggers_on_road(evidence))
     events = referee.infractions()
     factor = penalty(((event.kind, event.share) for event in events), leaderboard)
     if referee.ending == "completed":

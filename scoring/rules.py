@@ -21,6 +21,7 @@ STANDING_MPS = 0.1
 BLOCKED_S = 180.0
 LIGHT_REACH_M = 15.0
 STOP_REACH_M = 4.0
+LANE_STEP_M = 0.5  # between the points of `lane_ahead`
 MAX_DEVIATION_M = 30.0
 TAIL_MARGIN_M = 1.0
 

@@ -4,8 +4,9 @@ import json
 import math
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from routestore.evidence import Collision, Evidence, Header, Lane, Light, StopLine, StopSign, Tick
 from scoring import results
@@ -120,6 +121,30 @@ def test_a_light_for_another_lane_does_not_count():
 )
 def test_stop_sign(points, expected):
     assert score(drive(points), stop_signs=(SIGN,)).scores.score_composed == expected
+
+
+def without_lane_ahead(ticks):
+    """As 0.2.0 recorded a drive past a trigger that was out of reach."""
+    return [replace(tick, lane_ahead=()) for tick in ticks]
+
+
+@given(depth=st.floats(4, 400) | st.floats(-400, -4), pole_z=st.floats(-0.5, 3))
+@settings(max_examples=10)
+def test_a_stop_sign_counts_wherever_its_trigger_lies(depth, pole_z):
+    signs = (replace(SIGN, position=(100, 4, pole_z), trigger=(100, 0, -depth)),)
+    assert listed(score(without_lane_ahead(drive(straight())), stop_signs=signs)) == {"stop_infraction": 1}
+    stopping = wait(straight(end=98), 1) + straight(98)
+    assert listed(score(without_lane_ahead(drive(stopping)), stop_signs=signs)) == {}
+
+
+@pytest.mark.parametrize(
+    ("pole", "trigger"),
+    [((100, 4, -5.5), (100, 0, -4.5)), ((100, 4, 5.5), (100, 0, 6.5)), ((100, -8, 0), (100, -3.5, -4.5))],
+    ids=["road below", "road above", "oncoming lane"],
+)
+def test_the_stop_sign_of_another_road_or_lane_does_not_count(pole, trigger):
+    signs = (replace(SIGN, position=pole, trigger=trigger),)
+    assert listed(score(without_lane_ahead(drive(straight())), stop_signs=signs)) == {}
 
 
 @pytest.mark.parametrize("aside", [-3.5, 2.5], ids=["oncoming lane", "pavement"])
