@@ -160,8 +160,6 @@ class Dispatcher:
         self._end(attempt, "interrupted" if innocent else verdict.outcome, verdict, evidence)
         if reply.smoke and slot:
             self._gate.failed(slot.number, attempt.server_pid, reply.smoke)
-        if collapse := self._yield.add(verdict):
-            self._events.emit("warning", "yield_fell", collapse)
 
     def _end(self, attempt: Attempt, outcome: Outcome, verdict: Verdict, evidence: str | None = None) -> None:
         name, slot = attempt.planned.name, attempt.slot
@@ -172,7 +170,12 @@ class Dispatcher:
         charged = outcome != "interrupted" and not (crash and excused)
         hazards, not_staged = list(verdict.hazards) or None, list(verdict.not_staged) or None
         facts = (verdict.reason, verdict.message, verdict.frames, hazards, not_staged)
-        self.ledger.record(Ended(time.time(), name, attempt.number, outcome, charged, *facts))
+        ended = Ended(time.time(), name, attempt.number, outcome, charged, *facts)
+        self.ledger.record(ended)
+        if ended.cause != "interrupted" and (
+            collapse := self._yield.add(ended)
+        ):  # a stop that was asked for is no news
+            self._events.emit("warning", "yield_fell", collapse)
         del self.in_flight[str(attempt.staged)]
         self.debris.discard(attempt.staged)
         if crash and slot:
@@ -191,6 +194,7 @@ class Dispatcher:
             text,
             slot=slot.number if slot else None,
             route=name,
+            town=attempt.planned.town,
             attempt=attempt.number,
             outcome=outcome,
             standing=standing,

@@ -1,10 +1,11 @@
-"""Watches the stream of verdicts for a bad set-up: at the start by the smoke check, and later by the yield."""
+"""Watches the stream of attempts for a bad set-up: at the start by the smoke check, and later by the yield."""
 
 from collections import Counter, deque
 from collections.abc import Sequence
 
 from routestore.errors import InputError
-from routestore.records import Finding, Verdict
+from routestore.journal import Ended
+from routestore.records import Finding
 
 YIELD_WINDOW = 20
 YIELD_FALLEN, YIELD_RECOVERED = 0.5, 0.75
@@ -29,12 +30,12 @@ class SmokeGate:
 
 class YieldWatch:
     def __init__(self) -> None:
-        self._recent: deque[str] = deque(maxlen=YIELD_WINDOW)  # each drive's reason; empty if accepted
+        self._recent: deque[str] = deque(maxlen=YIELD_WINDOW)  # each attempt's cause; empty if accepted
         self._alarmed = False
 
-    def add(self, verdict: Verdict) -> str | None:
+    def add(self, ended: Ended) -> str | None:
         """The commonest cause and its share, when the yield has just collapsed."""
-        self._recent.append("" if verdict.outcome == "accepted" else verdict.reason or verdict.outcome)
+        self._recent.append("" if ended.outcome == "accepted" else ended.cause)
         causes = Counter(filter(None, self._recent))
         share = 1 - causes.total() / YIELD_WINDOW
         if share >= YIELD_RECOVERED:
@@ -44,5 +45,5 @@ class YieldWatch:
         self._alarmed = True
         cause, count = causes.most_common(1)[0]
         return (
-            f"{causes.total()} of the last {len(self._recent)} drives were not accepted, {count} of them for {cause}."
+            f"{causes.total()} of the last {len(self._recent)} attempts were not accepted, {count} of them for {cause}."
         )

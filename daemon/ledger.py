@@ -53,6 +53,8 @@ class Ledger:
         self.rejected_folders: deque[str] = deque()  # oldest first
         self._unplanned = published.keys() - self.accepted  # known to the tree or the journal, but not to us
         self._unwritten: list[Entry] = []
+        self._in_flight: set[str] = set()
+        self._counted_clean: set[str] = set()
         self._replay(published, entries)
         self._standings: Counter[str] = Counter(map(self.standing, self.open.values()))
 
@@ -81,6 +83,7 @@ class Ledger:
             with suppress(FileNotFoundError):
                 frames[name] = len(os.listdir(f"{published[name]}/measurements"))
                 self._unwritten.append(Ended(time.time(), name, 0, "accepted", frames=frames[name]))
+                self._apply(self._unwritten[-1])
         self.totals.frames = sum(frames.get(name, 0) for name in self.accepted)
         folders = os.listdir(self.layout.rejected) if self.layout.rejected.is_dir() else []
         for folder in sorted(folders, key=lambda folder: rejections.get(folder, 0)):
@@ -101,15 +104,8 @@ class Ledger:
         if history is None and entry.route not in self.accepted:
             self._unplanned.add(entry.route)
             return
-        if isinstance(entry, Started):
-            totals.attempts += 1
-        elif (
-            isinstance(entry, Ended) and entry.outcome in ("accepted", "rejected", "broken") and entry.reason != "audit"
-        ):
-            totals.judged += 1
-            totals.clean += entry.outcome == "accepted"
-            if entry.hazards or entry.not_staged:
-                totals.count_hazards(entry.hazards or (), entry.not_staged or (), entry.outcome == "accepted")
+        if not isinstance(entry, Requeued):
+            self._count(entry)
         if history is None:
             return
         if isinstance(entry, Requeued):
@@ -125,6 +121,30 @@ class Ledger:
             if entry.outcome == "rejected":
                 history.whole = True
                 self.working_towns.add(history.planned.town)
+
+    def _count(self, entry: Started | Ended) -> None:
+        """Each attempt is in flight, clean or lost. An end with no attempt in flight, as of `audit`, is no attempt."""
+        totals = self.totals
+        if isinstance(entry, Started):
+            totals.attempts += 1
+            if entry.route in self._in_flight:  # its daemon died
+                totals.count_lost("interrupted")
+            self._in_flight.add(entry.route)
+        elif entry.route in self._in_flight:
+            self._in_flight.remove(entry.route)
+            accepted = entry.outcome == "accepted"
+            if accepted:
+                totals.clean += 1
+                self._counted_clean.add(entry.route)
+            else:
+                totals.count_lost(entry.cause)
+            if entry.hazards or entry.not_staged:
+                totals.count_hazards(entry.hazards or (), entry.not_staged or (), accepted)
+        elif entry.reason == "audit" and entry.route in self._counted_clean:
+            self._counted_clean.remove(entry.route)
+            totals.clean -= 1
+            totals.count_lost(entry.cause)
+        totals.in_flight = len(self._in_flight)
 
     def standing(self, history: History) -> Standing:
         if history.charged < self._attempts and not history.hopeless:

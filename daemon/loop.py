@@ -25,7 +25,7 @@ from routestore.journal import Restarted
 from routestore.messages import Scored, Smoked
 from routestore.plan import Planned
 from routestore.records import ServerFacts
-from routestore.text import count
+from routestore.text import count, percent
 
 BEAT_S = 1.0
 ABSENCE_S = 5.0  # a pass that took this long means that the daemon itself was held up
@@ -275,11 +275,13 @@ class Daemon:
         self._dispatcher.debris.close()
 
     def _conclude(self, state: str, message: str) -> Status:
-        counts, frames = self._ledger.counts, self._ledger.totals.frames
+        counts, totals = self._ledger.counts, self._ledger.totals
         summary = (
-            f"{counts.accepted:,} of {count(counts.planned, 'route')} accepted ({count(frames, 'frame')}), "
+            f"{counts.accepted:,} of {count(counts.planned, 'route')} accepted ({count(totals.frames, 'frame')}), "
             f"{counts.rejected:,} rejected, {counts.failed:,} failed, {counts.pending:,} pending."
         )
+        if ended := totals.attempts - totals.in_flight:
+            summary += f" Yield: {percent(totals.clean / ended)} of {count(ended, 'attempt')}."
         if self._met or state != "finished":  # a rerun of a finished plan is no news
             level, opening = ("error", "Gave up") if state == "gave_up" else ("info", state.capitalize())
             self._events.emit(level, state, f"{opening}: {summary} {message}".rstrip())

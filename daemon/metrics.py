@@ -32,9 +32,10 @@ def write(layout: Layout, status: Status) -> None:
     add("routes", "Routes by standing.", msgspec.structs.asdict(status.routes), "standing")
     add("frames", "Frames that training can see.", status.frames)
     add("frames_per_second", "Recent rate of accepted frames.", status.frames_per_s)
-    add("yield_ratio", "Share of scored drives that were accepted.", status.yield_)
+    add("yield_ratio", "Share of ended attempts that were accepted.", status.yield_)
     add("eta_seconds", "Time left at the recent rate.", status.eta_s)
     add("attempts_total", "Attempts started.", status.attempts)
+    add("attempts_lost_total", "Attempts that ended without being accepted, by cause.", status.lost_by_cause, "cause")
     add("restarts_total", "Restarts by cause.", status.restarts_by_cause, "cause")
     add("disk_free_bytes", "Free space under the dataset.", status.disk_free_bytes)
     with suppress(OSError):

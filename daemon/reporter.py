@@ -79,6 +79,7 @@ class Reporter:
                 collector_pid=slot.collector.pid if slot.collector else None,
                 phase=slot.state.value,
                 route=slot.job.name if slot.job else None,
+                town=slot.job.route.town if slot.job else None,
                 frames=slot.frames if slot.job else 0,
                 last_progress_s=round(now - slot.progress_at, 1),
             )

@@ -26,12 +26,16 @@ class Totals(Struct):
 
     frames: int = 0  # in data/
     attempts: int = 0
-    judged: int = 0  # drives that reached the scorer
-    clean: int = 0  # those that it accepted
+    in_flight: int = 0  # attempts that have not ended
+    clean: int = 0  # attempts that were accepted
+    lost: dict[str, int] = {}  # the other attempts, by cause
     restarts: dict[str, int] = {}
     hazards_driven: dict[str, int] = {}
     hazards_accepted: dict[str, int] = {}
     not_staged: dict[str, int] = {}
+
+    def count_lost(self, cause: str) -> None:
+        self.lost[cause] = self.lost.get(cause, 0) + 1
 
     def count_hazards(self, hazards: Iterable[str], not_staged: Iterable[str], accepted: bool) -> None:
         for kind in set(hazards):
@@ -53,6 +57,7 @@ class SlotView(Struct):
     route: str | None
     frames: int
     last_progress_s: float  # how long ago
+    town: str | None = None
 
 
 class Snapshot(Struct, kw_only=True):

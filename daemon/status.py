@@ -44,6 +44,8 @@ class Status(Struct, kw_only=True):
     server: str
     routes: Counts
     attempts: int
+    attempts_ended: int
+    lost_by_cause: dict[str, int]
     frames: int
     yield_: float | None = msgspec.field(name="yield")
     frames_per_s: float
@@ -98,7 +100,7 @@ def combine(root: Path, parts: Mapping[int | None, Snapshot], pid: int | None = 
     worst = min(snapshots, key=lambda part: list(EXIT_CODES).index(part.state))
     live = [part for part in snapshots if part.state in LIVE_STATES]
     totals = [part.totals for part in snapshots]
-    judged, restarts = sum(t.judged for t in totals), _sum(t.restarts for t in totals)
+    ended, restarts = sum(t.attempts - t.in_flight for t in totals), _sum(t.restarts for t in totals)
     accepted = _sum(t.hazards_accepted for t in totals)
     disk = os.statvfs(root) if root.exists() else None
     return Status(
@@ -108,8 +110,10 @@ def combine(root: Path, parts: Mapping[int | None, Snapshot], pid: int | None = 
         server=next((part.server for part in snapshots if part.server), ""),
         routes=Counts(**_sum(msgspec.structs.asdict(part.routes) for part in snapshots)),
         attempts=sum(t.attempts for t in totals),
+        attempts_ended=ended,
+        lost_by_cause=_sum(t.lost for t in totals),
         frames=sum(t.frames for t in totals),
-        yield_=sum(t.clean for t in totals) / judged if judged else None,
+        yield_=sum(t.clean for t in totals) / ended if ended else None,
         frames_per_s=sum(part.frames_per_s for part in live),
         eta_s=max((part.eta_s for part in live if part.eta_s is not None), default=None),
         restarts=sum(restarts.values()),

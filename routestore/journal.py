@@ -37,6 +37,11 @@ class Ended(_Entry, gc=False):
     hazards: list[str] | None = None
     not_staged: list[str] | None = None
 
+    @property
+    def cause(self) -> str:
+        """The word that a lost attempt is counted by."""
+        return self.reason or self.outcome
+
 
 class Requeued(_Entry, gc=False):
     """The route gets all its attempts back."""

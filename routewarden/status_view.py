@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from daemon.status import Status
-from routestore.text import count
+from routestore.text import count, percent
 from routewarden.terminal import duration, size, table
 
 _ADVICE = {
@@ -25,7 +25,7 @@ def text(status: Status) -> str:
     if not status.tasks and status.state == "unknown" and status.message:
         return f"State  {state}"
     rate = f", {status.frames_per_s:.1f} a second" if status.frames_per_s else ""
-    attempts = count(status.attempts, "attempt")
+    attempts = count(status.attempts_ended, "attempt")
     standings = {"accepted": routes.accepted, "rejected": routes.rejected, "failed": routes.failed}
     rows = {
         "State": state,
@@ -33,7 +33,8 @@ def text(status: Status) -> str:
         "Server": status.server,
         "Routes": f"{routes.planned:,} planned: {_tally(standings | {'pending': routes.pending})}",
         "Frames": f"{status.frames:,}{rate}",
-        "Yield": "" if status.yield_ is None else f"{status.yield_:.0%} of scored drives; {attempts}",
+        "Yield": "" if status.yield_ is None else f"{percent(status.yield_)} of {attempts}",
+        "Lost": _tally(status.lost_by_cause),
         "Hazards": ", ".join(f"{kind} {one.accepted}/{one.driven}" for kind, one in status.hazards.items()),
         "Not staged": _tally(status.not_staged),
         "Time left": "" if status.eta_s is None else f"about {duration(status.eta_s)}",
@@ -45,10 +46,11 @@ def text(status: Status) -> str:
         slots = [
             (
                 s.slot if s.task is None else f"{s.task}/{s.slot} on {s.host}",
-                *(s.gpu, s.server_pid, s.collector_pid, s.phase, s.route, s.frames),
+                *(s.gpu, s.server_pid, s.collector_pid, s.phase, s.town, s.route, s.frames),
                 f"{duration(s.last_progress_s)} ago",
             )
             for s in status.slots
         ]
-        lines += ["", *table([("Slot", "GPU", "Server", "Collector", "Phase", "Route", "Frames", "Progress"), *slots])]
+        heads = ("Slot", "GPU", "Server", "Collector", "Phase", "Town", "Route", "Frames", "Progress")
+        lines += ["", *table([heads, *slots])]
     return "\n".join(lines)

@@ -72,7 +72,8 @@ def _content(layout: Layout, progress: folders.Progress, wanted: Collection[str]
     entries = journal.read(layout)
     batches = [found[start : start + _BATCH] for start in range(0, len(found), _BATCH)]
     reader = _Reader(progress, len(batches) + min(len(found), SAMPLED_ROUTES) + min(len(found), DETAILED_DRIVES), jobs)
-    rows = drives.with_journal([row for batch in reader.run(drives.read, batches) for row in batch], entries)
+    towns = {route.name: route.town for route in plan.load(layout).routes}
+    rows = drives.with_journal([row for batch in reader.run(drives.read, batches) for row in batch], entries, towns)
     if unknown := set(wanted) - {row.route for row in rows if row.folder}:
         raise InputError(f"{layout.root} has no route named {min(unknown)!r}. Use a name from the report's list.")
 
@@ -88,6 +89,8 @@ def _content(layout: Layout, progress: folders.Progress, wanted: Collection[str]
     lines = [(row, around.line) for row, around in crashes]
     lines += ((row, [frame.pos_global for frame in one.frames]) for row, one in zip(sampled, samples, strict=True))
     overall = figures.yields(rows, lambda row: ["all"])
+    # Only a drive that came to its end has its hazards on record.
+    finished = figures.yields(rows, lambda row: ["all"] if row.outcome not in ("crashed", "interrupted") else [])
     by_hazard = figures.yields(rows, lambda row: row.hazards)
     by_town = figures.yields(rows, lambda row: [row.town])
     motion, restarts = figures.motion(samples), figures.restarts(entries)
@@ -103,12 +106,12 @@ def _content(layout: Layout, progress: folders.Progress, wanted: Collection[str]
             *causes.collisions(crashes),
             *causes.black_spot(rows),
             *causes.commonest_reason(rows),
-            *causes.weak_group(by_hazard, overall, "with the hazard {}"),
+            *causes.weak_group(by_hazard, finished, "with the hazard {}"),
             *causes.weak_group(by_town, overall, "in {}"),
             *causes.restarts(restarts),
             *causes.standing(motion),
         ],
-        "funnel": figures.funnel({route.name for route in plan.load(layout).routes}, rows, entries),
+        "funnel": figures.funnel(set(towns), rows, entries),
         "reasons": figures.bars(Counter(row.reason for row in rows if row.outcome != "accepted")),
         "hits": figures.hits(rows),
         "maps": figures.maps(rows, lines),

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -22,8 +22,8 @@ from scoring.verdict import objection_to
 UNKNOWN = "not recorded"
 COLLISION = "collisions_"
 
-# "unfit" lies where training reads it, although it should not. The last three have no true score.
-Outcome = Literal["accepted", "unfit", "rejected", "broken", "crashed", "unplannable"]
+# "unfit" lies where training reads it, although it should not. The last four have no true score.
+Outcome = Literal["accepted", "unfit", "rejected", "broken", "crashed", "unplannable", "interrupted"]
 
 _TOWN = re.compile(r"Town\d+(?:HD)?")
 _OTHER = re.compile(r"type=(\S{1,80})")
@@ -127,16 +127,30 @@ def read(batch: Sequence[Folder]) -> list[Row]:
     return [_read(folder) for folder in batch]
 
 
-def with_journal(rows: list[Row], entries: Iterable[journal.Entry]) -> list[Row]:
-    """The journal knows why a drive was turned away, also when its files are gone."""
+def _ends(entries: Iterable[journal.Entry]) -> Iterator[journal.Ended]:
+    """An attempt whose daemon died has no end on record. Putting off a town's routes is no attempt."""
+    in_flight: dict[str, journal.Started] = {}
+    for entry in entries:
+        if isinstance(entry, journal.Started):
+            if earlier := in_flight.get(entry.route):
+                yield journal.Ended(entry.time, entry.route, earlier.attempt, "interrupted")
+            in_flight[entry.route] = entry
+        elif isinstance(entry, journal.Ended) and entry.reason != "town_fault":
+            in_flight.pop(entry.route, None)
+            yield entry
+
+
+def with_journal(rows: list[Row], entries: Iterable[journal.Entry], towns: Mapping[str, str]) -> list[Row]:
+    """The journal knows why a drive was turned away, also when its files are gone. `towns` is by planned route."""
     kept = {(row.route, row.attempt): row for row in rows if row.outcome in ("rejected", "broken")}
     gone = []
-    for entry in entries:
-        if not isinstance(entry, journal.Ended) or entry.outcome == "accepted" or entry.outcome == "interrupted":
+    for entry in _ends(entries):
+        if entry.outcome == "accepted":
             continue
-        if entry.outcome == "crashed" or not (row := kept.pop((entry.route, entry.attempt), None)):
-            row = Row(route=entry.route, town=town_of(entry.route), outcome=entry.outcome, attempt=entry.attempt)
+        if entry.outcome in ("crashed", "interrupted") or not (row := kept.pop((entry.route, entry.attempt), None)):
+            town = towns.get(entry.route) or town_of(entry.route)
+            row = Row(route=entry.route, town=town, outcome=entry.outcome, attempt=entry.attempt)
             row.frames, row.hazards = entry.frames, entry.hazards or ()
             gone.append(row)
-        row.outcome, row.reason, row.message = entry.outcome, entry.reason or entry.outcome, entry.message
+        row.outcome, row.reason, row.message = entry.outcome, entry.cause, entry.message
     return rows + gone

@@ -95,17 +95,16 @@ def funnel(planned: set[str], rows: Sequence[Row], entries: Sequence[journal.Ent
 
 
 def yields(rows: Iterable[Row], keys: Callable[[Row], Iterable[str]]) -> list[Yield]:
-    """Of the drives that were judged on their driving, the worst group first."""
+    """Of all attempts, however they ended, the worst group first."""
     groups: dict[str, Yield] = {}
     for row in rows:
-        if row.outcome in ("accepted", "rejected") or (row.outcome == "unfit" and row.score is not None):
-            accepted, first = row.outcome == "accepted", row.attempt == 1
-            for name in set(keys(row)):
-                group = groups.get(name) or groups.setdefault(name, Yield(name, 0, 0, 0, 0))
-                group.drives += 1
-                group.accepted += accepted
-                group.first_drives += first
-                group.first_accepted += first and accepted
+        accepted, first = row.outcome == "accepted", row.attempt == 1
+        for name in set(keys(row)):
+            group = groups.get(name) or groups.setdefault(name, Yield(name, 0, 0, 0, 0))
+            group.drives += 1
+            group.accepted += accepted
+            group.first_drives += first
+            group.first_accepted += first and accepted
     return sorted(groups.values(), key=lambda group: (group.accepted / group.drives, group.name))[: 2 * _BARS]
 
 

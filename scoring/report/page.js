@@ -23,7 +23,7 @@ function heading() {
     html("div", { class: "grid tiles" },
       tile(count(data.funnel.at(-1)[1]), "routes accepted"),
       tile(count(data.frames), `frames in them, ${data.frames < 14400 ? `${(data.frames / 240).toFixed(1)} min` : `${(data.frames / 14400).toFixed(1)} h`}`),
-      tile(percent(overall?.accepted, overall?.drives), "of scored drives accepted"),
+      tile(percent(overall?.accepted, overall?.drives), "of attempts accepted"),
       tile(count(sum(data.hits.map((hit) => hit.times))), "collisions"),
       tile(data.journal ? count(sum(data.restarts?.by_cause.flatMap(([, counts]) => counts) ?? [])) : "–", "restarts")),
   ];
@@ -50,8 +50,8 @@ function losses() {
       card("Why drives were lost", "Every attempt counts, also if a retry was accepted.", bars(data.reasons, "red"))),
     grid(card("Yield by hazard", "Drives on which it was set off. Retries hide a low yield in the totals.",
       data.hazards.length ? yieldTable("Hazard", data.hazards) : html("p", {}, "No hazard is on record.")),
-      card("Yield by town", "Scored drives. Crashes are left out.",
-        data.town_yields.length ? yieldTable("Town", data.town_yields) : html("p", {}, "No drive has a score.")),
+      card("Yield by town", "Every attempt counts, crashes too.",
+        data.town_yields.length ? yieldTable("Town", data.town_yields) : html("p", {}, "Nothing has been driven yet.")),
       data.not_staged.length > 0 && card("Scenarios not staged", "Accepted routes that were driven without them.",
         bars(data.not_staged, "amber", { whole: data.funnel.at(-1)[1] }))),
   ];

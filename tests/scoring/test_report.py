@@ -69,8 +69,8 @@ def run(tmp_path_factory):
 def test_the_funnel_counts_routes_and_the_reasons_count_attempts(run):
     _, data = run
     assert [stage[:2] for stage in data["funnel"]] == [["Planned", 8], ["Started", 7], ["Scored", 5], ["Accepted", 3]]
-    assert data["reasons"] == [["collisions_layout", 3], [MARKUP, 1]]
-    assert (data["frames"], data["drives"], data["standin"]) == (90, 7, 6)
+    assert data["reasons"] == [["collisions_layout", 3], [MARKUP, 1], ["interrupted", 1]]
+    assert (data["frames"], data["drives"], data["standin"]) == (90, 8, 6)
 
 
 def test_yield_by_hazard_shows_what_retries_hide(run):
