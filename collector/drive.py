@@ -87,7 +87,8 @@ class Driver:
 
         rig = self._rig(town.world, ego, settings.collector, out, rng)
         recorder = Recorder(town.world, town.map, ego, scored_path, out)
-        lookout, measurer = Lookout(town.world, ego, course), Measurer(course, signals, rig.augmentation)
+        lookout = Lookout(town.world, ego, course, town.speed_limits.along(course))
+        measurer = Measurer(course, signals, rig.augmentation)
         snapshot = town.ticker.advance()
         while not rig.ready(snapshot.frame):
             snapshot = town.ticker.advance()

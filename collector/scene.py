@@ -6,14 +6,13 @@ from typing import Literal, NamedTuple
 import carla
 
 from collector.course import Course
-from collector.plane import Box, facing, flat
+from collector.plane import Box, Floats, facing, flat
 
 SIGHT_M = 70.0
 SIGHT_S = 5.0  # and this long at the ego's speed, if that is farther
 _SURVEY_TICKS = 10
 _SURVEY_MARGIN_M = 30.0  # two vehicles close in by less between two surveys
 _OTHER_LEVEL_M, _STEEPEST = 3.0, 0.12  # on a bridge above, or a road below
-_DEFAULT_LIMIT_KMH = 30.0
 
 Kind = Literal["vehicle", "walker", "static"]
 _KINDS: tuple[Kind, ...] = ("vehicle", "walker", "static")
@@ -58,9 +57,8 @@ class Scene:
 
     @cached_property
     def speed_limit(self) -> float:
-        """In m/s. A real server reports none until the first sign or tick has set it."""
-        limit_kmh: float = self.ego.actor.get_speed_limit()
-        return (limit_kmh if limit_kmh > 0 else _DEFAULT_LIMIT_KMH) / 3.6
+        """In m/s: the road's at the ego's station, and not what the server has told the ego."""
+        return self._lookout.speed_limits.item(round(self.station))
 
     @cached_property
     def others(self) -> list[Body]:
@@ -78,7 +76,8 @@ class Scene:
 class Lookout:
     """Makes the scenes of one drive. Far actors are looked at twice a second, and only near ones more often."""
 
-    def __init__(self, world: carla.World, ego: carla.Vehicle, course: Course) -> None:
+    def __init__(self, world: carla.World, ego: carla.Vehicle, course: Course, speed_limits: Floats) -> None:
+        self.speed_limits = speed_limits  # m/s, by station
         self._world, self._course = world, course
         self._ego_id: int = ego.id
         self._ego = _Known(ego, "vehicle", 0j, flat(ego.bounding_box.extent))

@@ -10,6 +10,7 @@ from collector.plane import transform
 from collector.planner import Planner, UnplannableError
 from collector.scenery import Scenery
 from collector.sensors import TICK_S
+from collector.speed_limits import SpeedLimits
 from collector.ticker import Ticker
 
 _LARGE_MAP_REACH_M = 650.0  # tiles and actors are awake this far around the hero, as on the leaderboard
@@ -41,6 +42,10 @@ class Town:
     @cached_property
     def scenery(self) -> Scenery:
         return Scenery(self.world, self.map)
+
+    @cached_property
+    def speed_limits(self) -> SpeedLimits:
+        return SpeedLimits(self.planner.roads)
 
     @cached_property
     def spawn_points(self) -> list[carla.Transform]:
