@@ -29,6 +29,12 @@ VEHICLES = {  # name in the UE5 releases, base type, special type, generation, h
     "bh.crossbike": ("", "bicycle", "", 1, (0.75, 0.43, 0.8), 90),
     "gazelle.omafiets": ("", "bicycle", "", 1, (0.92, 0.33, 0.89), 90),
 }
+WRONG_HALF_SIZES = {  # as people have had them from UE4 releases
+    "vehicle.yamaha.yzf": (0.0, 0.0, 0.0),
+    "vehicle.diamondback.century": (0.0, 0.0, 0.81),
+    "vehicle.bh.crossbike": (0.75, 0.0, 0.8),
+    "vehicle.gazelle.omafiets": (0.92, 0.33, 250.0),
+}
 WALKERS = {  # gender, age, generation, half height
     "0001": ("female", "adult", 1, 0.93), "0004": ("male", "adult", 1, 0.93), "0009": ("female", "child", 1, 0.55),
     "0015": ("female", "adult", 2, 0.93), "0016": ("male", "adult", 2, 0.93),

@@ -9,10 +9,11 @@ import numpy as np
 
 from simulator.blueprints import Blueprint
 from simulator.geometry import Array, Pose, SparseGrid
+from simulator.habits import Habits
 from simulator.roads import Ground
 from simulator.settings import StandinSettings
 from simulator.signals import Signals
-from simulator.wire import ACTOR_STATE, GREEN
+from simulator.wire import ACTIVE, ACTOR_STATE, DORMANT, GREEN
 
 # The rows of the table. Angles are radians. The origin is under a vehicle or prop, and in the middle of a walker.
 (
@@ -21,8 +22,9 @@ from simulator.wire import ACTOR_STATE, GREEN
     THROTTLE, STEER, BRAKE, HAND_BRAKE, REVERSE, MANUAL, GEAR,
     WALK_X, WALK_Y, WALK_Z, WALK_SPEED,
     SPEED, WHEELS, HELD_SPEED, LIMIT_KMH, LIGHT, PHYSICS, GRAVITY, SOLID, LAMPS,
+    NEUTRAL_S, STOOD_S, IS_DORMANT,
     ID, IS_VEHICLE, IS_WALKER, HALF_X, HALF_Y, HALF_Z, LIFT, RADIUS, MASS,
-) = range(44)  # fmt: skip
+) = range(47)  # fmt: skip
 
 REAR_M, SLIP_RATIO, STEER_RAD = 1.418, 1.068, 0.3685
 G, DEFAULT_LIMIT_KMH = 9.81, 30.0
@@ -64,8 +66,8 @@ class Dynamics:
 
 
 class Bodies:
-    def __init__(self, dynamics: Dynamics, ground: Ground) -> None:
-        self._dynamics, self._ground = dynamics, ground
+    def __init__(self, dynamics: Dynamics, ground: Ground, habits: Habits) -> None:
+        self._dynamics, self._ground, self._habits = dynamics, ground, habits
         self.table: Array = np.zeros((MASS + 1, 0))
         self._has_walkers = False
         self.column: dict[int, int] = {}
@@ -92,6 +94,7 @@ class Bodies:
         return body[:, None]
 
     def add(self, body: Array) -> None:
+        body[NEUTRAL_S] = self._habits.neutral_s
         self.column[int(body[ID, 0])] = len(self.column)
         self._resize(np.hstack([self.table, body]))
 
@@ -111,6 +114,8 @@ class Bodies:
 
     def step(self, dt: float) -> None:
         t, dynamics = self.table, self._dynamics
+        dormant = np.flatnonzero(t[IS_DORMANT])
+        kept = t[:, dormant]
         before = t[VX:SPIN_X].copy()
         supported = self._fall(dt)
         rolling = supported * t[IS_VEHICLE]
@@ -118,7 +123,7 @@ class Bodies:
         # Throttle against the motion acts as a brake.
         gear = 1 - 2 * t[REVERSE]
         sense = np.where(t[SPEED] == 0, gear, np.sign(t[SPEED]))
-        throttle = np.minimum(np.fmax(t[THROTTLE], 0), 1)
+        throttle = self._throttle_in_effect(dt)
         against = throttle * (sense != gear)
         brake = np.minimum(np.fmax(np.fmax(t[BRAKE], t[HAND_BRAKE]), against), 1)
         pace = np.abs(t[SPEED])
@@ -134,10 +139,23 @@ class Bodies:
         t[YAW] = (t[YAW] + t[SPIN_Z] * dt + math.pi) % math.tau - math.pi
         if self._has_walkers:
             walking = np.flatnonzero(t[IS_WALKER] * t[PHYSICS] * t[WALK_SPEED])
-            t[VX:VZ, walking] = t[WALK_X:WALK_Z, walking] * t[WALK_SPEED, walking]
+            told = t[WALK_SPEED, walking]
+            pace = np.minimum(np.hypot(*before[:2, walking]) + told * dt / self._habits.walker_start_s, told)
+            t[VX:VZ, walking] = t[WALK_X:WALK_Z, walking] * pace
             t[YAW, walking] = np.arctan2(t[VY, walking], t[VX, walking])
         t[X:Z] += t[VX:VZ] * dt
         t[AX:THROTTLE] = (t[VX:SPIN_X] - before) / dt
+        t[:, dormant] = kept
+
+    def _throttle_in_effect(self, dt: float) -> Array:
+        """None while the gearbox finds its first gear, or while the body sleeps. Any motion wakes it."""
+        t = self.table
+        throttle = np.minimum(np.fmax(t[THROTTLE], 0), 1)
+        t[NEUTRAL_S] *= t[MANUAL] * t[GEAR] == 0
+        t[STOOD_S] = (t[STOOD_S] + dt) * (t[SPEED] == 0)
+        answers = (t[NEUTRAL_S] < dt / 2) & (t[STOOD_S] < self._habits.sleep_after_s)
+        t[NEUTRAL_S] -= dt * (throttle > 0)
+        return np.asarray(throttle * answers)
 
     def _fall(self, dt: float) -> Array:
         """Drop bodies onto the ground, and return which stand on it. Those put far under it stay there."""
@@ -170,7 +188,7 @@ class Bodies:
         """Every body's record in the episode state."""
         t = self.table
         states = np.zeros(t.shape[1], ACTOR_STATE)
-        states["id"], states["state"] = t[ID], 1
+        states["id"], states["state"] = t[ID], np.where(t[IS_DORMANT], DORMANT, ACTIVE)
         states["pose"], states["motion"] = t[:VX].T * _POSE_UNITS, t[VX:THROTTLE].T * _MOTION_UNITS
         states["pedals"], states["switches"] = t[THROTTLE:HAND_BRAKE].T, t[HAND_BRAKE:GEAR].T
         states["gear"], states["speed_limit"] = np.sign(t[SPEED]), t[LIMIT_KMH]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from simulator import blueprints, bodies
+from simulator import blueprints, bodies, traffic_map
 from simulator.engine import Engine
 from simulator.errors import RefusedError
 from simulator.geometry import YAW, Pose, flat, ray_entries
@@ -85,7 +85,10 @@ class Calls:
         return self._world.town.opendrive
 
     def get_required_files(self, folder: str) -> Record:
-        return []
+        return [traffic_map.file_name(self._world.town)] if folder == "TM" else []
+
+    def request_file(self, name: str) -> bytes:
+        return traffic_map.content(self._world.town) if name == traffic_map.file_name(self._world.town) else b""
 
     def is_weather_enabled(self) -> bool:
         return self._engine.settings.profile != "ue5"
@@ -117,7 +120,8 @@ class Calls:
         return [self._world.actors[actor_id].record() for actor_id in ids if actor_id in self._world.actors]
 
     def get_actor_bounding_box(self, actor_id: int) -> Record:
-        return box_record(self._world.actor(actor_id).box, actor_id)
+        actor = self._world.actor(actor_id)
+        return box_record([0.0] * 7 if self._world.is_dormant(actor) else actor.box, actor_id)
 
     def spawn_actor(self, description: Record, transform: Record) -> Record:
         return self.spawn_actor_with_parent(description, transform, 0)
@@ -170,7 +174,13 @@ class Calls:
 
     def apply_control_to_vehicle(self, actor_id: int, control: Record) -> None:
         world = self._engine.world
-        world.bodies.table[bodies.THROTTLE : bodies.WALK_X, world.column(actor_id)] = control
+        world.column(actor_id)
+
+        def apply() -> None:
+            if actor_id in world.bodies.column:
+                world.bodies.table[bodies.THROTTLE : bodies.WALK_X, world.bodies.column[actor_id]] = control
+
+        self._engine.control(apply)
 
     def apply_control_to_walker(self, actor_id: int, control: Record) -> None:
         self._set(actor_id, bodies.WALK_X, *control[0], control[1])
@@ -239,14 +249,19 @@ class Calls:
     def set_traffic_light_state(self, actor_id: int, state: int) -> None:
         self._world.signals.phases[self._light(actor_id)] = state
 
+    def _set_light_time(self, actor_id: int, stage: int, seconds: float) -> None:
+        light = self._light(actor_id)
+        if not self._world.is_dormant(self._world.actor(actor_id)):
+            self._world.signals.set_time(light, stage, seconds)
+
     def set_traffic_light_green_time(self, actor_id: int, seconds: float) -> None:
-        self._world.signals.set_time(self._light(actor_id), 0, seconds)
+        self._set_light_time(actor_id, 0, seconds)
 
     def set_traffic_light_yellow_time(self, actor_id: int, seconds: float) -> None:
-        self._world.signals.set_time(self._light(actor_id), 1, seconds)
+        self._set_light_time(actor_id, 1, seconds)
 
     def set_traffic_light_red_time(self, actor_id: int, seconds: float) -> None:
-        self._world.signals.set_time(self._light(actor_id), 2, seconds)
+        self._set_light_time(actor_id, 2, seconds)
 
     def freeze_traffic_light(self, actor_id: int, frozen: bool) -> None:
         """As in CARLA, this freezes them all."""
@@ -265,6 +280,8 @@ class Calls:
 
     def get_group_traffic_lights(self, actor_id: int) -> list[int]:
         signals = self._world.signals
+        if self._world.is_dormant(self._world.actor(actor_id)):
+            return []
         return [signals.first_id + light for light in signals.cycle_of[self._light(actor_id)].lights]
 
     def get_light_boxes(self, actor_id: int) -> list[Record]:
@@ -293,6 +310,11 @@ class Calls:
         return [box_record(box) for tag, box in objects if label in (tag, Label.ANY)]
 
     def cast_ray(self, start: Record, end: Record) -> list[Record]:
+        """As in CARLA, the ends are taken to count from a large map's moving origin."""
+        shift = self._world.origin.real, self._world.origin.imag, 0.0
+        return self._hits(np.add(start, shift).tolist(), np.add(end, shift).tolist())
+
+    def _hits(self, start: Record, end: Record) -> list[Record]:
         """Points and labels of all that the segment meets, nearest first."""
         origin, step, town = np.array(start, float), np.subtract(end, start), self._world.town
         parts = np.vstack([town.scenery.parts, self._world.moving_parts(complex(*start[:2]))])
@@ -308,7 +330,7 @@ class Calls:
 
     def project_point(self, start: Record, direction: Record, reach: float) -> Record:
         step = np.array(direction) * reach / (np.linalg.norm(direction) or 1)
-        hits = self.cast_ray(start, (start + step).tolist())
+        hits = self._hits(start, (start + step).tolist())
         return [bool(hits), hits[0] if hits else [[0.0, 0.0, 0.0], 0]]
 
 

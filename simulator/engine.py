@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections import deque
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from simulator.bodies import IS_VEHICLE, Dynamics
 from simulator.errors import RefusedError
 from simulator.faults import Faults
 from simulator.geometry import Pose
+from simulator.habits import habits_of
 from simulator.network import STATE_STREAM, Network
 from simulator.sensors import SENSORS, CameraSensor, Moment, Payload, Reading, Sensor
 from simulator.settings import StandinSettings
@@ -26,6 +28,8 @@ IDLE_STEP_S = 0.02
 """How often the world steps by itself in asynchronous mode."""
 LOAD_FRAMES = 2
 """A new episode begins this many steps after the reply to a load, since the client subscribes anew in between."""
+RENDER_THREAD_LAG_S = 0.002
+"""The least time from a tick's state to the numbering of its pictures, in the releases that number them late."""
 CACHED_TOWNS = 6
 GENERATED_TOWN = "OpenDriveMap"
 
@@ -52,11 +56,17 @@ class Engine:
         self._next: tuple[int, Town, bool] | None = None
         self._unsent: deque[tuple[Sensor, Pose, Reading]] = deque()
         self._late: deque[tuple[int, int, bytes]] = deque()
+        self._unnumbered: list[tuple[Sensor, Pose, Payload]] = []
+        """Pictures that are drawn, and get their frame number once the render thread comes to them."""
+        self._late_controls: deque[tuple[int, Callable[[], None]]] = deque()
         self._frozen: dict[int, bytes] = {}
-        self._stepped_at = time.monotonic()
+        self._stepped_at = self._published_at = time.monotonic()
         self._tick_log = open(settings.tick_log, "a", buffering=1) if settings.tick_log else None  # noqa: SIM115
-        self.world = World(self._town(next(iter(towns))), self._dynamics, self._ids)
+        self.world = self._new_world(self._town(next(iter(towns))))
         self._step()
+
+    def _new_world(self, town: Town) -> World:
+        return World(town, self._dynamics, self._ids, habits_of(self.version, self.settings.profile, town.name))
 
     def _town(self, name: str) -> Town:
         if name == GENERATED_TOWN and self.generated_opendrive:
@@ -87,6 +97,7 @@ class Engine:
 
     def destroy(self, actor_id: int) -> None:
         self._send_readings()
+        self._number_pictures()
         self.world.destroy(self.world.actor(actor_id))
         self._forget(actor_id)
 
@@ -100,13 +111,28 @@ class Engine:
         while True:
             is_synchronous = self.episode_settings[0]
             wait_s = 0.1 if is_synchronous else self._stepped_at + IDLE_STEP_S - time.monotonic()
+            if self._unnumbered:
+                wait_s = min(wait_s, self._numbering_due_in_s())
             self.network.poll(0 if self._unsent else max(wait_s, 0))
+            if self._unnumbered and self._numbering_due_in_s() <= 0:
+                self._number_pictures()
             if self._unsent:
                 self._send_reading()
             self.faults.on_time()
             self.run_cues()
             if not self.episode_settings[0] and time.monotonic() >= self._stepped_at + IDLE_STEP_S:
                 self._step()
+
+    def _numbering_due_in_s(self) -> float:
+        fault = self.faults.active("late-number")
+        return self._published_at + (fault.ms / 1000 if fault else 0) + RENDER_THREAD_LAG_S - time.monotonic()
+
+    def control(self, apply: Callable[[], None]) -> None:
+        """Applies a client's control, at once unless a fault delays it."""
+        if fault := self.faults.active("late-control"):
+            self._late_controls.append((self.frame + 1 + fault.by, apply))
+        else:
+            apply()
 
     def run_cues(self) -> None:
         """Take the steps that clients have asked for."""
@@ -131,10 +157,15 @@ class Engine:
         if self.faults.active("withhold"):
             return
         self.frame += 1
+        self._number_pictures()  # the cue came first, so they get this frame's number
         is_new = self._begin_episode()
         fixed = self.episode_settings[2]
         dt = fixed[1] if fixed[0] and fixed[1] > 0 else min(max(since, 1e-3), 0.1)
         world = self.world
+        if large_map := world.large_map:
+            large_map.tile_reach_m, large_map.actor_reach_m, large_map.spectator_as_ego = self.episode_settings[8:11]
+        while self._late_controls and self._late_controls[0][0] <= self.frame:
+            self._late_controls.popleft()[1]()
         world.step(dt)
         state = self._message(EPISODE_STATE_TYPE[self.version], ORIGIN, [world.state(dt, is_new=is_new)])
         self._take_readings(Moment(world, dt))
@@ -142,6 +173,7 @@ class Engine:
             self._unsent = deque((sensor, pose, reading().copy) for sensor, pose, reading in self._unsent)
             time.sleep(max(not_before - time.monotonic(), 0))
         self.network.publish(STATE_STREAM, state)
+        self._published_at = time.monotonic()
         while self._late and self._late[0][0] <= self.frame:
             _, stream, held = self._late.popleft()
             self.network.publish(stream, [held])
@@ -156,11 +188,13 @@ class Engine:
             self._forget(sensor_id)
         if reset_settings:
             self.episode_settings = DEFAULT_EPISODE_SETTINGS
-        self.world = World(town, self._dynamics, self._ids)
+        self.world = self._new_world(town)
         return True
 
     def _message(self, wire_type: int, pose: Pose, payload: Payload) -> Payload:
-        return [message_head(wire_type, self.frame, self.world.seconds, pose, sum(map(len, payload))), *payload]
+        origin = self.world.origin
+        local = [pose[0] - origin.real, pose[1] - origin.imag, *pose[2:]]
+        return [message_head(wire_type, self.frame, self.world.seconds, local, sum(map(len, payload))), *payload]
 
     def _take_readings(self, moment: Moment) -> None:
         """Cameras come last, as they do from a GPU."""
@@ -176,10 +210,21 @@ class Engine:
         if type(sensor) is CameraSensor:
             payload[-1] = self._spoiled(stream, payload[-1])
         message = self._message(sensor.wire_type, pose, payload)
-        if isinstance(sensor, CameraSensor) and (fault := self.faults.active("late")):
-            self._late.append((self.frame + fault.by, stream, b"".join(message)))
-        elif not (isinstance(sensor, CameraSensor) and self.faults.active("drop")):
+        if not isinstance(sensor, CameraSensor):
             self.network.publish(stream, message)
+        elif fault := self.faults.active("late"):
+            self._late.append((self.frame + fault.by, stream, b"".join(message)))
+        elif self.faults.active("drop"):
+            pass
+        elif self.world.habits.late_frame_numbers or self.faults.active("late-number"):
+            self._unnumbered.append((sensor, pose, payload))
+        else:
+            self.network.publish(stream, message)
+
+    def _number_pictures(self) -> None:
+        for sensor, pose, payload in self._unnumbered:
+            self.network.publish(sensor.actor.id, self._message(sensor.wire_type, pose, payload))
+        self._unnumbered.clear()
 
     def _send_readings(self) -> None:
         while self._unsent:

@@ -20,7 +20,7 @@ from simulator.errors import UsageError
 Kind = Literal[
     "segfault", "freeze", "busy", "withhold", "mute", "exit", "root", "gpu-lost", "slow-start", "slow-load",
     "long-tick", "ignore-term", "segfault-on-term", "leak", "fd-leak", "slowdown", "flood",
-    "late", "drop", "black", "white", "frozen",
+    "late", "late-number", "late-control", "drop", "black", "white", "frozen",
 ]  # fmt: skip
 Count = Annotated[int, Meta(ge=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e6)]

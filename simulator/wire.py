@@ -36,6 +36,7 @@ ACTOR_STATE = np.dtype(
     }
 )
 RED, YELLOW, GREEN = 0, 1, 2
+ACTIVE, DORMANT = 1, 2
 
 
 class Label(IntEnum):

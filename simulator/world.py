@@ -10,19 +10,22 @@ import numpy as np
 
 from simulator import bodies as table
 from simulator import shapes
-from simulator.blueprints import Blueprint
+from simulator.blueprints import WRONG_HALF_SIZES, Blueprint
 from simulator.bodies import Bodies, Dynamics
 from simulator.contacts import Contact, Contacts
 from simulator.errors import RefusedError
 from simulator.geometry import Array, Pose, compose
+from simulator.habits import Habits
+from simulator.large_map import HERO_ROLES, LOWEST_SAFE_SPAWN_M, TILE_LOAD_S, LargeMap
 from simulator.signals import Signals
 from simulator.town import Town
 from simulator.weather import Weather
-from simulator.wire import EPISODE_HEAD, PLAIN_ACTOR, Label, Record, box_record
+from simulator.wire import ACTIVE, DORMANT, EPISODE_HEAD, PLAIN_ACTOR, Label, Record, box_record
 
 ORIGIN = (0.0,) * 6
 MAP_CHANGED = 1
 BRAKE_LIGHT = 8
+FALLEN_THROUGH_M = 3.0
 CLOTHES = ((50, 60, 200), (190, 120, 40), (60, 180, 220), (200, 200, 200))
 PROP_COLOUR = (30, 120, 235)
 
@@ -54,8 +57,11 @@ class Actor:
 class World:
     """Actor ids come from `ids`, which goes on counting from one episode to the next."""
 
-    def __init__(self, town: Town, dynamics: Dynamics, ids: Iterator[int]) -> None:
-        self.town, self._ids = town, ids
+    def __init__(self, town: Town, dynamics: Dynamics, ids: Iterator[int], habits: Habits) -> None:
+        self.town, self._ids, self.habits = town, ids, habits
+        self.large_map = LargeMap() if habits.large_map else None
+        self._heroes: list[int] = []
+        self._sign_places = np.array([sign.at for sign in town.signs], complex)
         self.episode, self.seconds, self.weather = secrets.randbits(62) + 1, 0.0, Weather()
         self.spectator = Actor(next(ids), [0, "spectator", []])
         self.actors = {self.spectator.id: self.spectator}
@@ -63,9 +69,11 @@ class World:
         """The actors that are neither bodies nor signals."""
         for sign in town.signs:
             actor = Actor(next(ids), [0, sign.type_id, []], sign.trigger, sign.label, mount=sign.pose)
+            if sign.type_id == "traffic.stop":
+                actor.box[2] -= habits.stop_trigger_depth_m
             self.actors[actor.id] = actor
         self.signals = Signals(town.signs, town.roads.light_cycles, self.spectator.id + 1)
-        self.bodies = Bodies(dynamics, town.roads.ground)
+        self.bodies = Bodies(dynamics, town.roads.ground, habits)
         self.watched: set[int] = set()
         """The bodies that carry a sensor."""
         self.contacts: list[Contact] = []
@@ -107,11 +115,48 @@ class World:
             if blueprint.mass_kg and self._collisions.obstructed(body, by_scenery=bool(body[table.IS_VEHICLE, 0])):
                 raise RefusedError("Spawn failed because of collision at spawn position")
             actor.box, actor.label = [0.0, 0.0, float(body[table.LIFT, 0]), *blueprint.half, 0.0], blueprint.label
+            if self.habits.wrong_two_wheeler_boxes:
+                actor.box[3:6] = WRONG_HALF_SIZES.get(actor.type_id, blueprint.half)
             self._models[actor.id] = _model(actor, blueprint)
             self.bodies.add(body)
+            if self.large_map and any(role in actor.attributes.get("role_name", "") for role in HERO_ROLES):
+                self._add_hero(self.large_map, actor, where)
         self.actors[actor.id] = actor
         self._cast_changed()
         return actor
+
+    def _add_hero(self, large_map: LargeMap, hero: Actor, pose: Pose) -> None:
+        """The call blocks while the tiles load. There was no ground before that, to refuse a spawn that is too low."""
+        place = np.array([complex(*pose[:2])])
+        if not large_map.is_loaded(place)[0]:
+            time.sleep(TILE_LOAD_S)
+            if pose[2] - self.town.roads.ground.under(place, pose[2])[0][0] < LOWEST_SAFE_SPAWN_M:
+                self.place(hero, [*pose[:2], pose[2] - FALLEN_THROUGH_M, *pose[3:]])
+        self._heroes.append(hero.id)
+        self._follow_heroes(large_map)
+
+    def _follow_heroes(self, large_map: LargeMap) -> None:
+        self._heroes = [hero for hero in self._heroes if hero in self.bodies.column]
+        poses = [self.bodies.pose(hero) for hero in self._heroes]
+        if not poses and large_map.spectator_as_ego:
+            poses = [self.spectator.mount]
+        large_map.follow([complex(*pose[:2]) for pose in poses])
+
+    def _put_far_actors_to_sleep(self, large_map: LargeMap) -> None:
+        t = self.bodies.table
+        t[table.IS_DORMANT] = large_map.is_dormant(t[table.X] + 1j * t[table.Y])
+        self.signals.states["state"] = np.where(large_map.is_dormant(self._sign_places), DORMANT, ACTIVE)
+
+    def is_dormant(self, actor: Actor) -> bool:
+        if actor.id in self.bodies.column:
+            return bool(self.bodies.table[table.IS_DORMANT, self.bodies.column[actor.id]])
+        is_signal = actor.type_id.startswith("traffic.")
+        return is_signal and self.signals.states["state"][actor.id - self.signals.first_id] == DORMANT
+
+    @property
+    def origin(self) -> complex:
+        """Of the engine's own frame. Snapshots are global, but a sensor's header and `cast_ray` count from here."""
+        return self.large_map.origin if self.large_map else 0j
 
     def destroy(self, actor: Actor) -> None:
         """Sensors outlive their parent, as in CARLA, and stay where they were."""
@@ -138,15 +183,19 @@ class World:
             self.bodies.step(dt)
             self.contacts = self._collisions.resolve(self.watched)
             self.bodies.pass_signals(self.town.triggers, self.signals)
+        if self.large_map:
+            self._follow_heroes(self.large_map)
+            self._put_far_actors_to_sleep(self.large_map)
 
     def state(self, dt: float, *, is_new: bool) -> bytes:
         """The payload of the episode state."""
+        origin = int(self.origin.real), int(self.origin.imag), 0
         return b"".join(
             [
-                EPISODE_HEAD.pack(self.episode, time.monotonic(), dt, 0, 0, 0, MAP_CHANGED * is_new),
+                EPISODE_HEAD.pack(self.episode, time.monotonic(), dt, *origin, MAP_CHANGED * is_new),
                 self.signals.states.tobytes(),
                 self.bodies.states(self.signals) if self.bodies.column else b"",
-                *(PLAIN_ACTOR.pack(actor.id, 1, *self.pose(actor)) for actor in self.mounted.values()),
+                *(PLAIN_ACTOR.pack(actor.id, ACTIVE, *self.pose(actor)) for actor in self.mounted.values()),
             ]
         )
 

@@ -5,12 +5,14 @@ import pytest
 
 from simulator import blueprints
 from simulator.bodies import Dynamics
+from simulator.habits import Habits
 from simulator.settings import StandinSettings
 from simulator.town import Town
 from simulator.towns import BUILT_IN, town_files
 from simulator.world import World
 
 LIBRARY = blueprints.library("ue4")
+IN_GEAR = Habits(neutral_s=0)
 
 
 @cache
@@ -56,7 +58,10 @@ def town(request):
 
 @pytest.fixture
 def new_stage(town):
-    return lambda **settings: Stage(town, Dynamics(StandinSettings(**settings)), itertools.count(1))
+    def new(habits=IN_GEAR, **settings):
+        return Stage(town, Dynamics(StandinSettings(**settings)), itertools.count(1), habits)
+
+    return new
 
 
 @pytest.fixture

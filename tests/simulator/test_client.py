@@ -14,19 +14,29 @@ EGO = "vehicle.lincoln.mkz_2020"
 CHILD = """
 import os, runpy, sys
 import carla
-path, name, port, tests = sys.argv[1:]
+path, name, port, tests, cache = sys.argv[1:]
 sys.path.insert(0, tests)
 client = carla.Client("127.0.0.1", int(port))
 client.set_timeout(60)
+client.set_files_base_folder(cache)
 runpy.run_path(path)[name](client, int(port))
 os._exit(0)
 """
 
 
 @pytest.fixture
-def drive(request):
+def drive(request, tmp_path):
     def run(function, port):
-        command = [sys.executable, "-c", CHILD, __file__, function.__name__, str(port), request.path.parents[1]]
+        command = [
+            sys.executable,
+            "-c",
+            CHILD,
+            __file__,
+            function.__name__,
+            str(port),
+            request.path.parents[1],
+            tmp_path,
+        ]
         child = subprocess.run(command, capture_output=True, text=True, timeout=180, check=False)
         assert child.returncode == 0, child.stderr
 
@@ -79,7 +89,7 @@ def drive_sensors(client, port):
     ego = spawn(world, EGO, 140, -108.25, 0.3)
     names = "camera.rgb", "camera.depth", "camera.semantic_segmentation", "lidar.ray_cast", "other.imu", "other.gnss"
     sensors = [listen(world, name, ego) for name in names]
-    ego.apply_control(carla.VehicleControl(throttle=1))
+    ego.apply_control(carla.VehicleControl(throttle=1, manual_gear_shift=True, gear=1))
     for _ in range(12):
         frame = world.tick()
         rgb, depth, labels, lidar, imu, gnss = readings = [inbox.get(timeout=60) for _, inbox in sensors]
@@ -109,7 +119,7 @@ def drive_collisions(client, port):
     assert event.frame in frames
     assert event.normal_impulse.x < -5000
     ego.set_transform(carla.Transform(carla.Location(140, -108.25), carla.Rotation(yaw=90)))
-    ego.apply_control(carla.VehicleControl(throttle=1))
+    ego.apply_control(carla.VehicleControl(throttle=1, manual_gear_shift=True, gear=1))
     for _ in range(60):
         world.tick()
     while event.other_actor.id:

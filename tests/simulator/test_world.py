@@ -108,7 +108,7 @@ def test_scenery_stops_a_car(stage):
 
 
 def test_a_walker_walks_and_is_hit_but_debris_is_driven_over(stage):
-    walker = stage.put((1008, 998, 1, 0, 0, 0), "walker.pedestrian.0001")
+    walker = stage.put((1008, 999, 1, 0, 0, 0), "walker.pedestrian.0001")
     stage.put((1003.5, 1000, 0, 0, 0, 0), "static.prop.dirtdebris01")
     stage.bodies.table[bodies.WALK_X : bodies.SPEED, 0] = 0, 1, 0, 2
     car = stage.put(FIELD)
