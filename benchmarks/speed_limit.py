@@ -48,7 +48,7 @@ def frames_a_second(town: Town, index: int, length_m: float, vehicles: int) -> f
     ego.set_autopilot(True, town.tm_port)
     mounts = sensors.mounts(sensors.SETS["simlingo"], sensors.Shift(1.0, 10.0), render_every_tick=True)
     discard = Bin(list(mounts))
-    attached = sensors.attach(town.world, ego, mounts, discard)  # type: ignore[arg-type]
+    attached = sensors.attach(town.world, ego, mounts, discard.deliver)
     for ticks in WARM_TICKS, TICKS:
         began = time.perf_counter()
         frames = [town.ticker.advance().frame for _ in range(ticks)]

@@ -23,6 +23,7 @@ import msgspec
 from msgspec import Struct
 
 from collector.drive import Driver
+from collector.rig import Tick
 from collector.settings import (
     CollectorSettings,
     DriveSettings,
@@ -80,14 +81,17 @@ class BlindRig:
         self.frames, self.affecting = [], []
         return self
 
-    def ready(self, frame: int) -> bool:
-        return True
+    def warm_up(self, tick: Tick) -> carla.WorldSnapshot:
+        return tick()
+
+    def before_tick(self, snapshot: carla.WorldSnapshot) -> None:
+        pass
 
     def save(self, snapshot: carla.WorldSnapshot, measurements: dict[str, Any], affecting: set[int]) -> None:
         self.frames.append(measurements)
         self.affecting.append(sorted(affecting))
 
-    def finish(self) -> int:
+    def finish(self, snapshot: carla.WorldSnapshot, tick: Tick) -> int:
         return len(self.frames)
 
 

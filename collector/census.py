@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 import carla
 import numpy as np
 
+from collector.actor_boxes import ActorBox, ActorBoxes
+from collector.stop_lines import trigger_on_road
+
 RADIUS_M = 64.0
 _POLE_TO_LINE_M = 50.0  # a light can stand across the junction from its stop line
 _STEP_M = 0.5
@@ -55,9 +58,9 @@ class Scene(NamedTuple):
     signals: list[Signal]
 
 
-def _body(actor: carla.Actor, kind: str) -> Body:
-    box, attributes = actor.bounding_box, actor.attributes
-    extent = (round(box.extent.x, 4), round(box.extent.y, 4), round(box.extent.z, 4))
+def _body(actor: carla.Actor, kind: str, box: ActorBox) -> Body:
+    attributes, (x, y, z) = actor.attributes, box.extent
+    extent = (round(x, 4), round(y, 4), round(z, 4))
     fields = {"class": kind, "id": actor.id, "type_id": actor.type_id, "extent": extent}
     fields["role_name"] = attributes.get("role_name", "")
     for name in ("base_type", "number_of_wheels", "gender", "age", "mesh_path"):
@@ -65,7 +68,9 @@ def _body(actor: carla.Actor, kind: str) -> Body:
             fields[name] = attributes[name]
     if colour := attributes.get("color"):
         fields["color_rgb"] = [int(part) for part in colour.split(",")]
-    return Body(kind, extent, (box.location.x, box.location.y, box.location.z), fields)
+    if box.estimated:
+        fields["extent_estimated"] = True
+    return Body(kind, extent, box.centre, fields)
 
 
 def _at_junction(trigger: carla.Waypoint) -> carla.Waypoint:
@@ -79,19 +84,20 @@ def _at_junction(trigger: carla.Waypoint) -> carla.Waypoint:
     return trigger
 
 
-def _lines(actor: carla.TrafficSign, kind: str) -> list[Line]:
+def _lines(actor: carla.TrafficSign, kind: str, town: carla.Map) -> list[Line]:
     if kind == LIGHT:
         return [Line(line.transform, line.lane_width) for line in map(_at_junction, actor.get_stop_waypoints())]
     pose, volume = actor.get_transform(), actor.trigger_volume
     width_m = 2 * max(volume.extent.x, volume.extent.y)
-    return [Line(carla.Transform(carla.Location(pose.transform(volume.location)), pose.rotation), width_m)]
+    return [Line(carla.Transform(trigger_on_road(actor, town), pose.rotation), width_m)]
 
 
 class Census:
-    def __init__(self, world: carla.World, ego: carla.Vehicle) -> None:
-        self._world = world
+    def __init__(self, world: carla.World, town: carla.Map, ego: carla.Vehicle) -> None:
+        self._world, self._town = world, town
         self._ego = ego
-        self._ego_body = _body(ego, "ego_car")
+        self._boxes = ActorBoxes()
+        self._ego_body = self._body_of(ego, "ego_car")
         self._ids = {ego.id}
         self._next_id = 0
         self._movers: dict[int, tuple[carla.Actor, str]] = {}
@@ -100,6 +106,12 @@ class Census:
         self._signal_places = np.empty(0, complex)
         self._lines: dict[int, list[Line]] = {}
         self._recount(world.get_snapshot())
+
+    def _body_of(self, actor: carla.Actor, kind: str) -> Body:
+        box = self._boxes.of(actor)
+        if box is None:
+            raise RuntimeError(f"{actor.type_id} is dormant, although it is near the ego.")
+        return _body(actor, kind, box)
 
     def _recount(self, snapshot: carla.WorldSnapshot) -> None:
         ids = {state.id for state in snapshot}
@@ -133,7 +145,7 @@ class Census:
         for (key, (actor, kind)), state in zip(self._movers.items(), states, strict=True):
             transform = state.get_transform()
             if here.distance(transform.location) < RADIUS_M:
-                body = self._bodies.get(key) or self._bodies.setdefault(key, _body(actor, kind))
+                body = self._bodies.get(key) or self._bodies.setdefault(key, self._body_of(actor, kind))
                 control = actor.get_control() if kind == "car" else None
                 others.append(Mover(body, transform, state.get_velocity(), control))
 
@@ -143,7 +155,7 @@ class Census:
             actor, kind, _, _ = self._signals[index]
             key = actor.id
             if key not in self._lines:
-                self._lines[key] = _lines(actor, kind)
+                self._lines[key] = _lines(actor, kind, self._town)
             signals.append(
                 Signal(key, kind, self._lines[key], actor.state if kind == LIGHT else None, key in affecting)
             )

@@ -2,25 +2,28 @@
 
 import random
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
 import carla
 from msgspec.structs import replace
 
+from collector import versions
 from collector.expert import interface
 from collector.expert.builtin import Expert
 from collector.expert.interface import Task
 from collector.hazards.sites import Sites
 from collector.hazards.stage import Stage
+from collector.light_timing import ShorterWaits
 from collector.measurements import Measurer
 from collector.recorder import Recorder
-from collector.rig import Rig
+from collector.rig import Rig, Tick
 from collector.scene import Lookout
 from collector.sensors import SAVE_EVERY
 from collector.settings import CollectorSettings, DriveSettings
 from collector.signals import Signals
-from collector.traffic import Traffic, shorter_waits
+from collector.traffic import Traffic
 from collector.weather import Weather
 from collector.world import Town
 from routestore.records import Drive, StagedHazard
@@ -28,9 +31,8 @@ from routestore.routes import Route
 
 Progress = Callable[[str, int], None]
 
-_MOST_SETTLING_TICKS = 60
 _MOST_RECIPES = 40
-_SETTLED_MPS = 0.05
+_LIGHT_TIMING_TICKS = 20
 _HEADLIGHTS = carla.VehicleLightState(carla.VehicleLightState.Position | carla.VehicleLightState.LowBeam)
 
 
@@ -39,9 +41,10 @@ class Saving(Protocol):
 
     @property
     def augmentation(self) -> tuple[float, float]: ...
-    def ready(self, frame: int) -> bool: ...
+    def warm_up(self, tick: Tick) -> carla.WorldSnapshot: ...
+    def before_tick(self, snapshot: carla.WorldSnapshot) -> None: ...
     def save(self, snapshot: carla.WorldSnapshot, measurements: dict[str, Any], affecting: set[int]) -> None: ...
-    def finish(self) -> int: ...
+    def finish(self, snapshot: carla.WorldSnapshot, tick: Tick) -> int: ...
 
 
 RigClass = Callable[[carla.World, carla.Vehicle, CollectorSettings, Path, random.Random], Saving]
@@ -56,7 +59,13 @@ class Driver:
     def __init__(self, client: carla.Client, tm_port: int, settings: DriveSettings, rig: RigClass = Rig) -> None:
         self._client, self._tm_port, self._settings, self._rig = client, tm_port, settings, rig
         self._expert = interface.load(settings.collector.expert) if settings.collector.expert else Expert
+        self._numbers_pictures_late = versions.numbers_pictures_late(client)
         self.town: Town | None = None
+
+    @property
+    def _rig_settings(self) -> CollectorSettings:
+        collector = self._settings.collector
+        return replace(collector, wait_for_pictures=collector.wait_for_pictures or self._numbers_pictures_late)
 
     def drive(self, route: Route, seed: int, out: Path, progress: Progress) -> Drive:
         """Writes frames and evidence into `out`. `seed` decides the traffic and the shift of the second camera."""
@@ -70,8 +79,6 @@ class Driver:
         settings, rng = self._settings, random.Random(seed)
         town.manager.set_random_device_seed(rng.getrandbits(31))
         ego = town.spawn_ego(course)
-        # Left in neutral, a real car takes over a second to pull away.
-        ego.apply_control(carla.VehicleControl(brake=1.0, manual_gear_shift=True, gear=1))
         weather = Weather(town.world, route.weather)
         town.ticker.advance()  # a large map loads the ground and the signals around the ego
         weather.read_back()
@@ -82,37 +89,41 @@ class Driver:
         stage = Stage(town, course, signals, sites, rng)
         traffic = Traffic(town, course, rng)
         traffic.spawn(settings.traffic.vehicles, stage.reserved())
+        town.settle(ego, lambda: progress("preparing", 0))
         expert = self._expert(Task(town.world, ego, course, signals, town.planner.roads, town.scenery))
-        self._settle(town, ego, progress)
 
-        rig = self._rig(town.world, ego, settings.collector, out, rng)
+        rig = self._rig(town.world, ego, self._rig_settings, out, rng)
         recorder = Recorder(town.world, town.map, ego, scored_path, out)
         lookout = Lookout(town.world, ego, course, town.speed_limits.along(course))
         measurer = Measurer(course, signals, rig.augmentation)
-        snapshot = town.ticker.advance()
-        while not rig.ready(snapshot.frame):
-            snapshot = town.ticker.advance()
+        waits = ShorterWaits(signals, settings.traffic.cross_green_s)
+        snapshot = rig.warm_up(town.ticker.advance)
 
-        with shorter_waits(signals, settings.traffic.cross_green_s):
-            while True:
-                scene = lookout.look(snapshot)
-                decision = expert.step(scene)
-                control = carla.VehicleControl(float(decision.throttle), float(decision.steer), float(decision.brake))
-                commands = [carla.command.ApplyVehicleControl(scene.ego.id, control), *stage.tick(scene)]
-                recorder.oncoming_allowed = stage.allows_oncoming(scene.station)
-                recorder.tick(snapshot)
-                if scene.tick % SAVE_EVERY == 0:
-                    rig.save(snapshot, measurer.measure(scene, decision), measurer.affecting(scene, decision))
-                    weather.follow(100 * scene.station / course.end)
-                progress("driving", scene.tick // SAVE_EVERY + 1)
-                if recorder.ended or (recorder.doomed and settings.collector.end_early):
-                    break
-                snapshot = town.ticker.advance(commands + traffic.recycle(scene, stage.reserved))
+        while True:
+            scene = lookout.look(snapshot)
+            decision = expert.step(scene)
+            control = carla.VehicleControl(float(decision.throttle), float(decision.steer), float(decision.brake))
+            commands = [carla.command.ApplyVehicleControl(scene.ego.id, control), *stage.tick(scene)]
+            recorder.oncoming_allowed = stage.allows_oncoming(scene.station)
+            recorder.tick(snapshot)
+            if scene.tick % SAVE_EVERY == 0:
+                rig.save(snapshot, measurer.measure(scene, decision), measurer.affecting(scene, decision))
+                weather.follow(100 * scene.station / course.end)
+            if scene.tick % _LIGHT_TIMING_TICKS == 0:
+                waits.follow(scene.ego.box.centre)
+            progress("driving", scene.tick // SAVE_EVERY + 1)
+            if recorder.ended or (recorder.doomed and settings.collector.end_early):
+                break
+            commands += town.sleeping.wake(snapshot, chain([scene.ego.id], stage.ids, traffic.ids))
+            commands += traffic.recycle(scene, stage.reserved)
+            rig.before_tick(snapshot)
+            snapshot = town.ticker.advance(commands)
 
         progress("cleaning", scene.tick // SAVE_EVERY + 1)
+        waits.finish()
         town.ticker.rest()
         recorder.finish()
-        frames = rig.finish()
+        frames = rig.finish(snapshot, town.ticker.advance_and_rest)
         town.remove([ego.id, *traffic.ids, *stage.ids])
         hazards, missed = stage.report()
         if route.generated and route.generated.hazard and not sites:
@@ -144,13 +155,3 @@ class Driver:
             self.town = None  # two large maps need not be in memory at once
             self.town = Town(self._client, self._tm_port, name)
         return self.town
-
-    @staticmethod
-    def _settle(town: Town, ego: carla.Vehicle, progress: Progress) -> None:
-        """Ticks until the ego has landed and stopped bouncing."""
-        calm = 0
-        for _ in range(_MOST_SETTLING_TICKS):
-            calm = calm + 1 if town.ticker.advance().find(ego.id).get_velocity().length() < _SETTLED_MPS else 0
-            progress("preparing", 0)
-            if calm == 2:
-                return

@@ -11,7 +11,7 @@ import numpy as np
 from laspy.vlrs.known import LasZipVlr
 from numpy.typing import NDArray
 
-from collector.sensors import SensorError
+from collector.sensors import LIDAR_MOUNT, SensorError
 
 Cloud = NDArray[np.float32]  # three rows, x, y and z, in metres in the ego frame
 
@@ -21,12 +21,15 @@ _RECORD_WORDS = 5  # point format 0 is x, y, z and eight bytes that stay zero
 _SLICE_POINTS = 6000
 
 
-def merge(halves: Iterable[carla.LidarMeasurement], ego: carla.Transform) -> Cloud:
-    """Each half is placed by the pose that the sensor had when it was taken."""
-    world_to_ego = np.array(ego.get_inverse_matrix())
+def merge(halves: Iterable[tuple[carla.LidarMeasurement, carla.Transform]], ego: carla.Transform) -> Cloud:
+    """Each half comes with the ego's pose on its tick.
+
+    A reading's own `transform` is of no use: on a large map it counts from an origin that moves with the ego.
+    """
+    world_to_ego, mount = np.linalg.inv(ego.get_matrix()), np.array(LIDAR_MOUNT.get_matrix())
     parts = []
-    for half in halves:
-        to_ego = (world_to_ego @ np.array(half.transform.get_matrix())).astype(np.float32)
+    for half, then in halves:
+        to_ego = (world_to_ego @ np.array(then.get_matrix()) @ mount).astype(np.float32)
         points = np.frombuffer(half.raw_data, np.float32).reshape(-1, 4)
         parts.append(np.einsum("ij,jn->in", to_ego[:3, :3], np.ascontiguousarray(points.T[:3])) + to_ego[:3, 3:])
     cloud: Cloud = np.concatenate(parts, axis=1)

@@ -1,9 +1,11 @@
 """Records a drive: the sensors on the ego, and every stream of a route's folder."""
 
 import random
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import carla
 
@@ -11,19 +13,24 @@ from collector import boxes, encoding, lidar, sensors
 from collector.birds_eye import BirdsEye
 from collector.census import Census, Scene
 from collector.ego_info import EgoInfo
-from collector.sensors import LIDAR, SAVE_EVERY, SHIFTED, SensorError, Shift
+from collector.picture_numbers import PictureNumbers
+from collector.sensors import LIDAR, MAX_LATE_TICKS, SAVE_EVERY, SHIFTED, SensorError, Shift
 from collector.settings import CollectorSettings
 from collector.writer import Files, Writer
 
 __all__ = ["Rig", "SensorError"]
 
+Tick = Callable[[], carla.WorldSnapshot]
+
+_ON_ITS_WAY_S = 0.05  # the usual time from a tick to its pictures
+_QUIET_S, _QUIET_TICKS = 0.25, 4  # no picture takes longer than this, and as many of the slowest tick
 _WARM_UP_TICKS = 4  # two readings, from a GPU that may be two frames behind
 _BIRDS_EYE = ("bev_semantics", "bev_semantics" + SHIFTED)
 _CADENCE_REMEDY = " This server may not keep to sensor_tick: set collector.render_every_tick = true."
 
 
 class Rig:
-    """Tick until a frame is `ready`, `save` that one and every fifth after it, then `finish`."""
+    """`warm_up`, `save` that frame and every fifth after it, then `finish`. Call `before_tick` before each tick."""
 
     def __init__(
         self, world: carla.World, ego: carla.Vehicle, settings: CollectorSettings, out: Path, rng: random.Random
@@ -41,21 +48,59 @@ class Rig:
         for stream in ("measurements", "boxes", *mounts, *(_BIRDS_EYE if self._set.birds_eye else ())):
             (out / stream).mkdir(parents=True, exist_ok=True)
 
-        self._census = Census(world, ego)
         town = world.get_map()
+        self._census = Census(world, town, ego)
         self._ego_info = EgoInfo(town)
         self._birds_eye = BirdsEye(town)
         self._inbox = sensors.Inbox(mounts, "" if self._every_tick else _CADENCE_REMEDY)
-        self._sensors = sensors.attach(world, ego, mounts, self._inbox)
-        self._warm_at: int = world.get_snapshot().frame + (_WARM_UP_TICKS if self._every_tick else 2 * SAVE_EVERY + 1)
-        self._frames = 0
+        self._period = 1 if self._every_tick else SAVE_EVERY
+        first_frame = world.get_snapshot().frame + 1
+        self._numbers = PictureNumbers(self._cameras, first_frame, self._period, waits=settings.wait_for_pictures)
+        self._sensors = sensors.attach(world, ego, mounts, self._deliver)
+        self._ego_id: int = ego.id
+        self._warmed = self._previous = world.get_snapshot()
+        self._saved_frame = self._frames = 0
         self._writer = Writer(out)
 
-    def ready(self, frame: int) -> bool:
-        """Whether recording can begin on this simulation frame. Cameras that skip ticks choose their own phase."""
-        if frame < self._warm_at or not self._inbox.flowing():
-            return False
-        return self._every_tick or frame % SAVE_EVERY == self._inbox.phase(list(self._cameras))
+    def _deliver(self, stream: str, reading: Any) -> None:
+        self._inbox.deliver(stream, reading)
+        if stream in self._cameras:
+            self._numbers.deliver(stream, reading.frame)
+
+    def warm_up(self, tick: Tick) -> carla.WorldSnapshot:
+        """Ticks until recording can begin, and returns that frame."""
+        fewest = _WARM_UP_TICKS if self._every_tick else 2 * SAVE_EVERY + 1
+        ticks, slowest_s = 0, 0.0
+        while ticks < fewest or not self._inbox.flowing(wait=ticks >= fewest + MAX_LATE_TICKS):
+            began = time.monotonic()
+            self._run(tick, 1)
+            ticks, slowest_s = ticks + 1, max(slowest_s, time.monotonic() - began)
+        if self._numbers.waits:
+            self._catch_up(tick, _QUIET_S + _QUIET_TICKS * slowest_s)
+        elif not self._every_tick:  # cameras that skip ticks choose their own phase
+            self._run(tick, (self._inbox.phase(list(self._cameras)) - self._warmed.frame) % SAVE_EVERY)
+        return self._warmed
+
+    def _catch_up(self, tick: Tick, quiet_s: float) -> None:
+        """Goes on to a rendered tick before which no picture is on its way."""
+        if not self._every_tick:
+            # The numbers so far may be one too high, so the tick before theirs is tried first.
+            earlier = max(self._inbox.newest(self._cameras)) - 1
+            self._run(tick, (earlier - self._warmed.frame - 1) % SAVE_EVERY + 1)
+        if not self._numbers.catch_up(self._warmed.frame, quiet_s) and not self._every_tick:
+            self._run(tick, 1)
+            self._numbers.catch_up(self._warmed.frame, quiet_s)
+        self._run(tick, self._period)
+
+    def _run(self, tick: Tick, count: int) -> None:
+        for _ in range(count):
+            self._previous, self._warmed = self._warmed, tick()
+
+    def before_tick(self, snapshot: carla.WorldSnapshot) -> None:
+        """`snapshot` is the tick that has just run. This may wait for its pictures, so call it last."""
+        self._previous = snapshot
+        if self._numbers.waits and (snapshot.frame - self._saved_frame) % SAVE_EVERY in (0, SAVE_EVERY - 1):
+            self._numbers.wait(snapshot.frame)
 
     def save(self, snapshot: carla.WorldSnapshot, measurements: encoding.Record, affecting: set[int]) -> None:
         """Queues the tick that has just run. `measurements` must not be changed afterwards.
@@ -63,17 +108,26 @@ class Rig:
         `affecting` holds the ids of the lights and stop signs that govern the ego's path. Raises what went wrong with
         an earlier frame: SensorError, OSError, or ValueError for a label that is not finite.
         """
-        frame = snapshot.frame
+        frame = self._saved_frame = snapshot.frame
         readings = [(stream, frame) for stream in self._cameras]
         if self._set.lidar:
             readings += (LIDAR, frame - 1), (LIDAR, frame)
         self._inbox.claim(frame, readings)
         scene = self._census.take(snapshot, affecting)
-        self._writer.submit(partial(self._files, f"{self._frames:04}", frame, scene, measurements))
+        pose_before = self._previous.find(self._ego_id).get_transform()
+        self._writer.submit(partial(self._files, f"{self._frames:04}", frame, scene, pose_before, measurements))
         self._frames += 1
 
-    def finish(self) -> int:
-        """Waits for the writes and removes the sensors, also after an error. Returns the number of frames."""
+    def finish(self, snapshot: carla.WorldSnapshot, tick: Tick) -> int:
+        """Waits for the writes and removes the sensors, also after an error. Returns the number of frames.
+
+        `snapshot` is the last tick of the drive. A server may send the last pictures only as further ticks run.
+        """
+        for _ in range(MAX_LATE_TICKS):
+            self.before_tick(snapshot)
+            if self._inbox.has_all_claimed(_ON_ITS_WAY_S) and self._numbers.can_check(self._saved_frame):
+                break
+            snapshot = tick()
         self._inbox.close()
         try:
             self._writer.close()
@@ -84,12 +138,18 @@ class Rig:
                 sensor.destroy()
         return self._frames
 
-    def _files(self, stem: str, frame: int, scene: Scene, measurements: encoding.Record) -> Files:
+    def _files(
+        self, stem: str, frame: int, scene: Scene, pose_before: carla.Transform, measurements: encoding.Record
+    ) -> Files:
         for stream, (extension, encode) in self._cameras.items():
-            yield f"{stream}/{stem}.{extension}", encode(self._inbox.take(stream, frame))
+            picture = self._inbox.take(stream, frame)
+            self._numbers.check(stream, frame)
+            yield f"{stream}/{stem}.{extension}", encode(picture)
         cloud = None
         if self._set.lidar:
-            cloud = lidar.merge([self._inbox.take(LIDAR, half) for half in (frame, frame - 1)], scene.ego.transform)
+            poses = {frame: scene.ego.transform, frame - 1: pose_before}
+            halves = [(self._inbox.take(LIDAR, half), pose) for half, pose in poses.items()]
+            cloud = lidar.merge(halves, scene.ego.transform)
             yield f"{LIDAR}/{stem}.laz", lidar.laz(cloud)
         if self._set.birds_eye:
             views = self._birds_eye.draw(scene, [Shift(0.0, 0.0), self.augmentation])

@@ -1,5 +1,7 @@
 """What is built into a map: parked cars that are not actors, walls, fences, poles and trees."""
 
+from collections.abc import Iterator
+
 import carla
 import numpy as np
 
@@ -17,13 +19,15 @@ _SMALL_M = 1.5  # half a diagonal; a thing of this size can stand between two ra
 _HIT_SIZE = 0.15 + 0.15j
 _RELIST_M = 300.0
 _LARGE_MAP_M = 2000.0  # the size of a tile
+_IN_ANY_TOWN = (_LABEL.Buildings, _LABEL.Vegetation, _LABEL.Fences, _LABEL.GuardRail)
+_SAME_BOX_M = 0.6  # from an actor's origin to the middle of its box, seen from above
+_PAST_HIT_M = 0.5
 
 
 class _Listing:
-    """The boxes of some labels, with the heights between which each lies."""
+    """Boxes, with the heights between which each lies."""
 
-    def __init__(self, world: carla.World, labels: tuple[carla.CityObjectLabel, ...]) -> None:
-        found = [each.bounding_box for label in labels for each in world.get_environment_objects(label)]
+    def __init__(self, found: list[carla.BoundingBox]) -> None:
         self.boxes = Boxes.of([Box(flat(box.location), facing(box.rotation), flat(box.extent)) for box in found])
         self.radius = np.abs(self.boxes.half_size)
         self.z: Floats = np.array([box.location.z for box in found])
@@ -44,14 +48,27 @@ class Scenery:
     def __init__(self, world: carla.World, carla_map: carla.Map) -> None:
         self._world = world
         places = np.array([flat(place.location) for place in carla_map.get_spawn_points()] or [0j])
-        self._streamed = max(np.ptp(places.real), np.ptp(places.imag)) > _LARGE_MAP_M
+        is_wide = max(np.ptp(places.real), np.ptp(places.imag)) > _LARGE_MAP_M
+        self._streamed = is_wide or not any(len(world.get_environment_objects(label)) for label in _IN_ANY_TOWN)
         self._listed_at: complex | None = None
 
     def _list(self, here: complex) -> None:
         """A large map lists only the tiles that are loaded."""
         if self._listed_at is None or (self._streamed and abs(here - self._listed_at) > _RELIST_M):
             self._listed_at = here
-            self._parked, self._solid = _Listing(self._world, _PARKED), _Listing(self._world, _SOLID)
+            self._parked, self._solid = _Listing(self._boxes(_PARKED)), _Listing(self._boxes(_SOLID))
+
+    def _boxes(self, labels: tuple[carla.CityObjectLabel, ...]) -> list[carla.BoundingBox]:
+        """A large map's tiles hold no environment objects. Its level boxes cover them, and the actors too."""
+        if not self._streamed:
+            return [each.bounding_box for label in labels for each in self._world.get_environment_objects(label)]
+        found = [box for label in labels for box in self._world.get_level_bbs(label)]
+        centres = np.array([flat(box.location) for box in found], np.complex128)
+        is_actor = np.zeros(len(found), bool)
+        actors = self._world.get_actors()
+        for actor in (*actors.filter("vehicle.*"), *actors.filter("static.*")):
+            is_actor |= np.abs(centres - flat(actor.get_location())) < _SAME_BOX_M
+        return [box for box, skipped in zip(found, is_actor.tolist(), strict=True) if not skipped]
 
     def parked(self, points: Points, z: Floats, reach_m: float) -> list[Box]:
         """The parked vehicles within about `reach_m` of a stretch of road."""
@@ -77,10 +94,20 @@ class Scenery:
         return [
             Box(flat(hit.location), 1, _HIT_SIZE)
             for start, end, first, last in rays
-            if start != end
-            for hit in self._world.cast_ray(_raised(start, z.item(first)), _raised(end, z.item(last)))
+            for hit in self._hits(_raised(start, z.item(first)), _raised(end, z.item(last)))
             if hit.label in _SOLID
         ]
+
+    def _hits(self, start: carla.Location, end: carla.Location) -> Iterator[carla.LabelledPoint]:
+        """All that a segment meets. `cast_ray` would say so in one call, but misplaces its ends on a large map."""
+        length_m, done_m = start.distance(end), 0.0
+        while done_m < length_m:
+            direction = (end - start) / length_m
+            hit = self._world.project_point(carla.Location(start + direction * done_m), direction, length_m - done_m)
+            if hit is None:
+                return
+            yield hit
+            done_m = max(done_m, start.distance(hit.location)) + _PAST_HIT_M
 
 
 def _raised(point: complex, ground_z: float) -> carla.Location:

@@ -2,7 +2,7 @@
 
 import random
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,11 +12,12 @@ TICK_S = 0.05
 SAVE_EVERY = 5
 WIDTH, HEIGHT, FOV_DEG = 1024, 512, 110
 CAMERA_X_M, CAMERA_Z_M = -1.5, 2.0
-LIDAR_Z_M, LIDAR_YAW_DEG = 2.5, -90.0
+LIDAR_MOUNT = carla.Transform(carla.Location(z=2.5), carla.Rotation(yaw=-90.0))
 LIDAR = "lidar"
 SHIFTED = "_augmented"
 
 LATE_S = 10.0  # how long a reading may lag once the simulation has moved on
+MAX_LATE_TICKS = 20  # how many further ticks a server may need to send a reading
 OVERTAKEN_S = 1.0  # how long it may lag a later reading of the same sensor
 _UNCLAIMED_TICKS = 3  # a reading can arrive before anyone knows that its frame will be saved
 
@@ -86,19 +87,20 @@ def mounts(sensors: SensorSet, shift: Shift, *, render_every_tick: bool) -> dict
         for suffix, (y, yaw) in (("", (0.0, 0.0)), (SHIFTED, shift))
     }
     if sensors.lidar:
-        roof = carla.Transform(carla.Location(z=LIDAR_Z_M), carla.Rotation(yaw=LIDAR_YAW_DEG))
-        found[LIDAR] = Mount("sensor.lidar.ray_cast", _LIDAR_ATTRIBUTES, roof)
+        found[LIDAR] = Mount("sensor.lidar.ray_cast", _LIDAR_ATTRIBUTES, LIDAR_MOUNT)
     return found
 
 
-def attach(world: carla.World, ego: carla.Actor, wanted: dict[str, Mount], inbox: "Inbox") -> list[carla.Sensor]:
+def attach(
+    world: carla.World, ego: carla.Actor, wanted: dict[str, Mount], deliver: Callable[[str, Any], None]
+) -> list[carla.Sensor]:
     library, attached = world.get_blueprint_library(), []
     for stream, mount in wanted.items():
         blueprint = library.find(mount.blueprint)
         for key, value in mount.attributes.items():
             blueprint.set_attribute(key, str(value))
         attached.append(world.spawn_actor(blueprint, mount.transform, attach_to=ego))
-        attached[-1].listen(partial(inbox.deliver, stream))
+        attached[-1].listen(partial(deliver, stream))
     return attached
 
 
@@ -138,6 +140,13 @@ class Inbox:
                 self._claimed[stream].add(wanted)
             self._changed.notify_all()
 
+    def has_all_claimed(self, wait_s: float) -> bool:
+        def has_all() -> bool:
+            return all(claimed <= self._held[stream].keys() for stream, claimed in self._claimed.items())
+
+        with self._changed:
+            return self._changed.wait_for(has_all, wait_s)
+
     def close(self) -> None:
         """No tick will follow, so whatever is still missing is late from now on."""
         with self._changed:
@@ -156,19 +165,28 @@ class Inbox:
                 raise SensorError(f"The server sent no {stream} reading for simulation frame {frame}.{self._remedy}")
             return held.pop(frame)
 
-    def flowing(self) -> bool:
-        """Whether every sensor has sent two readings. A stream connects in the background, and can miss some ticks."""
+    def flowing(self, *, wait: bool) -> bool:
+        """Whether every sensor has sent two readings. A stream connects in the background, and can miss some ticks.
+
+        With `wait`, it gives them a moment, and raises SensorError once those moments add up to LATE_S.
+        """
 
         def silent() -> list[str]:
             return [stream for stream, (before, _) in self._last_two.items() if before < 0]
 
         with self._changed:
+            if not wait:
+                return not silent()
             if self._changed.wait_for(lambda: not silent(), OVERTAKEN_S):
                 return True
             self._silence_s += OVERTAKEN_S
             if self._silence_s >= LATE_S:
                 raise SensorError(f"The server sends no readings for {', '.join(silent())}.{self._remedy}")
             return False
+
+    def newest(self, streams: Iterable[str]) -> list[int]:
+        with self._changed:
+            return [self._last_two[stream][1] for stream in streams]
 
     def phase(self, streams: list[str]) -> int:
         """Which of every five frames these sensors render. Ask once they are flowing."""

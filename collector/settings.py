@@ -21,6 +21,13 @@ class CollectorSettings(Section, frozen=True):
             description="Render cameras on all ticks. `false` renders only saved ones: faster, but images may differ."
         ),
     ] = True
+    wait_for_pictures: Annotated[
+        bool,
+        Meta(description="Wait for each saved tick's pictures on CARLA 0.9.16 too, as on all other releases."),
+    ] = False
+    first_contact: Annotated[
+        bool, Meta(description="Test the server with a staged scene before a dataset's first route, and in `doctor`.")
+    ] = True
     expert: Annotated[
         str,
         Meta(

@@ -47,6 +47,12 @@ class Ticker:
         self._stepping = True
         return snapshot
 
+    def advance_and_rest(self) -> carla.WorldSnapshot:
+        """A tick after which actors may be destroyed."""
+        snapshot = self.advance()
+        self.rest()
+        return snapshot
+
     def _on_frame(self, snapshot: carla.WorldSnapshot) -> None:
         """On the client's stream thread. The server waits for the manager, so that is started before anything else."""
         if self._cued and snapshot.frame > self._frame:

@@ -2,15 +2,14 @@
 
 import random
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 import carla
 import numpy as np
 
 from collector.course import Course
+from collector.moving_off import first_gear
 from collector.plane import Floats, Points, flat
 from collector.scene import Scene
-from collector.signals import Signals
 from collector.world import Town
 
 _AROUND_M = 250  # of the course, around which vehicles start
@@ -40,20 +39,6 @@ def _gaps_m(places: Points, others: Points) -> Floats:
     return np.asarray(np.abs(places[:, None] - others).min(axis=1, initial=np.inf))
 
 
-@contextmanager
-def shorter_waits(signals: Signals, cross_green_s: float) -> Iterator[None]:
-    """Shortens the green of the other roads at the ego's junctions. With CARLA's timing, half the frames are waits."""
-    own = {light.actor.id: light.actor for light in signals.lights} if cross_green_s else {}
-    groups = {other.id: other for light in own.values() for other in light.get_group_traffic_lights()}
-    greens_s = {key: light.get_green_time() for key, light in groups.items()}
-    # Lights that change together share their times, so the ego's are set last.
-    for key in sorted(groups, key=own.__contains__):
-        groups[key].set_green_time(greens_s[key] if key in own else min(greens_s[key], cross_green_s))
-    yield
-    for key, light in groups.items():
-        light.set_green_time(greens_s[key])
-
-
 class Traffic:
     def __init__(self, town: Town, course: Course, rng: random.Random) -> None:
         self._town, self._course, self._rng = town, course, rng
@@ -67,9 +52,9 @@ class Traffic:
         places = self._free_places(course.points[:_AROUND_M:5], course.points[:1], _CLEAR_OF_EGO_M, reserved)
         while town.cars and len(self.ids) < count:
             batch = [
-                carla.command.SpawnActor(dress(rng.choice(town.cars), "background", rng), place).then(
-                    carla.command.SetAutopilot(carla.command.FutureActor, True, town.tm_port)
-                )
+                carla.command.SpawnActor(dress(rng.choice(town.cars), "background", rng), place)
+                .then(carla.command.ApplyVehicleControl(carla.command.FutureActor, first_gear()))
+                .then(carla.command.SetAutopilot(carla.command.FutureActor, True, town.tm_port))
                 for _, place in zip(range(count - len(self.ids)), places, strict=False)
             ]
             if not batch:

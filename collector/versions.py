@@ -43,6 +43,16 @@ def car_blueprints(library: carla.BlueprintLibrary) -> list[carla.ActorBlueprint
     return sorted(filter(is_car, library.filter("vehicle.*")), key=lambda blueprint: blueprint.id)
 
 
+def is_ue5(library: carla.BlueprintLibrary) -> bool:
+    """The releases on Unreal Engine 5 have renamed the vehicles."""
+    return len(library.filter("vehicle.lincoln.mkz")) > 0
+
+
+def numbers_pictures_late(client: carla.Client) -> bool:
+    """No call tells this. 0.9.16 is the only release that is known to number a picture as it is taken."""
+    return not client.get_server_version().startswith("0.9.16")
+
+
 def has_weather(world: carla.World) -> bool:
     """0.10.0 accepts weather and ignores it; its client can ask."""
     return bool(world.is_weather_enabled()) if hasattr(world, "is_weather_enabled") else True

@@ -1,11 +1,13 @@
 """One town on the server, set up for collection, with what is worth keeping from one route to the next."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import carla
 
-from collector import versions
+from collector import client_cache, versions
 from collector.course import Course
+from collector.moving_off import SleepingVehicles, first_gear
 from collector.plane import transform
 from collector.planner import Planner, UnplannableError
 from collector.scenery import Scenery
@@ -15,7 +17,11 @@ from collector.ticker import Ticker
 
 _LARGE_MAP_REACH_M = 650.0  # tiles and actors are awake this far around the hero, as on the leaderboard
 _DROPS_M = (0.15, 0.5, 1.0)  # a road's mesh can lie above its OpenDRIVE description
+# A large map has no ground until its hero is there, so nothing refuses a spawn that is too low.
+_EGO_DROPS_M = _DROPS_M[1:]
 _LEADING_GAP_M = 3.0
+_MAX_SETTLING_TICKS = 60
+_SETTLED_MPS = 0.05
 
 
 class Town:
@@ -23,6 +29,7 @@ class Town:
 
     def __init__(self, client: carla.Client, tm_port: int, name: str) -> None:
         self.name, self.client, self.tm_port = name, client, tm_port
+        client.set_files_base_folder(str(client_cache.empty_folder()))
         self.world: carla.World = client.load_world(name)
         settings = self.world.get_settings()
         settings.synchronous_mode, settings.fixed_delta_seconds = True, TICK_S
@@ -35,9 +42,11 @@ class Town:
         self.library: carla.BlueprintLibrary = self.world.get_blueprint_library()
         self.cars = versions.car_blueprints(self.library)
         self.manager: carla.TrafficManager = client.get_trafficmanager(tm_port)
+        client_cache.empty_folder()
         self.manager.set_synchronous_mode(True)
         self.manager.set_global_distance_to_leading_vehicle(_LEADING_GAP_M)
         self.ticker = Ticker(client, self.world, self.manager)
+        self.sleeping = SleepingVehicles(self.world, self.library)
 
     @cached_property
     def scenery(self) -> Scenery:
@@ -52,22 +61,42 @@ class Town:
         return list(self.map.get_spawn_points())
 
     def spawn(
-        self, blueprint: carla.ActorBlueprint, position: complex, z: float, heading: complex
+        self,
+        blueprint: carla.ActorBlueprint,
+        position: complex,
+        z: float,
+        heading: complex,
+        drops_m: tuple[float, ...] = _DROPS_M,
     ) -> carla.Actor | None:
-        """From as low as the server allows, so that it settles soon. None if the place is taken."""
-        attempts = (self.world.try_spawn_actor(blueprint, transform(position, z + drop, heading)) for drop in _DROPS_M)
-        return next((actor for actor in attempts if actor is not None), None)
+        """From as low as the server allows, so that it settles soon. None if the place is taken.
+
+        A vehicle is braked and put in gear, and must be left so for a tick.
+        """
+        attempts = (self.world.try_spawn_actor(blueprint, transform(position, z + drop, heading)) for drop in drops_m)
+        actor = next((actor for actor in attempts if actor is not None), None)
+        if isinstance(actor, carla.Vehicle):
+            actor.apply_control(first_gear())
+        return actor
 
     def spawn_ego(self, course: Course) -> carla.Vehicle:
         blueprint = versions.ego_blueprint(self.library)
         blueprint.set_attribute("role_name", "hero")  # large maps load their tiles around it
         start = course.points.item(0)
-        ego = self.spawn(blueprint, start, course.z.item(0), course.headings.item(0))
+        ego = self.spawn(blueprint, start, course.z.item(0), course.headings.item(0), _EGO_DROPS_M)
         if ego is None:
             raise UnplannableError(
                 f"something stands on its start (x={start.real:.1f}, y={start.imag:.1f}); move that point"
             )
         return ego
+
+    def settle(self, ego: carla.Vehicle, on_tick: Callable[[], None]) -> None:
+        """Ticks until the ego has landed and stopped bouncing."""
+        calm = 0
+        for _ in range(_MAX_SETTLING_TICKS):
+            calm = calm + 1 if self.ticker.advance().find(ego.id).get_velocity().length() < _SETTLED_MPS else 0
+            on_tick()
+            if calm == 2:
+                return
 
     def remove(self, actor_ids: list[int]) -> None:
         self.ticker.rest()

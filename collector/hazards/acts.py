@@ -11,6 +11,7 @@ import numpy as np
 from collector.course import Course
 from collector.expert.control import Pedals, Steering
 from collector.hazards.sites import Site
+from collector.moving_off import WalkerSpeed
 from collector.plane import Points, distances_along, ease, tangents
 from collector.scene import Body, Scene
 from collector.sensors import TICK_S
@@ -205,6 +206,7 @@ class Act:
 def _walk(goal: complex, pace: float, ticks: Iterable[int]) -> Script:
     """It waits rather than walk into the side of a vehicle."""
     scene, walker = yield None
+    speed = WalkerSpeed()
     for _ in ticks:
         way = goal - walker.box.centre
         if abs(way) < 0.3:
@@ -212,7 +214,7 @@ def _walk(goal: complex, pace: float, ticks: Iterable[int]) -> Script:
         way /= abs(way)
         vehicles = (body for body in (scene.ego, *scene.others) if body.kind == "vehicle")
         free = not any(_covers(body, walker.box.centre + way) for body in vehicles)
-        scene, walker = yield carla.WalkerControl(carla.Vector3D(way.real, way.imag, 0.0), pace * free)
+        scene, walker = yield speed.control(way, pace * free, walker.speed)
 
 
 def _covers(body: Body, point: complex) -> bool:

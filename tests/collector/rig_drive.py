@@ -13,7 +13,7 @@ from pathlib import Path
 
 import carla
 
-from collector import sensors
+from collector import sensors, versions
 from collector.rig import Rig
 from collector.settings import CollectorSettings
 
@@ -72,6 +72,7 @@ def drive(port, out, frames=6, late_s=60, full_disk_at=None, nan_at=None, **sett
         world.tick()
     car.apply_control(carla.VehicleControl(brake=0.75))
     sensors.LATE_S = sensors.OVERTAKEN_S = 60
+    settings.setdefault("wait_for_pictures", versions.numbers_pictures_late(client))
     rig = Rig(world, ego, CollectorSettings(**settings), out, Largest())
     if full_disk_at is not None:
         (out / f"rgb/{full_disk_at:04}.jpg").symlink_to("/dev/full")
@@ -79,15 +80,17 @@ def drive(port, out, frames=6, late_s=60, full_disk_at=None, nan_at=None, **sett
 
     def tick():
         ego.set_target_velocity(start.transform.get_forward_vector() * SPEED)
-        return world.tick()
+        world.tick()
+        return world.get_snapshot()
 
     try:
         try:
-            while not rig.ready(tick()):
-                pass
+            snapshot = rig.warm_up(tick)
             sensors.LATE_S = sensors.OVERTAKEN_S = late_s
             for number in range(frames):
-                snapshot = world.get_snapshot()
+                for _ in range(5 if number else 0):
+                    rig.before_tick(snapshot)
+                    snapshot = tick()
                 labels = measurements(rig, town, snapshot.find(ego.id).get_transform())
                 if number == nan_at:
                     labels["route"][3][1] = math.nan
@@ -98,10 +101,8 @@ def drive(port, out, frames=6, late_s=60, full_disk_at=None, nan_at=None, **sett
                     facts["van"] = van.id
                 elif number + 1 == VAN_FRAMES.stop:
                     van.destroy()
-                for _ in range(5):
-                    tick()
         finally:
-            facts["frames"] = rig.finish()
+            facts["frames"] = rig.finish(world.get_snapshot(), tick)
     except Exception as error:
         facts["error"], facts["message"] = type(error).__name__, str(error)
     world.tick()

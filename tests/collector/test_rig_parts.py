@@ -67,11 +67,11 @@ def test_recording_waits_for_a_stream_that_connects_late_but_not_for_ever(monkey
     late, silent = Inbox(["rgb"]), Inbox(["rgb", "lidar"])
     for frame in (7, 8):
         for inbox in (late, silent):
-            assert not inbox.flowing()
+            assert not inbox.flowing(wait=True)
             inbox.deliver("rgb", Reading(frame))
-    assert late.flowing()
+    assert late.flowing(wait=True)
     with pytest.raises(SensorError, match=r"sends no readings for lidar\."):
-        silent.flowing()
+        silent.flowing(wait=True)
 
 
 @pytest.mark.parametrize(("left", "right"), [((3, 8), (4, 9)), ((3, 9), (3, 9)), ((7, 8), (7, 8))])

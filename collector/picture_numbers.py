@@ -1,0 +1,85 @@
+"""Makes sure that a picture shows the tick whose frame number it carries.
+
+Before 0.9.16, a server numbers a picture on its render thread. If the next tick is cued first, the picture gets that
+tick's number. So on such a server, a saved tick and the one before it are not left until all their pictures have
+come. The other ticks still overlap with rendering.
+
+A number alone proves nothing, since it may belong to the tick before. A count does: a picture is its own tick's if no
+other has its number, and there are as many pictures up to that number as there were ticks to render.
+"""
+
+import threading
+from collections.abc import Iterable
+
+from collector import sensors
+from collector.sensors import SensorError
+
+REMEDY = "Set collector.wait_for_pictures = true."
+
+
+class PictureNumbers:
+    """`period` is the number of ticks from one picture to the next. `waits` is for a server that numbers them late."""
+
+    def __init__(self, streams: Iterable[str], first_frame: int, period: int, *, waits: bool) -> None:
+        self.waits, self._period = waits, period
+        self._changed = threading.Condition(threading.Lock())
+        self._numbers: dict[str, list[int]] = {stream: [] for stream in streams}  # those that are not yet checked
+        self._checked = dict.fromkeys(self._numbers, first_frame - period)
+        self._held_back = False  # the server sends pictures only as further ticks run, so waiting is of no use
+
+    def deliver(self, stream: str, frame: int) -> None:
+        with self._changed:
+            self._numbers[stream].append(frame)
+            self._changed.notify_all()
+
+    def catch_up(self, frame: int, quiet_s: float) -> bool:
+        """Waits, before recording, until no picture is on its way, and counts from there.
+
+        A stream can miss its first ticks. Then only `quiet_s` without a picture shows that all have come. Returns
+        whether every camera has a picture of `frame`.
+        """
+        with self._changed:
+            while not (self._period == 1 and self._all_came(frame)) and self._changed.wait(quiet_s):
+                pass
+            for stream, numbers in self._numbers.items():
+                self._checked[stream] = max(numbers, default=self._checked[stream])
+                numbers.clear()
+            self._held_back = any(newest != frame for newest in self._checked.values())
+            return not self._held_back
+
+    def wait(self, frame: int) -> None:
+        """Until the pictures of all ticks up to `frame` have come."""
+        with self._changed:
+            patience_s = 0 if self._held_back else sensors.LATE_S
+            self._held_back = not self._changed.wait_for(lambda: self._all_came(frame), patience_s)
+
+    def can_check(self, frame: int) -> bool:
+        """Whether `check` has all that it needs."""
+        with self._changed:
+            short = (len(self._up_to(stream, frame)) < self._due(stream, frame) for stream in self._numbers)
+            return not (self.waits and any(short))
+
+    def check(self, stream: str, frame: int) -> None:
+        """Call it for each saved frame in turn. Raises SensorError unless the picture with that number is its own."""
+        with self._changed:
+            due = self._due(stream, frame) if self.waits else 0
+            self._changed.wait_for(lambda: len(self._up_to(stream, frame)) >= due, sensors.LATE_S)
+            numbers = self._up_to(stream, frame)
+            self._numbers[stream] = [number for number in self._numbers[stream] if number > frame]
+            self._checked[stream] = frame
+        if not self.waits and len(set(numbers)) < len(numbers):
+            raise SensorError(f"The server gave two {stream} pictures one frame number. {REMEDY}")
+        if self.waits and (len(numbers) != due or numbers.count(frame) != 1):
+            raise SensorError(
+                f"The {stream} picture of simulation frame {frame} may show another tick: {due} ticks were rendered, "
+                f"and their pictures have the numbers {sorted(numbers)}."
+            )
+
+    def _due(self, stream: str, frame: int) -> int:
+        return (frame - self._checked[stream]) // self._period
+
+    def _up_to(self, stream: str, frame: int) -> list[int]:
+        return [number for number in self._numbers[stream] if number <= frame]
+
+    def _all_came(self, frame: int) -> bool:
+        return all(len(numbers) >= self._due(stream, frame) for stream, numbers in self._numbers.items())
