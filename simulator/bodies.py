@@ -9,8 +9,8 @@ import numpy as np
 
 from simulator.blueprints import Blueprint
 from simulator.geometry import Array, Pose, SparseGrid
+from simulator.ground import Ground
 from simulator.habits import Habits
-from simulator.roads import Ground
 from simulator.settings import StandinSettings
 from simulator.signals import Signals
 from simulator.wire import ACTIVE, ACTOR_STATE, DORMANT, GREEN

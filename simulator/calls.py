@@ -317,7 +317,8 @@ class Calls:
     def _hits(self, start: Record, end: Record) -> list[Record]:
         """Points and labels of all that the segment meets, nearest first."""
         origin, step, town = np.array(start, float), np.subtract(end, start), self._world.town
-        parts = np.vstack([town.scenery.parts, self._world.moving_parts(complex(*start[:2]))])
+        scenery = town.scenery.parts_along(complex(*start[:2]), complex(*end[:2]))
+        parts = np.vstack([scenery, self._world.moving_parts(complex(*start[:2]))])
         shares = ray_entries(parts, origin, step)
         hits = [(shares[i], int(parts[i, LABEL])) for i in np.flatnonzero(shares <= 1)]
         samples = np.linspace(0, 1, min(int(np.linalg.norm(step) / RAY_STEP_M) + 2, RAY_STEPS))

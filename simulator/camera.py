@@ -71,7 +71,8 @@ class Camera:
         sector = round(pose[4] / 360 * SECTORS)
         key = pose[0] // CELL_M, pose[1] // CELL_M, sector, abs(pose[3]) + abs(pose[5]) < 8
         if key != self._listed[0]:
-            faces, middle = self._town.faces, complex(key[0] + 0.5, key[1] + 0.5) * CELL_M
+            middle = complex(key[0] + 0.5, key[1] + 0.5) * CELL_M
+            faces = self._town.faces_near(middle, CELL_M)
             reach = np.hypot(faces[:, ANCHOR_X] - middle.real, faces[:, ANCHOR_Y] - middle.imag) - CELL_M
             faces = faces[reach < faces[:, REACH]]
             spread = self._half_fov + math.pi / SECTORS + 0.12

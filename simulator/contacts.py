@@ -2,6 +2,7 @@
 
 import cmath
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Contact(NamedTuple):
 class Contacts:
     def __init__(self, bodies: Bodies, town: Town) -> None:
         self._bodies, self._town = bodies, town
-        self._nearby: dict[tuple[float, float], list[tuple[list[float], Label]]] = {}
+        self._nearby = lru_cache(4096)(self._list_cell)
 
     def obstructed(self, body: Array, *, by_scenery: bool) -> bool:
         """Whether a table of one body, not yet added, overlaps anything solid."""
@@ -82,14 +83,13 @@ class Contacts:
                 yield i, j
 
     def _scenery_near(self, box: list[float]) -> list[tuple[list[float], Label]]:
-        cell = box[X] // CELL_M, box[Y] // CELL_M
-        if cell not in self._nearby:
-            scenery = self._town.scenery
-            solids = scenery.solids
-            gap = np.abs(flat(solids) - complex(cell[0] + 0.5, cell[1] + 0.5) * CELL_M)
-            near = gap < np.hypot(solids[:, HALF_X], solids[:, HALF_Y]) + CELL_M * 0.71 + LONGEST_BODY_M
-            self._nearby[cell] = list(zip(solids[near].tolist(), map(Label, scenery.labels[near]), strict=True))
-        return self._nearby[cell]
+        return self._nearby(box[X] // CELL_M, box[Y] // CELL_M)
+
+    def _list_cell(self, column: float, row: float) -> list[tuple[list[float], Label]]:
+        middle, reach_m = complex(column + 0.5, row + 0.5) * CELL_M, CELL_M * 0.71 + LONGEST_BODY_M
+        solids, labels = self._town.scenery.solids_near(middle, reach_m)
+        near = np.abs(flat(solids) - middle) < np.hypot(solids[:, HALF_X], solids[:, HALF_Y]) + reach_m
+        return list(zip(solids[near].tolist(), map(Label, labels[near]), strict=True))
 
     def _collide(self, push: complex, a: int, b: int | None) -> complex:
         """Part two columns, or one from scenery, without a bounce. Returns the impulse on the first."""

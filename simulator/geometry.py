@@ -34,15 +34,16 @@ def footprints(boxes: Array) -> Array:
     return np.asarray(flat(boxes)[:, None] + local * np.exp(1j * boxes[:, YAW, None]))
 
 
-def enclosing(boxes: Array) -> list[float]:
-    """One box around them all, turned like the first."""
-    turn = np.exp(1j * boxes[0, YAW])
-    corners = footprints(boxes) / turn
-    low = np.array([corners.real.min(), corners.imag.min(), (boxes[:, Z] - boxes[:, HALF_Z]).min()])
-    high = np.array([corners.real.max(), corners.imag.max(), (boxes[:, Z] + boxes[:, HALF_Z]).max()])
+def enclosing(boxes: Array, counts: Sequence[int]) -> Array:
+    """One box around each group of consecutive boxes, turned like the group's first. `counts` are their sizes."""
+    starts = np.cumsum(counts) - counts
+    yaw = boxes[starts, YAW]
+    corners = footprints(boxes) * np.exp(-1j * yaw).repeat(counts)[:, None]
+    lows = corners.real.min(axis=1), corners.imag.min(axis=1), boxes[:, Z] - boxes[:, HALF_Z]
+    highs = corners.real.max(axis=1), corners.imag.max(axis=1), boxes[:, Z] + boxes[:, HALF_Z]
+    low, high = np.minimum.reduceat(np.column_stack(lows), starts), np.maximum.reduceat(np.column_stack(highs), starts)
     middle = (low + high) / 2
-    centre = complex(*middle[:2]) * turn
-    return [float(value) for value in (centre.real, centre.imag, middle[2], *(high - middle), boxes[0, YAW])]
+    return np.column_stack([pairs(flat(middle) * np.exp(1j * yaw)), middle[:, Z], high - middle, yaw])
 
 
 def penetration(a: Sequence[float], b: Sequence[float]) -> complex:

@@ -6,6 +6,7 @@ import struct
 import numpy as np
 
 from simulator.geometry import HALF_X, HALF_Y, HALF_Z, YAW, Array, Pose, Z, flat, footprints, rotation
+from simulator.roadside import FURTHEST_PART_M
 from simulator.shapes import REACH, bulk
 from simulator.town import Town
 
@@ -65,8 +66,9 @@ class Lidar:
     def _static_parts(self, pose: Pose) -> Array:
         cell = pose[0] // CELL_M, pose[1] // CELL_M
         if cell != self._listed[0]:
-            parts = self._town.scenery.parts
-            gap = np.abs(flat(parts) - complex(cell[0] + 0.5, cell[1] + 0.5) * CELL_M) - parts[:, HALF_X] - CELL_M
+            middle = complex(cell[0] + 0.5, cell[1] + 0.5) * CELL_M
+            parts = self._town.scenery.parts_near(middle, min(self._range, FURTHEST_PART_M) + CELL_M)
+            gap = np.abs(flat(parts) - middle) - parts[:, HALF_X] - CELL_M
             self._listed = cell, bulk(parts[gap < np.minimum(parts[:, REACH], self._range)])
         return self._listed[1]
 

@@ -1,16 +1,19 @@
-"""A town's lanes as arrays, and the height of the ground. The `carla` wheel evaluates the OpenDRIVE geometry."""
+"""A town's lanes as arrays, sampled when first needed. The `carla` wheel evaluates the OpenDRIVE geometry."""
 
+import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from xml.etree import ElementTree
 
 import carla
 import numpy as np
+import shapely
 
+from simulator import opendrive as xodr
 from simulator.errors import RefusedError
-from simulator.geometry import Array, SparseGrid
+from simulator.geometry import Array
+from simulator.ground import Ground
+from simulator.regions import REGION_M, Region
 from simulator.wire import Label, Record
 
 STEP_M, JUNCTION_STEP_M = 3.0, 1.5
@@ -24,13 +27,18 @@ PAVED = (
     "stop",
     "entry",
     "exit",
-    "onRamp",
-    "offRamp",
+    "onramp",
+    "offramp",
 )
 SPAWN_GAP_M, SPAWN_HEIGHT_M = 18.0, 0.3
+MAX_ACROSS_KM = 100
+"""From one side of a map to the other."""
+SHORTEST_SECTION_M = 0.02
+OUTLINE_STRIDE, OUTLINE_SLACK_M = 5, 8.0
+"""Where a section lies is known from every fifth sample of its outermost lanes, to within the slack."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lane:
     """One lane of one section, sampled in its direction of travel. Points and directions are complex numbers."""
 
@@ -40,7 +48,10 @@ class Lane:
     forward: Array
     z: Array
     width: Array
+    first: carla.Waypoint
     middle: carla.Waypoint
+    outward: int
+    """The side that is away from the middle of the road: the right (1), or in left-hand traffic the left (-1)."""
 
     def edge(self, side: int, beyond: Array | float = 0.0) -> Array:
         """Points `beyond` metres outside the right (1) or the left (-1) edge."""
@@ -56,68 +67,120 @@ class Lane:
         turn = np.angle(self.forward[1:] / self.forward[:-1]) / np.maximum(np.diff(self.along), 1e-3)
         return np.append(turn, turn[-1])
 
+    @cached_property
+    def gradient(self) -> Array:
+        """The rise per metre, as a complex number that points uphill."""
+        slope = np.diff(self.z) / np.maximum(np.diff(self.along), 0.05)
+        return np.asarray(np.append(slope, slope[-1]) * self.forward)
 
-@dataclass(frozen=True)
+
 class Section:
-    """Lanes that run side by side, with the same number of samples, in rising order of id."""
+    """Lanes that run side by side, with the same number of samples. `number` is its place in the file."""
 
-    in_junction: bool
-    lanes: list[Lane]
+    def __init__(self, number: int, town: carla.Map, outline: xodr.LaneSection) -> None:
+        self.number, self.in_junction = number, outline.in_junction
+        self._town, self._outline = town, outline
+        self._kinds = {
+            lane: kind for lane, kind in sorted(outline.kinds.items()) if lane and kind in (*PAVED, "sidewalk")
+        }
+
+    @cached_property
+    def driving(self) -> list[Lane]:
+        return self._sampled([lane for lane, kind in self._kinds.items() if kind == "driving"])
+
+    @cached_property
+    def lanes(self) -> list[Lane]:
+        """In rising order of id."""
+        others = self._sampled([lane for lane, kind in self._kinds.items() if kind != "driving"])
+        return sorted(self.driving + others, key=lambda lane: lane.id)
+
+    def bounds(self) -> list[tuple[float, float, float, float]]:
+        """Rectangles that together cover it, each as the least x and y and the greatest."""
+        stations, ids = self._stations(), list(self._kinds)
+        stations = [*stations[:-1:OUTLINE_STRIDE], stations[-1]]
+        sides = [side for lane in {*ids[:1], *ids[-1:]} if (side := self._waypoints(lane, stations))]
+        if not sides:
+            return []
+        places = [[waypoint.transform.location for waypoint in side] for side in sides]
+        slack_m = OUTLINE_SLACK_M + max(abs(waypoint.lane_width) for side in sides for waypoint in side) / 2
+        found = []
+        for start in range(len(stations) - 1):
+            x, y = zip(*((at.x, at.y) for side in places for at in side[start : start + 2]), strict=True)
+            found.append((min(x) - slack_m, min(y) - slack_m, max(x) + slack_m, max(y) + slack_m))
+        return found
+
+    def _stations(self) -> list[float]:
+        start, length_m = self._outline.start_m, self._outline.end_m - self._outline.start_m
+        steps = math.ceil(length_m / (JUNCTION_STEP_M if self.in_junction else STEP_M))
+        return [start + 0.002 + (length_m - 0.004) * step / steps for step in range(steps + 1)]
+
+    def _waypoints(self, lane: int, stations: list[float]) -> list[carla.Waypoint]:
+        """Empty if the client cannot follow the lane all the way."""
+        waypoints = [self._town.get_waypoint_xodr(self._outline.road, lane, s) for s in stations]
+        return [] if None in waypoints else waypoints
+
+    def _sampled(self, ids: list[int]) -> list[Lane]:
+        stations = self._stations()
+        return [self._lane(lane, waypoints) for lane in ids if (waypoints := self._waypoints(lane, stations))]
+
+    def _lane(self, lane: int, waypoints: list[carla.Waypoint]) -> Lane:
+        # Clients before 0.9.16 take every road for one with right-hand traffic, and so do their servers.
+        outward = 1 if getattr(waypoints[0], "is_rht", True) else -1
+        if lane * outward > 0:
+            waypoints.reverse()
+        rows = []
+        for waypoint in waypoints:
+            transform = waypoint.transform
+            at = transform.location
+            rows.append((at.x, at.y, at.z, transform.rotation.yaw, waypoint.lane_width))
+        x, y, z, yaw, width = np.array(rows).T
+        forward, middle = np.exp(1j * np.radians(yaw)), waypoints[len(waypoints) // 2]
+        return Lane(lane, self._kinds[lane], x + 1j * y, forward, z.copy(), width.copy(), waypoints[0], middle, outward)
 
 
 class Roads:
     """Raises `RefusedError` for text that is not a usable OpenDRIVE map."""
 
     def __init__(self, name: str, opendrive: str) -> None:
-        try:
-            root = ElementTree.fromstring(opendrive)
-            self.map = carla.Map(name, opendrive)
-            self.sections = [section for road in root.iterfind("road") for section in self._sections(road)]
-        except (ElementTree.ParseError, RuntimeError, KeyError, ValueError, IndexError) as error:
-            raise RefusedError(f"{name} is not valid OpenDRIVE: {error}") from error
-        self.driving = [lane for section in self.sections for lane in section.lanes if lane.kind == "driving"]
-        if not self.driving:
-            raise RefusedError(f"{name} has no driving lane")
-        members = {
-            controller.get("id"): list(dict.fromkeys(control.get("signalId", "") for control in controller))
-            for controller in root.iterfind("controller")
-        }
-        self.light_cycles = [
-            [members.get(controller.get("id"), []) for controller in junction.iterfind("controller")]
-            for junction in root.iterfind("junction")
-        ]
+        self.map, outline = xodr.parse(name, opendrive)
+        self.light_cycles = outline.light_cycles
         """For each junction, the ids of the signals that have green together, in turn."""
-        self.ground = Ground([lane for section in self.sections for lane in section.lanes])
+        self.sections = [
+            Section(number, self.map, section)
+            for number, section in enumerate(outline.sections)
+            if section.end_m - section.start_m >= SHORTEST_SECTION_M
+        ]
+        try:
+            covers = [section.bounds() for section in self.sections]
+        except (RuntimeError, IndexError) as error:
+            raise RefusedError(f"{name} is not valid OpenDRIVE: {error}") from error
+        bounds = np.array([box for cover in covers for box in cover] or [(0.0, 0.0, 0.0, 0.0)])
+        self.low, self.high = complex(*bounds[:, :2].min(axis=0)), complex(*bounds[:, 2:].max(axis=0))
+        """The corners of a rectangle around all lanes."""
+        if not np.ptp(bounds.reshape(-1, 2), axis=0).max() <= MAX_ACROSS_KM * 1000:
+            raise RefusedError(f"the roads of {name} lie more than {MAX_ACROSS_KM} km apart; check their <geometry>")
+        self._owners = np.repeat(np.arange(len(covers)), [len(cover) for cover in covers])
+        self._tree = shapely.STRtree(shapely.box(*bounds[: len(self._owners)].T))
+        self.ground = Ground(self, outline.lowest_z, outline.highest_z)
 
-    def _sections(self, road: ElementTree.Element) -> Iterator[Section]:
-        number, in_junction = int(road.attrib["id"]), road.get("junction", "-1") != "-1"
-        elements = road.findall("lanes/laneSection")
-        bounds = [*(float(element.attrib["s"]) for element in elements), float(road.attrib["length"])]
-        for element, start, end in zip(elements, bounds, bounds[1:], strict=False):
-            if end - start < 0.02:
-                continue
-            steps = math.ceil((end - start) / (JUNCTION_STEP_M if in_junction else STEP_M))
-            stations = [start + 0.002 + (end - start - 0.004) * step / steps for step in range(steps + 1)]
-            kinds = {int(lane.attrib["id"]): lane.get("type", "none") for lane in element.iterfind("*/lane")}
-            lanes = [
-                self._lane(number, lane, kind, stations)
-                for lane, kind in sorted(kinds.items())
-                if lane and kind in (*PAVED, "sidewalk")
-            ]
-            if lanes:
-                yield Section(in_junction, lanes)
+    def near(self, at: complex, reach_m: float) -> list[Section]:
+        """The sections that reach into the square of this half size, and perhaps more, in the order of the file."""
+        square = shapely.box(at.real - reach_m, at.imag - reach_m, at.real + reach_m, at.imag + reach_m)
+        return [self.sections[index] for index in np.unique(self._owners[self._tree.query(square)]).tolist()]
 
-    def _lane(self, road: int, lane: int, kind: str, stations: list[float]) -> Lane:
-        waypoints = [self.map.get_waypoint_xodr(road, lane, s) for s in (stations if lane < 0 else stations[::-1])]
-        rows = []
-        for waypoint in waypoints:
-            if waypoint is None:
-                raise ValueError(f"lane {lane} of road {road} cannot be followed")
-            transform = waypoint.transform
-            at = transform.location
-            rows.append((at.x, at.y, at.z, transform.rotation.yaw, waypoint.lane_width))
-        x, y, z, yaw, width = np.array(rows).T
-        return Lane(lane, kind, x + 1j * y, np.exp(1j * np.radians(yaw)), z, width, waypoints[len(waypoints) // 2])
+    def regions(self, reach_m: float) -> frozenset[Region]:
+        """Those that come within `reach_m` of a lane, and perhaps more."""
+        bounds = (shapely.bounds(self._tree.geometries) + np.array([-1, -1, 1, 1]) * reach_m) // REGION_M
+        return frozenset(
+            region
+            for left, top, right, bottom in np.unique(bounds.astype(int), axis=0).tolist()
+            for region in itertools.product(range(left, right + 1), range(top, bottom + 1))
+        )
+
+    @cached_property
+    def driving(self) -> list[Lane]:
+        """Of the whole town."""
+        return [lane for section in self.sections for lane in section.driving]
 
     def label_at(self, point: list[float]) -> Label:
         """What the ground is at a point."""
@@ -131,47 +194,9 @@ class Roads:
     def spawn_points(self) -> list[Record]:
         """Transforms on the lanes between junctions, above the ground as CARLA's are."""
         points = []
-        for lane in (lane for lane in self.driving if not lane.middle.is_junction):
+        for lane in (lane for section in self.sections if not section.in_junction for lane in section.driving):
             for i in lane.along.searchsorted(np.arange(6, lane.along[-1] - 10, SPAWN_GAP_M)):
                 if lane.width[i] > 2.5:
                     at = [lane.centre[i].real, lane.centre[i].imag, lane.z[i] + SPAWN_HEIGHT_M]
                     points.append([[float(value) for value in at], [0.0, float(np.angle(lane.forward[i], True)), 0.0]])
         return points
-
-
-class Ground:
-    """Level terrain, and the roads that rise above it: two at most over any point."""
-
-    def __init__(self, lanes: list[Lane]) -> None:
-        z = np.concatenate([lane.z for lane in lanes])
-        self.terrain_z = float(z.min())
-        self.is_level = bool(z.max() - self.terrain_z < 0.01)
-        if self.is_level:
-            return
-        lanes = [lane for lane in lanes if lane.z.max() > self.terrain_z + 0.01]
-        self._z = np.concatenate([lane.z for lane in lanes])
-        self._centre = np.concatenate([lane.centre for lane in lanes])
-        self._rise = np.concatenate([_gradient(lane) for lane in lanes])
-        forward = np.concatenate([lane.forward for lane in lanes])
-        spread = (np.arange(-1.5, 2, 1.0)[:, None] + 1j * np.arange(-2.4, 2.5, 1.2)).ravel()
-        layers = []
-        for order in (np.argsort(self._z), np.argsort(-self._z)):
-            points = self._centre[order, None] + forward[order, None] * spread
-            layers.append(SparseGrid(2.0, points.ravel(), order.repeat(len(spread))))
-        self._layers = layers
-
-    def under(self, points: Array, z: Array | float) -> tuple[Array, Array]:
-        """Height and gradient (as a complex number) of the highest surface at each point that is not well over `z`."""
-        height, rise = np.full(points.shape, self.terrain_z), np.zeros(points.shape, complex)
-        for layer in () if self.is_level else self._layers:
-            sample = layer.at(points)
-            gradient = self._rise[sample]
-            surface = self._z[sample] + ((points - self._centre[sample]) * gradient.conj()).real
-            found = (sample >= 0) & (surface < z + 1.5)
-            height, rise = np.where(found, surface, height), np.where(found, gradient, rise)
-        return height, rise
-
-
-def _gradient(lane: Lane) -> Array:
-    slope = np.diff(lane.z) / np.maximum(np.diff(lane.along), 0.05)
-    return np.asarray(np.append(slope, slope[-1]) * lane.forward)

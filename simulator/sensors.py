@@ -41,7 +41,8 @@ class Moment:
     def faces(self, sensor: Actor) -> Array:
         host = sensor.parent or sensor.id
         if host not in self._faces:
-            self._faces[host] = faces_of(np.concatenate([self.parts(sensor), self.world.signals.lamps()]))
+            lamps = self.world.signals.lamps(complex(*self.world.pose(self.world.actors[host])[:2]))
+            self._faces[host] = faces_of(np.concatenate([self.parts(sensor), lamps]))
         return self._faces[host]
 
 

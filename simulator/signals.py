@@ -8,7 +8,7 @@ import carla
 import numpy as np
 
 from simulator import shapes
-from simulator.geometry import Array, SparseGrid, Z
+from simulator.geometry import Array, SparseGrid, Z, flat
 from simulator.roads import Roads
 from simulator.shapes import COLOUR, METAL, PART_COLUMNS, part
 from simulator.wire import ACTOR_STATE, GREEN, RED, YELLOW, Label
@@ -18,7 +18,11 @@ TYPES = {"1000001": LIGHT, "206": "traffic.stop", "205": "traffic.yield", "274":
 SETBACK_M, TRIGGER_HALF_M = 3.0, 1.5
 TIMES_S = (10.0, 3.0, 2.0)
 STAGES = (GREEN, YELLOW, RED)
-HEAD_Z = 3.2
+HEAD_Z, LAMP_REACH_M = 3.2, 110.0
+MOUNT_M = 30.0
+"""A sensor is no further than this from its vehicle."""
+MAX_LANE_ID, MAX_STEPS_BACK = 50, 2000
+"""Files mark a signal as valid for all lanes with huge ids, and a road in a junction can be a ring."""
 LAMP_COLOURS = np.array([(40, 40, 255), (30, 210, 255), (90, 255, 40), (30, 30, 30), (30, 30, 30)])
 LAMP_RISE = np.array([0.38, 0, -0.38, 0, 0])
 PLATES = {"traffic.stop": (35, 35, 200), "traffic.yield": (60, 200, 240)}
@@ -72,7 +76,7 @@ def find_signs(roads: Roads) -> list[Sign]:
         marks, gates = {}, dict[str, dict[tuple[int, int], carla.Waypoint]]()
         for mark in roads.map.get_all_landmarks_of_type(code):
             for first, last in mark.get_lane_validities():
-                for lane in range(min(first, last), max(first, last) + 1):
+                for lane in range(max(min(first, last), -MAX_LANE_ID), min(max(first, last), MAX_LANE_ID) + 1):
                     if gate := _gate(roads.map, mark, lane):
                         marks[mark.id] = mark
                         gates.setdefault(mark.id, {})[gate.road_id, gate.lane_id] = gate
@@ -87,7 +91,9 @@ def _gate(town: carla.Map, mark: carla.Landmark, lane: int) -> carla.Waypoint | 
     if mark.type == "274":
         return waypoint
     entry = waypoint
-    while entry.is_junction and entry.road_id == waypoint.road_id and len(before := entry.previous(0.25)) == 1:
+    for _ in range(MAX_STEPS_BACK):
+        if not entry.is_junction or entry.road_id != waypoint.road_id or len(before := entry.previous(0.25)) != 1:
+            break
         entry = before[0]
     start = waypoint if entry.is_junction else entry
     return next(iter(start.previous(SETBACK_M)), start)
@@ -121,9 +127,9 @@ class Cycle:
     """One junction's lights. Each set in turn shows green, yellow and red, while the others stay red."""
 
     sets: list[list[int]]
+    number: int
     turn: int = 0
     stage: int = 0
-    elapsed_s: float = 0.0
     times_s: list[list[float]] = field(default_factory=list)
 
     @property
@@ -146,7 +152,11 @@ class Signals:
         self._lamps = np.array([_lamp(signs[index]) for index in free.values()]).reshape(-1, PART_COLUMNS)
         groups = [[[free.pop(key) for key in keys if key in free] for keys in cycle] for cycle in light_cycles]
         groups += [[[index]] for index in free.values()]
-        self.cycles = [Cycle(list(filter(None, sets))) for sets in groups if any(sets)]
+        self.cycles = [Cycle(list(filter(None, sets)), number) for number, sets in enumerate(filter(any, groups))]
+        # By cycle, so that a tick costs the same however many junctions there are.
+        self._lasted_s, self._lasts_s = np.zeros((2, len(self.cycles)))
+        self._timed_by = np.full(len(signs), -1)
+        """For each light whose turn it is, the number of its cycle."""
         self.cycle_of = {light: cycle for cycle in self.cycles for light in cycle.lights}
         for cycle in self.cycles:
             cycle.times_s = [list(TIMES_S) for _ in cycle.sets]
@@ -155,9 +165,14 @@ class Signals:
             self.reset(cycle)
 
     def reset(self, cycle: Cycle) -> None:
-        cycle.turn, cycle.stage, cycle.elapsed_s = 0, 0, 0.0
-        self.phases[cycle.lights], self._elapsed[cycle.lights] = RED, 0
-        self.phases[cycle.sets[0]] = GREEN
+        self.phases[cycle.lights] = RED
+        self._begin(cycle, 0, 0)
+
+    def _begin(self, cycle: Cycle, turn: int, stage: int) -> None:
+        cycle.turn, cycle.stage = turn, stage
+        self._lasted_s[cycle.number], self._lasts_s[cycle.number] = 0, cycle.times_s[turn][stage]
+        self._elapsed[cycle.lights], self._timed_by[cycle.lights] = 0, -1
+        self.phases[cycle.sets[turn]], self._timed_by[cycle.sets[turn]] = STAGES[stage], cycle.number
 
     def freeze(self, frozen: bool) -> None:
         self.frozen = frozen
@@ -169,27 +184,29 @@ class Signals:
             if light in together:
                 times[stage] = seconds
                 self.states["times"][together] = times
+        self._lasts_s[cycle.number] = cycle.times_s[cycle.turn][cycle.stage]
 
     def advance(self, dt: float) -> None:
         """A state that a client forced on a light lasts until that light's next change."""
-        for cycle in () if self.frozen else self.cycles:
-            cycle.elapsed_s += dt
-            if cycle.elapsed_s > cycle.times_s[cycle.turn][cycle.stage]:
-                self._elapsed[cycle.sets[cycle.turn]] = cycle.elapsed_s = 0.0
-                cycle.stage = (cycle.stage + 1) % len(STAGES)
-                cycle.turn = (cycle.turn + (cycle.stage == 0)) % len(cycle.sets)
-                self.phases[cycle.sets[cycle.turn]] = STAGES[cycle.stage]
-            for light in cycle.sets[cycle.turn]:
-                self._elapsed[light] = cycle.elapsed_s
+        if self.frozen:
+            return
+        self._lasted_s += dt
+        for number in np.flatnonzero(self._lasted_s > self._lasts_s).tolist():
+            cycle = self.cycles[number]
+            stage = (cycle.stage + 1) % len(STAGES)
+            self._begin(cycle, (cycle.turn + (stage == 0)) % len(cycle.sets), stage)
+        timed = np.flatnonzero(self._timed_by >= 0)
+        self._elapsed[timed] = self._lasted_s[self._timed_by[timed]]
 
-    def lamps(self) -> Array:
-        """A part for the lit lamp of each light."""
-        lamps, phases = self._lamps.copy(), self.phases[: len(self._lamps)]
+    def lamps(self, around: complex) -> Array:
+        """A part for the lit lamp of each light that is in reach from a vehicle there."""
+        near = np.flatnonzero(np.abs(flat(self._lamps) - around) < LAMP_REACH_M + MOUNT_M)
+        lamps, phases = self._lamps[near], self.phases[near]
         lamps[:, Z] += LAMP_RISE[phases]
         lamps[:, COLOUR] = LAMP_COLOURS[phases]
         return lamps
 
 
 def _lamp(light: Sign) -> Array:
-    lamp = part((-0.15, 0, HEAD_Z), (0, 0.17, 0.17), (0, 0, 0), Label.TRAFFIC_LIGHT, 110, 1)
+    lamp = part((-0.15, 0, HEAD_Z), (0, 0.17, 0.17), (0, 0, 0), Label.TRAFFIC_LIGHT, LAMP_REACH_M, 1)
     return np.asarray(shapes.placed(np.array([lamp]), light.at, light.z, light.heading)[0])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from simulator.geometry import Array
-from simulator.roads import Lane, Roads, Section
+from simulator.roads import Lane, Section
 from simulator.shapes import ANCHOR, COLOUR, CORNERS, FACE_COLUMNS, GLOW, LABEL, LAYER, NORMAL, PLANE, REACH, UPRIGHT
 from simulator.wire import Label
 
@@ -18,6 +18,8 @@ STYLES = {  # layer, colour, label, reach
     "White": (3, (225, 228, 228), Label.ROAD_LINE, 50),
     "Yellow": (3, (60, 190, 225), Label.ROAD_LINE, 50),
 }
+FURTHEST_FACE_M = 200.0
+"""The longest reach of any face: that of a road, and half of its longest piece."""
 DECK_FROM_M = 2.0
 APRON_M = 4.0
 """In a junction, no lane covers the pavement next to the kerb."""
@@ -26,8 +28,10 @@ Quads = tuple[str, Array, Array]
 """A style, the corners of quadrilaterals as complex numbers, and their heights."""
 
 
-def surface_faces(roads: Roads) -> Array:
-    batches = [quads for section in roads.sections for quads in _section(section)]
+def surface_faces(section: Section, terrain_z: float) -> Array:
+    batches = list(_section(section))
+    if not batches:
+        return np.zeros((0, FACE_COLUMNS), np.float32)
     points, z = (np.concatenate([batch[i] for batch in batches]) for i in (1, 2))
     corners = np.stack([points.real, points.imag, z], axis=-1)
     normal = np.cross(corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1])
@@ -38,7 +42,7 @@ def surface_faces(roads: Roads) -> Array:
     faces[:, NORMAL] = normal / (np.copysign(np.linalg.norm(normal, axis=1) + 1e-12, normal[:, 2]))[:, None]
     faces[:, LAYER], faces[:, COLOUR], faces[:, LABEL], faces[:, GLOW] = look[:, 0], look[:, 1:4], look[:, 4], 0
     faces[:, REACH] = look[:, 5] + np.abs(points[:, 2] - points[:, 0]) / 2
-    undersides = faces[(faces[:, LABEL] == Label.ROAD) & (z.min(axis=1) > roads.ground.terrain_z + DECK_FROM_M)]
+    undersides = faces[(faces[:, LABEL] == Label.ROAD) & (z.min(axis=1) > terrain_z + DECK_FROM_M)]
     undersides[:, NORMAL] *= -1
     undersides[:, LAYER], undersides[:, COLOUR], undersides[:, LABEL] = UPRIGHT, (150, 150, 150), Label.BRIDGE
     faces = np.vstack([faces, undersides])
@@ -50,21 +54,23 @@ def _section(section: Section) -> Iterator[Quads]:
     paved = [lane for lane in section.lanes if lane.kind != "sidewalk"]
     if paved:
         first, last = paved[0], paved[-1]
-        one = first.edge(1) if first.id < 0 else first.edge(-1)[::-1]
-        other = last.edge(-1) if last.id < 0 else last.edge(1)[::-1]
-        order = slice(None, None, 1 if first.id < 0 else -1)
+        # Seen along the first lane, the ids rise towards one side.
+        rising = first.outward * (-1 if first.id < 0 else 1)
+        one = first.edge(-rising)
+        other = last.edge(rising) if first.id * last.id > 0 else last.edge(-rising)[::-1]
         style, tolerance = ("junction", 0.15) if section.in_junction else ("road", 0.06)
-        yield _strip(style, first, one[order], other[order], _breaks(first, tolerance))
+        yield _strip(style, first, one, other, _breaks(first, tolerance))
     driving = {lane.id for lane in section.lanes if lane.kind == "driving"}
     for lane in section.lanes:
+        outward = lane.outward
         if lane.kind == "sidewalk":  # reaches under the road, so that no gap shows between their chords
             if section.in_junction:
-                yield _strip("apron", lane, lane.edge(-1, APRON_M), lane.centre, _breaks(lane, 0.6))
-            yield _strip("sidewalk", lane, lane.edge(-1, 0.3), lane.edge(1), _breaks(lane, 0.15))
+                yield _strip("apron", lane, lane.edge(-outward, APRON_M), lane.centre, _breaks(lane, 0.6))
+            yield _strip("sidewalk", lane, lane.edge(-outward, 0.3), lane.edge(outward), _breaks(lane, 0.15))
         elif lane.kind == "driving" and not section.in_junction:
-            yield from _marking(lane, 1)
+            yield from _marking(lane, outward)
             if (-1 if lane.id == 1 else lane.id - np.sign(lane.id)) not in driving:
-                yield from _marking(lane, -1)
+                yield from _marking(lane, -outward)
 
 
 def _breaks(lane: Lane, tolerance_m: float) -> Array:
@@ -85,6 +91,8 @@ def _strip(style: str, lane: Lane, left: Array, right: Array, breaks: Array, eve
 
 def _marking(lane: Lane, side: int) -> Iterator[Quads]:
     marking = lane.middle.right_lane_marking if side > 0 else lane.middle.left_lane_marking
+    if marking is None:
+        return
     kind, style = str(marking.type), "Yellow" if str(marking.color) == "Yellow" else "White"
     edges = lane.edge(side, -LINE_M / 2), lane.edge(side, LINE_M / 2)
     if "Solid" in kind:

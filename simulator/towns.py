@@ -10,7 +10,7 @@ BUILT_IN = "Town90"
 UE5_TOWN = "Town10HD"
 SUFFIXES = (".xodr.gz", ".xodr")
 MAX_OPENDRIVE_MIB = 256
-"""Once unpacked. The largest of CARLA's towns, Town13, has about 100."""
+"""Once unpacked. The largest of CARLA's towns, Town13, has 85."""
 
 
 def town_files(maps: Path | None, profile: str = "ue4") -> dict[str, Path]:

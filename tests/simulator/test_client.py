@@ -118,7 +118,11 @@ def drive_collisions(client, port):
     assert (event.actor.id, event.other_actor.id) == (ego.id, other.id)
     assert event.frame in frames
     assert event.normal_impulse.x < -5000
-    ego.set_transform(carla.Transform(carla.Location(140, -108.25), carla.Rotation(yaw=90)))
+    building = world.get_level_bbs(carla.CityObjectLabel.Buildings)[0]
+    before = building.location - building.rotation.get_right_vector() * 12
+    ego.set_transform(
+        carla.Transform(carla.Location(before.x, before.y), carla.Rotation(yaw=building.rotation.yaw + 90))
+    )
     ego.apply_control(carla.VehicleControl(throttle=1, manual_gear_shift=True, gear=1))
     for _ in range(60):
         world.tick()

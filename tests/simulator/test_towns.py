@@ -121,7 +121,7 @@ def test_cutting_corners_hits_scenery_and_keeping_the_lane_does_not(town, new_st
 
 @pytest.mark.parametrize("town", TOWNS, indirect=True)
 def test_a_car_fits_anywhere_on_any_lane(town):
-    solids = town.scenery.solids
+    solids, _ = town.scenery.solids_near(0j, math.inf)
     poses = [waypoint.transform for waypoint in town.roads.map.generate_waypoints(2.0)]
     cars = np.array(
         [(t.location.x, t.location.y, t.location.z, 2.45, 1.3, 0, math.radians(t.rotation.yaw)) for t in poses]
@@ -141,8 +141,8 @@ def test_awkward_scenery_is_reported_over_the_lanes_unless_switched_off(town):
     off = StandinSettings(oversized_fences=False, overhanging_trees=False, parked_cars=False)
     tidy = Town(town.name, town.opendrive, off)
     assert covering_lanes(town) - covering_lanes(tidy) == {Label.FENCE, Label.VEGETATION}
-    assert Label.CAR in town.scenery.labels
-    assert Label.CAR not in tidy.scenery.labels
+    assert Label.CAR in town.scenery.solids_near(0j, math.inf)[1]
+    assert Label.CAR not in tidy.scenery.solids_near(0j, math.inf)[1]
 
 
 @pytest.mark.parametrize("town", TOWNS, indirect=True)

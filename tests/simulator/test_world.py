@@ -99,12 +99,14 @@ def test_a_crash_keeps_momentum_and_reports_opposite_impulses(stage):
 
 
 def test_scenery_stops_a_car(stage):
-    car = stage.ego((*AVENUE[:4], 90, 0))
+    solids, labels = stage.town.scenery.solids_near(complex(*AVENUE[:2]), 50)
+    x, y, _, _, half_y, _, _ = solids[(labels == Label.BUILDING) & (abs(solids[:, 6]) < 0.01)][0]
+    car = stage.ego((x, y + half_y + 5, 0, 0, -90, 0))
     stage.set(car, bodies.THROTTLE, 0.7)
     contacts = stage.run(6)
     assert contacts[0].other_id == 0
-    assert contacts[0].impulse[1] < -2000
-    assert stage.get(car, bodies.Y) < -95
+    assert contacts[0].impulse[1] > 2000
+    assert stage.get(car, bodies.Y) > y + half_y
 
 
 def test_a_walker_walks_and_is_hit_but_debris_is_driven_over(stage):
@@ -119,7 +121,8 @@ def test_a_walker_walks_and_is_hit_but_debris_is_driven_over(stage):
 
 def test_no_vehicle_spawns_inside_another_or_in_a_building(stage):
     stage.put(AVENUE)
-    building = stage.town.scenery.solids[stage.town.scenery.labels == Label.BUILDING][0]
+    solids, labels = stage.town.scenery.solids_near(0j, 200)
+    building = solids[labels == Label.BUILDING][0]
     for pose in AVENUE, (*building[:2], 0.3, 0, 0, 0):
         with pytest.raises(RefusedError, match="collision at spawn"):
             stage.put(pose)
