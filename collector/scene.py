@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import carla
 
+from collector.actor_boxes import ActorBoxes
 from collector.course import Course
 from collector.plane import Box, Floats, facing, flat
 
@@ -69,7 +70,7 @@ class Scene:
         return self._lookout.within(self, reach_m)
 
     def find(self, actor: carla.Actor) -> Body | None:
-        """Any vehicle, walker or prop, however far away. None if it is not in this frame."""
+        """Any vehicle, walker or prop, however far away. None if it is not in this frame, or dormant and unmeasured."""
         return self._lookout.find(self.snapshot, actor.id)
 
 
@@ -81,7 +82,8 @@ class Lookout:
         self._world, self._course = world, course
         self._ego_id: int = ego.id
         self._ego = _Known(ego, "vehicle", 0j, flat(ego.bounding_box.extent))
-        self._shapes: dict[str, carla.BoundingBox] = {}
+        self._boxes = ActorBoxes()
+        self._dormant: dict[int, tuple[carla.Actor, Kind]] = {}  # of unknown size until they wake
         self._known: dict[int, _Known] = {}
         self._seen = {self._ego_id}
         self._population = self._next_id = 0
@@ -104,6 +106,8 @@ class Lookout:
         state = snapshot.find(actor_id)
         if state is not None and actor_id not in self._seen:
             self._meet(snapshot)
+        elif actor_id in self._dormant:
+            self._measure_woken(snapshot)
         return _body(self._known[actor_id], state) if state is not None and actor_id in self._known else None
 
     def nearby(self, scene: Scene) -> list[Body]:
@@ -113,6 +117,7 @@ class Lookout:
             self._meet(snapshot)
         if scene.tick - self._surveyed >= _SURVEY_TICKS:
             self._surveyed = scene.tick
+            self._measure_woken(snapshot)
             here = snapshot.find(self._ego_id).get_transform().location
             self._near = [
                 state.id
@@ -139,9 +144,17 @@ class Lookout:
         actors = self._world.get_actors(sorted(new))
         for kind in _KINDS:
             for actor in actors.filter(f"{kind}.*"):
-                # Asking for a box is a call to the server. One blueprint has one size, but a prop can hold any mesh.
-                if kind == "static" or actor.type_id not in self._shapes:
-                    self._shapes[actor.type_id] = actor.bounding_box
-                box = self._shapes[actor.type_id]
-                if kind != "static" or 2 * box.extent.z > _DRIVEN_OVER_M:
-                    self._known[actor.id] = _Known(actor, kind, flat(box.location), flat(box.extent))
+                self._measure(actor, kind)
+
+    def _measure(self, actor: carla.Actor, kind: Kind) -> None:
+        box = self._boxes.of(actor)
+        if box is None:
+            self._dormant[actor.id] = actor, kind
+        elif kind != "static" or 2 * box.extent[2] > _DRIVEN_OVER_M:
+            self._known[actor.id] = _Known(actor, kind, complex(*box.centre[:2]), complex(*box.extent[:2]))
+
+    def _measure_woken(self, snapshot: carla.WorldSnapshot) -> None:
+        waiting, self._dormant = self._dormant, {}
+        for actor_id, (actor, kind) in waiting.items():
+            if snapshot.has_actor(actor_id):
+                self._measure(actor, kind)
