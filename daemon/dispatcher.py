@@ -121,7 +121,7 @@ class Dispatcher:
     def driven(self, staged: str) -> None:
         attempt, layout = self.in_flight[staged], self.ledger.layout
         planned = attempt.planned
-        accepted = layout.destination(self.run, planned.split, planned.town, planned.name)
+        accepted = layout.destination(self.run, planned.split, planned.name.rpartition("_Rep")[0], planned.name)
         smoke = bool(self._gate.frames_left and attempt.slot)
         order = Score(staged, str(accepted), str(layout.rejected / attempt.staged.name), smoke)
         self._scorers.submit(order, attempt.slot.number if attempt.slot else 0)

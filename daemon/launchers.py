@@ -56,9 +56,16 @@ def install_script(root: Path) -> Path:
 
 
 def install_towns(root: Path) -> dict[str, Path]:
-    """Each town of a release, to its OpenDRIVE file."""
-    patterns = ("Carla*/Content/Carla/Maps/OpenDrive/*.xodr", "Carla*/Content/Carla/Maps/*/OpenDrive/*.xodr")
-    return {path.stem: path for pattern in patterns for path in sorted(root.glob(pattern))}
+    """Each town of a release, to its OpenDRIVE file.
+
+    The small towns share one folder. Each large map, and each map of an imported package, has a folder of its own, in
+    which the server takes the OpenDRIVE file whatever its name.
+    """
+    towns = {path.stem: path for path in sorted(root.glob("Carla*/Content/*/Maps/OpenDrive/*.xodr"))}
+    for path in sorted(root.glob("Carla*/Content/*/Maps/*/OpenDrive/*.xodr")):
+        folder = path.parents[1]
+        towns[folder.name if (folder / f"{folder.name}.umap").exists() else path.stem] = path
+    return towns
 
 
 class Launcher:

@@ -40,6 +40,7 @@ class Work(Protocol):
     needs_server: bool
     frame_target: int
     town_block: int
+    warnings: list[str]  # the daemon logs and removes them
 
     def meet(self, server: ServerFacts, ledger: Ledger) -> list[Planned]:
         """Checks a server, and returns the routes that were waiting for one. Raises InputError."""
@@ -104,12 +105,18 @@ class Daemon:
         now, counts = self._clock.now(), self._ledger.counts
         for slot in self.slots:
             slot.progress_at = now
+        self._log_warnings()
         self._dispatcher.resume(self._work.run)
         if counts.pending or self._work.needs_server:
             todo = f"{counts.pending:,} of {count(counts.planned, 'route')} to drive" if counts.pending else "Starting"
             text = f"{todo}, on {count(len(self.slots), 'slot')}."
             self._events.emit("info", "started", " ".join([text, *self._orders.notes]))
         notify(READY=1)
+
+    def _log_warnings(self) -> None:
+        for warning in self._work.warnings:
+            self._events.emit("warning", "plan", warning)
+        self._work.warnings.clear()
 
     def _loop(self) -> None:
         now = self._clock.now()
@@ -198,6 +205,8 @@ class Daemon:
         match report:
             case ServerFacts():
                 self._take_on(self._work.meet(report, self._ledger))
+                self._ledger.awaited = 0  # also if all that were waiting have been skipped
+                self._log_warnings()
                 self._dispatcher.run = self._work.run or ""
                 kind = "stand-in (drawn pictures, not for training)" if report.standin else f"CARLA {report.version}"
                 if not self._met:

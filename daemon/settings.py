@@ -25,7 +25,8 @@ class ServerSettings(Section, frozen=True):
     maps: Annotated[
         str,
         Meta(
-            extra=PATH, description="A folder of `.xodr` files for the stand-in. Generated routes then use these towns."
+            extra=PATH,
+            description="A folder of `.xodr` or `.xodr.gz` maps for the stand-in. Generated routes then use them.",
         ),
     ] = ""
     args: Annotated[

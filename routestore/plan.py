@@ -1,7 +1,8 @@
 """The plan: every route that this dataset is to hold. It only grows, and outlives the files it was read from."""
 
 import re
-from collections.abc import Collection, Iterator
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -9,13 +10,14 @@ import xxhash
 from msgspec import Raw, Struct
 
 from routestore import files
-from routestore.errors import InputError
 from routestore.layout import REAL_RUN, STANDIN_RUN, Layout
 from routestore.records import read_record
 from routestore.routes import Route, Split
 
 FORMAT = 1
-TOWN_NAME = re.compile(r"(?!.*rgb)Town\d+\w*", re.ASCII)
+NUMBERED_TOWN = re.compile(r"Town\d+\w*", re.ASCII)  # as CARLA names its own
+_LOADERS_LOOK_FOR = re.compile(r"rgb|measurements|lb1_split|routes_training|routes_validation|_Rep(etition)?\d")
+_MAX_TOWN_CHARACTERS = 64
 _canonical = msgspec.json.Encoder(order="sorted")
 
 
@@ -26,6 +28,15 @@ class Planned(Struct, array_like=True, gc=False):
     encoded: Raw  # decoded only when driven, which keeps resuming a large plan quick
 
     @property
+    def id(self) -> str:
+        """The hash of the route's content, which its repetitions share."""
+        return self.name.rpartition("_")[2]
+
+    @property
+    def repetition(self) -> int:
+        return int(self.name.rpartition("_Rep")[2].partition("_")[0])
+
+    @property
     def route(self) -> Route:
         return msgspec.json.decode(self.encoded, type=Route)
 
@@ -33,41 +44,50 @@ class Planned(Struct, array_like=True, gc=False):
 class Plan(Struct):
     format: int = FORMAT
     sources: dict[str, int] = {}  # each file or folder already read, to the repetitions it was read with
+    filters: list[list[str]] = []  # those that the sources were read with, if any
     generated: int = 0
     ordered: dict[str, int] = {}  # each order's key, to the routes made for it
     routes: list[Planned] = []
 
 
+def folder_town(town: str) -> str:
+    """The town as folder names spell it. The loaders need `Town<digits>`, ASCII, and none of the words they look for.
+
+    Any other name becomes `Town00_<its plain letters>_<hash>`. The hash keeps similar names apart.
+    """
+    if NUMBERED_TOWN.fullmatch(town) and len(town) <= _MAX_TOWN_CHARACTERS and not _LOADERS_LOOK_FOR.search(town):
+        return town
+    plain = unicodedata.normalize("NFKD", town).encode("ascii", "ignore").decode().lower()
+    words = _LOADERS_LOOK_FOR.sub("x", "_".join(re.findall("[a-z0-9]+", plain)))[:32].rstrip("_")
+    return "_".join(filter(None, ("Town00", words, xxhash.xxh32_hexdigest(town.encode()))))
+
+
 def entry(route: Route, split: Split, repetition: int = 0) -> Planned:
     """Names a route by its content, so neither its file nor its place in it matters."""
-    if not TOWN_NAME.fullmatch(route.town):
-        raise InputError(
-            f"{route.source}: the loaders cannot read a route in {route.town[:60]!r}. "
-            "Use a town whose name is Town, then digits, then any letters or digits."
-        )
     digest = xxhash.xxh3_64_hexdigest(_canonical.encode(msgspec.structs.replace(route, source="")))
-    return Planned(f"{route.town}_Rep{repetition}_{digest}", route.town, split, Raw(_canonical.encode(route)))
+    name = f"{folder_town(route.town)}_Rep{repetition}_{digest}"
+    return Planned(name, route.town, split, Raw(_canonical.encode(route)))
 
 
-def read_source(source: Path, repetitions: int) -> Iterator[Planned]:
-    """The routes of an XML file or a folder of them. Those with `validation` in their path are held out."""
-    from routestore import route_xml  # an XML parser is no part of resuming
-
-    paths = [source]
-    if source.is_dir():
-        found = (path for path in source.rglob("*") if path.suffix.lower() == ".xml")
-        paths = sorted(path for path in found if not any(p.startswith(".") for p in path.relative_to(source).parts))
-        if not paths:
-            raise InputError(f"{source} holds no .xml file. Name a route file, or a folder of them.")
-    for path in paths:
-        split: Split = "validation" if "validation" in str(path.relative_to(source.parent)).lower() else "training"
-        for route in route_xml.read(path):
-            yield from (entry(route, split, repetition) for repetition in range(repetitions))
+def new_entries(plan: Plan, routes: Iterable[tuple[Route, Split]], repetitions: int) -> Iterator[Planned]:
+    """Those that the plan lacks. No route is ever in both splits: a planned one keeps its own, or validation wins."""
+    found: dict[str, tuple[Route, Split]] = {}
+    for route, split in routes:
+        key = entry(route, split).id
+        if key not in found or split == "validation":
+            found[key] = route, split
+    planned = [known for known in plan.routes if known.id in found]
+    splits, taken = {known.id: known.split for known in planned}, {(known.id, known.repetition) for known in planned}
+    for key, (route, split) in found.items():
+        for repetition in range(repetitions):
+            if (key, repetition) not in taken:
+                yield entry(route, splits.get(key, split), repetition)
 
 
 def town_on_server(town: str, towns: Collection[str]) -> str | None:
     """The server's name for a town: UE5 releases ship some only as their layered `_Opt` twin."""
-    return next((name for name in (town, f"{town}_Opt") if name in towns), None)
+    spellings = (town, unicodedata.normalize("NFC", town), unicodedata.normalize("NFD", town), f"{town}_Opt")
+    return next((name for name in spellings if name in towns), None)
 
 
 def load(layout: Layout) -> Plan:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable, Collection
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, SubElement, tostring
 
@@ -10,6 +11,7 @@ from defusedxml.ElementTree import iterparse
 
 from routestore.errors import InputError
 from routestore.routes import Point, Route, Scenario, WeatherKey
+from routestore.text import printable
 
 MAX_BYTES = 64 << 20
 MAX_DEPTH = 16
@@ -29,6 +31,9 @@ WEATHER_FIELDS = (
     "wetness",
     "wind_intensity",
 )
+
+
+Filter = Callable[[str, Collection[str]], bool]  # whether a route of this town and these scenario types is wanted
 
 
 def _number(element: Element, name: str, place: str) -> float:
@@ -74,12 +79,11 @@ def _scenario(element: Element, place: str) -> Scenario:
     return Scenario(kind, _point(trigger, place), _number(trigger, "yaw", place), parameters)
 
 
-def _route(element: Element, place: str) -> Route:
-    town = element.get("town", "").strip()
+def _route(element: Element, town: str, place: str) -> Route:
     if not town:
         raise InputError(f'{place}: the route names no town. Add town="Town01" or the like.')
     positions = element.findall("waypoints/position")
-    points = positions or element.findall("waypoint")
+    points = positions or list(element.iter("waypoint"))  # at any depth, as leaderboard 1.0 reads them
     if len(points) < 2:
         raise InputError(f"{place}: the route has {len(points)} points. Give it a start and an end.")
     return Route(
@@ -91,9 +95,11 @@ def _route(element: Element, place: str) -> Route:
     )
 
 
-def read(path: Path) -> list[Route]:
+def _parse(path: Path, wanted: Filter) -> tuple[list[Route], list[str]]:
     routes: list[Route] = []
-    depth = 0
+    faults: list[str] = []
+    depth = seen = 0
+    shown = printable(str(path))  # a file's name need not be UTF-8, and a route's source is stored
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Split it into several files.")
@@ -103,7 +109,14 @@ def read(path: Path) -> list[Route]:
                 if depth > MAX_DEPTH:
                     raise InputError(f"{path} nests elements more than {MAX_DEPTH} deep, so it is no route file.")
                 if event == "end" and element.tag == "route":
-                    routes.append(_route(element, f"{path}, route {element.get('id', len(routes))}"))
+                    town = element.get("town", "").strip()
+                    types = [scenario.get("type", "").strip() for scenario in element.iter("scenario")]
+                    try:
+                        if not town or wanted(town, types):
+                            routes.append(_route(element, town, f"{shown}, route {element.get('id', seen)}"))
+                    except InputError as error:
+                        faults.append(str(error))
+                    seen += 1
                     element.clear()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from error
@@ -111,8 +124,24 @@ def read(path: Path) -> list[Route]:
         raise InputError(f"{path} declares XML entities, which route files may not. Write the values out.") from error
     except (ParseError, ValueError, LookupError) as error:
         raise InputError(f"{path} is not well-formed XML: {error}. Mend it there, and save it as UTF-8.") from error
-    if not routes:
+    if not seen:
         raise InputError(f"{path} holds no <route> element. Name route files only.")
+    return routes, faults
+
+
+def read_each(path: Path, wanted: Filter = lambda town, types: True) -> tuple[list[Route], list[str]]:
+    """The good routes, and a message for each bad one. A file that is bad as a whole gives one message and no route."""
+    try:
+        return _parse(path, wanted)
+    except InputError as error:
+        return [], [str(error)]
+
+
+def read(path: Path) -> list[Route]:
+    """Raises InputError, with a line for each fault."""
+    routes, faults = read_each(path)
+    if faults:
+        raise InputError("\n".join(faults))
     return routes
 
 

@@ -22,6 +22,24 @@ class PlanSettings(Section, frozen=True):
     routes: Annotated[
         tuple[str, ...], Meta(extra=PATH, description="Route XML files, or folders of them. `--routes` adds to these.")
     ] = ()
+    only_towns: Annotated[
+        tuple[str, ...], Meta(extra=WORDS, description="Of the routes in files, take only those in these towns.")
+    ] = ()
+    only_scenarios: Annotated[
+        tuple[str, ...],
+        Meta(
+            extra=WORDS,
+            description="Of the routes in files, take only those with one of these scenario types, or `none`.",
+        ),
+    ] = ()
+    skip_scenarios: Annotated[
+        tuple[str, ...],
+        Meta(extra=WORDS, description="Of the routes in files, leave out those with one of these scenario types."),
+    ] = ()
+    skip_unplannable: Annotated[
+        bool,
+        Meta(description="Go on without the route files and routes that cannot be read or planned, and list them."),
+    ] = False
     repetitions: Annotated[
         int, Meta(ge=1, le=1000, description="How many times each route from a file is collected.")
     ] = 1
@@ -31,7 +49,11 @@ class PlanSettings(Section, frozen=True):
     ] = 0
     towns: Annotated[
         tuple[str, ...],
-        Meta(extra=WORDS, description="Towns for generated routes. By default, the server's, without the large maps."),
+        Meta(
+            extra=WORDS,
+            description="Towns for generated routes. By default those of `server.maps`, or the server's "
+            "`Town<number>` ones, without the large maps.",
+        ),
     ] = ()
     focus: Annotated[
         tuple[Focus, ...],

@@ -21,6 +21,7 @@ from routestore.records import ServerFacts
 from routewarden.config import Request
 from routewarden.forecast import forecast
 from routewarden.outfit import Outfit
+from routewarden.planning import Planning
 from routewarden.running import examine
 
 
@@ -31,6 +32,7 @@ class _Questioning:
         self.run: str | None = None
         self.needs_server, self.frame_target, self.town_block = True, 0, 1
         self.server: ServerFacts | None = None
+        self.warnings: list[str] = []
 
     def meet(self, server: ServerFacts, ledger: Ledger) -> list[Planned]:
         self.server, self.needs_server = server, False
@@ -50,6 +52,11 @@ def _question(outfit: Outfit, scratch: Layout) -> ServerFacts:
     return work.server
 
 
+def _warnings(planning: Planning) -> Iterator[Check]:
+    yield from (Check("plan", warning, "warning") for warning in planning.warnings)
+    planning.warnings.clear()
+
+
 def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
     scratch, stage = Layout(Path(tempfile.mkdtemp(prefix="routewarden-doctor-"))), "plan"
     layout = Layout(root.resolve()) if root else scratch
@@ -58,6 +65,9 @@ def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
             check_loadable(root)
         prepared = examine(layout, request, scratch.root)
         outfit, planning, stage = prepared.outfit, prepared.planning, "server"
+        yield from _warnings(planning)
+        if planning.held_out:
+            yield Check("plan", planning.held_out)
         checks = list(outfit.checks())
         yield from checks
         ledger = Ledger(layout, planning.plan.routes, outfit.config.watchdog.attempts)
@@ -73,10 +83,12 @@ def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
                 yield Check("server", text, "warning")
             stage = "towns"
             planning.check_server(server, ledger)
+            yield from _warnings(planning)
             identity.check_server(layout, server.standin)
             yield Check("towns", ", ".join(server.towns))
     except (InputError, HostNotReadyError) as error:
-        yield Check(stage, str(error), "setup" if isinstance(error, InputError) else "host")
+        for line in str(error).split("\n"):
+            yield Check(stage, line, "setup" if isinstance(error, InputError) else "host")
         if str(scratch.root) in str(error):
             return  # the message points to the server's last words there
     shutil.rmtree(scratch.root)

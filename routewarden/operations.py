@@ -1,7 +1,7 @@
 """What is done to a run besides running it: requeueing routes, and handing it to Slurm."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import msgspec
@@ -50,7 +50,7 @@ def set_aside(
     chosen = [
         history
         for history in everything
-        if (not routes or history.planned.name in routes or history.planned.name.rpartition("_")[2] in routes)
+        if (not routes or history.planned.name in routes or history.planned.id in routes)
         and (not towns or history.planned.town in towns)
         and (not reasons or history.reason in reasons)
     ]
@@ -67,13 +67,15 @@ def requeue(layout: Layout, histories: list[History]) -> None:
         recount(layout)
 
 
-def submit(root: Path, request: Request) -> array.Array | None:
+def submit(root: Path, request: Request, warn: Callable[[str], None]) -> array.Array | None:
     """None if there is nothing to drive."""
     from routewarden.running import claimed
 
     layout = Layout(root.resolve())
     with claimed(layout, request) as prepared:
         outfit, planning, config = prepared.outfit, prepared.planning, prepared.outfit.config
+        for warning in planning.warnings:
+            warn(warning)
         planning.choose_towns(outfit.default_towns())
         planning.commit()
         planning.commit(planning.routes_short(Ledger(layout, planning.plan.routes, config.watchdog.attempts)))

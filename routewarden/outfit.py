@@ -54,8 +54,11 @@ class Outfit:
         server = self.config.server
         if not self.standin:
             return launchers.install_towns(Path(server.carla_root)) if server.carla_root else {}
-        if server.maps and not any(Path(server.maps).glob("*.xodr")):
-            raise InputError(f"server.maps: {server.maps} holds no .xodr file. Name a folder of OpenDRIVE maps.")
+        own = towns.files_in(Path(server.maps)) if server.maps else {}
+        if server.maps and not own:
+            raise InputError(f"server.maps: {server.maps} holds no .xodr or .xodr.gz file. Name a folder of maps.")
+        if odd := next((path for town, path in own.items() if not town.isprintable()), None):
+            raise InputError(f"{odd}: the name is not UTF-8, or holds a control character. Rename the file.")
         return towns.town_files(Path(server.maps) if server.maps else None, self.config.standin.profile)
 
     def sure_towns(self) -> list[str] | None:
@@ -64,7 +67,7 @@ class Outfit:
 
     def default_towns(self) -> list[str]:
         """Where to generate routes, as far as that is known with no server."""
-        own = [town for town in self.maps() if town != towns.BUILT_IN]
+        own = [town for town in self.maps() if town != towns.BUILT_IN and not town.startswith(".")]
         return own or list(self.maps())
 
     def check_size(self, routes: int) -> None:

@@ -1,15 +1,12 @@
 """Turns settings into a plan, checks it, and extends it while the daemon runs."""
 
 import math
-import subprocess
-from collections import Counter, defaultdict
+import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
-from collector import scenarios
-from daemon import launchers
 from daemon.ledger import Ledger
 from routestore import identity, plan
 from routestore.errors import InputError
@@ -19,7 +16,10 @@ from routestore.plan import Planned
 from routestore.records import ServerFacts
 from routestore.routes import Route
 from routestore.situations import Order
+from routestore.text import count as counted
+from routewarden import route_checks
 from routewarden.config import Config
+from routewarden.route_checks import Problems
 
 LARGE_MAPS = ("Town11", "Town12", "Town13", "Town15")
 METRES_A_FRAME = 1.15  # of a typical drive, stops included
@@ -32,51 +32,14 @@ def fingerprint(config: Config, server_version: str = "") -> dict[str, str]:
     return found if external else found | {"scoring.leaderboard": config.scoring.leaderboard}
 
 
-def usual_towns(towns: Collection[str]) -> list[str]:
-    """Those that the loaders can read, without large maps and without the layered twins of others."""
-    named = sorted(filter(plan.TOWN_NAME.fullmatch, towns))
+def usual_towns(towns: Collection[str], any_name: bool = False) -> list[str]:
+    """Without large maps, and without the layered twins of others.
+
+    A real server also lists levels that have no roads, so names other than `Town<digits>` count only with `any_name`.
+    """
+    named = sorted(town for town in towns if any_name or plan.NUMBERED_TOWN.fullmatch(town))
     distinct = [town for town in named if not (town.endswith("_Opt") and town.removesuffix("_Opt") in towns)]
     return [town for town in distinct if not town.startswith(LARGE_MAPS)] or distinct
-
-
-def check_towns(wanted: Mapping[str, str], towns: Collection[str]) -> None:
-    """`wanted` maps each town to the place that asks for it."""
-    for town, place in wanted.items():
-        if not plan.town_on_server(town, towns):
-            if twin := next((known for known in towns if known.lower() == town.lower()), None):
-                raise InputError(f"{place}: the server has no {town}. Write it as {twin}.")
-            raise InputError(
-                f"{place}: the server has no {town}, only {', '.join(sorted(towns))}. Leave those routes out, or add "
-                "the town: CARLA's additional maps for a real server, its .xodr in server.maps for the stand-in."
-            )
-
-
-def _check_scenarios(routes: Sequence[Route]) -> None:
-    found = [(s.type, route.source) for route in routes for s in route.scenarios if scenarios.unsupported(s.type)]
-    if found:
-        counts = ", ".join(f"{kind} ({n})" for kind, n in Counter(kind for kind, _ in found).most_common())
-        raise InputError(
-            f"{found[0][1]}: the built-in collector cannot stage these scenario types: {counts}. Either use an "
-            "external collector (collector.checkout or collector.command), or set hazards.drive_unstaged = true to "
-            "drive the routes without them."
-        )
-
-
-def _survey(routes: Sequence[Route], maps: Mapping[str, Path], expert: str, run: Path) -> None:
-    question: defaultdict[str, list[Route]] = defaultdict(list)
-    for route in routes:
-        if town := plan.town_on_server(route.town, maps):
-            question[str(maps[town])].append(route)
-    if not question and not expert:
-        return
-    launch = launchers.python_child("collector.survey", run, b"")
-    asked = msgspec.json.encode((expert, question))
-    answer = subprocess.run(launch.argv, input=asked, capture_output=True, cwd=run, env=launch.env, check=False)
-    if answer.returncode:
-        last_words = answer.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise InputError(f"Checking {', '.join(question) or expert} failed: {last_words or answer.returncode}")
-    if faults := msgspec.json.decode(answer.stdout.rpartition(b"\n")[2], type=list[str]):
-        raise InputError(faults[0] + (f" ({len(faults) - 1} more routes cannot be planned.)" if faults[1:] else ""))
 
 
 class Planning:
@@ -95,14 +58,15 @@ class Planning:
         self.run = stored.run if stored else None
         self._met: ServerFacts | None = None
         self._fruitful: tuple[int, int] | None = None  # frames, and generated routes, when frames last grew
-        repetitions = config.plan.repetitions
-        unread = (path for path in config.plan.routes if self.plan.sources.get(path, 0) < repetitions)
-        self._sources = list(dict.fromkeys([*named, *unread])) if layout.task is None else []
+        filters = [config.plan.only_towns, config.plan.only_scenarios, config.plan.skip_scenarios]
+        self._filters = [sorted(values) for values in filters] if any(filters) else []
+        self._sources = self._to_read(named) if layout.task is None else []
         self.additions: list[Planned] = []
+        self.warnings: list[str] = []  # for the user, before anything is driven
+        self._held_out_by: list[str] = []
+        self._problems = Problems()
         if self._sources:
-            known = {planned.name for planned in self.plan.routes}
-            found = (planned for path in self._sources for planned in plan.read_source(Path(path), repetitions))
-            self.additions = list({planned.name: planned for planned in found if planned.name not in known}.values())
+            self._read_sources()
         count = max([config.plan.count, *(index + 1 for index in self._recovered)])
         self._new = range(self.plan.generated, count if layout.task is None else 0)
         self._focus = list(config.plan.focus)
@@ -117,6 +81,40 @@ class Planning:
         ]
         self.needs_server = self.refused = False
 
+    def _to_read(self, named: Sequence[str]) -> list[str]:
+        """Those named now, and those that may hold more for the plan than when they were last read."""
+        settings, refiltered = self._config.plan, self._filters != self.plan.filters
+        stale = (
+            path
+            for path in settings.routes
+            if self.plan.sources.get(path, 0) < settings.repetitions or (refiltered and os.path.exists(path))
+        )
+        return list(dict.fromkeys([*named, *stale]))
+
+    def _read_sources(self) -> None:
+        from routestore import route_files  # an XML parser is no part of resuming
+
+        settings, problems = self._config.plan, self._problems
+        reading = route_files.read(map(Path, self._sources), settings, self._layout.root)
+        self.additions = list(plan.new_entries(self.plan, reading.routes, settings.repetitions))
+        problems.skippable += reading.faults
+        unmatched = route_files.unmatched_filters(reading, settings)
+        if reading.routes or reading.faults or self.plan.routes:
+            problems.warnings += unmatched
+        else:
+            problems.fatal += unmatched or [
+                "No route of these files passes all of plan.only_towns, plan.only_scenarios and plan.skip_scenarios. "
+                "Widen one of them."
+            ]
+        self._held_out_by = [name for name, _ in reading.held_out_by.most_common(3)]
+
+    @property
+    def held_out(self) -> str:
+        """Says how many of the additions go to the validation split, and for which names. Empty if none."""
+        routes = sum(planned.split == "validation" for planned in self.additions)
+        names = f", from {', '.join(self._held_out_by)}" if self._held_out_by else ""
+        return f"Held out for validation: {counted(routes, 'route')}{names}." if routes else ""
+
     @property
     def to_generate(self) -> int:
         return len(self._new) - len(self._recovered) + len(self._ordered)
@@ -126,29 +124,62 @@ class Planning:
         """Of the plan, once committed."""
         return len(self.plan.routes) + len(self.additions) + self.to_generate
 
-    def _wanted_towns(self, pending: Sequence[Planned] = ()) -> dict[str, str]:
-        firsts = {planned.town: planned for planned in reversed([*pending, *self.additions])}
+    def _generating_towns(self) -> dict[str, str]:
+        """Each town that the settings name, to the setting."""
         wanted = dict.fromkeys(self.towns, "plan.towns") | {one.town: "plan.focus" for one in self._focus if one.town}
-        wanted |= {order.town: "plan.orders" for order, _ in self._ordered if order.town}
-        return wanted | {town: one.route.source for town, one in firsts.items()}
+        return wanted | {order.town: "plan.orders" for order, _ in self._ordered if order.town}
 
-    def check(self, towns: Collection[str] | None, scratch: Path) -> None:
+    def _added_routes(self) -> dict[str, Route]:
+        """By id, so that a route is checked once however often it is repeated."""
+        return {key: planned.route for key, planned in {planned.id: planned for planned in self.additions}.items()}
+
+    def _check_towns(self, routes: Mapping[str, Route], towns: Collection[str], pending: Sequence[Planned]) -> None:
+        firsts = {planned.town: planned for planned in reversed(pending)}
+        wanted = self._generating_towns() | {town: one.route.source for town, one in firsts.items()}
+        self._problems.fatal += filter(None, (route_checks.missing_town(*each, towns) for each in wanted.items()))
+        route_checks.check_towns(routes, towns, self._problems)
+
+    def _trial_routes(self, default_towns: Collection[str]) -> dict[str, Route]:
+        """One generated route shows that a user's own map can be driven."""
+        config = self._config
+        if not (self.to_generate or (self.frame_target and not self.plan.generated)):
+            return {}
+        towns = [*(self.towns or self._usual(default_towns)), *self._generating_towns()]
+        return {
+            town: msgspec.structs.replace(
+                generate(0, config.seed, [town], config.plan.length_m, 0)[0], source=str(self._maps[town])
+            )
+            for town in towns
+            if town in self._maps and (config.server.maps or not plan.NUMBERED_TOWN.fullmatch(town))
+        }
+
+    def _settle_problems(self) -> None:
+        """Raises InputError with all of them, or leaves out the routes that may be skipped."""
+        problems, self._problems = self._problems, Problems()
+        warnings = problems.enforce(self._config.plan.skip_unplannable)
+        self.additions = [planned for planned in self.additions if planned.id not in problems.bad_routes]
+        if problems.skippable and not self.size and not self.frame_target:
+            raise InputError("\n".join([*warnings, "No route is left to drive. Mend one of these, or name others."]))
+        self.warnings += warnings
+
+    def check(self, towns: Collection[str] | None, scratch: Path, default_towns: Collection[str] = ()) -> None:
         """All that can be checked with no server. `towns` is None if only the server can list them."""
-        if towns is not None:
-            check_towns(self._wanted_towns(), towns)
-        routes = [planned.route for planned in self.additions]
-        collector = self._config.collector
-        if not (collector.is_external or self._config.hazards.drive_unstaged):
-            _check_scenarios(routes)
+        routes, collector, problems = self._added_routes(), self._config.collector, self._problems
         if collector.is_external and any(order.hazard for order, _ in self._ordered):
             raise InputError("plan.orders asks for hazards, which only the built-in collector stages. Use that one.")
-        if self.to_generate and self._config.server.maps:  # one route shows that a user's map can be driven
-            towns = self.towns or usual_towns(self._maps)
-            routes += [generate(0, self._config.seed, [town], self._config.plan.length_m, 0)[0] for town in towns]
-        _survey(routes, self._maps, collector.expert, scratch)
+        if towns is not None:
+            self._check_towns(routes, towns, ())
+        trials = self._trial_routes(default_towns)
+        route_checks.check_on_maps(routes | trials, self._maps, collector.expert, scratch, problems)
+        if not (collector.is_external or self._config.hazards.drive_unstaged):
+            route_checks.check_scenarios(routes, problems)
+        self._settle_problems()
+
+    def _usual(self, towns: Collection[str]) -> list[str]:
+        return usual_towns(towns, any_name=bool(self._config.server.maps))
 
     def choose_towns(self, towns: Collection[str]) -> None:
-        self.towns = self.towns or usual_towns(towns)
+        self.towns = self.towns or self._usual(towns)
 
     def commit(self, more: int = 0) -> list[Planned]:
         """Stores and returns the additions, with `more` generated routes beyond the count."""
@@ -156,7 +187,7 @@ class Planning:
         if (count or self._ordered) and not self.towns:
             raise InputError(
                 "No town is known to generate routes in: neither the server nor the .xodr files of its install name "
-                "one. List some in plan.towns, named Town<digits>."
+                "one. List some in plan.towns."
             )
         for index in range(self.plan.generated, self.plan.generated + count):
             route, split = generate(index, seed, self.towns, settings.length_m, settings.validation_share, self._focus)
@@ -170,15 +201,20 @@ class Planning:
         sources = self.plan.sources | dict.fromkeys(self._sources, settings.repetitions)
         added, self.additions, self.needs_server = self.additions, [], False
         self._new, self._recovered, self._ordered = range(0), set(), []
-        if added or count or sources != self.plan.sources or ordered != self.plan.ordered:
+        if (
+            added
+            or count
+            or (sources, ordered, self._filters) != (self.plan.sources, self.plan.ordered, self.plan.filters)
+        ):
             self.plan.routes += added
             self.plan.generated += count
-            self.plan.sources, self.plan.ordered = sources, ordered
+            self.plan.sources, self.plan.ordered, self.plan.filters = sources, ordered, self._filters
             plan.save(self._layout, self.plan)
         return added
 
     def check_server(self, server: ServerFacts, ledger: Ledger) -> None:
-        check_towns(self._wanted_towns(ledger.pending()), server.towns)
+        self._check_towns(self._added_routes(), server.towns, ledger.pending())
+        self._settle_problems()
 
     def meet(self, server: ServerFacts, ledger: Ledger) -> list[Planned]:
         if server == self._met:

@@ -38,7 +38,7 @@ def examine(layout: Layout, request: Request, scratch: Path) -> Prepared:
     if outfit.standin:
         identity.check_server(layout, standin=True)
     planning = Planning(layout, outfit.config, named, outfit.maps())
-    planning.check(outfit.sure_towns(), scratch)
+    planning.check(outfit.sure_towns(), scratch, outfit.default_towns())
     outfit.check_size(max(planning.size, round(config.plan.frames * METRES_A_FRAME / config.plan.length_m)))
     return Prepared(layout, outfit, planning)
 
@@ -77,6 +77,7 @@ def run(root: Path, request: Request, observer: Observer, chunk: tuple[int, int]
             for check in outfit.checks():
                 check.enforce()
                 notes += [check.message] if check.result == "warning" else []
+            notes += [planning.held_out] if planning.held_out else []
             pending = ledger.pending() + planning.additions
             notes.append(forecast(layout.root, config, pending, more, outfit.standin).message)
         before = layout.config.read_bytes() if layout.config.is_file() else None

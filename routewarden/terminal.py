@@ -26,6 +26,10 @@ def table(rows: Sequence[Sequence[object]]) -> list[str]:
     return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
 
 
+def warn(message: str) -> None:
+    print(f"routewarden: {printable(message)}", file=sys.stderr)
+
+
 def print_json(report: object) -> None:
     import msgspec
 

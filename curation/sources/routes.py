@@ -47,8 +47,13 @@ class _Drive(Struct):
     weather: dict[str, float] | None = None
 
 
+class _Route(Struct):
+    town: str = ""
+
+
 class _Record(Struct):
     drive: _Drive
+    route: _Route | None = None
 
 
 _ego = msgspec.json.Decoder(_Ego)
@@ -104,7 +109,8 @@ class RouteRecording:
     def situation(self) -> Situation:
         town = found[0] if (found := re.match(r"Town\d+[A-Za-z]*", self.name)) else ""
         try:
-            weather = msgspec.json.decode((self.folder / RECORD_FILE).read_bytes(), type=_Record).drive.weather
+            record = msgspec.json.decode((self.folder / RECORD_FILE).read_bytes(), type=_Record)
+            town, weather = record.route.town if record.route else town, record.drive.weather
         except (FileNotFoundError, msgspec.DecodeError):  # another tool's route
             weather = None
         return (

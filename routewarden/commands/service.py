@@ -11,6 +11,7 @@ from routestore.errors import InputError
 from routestore.layout import Layout
 from routewarden import config, operations, running
 from routewarden.commands.request import add_request_arguments, request_of
+from routewarden.terminal import warn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +45,8 @@ def main(args: argparse.Namespace) -> int:
             for check in prepared.outfit.checks():
                 if check.result == "setup":
                     check.enforce()
+            for warning in prepared.planning.warnings:
+                warn(warning)
             config.save(prepared.layout, prepared.outfit.config)
             prepared.planning.postpone()
     layout = operations.existing(args.dir)

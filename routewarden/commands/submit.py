@@ -6,6 +6,7 @@ from pathlib import Path
 from routestore.text import count
 from routewarden import operations
 from routewarden.commands.request import add_request_arguments, request_of
+from routewarden.terminal import warn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    array = operations.submit(args.dir, request_of(args))
+    array = operations.submit(args.dir, request_of(args), warn)
     print(f"Submitted Slurm job {array.job} with {count(array.tasks, 'task')}." if array else "No route is pending.")
     return 0

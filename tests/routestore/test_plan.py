@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from routestore import command, manifest, plan, route_xml
+from routestore import command, manifest, plan, route_files, route_xml
 from routestore.errors import InputError
 from routestore.generate import generate
 from routestore.layout import Layout
 from routestore.publish import publish
+from routestore.settings import PlanSettings
 
 XML = """<?xml version="1.0" encoding="UTF-8"?>
 <routes>
@@ -26,7 +27,7 @@ LINES = XML.splitlines()
 
 def names(tmp_path, data, name="routes.xml"):
     (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
-    return [planned.name for planned in plan.read_source(tmp_path / name, 1)]
+    return [plan.entry(route, "training").name for route in route_xml.read(tmp_path / name)]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,6 @@ def test_a_file_as_people_save_it_gives_the_same_plan(tmp_path, saved):
         (XML.replace('x="90"', 'x="90,5"'), "route 7, point 2.*x='90,5'"),
         (XML.replace('x="90"', 'x="nan"'), "point 2"),
         (XML.replace(' town="Town01"', ""), "names no town"),
-        (XML.replace("Town01", "Mine_01"), "loaders cannot read"),
         (XML.replace('<position x="90" y="-2" z="0"/>', ""), "1 points"),
         ("<routes/>", "no <route>"),
         ("<a>" * 100_000, "nests"),
@@ -67,6 +67,18 @@ def test_a_bad_file_is_refused_by_name_and_place(tmp_path, text, words):
         names(tmp_path, text)
 
 
+@pytest.mark.parametrize(
+    "shape",
+    ["{weather}</weather>{a}{b}", "{weather}{a}{b}</weather>", "{weather}{a}</weather><leg><part>{b}</part></leg>"],
+)
+def test_waypoints_count_at_any_depth(tmp_path, shape):
+    parts = {"weather": '<weather id="Dusk" cloudiness="25">', "a": '<waypoint x="1" y="2" z="0" yaw="9"/>'}
+    body = shape.format(**parts, b='<waypoint x="80" y="2" z="0"/>')
+    (tmp_path / "a.xml").write_text(f'<routes><route id="0" town="Town01">{body}</route></routes>')
+    (route,) = route_xml.read(tmp_path / "a.xml")
+    assert (route.points, route.weather[0].values["cloudiness"]) == (((1, 2, 0), (80, 2, 0)), 25)
+
+
 def test_an_absurdly_large_file_is_refused_unread(tmp_path):
     with (tmp_path / "big.xml").open("wb") as file:
         file.truncate(1 << 32)
@@ -75,11 +87,13 @@ def test_an_absurdly_large_file_is_refused_unread(tmp_path):
 
 
 def test_every_public_route_survives_being_written_for_an_external_collector(shared, tmp_path):
-    routes = list(plan.read_source(shared / "data/routes", 1))
-    assert len(routes) == 627
-    for planned in routes[::7]:
-        route_xml.write(planned.route, tmp_path / "one.xml")
-        assert [again.name for again in plan.read_source(tmp_path / "one.xml", 1)] == [planned.name]
+    routes = route_files.read([shared / "data/routes"], PlanSettings(), tmp_path).routes
+    assert len(routes) == sum(path.read_bytes().count(b"<route ") for path in shared.glob("data/routes/**/*.xml"))
+    for route, split in routes[::7]:
+        route_xml.write(route, tmp_path / "one.xml")
+        assert [plan.entry(again, split).name for again in route_xml.read(tmp_path / "one.xml")] == [
+            plan.entry(route, split).name
+        ]
 
 
 def test_generated_routes_spread_over_towns_skies_daylight_and_splits():

@@ -3,8 +3,8 @@
 import pytest
 from support.runs import routewarden
 
-ROUTE = """<routes><route id="3" town="{town}"><waypoints><position x="9000" y="9000" z="0"/>
-<position x="9100" y="9000" z="0"/></waypoints><scenarios>{scenarios}</scenarios></route></routes>"""
+ROUTE = """<routes><route id="3" town="{town}"><waypoints><position x="{x}" y="-112" z="0"/>
+<position x="26" y="-115" z="0"/></waypoints><scenarios>{scenarios}</scenarios></route></routes>"""
 SCENARIO = '<scenario name="x" type="EnterActorFlow"><trigger_point x="0" y="0" z="0" yaw="0"/></scenario>'
 
 
@@ -35,7 +35,9 @@ def refusal(*arguments, **options):
 def test_a_refused_first_run_leaves_nothing_behind(run, arguments, words):
     folder = run.root.parent
     for name, town, scenarios in (("far", "Town90", ""), ("town", "Town13", ""), ("flow", "Town90", SCENARIO * 2)):
-        (folder / f"{name}.xml").write_text(ROUTE.format(town=town, scenarios=scenarios))
+        (folder / f"{name}.xml").write_text(
+            ROUTE.format(town=town, scenarios=scenarios, x=9000 if name == "far" else 106)
+        )
     assert words in refusal("run", "out", *arguments, cwd=folder)
     assert not run.root.exists()
 

@@ -1,0 +1,19 @@
+"""What is asked of the process that checks routes on their maps, and what it answers."""
+
+from msgspec import Struct
+
+from routestore.routes import Route
+
+
+class Question(Struct):
+    expert: str  # a user's expert to load, if any
+    routes: dict[str, dict[str, Route]]  # by the path of their OpenDRIVE file, then by any key
+
+
+class Answer(Struct):
+    """Each text is a whole message, with the place and the remedy."""
+
+    bad_expert: str = ""
+    bad_maps: dict[str, str] = {}  # by path; their routes are not looked at
+    unplannable: dict[str, str] = {}  # by the route's key
+    detours: dict[str, str] = {}  # the same

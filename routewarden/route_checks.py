@@ -1,0 +1,123 @@
+"""Checks the routes that are to join a plan, and gathers all that is wrong with them into one list."""
+
+import subprocess
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from collector import scenarios
+from daemon import launchers
+from routestore import plan
+from routestore.errors import InputError
+from routestore.routes import Route
+from routestore.survey import Answer, Question
+from routestore.text import count
+
+SKIP_REMEDY = "To go on without what cannot be planned, add --set plan.skip_unplannable=true."
+
+
+@dataclass
+class Problems:
+    """Each message is one line, with the place and the remedy."""
+
+    fatal: list[str] = field(default_factory=list)
+    skippable: list[str] = field(default_factory=list)  # of route files and their routes
+    bad_routes: set[str] = field(default_factory=set)  # the ids of those that `skippable` tells of
+    warnings: list[str] = field(default_factory=list)
+
+    def enforce(self, skip: bool) -> list[str]:
+        """Raises InputError with every problem that stops the run. Otherwise returns the warnings."""
+        lines = self.fatal + ([] if skip else self.skippable)
+        remedy = [SKIP_REMEDY] if self.skippable and not skip else []
+        if len(lines) == 1:
+            raise InputError(" ".join(lines + remedy))
+        if lines:
+            raise InputError("\n".join([*lines, " ".join([f"These are all {len(lines):,} problems.", *remedy])]))
+        return [*(f"Skipped: {line}" for line in self.skippable), *self.warnings]
+
+
+def missing_town(town: str, place: str, towns: Collection[str]) -> str | None:
+    """The message for a town that the server lacks. `place` is what asks for it."""
+    if plan.town_on_server(town, towns):
+        return None
+    if twin := next((known for known in towns if known.lower() == town.lower()), None):
+        return f"{place}: the server has no {town}. Write it as {twin}."
+    return (
+        f"{place}: the server has no {town}, only {', '.join(sorted(towns))}. Leave it out, or add the town: CARLA's "
+        "additional maps for a real server, its .xodr in server.maps for the stand-in."
+    )
+
+
+def _place(routes: Mapping[str, Route]) -> str:
+    first = next(iter(routes.values())).source
+    return f"{first} and {count(len(routes) - 1, 'more route')}" if len(routes) > 1 else first
+
+
+def _by_town(routes: Mapping[str, Route]) -> dict[str, dict[str, Route]]:
+    groups: defaultdict[str, dict[str, Route]] = defaultdict(dict)
+    for key, route in routes.items():
+        groups[route.town][key] = route
+    return groups
+
+
+def check_towns(routes: Mapping[str, Route], towns: Collection[str], problems: Problems) -> None:
+    """`routes` is by id, here and below."""
+    for town, group in _by_town(routes).items():
+        if message := missing_town(town, _place(group), towns):
+            problems.skippable.append(f"{message} plan.only_towns chooses routes by town.")
+            problems.bad_routes.update(group)
+
+
+def check_scenarios(routes: Mapping[str, Route], problems: Problems) -> None:
+    good = (route for key, route in routes.items() if key not in problems.bad_routes)
+    found = [(s.type, route.source) for route in good for s in route.scenarios if scenarios.unsupported(s.type)]
+    if found:
+        counts = ", ".join(f"{kind} ({n})" for kind, n in Counter(kind for kind, _ in found).most_common())
+        problems.fatal.append(
+            f"{found[0][1]}: the built-in collector cannot stage these scenario types: {counts}. Use an external "
+            "collector (collector.checkout or collector.command), leave their routes out with plan.skip_scenarios, or "
+            "set hazards.drive_unstaged = true to drive the routes without them."
+        )
+
+
+def _ask(question: Question, run: Path) -> Answer:
+    if not question.routes and not question.expert:
+        return Answer()
+    launch = launchers.python_child("collector.survey", run, b"")
+    asked = msgspec.json.encode(question)
+    answer = subprocess.run(launch.argv, input=asked, capture_output=True, cwd=run, env=launch.env, check=False)
+    if answer.returncode:
+        last_words = answer.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        what = question.expert or ", ".join(question.routes)
+        raise InputError(f"Checking {what} failed: {last_words or answer.returncode}")
+    return msgspec.json.decode(answer.stdout.rpartition(b"\n")[2], type=Answer)
+
+
+def check_on_maps(
+    routes: Mapping[str, Route], maps: Mapping[str, Path], expert: str, run: Path, problems: Problems
+) -> None:
+    """Plans each route whose map is at hand. A generated one stands for all in its town, so it cannot be skipped."""
+    question = Question(expert, {})
+    for town, group in _by_town(routes).items():
+        if known := plan.town_on_server(town, maps):
+            question.routes.setdefault(str(maps[known]), {}).update(group)
+    answer = _ask(question, run)
+    if answer.bad_expert:
+        raise InputError(answer.bad_expert)
+    for path, group in question.routes.items():
+        if fault := answer.bad_maps.get(path):
+            needed = any(route.generated for route in group.values())
+            if needed:
+                problems.fatal.append(fault)
+            else:
+                problems.skippable.append(f"{_place(group)}: {fault}")
+            problems.bad_routes.update(group)
+    for key, route in routes.items():
+        if fault := answer.unplannable.get(key):
+            (problems.fatal if route.generated else problems.skippable).append(fault)
+            problems.bad_routes.add(key)
+        if key in answer.detours:
+            problems.warnings.append(answer.detours[key])
