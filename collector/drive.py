@@ -13,6 +13,7 @@ from collector import versions
 from collector.expert import interface
 from collector.expert.builtin import Expert
 from collector.expert.interface import Task
+from collector.first_contact import FirstContact
 from collector.hazards.sites import Sites
 from collector.hazards.stage import Stage
 from collector.light_timing import ShorterWaits
@@ -56,16 +57,29 @@ class Driver:
     The exception to that is UnplannableError, which leaves the world as it was.
     """
 
-    def __init__(self, client: carla.Client, tm_port: int, settings: DriveSettings, rig: RigClass = Rig) -> None:
+    def __init__(
+        self,
+        client: carla.Client,
+        tm_port: int,
+        settings: DriveSettings,
+        rig: RigClass = Rig,
+        first_contact: Path | None = None,
+    ) -> None:
+        """`first_contact` is the file for the results of that check. Without one, none is made."""
         self._client, self._tm_port, self._settings, self._rig = client, tm_port, settings, rig
         self._expert = interface.load(settings.collector.expert) if settings.collector.expert else Expert
-        self._numbers_pictures_late = versions.numbers_pictures_late(client)
+        waits = settings.collector.wait_for_pictures or versions.numbers_pictures_late(client)
+        self._rig_settings = replace(settings.collector, wait_for_pictures=waits)
+        self._first_contact: FirstContact | None = None
+        if first_contact and settings.collector.first_contact:
+            self._first_contact = FirstContact(first_contact, self._rig_settings, client.get_server_version())
         self.town: Town | None = None
 
-    @property
-    def _rig_settings(self) -> CollectorSettings:
-        collector = self._settings.collector
-        return replace(collector, wait_for_pictures=collector.wait_for_pictures or self._numbers_pictures_late)
+    def check_server(self, route: Route) -> None:
+        """Makes the first-contact check on a route, and only records the results."""
+        if self._first_contact:
+            town = self._enter(route.town)
+            self._first_contact.check(town, town.planner.plan(route), lambda: None)
 
     def drive(self, route: Route, seed: int, out: Path, progress: Progress) -> Drive:
         """Writes frames and evidence into `out`. `seed` decides the traffic and the shift of the second camera."""
@@ -76,6 +90,8 @@ class Driver:
         scored_path = course.poses()
 
         progress("preparing", 0)
+        if self._first_contact:
+            self._first_contact.require(town, course, lambda: progress("preparing", 0))
         settings, rng = self._settings, random.Random(seed)
         town.manager.set_random_device_seed(rng.getrandbits(31))
         ego = town.spawn_ego(course)

@@ -50,6 +50,8 @@ class PictureNumbers:
     def wait(self, frame: int) -> None:
         """Until the pictures of all ticks up to `frame` have come."""
         with self._changed:
+            if any((frame - checked) % self._period for checked in self._checked.values()):
+                return  # this tick was not rendered
             patience_s = 0 if self._held_back else sensors.LATE_S
             self._held_back = not self._changed.wait_for(lambda: self._all_came(frame), patience_s)
 

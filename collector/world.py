@@ -19,6 +19,7 @@ _LARGE_MAP_REACH_M = 650.0  # tiles and actors are awake this far around the her
 _DROPS_M = (0.15, 0.5, 1.0)  # a road's mesh can lie above its OpenDRIVE description
 # A large map has no ground until its hero is there, so nothing refuses a spawn that is too low.
 _EGO_DROPS_M = _DROPS_M[1:]
+_WALKER_MIDDLE_M = 1.0  # a walker's origin is not at its feet
 _LEADING_GAP_M = 3.0
 _MAX_SETTLING_TICKS = 60
 _SETTLED_MPS = 0.05
@@ -41,6 +42,7 @@ class Town:
         self.planner = Planner(self.map)
         self.library: carla.BlueprintLibrary = self.world.get_blueprint_library()
         self.cars = versions.car_blueprints(self.library)
+        self.walkers = sorted(self.library.filter("walker.pedestrian.*"), key=lambda blueprint: blueprint.id)
         self.manager: carla.TrafficManager = client.get_trafficmanager(tm_port)
         client_cache.empty_folder()
         self.manager.set_synchronous_mode(True)
@@ -72,18 +74,23 @@ class Town:
 
         A vehicle is braked and put in gear, and must be left so for a tick.
         """
+        z += _WALKER_MIDDLE_M if blueprint.id.startswith("walker.") else 0.0
         attempts = (self.world.try_spawn_actor(blueprint, transform(position, z + drop, heading)) for drop in drops_m)
         actor = next((actor for actor in attempts if actor is not None), None)
         if isinstance(actor, carla.Vehicle):
             actor.apply_control(first_gear())
         return actor
 
-    def spawn_ego(self, course: Course) -> carla.Vehicle:
+    def try_spawn_ego(self, course: Course, station: int) -> carla.Vehicle | None:
         blueprint = versions.ego_blueprint(self.library)
         blueprint.set_attribute("role_name", "hero")  # large maps load their tiles around it
-        start = course.points.item(0)
-        ego = self.spawn(blueprint, start, course.z.item(0), course.headings.item(0), _EGO_DROPS_M)
+        position, heading = course.points.item(station), course.headings.item(station)
+        return self.spawn(blueprint, position, course.z.item(station), heading, _EGO_DROPS_M)
+
+    def spawn_ego(self, course: Course) -> carla.Vehicle:
+        ego = self.try_spawn_ego(course, 0)
         if ego is None:
+            start = course.points.item(0)
             raise UnplannableError(
                 f"something stands on its start (x={start.real:.1f}, y={start.imag:.1f}); move that point"
             )

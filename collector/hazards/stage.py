@@ -22,7 +22,6 @@ _EXIT_M = 100.0
 _PASSING_M = 70.0  # either side of it, a queue included
 _RETRY_TICKS = 10
 _JAMMED_S = 70.0  # longer than any red light
-_WALKER_MIDDLE_M = 1.0  # a walker's origin is not at its feet
 _HAZARD_LAMPS = carla.VehicleLightState(carla.VehicleLightState.LeftBlinker | carla.VehicleLightState.RightBlinker)
 
 
@@ -118,16 +117,14 @@ class Stage:
             self._waiting.remove(part)
 
     def _spawn(self, act: Act) -> carla.Actor | None:
-        town, walks = self._town, act.site.kind == "crossing_pedestrian"
-        blueprints = (
-            sorted(town.library.filter("walker.pedestrian.*"), key=lambda each: each.id) if walks else town.cars
-        )
+        town = self._town
+        blueprints = town.walkers if act.site.kind == "crossing_pedestrian" else town.cars
         if not blueprints:
             return None
         blueprint = dress(self._rng.choice(blueprints), "scenario", self._rng)
         if blueprint.has_attribute("is_invincible"):  # or else hitting it raises no collision
             blueprint.set_attribute("is_invincible", "false")
-        actor = town.spawn(blueprint, act.line.item(0), act.z + walks * _WALKER_MIDDLE_M, act.heading)
+        actor = town.spawn(blueprint, act.line.item(0), act.z, act.heading)
         if actor is not None and act.site.kind == "blocked_lane":
             actor.set_light_state(_HAZARD_LAMPS)
         return actor

@@ -1,0 +1,55 @@
+"""The first-contact check: stages a scene with a known answer, and measures what the collector relies on.
+
+The scene goes through the code that a drive goes through, so it tests this server and that code together.
+"""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from collector.course import Course
+from collector.first_contact import motion, readings
+from collector.first_contact.scene import StagedScene
+from collector.settings import CollectorSettings
+from collector.world import Town
+from routestore import first_contact
+from routestore.errors import InputError
+from routestore.first_contact import Conditions, Contact, Result
+
+_ORIGIN_MOVES_BEYOND_M = 2000.0
+
+
+class FirstContact:
+    """Checks once for each set of conditions, and keeps the results in the file `record`."""
+
+    def __init__(self, record: Path, settings: CollectorSettings, server_version: str) -> None:
+        self._record, self._settings, self._server_version = record, settings, server_version
+        self._done = {contact.conditions for contact in first_contact.load(record) if contact.passed}
+
+    def require(self, town: Town, course: Course, on_tick: Callable[[], None]) -> None:
+        """Raises InputError if the server fails. The town must be empty, and is left so."""
+        if self._conditions(course) not in self._done and (failures := self.check(town, course, on_tick).failures):
+            causes = " ".join(failure.message for failure in failures)
+            raise InputError(
+                f"The first-contact check failed, so this server would spoil the data. {causes} The results are in "
+                f"{self._record}. If you know the check to be wrong, set collector.first_contact = false."
+            )
+
+    def check(self, town: Town, course: Course, on_tick: Callable[[], None]) -> Contact:
+        """The scene is staged somewhere on `course`."""
+        scene = StagedScene.on(town, course, on_tick)
+        if scene is None:
+            results = [Result("scene", "warning", f"Nothing was measured: the route in {town.name} has no free place.")]
+        else:
+            results = [*readings.check(scene, self._settings), *motion.check_ego(scene), motion.check_hazards(scene)]
+            scene.clear()
+        contact = Contact(self._conditions(course), town.name, time.time(), tuple(results))
+        first_contact.add(self._record, contact)
+        self._done.add(contact.conditions)
+        return contact
+
+    def _conditions(self, course: Course) -> Conditions:
+        settings, is_far = self._settings, abs(course.points.item(0)) > _ORIGIN_MOVES_BEYOND_M
+        return Conditions(
+            self._server_version, is_far, settings.sensors, settings.render_every_tick, settings.wait_for_pictures
+        )

@@ -1,0 +1,111 @@
+"""Does a picture show the tick that it claims, and do lidar points lie on a car?
+
+A car is put in one of three places before the ego. It first stays in each for a whole saved frame, which shows what
+each looks like. Then it is in one place on the saved tick, in another on the tick before, and in the third on the tick
+after, so each saved picture tells which tick it shows.
+"""
+
+import gzip
+import json
+import random
+import tempfile
+from pathlib import Path
+
+import carla
+import cv2
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from collector import versions
+from collector.first_contact.scene import StagedScene
+from collector.picture_numbers import REMEDY
+from collector.rig import Rig
+from collector.sensors import SAVE_EVERY, SETS, SHIFTED, SensorError
+from collector.settings import CollectorSettings
+from routestore.first_contact import Result
+
+_AHEAD_M = 9
+_RIGHT_M = {"saved": 0.0, "before": -1.6, "after": 1.6}  # the car's place on each kind of tick
+_TRIALS = 4
+_CAMERAS = ("rgb", "rgb" + SHIFTED)
+_CHANGED_LEVELS, _FEWEST_CHANGED_PIXELS = 20, 40  # of 255, in a picture of a quarter the size
+_CLEARLY_NEARER = 0.7
+_FEWEST_POINTS = 20
+
+Picture = NDArray[np.int16]
+
+
+def check(scene: StagedScene, settings: CollectorSettings) -> list[Result]:
+    blueprint = versions.ego_blueprint(scene.town.library)
+    if blueprint.has_attribute("color"):
+        blueprint.set_attribute("color", "230,30,30")
+    car = scene.spawn(blueprint, _AHEAD_M)
+    if car is None:
+        return [Result(name, "warning", "Not measured: no car could be placed.") for name in ("pictures", "lidar")]
+    car.set_simulate_physics(False)
+    with tempfile.TemporaryDirectory(prefix="routewarden-first-contact-") as name:
+        try:
+            _record(scene, car, msgspec.structs.replace(settings, sensors="simlingo"), Path(name))
+        except SensorError as error:
+            results = [Result("pictures", "failed", str(error))]
+        else:
+            results = [_pictures(Path(name), settings), _lidar(Path(name), car.id, settings)]
+    scene.remove(car)
+    return results
+
+
+def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, folder: Path) -> None:
+    held = [[place] * SAVE_EVERY for place in _RIGHT_M]
+    trial = ["after"] * (SAVE_EVERY - 3) + ["before", "before", "saved"]
+    places = [place for frame in (*held, *[trial] * _TRIALS) for place in frame]
+    rig = Rig(scene.town.world, scene.ego, settings, folder, random.Random(0))
+    try:
+        rig.warm_up(scene.tick)
+        rig.save(scene.snapshot, {}, set())
+        for tick, place in enumerate(places, 1):
+            rig.before_tick(scene.snapshot)
+            scene.tick([carla.command.ApplyTransform(car.id, scene.pose(_AHEAD_M, _RIGHT_M[place]))])
+            if tick % SAVE_EVERY == 0:
+                rig.save(scene.snapshot, {}, set())
+    finally:
+        scene.town.ticker.rest()
+        rig.finish(scene.snapshot, scene.tick_and_rest)
+
+
+def _read(folder: Path, camera: str, number: int) -> Picture:
+    return np.asarray(cv2.imread(str(folder / camera / f"{number:04}.jpg"), cv2.IMREAD_REDUCED_COLOR_4), np.int16)
+
+
+def _pictures(folder: Path, settings: CollectorSettings) -> Result:
+    wrong: list[str] = []
+    for camera in _CAMERAS:
+        saved, *others = (_read(folder, camera, 1 + number) for number in range(len(_RIGHT_M)))
+        trials = [_read(folder, camera, 1 + len(_RIGHT_M) + number) for number in range(_TRIALS)]
+        for place, other in zip(list(_RIGHT_M)[1:], others, strict=True):
+            changed = np.abs(saved - other).max(axis=2) > _CHANGED_LEVELS
+            if changed.sum() < _FEWEST_CHANGED_PIXELS:
+                return Result("pictures", "warning", "Not measured: the pictures do not show a car that was moved.")
+            for trial in trials:
+                from_other, from_saved = np.abs(trial - other)[changed].mean(), np.abs(trial - saved)[changed].mean()
+                if from_other < _CLEARLY_NEARER * from_saved:
+                    wrong.append(place)
+    total = len(_CAMERAS) * _TRIALS
+    if not wrong:
+        return Result("pictures", "ok", f"{total} of {total} pictures show the tick that they claim.")
+    remedy = "" if settings.wait_for_pictures else f" {REMEDY}"
+    return Result("pictures", "failed", f"Pictures show the tick {max(wrong, key=wrong.count)} their own.{remedy}")
+
+
+def _lidar(folder: Path, car_id: int, settings: CollectorSettings) -> Result:
+    counts = []
+    for number in range(1, 1 + len(_RIGHT_M)):
+        boxes = json.loads(gzip.decompress((folder / "boxes" / f"{number:04}.json.gz").read_bytes()))
+        counts += [box["num_points"] for box in boxes if box["id"] == car_id]
+    points = max(counts, default=0)
+    message = f"{points} lidar points lie on a car {_AHEAD_M} m ahead."
+    if points >= _FEWEST_POINTS:
+        return Result("lidar", "ok", message)
+    if SETS[settings.sensors].lidar:
+        return Result("lidar", "failed", f'Only {message} collector.sensors = "camera" collects without the lidar.')
+    return Result("lidar", "warning", f"Only {message} These settings save no lidar.")
