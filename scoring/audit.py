@@ -47,17 +47,20 @@ class Audit(Struct, kw_only=True):
     frames: int = 0  # in clean routes
     by_manifest: int = 0
     decoded: int = 0
+    older_gate: int = 0  # of the decoded routes, those that were published before the present checks
     findings: list[RouteFinding] = []
     loaders: dict[str, LoaderView] = field(default_factory=lambda: {name: LoaderView() for name in loaders.LOADERS})
     rescored: dict[str, float] = {}  # by route, the score that its evidence gives now
     moved: dict[str, str] = {}  # by route, where it went
     requeued: list[str] = []
+    updated: int = 0  # manifests that now say that their route has passed the present checks
 
 
 class _Checked(NamedTuple):
     route: str
     frames: int
     decoded: bool
+    older_gate: bool
     findings: list[Finding]
     fates: dict[str, loaders.Fate]
     rescored: float | None
@@ -82,18 +85,21 @@ def _rescored(folder: Path, stored: Result, rescore: Rescore) -> tuple[float | N
 
 def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, route: str) -> _Checked:
     folder = layout.root / route
-    frames, score, findings = 0, None, []
+    frames, score, findings, older_gate = 0, None, [], False
     if fault := loaders.naming_fault(folder.relative_to(layout.data).parts):
         findings.append(Finding("misplaced", fault))
     try:
         changes = manifest.verify(folder)
         findings += changes or ()
-        if decode := decode or changes is None:
+        older_gate = changes != [] and manifest.is_outdated(folder)
+        if decode := decode or older_gate or changes is None:
             examination = Examination(folder, ScoringSettings())
             verdict = examination.verdict()
             frames = verdict.frames
             findings += verdict.findings
-            if examination.from_evidence:
+            if examination.result and examination.from_evidence:
+                if objection := objection_to(examination.result, frames):
+                    findings.append(Finding(*objection, RESULTS_FILE))
                 rescore = rescore or "stored"
         else:
             frames, unpaired = checks.pairing(checks.list_streams(folder))
@@ -112,7 +118,7 @@ def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, route: str) 
     if (more := len(findings) - MAX_FINDINGS_A_ROUTE) > 1:
         last = findings[MAX_FINDINGS_A_ROUTE]
         findings[MAX_FINDINGS_A_ROUTE:] = [Finding(last.kind, f"{last.message}; and {more - 1} more", last.file)]
-    return _Checked(route, frames, decode, findings, loaders.fates(layout.data, folder), score)
+    return _Checked(route, frames, decode, older_gate, findings, loaders.fates(layout.data, folder), score)
 
 
 def _dataset_findings(layout: Layout, runs: set[str]) -> Iterator[RouteFinding]:
@@ -128,15 +134,29 @@ def _dataset_findings(layout: Layout, runs: set[str]) -> Iterator[RouteFinding]:
         yield RouteFinding("", "data/simlingo", "mixed_servers", "drawings from the stand-in lie beside real routes")
 
 
+def _update_manifest(folder: Path) -> None:
+    try:
+        manifest.update(folder)
+    except OSError as error:
+        raise InputError(
+            f"{folder}: its manifest cannot be updated: {error.strerror}. Make it writable, or audit without "
+            "--update-manifests."
+        ) from error
+
+
 def audit(
     root: Path,
     *,
     decode: bool = False,
     rescore: Rescore | None = None,
+    update_manifests: bool = False,
     jobs: int | None = None,
     progress: folders.Progress | None = None,
 ) -> Audit:
-    """Changes nothing. A route with a manifest is checked against that, unless `decode` asks for more."""
+    """A route that the present checks have passed is compared with its manifest, unless `decode` asks for more.
+
+    Nothing is changed unless `update_manifests` is set, for which the caller holds the dataset's lock.
+    """
     layout = Layout(require_dataset(root).root.resolve())
     routes = [str(folder.relative_to(layout.root)) for folder in folders.find(layout.data, leaves_at=loaders.DEPTH)]
     report = Audit(routes=len(routes))
@@ -144,10 +164,14 @@ def audit(
     for checked in folders.in_parallel(partial(_inspect, layout, decode, rescore), routes, jobs, progress):
         report.decoded += checked.decoded
         report.by_manifest += not checked.decoded
+        report.older_gate += checked.older_gate
         report.findings += (RouteFinding(checked.route, f.file, f.kind, f.message) for f in checked.findings)
         if not checked.findings:
             report.clean += 1
             report.frames += checked.frames
+            if update_manifests and checked.older_gate:
+                _update_manifest(layout.root / checked.route)
+                report.updated += 1
         if rescore and checked.rescored is not None:
             report.rescored[checked.route] = checked.rescored
         for name, fate in checked.fates.items():

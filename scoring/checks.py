@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from routestore.records import Finding
-from scoring import decoding, pictures
+from scoring import box_sizes, clouds, decoding, pictures
 from scoring.motion import Track
 
 T = TypeVar("T")
@@ -62,9 +62,14 @@ class Frames:
     """Decodes the first `count` frames of every stream, one file at a time.
 
     `track` is None unless all measurements could be read. Missing files are left for `pairing` to report.
+    `stop_signs` holds the boxes of that class, by frame.
     """
 
-    def __init__(self, folder: Path, streams: dict[str, list[str]], count: int) -> None:
+    def __init__(
+        self, folder: Path, streams: dict[str, list[str]], count: int, lidar_range_m: float = clouds.ANY_RANGE_M
+    ) -> None:
+        self.stop_signs: dict[int, list[decoding.Box]] = {}
+        self._near_vehicles: dict[int, list[decoding.Box]] = {}
         self._folder = folder
         self._streams = streams
         self._count = count
@@ -73,7 +78,9 @@ class Frames:
         frames = [frame for _, _, _, frame in self._decoded("measurements", decoding.measurement)]
         self.track = Track(frames) if frames and len(frames) == count else None
         self._cameras()
-        for stream in sorted(streams.keys() - set(NEEDED)):
+        self._boxes()
+        self._lidar(lidar_range_m)
+        for stream in sorted(streams.keys() - {*NEEDED, "boxes", "lidar"}):
             self._other(stream)
 
     @property
@@ -110,7 +117,7 @@ class Frames:
     def _moving(self, index: int) -> bool:
         return bool(self.track and index and self.track.moving[index - 1])
 
-    def _changing(self, stream: str, decode: Callable[[bytes], T]) -> Iterator[tuple[str, T]]:
+    def _changing(self, stream: str, decode: Callable[[bytes], T]) -> Iterator[tuple[int, str, T]]:
         """Decodes a sensor's stream, and notes where it stays the same while the car drives on."""
         limit, last, still = pictures.STILL_FRAMES, b"", 0
         if stream.startswith("bev_") and self.track:
@@ -120,7 +127,7 @@ class Frames:
             if still >= limit:
                 self._note("frozen_frames", "the same file is repeated while the car moves", file)
             last = data
-            yield file, value
+            yield index, file, value
 
     def _cameras(self) -> None:
         track, size = self.track, None
@@ -141,21 +148,36 @@ class Frames:
                     if abs(frame.augmentation_translation) > 0.1 or abs(frame.augmentation_rotation) > 1:
                         self._note("unshifted_camera", "a copy of rgb/, yet its labels will be shifted", file)
 
+    def _boxes(self) -> None:
+        for index, file, _, boxes in self._decoded("boxes", decoding.boxes):
+            if message := next(filter(None, map(box_sizes.fault, boxes)), None):
+                self._note("impossible_box", message, file)
+            self._near_vehicles[index] = list(filter(clouds.is_near_vehicle, boxes))
+            self.stop_signs[index] = [box for box in boxes if box.kind == "stop_sign"]
+
+    def _lidar(self, range_m: float) -> None:
+        sightings = clouds.Sightings()
+        for index, file, cloud in self._changing("lidar", decoding.lidar):
+            if not cloud.size:
+                self._note("empty_lidar", "the sweep has no points", file)
+            elif message := clouds.misplacement(cloud, range_m):
+                self._note("misplaced_lidar", message, file)
+            else:
+                sightings.add(file, self._near_vehicles.get(index, ()), cloud)
+        for message, file in sightings.faults():
+            self._note("lidar_misses_vehicles", message, file)
+
     def _other(self, stream: str) -> None:
         if highest := _LABEL_IMAGES.get(stream.removesuffix("_augmented")):
             self._label_images(stream, highest)
-        elif stream == "lidar":
-            for file, points in self._changing(stream, decoding.lidar):
-                if not points:
-                    self._note("empty_lidar", "the sweep has no points", file)
         else:
             by_suffix = decoding.jpeg if _suffix(stream, self._streams[stream]) == ".jpg" else len
-            for _ in self._decoded(stream, decoding.boxes if stream == "boxes" else by_suffix):
+            for _ in self._decoded(stream, by_suffix):
                 pass
 
     def _label_images(self, stream: str, highest: int) -> None:
         shape = None
-        for file, image in self._changing(stream, decoding.png):
+        for _, file, image in self._changing(stream, decoding.png):
             if image.shape != (shape := shape or image.shape):
                 self._note("picture_size", "not the size of the first picture in its folder", file)
             if (top := int(image.max())) > highest:

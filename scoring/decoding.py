@@ -4,7 +4,7 @@ import io
 import json
 import math
 import os
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -19,6 +19,7 @@ MAX_PIXELS = 1 << 25
 MAX_LIDAR_POINTS = 5_000_000
 
 Pixels = NDArray[np.uint8]
+Cloud = NDArray[np.float32]  # three rows: x, y and z in metres
 Metres = Annotated[float, Meta(ge=-1e6, le=1e6)]
 Point2 = tuple[Metres, Metres]
 Row = tuple[Metres, Metres, Metres, Metres]
@@ -69,6 +70,19 @@ class _Placement(Struct, gc=False):
     yaw: Annotated[float, Meta(ge=-4 * math.pi, le=4 * math.pi)]
 
 
+class Box(NamedTuple):
+    """An entry of `boxes` that has a place. Its position is that of the actor's origin, in the ego frame."""
+
+    kind: str
+    position: tuple[float, float, float]
+    extent: tuple[float, float, float]  # half sizes
+    yaw: float
+    id: int | None
+    type_id: str
+    num_points: int | None
+    affects_ego: bool
+
+
 def read(path: str | os.PathLike[str]) -> bytes:
     # The size is 0 for a pipe or a device too, which must not be opened.
     if not 0 < (size := os.stat(path).st_size) <= MAX_FILE_BYTES:
@@ -94,15 +108,25 @@ def measurement(data: bytes) -> Measurement:
     return _measurement.decode(unzip(data))
 
 
-def boxes(data: bytes) -> None:
+def _placed(kind: str, entry: dict[str, Any]) -> Box:
+    placed = msgspec.convert(entry, _Placement)
+    actor_id, num_points = (entry[key] if isinstance(entry.get(key), int) else None for key in ("id", "num_points"))
+    type_id, affects_ego = str(entry.get("type_id") or ""), bool(entry.get("affects_ego"))
+    return Box(kind, placed.position, placed.extent, placed.yaw, actor_id, type_id, num_points, affects_ego)
+
+
+def boxes(data: bytes) -> list[Box]:
+    """The entries of the classes that loaders read, and the ego and the props where they have a place."""
+    found = []
     # Other collectors write NaN and Infinity into fields that no loader reads, which only this parser takes.
-    for box in msgspec.convert(json.loads(unzip(data)), list[dict[str, Any]]):
-        if not isinstance(kind := box.get("class"), str):
+    for entry in msgspec.convert(json.loads(unzip(data)), list[dict[str, Any]]):
+        if not isinstance(kind := entry.get("class"), str):
             raise msgspec.ValidationError("a box has no class")
-        if needed := _BOX_FIELDS.get(kind):
-            if missing := needed - box.keys():
-                raise msgspec.ValidationError(f"a box of class {kind} lacks {', '.join(sorted(missing))}")
-            msgspec.convert(box, _Placement)
+        if missing := _BOX_FIELDS.get(kind, frozenset()) - entry.keys():
+            raise msgspec.ValidationError(f"a box of class {kind} lacks {', '.join(sorted(missing))}")
+        if kind in _BOX_FIELDS or (kind in ("ego_car", "static") and entry.keys() >= _PLACED):
+            found.append(_placed(kind, entry))
+    return found
 
 
 def jpeg(data: bytes) -> tuple[tuple[int, int], Pixels]:
@@ -131,8 +155,7 @@ def png(data: bytes) -> Pixels:
     return np.asarray(image, np.uint8)
 
 
-def lidar(data: bytes) -> int:
-    """The number of points."""
+def lidar(data: bytes) -> Cloud:
     import laspy
 
     try:
@@ -144,7 +167,8 @@ def lidar(data: bytes) -> int:
     if len(points) != header.point_count:
         raise ValueError(f"the point cloud claims {header.point_count} points and holds {len(points)}")
     # LAZ has no checksum: damaged bytes decode without complaint, into points that lie far outside the header's box.
-    bounds = zip((points.x, points.y, points.z), header.mins, header.maxs, strict=True)
+    cloud = np.array([np.asarray(axis) for axis in (points.x, points.y, points.z)])
+    bounds = zip(cloud, header.mins, header.maxs, strict=True)
     if len(points) and not all(low - 1 <= axis.min() and axis.max() <= high + 1 for axis, low, high in bounds):
         raise ValueError("the point cloud is corrupt: its points lie outside its own bounds")
-    return len(points)
+    return cloud.astype(np.float32)

@@ -27,6 +27,11 @@ _CAUSES = {
     "unshifted_camera": "Mount a second, really shifted camera, or write 0 for both augmentation values.",
     "picture_size": "Both cameras must have one size; the loaders are made for 1024x512.",
     "empty_lidar": "The lidar's range or its points a second are probably 0.",
+    "misplaced_lidar": "The points must be in the ego frame. On a large map, a sensor's own transform is relative to a "
+    "moving origin, so place the points by the sensor's mount.",
+    "lidar_misses_vehicles": "The cloud is probably turned or mirrored against the boxes (x forward, y right).",
+    "impossible_box": "extent holds half sizes in metres. The server gives an empty box for a dormant actor, and some "
+    "versions a wrong one for two-wheelers.",
     "undecodable": "The collector writes this stream in another format than the loaders read.",
     "bad_field": "The collector's labels are not those that the loaders need.",
     "pose_mismatch": "theta is CARLA's yaw in radians (the compass minus 90 degrees); the matrix is ego-to-world.",

@@ -4,23 +4,36 @@ The leaderboard measures the distance to a trigger in three dimensions, so it ov
 """
 
 import math
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from routestore.evidence import Evidence, Tick
+from routestore.records import Finding
 from routestore.routes import Point
+from scoring.decoding import Box
+from scoring.motion import Track
 from scoring.rules import LANE_STEP_M, STOP_REACH_M
 
 _TRIGGER_HEIGHT_M = 1.0  # of the middle of a volume that stands on the road
 _ON_ROAD_M = (-0.5, 2.5)  # the heights of a trigger's middle that need no correction
 _POLE_ON_ROAD_M = (-2.0, 3.5)  # a sign's origin is its foot or its plate; another road's is 4.5 m away or more
 
+_ROUTE_START_M, _LABEL_REACH_M = 2.5, 12.0
+_IN_LANE_M, _ON_CENTRE_LINE_M = 2.0, 1.0  # the middle of a trigger that spans two lanes lies on the line between them
+_STOP_ZONE_M, _PASSED_M = 2 * STOP_REACH_M, 2.0
+_ROLLING_MPS = 1.5  # the shortest stop, between two frames, leaves one of them slower than this
+_OTHER_LEVEL_M = 5.0
+
+
+def _is_on_road(height_m: float) -> bool:
+    return _ON_ROAD_M[0] <= height_m <= _ON_ROAD_M[1]
+
 
 def trigger_height(trigger_z: float, road_z: float) -> float:
     """The trigger's own height if that is at the road, and otherwise the height that it should have."""
-    lowest_m, highest_m = _ON_ROAD_M
-    return trigger_z if lowest_m <= trigger_z - road_z <= highest_m else road_z + _TRIGGER_HEIGHT_M
+    return trigger_z if _is_on_road(trigger_z - road_z) else road_z + _TRIGGER_HEIGHT_M
 
 
 def _straight_ahead(tick: Tick) -> tuple[Point, ...]:
@@ -53,3 +66,49 @@ def with_triggers_on_road(evidence: Evidence) -> Evidence:
                     ticks[index], lane_ahead=ticks[index].lane_ahead or _straight_ahead(ticks[index])
                 )
     return evidence._replace(header=replace(evidence.header, stop_signs=tuple(signs)), ticks=ticks)
+
+
+def run_by_labels(track: Track, labelled: Mapping[int, Sequence[Box]]) -> Iterator[Finding]:
+    """For a route without evidence: the stop signs among each frame's boxes that the car passed without stopping.
+
+    Another tool's result cannot be relied on for this, since its evaluator overlooks the misplaced triggers too.
+    """
+    nearest: dict[object, tuple[float, int, Box]] = {}
+    obliging = set()
+    for index, signs in labelled.items():
+        for sign in signs:
+            ahead = complex(*sign.position[:2])
+            place = track.position[index] + track.facing[index] * ahead
+            key = np.round(place) if sign.id is None else sign.id
+            if sign.affects_ego:
+                obliging.add(key)
+            # The route label begins 2.5 m ahead, so that is where it can show which lane a trigger lies in.
+            if ahead.real >= _ROUTE_START_M and abs(ahead) < nearest.get(key, (_LABEL_REACH_M,))[0]:
+                nearest[key] = abs(ahead), index, sign
+    for key, (_, index, sign) in nearest.items():
+        if _is_run(track, index, sign, obliging=key in obliging):
+            height_m = sign.position[2]
+            where = "" if _is_on_road(height_m) else f", whose trigger lies {abs(height_m):.1f} m off the road's level"
+            yield Finding("stop_infraction", f"the car drives through a stop sign{where}", f"boxes/{index:04}.json.gz")
+
+
+def _is_run(track: Track, index: int, sign: Box, *, obliging: bool) -> bool:
+    """`sign` is from the boxes of frame `index`, on which it lies a little way ahead."""
+    ahead, height_m = complex(*sign.position[:2]), sign.position[2]
+    route = np.array([complex(*point) for point in track.frames[index].route_original])
+    steps = np.diff(route)
+    shares = np.clip(((ahead - route[:-1]) * steps.conj()).real / np.maximum(np.abs(steps) ** 2, 1e-9), 0, 1)
+    aside_m = np.abs(route[:-1] + shares * steps - ahead).min()
+    # The tool's own evaluator has judged a trigger that lies on the road, and knew its size. Only a plain case counts.
+    if aside_m > (_IN_LANE_M if obliging or not _is_on_road(height_m) else _ON_CENTRE_LINE_M):
+        return False
+    local = (track.position - track.position[index]) / track.facing[index] - ahead
+    outside = np.flatnonzero(np.abs(local) > _STOP_ZONE_M)
+    earlier, later = outside[outside < index], outside[outside > index]
+    if not earlier.size:  # a clip can begin after the stop
+        return False
+    zone = slice(earlier[-1], later[0] + 1 if later.size else None)
+    if local.real[zone].max() < _PASSED_M or np.abs(track.speed[zone]).min() < _ROLLING_MPS:
+        return False
+    # Farther off, it may be the sign of a road below or above. It is ours if a junction of our road begins there.
+    return -_OTHER_LEVEL_M < height_m < _ON_ROAD_M[1] or any(frame.junction for frame in track.frames[zone])

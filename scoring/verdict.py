@@ -6,7 +6,7 @@ from pathlib import Path
 from routestore import evidence
 from routestore.errors import InputError
 from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, RouteRecord, Verdict, read_record
-from scoring import checks, motion, pictures, results
+from scoring import checks, clouds, motion, pictures, results, stop_signs
 from scoring.results import Result, UnscoredError
 from scoring.settings import ScoringSettings
 
@@ -24,13 +24,17 @@ class Examination:
         self._evidence: evidence.Evidence | None = None
         self._streams = streams = checks.list_streams(folder)
         self._frames, self._damage = checks.pairing(streams)
-        decoded = checks.Frames(folder, streams, self._frames)
-        self._track = decoded.track
-        self._damage += (finding for finding, _ in decoded.faults)
+        bad_record = None
         try:
             self.record = read_record(folder)
         except (InputError, OSError, ValueError) as error:
-            self._damage.append(Finding("undecodable", str(error).removeprefix(f"{folder}/"), RECORD_FILE))
+            bad_record = Finding("undecodable", str(error).removeprefix(f"{folder}/"), RECORD_FILE)
+        is_ours = self.record is not None and self.record.collector == "routewarden"
+        decoded = checks.Frames(folder, streams, self._frames, clouds.OWN_RANGE_M if is_ours else clouds.ANY_RANGE_M)
+        self._track, self._stop_signs = decoded.track, decoded.stop_signs
+        self._damage += (finding for finding, _ in decoded.faults)
+        if bad_record:
+            self._damage.append(bad_record)
         else:
             self._score(settings)
 
@@ -64,6 +68,8 @@ class Examination:
         """Damage is named first, then the driving, then the labels: a crash explains odd labels, not the reverse."""
         objection = objection_to(self.result, self._frames) if self.result else None
         labels = motion.check(self._track) if self._track and not objection else []
+        if self._track and not (objection or labels or self.from_evidence):
+            labels += stop_signs.run_by_labels(self._track, self._stop_signs)
         findings = [*self._damage, *labels]
         reason, message = objection if objection and not self._damage else _lead(findings)
         drive = self.record.drive if self.record else None

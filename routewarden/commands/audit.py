@@ -28,6 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     action.add_argument(
         "--requeue", action="store_true", help="move them aside, and have the next run drive them again"
     )
+    parser.add_argument(
+        "--update-manifests",
+        action="store_true",
+        help="note in each clean route of an older routewarden that it passed, so that later audits need not decode it",
+    )
     add_jobs(parser)
     add_json(parser)
 
@@ -45,6 +50,13 @@ def _print(report: "Audit", root: Path) -> None:
         f"{report.routes - report.clean:,} with findings. "
         f"{report.by_manifest:,} checked by manifest, {report.decoded:,} by decoding."
     )
+    if report.updated:
+        print(f"Updated the manifests of {count(report.updated, 'clean route')}; later audits will not decode them.")
+    elif report.older_gate:
+        print(
+            f"Decoded {count(report.older_gate, 'route')} from before the present checks. "
+            "--update-manifests spares later audits that work for the clean ones."
+        )
     for name, view in report.loaders.items():
         print(f"{name}'s loader would keep {count(view.kept, 'route')}.")
         if name == "carla_garage" and view.kept < report.clean:
@@ -59,7 +71,8 @@ def _print(report: "Audit", root: Path) -> None:
     if report.moved:
         print(printable(f"Moved {count(len(report.moved), 'route')} to {root / 'rejected'}."))
     elif report.clean < report.routes:
-        print("Nothing was changed. --move-aside takes these routes out of data/; --requeue also drives them again.")
+        unchanged = "No route was moved" if report.updated else "Nothing was changed"
+        print(f"{unchanged}. --move-aside takes these routes out of data/; --requeue also drives them again.")
     if report.requeued:
         print(printable(f"`routewarden run {root}` will drive {count(len(report.requeued), 'route')} again."))
 
@@ -70,9 +83,16 @@ def main(args: argparse.Namespace) -> int:
 
     layout = audit.require_dataset(args.dir)
     changes = args.move_aside or args.requeue
-    with exclusive(layout) if changes else nullcontext():
+    with exclusive(layout) if changes or args.update_manifests else nullcontext():
         with progress_bar("Auditing") as update:
-            report = audit.audit(args.dir, decode=args.decode, rescore=args.rescore, jobs=args.jobs, progress=update)
+            report = audit.audit(
+                args.dir,
+                decode=args.decode,
+                rescore=args.rescore,
+                update_manifests=args.update_manifests,
+                jobs=args.jobs,
+                progress=update,
+            )
         if changes:
             audit.move_aside(args.dir, report, requeue=args.requeue)
     if report.moved and layout.config.exists():

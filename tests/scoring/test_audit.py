@@ -7,13 +7,14 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from support.damage import DAMAGES
 from support.inprocess import main
 from support.synthetic import contents, leaderboard_result, write_json, write_route
 
 from daemon.lock import exclusive
-from routestore import journal, manifest, plan
-from routestore.evidence import EVIDENCE_FILE, Collision
+from routestore import evidence, journal, manifest, plan
+from routestore.evidence import EVIDENCE_FILE, Collision, StopSign
 from routestore.layout import Layout
 from routestore.publish import publish
 from routestore.routes import Route
@@ -110,6 +111,61 @@ def test_rescoring_exposes_a_result_that_the_evidence_contradicts(dataset, tmp_p
     report = audit(dataset, rescore="2.1")
     assert [(finding.route, finding.kind) for finding in report.findings] == [(BAD, "wrong_score")]
     assert report.rescored == {GOOD: 100, BAD: 58.823529}
+
+
+def as_published_by_0_2_0(route):
+    digests = json.loads(manifest.encode(route))["xxh3"]
+    (route / manifest.MANIFEST_FILE).write_text(json.dumps({"format": 1, "xxh3": digests}))
+
+
+def sunken_stop_sign(route, rng):
+    log = evidence.read(route)
+    x, y, _ = log.ticks[90].position
+    writer = evidence.Writer(
+        route, replace(log.header, stop_signs=(StopSign(8, (x, y + 4, 0), (x, y, -4.5), (1.5, 1.5)),))
+    )
+    for tick in log.ticks:
+        writer.add(tick)
+    writer.finish(1.0)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "kinds"),
+    [
+        DAMAGES["cloud_from_a_moved_origin"],
+        DAMAGES["box_that_nothing_could_have"],
+        (sunken_stop_sign, {"stop_infraction", "wrong_score"}),
+    ],
+)
+def test_routes_that_an_older_gate_passed_get_the_present_checks(dataset, spoil, kinds):
+    spoil(dataset / BAD, random.Random(0))
+    as_published_by_0_2_0(dataset / BAD)
+    before = contents(dataset)
+    report = audit(dataset)
+    assert {(finding.route, finding.kind) for finding in report.findings} == {(BAD, kind) for kind in kinds}
+    assert (report.by_manifest, report.decoded, report.older_gate) == (1, 1, 1)
+    assert contents(dataset) == before
+    assert main(["audit", str(dataset), "--requeue"]) == 3
+    assert main(["audit", str(dataset)]) == 0
+
+
+def test_updated_manifests_make_the_next_audit_quick_and_hide_nothing(dataset, capsys):
+    DAMAGES["box_that_nothing_could_have"][0](dataset / BAD, random.Random(0))
+    for route in (GOOD, BAD):
+        as_published_by_0_2_0(dataset / route)
+    (dataset / GOOD / ".manifest.json.0badf00d").touch()  # from an update that was killed
+    with exclusive(Layout(dataset)):
+        assert main(["audit", str(dataset), "--update-manifests"]) == 2
+    assert main(["audit", str(dataset), "--update-manifests"]) == 3
+    assert "Updated the manifests of 1 clean route" in capsys.readouterr().out
+    report = audit(dataset)
+    assert (report.by_manifest, report.older_gate, [finding.route for finding in report.findings]) == (1, 1, [BAD])
+
+
+def test_an_older_manifest_still_shows_a_changed_file(dataset):
+    as_published_by_0_2_0(dataset / BAD)
+    shutil.copyfile(dataset / BAD / "boxes/0003.json.gz", dataset / BAD / "rgb/0003.jpg")
+    assert {finding.kind for finding in audit(dataset).findings} == {"changed_file", "undecodable"}
 
 
 def test_faults_of_the_dataset_itself(dataset):

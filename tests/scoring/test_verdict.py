@@ -1,16 +1,14 @@
 import gzip
-import io
 import os
 import random
 import subprocess
 import sys
 
 import cv2
-import laspy
 import numpy as np
 import pytest
 from support.damage import DAMAGES
-from support.synthetic import leaderboard_result, read_json, write_json, write_route
+from support.synthetic import laz, leaderboard_result, read_json, write_json, write_route
 
 from routestore.evidence import EVIDENCE_FILE, Collision
 from routestore.records import read_record
@@ -140,10 +138,8 @@ def test_absurd_files_are_refused(folder, make, stream):
 
 
 def sweep(points):
-    cloud, file = laspy.LasData(laspy.LasHeader(point_format=0)), io.BytesIO()
-    cloud.x = cloud.y = cloud.z = np.random.default_rng(0).uniform(0, 50, points)
-    cloud.write(file, do_compress=True)
-    return file.getvalue()
+    half = np.random.default_rng(0).uniform(-50, 50, (points, 3))
+    return laz(np.concatenate([half, -half]))
 
 
 def labels(top):

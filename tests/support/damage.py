@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import simplejpeg
-from support.synthetic import read_json, write_json
+from support.synthetic import laz, read_json, sweep, write_json
 
 DAMAGES = {}
 
@@ -213,6 +213,40 @@ def impossible_value(route, rng):
 @damage("bad_field")
 def box_without_extent(route, rng):
     _edit(rng.choice(_files(route, "boxes")), lambda boxes: boxes.append({"class": "walker", "position": [1, 2, 0]}))
+
+
+@damage("impossible_box")
+def box_that_nothing_could_have(route, rng):
+    extent = rng.choice([[0, 0, 0], [0.8, 0, 0.6], [0.8, 0.4, 0.001], [1.1, 0.4, 250], [-2, 1, 0.8]])
+    bicycle = {"class": "car", "position": [30, 4, 0], "extent": extent, "yaw": 0, "speed": 0, "brake": 0}
+    _edit(rng.choice(_files(route, "boxes")), lambda boxes: boxes.append(bicycle))
+
+
+@damage("misplaced_lidar")
+def cloud_from_a_moved_origin(route, rng):
+    (route / "lidar").mkdir(exist_ok=True)
+    offset = [rng.choice([-4000, 30, 2000]), rng.choice([0, 2000]), 0]
+    for index in range(len(_files(route, "rgb"))):
+        (route / f"lidar/{index:04}.laz").write_bytes(laz(sweep(seed=index)[::50] + offset))
+
+
+def label_stop_sign(route, frame, *, z, aside_m=0.0, **fields):
+    """Adds a sign to every frame's boxes, with its trigger where the car is on that frame."""
+    matrices = [np.array(read_json(path)["ego_matrix"]) for path in _files(route, "measurements")]
+    place = matrices[frame] @ [0, aside_m, z, 1]
+    sign = {"class": "stop_sign", "id": 99_999, "extent": [1.5, 1.5, 0.5], "yaw": 1.57, "affects_ego": False} | fields
+    for path, matrix in zip(_files(route, "boxes"), matrices, strict=True):
+        write_json(path, [*read_json(path), sign | {"position": np.linalg.solve(matrix, place)[:3].tolist()}])
+
+
+@damage("stop_infraction")
+def stop_sign_driven_through(route, rng):
+    frames = [read_json(path) for path in _files(route, "measurements")]
+    slow = np.array([frame["pos_global"] for frame in frames if frame["speed"] < 2])
+    clear = [index for index in _fast_frames(route) if np.hypot(*(slow - frames[index]["pos_global"]).T).min() > 14]
+    label_stop_sign(
+        route, rng.choice([i for i in clear if not frames[i].get("changed_route")]), z=rng.choice([-4.5, 1])
+    )
 
 
 @damage("pose_mismatch")

@@ -1,9 +1,11 @@
 """A whole, clean route written without a simulator: a left bend, a wait, and small pictures that move with the car."""
 
 import gzip
+import io
 import json
 import math
 
+import laspy
 import numpy as np
 import simplejpeg
 
@@ -63,6 +65,32 @@ def measurement(along_m, speed, goal_m):
         "light_hazard": not speed,
         "stop_sign_hazard": False,
     }
+
+
+def laz(points):
+    """Rows of x, y and z."""
+    header = laspy.LasHeader(point_format=0)
+    header.scales, header.offsets = np.full(3, 0.01), points.min(axis=0) if len(points) else np.zeros(3)
+    cloud, file = laspy.LasData(header), io.BytesIO()
+    cloud.x, cloud.y, cloud.z = points.T
+    cloud.write(file, do_compress=True)
+    return file.getvalue()
+
+
+def sweep(solids=(), seed=0):
+    """What a lidar 2.5 m over flat ground sees of upright boxes, each a position, half sizes and a yaw."""
+    azimuth = np.linspace(0, math.tau, 360, endpoint=False)[:, None] + np.random.default_rng(seed).uniform(0, 0.02)
+    elevation = np.radians(np.linspace(-30, -2, 28))
+    beams = np.cos(elevation) * np.exp(1j * azimuth)
+    across, down = beams.ravel(), np.broadcast_to(np.sin(elevation), beams.shape).ravel()
+    reach_m = -2.5 / down
+    for (x, y, z), half, yaw in solids:
+        start, along = -complex(x, y) * np.exp(-1j * yaw), across * np.exp(-1j * yaw)
+        origin, direction = np.array([start.real, start.imag, 2.5 - z - half[2]]), np.c_[along.real, along.imag, down]
+        faces = np.stack([(side * np.array(half) - origin) / direction for side in (-1, 1)])
+        enters, leaves = faces.min(axis=0).max(axis=1), faces.max(axis=0).min(axis=1)
+        reach_m = np.where((enters > 0) & (enters < leaves), np.minimum(enters, reach_m), reach_m)
+    return np.c_[across.real * reach_m, across.imag * reach_m, 2.5 + down * reach_m]
 
 
 def write_json(path, value):

@@ -1,0 +1,29 @@
+"""Sizes that nothing could have. A server gives them for dormant actors, and has given them for two-wheelers."""
+
+from scoring.decoding import Box
+
+# Half sizes in metres: the least and the most for length, width and height. CARLA's vehicles reach from a bicycle of
+# 0.75 x 0.18 x 0.5 to a bus of 5.1 x 2 x 2.1, and the rest is room for users' own.
+_VEHICLE = ((0.2, 15.0), (0.05, 4.0), (0.2, 4.0))
+_WALKER = ((0.05, 2.0), (0.05, 2.0), (0.2, 2.0))
+_ANY_SHAPE = ((0.0, 50.0),) * 3  # debris and posters are flat, and so are some trigger volumes
+_LIMITS = {
+    "car": _VEHICLE,
+    "ego_car": _VEHICLE,
+    "walker": _WALKER,
+    "static": _ANY_SHAPE,
+    "traffic_light": _ANY_SHAPE,
+    "stop_sign": _ANY_SHAPE,
+}
+_ANY_MESH = "static.prop.mesh"  # it can hold a building, or nothing
+
+
+def fault(box: Box) -> str | None:
+    """Classes that only other tools' language labels read, such as `landmark`, may have any size."""
+    limits = _LIMITS.get(box.kind)
+    if limits is None or box.type_id == _ANY_MESH:
+        return None
+    if any(box.extent) and all(least <= half <= most for half, (least, most) in zip(box.extent, limits, strict=True)):
+        return None
+    size = " x ".join(f"{2 * half:.4g}" for half in box.extent)
+    return f"{box.type_id or 'a box of class ' + box.kind} measures {size} m"
