@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dir", type=Path, metavar="DIR", help="the folder that holds data/simlingo")
-    parser.add_argument("--decode", action="store_true", help="decode every file, even of routes that passed the present checks")
+    parser.add_argument(
+        "--decode", action="store_true", help="decode every file, even of routes that passed the present checks"
+    )
     parser.add_argument(
         "--rescore",
         nargs="?",

@@ -1,7 +1,7 @@
-"""Drives on roads whose signs CARLA misreports: stop triggers under the road, and a limit from before the start."""
+"""Drives past what CARLA misreports: stop triggers under the road, the speed limit, and a dormant prop's size."""
 
 import pytest
-from support.drives import Job, drive
+from support.drives import Job, Prop, drive
 from support.standin import standin
 from support.straight_roads import opendrive, road, signal, speed
 
@@ -19,10 +19,10 @@ class Heedless(routewarden.Expert):
 """
 
 
-def job(start, end, z=0.0, expert=""):
-    route = Route("Town15", (WeatherKey(0.0, {"sun_altitude_angle": 70.0}),), ((start, 1.75, z), (end, 1.75, z)))
+def job(start, end, z=0.0, expert="", town="Town15", props=()):
+    route = Route(town, (WeatherKey(0.0, {"sun_altitude_angle": 70.0}),), ((start, 1.75, z), (end, 1.75, z)))
     quiet = TrafficSettings(vehicles=0), HazardSettings(share=0)
-    return Job(route, DriveSettings(CollectorSettings(expert=expert), *quiet))
+    return Job(route, DriveSettings(CollectorSettings(expert=expert), *quiet), props=list(props))
 
 
 @pytest.fixture(scope="module")
@@ -32,12 +32,14 @@ def drives(tmp_path_factory):
     upper = road(types=speed(50), signals=signal(260, "206"), z=DECK_M)
     levels = [road(50), lower, road(50)], [road(50, z=DECK_M), upper, road(50, z=DECK_M)]
     (folder / "Town15.xodr").write_text(opendrive(*levels))
+    (folder / "Town12.xodr").write_text(opendrive([road(50), road(1000, types=speed(90)), road(50)]))
     (folder / "mine.py").write_text(HEEDLESS)
     jobs = {
         "stop": job(80.0, 140.0),
         "heedless": job(80.0, 140.0, expert=f"{folder}/mine.py:Heedless"),
         "under": job(230.0, 340.0),
         "upper stop": job(280.0, 340.0, DECK_M),
+        "far prop": job(60.0, 800.0, town="Town12", props=[Prop("static.prop.barrel", 690, aside_m=1.0)]),
     }
     with standin(maps=folder, version="0.9.16") as port:
         return dict(zip(jobs, drive(port, list(jobs.values())), strict=True))
@@ -64,3 +66,8 @@ def test_a_sign_behind_the_start_sets_the_label_and_the_speed(drives):
     frames = drives["under"].frames
     assert {round(3.6 * frame["speed_limit"]) for frame in frames} == {60}
     assert 50 < 3.6 * max(frame["speed"] for frame in frames) < 60
+
+
+def test_a_prop_that_was_dormant_at_the_start_is_passed(drives):
+    assert drives["far prop"].objection == ""
+    assert any(frame["changed_route"] for frame in drives["far prop"].frames)
