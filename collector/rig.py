@@ -23,7 +23,7 @@ __all__ = ["Rig", "SensorError"]
 Tick = Callable[[], carla.WorldSnapshot]
 
 _ON_ITS_WAY_S = 0.05  # the usual time from a tick to its pictures
-_QUIET_S, _QUIET_TICKS = 0.25, 4  # no picture takes longer than this, and as many of the slowest tick
+_QUIET_S = 0.25
 _WARM_UP_TICKS = 4  # two readings, from a GPU that may be two frames behind
 _BIRDS_EYE = ("bev_semantics", "bev_semantics" + SHIFTED)
 _CADENCE_REMEDY = " This server may not keep to sensor_tick: set collector.render_every_tick = true."
@@ -52,7 +52,8 @@ class Rig:
         self._census = Census(world, town, ego)
         self._ego_info = EgoInfo(town)
         self._birds_eye = BirdsEye(town)
-        self._inbox = sensors.Inbox(mounts, "" if self._every_tick else _CADENCE_REMEDY)
+        self._remedy = "" if self._every_tick else _CADENCE_REMEDY
+        self._inbox = sensors.Inbox(mounts, self._remedy)
         self._period = 1 if self._every_tick else SAVE_EVERY
         first_frame = world.get_snapshot().frame + 1
         self._numbers = PictureNumbers(self._cameras, first_frame, self._period, waits=settings.wait_for_pictures)
@@ -69,14 +70,17 @@ class Rig:
 
     def warm_up(self, tick: Tick) -> carla.WorldSnapshot:
         """Ticks until recording can begin, and returns that frame."""
-        fewest = _WARM_UP_TICKS if self._every_tick else 2 * SAVE_EVERY + 1
-        ticks, slowest_s = 0, 0.0
-        while ticks < fewest or not self._inbox.flowing(wait=ticks >= fewest + MAX_LATE_TICKS):
-            began = time.monotonic()
+        began = time.monotonic()
+        self._run(tick, _WARM_UP_TICKS if self._every_tick else 2 * SAVE_EVERY + 1)
+        quiet_s = _QUIET_S + time.monotonic() - began  # no picture takes longer than that, even on a slow server
+        for wait_s in (quiet_s, *[_ON_ITS_WAY_S] * MAX_LATE_TICKS):
+            if not self._inbox.silent(wait_s):
+                break
             self._run(tick, 1)
-            ticks, slowest_s = ticks + 1, max(slowest_s, time.monotonic() - began)
+        if silent := self._inbox.silent(sensors.LATE_S):
+            raise SensorError(f"The server sends no readings for {', '.join(silent)}.{self._remedy}")
         if self._numbers.waits:
-            self._catch_up(tick, _QUIET_S + _QUIET_TICKS * slowest_s)
+            self._catch_up(tick, quiet_s)
         elif not self._every_tick:  # cameras that skip ticks choose their own phase
             self._run(tick, (self._inbox.phase(list(self._cameras)) - self._warmed.frame) % SAVE_EVERY)
         return self._warmed

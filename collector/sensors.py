@@ -116,7 +116,6 @@ class Inbox:
         self._claimed: dict[str, set[int]] = {stream: set() for stream in self._held}
         self._last_two = dict.fromkeys(self._held, (-1, -1))
         self._world_frame: float = -1
-        self._silence_s = 0.0
         self._remedy = remedy
 
     def deliver(self, stream: str, reading: Any) -> None:
@@ -165,24 +164,15 @@ class Inbox:
                 raise SensorError(f"The server sent no {stream} reading for simulation frame {frame}.{self._remedy}")
             return held.pop(frame)
 
-    def flowing(self, *, wait: bool) -> bool:
-        """Whether every sensor has sent two readings. A stream connects in the background, and can miss some ticks.
-
-        With `wait`, it gives them a moment, and raises SensorError once those moments add up to LATE_S.
-        """
+    def silent(self, wait_s: float) -> list[str]:
+        """The sensors that have not sent two readings. A stream connects in the background, and can miss some ticks."""
 
         def silent() -> list[str]:
             return [stream for stream, (before, _) in self._last_two.items() if before < 0]
 
         with self._changed:
-            if not wait:
-                return not silent()
-            if self._changed.wait_for(lambda: not silent(), OVERTAKEN_S):
-                return True
-            self._silence_s += OVERTAKEN_S
-            if self._silence_s >= LATE_S:
-                raise SensorError(f"The server sends no readings for {', '.join(silent())}.{self._remedy}")
-            return False
+            self._changed.wait_for(lambda: not silent(), wait_s)
+            return silent()
 
     def newest(self, streams: Iterable[str]) -> list[int]:
         with self._changed:

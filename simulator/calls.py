@@ -290,6 +290,8 @@ class Calls:
     # Scenery
 
     def get_environment_objects(self, label: int) -> list[Record]:
+        """What lies in a large map's tiles is never registered."""
+        objects = [] if self._world.large_map else self._world.town.scenery.objects
         return [
             [
                 [box[:3], [0.0, math.degrees(box[YAW]), 0.0]],
@@ -298,15 +300,18 @@ class Calls:
                 f"SM_{tag.name.title()}_{n}",
                 tag,
             ]
-            for n, (tag, box) in enumerate(self._world.town.scenery.objects)
+            for n, (tag, box) in enumerate(objects)
             if label in (tag, Label.ANY)
         ]
 
     def get_all_level_BBs(self, label: int) -> list[Record]:  # noqa: N802
         """As in CARLA, the boxes of actors are among them, and none has an id."""
         world = self._world
-        labels = [world.actors[actor_id].label for actor_id in world.bodies.column]
-        objects = [*world.town.scenery.objects, *zip(labels, bodies.boxes(world.bodies.table).tolist(), strict=True)]
+        actors = zip(map(world.actor, world.bodies.column), bodies.boxes(world.bodies.table).tolist(), strict=True)
+        objects = [
+            *world.loaded_scenery(),
+            *((actor.label, box) for actor, box in actors if not world.is_dormant(actor)),
+        ]
         return [box_record(box) for tag, box in objects if label in (tag, Label.ANY)]
 
     def cast_ray(self, start: Record, end: Record) -> list[Record]:

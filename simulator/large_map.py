@@ -18,17 +18,13 @@ class LargeMap:
     def __init__(self) -> None:
         self.origin = 0j
         self.tile_reach_m, self.actor_reach_m, self.spectator_as_ego = 3000.0, 2000.0, True
-        self._centres: list[complex] = []
+        self.centres: list[complex] = []
 
     def follow(self, centres: list[complex]) -> None:
         """`centres` are the places of the heroes. The origin follows the first, from tile to tile."""
-        self._centres = centres
+        self.centres = centres
         if centres and abs(centres[0] - self.origin) > REBASE_M:
             self.origin = TILE_M * complex(round(centres[0].real / TILE_M), round(centres[0].imag / TILE_M))
-
-    @property
-    def centres(self) -> list[complex]:
-        return self._centres
 
     def is_loaded(self, places: Array) -> Array:
         return self._within(places, self.tile_reach_m)
@@ -38,6 +34,6 @@ class LargeMap:
 
     def _within(self, places: Array, reach_m: float) -> Array:
         near = np.zeros(np.shape(places), bool)
-        for centre in self._centres:
+        for centre in self.centres:
             near |= np.abs(places - centre) < reach_m
         return near

@@ -16,7 +16,7 @@ from simulator.contacts import Contact, Contacts
 from simulator.errors import RefusedError
 from simulator.geometry import Array, Pose, compose
 from simulator.habits import Habits
-from simulator.large_map import HERO_ROLES, LOWEST_SAFE_SPAWN_M, TILE_LOAD_S, LargeMap
+from simulator.large_map import HERO_ROLES, LOWEST_SAFE_SPAWN_M, TILE_LOAD_S, TILE_M, LargeMap
 from simulator.signals import Signals
 from simulator.town import Town
 from simulator.weather import Weather
@@ -152,6 +152,12 @@ class World:
             return bool(self.bodies.table[table.IS_DORMANT, self.bodies.column[actor.id]])
         is_signal = actor.type_id.startswith("traffic.")
         return is_signal and self.signals.states["state"][actor.id - self.signals.first_id] == DORMANT
+
+    def loaded_scenery(self) -> list[tuple[Label, list[float]]]:
+        if self.large_map is None:
+            return self.town.scenery.objects
+        reach_m = min(self.large_map.tile_reach_m, TILE_M / 2)
+        return [each for at in self.large_map.centres[:1] for each in self.town.scenery.objects_near(at, reach_m)]
 
     @property
     def origin(self) -> complex:

@@ -239,6 +239,12 @@ def test_one_episode_serves_a_town_and_each_route_leaves_it_empty(drives):
         assert driven.drive.frames == len(driven.frames)
 
 
+def test_on_ue5_the_ego_and_a_hazards_car_drive_on_after_a_long_stand():
+    with standin(profile="ue5") as port:
+        [driven] = drive(port, [with_hazard("lead_stopped")])
+    assert (driven.objection, driven.drive.hazards[0].frame is None) == ("", False)
+
+
 def test_weather_that_a_server_ignores_is_not_recorded():
     with standin(profile="ue5") as port:
         [driven] = drive(port, [Job(along_a_lane(45, SUNSET), DriveSettings(traffic=TrafficSettings(vehicles=3)))])

@@ -237,6 +237,22 @@ def test_late_pictures_are_paired_with_their_own_frame(plain, tmp_path):
     assert pictures == [path.read_bytes() for path in sorted(plain[0].glob("rgb*/*"))]
 
 
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_drive_that_ends_on_a_saved_tick_gets_that_ticks_late_pictures(tmp_path, waits):
+    facts = record(tmp_path, ["late:by=7"], frames=2, late_s=5, wait_for_pictures=waits)
+    assert (facts.get("error"), facts["frames"], len(list(tmp_path.glob("rgb*/*")))) == (None, 2, 4)
+
+
+def test_waiting_keeps_pictures_that_are_numbered_late_on_their_own_tick(tmp_path):
+    """The ego moves 0.4 m a tick, so a picture of another tick would differ."""
+    found = []
+    for name, faults in (("prompt", []), ("late", ["late-number:ms=40"])):
+        record(tmp_path / name, faults, frames=4, wait_for_pictures=True)
+        found.append([path.read_bytes() for path in sorted(tmp_path.glob(f"{name}/rgb*/*"))])
+    assert len(set(found[0])) == 8
+    assert found[0] == found[1]
+
+
 def test_rendering_only_saved_ticks_finds_the_cameras_phase(tmp_path):
     facts = record(tmp_path, sensors="simlingo", render_every_tick=False)
     assert (facts.get("error"), facts["frames"], set(np.diff(facts["saved"]))) == (None, 6, {5})

@@ -61,17 +61,12 @@ def test_the_last_reading_of_a_drive_is_not_awaited_for_ever(impatient):
         inbox.take("rgb", 5)
 
 
-def test_recording_waits_for_a_stream_that_connects_late_but_not_for_ever(monkeypatch):
-    monkeypatch.setattr(sensors, "OVERTAKEN_S", 1 / 128)
-    monkeypatch.setattr(sensors, "LATE_S", 3 / 128)
-    late, silent = Inbox(["rgb"]), Inbox(["rgb", "lidar"])
+def test_a_sensor_is_silent_until_its_second_reading():
+    inbox = Inbox(["rgb", "lidar"])
     for frame in (7, 8):
-        for inbox in (late, silent):
-            assert not inbox.flowing(wait=True)
-            inbox.deliver("rgb", Reading(frame))
-    assert late.flowing(wait=True)
-    with pytest.raises(SensorError, match=r"sends no readings for lidar\."):
-        silent.flowing(wait=True)
+        assert inbox.silent(0) == ["rgb", "lidar"]
+        inbox.deliver("rgb", Reading(frame))
+    assert inbox.silent(0) == ["lidar"]
 
 
 @pytest.mark.parametrize(("left", "right"), [((3, 8), (4, 9)), ((3, 9), (3, 9)), ((7, 8), (7, 8))])

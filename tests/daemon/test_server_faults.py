@@ -40,7 +40,7 @@ def test_a_hang_is_seen_from_outside(run, fault):
 
 def test_slow_moments_and_late_pictures_are_sat_out(run):
     slow = standin_command("slow-start:seconds=1", "slow-load:seconds=1", "long-tick:tick=60,seconds=1", "late:by=2")
-    settings = SHORT | {"server.command": slow, "collector.render_every_tick": True, "watchdog.attempts": 9}
+    settings = SHORT | {"server.command": slow, "collector.render_every_tick": True}
     assert run.run("--count", 1, settings=settings)["restarts"] == 0
 
 

@@ -164,7 +164,7 @@ def test_a_segfault_by_load_or_by_town(trigger):
 
 def test_spoiled_late_and_dropped_pictures():
     faults = ["black:tick=2,ticks=1", "white:tick=3,ticks=1", "frozen:tick=4,ticks=2", "drop:tick=6,ticks=1"]
-    with standin(faults=[*faults, "late:tick=7,ticks=1,by=2"]) as port, Wire(port) as wire:
+    with standin(faults=[*faults, "late:tick=7,ticks=1,by=2"], version="0.9.16") as port, Wire(port) as wire:
         read = wire.synchronous().camera()
         frames = [wire("tick_cue") for _ in range(9)]
         numbers, pictures = zip(*(read() for _ in range(8)), strict=True)
