@@ -25,6 +25,24 @@ _SIGNS = (
         rb"VK_ERROR_DEVICE_LOST|VK_ERROR_OUT_OF_DEVICE_MEMORY|Out of video memory",
         Fault(GPU_FAULT, "the GPU was lost, or ran out of memory", "host"),
     ),
+    (
+        rb"GameThread timed out waiting for RenderThread",
+        Fault(
+            "render_timeout",
+            "the server's render thread hung, as it does on an adapter that it cannot use: compare `vulkaninfo "
+            "--summary` with gpus and server.adapters",
+        ),
+    ),
+    (
+        rb"Vulkan failed to select physical device|Cannot find a compatible Vulkan",
+        Fault("no_vulkan", "the server found no Vulkan driver or card that it can use"),
+    ),
+    (
+        rb"No CARLA launcher in the image",
+        Fault(
+            "no_launcher", "server.image holds no CARLA launcher where we look. Use server.command instead.", "setup"
+        ),
+    ),
     (rb"Address already in use|bind error|port is already allocated", Fault("port_taken", "a port was taken", "host")),
 )
 

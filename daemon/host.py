@@ -9,15 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from daemon import gpus
+from daemon import docker, gpus, vulkan
 from daemon.faults import ROOT_REMEDY
-from daemon.launchers import Launcher, install_script
+from daemon.launchers import IMAGE_FOLDERS, LOW_QUALITY_WARNING, SCRIPTS, Launcher, install_script
 from daemon.ports import Ports
 from daemon.settings import DaemonSettings
 from routestore import command
 from routestore.errors import HostNotReadyError, InputError
-
-_ICD_FOLDERS = ("/usr/share/vulkan/icd.d", "/etc/vulkan/icd.d", "/usr/local/share/vulkan/icd.d")
 
 
 class Check(NamedTuple):
@@ -57,15 +55,16 @@ def _vulkan(settings: DaemonSettings) -> Check:
             ctypes.CDLL("libvulkan.so.1")
     except OSError:
         return Check("Vulkan", "The Vulkan loader is missing. Install it: apt install libvulkan1.", "setup")
-    shares = (Path(share, "vulkan/icd.d") for share in env.get("XDG_DATA_DIRS", "").split(":") if share)
-    folders = [*map(Path, _ICD_FOLDERS), Path(os.path.expanduser("~/.local/share/vulkan/icd.d")), *shares]
-    drivers = [path.name for folder in folders for path in folder.glob("*.json")]
-    if named := env.get("VK_DRIVER_FILES") or env.get("VK_ICD_FILENAMES"):
-        return Check("Vulkan", f"driver {named}")
-    if drivers:
-        return Check("Vulkan", f"drivers {', '.join(sorted(set(drivers)))}")
+    drivers = vulkan.driver_files(env)
+    names = ", ".join(sorted({path.name for path in drivers}))
     remedy = "Install the NVIDIA driver's graphics libraries; in a container, set NVIDIA_DRIVER_CAPABILITIES=all."
-    return Check("Vulkan", f"Vulkan has no driver (no ICD file). {remedy}", "setup")
+    if not drivers:
+        return Check("Vulkan", f"Vulkan has no driver (no ICD file). {remedy}", "setup")
+    wants_nvidia = settings.server.check_gpu and shutil.which("nvidia-smi")
+    if (wants_nvidia and not any(map(vulkan.is_nvidia, drivers))) or all(map(vulkan.is_software, drivers)):
+        text = f"Vulkan has no NVIDIA driver, only {names}, so CARLA would render on the CPU or on another card."
+        return Check("Vulkan", f"{text} {remedy}", "setup")
+    return Check("Vulkan", f"drivers {names}")
 
 
 def _gpus(settings: DaemonSettings, needed: bool) -> Check:
@@ -96,6 +95,24 @@ def _docker(image: str) -> Check:
     return Check("Docker", f"Docker does not answer: {complaint}", "host")
 
 
+def _apptainer(image: str) -> Check:
+    if not shutil.which("apptainer"):
+        return Check("Apptainer", "A .sif file in server.image needs `apptainer` on the PATH. Install it.", "setup")
+    if not os.path.isfile(image):
+        remedy = f"Build it: apptainer pull {image} docker://carlasim/carla:0.9.15"
+        return Check("Apptainer", f"server.image: there is no file {image}. {remedy}", "setup")
+    return Check("Apptainer", f"image {image}")
+
+
+def _launcher_outside_image(settings: DaemonSettings) -> str | None:
+    """The relative launcher of an Apptainer command, if it would be looked for on the host and is not there."""
+    words = command.split("server.command", settings.server.command)
+    if Path(words[0]).name not in ("apptainer", "singularity") or any(w.startswith(("--pwd", "--cwd")) for w in words):
+        return None
+    relative = (word for word in words if word.removeprefix("./") in SCRIPTS)
+    return next((word for word in relative if not Path(settings.workdir, word).exists()), None)
+
+
 def program(setting: str, line: str, workdir: str) -> Check:
     name = command.split(setting, line)[0]
     if found := shutil.which(os.path.join(workdir, name) if "/" in name else name):
@@ -114,10 +131,22 @@ def checks(settings: DaemonSettings, launcher: Launcher) -> Iterator[Check]:
         yield _gpus(settings, engine)
     elif launcher.kind == "docker":
         yield _docker(server.image)
+        if launcher.lacks_nvidia_runtime:
+            text = "Docker has no `nvidia` runtime, without which images from 0.9.16 on find no Vulkan driver and exit."
+            yield Check("Docker", f"{text} {docker.RUNTIME_REMEDY}", "warning")
+        yield _gpus(settings, True)
+    elif launcher.kind == "apptainer":
+        yield _apptainer(server.image)
         yield _gpus(settings, True)
     elif launcher.kind == "command":
         yield program("server.command", server.command, settings.workdir)
+        if script := _launcher_outside_image(settings):
+            paths = " or ".join(f"{folder}/{Path(script).name}" for folder in IMAGE_FOLDERS)
+            text = f"Apptainer starts in the host's folder, which has no {script}. Write {paths}, whichever the image"
+            yield Check("server.command", f"{text} has, or name the .sif file in server.image instead.", "setup")
         yield _gpus(settings, False)
+    if launcher.low_quality_off_screen:
+        yield Check("server", LOW_QUALITY_WARNING, "warning")
     if settings.on_event:
         yield program("on_event", settings.on_event, settings.workdir)
     try:

@@ -4,13 +4,17 @@ import os
 import pwd
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from daemon import docker, gpus, vulkan
 from daemon.child import Launch
 from daemon.settings import DaemonSettings
 from routestore import command
-from routestore.errors import InputError
+from routestore.errors import HostNotReadyError, InputError
+
+Kind = Literal["install", "docker", "apptainer", "command", "standin"]
 
 SCRIPTS = ("CarlaUE4.sh", "CarlaUnreal.sh")
 # A server answers anyone who reaches it, so it gets no token or key that happens to be in the user's environment.
@@ -29,9 +33,25 @@ _SERVER_NAMES = (
 _SERVER_PREFIXES = ("LC_", "XDG_", "VK_", "NVIDIA_", "CUDA_", "__GL", "__NV", "DOCKER_", "APPTAINER", "SINGULARITY")
 _SESSION_PREFIXES = ("DISPLAY", "WAYLAND_", "NOTIFY_SOCKET", "WATCHDOG_", "SSH_", "TERM", "JOURNAL_STREAM")
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-_IN_CONTAINER = (
-    f'for s in {" ".join(SCRIPTS)}; do [ -f "$s" ] && exec bash "./$s" "$@"; done; echo "No launcher in $PWD"; exit 127'
+IMAGE_FOLDERS = ("/home/carla", "/workspace")  # where the images of 0.9.15, and of later releases, hold the launcher
+_ICD_IN_IMAGE = "/etc/vulkan/icd.d/nvidia_icd.json"
+LOW_QUALITY_WARNING = (
+    "On some hosts CARLA 0.9.15 crashes when it has both -quality-level=Low and -RenderOffScreen. "
+    "Remove -quality-level=Low if this one does."
 )
+
+
+def _in_container(folders: Sequence[str]) -> list[str]:
+    """A command that runs the first launcher in these folders, with the arguments that follow."""
+    script = (
+        f'for d in {" ".join(folders)}; do for s in {" ".join(SCRIPTS)}; do [ -f "$d/$s" ] && exec bash "$d/$s" "$@"; '
+        'done; done; echo "No CARLA launcher in the image"; exit 127'
+    )
+    return ["bash", "-c", script, "carla"]
+
+
+def port_flag(port: int) -> str:
+    return f"-carla-rpc-port={port}"
 
 
 def unattended_environment() -> dict[str, str]:
@@ -80,8 +100,15 @@ class Launcher:
                 f"server.{named[0]} and server.{named[1]} each name a server. Keep one, and set the other to "
                 '"" (or false).'
             )
-        self.kind: Literal["install", "docker", "command", "standin"] = (
-            "install" if server.carla_root else "docker" if server.image else "command" if server.command else "standin"
+        container: Kind = "apptainer" if server.image.endswith(".sif") else "docker"
+        self.kind: Kind = (
+            "install"
+            if server.carla_root
+            else container
+            if server.image
+            else "command"
+            if server.command
+            else "standin"
         )
         if server.command and "{port}" not in server.command:
             raise InputError("server.command lacks {port}. Put it where the server takes its RPC port.")
@@ -92,7 +119,41 @@ class Launcher:
         except KeyError:
             raise InputError(f"server.user: there is no account {server.user!r}. Create it, with a home.") from None
 
-    def launch(self, port: int, gpu: int | None, cid_file: Path) -> Launch:
+    @cached_property
+    def lacks_nvidia_runtime(self) -> bool:
+        return self.kind == "docker" and docker.lacks_nvidia_runtime()
+
+    @property
+    def low_quality_off_screen(self) -> bool:
+        server = self._settings.server
+        line = " ".join([server.command or "-RenderOffScreen", *server.args]).lower()
+        return self.kind != "standin" and "-quality-level=low" in line and "-renderoffscreen" in line
+
+    def _device(self, gpu: int, uuid: str) -> str:
+        """The card, for a program outside our cgroup such as dockerd. In a Slurm job, its numbers are not ours."""
+        if not uuid and gpus.allocated():
+            raise HostNotReadyError(f"nvidia-smi gives no UUID for GPU {gpu}, which a Slurm job needs to name its card")
+        return uuid or str(gpu)
+
+    def _docker(self, port: int, device: str, cid_file: Path) -> list[str]:
+        server, ports = self._settings.server, f"{port}-{port + 2}"
+        argv = ["docker", "run", "--rm", f"--cidfile={cid_file}", f"--publish=127.0.0.1:{ports}:{ports}"]
+        # `--gpus` alone gives the device. Only the runtime mounts Vulkan's driver file, which images from 0.9.16 lack.
+        argv += [] if self.lacks_nvidia_runtime else ["--runtime=nvidia"]
+        argv += [f"--gpus=device={device}", f"--env=NVIDIA_VISIBLE_DEVICES={device}"]
+        argv += ["--env=NVIDIA_DRIVER_CAPABILITIES=all", *(f"--env={name}" for name in server.env)]
+        return [*argv, "--", server.image, *_in_container((".", *IMAGE_FOLDERS))]
+
+    def _apptainer(self, env: dict[str, str]) -> list[str]:
+        """It starts in the host's folder, not the image's. In older releases, `--nv` omits Vulkan's driver file."""
+        argv = ["apptainer", "exec", "--nv"]
+        if driver := next(filter(vulkan.is_nvidia, vulkan.driver_files(env)), None):
+            argv += [f"--bind={driver}:{_ICD_IN_IMAGE}:ro"]
+            argv += [f"--env={name}={_ICD_IN_IMAGE}" for name in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")]
+        return [*argv, self._settings.server.image, *_in_container(IMAGE_FOLDERS)]
+
+    def launch(self, port: int, gpu: int, uuid: str, cid_file: Path) -> Launch:
+        """`uuid` is the GPU's, or empty if nvidia-smi does not say."""
         server, cwd = self._settings.server, cid_file.parent
         env = {
             name: value
@@ -101,20 +162,19 @@ class Launcher:
         }
         if self._user:
             env |= {"HOME": self._user.pw_dir, "USER": self._user.pw_name, "LOGNAME": self._user.pw_name}
-        flags = ["-RenderOffScreen", "-nosound", f"-carla-rpc-port={port}"]
+        flags = ["-RenderOffScreen", "-nosound", port_flag(port)]
+        adapter = f"-graphicsadapter={dict(zip(self._settings.gpus, server.adapters, strict=False)).get(gpu, gpu)}"
         if self.kind == "install":
             cwd = Path(server.carla_root)
-            adapter = dict(zip(self._settings.gpus, server.adapters, strict=False)).get(gpu or 0, gpu or 0)
-            argv = ["bash", str(install_script(cwd)), *flags, f"-graphicsadapter={adapter}"]
+            argv = ["bash", str(install_script(cwd)), *flags, adapter]
         elif self.kind == "docker":
-            ports = f"{port}-{port + 2}"
-            argv = ["docker", "run", "--rm", f"--cidfile={cid_file}", f"--publish=127.0.0.1:{ports}:{ports}"]
-            argv += [f"--gpus=device={gpu or 0}", "--env=NVIDIA_DRIVER_CAPABILITIES=all"]
-            argv += [f"--env={name}" for name in server.env]
-            argv += ["--", server.image, "bash", "-c", _IN_CONTAINER, "carla", *flags]
+            argv = [*self._docker(port, self._device(gpu, uuid), cid_file), *flags]
+        elif self.kind == "apptainer":
+            argv = [*self._apptainer(env | server.env), *flags, adapter]
         elif self.kind == "command":
             cwd = Path(self._settings.workdir or cwd)
-            argv = command.split("server.command", server.command, port=port, gpu=gpu or 0)
+            device = self._device(gpu, uuid) if "{gpu_uuid}" in server.command else ""
+            argv = command.split("server.command", server.command, port=port, gpu=gpu, gpu_uuid=device)
         else:
             argv, env = [*self._standin, f"--port={port}"], env | _ONE_THREAD
         return Launch([*argv, *server.args], env | server.env, cwd, self._user)

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
-from daemon import disk, gpus, wear
+from daemon import disk, docker, gpus, wear
 from daemon.clock import Clock, waking_on_signals
 from daemon.dispatcher import Dispatcher
 from daemon.faults import Fault
-from daemon.launchers import Launcher
+from daemon.launchers import LOW_QUALITY_WARNING, Launcher
 from daemon.ledger import Ledger
 from daemon.notify import notify
 from daemon.reporter import Observer, Reporter
@@ -159,11 +159,24 @@ class Daemon:
             return True
         if not dispatcher.fail_benched_towns():
             towns, cause = ", ".join(dispatcher.benched), next(iter(dispatcher.benched.values()))
+            text, failures = f"Route after route crashes in {towns}: {cause}.", self._ledger.layout.logs / "failures"
+            if self._orders.launcher.low_quality_off_screen and not self._ledger.working_towns:
+                raise InputError(f"{text} The routes stay pending. {self._how_started()} See {failures}")
             raise HostNotReadyError(
-                f"Route after route crashes in {towns}: {cause}. The fault looks like the host's, so the routes stay "
-                f"pending. See {self._ledger.layout.logs / 'failures'}"
+                f"{text} The fault looks like the host's, so the routes stay pending. {self._how_started()} "
+                f"See {failures}"
             )
         return False
+
+    def _how_started(self) -> str:
+        """For a run that gives up: the server's launch line, and what is known to be wrong with it."""
+        launcher = self._orders.launcher
+        notes = [f"The server was started as `{slot.launch_line}`." for slot in self.slots if slot.launch_line][:1]
+        if launcher.low_quality_off_screen:
+            notes.append(LOW_QUALITY_WARNING)
+        if launcher.lacks_nvidia_runtime:
+            notes.append(f"Docker has no `nvidia` runtime. {docker.RUNTIME_REMEDY}")
+        return " ".join(notes)
 
     def _top_up(self) -> None:
         if not self._dispatcher.queue and not self._work.needs_server:
@@ -241,7 +254,7 @@ class Daemon:
         if fault.blame == "route" and disk.shortage(self._ledger.layout.root, self._settings.disk):
             fault = Fault("disk_full", f"{fault.message}, with the disk nearly full", "host")
         name = f"{job.name}.{job.attempt}" if job else f"slot-{slot.number}-{time.time_ns() // 10**6}"
-        evidence = self._dispatcher.debris.report(name, fault.message, report.tails)
+        evidence = self._dispatcher.debris.report(name, f"{fault.message}\nServer: {slot.launch_line}", report.tails)
         if fault.blame != "setup":
             self._restarted(slot, fault.cause, fault.message, evidence, job.name if job else None)
         if job:
@@ -255,6 +268,7 @@ class Daemon:
             return
         last_words = report.tails.get("server", b"").decode(errors="replace").strip().splitlines()[-1:]
         text = f"No server works: {fault.message}." + "".join(f" Its last line: {line[:200]!r}." for line in last_words)
+        text = f"{text} {self._how_started()}".rstrip()
         if self._work.run is None and fault.blame == "route":
             raise InputError(f"{text} Run `routewarden doctor`: most often Vulkan has no driver. See {evidence}")
         if not self._ledger.working_towns or now - self._worked_at >= self._settings.watchdog.give_up_s:

@@ -17,9 +17,16 @@ class ServerSettings(Section, frozen=True):
             description="The folder with `CarlaUE4.sh` or `CarlaUnreal.sh`. With no server named, `$CARLA_ROOT`.",
         ),
     ] = ""
-    image: Annotated[str, Meta(description="A Docker image, such as `carlasim/carla:0.9.15`.")] = ""
+    image: Annotated[
+        str,
+        Meta(
+            extra={"path_if": r"\.sif$"},
+            description="A Docker image, such as `carlasim/carla:0.9.15`, or the path of an Apptainer `.sif` file.",
+        ),
+    ] = ""
     command: Annotated[
-        str, Meta(description="Any command that serves on `{port}`; `{gpu}` is filled in too. No shell runs it.")
+        str,
+        Meta(description="Any command that serves on `{port}`, with `{gpu}` or `{gpu_uuid}`. No shell runs it."),
     ] = ""
     standin: Annotated[bool, Meta(description="Use the CPU stand-in, even for a plan of over 100 routes.")] = False
     maps: Annotated[
@@ -30,7 +37,7 @@ class ServerSettings(Section, frozen=True):
         ),
     ] = ""
     args: Annotated[
-        tuple[str, ...], Meta(description="More arguments for the server, such as `-quality-level=Low`.")
+        tuple[str, ...], Meta(description="More arguments for the server, such as `-quality-level=Epic`.")
     ] = ()
     env: Annotated[
         dict[Annotated[str, Meta(pattern="^[^=]+$")], str],
@@ -49,6 +56,9 @@ class ServerSettings(Section, frozen=True):
     open_ports: Annotated[
         bool, Meta(description="Leave the ports of server and collector open to other hosts. They ask for no password.")
     ] = False
+    check_gpu: Annotated[
+        bool, Meta(description="Stop if a server does not render on the NVIDIA card that its slot was given.")
+    ] = True
     min_vram_mib: Annotated[int, Meta(ge=0, description="Free GPU memory without which a server is not started.")] = (
         4096
     )

@@ -2,6 +2,7 @@
 
 import errno
 import selectors
+import shlex
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from daemon import faults, launchers, sealing
+from daemon import faults, gpus, launchers, sealing
 from daemon.child import Child, Launch
+from daemon.docker import Container
 from daemon.faults import Fault
 from daemon.gpus import Gpu, GpuWatch
 from daemon.logfile import LogFile
@@ -23,6 +25,7 @@ from routestore.errors import HostNotReadyError
 from routestore.layout import Layout
 from routestore.messages import Connect, Driven, Failed, Job, Message, Progress, Ready
 from routestore.records import RECORD_FILE, ServerFacts
+from routestore.text import printable
 
 FROZEN_S = 10.0
 
@@ -84,6 +87,8 @@ class Slot:
         self.progress_at = self.start_at = 0.0
         self.faults = 0  # since this slot's last published route
         self.failed_starts = 0
+        self.launch_line = ""  # of the latest server
+        self._container: Container | None = None
         self._watchdog = shop.settings.watchdog
         self._logs = {
             role: LogFile(shop.layout.logs / f"{role}-{number}.log", shop.settings.disk.log_mib)
@@ -171,8 +176,7 @@ class Slot:
                     message = f"GPU {self.gpu or 0} has {gpu.free_mib} MiB free, less than server.min_vram_mib"
                     return self.fail(Fault(faults.GPU_FAULT, message, "host"), now)
                 self.ports = Ports(shop.settings.server.port)
-                cid_file = self._pid_file("server").container
-                self.server = self._spawn("server", shop.launcher.launch(self.ports.rpc, self.gpu, cid_file))
+                self._start_server(self.ports.rpc, gpu)
                 self._wear = Wear(shop.settings.recycle, shop.memory_mib, now)
             assert self.ports
             launch = launchers.python_child("collector", shop.layout.run, shop.collector_settings)
@@ -184,6 +188,13 @@ class Slot:
             self.fail(Fault("cannot_start", message, "setup" if hopeless else "host"), now)
         return None
 
+    def _start_server(self, port: int, gpu: Gpu | None) -> None:
+        cid_file = self._pid_file("server").container
+        launch = self._shop.launcher.launch(port, self.gpu or 0, gpu.uuid if gpu else "", cid_file)
+        self.launch_line = printable(shlex.join(launch.argv))
+        self._logs["server"].write(f"routewarden starts: {self.launch_line}\n".encode())
+        self.server = self._spawn("server", launch)
+
     def _pid_file(self, role: str) -> PidFile:
         return PidFile(self._shop.layout.run, f"{role}-{self.number}")
 
@@ -191,8 +202,8 @@ class Slot:
         return Child(launch, self._pid_file(role), self._logs[role], self._shop.selector)
 
     def _own_gpu(self) -> Gpu | None:
-        gpus = self._gpu_sample.result() if self._gpu_sample and self._gpu_sample.done() else []
-        return gpus[self.gpu or 0] if (self.gpu or 0) < len(gpus) else None
+        cards = self._gpu_sample.result() if self._gpu_sample and self._gpu_sample.done() else []
+        return cards[self.gpu or 0] if (self.gpu or 0) < len(cards) else None
 
     def _watch(self, now: float) -> None:
         server, collector = self.server, self.collector
@@ -209,12 +220,12 @@ class Slot:
         elif collector_code is not None:
             # Its successor loads the world afresh. If that does not help, the server goes too.
             self.fail(faults.exited("collector", collector_code), now, keep_server=self.faults < 2)
-        elif quiet_s > patience_s(self.state, self._watchdog):
+        elif quiet_s > patience_s(self.state, self._watchdog, self.job.route.town if self.job else ""):
             cause = "start_timeout" if self.state is State.STARTING else "hang"
             self.fail(Fault(cause, f"no progress for {quiet_s:.0f} s while {self.state.value}"), now)
         elif self._frozen(now):
             self.fail(Fault("hang", f"a process was stopped by a signal while {self.state.value}"), now)
-        elif self._facts and self._gpu_sample and self._gpu_sample.done():
+        elif self._facts and self._gpu_sample and self._gpu_sample.done() and not self._awaits_docker:
             self._admit(self._facts, now)
         elif self.state is State.IDLE and self._recycle_reason:
             self._reports.append(Recycled(self._recycle_reason))
@@ -222,6 +233,13 @@ class Slot:
 
     def _members(self) -> list[Stat]:
         return [member for child in (self.server, self.collector) if child for member in child.members()]
+
+    def _contained(self) -> list[Stat]:
+        return self._container.members() if self._container else []
+
+    @property
+    def _awaits_docker(self) -> bool:
+        return self._container is not None and not self._container.is_looked_up
 
     def _seal(self, members: list[Stat]) -> None:
         """Ports open while a server starts and while a town loads: each second of those, and at their ends."""
@@ -234,7 +252,7 @@ class Slot:
             return False
         self._checked_at, members = now, self._members()
         self._seal(members)
-        if not any(member.frozen for member in members):
+        if not any(member.frozen for member in members + self._contained()):
             self._frozen_since = None
         elif self._frozen_since is None:
             self._frozen_since = now - 1
@@ -244,6 +262,8 @@ class Slot:
         match message:
             case Ready(facts):
                 self._facts, self._gpu_sample = facts, self._shop.gpus.sample()
+                if self._shop.launcher.kind == "docker" and self.ports:
+                    self._container = Container(self._pid_file("server").container, launchers.port_flag(self.ports.rpc))
                 self._seal(self._members())
             case Progress(phase, frames):
                 self.frames, self.progress_at, self._frozen_since = frames, now, None
@@ -256,7 +276,7 @@ class Slot:
                 assert self.job
                 driving_s = now - (self._driving_since or now)
                 self._wear.drove(self.job.route.town, frames / driving_s if driving_s > 1 and frames else None)
-                pids = [member.pid for member in self._members()]
+                pids = [member.pid for member in self._members() + self._contained()]
                 self._recycle_reason = self._recycle_reason or self._wear.reason(now, pids, self._own_gpu())
                 self._gpu_sample = self._shop.gpus.sample()
                 self._finish("", now)
@@ -276,22 +296,38 @@ class Slot:
         assert self.server
         assert self._gpu_sample
         self._facts, pids = None, {member.pid for member in self.server.members()}
-        gpu, gpus = self._own_gpu(), self._gpu_sample.result()
-        used = [index for index, other in enumerate(gpus) if other.pids & pids]
-        if gpu and used and not gpu.pids & pids:
-            message = (
-                f"Slot {self.number}'s server should run on GPU {self.gpu or 0} ({gpu.uuid}), but runs on GPU "
-                f"{used[0]} ({gpus[used[0]].uuid}). Give Vulkan's number for each of `gpus` in server.adapters."
-            )
+        listens, contained = self._listens(pids), {member.pid for member in self._contained()}
+        # The stand-in needs no card, and a server that is not among the processes we see may be on any.
+        must_render = not facts.standin and (listens or bool(contained))
+        if message := self._misplaced(pids | contained, self._gpu_sample.result(), must_render):
             return self.fail(Fault("wrong_gpu", message, "setup"), now)
-        # A stranger twice in a row, on ports just found free, is a command that serves from outside its own tree.
+        # Some launch commands start the server outside their process tree. After the second such start, accept it.
         tolerated = self._shop.launcher.kind == "docker" or (self._shop.launcher.kind == "command" and self._strangers)
-        if not tolerated and not self._listens(pids):
+        if not tolerated and not listens:
             self._strangers += 1
             return self.fail(Fault("port_taken", "a server that we did not start answered on our port", "host"), now)
         self.failed_starts = 0
         self._reports.append(facts)
         return self._move(State.IDLE, now)
+
+    def _misplaced(self, pids: set[int], cards: list[Gpu], must_render: bool) -> str | None:
+        """Says where the server runs, if that is not this slot's GPU."""
+        gpu = self._own_gpu()
+        if gpu is None or gpu.pids & pids or not self._shop.settings.server.check_gpu:
+            return None
+        if used := [index for index, other in enumerate(cards) if other.pids & pids]:
+            where = f"GPU {used[0]} ({cards[used[0]].uuid})"
+        elif must_render and gpus.on_no_card(cards, pids, gpus.sees_host_pids()):
+            where = "no NVIDIA card, so Vulkan gave it the CPU or another maker's card"
+        else:
+            return None
+        remedy = "Give Vulkan's number for each of `gpus` in server.adapters; `vulkaninfo --summary` lists them."
+        if self._shop.launcher.kind in ("docker", "command"):
+            remedy = "Check that it is given this card alone, and NVIDIA's Vulkan driver."
+        return (
+            f"Slot {self.number}'s server should run on GPU {self.gpu or 0} ({gpu.uuid}), but runs on {where}. "
+            f"{remedy} server.check_gpu = false turns this check off. It was started as: {self.launch_line}"
+        )
 
     def _listens(self, pids: set[int]) -> bool:
         assert self.ports
@@ -329,6 +365,6 @@ class Slot:
                 return
             if self.ports:
                 self.ports.release()
-            self.server = self.ports = self._recycle_reason = None
+            self.server = self.ports = self._container = self._recycle_reason = None
         self._facts = self._gpu_sample = None
         self._move(State.DOWN, now)

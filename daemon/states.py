@@ -3,6 +3,9 @@
 from enum import Enum
 
 from daemon.settings import WatchdogSettings
+from routestore.plan import LARGE_MAPS
+
+LARGE_MAP_SPAWN_S = 300.0  # spawning the ego blocks while the tiles around it load; the leaderboard allows this long
 
 
 class State(Enum):
@@ -29,8 +32,10 @@ MOVES = {
 }
 
 
-def patience_s(state: State, watchdog: WatchdogSettings) -> float:
-    if state in (State.PREPARING, State.CLEANING):  # spawning on a large map loads several tiles
+def patience_s(state: State, watchdog: WatchdogSettings, town: str = "") -> float:
+    if state is State.PREPARING:
+        return max(5 * watchdog.stall_s, LARGE_MAP_SPAWN_S if town.startswith(LARGE_MAPS) else 10.0)
+    if state is State.CLEANING:
         return max(2 * watchdog.stall_s, 10.0)
     limits = {State.STARTING: watchdog.start_s, State.LOADING: watchdog.load_s, State.DRIVING: watchdog.stall_s}
     return limits.get(state, float("inf"))

@@ -33,7 +33,7 @@ def _marked(pid: int, mark: bytes) -> bool:
         return False
 
 
-def members(mark: str, sessions: Collection[int], since: int = 0, known: Collection[Stat] = ()) -> list[Stat]:
+def members(mark: str | None, sessions: Collection[int], since: int = 0, known: Collection[Stat] = ()) -> list[Stat]:
     """The living processes of a tree. `sessions` must be led by processes known to be ours."""
     stats = (stat(int(name)) for name in os.listdir("/proc") if name.isdigit())
     candidates = [found for found in stats if found and found.start >= since and found.pid != os.getpid()]
@@ -41,20 +41,25 @@ def members(mark: str, sessions: Collection[int], since: int = 0, known: Collect
     tree: list[Stat] = []
     others: defaultdict[int, list[Stat]] = defaultdict(list)
     for found in candidates:
-        ours = found.session in sessions or (found.pid, found.start) in seen or _marked(found.pid, needle)
+        ours = found.session in sessions or (found.pid, found.start) in seen
+        ours = ours or (mark is not None and _marked(found.pid, needle))
         (tree if ours else others[found.parent]).append(found)
     for found in tree:  # grows as it goes
         tree += others.pop(found.pid, ())
     return [found for found in tree if found.alive]
 
 
-def container_remover(cid_file: Path) -> list[str] | None:
-    """A container is no descendant of ours, and its shell passes on no signal, so Docker removes it by id."""
+def container_id(cid_file: Path) -> str | None:
     try:
         container = cid_file.read_text(errors="replace").strip()
     except FileNotFoundError:
         return None
-    return ["docker", "rm", "--force", container] if len(container) == 64 and container.isalnum() else None
+    return container if len(container) == 64 and container.isalnum() else None
+
+
+def container_remover(cid_file: Path) -> list[str] | None:
+    """A container is no descendant of ours, and its shell passes on no signal, so Docker removes it by id."""
+    return ["docker", "rm", "--force", container] if (container := container_id(cid_file)) else None
 
 
 def end_survivors(run: Path) -> int:

@@ -15,6 +15,7 @@ from routestore.records import read_record
 from routestore.routes import Route, Split
 
 FORMAT = 1
+LARGE_MAPS = ("Town11", "Town12", "Town13", "Town15")
 NUMBERED_TOWN = re.compile(r"Town\d+\w*", re.ASCII)  # as CARLA names its own
 _LOADERS_LOOK_FOR = re.compile(r"rgb|measurements|lb1_split|routes_training|routes_validation|_Rep(etition)?\d")
 _MAX_TOWN_CHARACTERS = 64

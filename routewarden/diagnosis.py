@@ -42,14 +42,16 @@ class _Questioning:
         return []
 
 
-def _question(outfit: Outfit, scratch: Layout) -> ServerFacts:
+def _question(outfit: Outfit, scratch: Layout) -> tuple[ServerFacts, str]:
+    """What the server says of itself, and its launch line."""
     anywhere = DiskSettings(min_free_mib=0, min_free_inodes=0)
     config, work = msgspec.structs.replace(outfit.config, slots=1, on_event="", disk=anywhere), _Questioning()
     with lock.exclusive(scratch):
-        Daemon(Outfit(config).orders(), Ledger(scratch, [], 1), work, lambda _: None, Clock()).run()
+        daemon = Daemon(Outfit(config).orders(), Ledger(scratch, [], 1), work, lambda _: None, Clock())
+        daemon.run()
     if work.server is None:
         raise KeyboardInterrupt
-    return work.server
+    return work.server, daemon.slots[0].launch_line
 
 
 def _warnings(planning: Planning) -> Iterator[Check]:
@@ -76,7 +78,8 @@ def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
         if routes or more:
             yield forecast(layout.root if root else Path.cwd(), outfit.config, routes, more, outfit.standin)
         if all(check.result in ("ok", "warning") for check in checks):
-            server = _question(outfit, scratch)
+            server, launch_line = _question(outfit, scratch)
+            yield Check("launch", launch_line)
             yield Check("versions", f"client {server.client_version}, server {server.version}")
             if server.standin:
                 text = "This is the stand-in, whose pictures are drawings. Set server.carla_root for a real one."

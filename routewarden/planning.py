@@ -21,7 +21,6 @@ from routewarden import route_checks
 from routewarden.config import Config
 from routewarden.route_checks import Problems
 
-LARGE_MAPS = ("Town11", "Town12", "Town13", "Town15")
 METRES_A_FRAME = 1.15  # of a typical drive, stops included
 FRUITLESS_ROUTES = 20  # generated in a row without a clean frame, after which a target of frames is given up
 
@@ -39,7 +38,7 @@ def usual_towns(towns: Collection[str], any_name: bool = False) -> list[str]:
     """
     named = sorted(town for town in towns if any_name or plan.NUMBERED_TOWN.fullmatch(town))
     distinct = [town for town in named if not (town.endswith("_Opt") and town.removesuffix("_Opt") in towns)]
-    return [town for town in distinct if not town.startswith(LARGE_MAPS)] or distinct
+    return [town for town in distinct if not town.startswith(plan.LARGE_MAPS)] or distinct
 
 
 class Planning:

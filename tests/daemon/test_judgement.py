@@ -8,7 +8,7 @@ import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.runs import standin_command
+from support.runs import SHORT, standin_command
 
 from daemon import lock
 from daemon.blame import Blame
@@ -78,7 +78,33 @@ def test_default_deadlines_sit_out_a_real_servers_slow_moments():
     patience = {state: patience_s(state, WatchdogSettings()) for state in State}
     assert patience[State.STARTING] >= 2 * 120
     assert patience[State.LOADING] >= 300
-    assert 2 * 30 <= patience[State.DRIVING] <= patience[State.PREPARING] <= 120
+    assert 2 * 30 <= patience[State.DRIVING] <= patience[State.CLEANING] <= 120
+    assert patience[State.PREPARING] >= 300
+    assert patience_s(State.PREPARING, WatchdogSettings(stall_s=5), "Town12") >= 300
+
+
+class SlowSpawn(Jumping):
+    """Lets 290 s pass, with nothing heard, while the slot prepares."""
+
+    def wait(self, selector, seconds):
+        skipping = self.daemon.slots[0].state is State.PREPARING and self.skipped_s < 290
+        self.skipped_s += seconds * skipping
+        if not skipping:
+            Clock.wait(self, selector, seconds)
+
+
+def test_a_spawn_that_blocks_for_as_long_as_the_leaderboard_allows_is_no_hang(run):
+    values = SHORT | {
+        "server.command": standin_command("long-tick:x=0,y=0,radius=9000,seconds=1"),
+        "disk.min_free_mib": 1,
+    }
+    layout, clock = Layout(run.root), SlowSpawn()
+    with lock.exclusive(layout):
+        prepared = examine(layout, Request(count=1, values=values), layout.run)
+        prepared.planning.needs_server = True
+        clock.daemon = Daemon(prepared.outfit.orders(), Ledger(layout, [], 1), prepared.planning, lambda _: None, clock)
+        ended = clock.daemon.run()
+    assert (ended.routes.accepted, ended.restarts, clock.skipped_s > 289) == (1, 0, True)
 
 
 def test_every_state_has_a_way_to_stop():

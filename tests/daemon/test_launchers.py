@@ -9,14 +9,7 @@ import pytest
 from support import installs
 from support.runs import SHORT, routewarden, sets, standin_command, until
 
-from daemon import gpus
-
-
-@pytest.fixture
-def tools(run):
-    folder = run.root.parent / "bin"
-    run.env["PATH"] = f"{folder}:{run.env['PATH']}"
-    return folder
+from daemon import gpus, launchers
 
 
 def engines(install):
@@ -89,7 +82,7 @@ def test_a_container_is_confined_to_localhost_and_stopped_by_id_even_by_a_succes
     calls = [json.loads(line) for line in (tools / "calls").read_text().splitlines()]
     starts = [call for call in calls if call[0] == "run"]
     assert f"--publish=127.0.0.1:{port}-{port + 2}:{port}-{port + 2}" in starts[0]
-    assert [call[0] for call in calls if call[0] != "image"] == ["run", "rm", "run", "rm"]
+    assert [call[0] for call in calls if call[0] in ("run", "rm")] == ["run", "rm", "run", "rm"]
     assert not engines(install)
 
 
@@ -128,6 +121,17 @@ def test_doctor_questions_the_server_and_changes_nothing(run):
     assert (lacking.returncode, last["result"], "no Town12" in last["message"]) == (2, "setup", True)
     assert not run.root.exists()
     assert not engines(install)
+
+
+def test_the_maps_of_an_install_are_found_wherever_the_server_finds_them(tmp_path):
+    files = {
+        "Town01": "Carla/Maps/OpenDrive/Town01.xodr",
+        "Town12": "Carla/Maps/Town12/OpenDrive/Town12.xodr",
+        "Campus": "MyPackage/Maps/Campus/OpenDrive/export.xodr",
+    }
+    files = {town: installs.program(tmp_path / "CarlaUE4/Content" / name, "") for town, name in files.items()}
+    (files["Campus"].parents[1] / "Campus.umap").touch()
+    assert launchers.install_towns(tmp_path) == files
 
 
 def test_a_real_engine_is_held_to_its_needs_before_any_launch(run):
