@@ -1,12 +1,13 @@
 """Makes up a route from a seed: a random walk over the lanes, picked so that a plan holds every manoeuvre."""
 
 import random
+from itertools import groupby
 
 import numpy as np
 
 from collector.course import LANE_CHANGES, Command, Step, change_lane, commands_of, follow
-from collector.plane import distances_along
-from collector.roads import LEFT, RIGHT, Lane, Roads, Spot, may_cross
+from collector.plane import Floats, distances_along, flat
+from collector.roads import CAR_WIDTH_M, LEFT, LONGEST_TAPER, RIGHT, Lane, Roads, Spot, may_cross, next_lane
 from routestore.routes import Generated
 
 # What a route should hold. Most routes cross junctions whatever they are picked for.
@@ -16,12 +17,31 @@ _SEARCH_M = 6000.0  # walked in search of the theme, which the town may not offe
 _CLEAR_OF_JUNCTION = 20  # waypoints at the start, so that the ego is not placed on a stop line
 _ROOM_TO_CHANGE = 45
 _PAST_JUNCTION = 8
+_SHORTEST_LANE_M = 0.01  # what a shorter one counts as, so that a ring of them ends a search
+_LEAST_SHARE = 0.8  # of the length asked for; a walk counts a metre for a lane of a few centimetres
+_MAX_OVERRUN_M = 1000.0  # in search of a place to end
 
 
 def _start(lanes: list[Lane], rng: random.Random) -> Spot | None:
     lane = rng.choice(lanes)
     free = len(lane.waypoints) - _CLEAR_OF_JUNCTION
     return Spot(lane, rng.randrange(3, free)) if free > 3 else None
+
+
+def _start_on_short_lanes(lanes: list[Lane], rng: random.Random) -> Spot | None:
+    """Converted maps often cut their roads into pieces that are shorter than the room which a start needs."""
+    lane = ahead = rng.choice(lanes)
+    room_m = lane.length_m
+    while room_m < _CLEAR_OF_JUNCTION:
+        if len(ahead.successors) != 1 or (ahead := ahead.successors[0]).is_junction:
+            return None
+        room_m += max(ahead.length_m, _SHORTEST_LANE_M)
+    # A lane's first waypoint is also the end of whatever lies before it.
+    return Spot(lane, 1) if len(lane.waypoints) > 1 else None
+
+
+def _along_m(steps: list[Step]) -> Floats:
+    return distances_along(np.array([step.spot.position for step in steps]))
 
 
 def _lane_change(roads: Roads, spot: Spot, theme: Command, rng: random.Random) -> list[Step]:
@@ -39,17 +59,20 @@ def _lane_change(roads: Roads, spot: Spot, theme: Command, rng: random.Random) -
     return follow(spot, Command.FOLLOW, leave.at - 1) + change_lane(leave, target, side)
 
 
-def _walk(roads: Roads, spot: Spot, length_m: float, theme: Command, rng: random.Random) -> list[Step] | None:
-    """None if it runs into a dead end."""
+def _walk(
+    roads: Roads, spot: Spot, length_m: float, theme: Command, rng: random.Random, *, short_lanes: bool
+) -> list[Step] | None:
+    """None if it runs into a dead end. With `short_lanes`, the room past a junction may span several lanes."""
     steps: list[Step] = []
-    walked_m = 0.0
-    while True:
+    walked_m, past_junction = 0.0, 0
+    while walked_m < length_m + _MAX_OVERRUN_M:
         change = _lane_change(roads, spot, theme, rng)
         if change:
             spot = Spot(change[-1].spot.lane, change[-1].spot.at + 1)
         road = change + follow(spot, Command.FOLLOW)
-        along_m = distances_along(np.array([step.spot.position for step in road]))
-        if walked_m + along_m[-1] >= length_m and len(road) > _PAST_JUNCTION:
+        along_m = _along_m(road)
+        past_junction = len(road) + (past_junction if short_lanes else 0)
+        if walked_m + along_m[-1] >= length_m and past_junction > _PAST_JUNCTION:
             count = int(along_m.searchsorted(length_m - walked_m)) + 1
             if count > len(change) - 2:  # never end half way through a lane change
                 count = max(count, len(change) + 25 * bool(change))
@@ -62,8 +85,27 @@ def _walk(roads: Roads, spot: Spot, length_m: float, theme: Command, rng: random
             lanes.append(rng.choice(sorted(lanes[-1].successors, key=lambda lane: lane.key)))
         for lane, command in zip(lanes[1:-1], commands_of(lanes)[1:-1], strict=True):
             steps += follow(Spot(lane, 0), command)
-        walked_m += along_m[-1] + 1 + sum(lane.length_m for lane in lanes[1:-1])
+            past_junction = 0
+        to_exit_m = abs(flat(spot.lane.exit.transform.location) - road[-1].spot.position) if short_lanes else 1
+        to_exit_m = max(to_exit_m, _SHORTEST_LANE_M)
+        walked_m += along_m[-1] + to_exit_m + sum(lane.length_m for lane in lanes[1:-1])
         spot = Spot(lanes[-1], 0)
+    return None
+
+
+def _has_room(steps: list[Step]) -> bool:
+    """A lane may be narrower than the car only in passing, where it opens or closes beside another."""
+    for is_narrow, run in groupby(steps, lambda step: step.spot.waypoint.lane_width < CAR_WIDTH_M):
+        narrow = list(run)
+        if is_narrow and (len(narrow) > LONGEST_TAPER or not all(_is_taper(step.spot) for step in narrow)):
+            return False
+    return True
+
+
+def _is_taper(spot: Spot) -> bool:
+    if spot.lane.is_strip:
+        return False
+    return spot.lane.is_junction or any(next_lane(spot.waypoint, side) for side in (LEFT, RIGHT))
 
 
 def _holds(steps: list[Step], theme: Command) -> bool:
@@ -76,12 +118,18 @@ def generate(roads: Roads, recipe: Generated) -> list[Step] | None:
     rng = random.Random(f"path {recipe.seed}")
     theme = rng.choice(_THEMES)
     lanes = [lane for _, lane in sorted(roads.lanes.items()) if not lane.is_junction]
-    walks: list[list[Step]] = []
-    for _ in range(_TRIES if lanes else 0):
-        if (start := _start(lanes, rng)) and (steps := _walk(roads, start, recipe.length_m, theme, rng)):
+    for short_lanes in (False, True) if lanes else ():
+        walks: list[list[Step]] = []
+        for _ in range(_TRIES):
+            start = _start_on_short_lanes(lanes, rng) if short_lanes else _start(lanes, rng)
+            steps = start and _walk(roads, start, recipe.length_m, theme, rng, short_lanes=short_lanes)
+            if not steps or not _has_room(steps) or _along_m(steps)[-1] < _LEAST_SHARE * recipe.length_m:
+                continue
             if _holds(steps, theme):
                 return steps
             walks.append(steps)
             if len(walks) * recipe.length_m >= _SEARCH_M:
                 break
-    return walks[0] if walks else None
+        if walks:
+            return walks[0]
+    return None

@@ -1,9 +1,9 @@
 """Plans a route's dense path on a map, with or without a server."""
 
 import math
+import re
 from functools import cached_property
 from itertools import groupby, pairwise
-from typing import TYPE_CHECKING, NamedTuple
 
 import carla
 import numpy as np
@@ -12,44 +12,20 @@ from collector import course
 from collector.course import LANE_CHANGES, Course, Step, change_lane, commands_of, follow
 from collector.generate import generate
 from collector.plane import flat
-from collector.roads import LEFT, RIGHT, Lane, Roads, Spot, may_cross
+from collector.road_graph import Edge, Node, RoadGraph, node
+from collector.roads import CAR_WIDTH_M, Lane, Roads, Spot
 from collector.stop_lines import point
 from routestore.routes import Point, Route
-
-if TYPE_CHECKING:
-    import networkx
 
 FARTHEST_FROM_ROAD_M = 10.0
 _SHORTEST_M = 5
 _SAME_PLACE_M = 1.0
 _OVERSHOOT = 15  # waypoints; a key point this little behind was leapt over by a lane change
-
-Node = tuple[int, int, int]
-
-
-class Edge(NamedTuple):
-    """Along `lane`, or with a `side`, out of it into `target`."""
-
-    lane: Lane
-    side: int = 0
-    target: Lane | None = None
+_LEFT_HAND_ROAD = re.compile(r"""<road\s[^<]*\brule\s*=\s*["']LHT""")
 
 
 class UnplannableError(Exception):
     """The route cannot be driven on this map. Another attempt will not help."""
-
-
-def _node(waypoint: carla.Waypoint) -> Node:
-    x, y, z = point(waypoint.transform.location)
-    return round(x), round(y), round(z)
-
-
-def _cost(_from: Node, _to: Node, data: dict[str, Edge]) -> int | None:
-    """As in CARLA's planner, a lane change is free. None hides a change that no marking along the lane allows."""
-    lane, side, _ = data["edge"]
-    if side:
-        return 0 if any(may_cross(waypoint, side) for waypoint in lane.waypoints[1:]) else None
-    return max(len(lane.waypoints), 2)
 
 
 def _named(number: int, at: Point) -> str:
@@ -57,9 +33,18 @@ def _named(number: int, at: Point) -> str:
 
 
 class Planner:
+    """Raises UnplannableError for a map on which no route can be driven."""
+
     def __init__(self, carla_map: carla.Map) -> None:
         self.roads = Roads(carla_map)
         self._town = carla_map.name.rsplit("/", 1)[-1]
+        if not self.roads.lanes:
+            raise UnplannableError(f'{self._town} has no driving lane; give the lanes for cars type="driving"')
+        if not hasattr(carla.Waypoint, "is_rht") and _LEFT_HAND_ROAD.search(carla_map.to_opendrive()):
+            raise UnplannableError(
+                f'{self._town} has roads with left-hand traffic (rule="LHT"), but this release of CARLA would drive '
+                "them on the right; use CARLA 0.9.16"
+            )
 
     def plan(self, route: Route) -> Course:
         """Raises UnplannableError, which names the point at fault."""
@@ -118,20 +103,25 @@ class Planner:
                 f"{_named(number, at)} is {how_far} from any road of {self._town}; move it onto a driving lane, or "
                 "check the route's town"
             )
+        if lane.is_strip:
+            raise UnplannableError(
+                f"{_named(number, at)} lies in a lane of {self._town} that is under {CAR_WIDTH_M} m wide; move it to a "
+                "lane that a car fits in"
+            )
         return Spot(lane, lane.nearest(flat(location)))
 
     def _leg(self, start: Spot, goal: Spot) -> list[Step] | None:
-        edges = self._search(_node(start.lane.entry), goal.lane)
+        edges = self._search(node(start.lane.entry), goal.lane)
         if edges and np.abs(edges[0].lane.points - start.position).min() > _SAME_PLACE_M:
             # The search set out by another branch of the junction, which has already parted from this one.
-            onward = self._search(_node(start.lane.exit), goal.lane)
+            onward = self._search(node(start.lane.exit), goal.lane)
             edges = onward and [Edge(start.lane), *onward]
         if edges is None:
             return None
         steps, arrival = self._trace(start, edges, goal)
         if arrival <= goal.at + _OVERSHOOT:
             return steps
-        around = self._search(_node(goal.lane.exit), goal.lane)
+        around = self._search(node(goal.lane.exit), goal.lane)
         return self._trace(start, edges + around, goal)[0] if around else None
 
     @staticmethod
@@ -151,27 +141,11 @@ class Planner:
         return steps, spot.at
 
     def _search(self, source: Node, goal: Lane) -> list[Edge] | None:
-        if source == _node(goal.entry):
+        if source == node(goal.entry):
             return [Edge(goal)]
-        import networkx
-
-        try:
-            nodes = networkx.astar_path(self._graph, source, _node(goal.entry), math.dist, _cost)
-        except (networkx.NetworkXNoPath, networkx.NodeNotFound):
-            return None
-        return [*(self._graph.edges[pair]["edge"] for pair in pairwise(nodes)), Edge(goal)]
+        edges = self._graph.search(source, node(goal.entry))
+        return None if edges is None else [*edges, Edge(goal)]
 
     @cached_property
-    def _graph(self) -> "networkx.DiGraph":
-        """Laid out as CARLA's planner lays out its own, since equal costs are settled by the order of the edges."""
-        import networkx  # here, as it takes longer to import than a generated route takes to plan
-
-        graph = networkx.DiGraph()
-        for lane in self.roads.lanes.values():
-            for end in [successor.entry for successor in lane.successors] or [lane.exit]:
-                graph.add_edge(_node(lane.entry), _node(end), edge=Edge(lane))
-        for lane in self.roads.lanes.values():
-            for side in (RIGHT, LEFT):
-                if other := self.roads.beside(lane, side):
-                    graph.add_edge(_node(lane.entry), _node(other.entry), edge=Edge(lane, side, other))
-        return graph
+    def _graph(self) -> RoadGraph:
+        return RoadGraph(self.roads)

@@ -7,10 +7,14 @@ import carla
 import numpy as np
 
 from collector import versions
+from collector.map_cache import MapCache
 from collector.plane import Points, distances_along, facing, flat, tangents
 
 LEFT, RIGHT = -1, 1
 WAY_STEP_M = 0.5
+CAR_WIDTH_M = 2.2  # with its mirrors
+LONGEST_TAPER = 30  # waypoints; a lane that opens or closes is narrower than a car for about this long
+_PROBE_M = 20.0
 _WAY_BEYOND_M = 45.0
 _MOST_WAYS = 6
 
@@ -21,10 +25,10 @@ def _key(waypoint: carla.Waypoint) -> LaneKey:
     return waypoint.road_id, waypoint.section_id, waypoint.lane_id
 
 
-def _along_lane(entry: carla.Waypoint) -> list[carla.Waypoint]:
-    found, key = [entry], _key(entry)
+def _along_lane(start: carla.Waypoint, *, backwards: bool = False) -> list[carla.Waypoint]:
+    found, key, step = [start], _key(start), carla.Waypoint.previous if backwards else carla.Waypoint.next
     # On a ring road the lane follows itself, which shows as a leap in s.
-    while (ahead := found[-1].next(1.0)) and _key(ahead[0]) == key and abs(ahead[0].s - found[-1].s) < 2:
+    while (ahead := step(found[-1], 1.0)) and _key(ahead[0]) == key and abs(ahead[0].s - found[-1].s) < 2:
         found.append(ahead[0])
     return found
 
@@ -46,10 +50,16 @@ def oncoming_lane(waypoint: carla.Waypoint, side: int) -> carla.Waypoint | None:
     return None if waypoint.is_junction else _beside(waypoint, side, -1)
 
 
+def kerb_side(waypoint: carla.Waypoint) -> int:
+    """The side on which traffic keeps. Oncoming traffic is on the other."""
+    return RIGHT if getattr(waypoint, "is_rht", True) else LEFT
+
+
 def may_cross(waypoint: carla.Waypoint, side: int) -> bool:
-    """Whether the marking on that side allows a lane change."""
+    """Whether no marking on that side forbids a lane change."""
     marking = waypoint.right_lane_marking if side == RIGHT else waypoint.left_lane_marking
-    return bool(marking and marking.lane_change & (carla.LaneChange.Right if side == RIGHT else carla.LaneChange.Left))
+    wanted = carla.LaneChange.Right if side == RIGHT else carla.LaneChange.Left
+    return marking is None or bool(marking.lane_change & wanted)
 
 
 class Way(NamedTuple):
@@ -84,6 +94,13 @@ class Lane:
     @cached_property
     def length_m(self) -> float:
         return float(distances_along(np.append(self.points, flat(self.exit.transform.location)))[-1])
+
+    @cached_property
+    def is_strip(self) -> bool:
+        """Whether it is too narrow for a car all along. Some maps give gutters and cycle lanes the type "driving"."""
+        if self.entry.lane_width >= CAR_WIDTH_M or len(self.waypoints) <= LONGEST_TAPER:
+            return False
+        return all(waypoint.lane_width < CAR_WIDTH_M for waypoint in self.waypoints)
 
     @property
     def entry_heading(self) -> complex:
@@ -148,6 +165,11 @@ class Roads:
             if (successor is not lane or abs(exit_.s - entry.s) < 1) and successor not in lane.successors:
                 lane.successors.append(successor)
                 successor.predecessors.append(lane)
+        # The topology can leave out a lane that has no link at either end.
+        for waypoint in carla_map.generate_waypoints(_PROBE_M):
+            if _key(waypoint) not in self.lanes:
+                self._add(_along_lane(waypoint, backwards=True)[-1], _along_lane(waypoint)[-1])
+        self.cache = MapCache(carla_map, list(self.lanes))
 
     def _add(self, entry: carla.Waypoint, exit_: carla.Waypoint) -> None:
         lane = self.lanes[_key(entry)] = Lane(entry, exit_)

@@ -10,7 +10,7 @@ from collector.expert.interface import Cause, Task
 from collector.expert.limits import ACCELERATION_MPS2, Limit
 from collector.expert.line import Line
 from collector.plane import Box, ease, flat
-from collector.roads import LEFT, RIGHT, next_lane, oncoming_lane
+from collector.roads import kerb_side, next_lane, oncoming_lane
 from collector.scene import Scene
 
 CLEARANCE = 0.5 + 0.3j  # along and across; less than this to an obstacle calls for a detour
@@ -101,7 +101,8 @@ class Passing:
         nudges = sorted((min(sides) - width_m, max(sides) + width_m), key=abs)
         yield from ((nudge, False) for nudge in nudges if abs(nudge) <= _MOST_NUDGE_M)
         waypoints = [spot.waypoint for spot in course.spots[max(first - 8, 0) : last + 8 : 2]]
-        for find, side in ((next_lane, LEFT), (next_lane, RIGHT), (oncoming_lane, LEFT)):
+        kerb = kerb_side(course.spots[first].waypoint)
+        for find, side in ((next_lane, -kerb), (next_lane, kerb), (oncoming_lane, -kerb)):
             widths_m = [lane.lane_width if (lane := find(waypoint, side)) else 0.0 for waypoint in waypoints]
             if min(widths_m) > _NARROWEST_LANE_M:
                 yield side * (waypoints[len(waypoints) // 2].lane_width + min(widths_m)) / 2, find is oncoming_lane
@@ -113,7 +114,7 @@ class Passing:
         driven_m = np.arange(0.5, end - here)
         speeds = np.minimum(np.sqrt(scene.ego.speed**2 + 2 * ACCELERATION_MPS2 * driven_m), self.line.speeds[here:end])
         needs_s = float((1 / np.minimum(speeds, cruising)).sum()) + _SPARE_S
-        stretch = slice(int(detour.start), end + 6)
+        stretch, kerb = slice(int(detour.start), end + 6), kerb_side(course.spots[end].waypoint)
         for body in scene.within(_FAR_SIGHT_M):
             if body.kind != "vehicle" or body.id in self.parked:
                 continue
@@ -121,7 +122,7 @@ class Passing:
             at = int(np.abs(apart).argmin())
             local, heading = apart.item(at) / course.headings[stretch].item(at), course.headings[stretch].item(at)
             along = (body.box.heading / heading).real
-            if abs(local.real) < 2 and -1.5 * _LANE_M - 1 < local.imag < _LANE_M / 2:
+            if abs(local.real) < 2 and -1.5 * _LANE_M - 1 < local.imag * kerb < _LANE_M / 2:
                 in_the_way = at > 3 and (along < 0 or body.speed < 2)
             else:
                 nearing = (body.box.heading.conjugate() * -apart.item(at)).real > 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from collector.course import Course
 from collector.plane import Mask
-from collector.roads import LEFT, RIGHT, Lane, Roads, next_lane, oncoming_lane
+from collector.roads import LEFT, RIGHT, Lane, Roads, kerb_side, next_lane, oncoming_lane
 from collector.scenarios import STAGED_AS
 from collector.settings import HazardSettings
 from collector.signals import Signals
@@ -61,7 +61,8 @@ class Sites:
     def _anywhere(self, kind: HazardKind, rng: random.Random) -> Site | None:
         stations = list(range(_RUN_UP_M, self._course.end))
         rng.shuffle(stations)
-        return self._first(kind, stations, rng.choice((LEFT, RIGHT, RIGHT)))
+        kerb = self._kerb(0)
+        return self._first(kind, stations, rng.choice((-kerb, kerb, kerb)))
 
     def _for_scenario(self, scenario: Scenario) -> Site | None:
         course, kind = self._course, STAGED_AS.get(scenario.type)
@@ -77,13 +78,17 @@ class Sites:
         wanted = trigger + (distance_m if 0 < distance_m < course.end else _DEFAULT_DISTANCE_M)
         nearest = max(trigger + (kind != "red_light_runner") * 15, 10)
         stations = sorted(range(nearest, min(int(wanted) + _SEARCH_M, course.end)), key=lambda at: abs(at - wanted))
-        side = LEFT if scenario.parameters.get("direction", {}).get("value") == "left" else RIGHT
+        direction = scenario.parameters.get("direction", {}).get("value", "")
+        side = {"left": LEFT, "right": RIGHT}.get(direction, self._kerb(trigger))
         site = self._first(kind, stations, side)
         return site and site._replace(scenario=scenario.type)
 
     def _first(self, kind: HazardKind, stations: list[int], side: int) -> Site | None:
         fits: Callable[[int, int], Site | None] = getattr(self, f"_{kind}")
         return next((site for station in stations for each in (side, -side) if (site := fits(station, each))), None)
+
+    def _kerb(self, station: int) -> int:
+        return kerb_side(self._course.spots[station].waypoint)
 
     def _is_plain(self, station: int, before: int, after: int) -> bool:
         return station >= before and bool(self._plain[station - before : station + after].all())
@@ -109,12 +114,13 @@ class Sites:
         if any(self._has_lane(station, 30, 30, each) for each in (side, -side)):
             return Site("blocked_lane", station)
         # The queue at a junction would stand where the ego has to come back.
-        two_way = self._is_plain(station, 40, 40) and self._has_lane(station, 30, 30, LEFT, oncoming=True)
+        inner = -self._kerb(station)
+        two_way = self._is_plain(station, 40, 40) and self._has_lane(station, 30, 30, inner, oncoming=True)
         return Site("blocked_lane", station, two_way=True) if two_way else None
 
     def _crossing_pedestrian(self, station: int, side: int) -> Site | None:
         # It starts from the kerb, so there must be no lane of the ego's direction in between.
-        if side == RIGHT and self._is_plain(station, 12, 12) and not self._has_lane(station, 0, 1, side):
+        if side == self._kerb(station) and self._is_plain(station, 12, 12) and not self._has_lane(station, 0, 1, side):
             return Site("crossing_pedestrian", station, side)
         return None
 

@@ -1,3 +1,4 @@
+import gzip
 from itertools import groupby
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 import simulator
+from collector import map_cache, road_graph
 from collector.course import LANE_CHANGES, Command
 from collector.planner import Planner, UnplannableError
 from routestore import route_xml
@@ -159,3 +161,69 @@ def test_published_routes_pass_their_scenario_triggers(shared, town):
         course = planner.plan(route)
         for scenario in route.scenarios:
             assert np.abs(course.points - complex(*scenario.trigger[:2])).min() < 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("town", "count"), [("Town12", 104), ("Town13", 47)])
+def test_bench2drive_routes_are_planned_on_the_whole_large_maps(shared, tmp_path, monkeypatch, town, count):
+    monkeypatch.chdir(tmp_path)
+    with gzip.open(shared / f"data/all_towns/{town}.xodr.gz", "rt") as file:
+        planner = Planner(carla.Map(town, file.read()))
+    routes = route_xml.read(shared / "data/routes/bench2drive/bench2drive220.xml")
+    routes = [route for route in routes if route.town == town]
+    assert len(routes) == count
+    for route in routes:
+        points = np.array([complex(x, y) for x, y, _ in route.points])
+        assert planner.plan(route).end == pytest.approx(np.abs(np.diff(points)).sum(), rel=0.3)
+    assert list(tmp_path.glob("map-cache/*/road-graph-*"))
+
+
+@pytest.fixture
+def restart(tmp_path, monkeypatch):
+    """Plans across Town90, taken for a large map, on a new planner. Returns the path and the work on the graph."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(map_cache, "LARGE_MAP_LANES", 0)
+    work = []
+    for name in ("_lay_out", "_cost"):
+        real = getattr(road_graph, name)
+        monkeypatch.setattr(road_graph, name, lambda what, name=name, real=real: work.append(name) or real(what))
+
+    def plan(opendrive=TOWN90):
+        work.clear()
+        planner = Planner(carla.Map("Town90", opendrive))
+        lanes = [lane for _, lane in sorted(planner.roads.lanes.items()) if not lane.is_junction]
+        ends = (lane.points.item(2) for lane in (lanes[0], lanes[len(lanes) // 2]))
+        return planner.plan(between(*((end.real, end.imag, 0) for end in ends))).points.tolist(), set(work)
+
+    return plan
+
+
+def test_a_restart_does_not_make_the_road_graph_again_unless_the_map_has_changed(restart):
+    path, work = restart()
+    assert work == {"_lay_out", "_cost"}
+    assert restart() == (path, set())
+    assert restart(TOWN90.replace('laneChange="both"', 'laneChange="none"'))[1] == work
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: data[:-1] + bytes([data[-1] ^ 1])],
+    ids=["empty", "cut short", "one bit"],
+)
+def test_a_damaged_cache_is_made_again(restart, tmp_path, damage):
+    first = restart()
+    [file] = tmp_path.glob("map-cache/*/*")
+    file.write_bytes(damage(file.read_bytes()))
+    assert restart() == first
+    assert restart() == (first[0], set())
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(restart, tmp_path):
+    (tmp_path / "map-cache").touch()
+    assert restart() == restart()
+
+
+def test_an_ordinary_town_leaves_no_cache(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Planner(carla.Map("Town91", DEAD_END)).plan(between((5, 1.7, 0), (97, 1.7, 0)))
+    assert not list(tmp_path.iterdir())

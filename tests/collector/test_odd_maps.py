@@ -1,0 +1,157 @@
+"""Maps that are unlike CARLA's towns, in the planner, in the labels, and in whole drives."""
+
+import math
+from dataclasses import replace
+from types import SimpleNamespace
+
+import carla
+import numpy as np
+import pytest
+from hypothesis import Phase, given, settings
+from msgspec.structs import replace as replace_fields
+from support.drives import Job, drive
+from support.odd_maps import OddMap, odd_maps
+from support.standin import standin
+
+from collector import ground
+from collector.course import LANE_CHANGES
+from collector.ego_info import EgoInfo
+from collector.expert.passing import Passing
+from collector.hazards.sites import Sites
+from collector.plane import Box
+from collector.planner import Planner, UnplannableError
+from collector.roads import CAR_WIDTH_M, LEFT
+from collector.settings import DriveSettings, HazardSettings, TrafficSettings
+from routestore.routes import Generated, Route, Scenario
+
+KNOWS_LEFT_HAND = hasattr(carla.Waypoint, "is_rht")
+STRIPS = OddMap(right=(("driving", 3.5), ("driving", 1.5)), left=(("driving", 3.5), ("driving", 1.5)))
+
+
+def planner_of(odd):
+    return Planner(carla.Map("Odd", odd.opendrive))
+
+
+def generated(seed, length_m):
+    return Route("Odd", (), generated=Generated(seed, length_m))
+
+
+def between(*points):
+    return Route("Odd", (), tuple((x, y, 0.0) for x, y in points))
+
+
+@settings(max_examples=100, phases=[Phase.generate])
+@given(odd_maps())
+def test_an_odd_map_is_planned_on_wherever_a_car_fits(odd):
+    widths = [width for kind, width in odd.left + odd.right if kind == "driving"]
+    if not widths or (odd.rule == "LHT" and not KNOWS_LEFT_HAND):
+        with pytest.raises(UnplannableError, match="left-hand" if widths else "no driving lane"):
+            planner_of(odd)
+        return
+    lengths = [length for length, _ in odd.pieces]
+    longest_m = sum(lengths) if odd.linked else max(lengths)
+    if max(widths) < CAR_WIDTH_M and longest_m < 85:
+        return  # so short that it could be the end of a lane that closes
+    try:
+        planner = planner_of(odd)
+        course = planner.plan(generated(0, 40))
+    except UnplannableError:
+        assert longest_m < 85 or max(widths) < CAR_WIDTH_M
+        return
+    assert course.end >= 30
+    assert np.abs(np.diff(course.points[: course.end])) == pytest.approx(1, abs=0.06)
+    assert min(spot.waypoint.lane_width for spot in course.spots[: course.end]) >= CAR_WIDTH_M or longest_m < 85
+    for station in np.flatnonzero(~course.changing[: course.end])[::5]:
+        waypoint = course.spots[station].waypoint
+        middle = planner.roads.map.get_waypoint_xodr(waypoint.road_id, 0, 0.999 * waypoint.s).transform.location
+        aside_m = ((course.points[station] - complex(middle.x, middle.y)) / course.headings[station]).imag
+        assert (aside_m > 0) == (odd.rule == "RHT")
+    again = planner.plan(Route("Odd", (), tuple(planner.key_points(generated(0, 40)))))
+    assert abs(again.points[again.end] - course.points[course.end]) < 2
+
+    here = carla.Location(*course.poses()[course.end // 2][:3])
+    info = EgoInfo(planner.roads.map).at(here, "None")
+    assert info["num_lanes_same_direction"] + info["num_lanes_opposite_direction"] == len(widths)
+    picture, corner = ground.Ground(planner.roads.map).around(here, 1)
+    pixel = (complex(here.x, here.y) - corner) * ground.PIXELS_PER_M
+    assert picture[int(pixel.imag), int(pixel.real)] in (ground.ROAD, ground.MARKING, ground.BROKEN_MARKING)
+
+
+def test_no_route_runs_in_a_strip_that_is_narrower_than_the_car():
+    planner = planner_of(STRIPS)
+    for seed in range(8):
+        course = planner.plan(generated(seed, 70))
+        assert np.abs(course.points.imag) == pytest.approx(1.75, abs=0.01)
+    with pytest.raises(UnplannableError, match=r"point 2 \(x=300.* under 2.2 m wide; move it"):
+        planner.plan(between((100, 1.75), (300, 4.25)))
+
+
+def test_a_lane_change_needs_no_marking_and_crosses_no_strip():
+    wide, strip = ("driving", 3.5), ("driving", 1.5)
+    course = planner_of(OddMap(right=(wide, wide), marked=False)).plan(between((60, 1.75), (300, 5.25)))
+    assert set(course.commands) & set(LANE_CHANGES)
+    with pytest.raises(UnplannableError, match="no way leads"):
+        planner_of(OddMap(right=(wide, strip, wide))).plan(between((60, 1.75), (300, 6.75)))
+
+
+@pytest.mark.parametrize("y", [1.75, -1.75])
+def test_a_road_without_links_is_planned_on_in_both_directions(y):
+    ends = [(60, y), (300, y)][:: 1 if y > 0 else -1]
+    assert planner_of(OddMap(linked=False)).plan(between(*ends)).end == pytest.approx(240, abs=1)
+
+
+def test_routes_are_generated_on_a_ring_of_short_roads():
+    ring = OddMap(pieces=((6, math.tau / 300),) * 50, ring=True)
+    assert planner_of(ring).plan(generated(0, 400)).end == pytest.approx(400, abs=15)
+    one_long = replace(ring, pieces=((60, math.tau / 300), *ring.pieces[10:]))
+    assert planner_of(one_long).plan(generated(0, 100)).end >= 99
+
+
+def test_a_client_that_would_drive_left_hand_roads_on_the_right_refuses_them(monkeypatch):
+    monkeypatch.delattr(carla.Waypoint, "is_rht", raising=False)
+    planner_of(OddMap(rule="RHT"))
+    with pytest.raises(UnplannableError, match=r"Odd has roads with left-hand traffic.*use CARLA 0\.9\.16"):
+        planner_of(OddMap(rule="LHT"))
+
+
+@pytest.mark.parametrize("rule", ["RHT", "LHT"][: 1 + KNOWS_LEFT_HAND])
+def test_a_detour_waits_for_a_car_in_the_oncoming_lane_and_not_for_one_beyond_the_kerb(rule):
+    kerb = 1 if rule == "RHT" else -1
+    course = planner_of(OddMap(rule=rule)).plan(between((60, 1.75 * kerb), (200, 1.75 * kerb)))
+
+    def car(x, y):
+        box = Box(complex(x, y * kerb), -1, 2.4 + 1j)
+        return SimpleNamespace(kind="vehicle", id=1, box=box, speed=0.0, actor=SimpleNamespace(type_id="vehicle"))
+
+    def limits(other):
+        scenery = SimpleNamespace(parked=lambda *_: [car(100, 1.75).box], struck=lambda *_: [])
+        ego = SimpleNamespace(bounding_box=SimpleNamespace(extent=carla.Vector3D(2.4, 1, 1)))
+        passing = Passing(SimpleNamespace(course=course, ego=ego, scenery=scenery, signals=SimpleNamespace(lights=[])))
+        scene = SimpleNamespace(
+            station=0.0, tick=0, speed_limit=10.0, ego=car(60, 1.75), others=[], within=lambda _: [other]
+        )
+        found = passing.update(scene, slice(0, 80), 10.0)
+        assert (passing.line.offsets * kerb).min() == pytest.approx(-3.5, abs=0.1)
+        return found
+
+    assert limits(car(105, -1.75))
+    assert not limits(car(105, 5.25))
+
+
+@pytest.mark.skipif(not KNOWS_LEFT_HAND, reason="needs a client that knows left-hand traffic")
+def test_in_left_hand_traffic_a_blocked_lane_is_passed_and_a_pedestrian_comes_from_the_left(tmp_path):
+    (tmp_path / "Odd.xodr").write_text(OddMap(rule="LHT", marked=False).opendrive)
+    empty = DriveSettings(traffic=TrafficSettings(vehicles=0), hazards=HazardSettings(share=0))
+    routes = [
+        replace_fields(between((60, -1.75), (60 + length_m, -1.75)), scenarios=(Scenario(kind, (65, -1.75, 0), 0, {}),))
+        for kind, length_m in (("AccidentTwoWays", 90), ("DynamicObjectCrossing", 50))
+    ]
+    with standin(maps=tmp_path) as port:
+        blocked, crossing = drive(port, [Job(route, empty) for route in routes])
+    for driven in (blocked, crossing):
+        assert (driven.objection, driven.drive.not_staged) == ("", ())
+    assert max(frame["pos_global"][1] for frame in blocked.frames) == pytest.approx(1.75, abs=0.5)
+    assert any(frame["walker_hazard"] for frame in crossing.frames)
+    planner = planner_of(OddMap(rule="LHT"))
+    [site], _ = Sites(planner.plan(routes[1]), planner.roads, None).choose(routes[1], empty.hazards)
+    assert site.side == LEFT
