@@ -1,5 +1,6 @@
 """Reads an OpenDRIVE map: the `carla` wheel parses it, and what the wheel does not tell is taken from the XML."""
 
+import itertools
 import signal
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -74,8 +75,7 @@ def _outline(opendrive: str) -> Outline:
                 total_m += abs(length_m)
                 outline.sections += _sections(element, length_m)
                 elevations += _elevations(element, length_m)
-                if element.find("planView/geometry") is None:
-                    raise ValueError("it has no <geometry> in its <planView>")
+                _check_geometry(element)
             except ValueError as error:
                 raise ValueError(f"road {element.get('id')}: {error}") from error
         elif element.tag == "controller":
@@ -99,6 +99,14 @@ def _number(element: ElementTree.Element, name: str, default: str = "") -> float
     if not text or not abs(float(text)) < 1e12:
         raise ValueError(f'<{element.tag}> needs a finite number for "{name}"')
     return float(text)
+
+
+def _check_geometry(road: ElementTree.Element) -> None:
+    pieces = road.findall("planView/geometry")
+    if not pieces:
+        raise ValueError("it has no <geometry> in its <planView>")
+    for piece, name in itertools.product(pieces, ("s", "x", "y", "hdg", "length")):
+        _number(piece, name, "0")
 
 
 def _sections(road: ElementTree.Element, length_m: float) -> Iterator[LaneSection]:
