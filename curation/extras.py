@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from routestore.errors import InputError
 
 _MODULES = {
-    "bags": ("rosbags", "pyarrow"),
+    "bags": ("rosbags", "pyarrow", "mcap", "mcap_protobuf", "av", "velodyne_decoder"),
     "onnx": ("onnxruntime",),
     "spark": ("pyspark",),
 }
@@ -15,5 +15,5 @@ def require(extra: str, purpose: str) -> None:
     """Call it before importing anything that needs `extra`."""
     if missing := [module for module in _MODULES[extra] if find_spec(module) is None]:
         raise InputError(
-            f'{purpose} needs {" and ".join(missing)}. In your clone of routewarden, run: pip install ".[{extra}]"'
+            f'{purpose} needs {", ".join(missing)}. In your clone of routewarden, run: pip install ".[{extra}]"'
         )

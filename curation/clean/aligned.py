@@ -1,55 +1,102 @@
 """A stream's table on the common timeline, each field resampled in the way that suits it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from curation.clean.continuity import Times
-from curation.clean.pseudonyms import Scrubber
-from curation.clean.resample import Sampler, is_angle
+from curation.clean import known_types
+from curation.clean.privacy.pseudonyms import Scrubber
+from curation.clean.resample import Sampler, Timeline, is_angle
 from curation.clean.settings import CleanSettings
-from curation.clean.streams import Stream, column_name
+from curation.clean.streams import Stream
+from curation.clean.tables import column_name
+
+_BLOCK_FRAMES = 1024
 
 
-def sampler_for(stream: Stream, frames: Times, settings: CleanSettings) -> Sampler:
-    times, period_ns = stream.times(), stream.timing.period_ns
-    if not period_ns and stream.sensor and len(times) > 1:  # an irregular sensor has gaps all the same
-        period_ns = int(np.quantile(np.diff(times), 0.9))
-    return Sampler(times, frames, period_ns, settings.max_gap_periods)
+def period_of(stream: Stream) -> int | None:
+    """An irregular sensor has gaps all the same."""
+    if stream.timing.period_ns or not stream.sensor or len(stream.order) < 2:
+        return stream.timing.period_ns
+    return int(np.quantile(np.diff(stream.times()), 0.9))
 
 
-def table(stream: Stream, sampler: Sampler, frames: Times, settings: CleanSettings, scrub: Scrubber) -> dict[str, Any]:
-    """`row` points into the stream's own table, which also has the lists and the text."""
-    whole = stream.kind in ("camera", "lidar", "audio")
-    picked, valid = (sampler.nearest, sampler.near) if whole else (sampler.previous, sampler.valid)
-    rows = pa.array(stream.order[picked], pa.int64(), mask=~valid)
-    found = {"time_ns": frames, "valid": valid, "row": rows}
-    found["delta_ns"] = pa.array(stream.times()[picked] - frames, mask=~valid)
-    public = set(stream.public())
-    smooth = not whole and bool(stream.sensor or stream.timing.period_ns)
+def _scalars(stream: Stream) -> dict[str, Any]:
+    """Types by name."""
+    columns = (each for each in stream.public() if each.name.rpartition(".")[0] != "header")
+    return {each.name: each.type for each in columns if pa.types.is_primitive(each.type)}
+
+
+def _by_source(stream: Stream, sources: Any, timeline: Timeline, scrub: Scrubber) -> Iterator[dict[str, Any]]:
+    """A row for each frame and each source that has sent since the frame before, with its last message."""
+    times, frames = stream.times(), timeline.frames
+    columns = {column_name(name, scrub): stream.published(name) for name in _scalars(stream)}
+    edges = np.append(0, np.searchsorted(times, frames, "right"))
+    edges[-1] = np.searchsorted(times, frames[-1] + timeline.period_ns)
+    for first in range(0, len(frames), _BLOCK_FRAMES):
+        block = edges[first : first + _BLOCK_FRAMES + 1]
+        frame = first + np.repeat(np.arange(len(block) - 1), np.diff(block))
+        places = np.arange(block[0], block[-1])
+        source = sources[stream.order[places]]
+        order = np.lexsort((source, frame))
+        last = np.ones(len(order), bool)
+        last[:-1] = (np.diff(frame[order]) != 0) | (np.diff(source[order]) != 0)
+        places, at = places[order[last]], frames[frame[order[last]]]
+        rows = stream.order[places].astype(np.int64)
+        found = {"time_ns": at, "valid": np.ones(len(rows), bool), "row": rows, "delta_ns": times[places] - at}
+        yield found | {name: values.take(rows) for name, values in columns.items()}
+
+
+def valid(stream: Stream, sampler: Sampler) -> Any:
+    return sampler.near if _is_whole(stream) else sampler.valid
+
+
+def _is_whole(stream: Stream) -> bool:
+    return stream.kind in ("camera", "lidar", "radar", "audio")
+
+
+def _resampled(
+    stream: Stream, sampler: Sampler, timeline: Timeline, settings: CleanSettings, scrub: Scrubber
+) -> dict[str, Any]:
+    picked, absent = sampler.nearest if _is_whole(stream) else sampler.previous, ~valid(stream, sampler)
+    rows = pa.array(stream.order[picked], pa.int64(), mask=absent)
+    found = {"time_ns": timeline.frames, "valid": ~absent, "row": rows}
+    found["delta_ns"] = pa.array(stream.times()[picked] - timeline.frames, mask=absent)
+    if _is_whole(stream):
+        return found | {name: values.take(rows) for name, values in stream.computed.items()}
+    scalars, smooth = _scalars(stream), bool(stream.sensor or stream.timing.period_ns)
     scales = {
         "linear_acceleration": settings.normalise.acceleration_mps2,
         "angular_velocity": settings.normalise.angular_rate_rps,
     }
-    for column in stream.spool.columns:
-        name, parent = column_name(column.name, scrub), column.name.rpartition(".")[0]
-        scalar = pa.types.is_primitive(column.type) or not column.owner
-        if column.name not in public or not scalar or name in found or parent == "header" or (whole and column.owner):
-            continue
+    for field, kind in scalars.items():
+        name, parent = column_name(field, scrub), field.rpartition(".")[0]
         axes = [f"{parent}.{axis}".lstrip(".") for axis in "xyzw"]
-        if not (smooth and pa.types.is_floating(column.type)):
-            found[name] = stream.spool.array(column.name).take(rows)
-        elif column.owner == "geometry_msgs/msg/Quaternion" and public.issuperset(axes):
+        if name in found:
+            continue
+        if not (smooth and pa.types.is_floating(kind)):
+            found[name] = stream.published(field).take(rows)
+        elif field in axes and scalars.keys() >= set(axes):
             rotations = sampler.slerp(map(stream.numbers, axes))
-            found |= {
-                column_name(axis, scrub): pa.array(part, mask=~valid)
-                for axis, part in zip(axes, rotations.T, strict=True)
-            }
+            for axis, part in zip(axes, rotations.T, strict=True):
+                found[column_name(axis, scrub)] = pa.array(part, mask=absent)
         else:
-            named = stream.channel.topic.rpartition("/")[2] if column.name == "data" else column.name
-            values = (sampler.angle if is_angle(named) else sampler.linear)(stream.numbers(column.name))
-            found[name] = pa.array(values, mask=~valid)
+            named = stream.channel.topic.rpartition("/")[2] if field == "data" else field
+            values = (sampler.angle if is_angle(named) else sampler.linear)(stream.numbers(field))
+            found[name] = pa.array(values, mask=absent)
             if settings.normalise.imu and stream.kind == "imu" and parent in scales:
-                found[f"{name}.normalised"] = pa.array((values / scales[parent]).clip(-1, 1), mask=~valid)
+                found[f"{name}.normalised"] = pa.array((values / scales[parent]).clip(-1, 1), mask=absent)
     return found
+
+
+def table(
+    stream: Stream, sampler: Sampler, timeline: Timeline, settings: CleanSettings, scrub: Scrubber
+) -> Iterator[dict[str, Any]]:
+    """Groups of rows. `row` points into the stream's own table, which also has the lists and the text."""
+    if known_types.is_can(stream.channel) and "id" in _scalars(stream):
+        return _by_source(stream, stream.spool.array("id").to_numpy(), timeline, scrub)
+    if stream.sources is not None:
+        return _by_source(stream, stream.sources[stream.readable], timeline, scrub)
+    return iter([_resampled(stream, sampler, timeline, settings, scrub)])

@@ -19,15 +19,12 @@ def _chunks(stream: Stream, name: str) -> Iterator[bytes]:
 
 def write(stream: Stream, streams: Sequence[Stream]) -> int:
     """WAV if an AudioInfo topic beside it says that it is PCM, else the plain bytes. Returns the files made."""
-    public = stream.public()
-    names = [
-        column.name for column in stream.spool.columns if column.type == pa.large_binary() and column.name in public
-    ]
+    names = [column.name for column in stream.public() if column.type == pa.large_binary()]
     if not names:
         return 0
     beside = stream.channel.topic.rpartition("/")[0]
-    infos = (each for each in streams if each.spool.has(*_INFO) and each.channel.topic.rpartition("/")[0] == beside)
-    info = next((each for each in infos if len(each.order)), None)
+    infos = (each for each in streams if {column.name for column in each.public()} >= set(_INFO))
+    info = next((each for each in infos if each.channel.topic.rpartition("/")[0] == beside), None)
     channels, rate, sample, coding = (info.spool.array(name)[0].as_py() if info else None for name in _INFO)
     stream.media_folder.mkdir()
     if coding == "wave" and sample in _WIDTHS and channels and rate:

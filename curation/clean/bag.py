@@ -4,7 +4,7 @@ import re
 import shutil
 import tempfile
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,12 +13,17 @@ import cv2
 import msgspec
 import numpy as np
 
-from curation.clean import audio, findings, motion, reader, timeline, withholding
-from curation.clean.containers import BagError, Channel
+from curation.clean import audio, clocks, findings, motion, tables, timeline, tracks, user_files
 from curation.clean.label_rules import rules_for
-from curation.clean.pseudonyms import Scrubber
+from curation.clean.pictures import Camera
+from curation.clean.privacy.allow_list import Policy
+from curation.clean.privacy.names import words_of
+from curation.clean.privacy.pseudonyms import Scrubber
+from curation.clean.privacy.screening import screen_for
+from curation.clean.reading import search
+from curation.clean.reading.channels import BagError, Channel
+from curation.clean.reading.reader import BagReader
 from curation.clean.results import BAG_FILE, BAGS_FOLDER, BagReport
-from curation.clean.screening import screen_for
 from curation.clean.settings import CleanSettings
 from curation.clean.streams import Stream
 from routestore import files
@@ -26,7 +31,7 @@ from routestore.errors import InputError
 
 STAGING_FOLDER = "staging"
 MAX_TOPICS = 5000
-MAX_MESSAGES = 10_000_000  # at about 75 bytes each, a worker stays under 1 GiB
+MAX_MESSAGES = 100_000_000  # a worker takes up to about 75 bytes for each
 
 
 @dataclass(frozen=True)
@@ -46,10 +51,10 @@ class Job:
         return self.scrubber().digest(str(path.resolve()))
 
     def source(self, path: Path) -> str:
-        return self.scrubber().digest(str(reader.sizes_and_dates(path)))
+        return self.scrubber().digest(str(search.sizes_and_dates(path)))
 
     def broken(self, path: Path, error: str) -> BagReport:
-        return BagReport(path=self.scrubber().name(str(path)), status="broken", error=error)
+        return BagReport(path=self.scrubber().file_name(path), status="broken", error=error)
 
 
 def _slug(name: str) -> str:
@@ -60,82 +65,108 @@ def _unique(name: str, taken: Sequence[str]) -> str:
     return next(each for n in range(len(taken) + 1) if (each := f"{name}_{n + 1}" if n else name) not in taken)
 
 
-def _read(bag: reader.BagReader, job: Job, staged: Path, stack: ExitStack) -> list[Stream]:
+def _read(bag: BagReader, job: Job, staged: Path, scrub: Scrubber, stack: ExitStack) -> list[Stream]:
     screen = screen_for(job.settings.privacy, job.fingerprint)
-    streams: dict[str, Stream] = {}
+    streams: dict[Channel, Stream] = {}
 
     def begin(channel: Channel) -> Stream:
-        # A topic's name is not known to be harmless until all text has been seen, so its media wait under a number.
-        stream = streams[channel.topic] = Stream(channel, staged / "media" / f".{len(streams)}", job.settings, screen)
+        policy = Policy(channel, job.settings.privacy, scrub)
+        stream = streams[channel] = Stream(channel, staged / "media" / f".{len(streams)}", job.settings, screen, policy)
         stack.enter_context(closing(stream.spool))
         return stream
 
     for number, (channel, arrival_ns, data) in enumerate(bag.messages(), 1):
-        if number > MAX_MESSAGES or (number % 4096 == 1 and bag.declared.total() > MAX_MESSAGES):
+        if number > MAX_MESSAGES or (number == 1 and bag.declared().total() > MAX_MESSAGES):
             raise BagError(f"it has over {MAX_MESSAGES:,} messages. Give its files one by one, or split it")
-        stream = streams.get(channel.topic)
+        stream = streams.get(channel)
         if stream is None:
             if len(streams) == MAX_TOPICS:
                 bag.damage.append(f"it has over {MAX_TOPICS:,} topics, and was read no further")
                 break
             stream = begin(channel)
-        stream.add(arrival_ns, data, channel)
-    for channel in list(bag.contents.channels.values())[:MAX_TOPICS]:
-        if channel.topic not in streams:
+        stream.add(arrival_ns, data)
+    for channel in [*bag.declared(), *bag.contents.channels.values()][:MAX_TOPICS]:
+        if channel not in streams:
             begin(channel)
-    return [streams[topic] for topic in sorted(streams)]
+    return sorted(streams.values(), key=lambda stream: (stream.channel.topic, -len(stream)))
 
 
-def _unmatched(streams: Sequence[Stream], settings: CleanSettings, scrub: Scrubber) -> Iterator[str]:
-    topics = {stream.channel.topic for stream in streams}
-    named = [("clocks.known", clock.topic) for clock in settings.clocks.known]
-    for setting, topic in (*named, ("camera", settings.camera)):
-        if topic and topic not in topics:
-            yield f"clean.{setting} names {scrub.name(topic)}, which is not in this bag."
+def _align_clocks(streams: Sequence[Stream], settings: CleanSettings) -> None:
+    clocked = {stream: stream.clock for stream in streams if stream.clock}
+    for stream, clock in zip(clocked, clocks.shared_offsets(list(clocked.values())), strict=True):
+        stream.clock = clock
+    motion.align_by_turns(streams, settings)
 
 
-def _clean(path: Path, staged: Path, job: Job, stack: ExitStack) -> BagReport:
-    scrub, bag = job.scrubber(), reader.BagReader(path)
-    report = BagReport(path="", status="clean", source=job.source(path))
-    report.size_bytes = sum(size for size, _ in reader.sizes_and_dates(path))
-    streams = _read(bag, job, staged, stack)
+def _write(path: Path, streams: Sequence[Stream], staged: Path, job: Job, scrub: Scrubber, report: BagReport) -> None:
+    """Also fills in `report.streams`."""
     for stream in filter(len, streams):
         stream.finish()
-        stream.learn(scrub)
     readable = [stream for stream in filter(len, streams) if len(stream.order)]
-    motion.align_by_turns(readable, job.settings)
+    _align_clocks(readable, job.settings)
+    if not job.settings.privacy.gnss:
+        tracks.untie(list(dict.fromkeys([*motion.own(readable, job.settings), *readable])))
+    # The names of topics are written, so a frame gives nothing away by using their words.
+    scrub.known_words |= {word for each in streams for word in words_of(scrub.name(each.channel.topic)).split()}
     names: dict[Stream, str] = {}
     for stream in readable:
         names[stream] = _unique(_slug(scrub.name(stream.channel.topic)), list(names.values()))
-        stream.write(staged / "streams" / f"{names[stream]}.parquet", scrub)
+        tables.write(stream, staged / "streams" / f"{names[stream]}.parquet", scrub)
     rules = rules_for(job.settings.labels, job.fingerprint)
     shares = timeline.write(path, names, staged, job.settings, rules, scrub, report) if names else {}
     for stream in streams:
-        declared = bag.declared[stream.channel.topic] if bag.declared else None
-        entry = findings.stream_report(stream, declared, scrub)
+        entry = findings.stream_report(stream, scrub)
         entry.name, entry.valid_share = names.get(stream, ""), shares.get(stream)
         if stream.kind == "audio" and stream in names:
             entry.media["written"] = audio.write(stream, readable)
         if stream.media_folder.exists():
             stream.media_folder.rename(stream.media_folder.with_name(entry.name))
         report.streams[_unique(scrub.name(stream.channel.topic), list(report.streams))] = entry
-    report.path = scrub.name(str(path))
-    report.findings += [*findings.of_bag(report), *(_unmatched(streams, job.settings, scrub) if names else ())]
-    if not bag.damage and any((entry.declared or 0) > entry.messages for entry in report.streams.values()):
+
+
+def _note_settings(streams: Sequence[Stream], settings: CleanSettings, scrub: Scrubber, report: BagReport) -> None:
+    """Notes what the settings name that this bag has, and what they name that it lacks."""
+    topics = {stream.channel.topic for stream in streams}
+    named = [("clocks.known", clock.topic) for clock in settings.clocks.known]
+    for setting, topic in (*named, ("camera", settings.camera), ("odometry", settings.odometry)):
+        if topic and topic not in topics:
+            report.findings.append(f"clean.{setting} names {scrub.name(topic)}, which is not in this bag.")
+    for setting, place in sorted({match for stream in streams for match in stream.policy.matched}):
+        report.patterns_used.setdefault(setting, []).append(place)
+    cameras = [stream.media for stream in streams if isinstance(stream.media, Camera)]
+    report.lines_used["boxes"] = user_files.line_spans({line for camera in cameras for line in camera.box_lines})
+    if misplaced := {line for camera in cameras for line in camera.misplaced_lines}:
+        report.findings.append(
+            f"clean.privacy.boxes, {user_files.lines_in_words(misplaced)}: a box lies outside the picture, so that "
+            "picture is left out. Give boxes in the pixels of the recorded picture."
+        )
+
+
+def _clean(path: Path, staged: Path, job: Job, stack: ExitStack) -> BagReport:
+    scrub = job.scrubber()
+    bag = BagReader(path, scrub.file_name)
+    report = BagReport(path=scrub.file_name(path), status="clean", source=job.source(path))
+    report.size_bytes = sum(size for size, _ in search.sizes_and_dates(path))
+    streams = _read(bag, job, staged, scrub, stack)
+    _write(path, streams, staged, job, scrub, report)
+    declared = bag.declared()
+    for stream, (topic, entry) in zip(streams, report.streams.items(), strict=True):
+        entry.declared = declared[stream.channel] if declared else None
+        report.findings += (f"{topic}: {finding}" for finding in dict.fromkeys(stream.findings))
+    report.findings += findings.of_bag(report)
+    if not bag.damage and any(declared[stream.channel] > len(stream) for stream in streams):
         bag.damage.append("it holds fewer messages than it declares")
-    report.error = scrub.name("; ".join(bag.damage))
-    unwritten = [(each.channel.topic, name) for each in streams for name in ("", *each.left_out)]
-    report.dropped_by = [
-        number
-        for number, pattern in enumerate(job.settings.privacy.drop)
-        if any(withholding.matches([pattern], topic, name) for topic, name in unwritten)
-    ]
-    report.pseudonyms = sorted(scrub.kinds)
+    report.error, report.left_out = "; ".join(bag.damage), dict(bag.contents.records)
     if not any(map(len, streams)):
         report.status, report.error = "broken", report.error or "it holds no messages"
-    else:
-        report.status = "damaged" if report.error else "findings" if report.findings else "clean"
-        report.name = f"{_slug(Path(report.path).stem)}-{job.suffix(path)}"
+        return report
+    if not any(stream.has_data for stream in filter(len, streams)):
+        report.findings.append("Only times are written: all its data is left out. The report says how to keep it.")
+    _note_settings(streams, job.settings, scrub, report)
+    report.pseudonyms = sorted(scrub.kinds)
+    report.content = scrub.digest(str(sorted(stream.checksum for stream in filter(len, streams))))
+    report.status = "damaged" if report.error else "findings" if report.findings else "clean"
+    report.name = f"{_slug(search.stem(Path(report.path)))}-{job.suffix(path)}"
     return report
 
 

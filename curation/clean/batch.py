@@ -1,6 +1,7 @@
 """Cleans many bags into one folder, and resumes where a killed job stopped."""
 
 import multiprocessing
+import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -14,7 +15,7 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from curation import extras, out_folder
-from curation.clean import keys
+from curation.clean.privacy import keys
 from curation.clean.results import BAG_FILE, BAGS_FOLDER, FORMAT, MARKER_FILE, BagReport, Report
 from curation.clean.settings import CleanSettings
 from routestore import files
@@ -33,7 +34,7 @@ class _Marker(msgspec.Struct):
 
 def _fingerprint(settings: CleanSettings, key: bytes) -> str:
     """Of the key, the settings and the content of the files that they name. It gives none of them away."""
-    from curation.clean.pseudonyms import Scrubber
+    from curation.clean.privacy.pseudonyms import Scrubber
 
     values = msgspec.to_builtins(settings)
     del values["privacy"]["key_file"]
@@ -54,7 +55,12 @@ def _claimed(out: Path, fingerprint: str) -> Iterator[None]:
         found = files.read_versioned(marker, _Marker, FORMAT)
         if found is None and (marker.stat().st_size or len(list(out.iterdir())) > 1):
             raise InputError(f"{marker} is damaged, or not from `clean`. Give --out a new or empty folder.")
-        if found is None or found.fingerprint != fingerprint:
+        if found and found.format < FORMAT and any((out / BAGS_FOLDER).glob("*")):
+            raise InputError(
+                f"{out} was written by routewarden 0.2.0, which let text and positions through. Clean the bags again "
+                "into another --out, and do not share this one."
+            )
+        if found != _Marker(FORMAT, fingerprint):
             if any((out / BAGS_FOLDER).glob("*")):
                 raise InputError(
                     f"{out} was cleaned with other settings or another key. Use the same ones to resume, or give "
@@ -91,27 +97,32 @@ def clean(
     spark: str | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Cleans bags, or folders of them, into `out`. The report lists them in order, then those of earlier calls."""
+    """Cleans bags, or folders of them, into `out`. The report lists them in order, then those of earlier calls.
+
+    The report that is returned has the paths of the bags. The one under `out` does not.
+    """
     extras.require("bags", "`clean`")
     if spark is not None:
         extras.require("spark", "--spark")
     import cv2
 
-    from curation.clean import bag, findings, label_rules, message_types, reader, screening
+    from curation.clean import bag, label_rules, summary
+    from curation.clean.privacy import screening
+    from curation.clean.reading import ros_types, search
 
     cv2.setNumThreads(1)  # a forked worker would wait for ever on the threads that OpenCV had started here
 
-    settings, out, paths = settings or CleanSettings(), Path(out).resolve(), reader.find(list(map(Path, bags)))
+    settings, out, paths = settings or CleanSettings(), Path(out).resolve(), search.find(list(map(Path, bags)))
     if inside := next(
         (path for path in paths if out.is_relative_to(path.resolve()) or path.resolve().is_relative_to(out)), None
     ):
         raise InputError(f"{out} and the bag {inside} lie one inside the other. Give --out a folder elsewhere.")
     key = keys.load(settings.privacy.key_file, out)
     job = bag.Job(out, settings, _fingerprint(settings, key), key)
-    screening.screen_for(settings.privacy, job.fingerprint)  # bad files are refused before anything is written
-    label_rules.rules_for(settings.labels, job.fingerprint)
+    screen = screening.screen_for(settings.privacy, job.fingerprint)  # bad files are refused before anything is written
+    rules = label_rules.rules_for(settings.labels, job.fingerprint)
     if settings.definitions:
-        message_types.standard_types(settings.definitions)
+        ros_types.standard_types(settings.definitions)
     with _claimed(out, job.fingerprint):
         staging = out / bag.STAGING_FOLDER
         shutil.rmtree(staging, ignore_errors=True)
@@ -131,7 +142,7 @@ def clean(
         for folder in list((out / BAGS_FOLDER).iterdir()):
             if folder.name.rpartition("-")[2] in suffixes:  # its bag has changed since
                 folder.rename(staging / folder.name)
-        waiting.sort(key=lambda path: -sum(size for size, _ in reader.sizes_and_dates(path)))
+        waiting.sort(key=lambda path: -sum(size for size, _ in search.sizes_and_dates(path)))
         work = partial(bag.clean_bag, job)
         if progress:
             progress(len(reports), len(paths))
@@ -148,14 +159,17 @@ def clean(
                     progress(len(reports), len(paths))
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-        given, others = [reports[path] for path in paths], list(published.values())
-        findings.note_copies(given, others)
-        listed = given + others
+        listed = [*(reports[path] for path in paths), *published.values()]
+        summary.note_copies(listed)
+        summary.note_missing_parts(reports)
         whole = Report(
-            privacy=list(findings.of_privacy(settings.privacy, listed, job.scrubber())),
+            privacy=list(summary.of_privacy(settings.privacy, listed, job.scrubber())),
+            findings=list(summary.of_user_files(rules, screen, listed)),
             tolerance_ms=settings.clocks.tolerance_ms,
             bags=listed,
         )
         files.replace(out / "report.json", msgspec.json.format(msgspec.json.encode(whole)))
         files.replace(out / "report.html", page.render(msgspec.to_builtins(whole), "curation.clean"))
+    for path in paths:
+        reports[path].path = os.fsencode(path).decode(errors="replace")
     return whole

@@ -4,6 +4,7 @@ Arrival minus stamp is latency minus the sensor's offset. Latency is never less 
 follow a line whose slope is the skew. Its height mixes offset and latency, which only more knowledge can part.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -21,6 +22,9 @@ _WINDOW_MESSAGES = 25
 _WINDOW_NS = 10**9
 _RESOLUTION_NS = 200_000  # less than this is not worth a correction
 _STEP_NS = 2_000_000
+_CRYSTAL_PPM = 500  # a lag that grows faster than any clock drifts may be a queue that fills
+_SAME_CLOCK_NS = 500_000_000
+_FAR_NS = 10**9
 _MOTION_ERROR_NS = 300_000
 _MOTION_SAMPLES = 20_000
 
@@ -68,6 +72,13 @@ def fit(stamps: Times, arrivals: Times, known: KnownClock | None, settings: Cloc
         if not given:
             slope = _slope(x[lowest], lags[lowest], noise)
     floor = lags[lowest] - slope * x[lowest]
+    shortest = base + lags[lowest]
+    if (
+        not known
+        and slope > _CRYSTAL_PPM / 1e6
+        and 0 <= shortest.min() <= shortest.max() <= settings.max_latency_ms * 1e6
+    ):
+        slope, floor = 0.0, lags[lowest]
     middle = float(np.quantile(floor, 0.5, method="lower"))
     lag, residuals = base + round(middle), np.abs(floor - middle)
     clock = Clock(
@@ -94,6 +105,20 @@ def fit(stamps: Times, arrivals: Times, known: KnownClock | None, settings: Cloc
         if residual > limit
     ]
     return Fit(replace(clock, residual_ns=round(float(residuals.max())), within_tolerance=not lost), lost)
+
+
+def shared_offsets(clocks: Sequence[Clock]) -> list[Clock]:
+    """Sensors that are far from the recorder's clock by about the same time share a clock, and so get one offset.
+
+    Their lags then differ by their latencies, and to take out each one's own would set them apart.
+    """
+    far = [clock.method == "arrival" and abs(clock.offset_ns) > _FAR_NS for clock in clocks]
+    found, offset_ns = list(clocks), None
+    for place in sorted(np.flatnonzero(far).tolist(), key=lambda place: -clocks[place].offset_ns):
+        if offset_ns is None or offset_ns - clocks[place].offset_ns > _SAME_CLOCK_NS:
+            offset_ns = clocks[place].offset_ns
+        found[place] = replace(clocks[place], offset_ns=offset_ns)
+    return found
 
 
 def motion_shift(times: Times, rates: Values, other_times: Times, other_rates: Values, reach_ns: float) -> int | None:

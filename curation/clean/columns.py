@@ -1,4 +1,4 @@
-"""Flattens messages into columns, and holds them in a nameless temporary file until it is known what may be written."""
+"""Flattens messages into columns, and holds them in a nameless temporary file until they are written."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -8,77 +8,79 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from rosbags.interfaces import Nodetype
-from rosbags.typesys.store import Typestore
 
 MAX_COLUMNS = 2000
+MAX_DEPTH = 32
 KEY_END = "\0\uffff"
 _BATCH_BYTES = 1 << 19
-_BYTES = {"uint8", "int8", "byte", "char", "octet"}
-_ALIASES = {"byte": "int16", "char": "uint8", "octet": "uint8", "float128": "float64", "wstring": "string"}
-_TIMES = ("builtin_interfaces/msg/Time", "builtin_interfaces/msg/Duration")
+
+
+class Field(NamedTuple):
+    """One field of a message type, whatever the encoding."""
+
+    name: str
+    type: Any  # of Arrow, and of one item if there are `many`. None for a message, whose fields `inner` gives
+    many: bool = False
+    length: int = 0  # of an array of numbers, if that is fixed
+    convert: Callable[[Any], Any] | None = None  # makes one item fit its type
+    inner: Callable[[], Sequence["Field"]] | None = None
+
+
+class Decoder(NamedTuple):
+    decode: Callable[[bytes | memoryview], Any]  # gives an object with the fields as attributes
+    fields: Sequence[Field]
 
 
 class Column(NamedTuple):
-    """Below a list of messages, each field is one flat list."""
+    """Each list on the way to a field is one level of lists in its column."""
 
     name: str  # the path of the field, with dots
     type: Any  # of Arrow
-    owner: str  # the message type that has the field
     get: Callable[[Any], Any] | None = None  # None if the name is the path of an attribute
-    length: int = 0  # of an array of numbers, if that is fixed
+    length: int = 0
+
+    @property
+    def getter(self) -> Callable[[Any], Any]:
+        return self.get or attrgetter(self.name)
 
     @property
     def item(self) -> Any:
-        return self.type.value_type if pa.types.is_list(self.type) else self.type
+        kind = self.type
+        while pa.types.is_list(kind):
+            kind = kind.value_type
+        return kind
 
 
-def _arrow(base: str) -> Any:
-    return pa.type_for_alias(_ALIASES.get(base, base))
+def _column(field: Field, name: str, kind: Any, get: Callable[[Any], Any] | None, length: int) -> Column:
+    """`get` takes one item of the field."""
+    outer = attrgetter(field.name)
+    if not field.many:
+        return Column(name, kind, get and (lambda message: get(outer(message))), length)
+    if get is None:
+        return Column(name, pa.list_(kind), None, field.length)
+    return Column(name, pa.list_(kind), lambda message: [get(item) for item in outer(message)])
 
 
-def _nanoseconds(time: Any) -> int:
-    return int(time.sec * 10**9 + time.nanosec)
+def _behind(key: str) -> Callable[[Any], str]:
+    return lambda message: f"{getattr(message, key) or ''}{KEY_END}{message.value or ''}"
 
 
-def _inside(name: str, column: Column, many: bool) -> Column:
-    outer, inner = attrgetter(name), column.get or attrgetter(column.name)
-    column = column._replace(name=f"{name}.{column.name}" if column.name else name)
-    if not many:
-        return column._replace(get=column.get and (lambda message: inner(outer(message))))
-    if pa.types.is_list(column.type):
-        return column._replace(get=lambda message: [x for part in outer(message) for x in inner(part)], length=0)
-    return column._replace(type=pa.list_(column.type), get=lambda message: [inner(part) for part in outer(message)])
-
-
-def _bytes_of(name: str) -> Callable[[Any], bytes]:
-    return lambda message: bytes(getattr(message, name))
-
-
-def columns_of(store: Typestore, name: str) -> list[Column]:
+def columns_of(fields: Sequence[Field], depth: int = 0) -> list[Column]:
     """The text in a pair of key and value is stored behind the key and KEY_END, so that the key can tell what it is."""
-    if name in _TIMES:
-        return [Column("", pa.int64(), name, _nanoseconds)]
-    fields: list[tuple[str, Any]] = list(store.get_msgdef(name).fields)
-    texts = {field for field, (node, detail) in fields if node == Nodetype.BASE and detail[0] == "string"}
-    found = []
-    for field, (node, detail) in fields:
-        many = node in (Nodetype.ARRAY, Nodetype.SEQUENCE)
-        inner_node, inner = detail[0] if many else (node, detail)
-        if inner_node == Nodetype.NAME:
-            found += [_inside(field, column, many) for column in columns_of(store, inner)]
-        elif many and inner[0] in _BYTES:
-            found.append(Column(field, pa.large_binary(), name, _bytes_of(field)))
-        elif many:
-            length = detail[1] if node == Nodetype.ARRAY and inner[0] != "string" else 0
-            found.append(Column(field, pa.list_(_arrow(inner[0])), name, length=length))
-        elif field == "value" and field in texts and (keys := sorted(texts & {"key", "name"})):
-            pair = attrgetter(keys[0], field)
-            found.append(Column(field, pa.string(), name, lambda message, pair=pair: KEY_END.join(pair(message))))  # type: ignore[misc]
-        elif field != "structure_needs_at_least_one_member":
-            found.append(Column(field, _arrow(inner[0]), name))
-        if len(found) > MAX_COLUMNS:
+    texts = {field.name for field in fields if field.type == pa.string() and not field.many}
+    found: list[Column] = []
+    for field in fields:
+        if depth > MAX_DEPTH or len(found) > MAX_COLUMNS:
             raise ValueError("too many fields")
+        if field.inner:
+            for column in columns_of(field.inner(), depth + 1):
+                get = column.getter if field.many else column.get
+                found.append(_column(field, f"{field.name}.{column.name}", column.type, get, column.length))
+        elif field.name == "value" and "value" in texts and (keys := sorted(texts & {"key", "name"})):
+            found.append(Column("value", pa.string(), _behind(keys[0])))
+        else:
+            kind = pa.int64() if pa.types.is_timestamp(field.type) else field.type
+            found.append(_column(field, field.name, kind, field.convert, 0))
     return found
 
 
@@ -90,12 +92,12 @@ def _array(values: Sequence[Any], column: Column) -> Any:
 
 
 class Spool:
-    """One row a message. `extra` are columns whose values the caller works out."""
+    """One row a message."""
 
-    def __init__(self, columns: Sequence[Column], extra: Sequence[Column] = ()) -> None:
+    def __init__(self, columns: Sequence[Column]) -> None:
         direct = [column for column in columns if column.get is None]
         computed = [column for column in columns if column.get]
-        self.columns = [*direct, *computed, *extra]
+        self.columns = [*direct, *computed]
         self._getters = [column.get for column in computed if column.get]
         # With fewer than two names, attrgetter gives no tuple.
         names = [column.name for column in direct]
@@ -108,17 +110,19 @@ class Spool:
         self._file = tempfile.SpooledTemporaryFile(_BATCH_BYTES)  # noqa: SIM115
         self._writer = pa.ipc.new_file(pa.PythonFile(self._file, "w"), self._schema)
 
-    def add(self, message: Any, size: int, extra: tuple[Any, ...] = ()) -> None:
+    def add(self, message: Any, size: int) -> None:
+        if not self.columns:
+            return
         row = self._direct(message)
         if self._getters:
             row += tuple([get(message) for get in self._getters])
-        self._rows.append(row + extra)
+        self._rows.append(row)
         self._bytes += size + 64
         if self._bytes > _BATCH_BYTES:
             self._flush()
 
     def _flush(self) -> None:
-        if self._rows and self.columns:
+        if self._rows:
             arrays = list(map(_array, zip(*self._rows, strict=True), self.columns))
             self._writer.write_batch(pa.record_batch(arrays, schema=self._schema))
         self._length += len(self._rows)
@@ -132,8 +136,8 @@ class Spool:
         self._file.close()
 
     def has(self, *names: str) -> bool:
-        """Whether these are columns with one value a message."""
-        return set(names) <= {column.name for column in self.columns if not pa.types.is_list(column.type)}
+        """Whether these are columns with one number a message."""
+        return set(names) <= {column.name for column in self.columns if pa.types.is_primitive(column.type)}
 
     def batches(self, names: Sequence[str]) -> Iterator[Any]:
         if not names:

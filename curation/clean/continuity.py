@@ -28,6 +28,7 @@ class Continuity:
     out_of_order: Mask
     period_ns: int | None
     gaps: list[Gap]
+    several_sources: bool = False
 
 
 def firsts(values: Times) -> Mask:
@@ -169,14 +170,20 @@ def _sources(frames: Times) -> list[Mask]:
     return [np.ones(len(frames), bool)]
 
 
-def examine(arrivals: Times, stamps: Times, digests: Times, frames: Times, *, sensor: bool, shared: bool) -> Continuity:
-    """A stamp of 0 is none. `shared` topics have many publishers, so neither a period nor an order."""
+def examine_shared(arrivals: Times, digests: Times) -> Continuity:
+    """A topic with many publishers has neither a period nor an order."""
+    none = np.zeros(len(arrivals), bool)
+    return Continuity(arrivals, False, none, _repeats(arrivals, digests), none, None, [])
+
+
+def examine(arrivals: Times, stamps: Times, digests: Times, frames: Times, *, sensor: bool) -> Continuity:
+    """A stamp of 0 is none."""
     copies = _repeats(stamps, digests)
     distinct = ~copies & (stamps != 0)
     sources = _sources(frames)
     # Stamps that are stuck, or coarser than the rate, are no clock.
     stuck = _repeats(stamps[distinct], frames[distinct])
-    stamped = bool(not shared and np.mean(stamps != 0) > 0.5 and stuck.mean() <= (0.3 if sensor else 0.9))
+    stamped = bool(np.mean(stamps != 0) > 0.5 and stuck.mean() <= (0.3 if sensor else 0.9))
     times, bad = arrivals, np.zeros(len(arrivals), bool)
     if stamped:
         lag = np.sort((arrivals - stamps)[distinct])[distinct.sum() // 2]
@@ -187,7 +194,7 @@ def examine(arrivals: Times, stamps: Times, digests: Times, frames: Times, *, se
     duplicate = _repeats(times, frames if by_stamp and len(sources) > 1 else digests * (not by_stamp))
     late = np.zeros(len(times), bool)
     periods, gaps = [], []
-    for source in () if shared else sources:
+    for source in sources:
         rows = np.flatnonzero(source & ~duplicate).astype(np.int32)
         arrived = rows[np.argsort(arrivals[rows], kind="stable")]
         if not stamped:
@@ -200,4 +207,5 @@ def examine(arrivals: Times, stamps: Times, digests: Times, frames: Times, *, se
         period, found = period_and_gaps(rising, sensor)
         periods.append(period)
         gaps += found
-    return Continuity(times, stamped, bad, duplicate, late, min(filter(None, periods), default=None), gaps)
+    period = min(filter(None, periods), default=None)
+    return Continuity(times, stamped, bad, duplicate, late, period, gaps, len(sources) > 1)

@@ -1,50 +1,80 @@
-"""Finds the vehicle's own motion among the streams, in ROS's axes: x forward, y left, z up."""
+"""Finds the vehicle's own turns and track among the streams, in ROS's axes: x forward, y left, z up."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 from msgspec.structs import replace
 
 from curation.clean import clocks
 from curation.clean.clocks import Values
-from curation.clean.continuity import Times
-from curation.clean.pseudonyms import words_of
-from curation.clean.resample import Sampler
+from curation.clean.privacy.names import has_word
 from curation.clean.settings import CleanSettings
 from curation.clean.streams import Stream
 
-_WISHED = re.compile(
-    r"\b(?:cmd|command|target|goal|desired|setpoint|limit|max|wheel speeds?|engine|fan|wind|gps|gnss|fix)\b"
+_WISHED = "cmd command target goal desired setpoint limit max initial initialpose planned predicted"
+_OTHERS = (
+    "lead leader leading follower preceding other npc object objects obstacle obstacles tracked actor actors traffic "
+    "remote neighbor neighbour opponent pedestrian trailer"
 )
-_UNITS = {"kmh": 1 / 3.6, "kph": 1 / 3.6, "kmph": 1 / 3.6, "mph": 0.44704}
-_TWISTS = ("twist.twist", "twist")
+TWISTS = ("twist.twist", "twist")
+_REACH_NS = 270e6
 
 
-def _own(streams: Sequence[Stream]) -> list[Stream]:
-    """Those that may tell what the vehicle does, and not what it is asked to do. Odometry first."""
-    found = (
-        stream for stream in streams if len(stream.order) > 1 and not _WISHED.search(words_of(stream.channel.topic))
+def _names(stream: Stream) -> str:
+    return " ".join((stream.channel.topic, *(child for _, child in stream.frames)))
+
+
+def named_ego(stream: Stream) -> bool:
+    return has_word(_names(stream), "ego hero")
+
+
+def chosen(stream: Stream, settings: CleanSettings) -> bool:
+    return stream.channel.topic in (settings.odometry, settings.speed.rpartition(":")[0])
+
+
+def own(streams: Sequence[Stream], settings: CleanSettings) -> list[Stream]:
+    """Those that may tell what this vehicle does: not what it is asked to, nor what another does. Best first."""
+
+    def rank(stream: Stream) -> tuple[bool, bool, bool, bool, bool, int, int]:
+        topic, based = stream.channel.topic, any(child.lstrip("/").startswith("base") for _, child in stream.frames)
+        return (
+            topic != settings.odometry,
+            not chosen(stream, settings),
+            stream.kind != "odometry",
+            not named_ego(stream),
+            not based,
+            topic.count("/"),
+            -len(stream),
+        )
+
+    single = (stream for stream in streams if len(stream.order) > 1 and stream.sources is None and not stream.shared)
+    return sorted(
+        (each for each in single if chosen(each, settings) or not has_word(_names(each), f"{_WISHED} {_OTHERS}")),
+        key=rank,
     )
-    return sorted(found, key=lambda stream: (stream.kind != "odometry", -len(stream)))
 
 
-def _yaw_rate(stream: Stream) -> Values | None:
-    """An IMU may be mounted any way up. Gravity tells which."""
+def position_names(stream: Stream) -> list[str]:
+    """Empty unless the stream is a track."""
+    layout = stream.policy.known and stream.policy.known.poses
+    names = [f"{layout.position}.{axis}" for axis in "xyz"] if layout else []
+    return names if stream.has(*names) else []
+
+
+def yaw_rate(stream: Stream) -> tuple[str, Values] | None:
+    """The field and its values. An IMU may be mounted any way up, and gravity tells which."""
     if stream.kind != "imu":
-        name = next((name for twist in _TWISTS if stream.spool.has(name := f"{twist}.angular.z")), None)
-        return stream.numbers(name) if name else None
-    if not stream.spool.has(
-        *(f"{part}.{axis}" for part in ("linear_acceleration", "angular_velocity") for axis in "xyz")
-    ):
+        name = next((name for twist in TWISTS if stream.has(name := f"{twist}.angular.z")), None)
+        return (name, stream.recorded(name)) if name else None
+    if not stream.has(*(f"{part}.{axis}" for part in ("linear_acceleration", "angular_velocity") for axis in "xyz")):
         return None
-    up = np.array([np.median(stream.numbers(f"linear_acceleration.{axis}")) for axis in "xyz"])
+    up = np.array([np.median(stream.recorded(f"linear_acceleration.{axis}")) for axis in "xyz"])
     up = up / np.linalg.norm(up) if np.linalg.norm(up) > 5 else np.array([0, 0, 1])
     up = up.round() if np.abs(up).max() > 0.95 else up  # a long bend tilts it a little
-    return np.asarray(
-        sum(share * stream.numbers(f"angular_velocity.{axis}") for share, axis in zip(up, "xyz", strict=True))
+    rates = sum(
+        share * stream.recorded(f"angular_velocity.{axis}") for share, axis in zip(up, "xyz", strict=True) if share
     )
+    return "angular_velocity", np.asarray(rates)
 
 
 def align_by_turns(streams: Sequence[Stream], settings: CleanSettings) -> None:
@@ -52,69 +82,19 @@ def align_by_turns(streams: Sequence[Stream], settings: CleanSettings) -> None:
 
     The anchor is a clock that is known, or else the one that is closest to the recorder's.
     """
-    turning = [
-        (stream, stream.clock) for stream in _own(streams) if stream.clock and stream.kind in ("imu", "odometry")
-    ]
+    turning = [(each, each.clock) for each in own(streams, settings) if each.clock and each.kind in ("imu", "odometry")]
     if len(turning) < 2:
         return
-    anchor = min(turning, key=lambda each: (each[1].ambiguous, bool(each[1].offset_ns), abs(each[1].lag_ns)))[0]
-    wanted = _yaw_rate(anchor)
-    reach_ns = min(1e9, 1.25e6 * settings.clocks.max_latency_ms + 2e7)
+    anchor, base = min(turning, key=lambda each: (each[1].ambiguous, bool(each[1].offset_ns), abs(each[1].lag_ns)))
+    wanted = yaw_rate(anchor)
     for stream, clock in turning:
-        if stream is anchor or not clock.ambiguous or wanted is None or (rates := _yaw_rate(stream)) is None:
+        if stream is anchor or not clock.ambiguous or wanted is None or (rates := yaw_rate(stream)) is None:
             continue
-        if (shift := clocks.motion_shift(stream.times(), rates, anchor.times(), wanted, reach_ns)) is not None:
-            offset_ns = clock.offset_ns + shift
-            stream.clock = replace(
-                clock, method="motion", offset_ns=offset_ns * (abs(offset_ns) > 500_000), ambiguous=False
-            )
-
-
-def _numbers(stream: Stream) -> list[str]:
-    public = stream.public()
-    return [each.name for each in stream.spool.columns if each.name in public and pa.types.is_primitive(each.type)]
-
-
-def _speed(streams: Sequence[Stream], chosen: str) -> tuple[Stream, Values] | None:
-    if chosen:
-        topic, _, field = chosen.rpartition(":")
-        stream = next((each for each in streams if each.channel.topic == topic and field in _numbers(each)), None)
-        return (stream, stream.numbers(field)) if stream else None
-    still = None
-    for stream in _own(streams):
-        for name in _numbers(stream):
-            words = words_of(stream.channel.topic.rpartition("/")[2] if name == "data" else name)
-            named = re.fullmatch(r"(?:vehicle |ego |longitudinal )?(?:speed|velocity)(?: (\w+))?", words)
-            if name in (f"{twist}.linear.x" for twist in _TWISTS) or (named and named[1] in (None, "mps", *_UNITS)):
-                found = stream, stream.numbers(name) * _UNITS.get(words.rpartition(" ")[2], 1)
-                if found[1].any():  # some odometry leaves its twist empty
-                    return found
-                still = still or found
-    return still
-
-
-def signals(samplers: Mapping[Stream, Sampler], frames: Times, settings: CleanSettings) -> dict[str, Values]:
-    """One value a frame, NaN where the bag does not say. `x_m` and `y_m` are for checking labels, never for writing."""
-    found = dict.fromkeys(
-        ("speed_mps", "acceleration_mps2", "yaw_rate_rps", "x_m", "y_m"), np.full(len(frames), np.nan)
-    )
-    own = _own(list(samplers))
-    if speed := _speed(list(samplers), settings.speed):
-        found["speed_mps"] = samplers[speed[0]].linear(speed[1])
-        if len(frames) > 1:
-            found["acceleration_mps2"] = np.gradient(found["speed_mps"], 1 / settings.rate_hz)
-    for stream in own:
-        level = stream.kind == "imu" and stream.spool.has("linear_acceleration.x", "linear_acceleration.z")
-        if not speed and level and np.median(stream.numbers("linear_acceleration.z")) > 9.5:
-            found["acceleration_mps2"] = samplers[stream].linear(stream.numbers("linear_acceleration.x"))
-            break
-    for stream in sorted(own, key=lambda stream: stream.kind != "imu"):
-        if (rates := _yaw_rate(stream)) is not None:
-            found["yaw_rate_rps"] = samplers[stream].linear(rates)
-            if rates.any():
+        # Either its stamps are about right, or it is about as prompt as the anchor.
+        for guess in dict.fromkeys((0, base.latency_ns - clock.latency_ns)):
+            shift = clocks.motion_shift(stream.times() - guess, rates[1], anchor.times(), wanted[1], _REACH_NS)
+            if shift is not None:
+                offset_ns = clock.offset_ns + guess + shift
+                offset_ns = offset_ns if abs(offset_ns) > 500_000 else 0
+                stream.clock = replace(clock, method="motion", offset_ns=offset_ns, ambiguous=False)
                 break
-    if placed := [stream for stream in own if stream.spool.has("pose.pose.position.x", "pose.pose.position.y")]:
-        found |= {
-            f"{axis}_m": samplers[placed[0]].linear(placed[0].numbers(f"pose.pose.position.{axis}")) for axis in "xy"
-        }
-    return found

@@ -29,13 +29,16 @@ function clocks(bag) {
 }
 
 function withheld(bag) {
-  const rows = Object.entries(bag.streams).flatMap(([topic, stream]) => [
-    ...Object.entries(stream.left_out).map(([reason, fields]) => [topic, fields.join(", "), reason]),
-    ...(stream.media.left_out
-      ? [[topic, `${count(stream.media.left_out)} ${stream.kind === "camera" ? "pictures" : "scans"}`,
-        stream.kind === "camera" ? "not screened" : "may be a position on Earth"]] : []),
-  ]);
-  return rows.length > 0 && table(["Left out of", "What", "Why"], rows, 3);
+  const rows = Object.entries(bag.streams).flatMap(([topic, stream]) =>
+    Object.entries({ ...stream.left_out, ...stream.changed }).map(([reason, fields]) =>
+      [topic, fields.join(", "), reason, html("code", {}, stream.to_keep[reason] ?? "")]));
+  rows.push(...Object.entries(bag.left_out).map(([what, number]) => ["The bag", `${what}: ${count(number)}`, "never written", ""]));
+  return rows.length > 0 && table(["Left out of, or changed in", "What", "Why", "To keep it"], rows, 4);
+}
+
+function motion({ speed, speed_unit: unit, speed_checked_against: poses, yaw_rate: turns }) {
+  const check = poses ? `agrees with the poses of ${poses}` : "is not checked against other poses";
+  return [speed && `The speed comes from ${speed}, in ${unit}, and ${check}.`, turns && `The yaw rate comes from ${turns}.`].filter(Boolean).join(" ");
 }
 
 function details(bag) {
@@ -43,7 +46,7 @@ function details(bag) {
   const seconds = (ns) => `${((ns - bag.start_ns) / 1e9).toFixed(1)} s`;
   const flags = bag.flags.slice(0, MAX_FLAGS).map((flag) => [flag.label, flag.reason, seconds(flag.start_ns), seconds(flag.end_ns)]);
   return [
-    bag.name && note(`Written to bags/${bag.name}. Frames: ${count(bag.frames)}.`),
+    bag.name && note(`Written to bags/${bag.name}. Frames: ${count(bag.frames)}. ${motion(bag.motion)}`),
     bag.error && html("p", { class: "banner" }, bag.error),
     Object.keys(bag.streams).length > 0 && streams(bag),
     bag.findings.length > 0 && list(bag.findings),
@@ -59,7 +62,7 @@ function details(bag) {
 function section(bag, index) {
   const fill = () => element.children.length === 1 && element.append(...details(bag));
   const element = html("details", { class: "card detail", toggle: fill },
-    html("summary", {}, html("span", { class: `outcome ${OUTCOMES[bag.status]}` }, bag.status), " ", html("b", {}, bag.path)));
+    html("summary", {}, html("span", { class: `outcome ${OUTCOMES[bag.status]}` }, bag.status), " ", html("b", {}, bag.name || bag.path)));
   if (index < OPEN_BAGS) {
     fill();
     element.open = true;
@@ -75,6 +78,7 @@ build(document.querySelector("main"), {}, [
     tile(count(data.bags.length), "bags"), tile(count(unsound.length), "damaged or broken"), tile(total("messages"), "messages"),
     tile(total("missing"), "missing"), tile(total("duplicates"), "duplicates"), tile(total("out_of_order"), "out of order")),
   grid(card("Privacy", "What was left out, and what was let through.", list(data.privacy))),
+  data.findings.length > 0 ? grid(card("Your files", "What was given and could not be used.", list(data.findings))) : "",
   html("h2", {}, "Bags"),
   [...unsound, ...data.bags.filter((bag) => !bag.error)].map(section),
 ]);

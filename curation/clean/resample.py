@@ -2,34 +2,59 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from curation.clean.clocks import Values
-from curation.clean.continuity import Mask, Times, firsts
-from curation.clean.pseudonyms import words_of
+from curation.clean.continuity import Mask, Times
+from curation.clean.privacy.names import words_of
 
 _HALF_WIDTH = 4  # of the low-pass filter, in frames
 _CUTOFF = 0.38  # of the timeline's rate
-_MINUTE_NS = 60 * 10**9
-_MAX_PAUSE_MIN = 60
+PAUSE_NS = 60 * 10**9
 MAX_FRAMES = 10_000_000
 _ANGLE = re.compile(r"\b(?:yaw|heading|theta|course|azimuth|bearing|roll|pitch|track|longitude|lon)\b")
 _NO_ANGLE = re.compile(r"\b(?:rate|vel|velocity|speed|acc|accel|acceleration|err|error|std|stdev|var|covariance)\b")
 
 
-def timeline(streams: Sequence[Times], period_ns: int) -> Times:
-    """From the first message to the last. Where an hour passes without any, it covers the longest part only."""
-    minutes = np.unique(np.concatenate([(each := times // _MINUTE_NS)[firsts(each)] for times in streams]))
-    part = max(np.split(minutes, np.flatnonzero(np.diff(minutes) > _MAX_PAUSE_MIN) + 1), key=len)
-    inside = [times[slice(*np.searchsorted(times // _MINUTE_NS, [part[0], part[-1] + 1]))] for times in streams]
-    start, end = (
-        min(int(times[0]) for times in inside if len(times)),
-        max(int(times[-1]) for times in inside if len(times)),
-    )
-    return start + period_ns * np.arange(min(MAX_FRAMES, (end - start) // period_ns + 1), dtype=np.int64)
+class Timeline(NamedTuple):
+    """Frames are evenly spaced within each segment."""
+
+    frames: Times
+    period_ns: int
+    segments: list[slice]
+
+    def rate_of_change(self, values: Values, span_ns: int = 0) -> Values:
+        """Per second, from the frames that lie `span_ns` apart around each one, or else from its neighbours."""
+        reach, found = max(1, span_ns // (2 * self.period_ns)), np.full(len(values), np.nan)
+        for segment in (each for each in self.segments if each.stop - each.start > 1):
+            places = np.arange(segment.start, segment.stop)
+            before, after = np.maximum(places - reach, segment.start), np.minimum(places + reach, segment.stop - 1)
+            found[segment] = (values[after] - values[before]) / ((after - before) * self.period_ns / 1e9)
+        return found
+
+
+def timeline(streams: Iterable[Times], period_ns: int, pause_ns: int = PAUSE_NS) -> Timeline:
+    """From the first message to the last. Where no stream has a message for over `pause_ns`, a new segment begins."""
+    stretches: list[tuple[int, int]] = []
+    for times in streams:
+        pauses = np.flatnonzero(np.diff(times) > pause_ns)
+        stretches += zip(times[np.append(0, pauses + 1)].tolist(), times[np.append(pauses, -1)].tolist(), strict=True)
+    spans: list[list[int]] = []
+    for first, last in sorted(stretches):
+        if spans and first - spans[-1][1] <= pause_ns:
+            spans[-1][1] = max(spans[-1][1], last)
+        else:
+            spans.append([first, last])
+    frames, segments, start = [], [], 0
+    for first, last in spans:
+        if length := min(MAX_FRAMES - start, (last - first) // period_ns + 1):
+            frames.append(first + period_ns * np.arange(length, dtype=np.int64))
+            segments.append(slice(start, start := start + length))
+    return Timeline(np.concatenate(frames), period_ns, segments)
 
 
 def is_angle(name: str) -> bool:
@@ -38,9 +63,10 @@ def is_angle(name: str) -> bool:
 
 
 class Sampler:
-    """`times` rise strictly. Values come one for each of them, and go out one a frame, NaN where not `valid`."""
+    """`times` rise. Values come one for each of them, and go out one a frame, NaN where not `valid`."""
 
-    def __init__(self, times: Times, frames: Times, period_ns: int | None, max_gap_periods: float) -> None:
+    def __init__(self, times: Times, timeline: Timeline, period_ns: int | None, max_gap_periods: float) -> None:
+        frames, frame_ns = timeline.frames, timeline.period_ns
         self.previous = (np.searchsorted(times, frames, "right") - 1).clip(0)
         self.following = np.minimum(self.previous + 1, len(times) - 1)
         since, step = frames - times[self.previous], times[self.following] - times[self.previous]
@@ -52,14 +78,21 @@ class Sampler:
         # A picture or scan stands for the half period around it, with some room for jitter.
         self.near: Mask = np.abs(times[self.nearest] - frames) <= 0.6 * (period_ns or 10**8)
         self._kernel: Values | None = None
-        frame_ns = int(frames[1] - frames[0]) if len(frames) > 1 else 0
         if period_ns and frame_ns > 1.25 * period_ns:
             self._factor = factor = min(math.ceil(frame_ns / period_ns - 0.01), max(2, 4 * len(times) // len(frames)))
             taps = np.arange(-_HALF_WIDTH * factor, _HALF_WIDTH * factor + 1)
             kernel = np.sinc(2 * _CUTOFF * taps / factor) * np.hamming(len(taps))
             self._kernel = kernel / kernel.sum()
             self._seen = (times - frames[0]).astype(float)
-            self._fine = np.arange(taps[0], factor * (len(frames) - 1) + taps[-1] + 1) * (frame_ns / factor)
+            # Each segment is padded by the filter's reach. `_windows` places the frames among the padded ones.
+            fine, windows, start = [], [], 0
+            for segment in timeline.segments:
+                length = segment.stop - segment.start
+                steps = np.arange(taps[0], factor * length + taps[-1])
+                fine.append(frames[segment.start] - frames[0] + steps * (frame_ns / factor))
+                windows.append(start + np.arange(length))
+                start += length + 2 * _HALF_WIDTH
+            self._fine, self._windows = np.concatenate(fine), np.concatenate(windows)
             gaps = np.append(0, np.cumsum(np.diff(times) > max_gap))
             reach = _HALF_WIDTH * frame_ns
             first, last = np.searchsorted(times, frames - reach, "right") - 1, np.searchsorted(times, frames + reach)
@@ -73,6 +106,7 @@ class Sampler:
         if self._kernel is not None and values.min() != values.max():
             fine = np.interp(self._fine, self._seen, values)
             smooth = np.einsum("ij,j->i", sliding_window_view(fine, len(self._kernel))[:: self._factor], self._kernel)
+            smooth = smooth[self._windows]
             found = np.where(self._filtered & np.isfinite(smooth), smooth, found)
         return np.where(self.valid, found, np.nan)
 

@@ -2,17 +2,17 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no segments, and was written without the allow-list
 MARKER_FILE = "clean.json"
 BAGS_FOLDER = "bags"
 BAG_FILE = "bag.json"
 TIMELINE_FILE = "timeline.parquet"
 FRAMES_FILE = "timeline.jsonl"  # the same rows, for `select` and `label` where pyarrow is not installed
 
-Kind = Literal["camera", "lidar", "imu", "gnss", "odometry", "audio", "signal", "unknown"]
-SENSORS: tuple[Kind, ...] = ("camera", "lidar", "imu", "gnss", "odometry")
+Kind = Literal["camera", "lidar", "radar", "imu", "gnss", "odometry", "audio", "signal", "unknown"]
+SENSORS: tuple[Kind, ...] = ("camera", "lidar", "radar", "imu", "gnss", "odometry")
 
 
 class Clock(Struct, frozen=True, kw_only=True):
@@ -27,6 +27,11 @@ class Clock(Struct, frozen=True, kw_only=True):
     residual_ns: int
     noise_ns: int  # how much of the residual the jitter of arrival can explain
     within_tolerance: bool
+
+    @property
+    def latency_ns(self) -> int:
+        """The lag that is left after the correction."""
+        return self.lag_ns + self.offset_ns
 
 
 class Gap(Struct, frozen=True):
@@ -52,7 +57,25 @@ class StreamReport(Struct, kw_only=True):
     name: str = ""  # of its tables and its media folder
     media: dict[str, int] = {}  # how many were written, measured, screened for faces, and so on
     left_out: dict[str, list[str]] = {}  # fields, by reason
+    changed: dict[str, list[str]] = {}  # fields, by what was done to them
+    to_keep: dict[str, str] = {}  # by reason or change, the setting that would write those fields as they are
     error: str = ""
+
+
+class Segment(Struct, frozen=True):
+    """A part of the timeline without a long pause."""
+
+    start_ns: int
+    frames: int
+
+
+class Motion(Struct):
+    """Where the timeline's signals come from, as `topic:field`. Empty if the bag has none."""
+
+    speed: str = ""
+    speed_unit: str = ""  # of the source
+    speed_checked_against: str = ""  # the topic whose poses agree with it
+    yaw_rate: str = ""
 
 
 class Flag(Struct, frozen=True):
@@ -68,27 +91,33 @@ class BagReport(Struct, kw_only=True):
     """Damaged means that the part which could be read is published; broken, that nothing is."""
 
     format: int = FORMAT
-    path: str
+    path: str  # under OUT only a file name that tells nothing; the caller of `clean` gets the whole path
     status: Literal["clean", "findings", "damaged", "broken"]
     error: str = ""
     name: str = ""  # of its folder under OUT/bags
     source: str = ""  # changes with the size or date of the bag's files
+    content: str = ""  # the same for a copy of the bag
     size_bytes: int = 0
     start_ns: int = 0
     period_ns: int = 0
     frames: int = 0
+    segments: list[Segment] = []
+    motion: Motion = field(default_factory=Motion)
     streams: dict[str, StreamReport] = {}
+    left_out: dict[str, int] = {}  # attachments and metadata records, which are never written
     findings: list[str] = []
     tags: dict[str, int] = {}  # frames with exactly that tag or combination
     labels: int = 0
     labels_unchecked: int = 0  # a rule applies, and the signal or the map that it needs is not there
     flags: list[Flag] = []
-    dropped_by: list[int] = []  # places in clean.privacy.drop of the patterns that matched
+    patterns_used: dict[str, list[int]] = {}  # the places in clean.privacy.keep and drop of those that matched
+    lines_used: dict[str, list[tuple[int, int]]] = {}  # spans of lines in the files of labels and boxes
     pseudonyms: list[str] = []  # the kinds that were given
 
 
 class Report(Struct, kw_only=True):
     format: int = FORMAT
     privacy: list[str]  # what was left out or let through, in sentences
+    findings: list[str] = []  # about the files that the user gave beside the bags
     tolerance_ms: float
     bags: list[BagReport]

@@ -1,8 +1,8 @@
-"""Measures and writes the scans of one lidar."""
+"""Measures and writes the scans of one lidar or radar."""
 
 import io
 import os
-from collections import Counter
+import re
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -13,54 +13,38 @@ import pyarrow as pa
 from numpy.lib import recfunctions
 from numpy.typing import NDArray
 
-from curation.clean.columns import Column
+from curation.clean.media import Media
+from curation.clean.points import Converter, Points
+from curation.clean.privacy import allow_list, names
+from curation.clean.privacy.allow_list import Policy
 from curation.clean.settings import CleanSettings
-from curation.clean.withholding import LOCAL_M, on_earth
 
-Points = NDArray[Any]  # with named fields
-
-_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), 1))
-_INTENSITY = ("intensity", "reflectivity", "i")
-# Colour, and the ambient light of some lidars, are pictures. Fields that we do not know may be anything.
-_KEPT = {"x", "y", "z", *_INTENSITY, "ring", "channel", "t", "time", "timestamp", "time_stamp", "offset_time"} | {
-    "return_type", "range", "distance", "azimuth", "elevation", "velocity", "doppler", "rcs",
-}  # fmt: skip
 _SAMPLES = 1024
 _GOLDEN = (np.arange(_SAMPLES) * (5**0.5 - 1) / 2) % 1  # spread evenly, and in step with no ring pattern
 _GOLDEN.sort()
+_REACH_M = 500  # if most points are farther than this, they are not in a sensor's frame
+_CAMERA_WORDS = "camera cam optical depth stereo rgbd tof zed realsense kinect"
+_IN_VIEW = 0.1  # the cosine of the widest angle from its axis at which a camera sees anything
+_ALONG_Z = 0.8  # a camera's own frame looks along z, which no lidar's does
 
 
-@lru_cache(maxsize=64)
-def _layout(fields: tuple[tuple[str, int, int], ...], step: int, order: str) -> np.dtype[Any]:
-    names, offsets, types = zip(*fields, strict=True)
-    formats = [order + _TYPES[kind] for kind in types]
-    return np.dtype({"names": list(names), "formats": formats, "offsets": list(offsets), "itemsize": step})
+def _axes(points: Points) -> NDArray[np.float64]:
+    """x, y and z, one after another. Some radars give only a range and angles, and some leave z out."""
+    fields = {name.lower(): name for name in points.dtype.names or ()}
+    found = np.zeros((3, len(points)))
+    for row, name in zip(found, ("x", "y", "z") if "x" in fields else ("range",), strict=False):
+        if name != "z" or name in fields:
+            row[:] = points[fields[name]]
+    return found
 
 
-def _cloud(message: Any) -> Points:
-    fields = tuple((field.name, field.offset, field.datatype) for field in message.fields if field.name in _KEPT)
-    layout = _layout(fields, message.point_step, ">" if message.is_bigendian else "<")
-    if message.height * message.width * message.point_step > len(message.data):
-        raise ValueError("too few bytes")
-    row_step = max(message.row_step, message.width * message.point_step)
-    return np.ndarray(
-        (message.height, message.width), layout, message.data, strides=(row_step, layout.itemsize)
-    ).ravel()
+def _ranges(axes: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->j", axes, axes)))
 
 
-def _sweep(message: Any) -> Points:
-    ranges = np.where(
-        (message.ranges >= message.range_min) & (message.ranges <= message.range_max), message.ranges, np.nan
-    )
-    angles = message.angle_min + message.angle_increment * np.arange(len(ranges))
-    fields = {"x": ranges * np.cos(angles), "y": ranges * np.sin(angles), "z": np.zeros(len(ranges))}
-    if len(message.intensities) == len(ranges):
-        fields["intensity"] = message.intensities
-    return np.rec.fromarrays(list(fields.values()), dtype=[(name, "f4") for name in fields]).view(np.ndarray)
-
-
-def _ranges(points: Points) -> NDArray[Any]:
-    return np.asarray(np.hypot(np.hypot(points["x"], points["y"]), points["z"]))
+@lru_cache(maxsize=256)
+def _has(layout: np.dtype[Any], pattern: str) -> bool:
+    return any(re.fullmatch(pattern, allow_list.folded(name)) for name in layout.names or ())
 
 
 @lru_cache(maxsize=16)
@@ -70,50 +54,83 @@ def _head(layout: np.dtype[Any], length: int) -> bytes:
     return head.getvalue()
 
 
-class Lidar:
-    columns = (
-        Column("file", pa.string(), ""),
-        Column("returns", pa.int64(), ""),
-        Column("intensity", pa.float32(), ""),
-    )
+class Scans(Media):
+    COLUMNS = (("file", pa.string()), ("returns", pa.int64()), ("intensity", pa.float32()))
 
-    def __init__(self, folder: Path, settings: CleanSettings) -> None:
-        self.counts: Counter[str] = Counter(written=0)
-        self._folder, self._settings = folder, settings
+    def __init__(self, topic: str, folder: Path, settings: CleanSettings, policy: Policy, payload: str) -> None:
+        """`payload` is the field that stands for the whole scan in patterns and reports."""
+        super().__init__(folder)
+        self.radar = False
+        self.frames: set[str] = set()
+        self.payload = payload
+        self._topic, self._settings, self._policy = topic, settings, policy
+        self._converter = Converter()
+        self.anywhere = settings.privacy.gnss or policy.kept(payload)
+        self._written_fields = lru_cache(maxsize=64)(self._choose_fields)
 
-    def _write(self, points: Points, row: int) -> str:
-        if self._settings.normalise.lidar:
-            scaled = (np.log1p(_ranges(points)) / np.log1p(self._settings.normalise.range_m)).clip(0, 1)
-            points = recfunctions.append_fields(
-                points, "range_normalised", np.nan_to_num(scaled).astype("f4"), usemask=False
-            )
-        points = np.ascontiguousarray(recfunctions.repack_fields(points))  # the bytes between fields stay behind
-        if not self.counts["written"]:
-            self._folder.mkdir()
-        head = _head(points.dtype, len(points))
-        with open(f"{self._folder}/{row:06}.npy", "wb") as file:
+    def _choose_fields(self, layout: np.dtype[Any], from_camera: bool) -> list[str]:
+        found = []
+        for name in layout.names or ():
+            if reason := self._policy.point_reason(name, int(np.prod(layout[name].shape)), from_camera=from_camera):
+                self.left_out[name] = reason
+            else:
+                found.append(name)
+        return found
+
+    def _is_radar(self, layout: np.dtype[Any], frame: str) -> bool:
+        """Some lidars measure velocity too, so a name counts for more than the fields."""
+        named = f"{self._topic} {frame}"
+        return "radar" in named.lower() or (_has(layout, allow_list.RADAR) and not names.has_word(named, "lidar"))
+
+    def _from_camera(self, message: Any, layout: np.dtype[Any], frame: str, directions: NDArray[np.float64]) -> bool:
+        """A cloud that was made from a camera has the picture in its intensity. One with beams or times was not."""
+        if self.radar or hasattr(message, "ranges") or _has(layout, f"{allow_list.BEAMS}|{allow_list.TIMES}"):
+            return False
+        if names.has_word(f"{self._topic} {frame}", _CAMERA_WORDS):
+            return True
+        axis = directions.sum(axis=1)
+        axis /= max(float(np.linalg.norm(axis)), 1e-9)
+        if getattr(message, "height", 1) <= 1 and axis[2] < _ALONG_Z:
+            return False
+        return bool(np.all(axis @ directions > _IN_VIEW))
+
+    def _write(self, points: Points, fields: list[str], row: int) -> str:
+        written = np.ascontiguousarray(recfunctions.repack_fields(points[fields]))  # bytes between fields stay behind
+        if self._settings.normalise.lidar and not self.radar:
+            scaled = (np.log1p(_ranges(_axes(points))) / np.log1p(self._settings.normalise.range_m)).clip(0, 1)
+            added = np.rec.fromarrays([np.nan_to_num(scaled)], dtype=[("range_normalised", "f4")])
+            written = recfunctions.merge_arrays([written, added], flatten=True)
+        head, path = _head(written.dtype, len(written)), self.path(row, "npy")
+        with path.open("wb") as file:
             with suppress(OSError):  # reserving all blocks at once only saves time
-                os.posix_fallocate(file.fileno(), 0, len(head) + points.nbytes)
+                os.posix_fallocate(file.fileno(), 0, len(head) + written.nbytes)
             file.write(head)
-            file.write(points.view(np.uint8).data)
+            file.write(written.view(np.uint8).data)
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # the disk starts now, and not at the sync
-        return f"{row:06}.npy"
+        return path.name
 
-    def add(self, message: Any, time_ns: int, row: int) -> tuple[Any, ...]:
+    def _add(self, message: Any, time_ns: int, row: int) -> None:
         """Returns and intensity are estimated from a sample of the points."""
-        try:
-            points = _sweep(message) if hasattr(message, "ranges") else _cloud(message)
-            sample = points.take((_GOLDEN * len(points)).astype(int)) if len(points) > _SAMPLES else points
-            ranges = _ranges(sample)
-        except (ValueError, TypeError, LookupError):
-            self.counts["undecodable"] += 1
-            return None, None, None
+        points, misfits = self._converter.points(message)
+        frame, layout = getattr(message, "header", message).frame_id or "", points.dtype
+        self.left_out |= dict.fromkeys(misfits, allow_list.MISFIT)
+        self.radar = self.radar or self._is_radar(layout, frame)
+        self.frames.add(frame.lstrip("/"))
+        sample = points.take((_GOLDEN * len(points)).astype(int)) if len(points) > _SAMPLES else points
+        axes = _axes(sample)
+        ranges = _ranges(axes)
         returned = (ranges > 0) & (ranges < np.inf)
-        returns = int(np.count_nonzero(returned))
-        name = next((name for name in _INTENSITY if name in (points.dtype.names or ())), None)
-        intensity = float(sample[name][returned].mean()) if name and returns else None
-        frame = message.header.frame_id
-        placed = 2 * np.count_nonzero(ranges[returned] > LOCAL_M) > returns or on_earth(frame)
-        file = None if placed and not self._settings.privacy.gnss else self._write(points, row)
-        self.counts["written" if file else "left_out"] += 1
-        return file, returns * len(points) // max(1, len(sample)), intensity
+        ranges = ranges[returned]
+        name = next((name for name in allow_list.INTENSITIES if name in (layout.names or ())), None)
+        intensity = float(sample[name][returned].mean()) if name and len(ranges) else None
+        placed = names.is_world_frame(frame) or 2 * np.count_nonzero(ranges > _REACH_M) > len(ranges)
+        from_camera = self._from_camera(message, layout, frame, axes.compress(returned, axis=1) / ranges)
+        fields, file = self._written_fields(layout, from_camera), None
+        if placed and not self.anywhere:
+            self.left_out[self.payload] = allow_list.POSITION
+        elif fields:
+            file = self._write(points, fields, row)
+        if name not in fields:
+            intensity = None
+        returns = len(ranges) * len(points) // max(1, len(sample))
+        self.record(row, ranges, file, returns, intensity)

@@ -23,7 +23,7 @@ class ClockSettings(Section, frozen=True):
     tolerance_ms: Annotated[float, Meta(gt=0, le=1e6, description="Largest residual of an aligned clock.")] = 5.0
     max_latency_ms: Annotated[
         float, Meta(ge=0, le=1e9, description="A lag up to this may be latency, so it is reported and not corrected.")
-    ] = 200.0
+    ] = 10_000.0
     known: Annotated[
         tuple[KnownClock, ...],
         Meta(description="Tables with `topic` and either `offset_ns` and `skew_ppm`, or `latency_ns`."),
@@ -53,6 +53,11 @@ class TagSettings(Section, frozen=True):
     ] = False
 
 
+def _check_words(words: tuple[str, ...]) -> None:
+    if not words or not all(any(map(str.isalnum, each)) for each in words):
+        raise ValueError("a rule needs words, each with a letter or a digit")
+
+
 class SignalRule(Section, frozen=True):
     """A label with one of `words` needs `signal` to reach the bounds at some moment of its span."""
 
@@ -61,12 +66,20 @@ class SignalRule(Section, frozen=True):
     at_least: float | None = None
     at_most: float | None = None
 
+    def __post_init__(self) -> None:
+        _check_words(self.words)
+        if self.at_least is None and self.at_most is None:
+            raise ValueError("a signal rule needs at_least or at_most")
+
 
 class ZoneRule(Section, frozen=True):
     """A label with one of `words` is suspect inside a polygon of the kind `zone`."""
 
     words: tuple[str, ...]
     zone: str
+
+    def __post_init__(self) -> None:
+        _check_words(self.words)
 
 
 class LabelRuleSettings(Section, frozen=True):
@@ -111,10 +124,10 @@ class PrivacySettings(Section, frozen=True):
     plate_model: Annotated[str, Meta(extra=PATH, description="An ONNX plate detector.")] = ""
     boxes: Annotated[str, Meta(extra=PATH, description="Boxes to blur, as JSON lines.")] = ""
     min_score: Annotated[float, Meta(gt=0, lt=1, description="A detection from this score on is blurred.")] = 0.2
-    gnss: Annotated[bool, Meta(description="Write GNSS tracks and all else that may be a place on Earth.")] = False
+    gnss: Annotated[bool, Meta(description="Write GNSS tracks, and leave poses and transforms where they are.")] = False
     audio: Annotated[bool, Meta(description="Write audio, which may hold speech.")] = False
     keep: Annotated[
-        tuple[str, ...], Meta(description="`topic:field` patterns to write although they would be left out.")
+        tuple[str, ...], Meta(description="`topic:field` patterns to write besides those known to be safe.")
     ] = ()
     drop: Annotated[tuple[str, ...], Meta(description="`topic:field` patterns to leave out as well.")] = ()
 
@@ -129,8 +142,10 @@ class CleanSettings(Section, frozen=True):
     definitions: Annotated[
         str, Meta(extra=PATH, description="A folder with `PACKAGE/msg/TYPE.msg` files, for types that a bag lacks.")
     ] = ""
-    speed: Annotated[
-        str, Meta(description="`topic:field` of the vehicle's speed in m/s. By default it is looked for.")
+    speed: Annotated[str, Meta(description="`topic:field` of the vehicle's speed. By default it is looked for.")] = ""
+    speed_unit: Annotated[Literal["m/s", "km/h", "mph"], Meta(description="The unit of `clean.speed`.")] = "m/s"
+    odometry: Annotated[
+        str, Meta(description="Topic of the vehicle's own odometry or pose. By default it is looked for.")
     ] = ""
     camera: Annotated[
         str, Meta(description="Topic of the picture that `select` and `label` see. By default the front camera's.")

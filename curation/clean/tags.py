@@ -1,17 +1,17 @@
 """Tags the frames of the timeline in which a sensor fails."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from curation.clean import clocks
 from curation.clean.clocks import Values
-from curation.clean.continuity import Times
-from curation.clean.resample import Sampler
+from curation.clean.health import Fault
+from curation.clean.resample import Sampler, Timeline
 from curation.clean.settings import TagSettings
 from curation.clean.streams import Stream
 
-TAGS = ("V_BLUR", "V_LOWLUX", "L_SPARSE", "L_LOWLUX", "SYNC_LOSS")
+TAGS = ("V_BLUR", "V_LOWLUX", "L_SPARSE", "L_LOWLUX", "SYNC_LOSS", "V_FROZEN", "L_FROZEN", "IMU_FROZEN")
 
 
 def _below(values: Values, threshold: float) -> Values:
@@ -25,18 +25,21 @@ def _usual(values: Values) -> float:
     return float(np.quantile(finite, 0.75)) if len(finite) else 0.0
 
 
-def _evidence(stream: Stream, sampler: Sampler, frames: Times, settings: TagSettings) -> Iterator[tuple[str, Values]]:
+def _evidence(
+    stream: Stream, sampler: Sampler, timeline: Timeline, settings: TagSettings
+) -> Iterator[tuple[str, Values]]:
+    frames = timeline.frames
     if stream.media and stream.kind == "camera":
         brightness = stream.numbers("brightness")
         if len(measured := np.flatnonzero(np.isfinite(brightness))):
-            step_ns = max(stream.timing.period_ns or 0, int(np.ptp(frames[:2])) * 3 // 2)
-            among = Sampler(stream.times()[measured], frames, step_ns, 1)
+            step_ns = max(stream.timing.period_ns or 0, timeline.period_ns * 3 // 2)
+            among = Sampler(stream.times()[measured], timeline, step_ns, 1)
             rows, seen = measured[among.nearest], among.near & sampler.near
             yield "V_BLUR", seen * _below(stream.numbers("sharpness")[rows], settings.sharpness)
             yield "V_LOWLUX", seen * _below(brightness[rows], settings.brightness)
-    elif stream.media:
+    elif stream.media and stream.kind == "lidar":
         for tag, name, share, floor in (
-            ("L_SPARSE", "returns", settings.points_share, settings.min_points),
+            ("L_SPARSE", "returns", settings.points_share, max(1, settings.min_points)),
             ("L_LOWLUX", "intensity", settings.intensity_share, settings.min_intensity),
         ):
             values = stream.numbers(name)
@@ -51,13 +54,20 @@ def _evidence(stream: Stream, sampler: Sampler, frames: Times, settings: TagSett
         yield "SYNC_LOSS", lost
 
 
-def tag(samplers: Mapping[Stream, Sampler], frames: Times, settings: TagSettings) -> tuple[list[list[str]], Values]:
+def tag(
+    samplers: Mapping[Stream, Sampler],
+    faults: Mapping[Stream, Sequence[Fault]],
+    timeline: Timeline,
+    settings: TagSettings,
+) -> tuple[list[list[str]], Values]:
     """Each frame's tags, and the confidence that at least one of them holds: 1 - (1 - c1)(1 - c2)..."""
-    confidences = np.zeros((len(frames), len(TAGS)))
+    confidences = np.zeros((len(timeline.frames), len(TAGS)))
     for stream, sampler in samplers.items():
-        for name, values in _evidence(stream, sampler, frames, settings):
+        for name, values in _evidence(stream, sampler, timeline, settings):
             column = confidences[:, TAGS.index(name)]
             np.maximum(column, values, out=column)
+        for name, first_ns, last_ns in faults[stream]:
+            confidences[slice(*np.searchsorted(timeline.frames, [first_ns, last_ns + 1])), TAGS.index(name)] = 1
     combinations = [[name for bit, name in enumerate(TAGS) if code >> bit & 1] for code in range(1 << len(TAGS))]
     codes = (confidences > 0) @ (1 << np.arange(len(TAGS)))
     return [combinations[code] for code in codes.tolist()], (1 - np.prod(1 - confidences, axis=1)).clip(0, 1)

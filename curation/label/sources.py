@@ -29,13 +29,13 @@ class Source:
         self._root = Path(root)
 
     @cached_property
-    def _bags(self) -> dict[Path, Recording]:
-        return {bag.folder: bag for bag in bags.recordings(self._root)}
+    def _bags(self) -> dict[str, Recording]:
+        return {fingerprint(bag): bag for bag in bags.recordings(self._root)}
 
     def recording(self, sheet: Sheet) -> Recording:
         folder = self._root / sheet.folder
         try:
-            found = RouteRecording(folder, sheet.length) if sheet.kind == "route" else self._bags[folder]
+            found = RouteRecording(folder, sheet.length) if sheet.kind == "route" else self._bags[sheet.fingerprint]
             if fingerprint(found) == sheet.fingerprint:
                 return found
         except (OSError, ValueError, KeyError):

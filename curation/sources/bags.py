@@ -27,25 +27,29 @@ class _Row(Struct, gc=False):
     picture: str | None
 
 
-def _rows(folder: Path, step: int) -> Iterator[_Row]:
+def _rows(folder: Path, first: int, length: int, step: int) -> Iterator[_Row]:
     try:
         with (folder / FRAMES_FILE).open("rb") as file:
-            yield from map(msgspec.json.Decoder(_Row).decode, islice(file, 0, None, step))
+            yield from map(msgspec.json.Decoder(_Row).decode, islice(file, first, first + length, step))
     except (OSError, msgspec.DecodeError) as error:
         raise InputError(f"{folder / FRAMES_FILE}: {error}. Delete {folder} and clean its bag again.") from error
 
 
 @lru_cache(maxsize=4)
-def _pictures(folder: Path, source: str) -> list[str | None]:
-    return [row.picture for row in _rows(folder, 1)]
+def _pictures(folder: Path, first: int, length: int, source: str) -> list[str | None]:
+    return [row.picture for row in _rows(folder, first, length, 1)]
 
 
 @dataclass(frozen=True)
 class CleanedBag:
+    """One segment of a bag's timeline: all of it, unless the recording has long pauses."""
+
     folder: Path
     period_s: float
     length: int
     source: str
+    first: int = 0  # its first row in the timeline
+    segment: int = 0
 
     @property
     def kind(self) -> Literal["bag"]:
@@ -53,14 +57,14 @@ class CleanedBag:
 
     @property
     def name(self) -> str:
-        return self.folder.name
+        return f"{self.folder.name}-{self.segment + 1}" if self.segment else self.folder.name
 
     @property
     def situation(self) -> Situation:
         return Situation()
 
     def frames(self, step: int = 1) -> Iterator[Frame]:
-        for number, row in enumerate(_rows(self.folder, step)):
+        for number, row in enumerate(_rows(self.folder, self.first, self.length, step)):
             yield Frame(
                 index=number * step,
                 speed_mps=row.speed_mps,
@@ -72,7 +76,7 @@ class CleanedBag:
             )
 
     def picture(self, index: int) -> Path | None:
-        names = _pictures(self.folder, self.source)
+        names = _pictures(self.folder, self.first, self.length, self.source)
         name = names[index] if 0 <= index < len(names) else None
         return self.folder / name if name and name.endswith((".jpg", ".png")) else None
 
@@ -88,6 +92,9 @@ def recordings(src: Path) -> list[Recording]:
         report = files.read_versioned(path, BagReport, FORMAT)
         if report is None:
             raise InputError(f"{path} is damaged. Run `routewarden clean` on its bag again.")
-        if report.frames:
-            found.append(CleanedBag(path.parent, report.period_ns / 1e9, report.frames, report.source))
+        first = 0
+        for segment, length in enumerate([each.frames for each in report.segments] or [report.frames]):
+            if length:
+                found.append(CleanedBag(path.parent, report.period_ns / 1e9, length, report.source, first, segment))
+            first += length
     return found

@@ -2,6 +2,7 @@
 
 import argparse
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,17 +32,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
+def _print_lines(lines: Sequence[str]) -> None:
+    for line in lines[:MAX_FINDINGS]:
+        print(printable(f"  {line}"))
+    if len(lines) > MAX_FINDINGS:
+        print(f"  and {len(lines) - MAX_FINDINGS:,} more, in the report")
+
+
+def _print_left_out(report: "Report") -> None:
+    streams = [(topic, stream) for bag in report.bags for topic, stream in bag.streams.items()]
+    topics = {
+        topic
+        for topic, stream in streams
+        if any("privacy.keep" in stream.to_keep.get(why, "") for why in stream.left_out)
+    }
+    if topics:
+        print("Topics with fields that are left out until you name them:")
+        _print_lines(sorted(topics))
+
+
 def _print(report: "Report", out: Path) -> None:
     noted = sorted((bag for bag in report.bags if bag.status != "clean"), key=lambda bag: not bag.error)
     for bag in noted[:MAX_BAGS]:
         print(printable(f"{bag.path}: {bag.status}{bag.error and ': '}{bag.error}"))
-        for finding in bag.findings[:MAX_FINDINGS]:
-            print(printable(f"  {finding}"))
-        if len(bag.findings) > MAX_FINDINGS:
-            print(f"  and {len(bag.findings) - MAX_FINDINGS:,} more")
+        _print_lines(bag.findings)
     if len(noted) > MAX_BAGS:
         print(f"and {count(len(noted) - MAX_BAGS, 'more bag')}, in the report")
-    print(*[""][: len(noted)], *report.privacy, sep="\n")
+    if noted:
+        print()
+    for line in (*report.findings, *report.privacy):
+        print(printable(line))
+    _print_left_out(report)
+    if sources := sorted({bag.motion.speed for bag in report.bags} - {""}):
+        print(printable(f"The speed comes from {', '.join(sources[:MAX_FINDINGS])}."))
     statuses = Counter(bag.status.replace("findings", "with findings") for bag in report.bags)
     messages = sum(stream.messages for bag in report.bags for stream in bag.streams.values())
     print(
@@ -62,4 +85,4 @@ def main(args: argparse.Namespace) -> int:
         print_json(report)
     else:
         _print(report, args.out)
-    return 0 if all(bag.status == "clean" for bag in report.bags) else 3
+    return 0 if all(bag.status == "clean" for bag in report.bags) and not report.findings else 3

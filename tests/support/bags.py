@@ -66,9 +66,50 @@ def picture(build, stamp_ns, pixels, raw=False):
 
 
 def scan(build, stamp_ns, points=200, intensity=80.0):
-    rows = np.random.default_rng(0).uniform(1, 40, (points, 4))
+    """As with a real lidar, no two are the same."""
+    rows = np.random.default_rng(stamp_ns).uniform(1, 40, (points, 4))
     rows[:, 3] = intensity
     return cloud(build, header(stamp_ns, "lidar"), rows)
+
+
+def fielded_cloud(build, stamp_ns, fields, frame="lidar", height=1):
+    """`fields` are arrays by name."""
+    points = np.rec.fromarrays([np.ravel(values) for values in fields.values()], names=list(fields))
+    codes = {name: code for code, name in enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), 1)}
+    described = [
+        build.make("sensor_msgs/PointField", name=name, offset=offset, datatype=codes[kind.str[1:]], count=1)
+        for name, (kind, offset) in points.dtype.fields.items()
+    ]
+    width, step = len(points) // height, points.itemsize
+    shape = {"height": height, "width": width, "point_step": step, "row_step": width * step}
+    data = np.frombuffer(points.tobytes(), np.uint8)
+    return build.make("sensor_msgs/PointCloud2", header=header(stamp_ns, frame), fields=described, data=data, **shape)
+
+
+def image(build, stamp_ns, encoding, pixels):
+    shape = {"height": pixels.shape[0], "width": pixels.shape[1], "step": pixels[0].nbytes}
+    data = pixels.ravel().view(np.uint8)
+    return build.make("sensor_msgs/Image", header=header(stamp_ns, "camera"), encoding=encoding, data=data, **shape)
+
+
+def transforms(build, stamp_ns, *links):
+    """A link is parent, child, translation and rotation."""
+    made = [
+        build.make("geometry_msgs/TransformStamped", header=header(stamp_ns, a), child_frame_id=b, transform=(*rest,))
+        for a, b, *rest in links
+    ]
+    return build.make("tf2_msgs/TFMessage", transforms=made)
+
+
+def ticks(seconds, hz=10, start_s=0):
+    """The time in seconds, and on the recorder's clock."""
+    return [(start_s + n / hz, T0 + start_s * S + n * S // hz) for n in range(round(seconds * hz))]
+
+
+def straight(seconds, speed=10.0, topic="/odom", start_s=0):
+    """Entries of an odometry at a steady speed."""
+    times = ticks(seconds, start_s=start_s)
+    return [(at, topic, odometry(builder(), at, speed, position=(speed * (t - start_s), 0, 0))) for t, at in times]
 
 
 def yaw_rate(time_s):
@@ -80,9 +121,11 @@ def imu(build, stamp_ns, turn=0.0):
     return build.make("sensor_msgs/Imu", header=header(stamp_ns, "imu"), orientation=(0, 0, 0, 1), **motion)
 
 
-def odometry(build, stamp_ns, speed=8.0, turn=0.0, position=(0, 0, 0), frame="odom"):
-    pose, twist = {"pose": (position, (0, 0, 0, 1))}, {"twist": ((speed, 0, 0), (0, 0, turn))}
-    return build.make("nav_msgs/Odometry", header=header(stamp_ns, frame), pose=pose, twist=twist)
+def odometry(build, stamp_ns, speed=8.0, turn=0.0, position=(0, 0, 0), frame="odom", yaw=0.0, child="base_link"):
+    """`speed` is forward, or else a vector."""
+    linear = speed if isinstance(speed, tuple) else (speed, 0, 0)
+    pose, twist = {"pose": (position, (0, 0, np.sin(yaw / 2), np.cos(yaw / 2)))}, {"twist": (linear, (0, 0, turn))}
+    return build.make("nav_msgs/Odometry", header=header(stamp_ns, frame), child_frame_id=child, pose=pose, twist=twist)
 
 
 @dataclass
@@ -126,7 +169,7 @@ def drive(sensors, seconds, seed=0, ros1=False):
     build, rng, entries = builder(ros1), np.random.default_rng(seed), []
     pixels = scene(seed, (48, 32))
     makers = {
-        "/camera": lambda stamp, _: picture(build, stamp, pixels),
+        "/camera": lambda stamp, time: picture(build, stamp, np.roll(pixels, round(10 * time), axis=1)),
         "/lidar": lambda stamp, _: scan(build, stamp),
         "/imu": lambda stamp, time: imu(build, stamp, yaw_rate(time) + rng.normal(0, 0.001)),
         "/odom": lambda stamp, time: odometry(build, stamp, 8.0, yaw_rate(time), (8 * time, 0, 0)),
@@ -138,6 +181,12 @@ def drive(sensors, seconds, seed=0, ros1=False):
         events = list(sensor.events(rng, seconds))
         entries += [(arrival, sensor.topic, makers[sensor.topic](stamp, time)) for arrival, stamp, time in events]
     return sorted(entries, key=lambda entry: entry[0])
+
+
+def cleaned(folder, entries, build=None, **settings):
+    """Writes the entries as a bag in the order of their arrival, and cleans it."""
+    bag = write_bag(folder / "drive", sorted(entries, key=lambda entry: entry[0]), build=build)
+    return Cleaned([bag], folder / "out", **settings)
 
 
 class Cleaned:
@@ -152,6 +201,9 @@ class Cleaned:
 
     def table(self, name):
         return pq.read_table(self.folder / f"{name}.parquet", use_threads=False).to_pydict()
+
+    def points(self, name, row=0):
+        return np.load(self.folder / f"media/{name}/{row:06}.npy")
 
     def everything(self):
         """All that can be read under OUT: names, bytes, and the content of tables, which are compressed."""

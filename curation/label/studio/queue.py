@@ -46,7 +46,8 @@ def _with_selection(store: Store, own: list[tuple[float, Task]], path: Path) -> 
             by_recording.setdefault(task.recording, []).append(task)
     named: dict[str, list[Sheet]] = {}
     for kept in (each for each in store.sheets.values() if not each.rejected):
-        named.setdefault(Path(kept.folder).name or kept.name, []).append(kept)
+        name = Path(kept.folder).name if kept.kind == "route" else ""  # the segments of a bag share its folder
+        named.setdefault(name or kept.name, []).append(kept)
     queued, found = queue.read(path), []
     origin, source = Path(queued.source), Path(store.index.source)
     # Two runs of one plan give their routes the same names. A source that has been moved cannot be compared.

@@ -1,145 +1,37 @@
 import json
+import math
 import re
-import stat
+import signal
+import subprocess
+import sys
 import wave
-from importlib.util import find_spec
-from pathlib import Path
 
-import cv2
 import numpy as np
-import onnx
 import pytest
-from onnx import helper, numpy_helper
-from support.bags import MS, T0, Cleaned, builder, imu, odometry, picture, scene, write_bag
+import tomli
+from mcap.writer import Writer
+from rosbags.interfaces import Nodetype
+from support.bags import (
+    MS,
+    T0,
+    Cleaned,
+    builder,
+    cleaned,
+    fielded_cloud,
+    imu,
+    odometry,
+    picture,
+    scan,
+    scene,
+    ticks,
+    transforms,
+    write_bag,
+)
 
-from curation.clean import keys
-from curation.clean.pseudonyms import Scrubber
-from curation.clean.screening import Screen
-from curation.clean.settings import PrivacySettings
 from curation.ros_messages import cloud, header
-from routestore.errors import InputError
 
 VIN = "1HGCM82633A004352"
-PLATES = (
-    "7ABC123",
-    "ABC-1234",
-    "ABC 1234",
-    "B-MW 1234",
-    "M AB 123",
-    "AB12 CDE",
-    "AB-123-CD",
-    "1234 BCD",
-    "MH 12 AB 1234",
-)
-ODD_PLATES = (
-    "abc-1234",
-    "abc 1234",
-    "1234 KMH",
-    "7abc123",
-    "ab12 cde",
-    "京A12345",
-    "\u0410123\u0412\u042177",
-    "KA-01-HH-1234",
-    "12-ABC-3",
-    "XYZ\u20119876",
-    "12가3456",
-    "서울 123가 4567",
-    "品川 300 あ 12-34",
-    "横浜500さ・・12",
-    "1กข 1234",
-    "\u0633 \u0635 \u0639 1234",
-    "AA 1234 MB",
-)
-PHONES = (
-    "+1 415 555 0132",
-    "(415) 555-0132",
-    "415.555.0132",
-    "+49 (0)89 1234567",
-    "4155550132",
-    "555-0132",
-    "06 12 34 56 78",
-)
-
-
-def scrubber(key=b"one key", positions=False):
-    return Scrubber(key, positions=positions)
-
-
-@pytest.mark.parametrize("secret", [VIN, VIN.lower(), "WVWZZZ1JZXW000001", *PLATES, *ODD_PLATES, *PHONES])
-@pytest.mark.parametrize(
-    "setting", ["{}", "we saw {} at the gate.", '{{"who":"{}"}}', "id={};next", "2024-05-01 12:00:00 {}"]
-)
-def test_an_identifier_becomes_a_pseudonym(secret, setting):
-    scrubbed = scrubber().text(setting.format(secret))
-    assert re.search(r"(VIN|PLATE|PHONE)_[a-z]{12}", scrubbed)
-    assert not re.search(r"\d", scrubbed.replace("2024-05-01 12:00:00", ""))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Hello, world! 7",
-        "speed 13.5 m/s at 2024-05-01 12:30:00",
-        "velodyne_vlp16",
-        "took 250ms for 1920x1080",
-        "plate detector started",
-        "cam0",
-        "IMU 200 Hz",
-        "CPU 45% RAM 2048 MB",
-        "took 0.00231 s, error 0.0123 m",
-        "processed 1048576 bytes",
-        "[1700000012.345678901] ready",
-        "3秒後に左折",
-    ],
-)
-def test_ordinary_text_stays(text):
-    assert scrubber().text(text) == text
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "/VLP16/points",
-        "/os1_128/points",
-        "/cam0/image_raw",
-        "rosbag2_2024_05_01-12_30_00_0.db3",
-        "1673400471837873222_0.db3",
-        "run_20240501_123000",
-        "Town01_Rep0_a83571234567e8d5.mcap",
-        "/data/1714566600/x",
-        "sensor_msgs/msg/PointCloud2",
-    ],
-)
-def test_ordinary_names_stay(name):
-    assert scrubber().name(name) == name
-
-
-def test_pseudonyms_follow_the_key_and_not_the_spelling():
-    assert scrubber().text("ABC-1234") == scrubber().text("abc 1234", "license_plate") == scrubber().name("ABC1234")
-    assert scrubber().text(f"VIN: {VIN}") == f"VIN: {scrubber().text(VIN)}"
-    assert scrubber().text(VIN) != scrubber(b"another").text(VIN)
-    assert "GOFAST" not in scrubber().text("licence plate: GOFAST")
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "$GPGGA,123519,4807.038,N,01131.000,E,1,08,0.9,545.4,M,46.9,M,,*47",
-        "at 48.137154, 11.576124",
-        "lat=48.13 lon=11.57",
-        "48°08'13.8\"N 11°34'34.0\"E",
-        "UTM 32U 691607.86 5334760.39",
-        "at 691607.86 m, 5334760.39 m",
-        "48.137154 s, 11.576124 e",
-        "lat 0.8448 rad",
-    ],
-)
-def test_positions_leave_text(text):
-    assert not re.search(r"48|11|6916|5334", scrubber().text(text))
-
-
-def test_positions_stay_in_text_on_request():
-    assert scrubber(positions=True).text("at 48.137154, 11.576124") == "at 48.137154, 11.576124"
+LEVEL = (0, 0, 0, 1)
 
 
 def revealing_bag(folder):
@@ -163,7 +55,7 @@ def revealing_bag(folder):
         car = {"contact": 4155550132, "payload": codes, "codes": codes.astype("i4"), "plate": "xyz9876", "speed": 8.25}
         messages = {
             f"/{VIN}/imu": imu(build, time),
-            "/car_xyz9876/camera": picture(build, time, scene()),
+            "/car_7abc123/camera": picture(build, time, scene()),
             "/notes": build.make("std_msgs/String", data=f"{VIN} passed 7ABC123, call +1 415 555 0132 or Zoomzoom"),
             "/serial": build.make("std_msgs/String", data="$GPRMC,123519,A,4808.229,N,01134.567,E,0,0,230394,,*6A"),
             "/where": build.make("sensor_msgs/NavSatFix", header=header(time, "7ABC123"), latitude=lat, longitude=lon),
@@ -187,24 +79,22 @@ def revealing_bag(folder):
 def test_nothing_personal_is_under_out_by_default(tmp_path):
     bag = revealing_bag(tmp_path)
     (broken := tmp_path / "call 415-555-0132.mcap").write_bytes(VIN.encode())
-    cleaned = Cleaned([bag, broken], tmp_path / "out")
-    everything = cleaned.everything().lower()
+    done = Cleaned([bag, broken], tmp_path / "out")
+    everything = done.everything().lower()
     secrets = (VIN, "7ABC123", "xyz9876", "zoomzoom", "555 0132", "555-0132", "4155550132", "spoken", "49, 72, 71")
     places = ("48.13", "11.576", "4808.2", "481371", "691607", "5334760", "519.37")
     assert [each for each in (*secrets, *places, "only these tests") if each.lower() in everything] == []
-    assert {path.suffix for path in cleaned.out.rglob("*") if path.is_file()} == {
+    assert {path.suffix for path in done.out.rglob("*") if path.is_file()} == {
         ".parquet",
         ".json",
         ".jsonl",
         ".html",
     }
-    assert cleaned.table("streams/odom")["pose.pose.position.x"][1] == 0.8125
-    assert cleaned.table("streams/odom_a")["twist.twist.linear.x"][0] == 8
-    assert cleaned.table("streams/vendor")["speed"][0] == cleaned.table("streams/car")["speed"][0] == 8.25
-    assert re.fullmatch(
-        r"VIN_\w+ passed PLATE_\w+, call PHONE_\w+ or PLATE_\w+", cleaned.table("streams/notes")["data"][0]
-    )
-    said = " ".join(cleaned.report.privacy)
+    assert done.table("streams/odom")["pose.pose.position.x"][1] == 0.8125
+    assert done.table("streams/odom_a")["twist.twist.linear.x"][0] == 8
+    assert done.table("streams/odom_a")["pose.pose.position.x"][:3] == pytest.approx([0, 1, 2])
+    assert done.streams["/notes"].left_out == {"free text": ["data"]}
+    said = " ".join(done.report.privacy)
     assert all(
         part in said for part in ("Pictures left out", "GNSS tracks", "Audio is left out", "No legal compliance")
     )
@@ -212,24 +102,39 @@ def test_nothing_personal_is_under_out_by_default(tmp_path):
 
 def test_what_is_left_out_can_be_asked_for(tmp_path):
     bag = revealing_bag(tmp_path)
-    asked = {"gnss": True, "audio": True, "pictures": "all", "keep": ["/car:payload"], "drop": ["/notes:data"]}
-    cleaned = Cleaned([bag], tmp_path / "out", privacy=asked)
-    assert cleaned.table("streams/where")["latitude"][0] == 48.137154
-    assert cleaned.table("streams/odom_a")["pose.pose.position.x"][0] == 691607.86
-    assert cleaned.table("streams/car")["payload"][0] == VIN.encode()
-    assert "contact" not in cleaned.table("streams/car")
-    assert "data" not in cleaned.table("streams/notes")
-    assert (cleaned.folder / "media/cabin/audio.bin").read_bytes() == b"spoken words" * 10
-    assert len(list(cleaned.folder.glob("media/*/*.jpg"))) == len(list(cleaned.folder.glob("media/*/*.npy"))) == 10
-    assert sum("WITHOUT screening" in line for line in cleaned.report.privacy) == 2
+    asked = {"gnss": True, "audio": True, "pictures": "all", "keep": ["/car", "/diagnostics"], "drop": ["/car:contact"]}
+    done = Cleaned([bag], tmp_path / "out", privacy=asked)
+    assert done.table("streams/where")["latitude"][0] == 48.137154
+    assert done.table("streams/odom_a")["pose.pose.position.x"][0] == 691607.86
+    assert done.table("streams/car")["payload"][0] == VIN.encode()
+    assert "contact" not in done.table("streams/car")
+    assert re.fullmatch(
+        r"tel PHONE_\w+ PLATE_\w+", " ".join(done.table("streams/car")[name][0] for name in ("owner", "plate"))
+    )
+    [[(plate, latitude)]] = done.table("streams/diagnostics")["status.values.value"][:1]
+    assert (plate[:6], latitude) == ("PLATE_", "48.13")
+    assert (done.folder / "media/cabin/audio.bin").read_bytes() == b"spoken words" * 10
+    assert len(list(done.folder.glob("media/*/*.jpg"))) == len(list(done.folder.glob("media/*/*.npy"))) == 10
+    assert sum("WITHOUT screening" in line for line in done.report.privacy) == 2
 
 
-def test_a_drop_pattern_that_matches_nothing_is_named(tmp_path):
+def test_a_pattern_that_matches_nothing_is_named(tmp_path):
     bag = write_bag(tmp_path / "bag", [(T0, "/notes", builder().make("std_msgs/String", data="Jo drives"))])
     for _ in ("first", "resumed"):
-        said = Cleaned([bag], tmp_path / "out", privacy={"drop": ["/notes", "/note:data"]}).report.privacy
-        assert [line for line in said if "NOTHING" in line] == [said[0]]
-        assert "/note:data" in said[0]
+        privacy = {"drop": ["/notes", "/note:data"], "keep": ["/Notes"]}
+        said = Cleaned([bag], tmp_path / "out", privacy=privacy).report.privacy
+        assert [line.split()[2] for line in said if "NOTHING" in line] == ["/note:data,", "/Notes,"]
+
+
+def test_the_lines_in_the_report_keep_all_that_was_left_out(tmp_path):
+    bag, privacy = revealing_bag(tmp_path), {"keep": []}
+    for stream in Cleaned([bag], tmp_path / "first").streams.values():
+        assert stream.to_keep.keys() == {*stream.left_out, *stream.changed}
+        for line in stream.to_keep.values():
+            asked = tomli.loads(line)["clean"]["privacy"]
+            privacy |= asked | {"keep": privacy["keep"] + asked.get("keep", [])}
+    streams = Cleaned([bag], tmp_path / "second", privacy=privacy).streams
+    assert {topic: each.left_out | each.changed for topic, each in streams.items() if each.to_keep} == {}
 
 
 def test_pcm_audio_becomes_a_wav_file(tmp_path):
@@ -242,122 +147,242 @@ def test_pcm_audio_becomes_a_wav_file(tmp_path):
         (T0 + n * 10 * MS, "/mic/audio", build.make("acme_msgs/AudioData", data=np.full(160, n, np.uint8)))
         for n in range(5)
     ]
-    cleaned = Cleaned(
+    done = Cleaned(
         [write_bag(tmp_path / "bag", [(T0, "/mic/audio_info", info), *chunks], build=build)],
         tmp_path / "out",
         privacy={"audio": True},
     )
-    with wave.open(str(cleaned.folder / "media/mic_audio/audio.wav")) as file:
+    with wave.open(str(done.folder / "media/mic_audio/audio.wav")) as file:
         assert (file.getframerate(), file.getnframes()) == (8000, 400)
 
 
-def test_a_picture_loses_its_metadata_and_keeps_its_pixels(tmp_path):
-    message = picture(builder(), T0, scene())
-    plain, exif = message.data.tobytes(), b"Exif\0\0" + VIN.encode()
-    tagged = plain[:2] + b"\xff\xe1" + (len(exif) + 2).to_bytes(2, "big") + exif + plain[2:] + VIN.encode()
-    message.data = np.frombuffer(tagged, np.uint8)
-    cleaned = Cleaned(
-        [write_bag(tmp_path / "bag", [(T0, "/camera", message)])], tmp_path / "out", privacy={"pictures": "all"}
-    )
-    assert VIN not in cleaned.everything()
-    written = cv2.imread(str(cleaned.folder / "media/camera/000000.jpg"))
-    assert np.array_equal(written, cv2.imdecode(np.frombuffer(plain, np.uint8), cv2.IMREAD_COLOR))
+SECRET_TYPES = {
+    "Trip": "string driver\nfloat64 a\nint64[] b\nuint8[] c\ngeometry_msgs/Pose[] d\nsensor_msgs/Imu e",
+    "Odometry": "std_msgs/Header header\nfloat64 speed\nfloat64 x\nstring[] names",
+}
 
 
-def detail(pixels):
-    return cv2.Laplacian(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY), cv2.CV_64F).var()
+def planted(build, kind, rng, text, number):
+    """A message with the text in random text and byte fields, and with the number, if any, in all its numbers."""
+
+    def value(node, detail):
+        if node == Nodetype.NAME:
+            return planted(build, detail, rng, text, None if "builtin" in detail else number)
+        if node == Nodetype.BASE:
+            if detail[0] == "string":
+                return rng.choice([text, f"lidar_{text}", f'{{"a": "{text}"}}', ""]).item()
+            return number if number and detail[0] in ("float64", "int64", "uint64") else 0
+        (inner_node, inner), length = detail
+        length = length if node == Nodetype.ARRAY else None
+        if inner_node == Nodetype.NAME or inner[0] == "string":
+            return [value(inner_node, inner) for _ in range(length or 2)]
+        if inner[0] in ("uint8", "int8", "byte", "char"):
+            return np.resize(np.frombuffer(text.encode(), np.uint8), length or len(text))
+        return np.full(length or 2, value(inner_node, inner), inner[0])
+
+    fields = build.store.get_msgdef(kind).fields
+    message = build.store.types[kind](**{name: value(*description) for name, description in fields})
+    if kind == "sensor_msgs/msg/PointField":  # the names of fields are part of the schema, which the report lists
+        message.name = "x"
+    return message
 
 
-def noisy_bag(folder):
-    noise = np.random.default_rng(0).integers(0, 255, (96, 160, 3), np.uint8)
-    return write_bag(
-        folder / "bag",
-        [(t, "/camera", picture(builder(), t, noise, raw=True)) for t in (T0, T0 + 100 * MS, T0 + 200 * MS)],
-    )
-
-
-def test_given_boxes_are_blurred_and_other_pictures_stay_out(tmp_path):
-    lines = [
-        {"stamp_ns": T0, "boxes": [[20, 10, 60, 50]]},
-        {"stamp_ns": T0 + 100 * MS, "boxes": [], "screened": ["faces"]},
+@pytest.mark.parametrize("seed", range(4))
+def test_a_secret_anywhere_stays_out_and_the_sensors_arrive_unchanged(tmp_path, seed):
+    rng, build = np.random.default_rng(seed), builder(**SECRET_TYPES)
+    text = "".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), 9)) + rng.choice(["", "@example.com", " Street 12"])
+    number = int(rng.integers(10**8, 10**9))
+    sensors = re.compile(r"sensor_msgs/msg/(?!NavSat)|Clock")  # their numbers are measurements, and are written
+    kinds = [
+        *rng.choice(sorted(build.store.fielddefs), 14, replace=False),
+        *(f"acme_msgs/msg/{each}" for each in SECRET_TYPES),
     ]
-    (boxes := tmp_path / "boxes.jsonl").write_text("\n".join(json.dumps({"topic": "/camera"} | line) for line in lines))
-    cleaned = Cleaned([noisy_bag(tmp_path)], tmp_path / "out", privacy={"boxes": str(boxes)})
-    [file] = cleaned.folder.glob("media/camera/*")
-    written = cv2.imread(str(file))
-    assert detail(written[10:50, 20:60]) < detail(written[:, 100:]) / 500
-    assert cleaned.table("streams/camera")["screened"] == ["faces+plates", None, None]
-    boxes.write_text('\n{"topic": "/camera", "stamp_ns": 1, "boxes": [[50, 50, 10, 10]]}')
-    with pytest.raises(InputError, match=r"line 2.*left, top, right, bottom"):
-        Cleaned([tmp_path / "bag"], tmp_path / "other", privacy={"boxes": str(boxes)})
+    kinds += ["sensor_msgs/msg/NavSatFix", "std_msgs/msg/Float64", "tf2_msgs/msg/TFMessage"]
+    entries = []
+    for place, kind in enumerate(kinds):
+        measured = sensors.search(kind) or re.search("/(Pose|Transform).*Stamped|nav_msgs/msg/Odometry|TFMessage", kind)
+        entries.append((T0, f"/topic{place}", planted(build, str(kind), rng, text, None if measured else number)))
+    turns, scans = rng.normal(size=10), [scan(build, at) for _, at in ticks(1)]
+    for (time, at), turn, points in zip(ticks(1), turns, scans, strict=True):
+        place = (number + 8 * time, number, 0)
+        entries += [(at, "/imu", imu(build, at, turn)), (at, "/lidar", points)]
+        entries.append((at, "/odom", odometry(build, at, position=place, frame=text, child=text)))
+    (path := tmp_path / text / f"drive {text}.mcap").parent.mkdir()
+    with path.open("wb") as file:
+        writer, channels = Writer(file), {}
+        writer.start("ros2", text)
+        for at, topic, message in entries:
+            if topic not in channels:
+                definition = f"# {text}\n" + build.store.generate_msgdef(message.__msgtype__, ros_version=2)[0]
+                schema = writer.register_schema(message.__msgtype__, "ros2msg", definition.encode())
+                channels[topic] = writer.register_channel(topic, "cdr", schema, {text: text})
+            writer.add_message(channels[topic], at, bytes(build.store.serialize_cdr(message, message.__msgtype__)), at)
+        writer.add_message(writer.register_channel("/json", "json", 0), T0, json.dumps({text: number}).encode(), T0)
+        writer.add_metadata(text, {text: text})
+        writer.add_attachment(T0, T0, text, "text/plain", text.encode())
+        writer.finish()
+    (broken := path.with_suffix(".db3")).write_text(text)
+    done = Cleaned([path, broken], tmp_path / "out")
+    everything = done.everything()
+    assert [
+        each for each in (text[:9], str(number)[:8], str(list(text[:4].encode()))[1:-1]) if each in everything
+    ] == []
+    assert not any(stream.unreadable or stream.error for stream in done.streams.values())
+    assert done.bag.left_out == {"attachments": 1, "metadata records": 1}
+    assert done.table("streams/imu")["angular_velocity.z"] == turns.tolist()
+    assert [done.points("lidar", row).tobytes() for row in range(10)] == [each.data.tobytes() for each in scans]
+    assert done.table("streams/odom")["pose.pose.position.x"] == pytest.approx(0.8 * np.arange(10), abs=1e-6)
+    assert done.bag.path == str(path)
 
 
-def fixed_detector(path, output):
-    """Takes 320 x 320 pixels, and always finds the same."""
-    node = helper.make_node("Constant", [], ["found"], value=numpy_helper.from_array(np.float32(output)))
-    ends = [
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)]
-        for name, shape in (("images", [1, 3, 320, 320]), ("found", np.shape(output)))
+def test_a_field_that_a_bag_adds_to_a_known_type_is_left_out(tmp_path):
+    with (path := tmp_path / "drive.mcap").open("wb") as file:
+        writer = Writer(file)
+        writer.start("ros1", "")
+        schema = writer.register_schema("sensor_msgs/Temperature", "ros1msg", b"float64 temperature\nfloat64 where")
+        writer.add_message(writer.register_channel("/air", "ros1", schema), T0, np.array([21.5, 48.137]).tobytes(), T0)
+        writer.finish()
+    done = Cleaned([path], tmp_path / "out")
+    assert (done.table("streams/air")["temperature"], "48.137" in done.everything()) == ([21.5], False)
+
+
+def test_bare_numbers_are_written_only_under_the_name_of_a_vehicle_signal(tmp_path):
+    build = builder()
+    topics = (
+        "/vehicle/steering_angle",
+        "/brake/status",
+        "/steering/driver_phone",
+        "/gps/speed",
+        "/b",
+        "/cabin/samples",
+    )
+    entries = [(T0, topic, build.make("std_msgs/Float64", data=0.5)) for topic in topics]
+    entries.append((T0, "/gps/mag", build.make("sensor_msgs/MagneticField", magnetic_field=(0.21, 0.01, 0.43))))
+    entries.append((T0, "/position", build.make("geometry_msgs/Twist", linear=(48.137, 11.576, 0))))
+    done = cleaned(tmp_path, entries)
+    assert {topic for topic, stream in done.streams.items() if not stream.left_out} == {*topics[:2], "/gps/mag"}
+    assert done.table("streams/gps_mag")["magnetic_field.z"] == [0.43]
+
+
+@pytest.mark.parametrize(
+    ("parent", "child", "translation"),
+    [
+        ("earth", "map", (4.2e6, 7.3e5, 4.7e6)),
+        ("earth", "map", (0, 0, 0)),
+        ("globe", "site", (0, 0, 0)),
+        ("world", "map", (0, 0, 0)),
+        ("a", "b", (4.2e6, 7.3e5, 4.7e6)),
+        ("base_link", "utm", (3, 4, 0)),
+        ("base_link", "grid", (-549632, -5219123, 0)),
+    ],
+)
+def test_a_transform_to_the_earth_is_left_out_and_a_mount_is_not(tmp_path, parent, child, translation):
+    build, tilt = builder(), (0.2718281, 0.3456789, 0.4567891, 0.7853)
+    links = (parent, child, translation, tilt), ("base_link", "lidar", (1.2, 0, 1.9), LEVEL)
+    entries = [(at, "/odom", odometry(build, at, position=(8 * t, 0, 0), frame="site")) for t, at in ticks(0.3)]
+    done = cleaned(tmp_path, [(T0, "/tf_static", transforms(build, T0, *links)), *entries])
+    table = done.table("streams/tf_static")
+    np.testing.assert_equal(table["transforms.transform.translation.x"], [[np.nan, 1.2]])
+    np.testing.assert_equal(table["transforms.transform.rotation.w"], [[np.nan, 1]])
+    assert "2718281" not in done.everything()
+    assert "clean.privacy.gnss=true" in done.streams["/tf_static"].to_keep.values()
+
+
+def test_tracks_start_at_their_origin_and_still_fit_together(tmp_path):
+    build, entries, quarter = builder(), [], (0, 0, math.sqrt(0.5), math.sqrt(0.5))
+    for time, at in ticks(1):
+        in_odom, in_map = (700 + 8 * time, 50, 0), (3712 - 50, 7391 + 700 + 8 * time, 430)
+        links = ("map", "odom", (3712, 7391, 430), quarter), ("odom", "base_link", in_odom, LEVEL)
+        entries += [
+            (at, "/odom", odometry(build, at, position=in_odom)),
+            (at, "/localization", odometry(build, at, position=in_map, frame="map", yaw=math.pi / 2)),
+            (at, "/lead/odom", odometry(build, at, position=(in_odom[0] + 30, 50, 0), child="lead")),
+            (at, "/tf", transforms(build, at, *links)),
+        ]
+    done = cleaned(tmp_path, entries)
+    for name, axis, start in (("odom", "x", 0), ("localization", "y", 0), ("lead_odom", "x", 30)):
+        for part in ("streams", "aligned"):
+            assert done.table(f"{part}/{name}")[f"pose.pose.position.{axis}"] == pytest.approx(
+                start + 0.8 * np.arange(10)
+            )
+    links = [done.table("streams/tf")[f"transforms.transform.translation.{axis}"][5] for axis in "xyz"]
+    np.testing.assert_allclose(links, [[0, 4], [0, 0], [0, 0]], atol=1e-9)
+
+
+def test_a_track_that_jumps_to_the_earth_or_lies_around_its_centre_gives_no_place(tmp_path):
+    build, entries = builder(), []
+    for time, at in ticks(1):
+        late = (549632 + 8 * time, 5219123, 0) if time > 0.25 else (0, 0, 0)
+        entries += [
+            (at, "/late", odometry(build, at, position=late, frame="site")),
+            (at, "/ins", odometry(build, at, position=(4212345 + 8 * time, 7.3e5, 4.73e6), frame="world")),
+            (at, "/cloud", cloud(build, header(at, "site"), np.array([[123.0, 45, 6]]))),
+        ]
+    done = cleaned(tmp_path, entries)
+    assert done.table("streams/late")["pose.pose.position.x"] == pytest.approx([0, 0, 0, *(0.8 * np.arange(7))])
+    assert "/late: its position jumps 1 time. It is written without the jumps." in done.bag.findings
+    assert not any(name.startswith(("pose.pose", "twist")) for name in done.table("streams/ins"))
+    assert (done.streams["/cloud"].left_out, list(done.folder.glob("media/*"))) == ({"tied to the Earth": ["data"]}, [])
+
+
+def test_a_cameras_cloud_loses_its_picture_and_a_lidars_keeps_its_intensity(tmp_path):
+    build, (v, u) = builder(), np.mgrid[:16, :64].astype("f4")
+    grey, angles = scene(size=(64, 16))[:, :, 0].astype("f4"), u / 64 * math.tau
+    optical = {"x": (u - 32) / 20, "y": (v - 8) / 20, "z": u * 0 + 3, "intensity": grey}
+    forward = {"x": optical["z"], "y": optical["x"], "z": optical["y"], "intensity": grey}
+    around = {"x": 9 * np.cos(angles), "y": 9 * np.sin(angles), "z": v / 9, "intensity": grey}
+    clouds = {
+        "/organised": (optical, 16),
+        "/flattened": (optical, 1),
+        "/forward": (forward, 16),
+        "/blind": (optical | {"z": u * np.nan}, 16),
+        "/spinning": (around, 16),
+        "/solid_state": (forward | {"ring": v.astype("u2")}, 16),
+    }
+    done = cleaned(
+        tmp_path, [(T0, topic, fielded_cloud(build, T0, *each[:1], height=each[1])) for topic, each in clouds.items()]
+    )
+    assert [topic for topic in clouds if "intensity" in done.points(topic[1:]).dtype.names] == [
+        "/spinning",
+        "/solid_state",
     ]
-    onnx.save(
-        helper.make_model(
-            helper.make_graph([node], "fixed", *ends), ir_version=8, opset_imports=[helper.make_opsetid("", 13)]
-        ),
-        path,
-    )
-    return str(path)
+    assert done.streams["/organised"].left_out == {"may be a camera's picture": ["intensity"]}
 
 
-def test_detectors_blur_and_the_report_says_what_they_looked_for(tmp_path):
-    grid = np.zeros((1, 5, 10))
-    grid[0, :, 3] = 240, 100, 60, 60, 0.9
-    faces, plates = (
-        fixed_detector(tmp_path / "f.onnx", [[[20, 20, 100, 100, 0.9, 0]]]),
-        fixed_detector(tmp_path / "p.onnx", grid),
-    )
-    bag = noisy_bag(tmp_path)
-    both = Cleaned([bag], tmp_path / "both", privacy={"face_model": faces, "plate_model": plates})
-    written = cv2.imread(str(both.folder / "media/camera/000002.jpg"))
-    assert max(detail(written[10:50, 10:50]), detail(written[35:65, 105:135])) < detail(written[75:]) / 500
-    with pytest.raises(InputError, match="Nothing screens the pictures for plates"):
-        Cleaned([bag], tmp_path / "faces", privacy={"face_model": faces})
-    only = Cleaned([bag], tmp_path / "faces", privacy={"face_model": faces, "pictures": "faces"})
-    assert "Pictures written WITHOUT screening for plates, as asked: 3." in only.report.privacy
-    with pytest.raises(InputError, match="cannot be used as a detector"):
-        Screen(
-            PrivacySettings(pictures="faces", face_model=fixed_detector(tmp_path / "classes.onnx", np.zeros((1, 1000))))
-        )
+def test_ousters_calibration_is_written_whole_and_its_addresses_are_not(tmp_path):
+    calibration = {
+        "beam_intrinsics": {"beam_altitude_angles": [16.6110001, -16.084], "lidar_origin_to_beam_origin_mm": 15.806},
+        "lidar_data_format": {"pixel_shift_by_row": [12, 4], "udp_profile_lidar": "RNG19_RFL8_SIG16_NIR16"},
+        "sensor_info": {"prod_line": "OS-1-128"},
+    }
+    whole = calibration | {"sensor_info": {"prod_line": "OS-1-128", "prod_sn": "122201000998"}, "user_data": "Erika"}
+    texts = {"/ouster/metadata": json.dumps(whole), "/trip/metadata": '{"driver": "Erika"}'}
+    entries = [(T0, topic, builder().make("std_msgs/String", data=text)) for topic, text in texts.items()]
+    done = cleaned(tmp_path, entries)
+    assert json.loads(done.table("streams/ouster_metadata")["data"][0]) == calibration
+    assert done.streams["/trip/metadata"].left_out == {"free text": ["data"]}
+    kept = Cleaned([tmp_path / "drive"], tmp_path / "kept", privacy={"keep": ["/ouster/*"]})
+    found = json.loads(kept.table("streams/ouster_metadata")["data"][0])
+    assert found["sensor_info"].pop("prod_sn") != "122201000998"
+    assert found == calibration | {"user_data": "Erika"}
 
 
-@pytest.mark.slow
-def test_a_real_face_detector_hides_a_real_face(tmp_path):
-    deface, matplotlib = (Path(find_spec(name).origin).parent for name in ("deface", "matplotlib"))
-    portrait = cv2.resize(cv2.imread(str(matplotlib / "mpl-data/sample_data/grace_hopper.jpg")), (256, 300))
-    street = scene(size=(1000, 500))
-    street[100:400, 600:856] = portrait
-    privacy = {"face_model": str(deface / "centerface.onnx"), "pictures": "faces"}
-    entries = [(T0, topic, picture(builder(), T0, street, raw)) for topic, raw in (("/raw", True), ("/jpeg", False))]
-    cleaned = Cleaned([write_bag(tmp_path / "bag", entries)], tmp_path / "out", privacy=privacy)
-    detector, face = Screen(PrivacySettings(**privacy, min_score=0.6)), np.s_[170:260, 690:770]
-    assert len(detector.boxes("", 0, street))
-    for name in ("raw", "jpeg"):
-        written = cv2.imread(str(cleaned.folder / f"media/{name}/000000.jpg"))
-        assert not len(detector.boxes("", 0, written))
-        assert detail(written[face]) < detail(street[face]) / 50
-        assert cv2.absdiff(written[:, :550], street[:, :550]).mean() < 2
+KILLED_WHILE_READING = """
+import os, signal
+from curation.clean.streams import Stream
+from routewarden.cli import main
+Stream.finish = lambda stream: os.kill(os.getpid(), signal.SIGKILL)
+add = Stream.add
+Stream.add = lambda stream, *rest: stream.finish() if len(stream) == 19 else add(stream, *rest)
+main()
+"""
 
 
-def test_the_first_run_makes_a_private_key_that_a_file_overrides(tmp_path, monkeypatch):
-    monkeypatch.delenv(keys.VARIABLE)
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    first = keys.load("", tmp_path / "out")
-    assert keys.load("", tmp_path / "out") == first
-    [file] = (tmp_path / "config/routewarden").iterdir()
-    assert stat.S_IMODE(file.stat().st_mode) == 0o600
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "someone else"))
-    assert keys.load("", tmp_path / "out") != first == keys.load(str(file), tmp_path / "out")
-    with pytest.raises(InputError, match="inside the output"):
-        keys.load(str(file), tmp_path)
-    monkeypatch.setenv(keys.VARIABLE, "short")
-    with pytest.raises(InputError, match="under 16 bytes"):
-        keys.load("", tmp_path / "out")
+def test_no_unfiltered_copy_outlives_a_killed_job(tmp_path, monkeypatch):
+    notes = [(at, "/notes", builder().make("std_msgs/String", data=VIN * 3000)) for _, at in ticks(2)]
+    bag = write_bag(tmp_path / "in/bag", notes, "sqlite", compression="FILE")
+    (temporary := tmp_path / "job/tmp").mkdir(parents=True)
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    command = [sys.executable, "-c", KILLED_WHILE_READING, "clean", bag, "--out", tmp_path / "job/out"]
+    assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
+    assert [path.name for path in (tmp_path / "job").rglob("*") if path.is_file()] == ["clean.json"]

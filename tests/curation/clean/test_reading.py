@@ -39,8 +39,8 @@ def test_the_real_bags_give_their_counts_or_the_cause(shared, tmp_path):
     novatel = found["novatel_bestpos.db3"].streams.values()
     assert sorted((each.kind, each.messages) for each in novatel if not each.error) == [("gnss", 11), ("odometry", 11)]
     assert sum("does not embed its definition" in each.error for each in novatel) == 5
-    assert "velodyne_msgs/msg/VelodyneScan" in found["vlp16_packets"].streams["/velodyne_packets"].error
-    assert found["talker_mcap"].status == "clean"
+    assert found["vlp16_packets"].streams["/velodyne_packets"].media == {"written": 4}
+    assert [finding[:10] for finding in found["talker_mcap"].findings] == ["Only times"]
     streams = {topic: each for bag in report.bags for topic, each in bag.streams.items()}
     assert not any(each.duplicates or each.out_of_order for each in streams.values())
     # The odometry twice takes two periods, 198 and 208 ms.
@@ -106,7 +106,7 @@ def test_a_split_bag_is_one_series_and_a_lost_part_is_named(tmp_path):
     assert Cleaned([whole], tmp_path / "out").bag.status == "clean"
     (whole / "p1.mcap").unlink()
     cleaned = Cleaned([whole], tmp_path / "out")
-    assert "p1.mcap cannot be opened" in cleaned.bag.error
+    assert "file 2 of 3: p1.mcap cannot be opened" in cleaned.bag.error
     assert (cleaned.streams["/imu"].messages, cleaned.streams["/imu"].missing) == (40, 20)
     assert len(bags.recordings(tmp_path / "out")) == 1
 
@@ -119,7 +119,9 @@ def test_a_type_that_the_bag_lacks_can_be_given(tmp_path):
     assert "unknown type acme_msgs/msg/Gear" in Cleaned([bag], tmp_path / "without").streams["/gear"].error
     (folder := tmp_path / "src/acme_msgs/msg").mkdir(parents=True)
     (folder / "Gear.msg").write_text("int32 gear")
-    assert Cleaned([bag], tmp_path / "out", definitions=str(tmp_path / "src")).table("streams/gear")["gear"] == [3]
+    assert Cleaned([bag], tmp_path / "out", definitions=str(tmp_path / "src"), privacy={"keep": ["/gear"]}).table(
+        "streams/gear"
+    )["gear"] == [3]
 
 
 def test_messages_of_any_shape_are_flattened(tmp_path):
@@ -132,7 +134,7 @@ def test_messages_of_any_shape_are_flattened(tmp_path):
         "/event": build.make("rcl_interfaces/ParameterEvent"),
     }
     entries = [(T0 + step * 100 * MS, topic, message) for step in range(3) for topic, message in messages.items()]
-    cleaned = Cleaned([write_bag(tmp_path / "bag", entries, build=build)], tmp_path / "out")
+    cleaned = Cleaned([write_bag(tmp_path / "bag", entries, build=build)], tmp_path / "out", privacy={"keep": ["*"]})
     assert cleaned.bag.status == "clean"
     odd = cleaned.table("streams/odd")
     assert (odd["twist.angular.z"][0], odd["words"][0], odd["message.row"][0]) == ([0.5, 0.5], ["a", "b"], 7)
@@ -169,18 +171,18 @@ def test_a_bag_of_too_many_messages_is_refused(tmp_path, monkeypatch, form):
     monkeypatch.setattr(one_bag.Stream, "add", lambda *arguments: added.append(arguments))
     bag = Cleaned([small(tmp_path / "bag", form)], tmp_path / "out").bag
     assert (bag.status, "over 59 messages" in bag.error) == ("broken", True)
-    assert len(added) == (59 if form == "ros1" else 0)
+    assert not added
 
 
 def test_a_bag_that_has_moved_is_not_counted_twice_in_silence(tmp_path):
-    first = Cleaned([small(tmp_path / "bag"), small(tmp_path / "other", seed=1)], tmp_path / "out").bag
+    first = Cleaned([small(tmp_path / "bag"), small(tmp_path / "drive", seed=1)], tmp_path / "out").bag
     moved, old, other = Cleaned([(tmp_path / "bag").rename(tmp_path / "moved")], tmp_path / "out").report.bags
     assert (moved.status, old.status, other.status) == ("clean", "findings", "clean")
     assert f"delete bags/{first.name}" in old.findings[0]
 
 
 def test_a_bag_that_kills_its_worker_is_broken_and_the_others_are_cleaned(tmp_path, monkeypatch):
-    paths, real = [small(tmp_path / name) for name in ("a", "fatal", "b")], one_bag._clean
+    paths, real = [small(tmp_path / name, seed=seed) for seed, name in enumerate(("a", "fatal", "b"))], one_bag._clean
     monkeypatch.setattr(
         one_bag, "_clean", lambda path, *rest: os._exit(1) if path.name == "fatal" else real(path, *rest)
     )
@@ -191,7 +193,9 @@ def test_a_bag_that_kills_its_worker_is_broken_and_the_others_are_cleaned(tmp_pa
 def test_workers_do_not_inherit_the_threads_of_opencv(tmp_path):
     cv2.setNumThreads(4)
     cv2.GaussianBlur(np.zeros((2000, 2000), np.uint8), (0, 0), 2)
-    report = batch.clean([small(tmp_path / name) for name in "ab"], tmp_path / "out", jobs=2)
+    report = batch.clean(
+        [small(tmp_path / name, seed=seed) for seed, name in enumerate("ab")], tmp_path / "out", jobs=2
+    )
     assert ([bag.status for bag in report.bags], cv2.getNumThreads()) == (["clean", "clean"], 1)
 
 
@@ -220,7 +224,7 @@ def test_a_killed_job_resumes_to_the_same_output(tmp_path):
     Cleaned(paths, tmp_path / "at once")
     assert contents(out) == contents(tmp_path / "at once")
     listed = json.loads((out / "report.json").read_text())["bags"]
-    assert [bag["path"] for bag in listed] == list(map(str, paths))
+    assert [bag["path"] for bag in listed] == [path.name for path in paths]
     assert (
         listed[0]["streams"]["/imu"].items()
         >= {"messages": 40, "missing": 0, "duplicates": 0, "out_of_order": 0}.items()

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 from support.bags import MS, T0, Cleaned, S, builder, imu, odometry, picture, scan, scene, write_bag
 
-from curation.clean.resample import Sampler, timeline
+from curation.clean.resample import Sampler, Timeline, timeline
 from curation.ros_messages import header
 from curation.sources import bags
 
 
 def sampler(times_ms, frames_ms, period_ms):
-    return Sampler(T0 + np.array(times_ms) * MS, T0 + np.array(frames_ms) * MS, period_ms * MS, 2.5)
+    frames = Timeline(T0 + np.array(frames_ms) * MS, 100 * MS, [slice(0, len(frames_ms))])
+    return Sampler(T0 + np.array(times_ms) * MS, frames, period_ms * MS, 2.5)
 
 
 def test_nothing_is_extrapolated_or_carried_across_a_gap():
@@ -40,8 +41,14 @@ def test_vibration_does_not_alias_into_the_timeline():
     assert np.abs(found - np.sin(frames / 1000 * math.tau))[5:-5].max() < 0.01
 
 
-def test_a_stray_time_does_not_stretch_the_timeline():
-    assert timeline([np.array([5]), T0 + S * np.arange(100)], S).tolist() == (T0 + S * np.arange(100)).tolist()
+def test_each_segment_of_a_timeline_is_filtered_on_its_own():
+    times = np.concatenate([np.arange(0, 3000, 5), np.arange(500_033, 504_000, 5)])
+    frames = timeline([T0 + times * MS], 100 * MS)
+    assert [(frames.frames[each][0] - T0) // MS for each in frames.segments] == [0, 500_033]
+    wave = np.sin(times / 1000 * math.tau) + np.sin(times / 1000 * 31 * math.tau)
+    found = Sampler(T0 + times * MS, frames, 5 * MS, 2.5).linear(wave)
+    errors = np.abs(found - np.sin((frames.frames - T0) / S * math.tau))
+    assert max(errors[each][5:-5].max() for each in frames.segments) < 0.01
 
 
 def test_each_kind_of_field_is_resampled_its_own_way_and_normalised(tmp_path):
@@ -55,7 +62,10 @@ def test_each_kind_of_field_is_resampled_its_own_way_and_normalised(tmp_path):
             "/camera": picture(build, time, scene(), raw=True),
         }
         entries += [(time, topic, message) for topic, message in made.items()]
-    asked = {"normalise": {"pictures": True, "imu": True, "lidar": True}, "privacy": {"pictures": "all"}}
+    asked = {
+        "normalise": {"pictures": True, "imu": True, "lidar": True},
+        "privacy": {"pictures": "all", "keep": ["/state"]},
+    }
     cleaned = Cleaned([write_bag(tmp_path / "bag", entries, build=build)], tmp_path / "out", **asked)
     state, inertial = cleaned.table("aligned/state"), cleaned.table("aligned/imu")
     assert state["time_ns"][:2] == [T0, T0 + 100 * MS]
@@ -64,7 +74,7 @@ def test_each_kind_of_field_is_resampled_its_own_way_and_normalised(tmp_path):
         1,
         9.81 / 20,
     )
-    assert cleaned.table("aligned/camera")["file"][2] == "000001.jpg"
+    assert cleaned.table("aligned/camera")["file"][2] == "000001.png"
     pixels, points = (np.load(cleaned.folder / f"media/{name}/000000.npy") for name in ("camera", "lidar"))
     np.testing.assert_allclose(pixels, scene()[:, :, ::-1] / 127.5 - 1, atol=1e-3)
     ranges = np.sqrt(points["x"] ** 2 + points["y"] ** 2 + points["z"] ** 2)
@@ -78,7 +88,7 @@ def test_failure_modes_are_tagged_alone_and_combined(tmp_path, raw):
     views = {3: blurred, 5: sharp // 8, 7: blurred // 8, 9: cv2.blur(sharp, (25, 1))}
     scans = {11: (40, 80), 13: (200, 10), 7: (40, 80)}
     for step, time in enumerate(range(T0, T0 + 3 * S, 100 * MS)):
-        entries.append((time, "/camera", picture(build, time, views.get(step, sharp), raw)))
+        entries.append((time, "/camera", picture(build, time, views.get(step, np.roll(sharp, step, axis=1)), raw)))
         entries += [(time, "/lidar", scan(build, time, *scans.get(step, ())))] * (step not in (20, 21))
     cleaned = Cleaned([write_bag(tmp_path / "bag", entries)], tmp_path / "out")
     [recording] = bags.recordings(cleaned.out)
@@ -146,7 +156,7 @@ def test_cameras_and_lidars_of_other_layouts(tmp_path):
     cleaned = Cleaned([bag], tmp_path / "out", privacy={"pictures": "all"})
     media = cleaned.folder / "media"
     for name in ("bayer", "padded"):
-        np.testing.assert_allclose(cv2.imread(str(media / name / "000000.jpg"))[16, 16], (0, 0, 250), atol=4)
+        np.testing.assert_allclose(cv2.imread(str(media / name / "000000.png"))[16, 16], (0, 0, 250))
     assert cv2.imread(str(media / "depth/000000.png"), cv2.IMREAD_UNCHANGED)[0, 0] == 1234
     assert cleaned.streams["/short"].media["undecodable"] == 1
     assert np.load(media / "coloured/000000.npy").tobytes() == np.float32([1, 2, 3] * 4).tobytes()
@@ -177,9 +187,9 @@ def test_labels_that_contradict_the_signals_or_the_map_are_flagged_and_kept(tmp_
     assert [(flag.label[:13], flag.start_ns - T0, flag.reason) for flag in cleaned.bag.flags] == [
         ("parked_car PL", S, "it lies on a polygon of the kind crosswalk"),
         ("turning right", 4 * S, "yaw_rate_rps should be at most -0.05, and comes no closer than 0.10"),
-        ("Emergency bra", 2 * S, "acceleration_mps2 should be at most -3, and comes no closer than 0.00"),
+        ("emergency bra", 2 * S, "acceleration_mps2 should be at most -3, and comes no closer than 0.00"),
     ]
-    assert (cleaned.bag.labels, len(cleaned.table("streams/labels")["data"])) == (6, 2)
+    assert (cleaned.bag.labels, "data" in cleaned.table("streams/labels")) == (6, False)
     [recording] = pickle.loads(pickle.dumps(bags.recordings(cleaned.out)))
     frames = {frame.index: frame for frame in recording.frames(10)}
     assert (list(frames), recording.length, recording.period_s) == (list(range(0, 100, 10)), 100, 0.1)
@@ -191,7 +201,9 @@ def test_large_jpegs_are_decoded_only_when_their_size_changes(tmp_path):
     build, sharp = builder(), scene(size=(640, 360)) + np.random.default_rng(0).integers(0, 25, (360, 640, 3), np.uint8)
     views = {12: cv2.GaussianBlur(sharp, (0, 0), 5), 17: sharp // 5}
     times = enumerate(range(T0, T0 + 3 * S, 100 * MS))
-    bag = write_bag(tmp_path / "bag", [(t, "/camera", picture(build, t, views.get(n, sharp))) for n, t in times])
+    bag = write_bag(
+        tmp_path / "bag", [(t, "/camera", picture(build, t, views.get(n, np.roll(sharp, n, axis=1)))) for n, t in times]
+    )
     quick, thorough = Cleaned([bag], tmp_path / "a"), Cleaned([bag], tmp_path / "b", tags={"every_picture": True})
     assert quick.table("timeline")["tags"] == thorough.table("timeline")["tags"]
     assert quick.bag.tags == {"V_BLUR": 1, "V_LOWLUX": 1}

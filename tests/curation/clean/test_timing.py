@@ -1,6 +1,21 @@
 import numpy as np
 import pytest
-from support.bags import FORMATS, MS, T0, Cleaned, S, Sensor, drive, rig, write_bag
+from support.bags import (
+    FORMATS,
+    MS,
+    T0,
+    Cleaned,
+    S,
+    Sensor,
+    builder,
+    cleaned,
+    drive,
+    odometry,
+    rig,
+    scan,
+    ticks,
+    write_bag,
+)
 
 from curation.clean import clocks
 from curation.clean.continuity import examine, misplaced
@@ -12,7 +27,7 @@ def faults(stamps, arrivals=None, digests=None, frames=None, sensor=True):
     arrivals = np.sort(stamps) + 5 * MS if arrivals is None else arrivals
     zeros, numbers = np.zeros(len(arrivals), np.int64), np.arange(len(arrivals))
     columns = (arrivals, zeros if stamps is None else stamps, numbers if digests is None else digests)
-    found = examine(*columns, zeros if frames is None else frames, sensor=sensor, shared=False)
+    found = examine(*columns, zeros if frames is None else frames, sensor=sensor)
     return sum(gap.missing for gap in found.gaps), found.duplicate.sum(), found.out_of_order.sum()
 
 
@@ -29,57 +44,80 @@ def test_planted_faults_and_clocks_are_recovered(tmp_path, seed, form):
         sensor.latency_ns = int(rng.integers(MS, 60 * MS))
     bag = write_bag(tmp_path / "bag", drive(sensors, seconds, seed, form == "ros1"), form)
     known = [{"topic": sensor.topic, "latency_ns": sensor.latency_ns} for sensor in sensors]
-    cleaned = Cleaned([bag], tmp_path / "out", clocks={"known": known})
+    done = Cleaned([bag], tmp_path / "out", clocks={"known": known})
     for sensor in sensors:
-        stream = cleaned.streams[sensor.topic]
+        stream = done.streams[sensor.topic]
         assert stream.messages == stream.declared == seconds * sensor.hz - len(sensor.dropped) + len(sensor.repeated)
         planted = len(sensor.dropped), len(sensor.repeated), len(sensor.late)
         assert (stream.missing, stream.duplicates, stream.out_of_order) == planted
         assert stream.clock.within_tolerance
         assert not stream.clock.ambiguous
-        table = cleaned.table(f"streams/{stream.name}")
+        table = done.table(f"streams/{stream.name}")
         assert (sum(table["duplicate"]), sum(table["out_of_order"])) == planted[1:]
         true = [T0 + round(i * S / sensor.hz) for i in range(seconds * sensor.hz) if i not in sensor.dropped]
         assert np.abs(np.unique(table["time_ns"]) - true).max() < MS
-    assert cleaned.bag.tags.keys() == {"SYNC_LOSS"}
+    assert done.bag.tags.keys() == {"SYNC_LOSS"}
 
 
 @pytest.mark.parametrize(("seed", "form"), list(enumerate(FORMATS)))
 def test_a_clean_bag_raises_nothing(tmp_path, seed, form):
     sensors = rig()
     sensors[0].latency_ns, sensors[0].jitter_ns = 45 * MS, 8 * MS
-    cleaned = Cleaned([write_bag(tmp_path / "bag", drive(sensors, 8, seed, form == "ros1"), form)], tmp_path / "out")
-    assert (cleaned.bag.status, cleaned.bag.findings) == ("clean", [])
-    clock = cleaned.streams["/camera"].clock
+    done = Cleaned([write_bag(tmp_path / "bag", drive(sensors, 8, seed, form == "ros1"), form)], tmp_path / "out")
+    assert (done.bag.status, done.bag.findings) == ("clean", [])
+    clock = done.streams["/camera"].clock
     assert (clock.offset_ns, clock.ambiguous) == (0, True)
     assert 45 * MS <= clock.lag_ns < 47 * MS
 
 
-def test_shared_turns_part_an_offset_from_latency(tmp_path):
-    sensors = [Sensor("/imu", 100, offset_ns=-37 * MS, latency_ns=20 * MS), Sensor("/odom", 20)]
+@pytest.mark.parametrize("offset_ms", [-37, -2000])
+def test_shared_turns_part_an_offset_from_latency(tmp_path, offset_ms):
+    sensors = [Sensor("/imu", 100, offset_ns=offset_ms * MS, latency_ns=20 * MS), Sensor("/odom", 20)]
     clock = Cleaned([write_bag(tmp_path / "bag", drive(sensors, 10))], tmp_path / "out").streams["/imu"].clock
     assert (clock.method, clock.ambiguous) == ("motion", False)
-    assert abs(clock.offset_ns + 37 * MS) < MS
+    assert abs(clock.offset_ns - offset_ms * MS) < MS
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_clocks_are_recovered_to_a_millisecond(seed):
-    rng = np.random.default_rng(seed)
-    true = beat(3000, int(rng.choice([10, 33, 100])) * MS)
-    stamps = true + rng.integers(-S, S) + np.rint((true - T0) * rng.uniform(-200e-6, 200e-6)).astype(int)
-    arrivals = true + 7 * MS + rng.exponential(3 * MS, len(true)).astype(int)
-    arrivals[1000:1010] = arrivals[1010]  # the recorder stalls
-    clock, lost = clocks.fit(stamps, arrivals, KnownClock(topic="", latency_ns=7 * MS), ClockSettings())
-    assert np.abs(clocks.corrected(stamps, clock) - true).max() < MS
-    assert not lost
+def test_clocks_are_recovered_to_a_millisecond():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        true = beat(3000, int(rng.choice([10, 33, 100])) * MS)
+        stamps = true + rng.integers(-S, S) + np.rint((true - T0) * rng.uniform(-200e-6, 200e-6)).astype(int)
+        arrivals = true + 7 * MS + rng.exponential(3 * MS, len(true)).astype(int)
+        arrivals[1000:1010] = arrivals[1010]  # the recorder stalls
+        clock, lost = clocks.fit(stamps, arrivals, KnownClock(topic="", latency_ns=7 * MS), ClockSettings())
+        assert np.abs(clocks.corrected(stamps, clock) - true).max() < MS
+        assert not lost
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_jitter_of_arrival_is_not_taken_for_a_clock(seed):
-    rng = np.random.default_rng(seed)
-    stamps = beat(int(rng.integers(20, 900)), 100 * MS)
-    clock, lost = clocks.fit(stamps, stamps + rng.integers(0, 30 * MS, len(stamps)), None, ClockSettings())
-    assert (clock.offset_ns, clock.skew_ppm, lost) == (0, 0, [])
+def test_jitter_of_arrival_is_not_taken_for_a_clock():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        stamps = beat(int(rng.integers(20, 900)), 100 * MS)
+        clock, lost = clocks.fit(stamps, stamps + rng.integers(0, 30 * MS, len(stamps)), None, ClockSettings())
+        assert (clock.offset_ns, clock.skew_ppm, lost) == (0, 0, [])
+
+
+@pytest.mark.parametrize("recorder_off_s", [0, -3, 40_000])
+@pytest.mark.parametrize("latency_ms", [250, 420])
+def test_a_slow_lidar_keeps_its_place_beside_the_odometry(tmp_path, latency_ms, recorder_off_s):
+    build, off, entries = builder(), recorder_off_s * S, []
+    for time, at in ticks(2):
+        entries.append((at + off + 2 * MS, "/odom", odometry(build, at, position=(8 * time, 0, 0))))
+        entries.append((at + off + latency_ms * MS, "/lidar", scan(build, at)))
+    done = cleaned(tmp_path, entries)
+    assert done.table("streams/lidar")["time_ns"] == done.table("streams/odom")["time_ns"]
+    assert done.streams["/lidar"].clock.offset_ns == (-off - 2 * MS if off else 0)
+    assert (done.bag.status == "clean") == (off == 0)
+
+
+def test_a_long_or_growing_lag_is_left_alone_and_named(tmp_path):
+    done = cleaned(tmp_path, [(at + 2 * S, "/lidar", scan(builder(), at)) for _, at in ticks(1)])
+    assert done.table("streams/lidar")["time_ns"][0] == T0
+    assert "arrive 2,000 ms after their time" in done.bag.findings[0]
+    stamps = beat(3000)
+    clock, lost = clocks.fit(stamps, stamps + 5 * MS + (stamps - T0) // 100, None, ClockSettings())
+    assert (clock.offset_ns, clock.skew_ppm, bool(lost)) == (0, 0, True)
 
 
 def test_swapped_stamps_do_not_disturb_a_clock():
@@ -115,33 +153,33 @@ def test_a_given_clock_is_applied_from_the_first_stamp_and_checked():
     assert not wrong.within_tolerance
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_losses_are_counted_exactly_under_jitter(seed):
-    rng = np.random.default_rng(seed)
-    jitter = rng.uniform(-0.24, 0.24, 2000) * 10 * MS
-    stamps = beat(2000) + (np.cumsum(jitter / 4) if seed % 2 else jitter).astype(int)
-    assert faults(stamps) == (0, 0, 0)
-    dropped = {*rng.integers(1, 1999, 40).tolist(), *range(700, 700 + (5 if seed % 2 else 300))}
-    assert faults(np.delete(stamps, list(dropped))) == (len(dropped), 0, 0)
+def test_losses_are_counted_exactly_under_jitter():
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        jitter = rng.uniform(-0.24, 0.24, 2000) * 10 * MS
+        stamps = beat(2000) + (np.cumsum(jitter / 4) if seed % 2 else jitter).astype(int)
+        assert faults(stamps) == (0, 0, 0)
+        dropped = {*rng.integers(1, 1999, 40).tolist(), *range(700, 700 + (5 if seed % 2 else 300))}
+        assert faults(np.delete(stamps, list(dropped))) == (len(dropped), 0, 0)
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_heavy_jitter_and_stalls_lose_nothing(seed):
-    rng = np.random.default_rng(seed)
-    assert faults(beat(1000) + (rng.uniform(-0.32, 0.32, 1000) * 10 * MS).astype(int)) == (0, 0, 0)
-    arrivals = beat(1000) + rng.exponential(MS, 1000).astype(int)
-    for start in rng.integers(0, 950, 6):
-        arrivals[start] += rng.integers(6, 300) * MS
-    arrivals = np.maximum.accumulate(arrivals) + np.arange(1000) * 1000
-    assert faults(None, arrivals, np.zeros(1000, np.int64), sensor=False) == (0, 0, 0)
+def test_heavy_jitter_and_stalls_lose_nothing():
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        assert faults(beat(1000) + (rng.uniform(-0.32, 0.32, 1000) * 10 * MS).astype(int)) == (0, 0, 0)
+        arrivals = beat(1000) + rng.exponential(MS, 1000).astype(int)
+        for start in rng.integers(0, 950, 6):
+            arrivals[start] += rng.integers(6, 300) * MS
+        arrivals = np.maximum.accumulate(arrivals) + np.arange(1000) * 1000
+        assert faults(None, arrivals, np.zeros(1000, np.int64), sensor=False) == (0, 0, 0)
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_events_have_no_period(seed):
-    rng = np.random.default_rng(seed)
-    count = int(rng.integers(1, 60))
-    for steps in (rng.exponential(S, count), rng.uniform(0.1 * S, 3 * S, count), rng.integers(1, 6, count) * S):
-        assert faults(None, T0 + np.cumsum(steps).astype(int), np.zeros(count, np.int64), sensor=False) == (0, 0, 0)
+def test_events_have_no_period():
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        count = int(rng.integers(1, 60))
+        for steps in (rng.exponential(S, count), rng.uniform(0.1 * S, 3 * S, count), rng.integers(1, 6, count) * S):
+            assert faults(None, T0 + np.cumsum(steps).astype(int), np.zeros(count, np.int64), sensor=False) == (0, 0, 0)
 
 
 def test_regular_bursts_of_events_lack_nothing():

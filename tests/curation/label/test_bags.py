@@ -6,7 +6,7 @@ from support.labels import exported
 def test_a_bags_dark_frames_are_labelled_and_can_be_lost_to_cleaning(tmp_path, label, monkeypatch):
     monkeypatch.setenv("ROUTEWARDEN_KEY", "a key for this test only")
     build, bright = bags.builder(), bags.scene()
-    shown = [bright // 20 if 10 <= frame < 18 else bright for frame in range(30)]
+    shown = [bright // 20 if 10 <= frame < 18 else np.roll(bright, frame, axis=1) for frame in range(30)]
     stamps = (bags.T0 + np.arange(30) * 100 * bags.MS).tolist()
     entries = [(at, "/camera", bags.picture(build, at, pixels)) for at, pixels in zip(stamps, shown, strict=True)]
     bags.write_bag(tmp_path / "dusk", entries)

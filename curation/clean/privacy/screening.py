@@ -11,11 +11,11 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from curation.clean import user_files
+from curation.clean.pixels import Pixels, as_bgr
 from curation.clean.settings import PrivacySettings
 from curation.onnx_models import open_model
 from routestore.errors import InputError
 
-Pixels = NDArray[Any]  # BGR
 Boxes = NDArray[np.float64]  # rows of left, top, right, bottom, in pixels
 Detector = Callable[[Pixels], Boxes]
 Subject = Literal["faces", "plates"]
@@ -34,6 +34,14 @@ class _Given(Struct, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if any(right - left < 1 or bottom - top < 1 for left, top, right, bottom in self.boxes):
             raise ValueError("a box is [left, top, right, bottom] in pixels")
+
+
+class MisplacedBoxError(Exception):
+    """A given box lies wholly outside its picture."""
+
+
+def _picture(topic: str, stamp_ns: int) -> tuple[str, int]:
+    return topic.strip("/ ").casefold(), stamp_ns
 
 
 def _centre_face(path: Path, min_score: float) -> Detector:
@@ -113,20 +121,31 @@ class Screen:
                 f"clean.privacy.pictures={enough}."
             )
         self._detectors = {name: _detector(Path(path), settings.min_score) for name, path in models.items() if path}
-        self._given: dict[tuple[str, int], list[_Given]] = {}
+        self._given: dict[tuple[str, int], dict[int, _Given]] = {}
         example = '{"topic": "/camera", "stamp_ns": 1700000000000000000, "boxes": [[10, 20, 60, 90]]}'
-        for entry in user_files.json_lines(settings.boxes, _Given, example) if settings.boxes else ():
-            self._given.setdefault((entry.topic, entry.stamp_ns), []).append(entry)
+        for line, entry in user_files.json_lines(settings.boxes, _Given, example) if settings.boxes else ():
+            self._given.setdefault(_picture(entry.topic, entry.stamp_ns), {})[line] = entry
+
+    def lines(self) -> set[int]:
+        return {line for entries in self._given.values() for line in entries}
+
+    def given(self, topic: str, stamp_ns: int) -> dict[int, _Given]:
+        """What the file of boxes says of that picture, by line."""
+        return self._given.get(_picture(topic, stamp_ns), {})
 
     def covers(self, topic: str, stamp_ns: int, *, detectable: bool) -> set[Subject] | None:
         """What that picture will have been screened for. None if that is too little to write it."""
-        subjects = {subject for entry in self._given.get((topic, stamp_ns), ()) for subject in entry.screened}
+        subjects = {subject for entry in self.given(topic, stamp_ns).values() for subject in entry.screened}
         subjects.update(self._detectors if detectable else ())
         return subjects if self._needed <= subjects else None
 
     def boxes(self, topic: str, stamp_ns: int, picture: Pixels) -> Boxes:
-        given = [box for entry in self._given.get((topic, stamp_ns), ()) for box in entry.boxes]
-        found = [detect(picture) for detect in self._detectors.values()] if picture.dtype == np.uint8 else []
+        """Raises MisplacedBoxError, since a box outside the picture leaves what it was meant for readable."""
+        given = [box for entry in self.given(topic, stamp_ns).values() for box in entry.boxes]
+        height, width = picture.shape[:2]
+        if any(left >= width or top >= height or right <= 0 or bottom <= 0 for left, top, right, bottom in given):
+            raise MisplacedBoxError
+        found = [detect(as_bgr(picture)) for detect in self._detectors.values()] if picture.dtype == np.uint8 else []
         return np.vstack([np.array(given, float).reshape(-1, 4), *found])
 
 

@@ -1,16 +1,22 @@
-"""Replaces VINs, plates and phone numbers by keyed pseudonyms, and takes positions out of text.
+"""Replaces VINs, plates, phone numbers and e-mail addresses by keyed pseudonyms, in the text that the user keeps.
 
-No pattern knows every country's plates. So in the text of messages, whatever has the shape of one is replaced. Names of
-topics and files have to stay usable: there it is the clear shapes, and whatever the bag's text has given away.
+No pattern knows every country's plates, so in text whatever has the shape of one is replaced. Names of topics and
+fields have to stay usable, and there only the clear shapes are.
 """
 
 import hmac
 import re
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
-_MAX_KNOWN = 100_000
+import msgspec
+
+from curation.clean.privacy import names, ouster
+
 _UPPER = "A-ZÄÖÜ\u0410-\u042f"
 _START, _END = "(?<![A-Za-z0-9])", "(?![A-Za-z0-9])"
 _DASHES = dict.fromkeys((*range(0x2010, 0x2016), 0x2212, 0xB7, 0x2022, 0x30FB), "-") | dict.fromkeys((0xAD, 0x200B))
@@ -50,7 +56,7 @@ _OTHER_SCRIPT_PLATE = re.compile(
 )
 _ANY_CASE = r"(?:[a-z]{1,4}(?![a-z])|\d{1,7}(?!\d))"
 _LOOSE_PLATE = re.compile(rf"{_START}{_ANY_CASE}(?:-?{_ANY_CASE}){{1,6}}(?: \d{{2,4}})?{_END}", re.IGNORECASE)
-_EMAIL = re.compile(r"[\w.+-]{1,64}@[\w-]{1,64}\.[\w.-]{2,64}")
+_EMAIL = re.compile(r"[\w.+-]{1,64}(?:@|%40)[\w-]{1,64}\.[\w.-]{2,64}")
 _BLOB = re.compile(r"(?=[A-Za-z+/]{0,63}\d)[A-Za-z0-9+/]{64,}=*")
 _DAY = r"(?:19|20)\d\d[_/-]?(?:0[1-9]|1[0-2])[_/-]?(?:0[1-9]|[12]\d|3[01])"
 _DATE = re.compile(
@@ -69,8 +75,6 @@ _MEASUREMENT = re.compile(
     r"|\d+ bytes\b|\d{1,4}\.\d+ ?m\b|\d{1,4}\.\d+ ?s\b(?![,;\s]+\d)"
     r"|(?:RAM|RSS) \d+ [MG]B\b|1[5-9]\d{8}\.\d{6,9}\b)"
 )
-_HASH = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=(?:\d*[a-f]){2})(?:[0-9a-f]{18,}|[0-9a-f]{12,16})"
-_DATE_OR_HASH = re.compile(rf"{_DATE.pattern}|{_START}(?:{_HASH}){_END}")
 _SPACED_PLATE = re.compile(
     rf"{_START}(?!(?:at|in|of|to|is|by|on|or|id|no|for|and|the|was|has|got|are|all|max|min|per|seq|row|pid|msg|run) )"
     rf"[a-z]{{2,3}} \d{{3,4}}{_END}(?![.:]\d)"
@@ -88,16 +92,11 @@ _DECIMAL = re.compile(r"(?<![\d.])\d+\.\d{5,}(?!\.?\d)")
 _TOKEN = re.compile(r"[^\W_]+")
 
 
-def words_of(name: str) -> str:
-    """`gpsFix/Lat_deg` becomes `gps fix lat deg`."""
-    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
-
-
 @lru_cache(maxsize=4096)
 def named_kind(name: str) -> str | None:
     """What a field or topic of that name holds: VIN, PLATE, PHONE or PLACE."""
     kinds = _KEYWORDS | {"PLACE": _PLACE_WORDS}
-    return next((kind for kind, words in kinds.items() if re.search(rf"\b(?:{words})\b", words_of(name))), None)
+    return next((kind for kind, words in kinds.items() if re.search(rf"\b(?:{words})\b", names.words_of(name))), None)
 
 
 def _plain(text: str) -> str:
@@ -115,25 +114,20 @@ def _around(pattern: re.Pattern[str], text: str, change: Callable[[str], str]) -
 
 
 class Scrubber:
-    """One for each bag. It remembers what it has found, to know it again in another spelling or in a name."""
-
     def __init__(self, key: bytes, *, positions: bool) -> None:
         self._key, self._positions = key, positions
-        self._known: dict[str, str] = {}
         self.kinds: set[str] = set()  # of the pseudonyms given so far
-        self._cached = lru_cache(maxsize=4096)(lambda text, field, known: self._text(text, field))
+        self.known_words = names.KNOWN_WORDS
+        self._cached = lru_cache(maxsize=4096)(self._text)
 
     def digest(self, text: str) -> str:
         """Letters only, so that it has the shape of nothing that is looked for."""
         number = hmac.digest(self._key, text.encode(errors="backslashreplace"), "sha256")
         return "".join(chr(ord("a") + byte % 26) for byte in number[:12])
 
-    def _pseudonym(self, kind: str, found: str, *, learn: bool = True) -> str:
-        plain = _plain(found)
-        if learn and 4 <= len(plain) <= 17 and len(self._known) < _MAX_KNOWN:
-            self._known.setdefault(plain, kind)
+    def _pseudonym(self, kind: str, found: str) -> str:
         self.kinds.add(kind)
-        return f"{kind}_{self.digest(plain)}"
+        return f"{kind}_{self.digest(_plain(found))}"
 
     def _vin(self, match: re.Match[str], strict: bool) -> str:
         text = match[0]
@@ -146,33 +140,19 @@ class Scrubber:
             return text
         return self._pseudonym("VIN", text[-17:] if shaped else text)
 
-    def _phone(self, match: re.Match[str], strict: bool) -> str:
-        text = match[0]
-        harmless = re.fullmatch(r"(?:\d{16,}|1[5-9]\d{8}(?:\d{3})?)(?:_\d{1,3})?", text)  # a Unix time
-        return text if strict and harmless else self._pseudonym("PHONE", text, learn=False)
-
-    def _plate(self, match: re.Match[str], *, learn: bool) -> str:
+    def _plate(self, match: re.Match[str], *, capitals: bool) -> str:
         plain = _plain(match[0])
         digits = sum(map(str.isdigit, plain))
-        if len(plain) < (4 if learn and digits > 1 else 5) or digits in (0, len(plain)) or _HARMLESS.fullmatch(plain):
+        if len(plain) < (4 if capitals and digits > 1 else 5) or digits in (0, len(plain)):
             return match[0]
-        if (not learn and digits < 2) or _QUANTITY.fullmatch(match[0]):
+        if (not capitals and digits < 2) or _HARMLESS.fullmatch(plain) or _QUANTITY.fullmatch(match[0]):
             return match[0]
-        return self._pseudonym("PLATE", match[0], learn=learn)
+        return self._pseudonym("PLATE", match[0])
 
-    def _recall(self, text: str) -> str:
-        tokens = list(_TOKEN.finditer(text)) if self._known else []
-        parts: list[str] = []
-        position = 0
-        for first, token in enumerate(tokens):
-            plain = ""
-            for last in tokens[first : first + 5] if token.start() >= position else ():
-                plain += last[0].upper()
-                if kind := self._known.get(plain):
-                    parts += text[position : token.start()], f"{kind}_{self.digest(plain)}"
-                    position = last.end()
-                    break
-        return "".join(parts) + text[position:]
+    def _emails(self, text: str) -> str:
+        return (
+            _EMAIL.sub(lambda match: self._pseudonym("EMAIL", match[0]), text) if "@" in text or "%" in text else text
+        )
 
     def _identifiers(self, text: str, strict: bool) -> str:
         def keyed(match: re.Match[str], kind: str) -> str:
@@ -185,36 +165,67 @@ class Scrubber:
             text = pattern.sub(lambda match: keyed(match, kind), text)  # noqa: B023
         if not text.isascii():
             text = _OTHER_SCRIPT_PLATE.sub(lambda match: self._pseudonym("PLATE", match[0]), text)
-        text = _PHONE.sub(lambda match: self._phone(match, strict), text)
-        text = _PLATE.sub(lambda match: self._plate(match, learn=True), text)
-        text = _CLEAR_PLATE.sub(lambda match: self._plate(match, learn=False), text)
+        text = _PHONE.sub(lambda match: self._pseudonym("PHONE", match[0]), text)
+        text = _PLATE.sub(lambda match: self._plate(match, capitals=True), text)
+        text = _CLEAR_PLATE.sub(lambda match: self._plate(match, capitals=False), text)
         if not strict:
             for pattern in (_LOOSE_PLATE, _SPACED_PLATE):
-                text = pattern.sub(lambda match: self._plate(match, learn=False), text)
-        return self._recall(text)
+                text = pattern.sub(lambda match: self._plate(match, capitals=False), text)
+        return text
 
     def name(self, text: str) -> str:
-        """A path, topic, type or field, or a message of ours that quotes one."""
-        if re.fullmatch("[a-z_./]*", text) and not self._known:
+        """A topic or type, or a message of ours that quotes one."""
+        if re.fullmatch("[a-z_./]*", text):
             return text
-        text = text.encode(errors="replace").decode()
-        parts = (_around(_DATE_OR_HASH, part, lambda rest: self._identifiers(rest, True)) for part in text.split("/"))
-        return "/".join(parts)
+        parts = text.encode(errors="replace").decode().split("/")
+        return "/".join(
+            _around(_DATE, self._emails(part), lambda rest: self._identifiers(rest, True)) for part in parts
+        )
+
+    def field(self, text: str) -> str:
+        """Points and JSON messages can call a field anything. What does not look like a field's name is replaced."""
+        if re.fullmatch(r"(?:[A-Za-z_]\w{0,63}(?:\.|$))+", text):
+            return self.name(text)
+        return f"field_{self.digest(text)}"
+
+    def plain_name(self, text: str) -> str:
+        """The name of a frame, joint or format. Equal names stay equal, so transforms still connect."""
+        return text if names.is_plain(text, self.known_words) else f"name_{self.digest(text.lstrip('/'))}"
+
+    def file_name(self, path: Path) -> str:
+        """What a bag or one of its files is called under OUT."""
+        return path.name if names.is_plain(path.name) else "bag"
 
     def text(self, text: str, field: str = "") -> str:
         """The text of a message. If `field` is named for an identifier, a short text is one whatever its shape."""
-        return self._cached(text, field, len(self._known)) if len(text) < 1024 else self._text(text, field)
+        return self._cached(text, field) if len(text) < 1024 else self._text(text, field)
+
+    def _json(self, value: Any, key: str) -> Any:
+        """Numbers stay numbers, unless their key says that they are an identifier or a position."""
+        if isinstance(value, dict):
+            return {self.name(name): self._json(each, name) for name, each in value.items()}
+        if isinstance(value, list):
+            return [self._json(each, key) for each in value]
+        if isinstance(value, str):
+            return value if ouster.is_setting(key, value) else self.text(value, key)
+        kind = named_kind(key)
+        if kind is None or value is None or isinstance(value, bool) or (kind == "PLACE" and self._positions):
+            return value
+        return self.text(str(value), key)
 
     def _text(self, text: str, field: str) -> str:
+        if text.lstrip().startswith(("{", "[")):
+            with suppress(msgspec.DecodeError, RecursionError):
+                value = msgspec.json.decode(text)
+                scrubbed = self._json(value, field)
+                return text if scrubbed == value else msgspec.json.encode(scrubbed).decode()
         kind = named_kind(field)
         if kind == "PLACE" and not self._positions:
             return "[position]" if text else ""
         plain = unicodedata.normalize("NFKC", text).translate(_DASHES)
         if kind and kind != "PLACE" and 0 < len(_plain(plain)) <= 17:
-            return self._pseudonym(kind, plain, learn=not plain.islower() or not plain.isalpha())
-        changed = _BLOB.sub("[data]", plain)
-        if "@" in changed:
-            changed = _EMAIL.sub(lambda match: self._pseudonym("EMAIL", match[0], learn=False), changed)
+            return self._pseudonym(kind, plain)
+        changed = self._emails(_BLOB.sub("[data]", plain))
 
         def rest(part: str) -> str:
             return _around(_DATE, part, lambda inner: self._identifiers(inner, False))

@@ -1,0 +1,1 @@
+"""Finds bags, reads their files, and decodes their messages."""

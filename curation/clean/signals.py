@@ -1,0 +1,229 @@
+"""The vehicle's speed, acceleration and yaw rate on the timeline. The speed is checked against the vehicle's poses."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from curation.clean import motion
+from curation.clean.clocks import Values
+from curation.clean.privacy import names
+from curation.clean.resample import Sampler, Timeline
+from curation.clean.results import Motion
+from curation.clean.settings import CleanSettings
+from curation.clean.streams import Stream
+
+_FACTORS = {"m/s": 1.0, "km/h": 1 / 3.6, "mph": 0.44704}
+_UNITS = {"mps": "m/s", "m s": "m/s", "kmh": "km/h", "kph": "km/h", "kmph": "km/h", "km h": "km/h", "mph": "mph"}
+_SPEED = re.compile(
+    rf"(?:(?:vehicle|ego|longitudinal|current|can|drive) )*(?:speed|velocity)(?: ({'|'.join(_UNITS)}))?"
+)
+_NOT_THE_VEHICLE = "wheel wheels engine motor fan wind steering"
+_MOVING_MPS, _FASTEST_MPS = 0.5, 100
+_SLACK_MPS, _SLACK_SHARE, _AGREEING_SHARE = 0.5, 0.15, 0.8
+_FEWEST_FRAMES = 5
+_EARTH_RADIUS_M = 6_371_000
+
+
+class _Source(NamedTuple):
+    stream: Stream
+    field: str
+    values: Values  # one a frame
+    unit: str | None  # None if nothing says which
+
+    @property
+    def name(self) -> str:
+        return f"{self.stream.channel.topic}:{self.field}"
+
+
+class _Track(NamedTuple):
+    stream: Stream
+    positions: Values  # a row a frame
+    velocities: Values
+
+    @property
+    def speeds(self) -> Values:
+        speeds = np.linalg.norm(self.velocities, axis=1)
+        return np.where(speeds < _FASTEST_MPS, speeds, np.nan)
+
+    @property
+    def moves(self) -> bool:
+        return bool(np.count_nonzero(self.speeds > _MOVING_MPS) >= _FEWEST_FRAMES)
+
+
+def _agree(speeds: Values, others: Values) -> bool | None:
+    """None if they are known together for too few frames in which the vehicle moves."""
+    fastest = np.maximum(np.abs(speeds), np.abs(others))
+    moving = fastest > _MOVING_MPS
+    if np.count_nonzero(moving) < _FEWEST_FRAMES:
+        return None
+    close = np.abs(np.abs(speeds) - np.abs(others)) <= _SLACK_MPS + _SLACK_SHARE * fastest
+    return bool(close[moving].mean() >= _AGREEING_SHARE)
+
+
+def _mean(values: Values) -> float:
+    finite = values[np.isfinite(values)]
+    return float(finite.mean()) if len(finite) else 0.0
+
+
+class Signals:
+    """`values` has one a frame, NaN where the bag does not say. `x_m` and `y_m` are only for checking labels."""
+
+    def __init__(self, samplers: Mapping[Stream, Sampler], timeline: Timeline, settings: CleanSettings) -> None:
+        self.report, self.findings = Motion(), list[str]()
+        self._samplers, self._timeline, self._settings = samplers, timeline, settings
+        self._own = motion.own(list(samplers), settings)
+        nothing = np.full(len(timeline.frames), np.nan)
+        self.values = dict.fromkeys(("speed_mps", "acceleration_mps2", "yaw_rate_rps", "x_m", "y_m"), nothing)
+        self._tracks = {
+            each: self._track(each, positions) for each in self._own if (positions := self._positions(each))
+        }
+        self._ego = self._choose_track()
+        if self._ego and self._ego.stream.kind != "gnss":
+            self.values |= {"x_m": self._ego.positions[:, 0], "y_m": self._ego.positions[:, 1]}
+        self._own = [stream for stream in self._own if not self._is_of_another(stream)]
+        self._find_speed()
+        self._find_turns()
+
+    def _sampled(self, stream: Stream, name: str) -> Values:
+        return self._samplers[stream].linear(stream.recorded(name))
+
+    def _positions(self, stream: Stream) -> list[Values]:
+        if stream.kind != "gnss" or not stream.has("latitude", "longitude"):
+            return [self._sampled(stream, name) for name in motion.position_names(stream)]
+        north, east = (np.radians(self._sampled(stream, name)) for name in ("latitude", "longitude"))
+        return [_EARTH_RADIUS_M * east * np.cos(_mean(north)), _EARTH_RADIUS_M * north, np.zeros(len(north))]
+
+    def _track(self, stream: Stream, positions: Sequence[Values]) -> _Track:
+        """Velocities are taken over a second, which evens out the noise of the poses."""
+        velocities = [self._timeline.rate_of_change(axis, 10**9) for axis in positions]
+        return _Track(stream, np.stack(positions, axis=1), np.stack(velocities, axis=1))
+
+    def _choose_track(self) -> _Track | None:
+        tracks = sorted(self._tracks.values(), key=lambda track: track.stream.kind == "gnss")
+        if not tracks:
+            return None
+        first = tracks[0]
+        if motion.chosen(first.stream, self._settings) or motion.named_ego(first.stream):
+            return first
+        rivals = [each for each in tracks[1:] if each.stream.kind == "odometry" and each.moves]
+        if rival := next((each for each in rivals if _agree(first.speeds, each.speeds) is False), None):
+            self.findings.append(
+                f"{first.stream.channel.topic} and {rival.stream.channel.topic} disagree on the speed. The first is "
+                "taken for the vehicle's own. Name the right one in clean.odometry."
+            )
+            return first
+        return next((track for track in tracks if track.moves), first)
+
+    def _is_of_another(self, stream: Stream) -> bool:
+        track = self._tracks.get(stream)
+        return bool(track and self._ego and track.moves and _agree(track.speeds, self._ego.speeds) is False)
+
+    def _headings(self, stream: Stream) -> Values | None:
+        """The vehicle's forward axis in the frame of its poses, one row a frame."""
+        layout = stream.policy.known and stream.policy.known.poses
+        axes = [f"{layout.rotation}.{axis}" for axis in "xyzw"] if layout else []
+        if not axes or not stream.has(*axes):
+            return None
+        x, y, z, w = self._samplers[stream].slerp(map(stream.recorded, axes)).T
+        return np.stack([1 - 2 * (y * y + z * z), 2 * (x * y + w * z), 2 * (x * z - w * y)], axis=1)
+
+    def _along(self, stream: Stream, velocities: Values) -> Values:
+        """The length of velocities in the world, negative in reverse. That takes a heading that is right."""
+        speeds, headings = np.linalg.norm(velocities, axis=1), self._headings(stream)
+        if headings is None:
+            return np.asarray(speeds)
+        cosines = np.sum(velocities * headings, axis=1) / np.where(speeds > _MOVING_MPS / 5, speeds, np.nan)
+        aligned = _mean(np.abs(cosines)) > 0.9 and _mean(cosines) > 0
+        return np.asarray(np.where((cosines < 0) & aligned, -speeds, speeds))
+
+    def _twist(self, stream: Stream, field: str) -> _Source:
+        """ROS has a twist in the vehicle's frame, yet many drivers give it in the world's."""
+        axes = [f"{field}.{axis}" for axis in "xyz"]
+        velocities = np.stack([self._sampled(stream, axis) for axis in axes], axis=1)
+        in_world = bool(np.mean(np.abs(velocities[:, 1]) > _SLACK_MPS + 0.3 * np.abs(velocities[:, 0])) > 0.02)
+        if (track := self._tracks.get(stream)) and track.moves:
+            as_forward = np.abs(velocities[:, 0] - self._along(stream, track.velocities))
+            as_world = np.linalg.norm(velocities - track.velocities, axis=1)
+            in_world = in_world or _mean(as_world) < 0.5 * _mean(as_forward) - 0.1
+        if in_world:
+            return _Source(stream, field, self._along(stream, velocities), "m/s")
+        return _Source(stream, axes[0], velocities[:, 0], "m/s")
+
+    def _sources(self) -> Iterator[_Source]:
+        for stream in self._own:
+            topic = stream.channel.topic
+            for field in (f"{twist}.linear" for twist in motion.TWISTS):
+                if stream.has(*(f"{field}.{axis}" for axis in "xyz")):
+                    yield self._twist(stream, field)
+            for name in (column.name for column in stream.public() if stream.has(column.name)):
+                named = _SPEED.fullmatch(names.words_of(topic.rpartition("/")[2] if name == "data" else name))
+                if named and not (name == "data" and names.has_word(topic, _NOT_THE_VEHICLE)):
+                    defined = stream.policy.known and not stream.policy.known.generic
+                    yield _Source(
+                        stream, name, self._sampled(stream, name), _UNITS.get(named[1], "m/s" if defined else None)
+                    )
+
+    def _given(self) -> list[_Source]:
+        topic, _, field = self._settings.speed.rpartition(":")
+        streams = [each for each in self._samplers if each.channel.topic == topic and each.has(field)]
+        if not streams:
+            self.findings.append("clean.speed names no number in this bag. Write it as topic:field.")
+        return [_Source(each, field, self._sampled(each, field), self._settings.speed_unit) for each in streams]
+
+    def _take(self, source: _Source, unit: str, *, checked: bool) -> None:
+        self.values["speed_mps"] = source.values * _FACTORS[unit]
+        self.report.speed, self.report.speed_unit = source.name, unit
+        self.report.speed_checked_against = self._ego.stream.channel.topic if checked and self._ego else ""
+        if checked and source.unit is None and unit != "m/s":
+            self.findings.append(f"{source.name} is read as {unit}, since that agrees with the poses.")
+        elif not checked and source.unit is None and np.any(np.abs(source.values) > 0):
+            self.findings.append(
+                f"{source.name} is read as m/s, and no poses confirm it. Set clean.speed and clean.speed_unit."
+            )
+
+    def _checked_speed(self, sources: Sequence[_Source], track: _Track) -> None:
+        speeds, topic = track.speeds, track.stream.channel.topic
+        for source in sources:
+            units = [source.unit] if source.unit else _FACTORS
+            unit = min(units, key=lambda each: _mean(np.abs(np.abs(source.values) * _FACTORS[each] - speeds)))
+            if (agrees := _agree(source.values * _FACTORS[unit], speeds)) is not False:
+                self._take(source, unit if agrees else source.unit or "m/s", checked=bool(agrees))
+                return
+        # A twist is as good a witness as the poses beside it, and GNSS is too rough to stand in for a signal.
+        if sources and (self._settings.speed or sources[0].stream is track.stream or track.stream.kind == "gnss"):
+            self._take(sources[0], sources[0].unit or "m/s", checked=False)
+        elif track.stream.kind != "gnss":
+            self.values["speed_mps"] = np.where(np.isnan(speeds), np.nan, self._along(track.stream, track.velocities))
+            self.report.speed, self.report.speed_unit = f"the poses of {topic}", "m/s"
+        if sources:
+            self.findings.append(
+                f"{sources[0].name} disagrees with the poses of {topic} on the speed, which is taken from "
+                f"{self.report.speed}. clean.speed, clean.speed_unit and clean.odometry name the right source."
+            )
+
+    def _find_speed(self) -> None:
+        sources = self._given() if self._settings.speed else list(self._sources())
+        filled = [source for source in sources if np.any(np.abs(source.values) > 0)]  # some odometry leaves it empty
+        if self._ego and self._ego.moves and (sources or not self._settings.speed):
+            self._checked_speed(sources if self._settings.speed else filled, self._ego)
+        elif sources:
+            source = (filled or sources)[0]
+            self._take(source, source.unit or "m/s", checked=False)
+        if self.report.speed:
+            self.values["acceleration_mps2"] = self._timeline.rate_of_change(self.values["speed_mps"])
+            return
+        for stream in self._own:
+            level = stream.kind == "imu" and stream.has("linear_acceleration.x", "linear_acceleration.z")
+            if level and np.median(stream.recorded("linear_acceleration.z")) > 9.5:
+                self.values["acceleration_mps2"] = self._sampled(stream, "linear_acceleration.x")
+                return
+
+    def _find_turns(self) -> None:
+        for stream in sorted(self._own, key=lambda stream: stream.kind != "imu"):
+            if (found := motion.yaw_rate(stream)) and (found[1].any() or not self.report.yaw_rate):
+                self.values["yaw_rate_rps"] = self._samplers[stream].linear(found[1])
+                self.report.yaw_rate = f"{stream.channel.topic}:{found[0]}"
+                if found[1].any():
+                    return

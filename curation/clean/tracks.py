@@ -1,0 +1,218 @@
+"""Unties poses and transforms from the Earth: each track starts at its own origin, or else is left out.
+
+A frame's origin moves to where the first track in it starts. Other tracks in that frame move with it, so that they keep
+their places relative to each other.
+"""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from curation.clean.clocks import Values
+from curation.clean.known_types import Poses
+from curation.clean.privacy import allow_list, names
+from curation.clean.scans import Scans
+from curation.clean.streams import Stream
+from routestore.text import count
+
+_EARTH_RADIUS_M = (6.33e6, 6.42e6)
+_MOUNT_M, _MOUNT_PLAY_M = 30, 1  # a link that is no longer than this, and moves no more, holds a sensor
+_SIGHT_M = 300  # a link from the vehicle is at most this long
+_NEARBY_M = 200  # a track that starts farther from the frame's first one is not in the same coordinates
+_JUMP_M, _FASTEST_MPS, _LONGEST_STEP_S = 50, 100, 10
+
+
+class _Table:
+    """All poses of one stream, flat: a message may hold many."""
+
+    def __init__(self, stream: Stream, layout: Poses) -> None:
+        self.stream, self.layout = stream, layout
+        self.position_names = [f"{layout.position}.{axis}" for axis in "xyz"]
+        self.rotation_names = [f"{layout.rotation}.{axis}" for axis in "xyzw"]
+        first = stream.spool.array(self.position_names[0]).combine_chunks()
+        self._offsets = first.offsets if pa.types.is_list(first.type) else None
+        rows = stream.readable if self._offsets is None else np.repeat(stream.readable, np.diff(self._offsets))
+        self.times = stream.timing.times[rows]
+        self.positions = self.numbers(self.position_names)
+        self.rotations = self.numbers(self.rotation_names) if layout.links else None
+
+    def _flat(self, name: str) -> pa.Array:
+        values = self.stream.spool.array(name).combine_chunks()
+        return values if self._offsets is None else values.flatten()
+
+    def numbers(self, columns: Sequence[str]) -> Values:
+        return np.stack([self._flat(name).to_numpy(zero_copy_only=False) for name in columns], axis=1, dtype=float)
+
+    def _coded(self, name: str) -> tuple[list[str], NDArray[np.int64]]:
+        if not any(column.name == name for column in self.stream.spool.columns):
+            return [""], np.zeros(len(self.times), np.int64)
+        coded = self._flat(name).fill_null("").dictionary_encode()
+        return [frame.lstrip("/") for frame in coded.dictionary.to_pylist()], coded.indices.to_numpy().astype(np.int64)
+
+    def tracks(self) -> list["_Track"]:
+        (frames, frame), (children, child) = self._coded(self.layout.frame), self._coded(self.layout.child)
+        pairs = frame * len(children) + child
+        order = np.flatnonzero(np.isfinite(self.positions).any(axis=1))
+        order = order[np.lexsort((self.times[order], pairs[order]))]
+        groups = np.split(order, np.flatnonzero(np.diff(pairs[order])) + 1) if len(order) else []
+        return [_Track(self, rows, frames[frame[rows[0]]], children[child[rows[0]]]) for rows in groups]
+
+    def publish(self, columns: Sequence[str], values: Values) -> None:
+        for name, column in zip(columns, values.T, strict=True):
+            flat = pa.array(np.ascontiguousarray(column))
+            self.stream.computed[name] = (
+                flat if self._offsets is None else pa.ListArray.from_arrays(self._offsets, flat)
+            )
+
+
+@dataclass
+class _Track:
+    """The poses of one child frame in one frame, in the order of time."""
+
+    table: _Table
+    rows: NDArray[np.int64]
+    frame: str
+    child: str
+
+    @property
+    def link(self) -> bool:
+        return self.table.layout.links
+
+    @property
+    def positions(self) -> Values:
+        return np.nan_to_num(self.table.positions[self.rows], posinf=0, neginf=0)
+
+    def reach_m(self) -> float:
+        return float(np.linalg.norm(self.positions, axis=1).max())
+
+    def is_geocentric(self) -> bool:
+        """Then even its rotation and the plane that it moves in give away latitude and longitude."""
+        positions = self.positions
+        radii = np.linalg.norm(positions, axis=1)
+        like_utm = (np.abs(positions[:, 2]) < 9000) & (np.abs(positions[:, :2]).min(axis=1) < 9e5)
+        return bool(np.any((radii > _EARTH_RADIUS_M[0]) & (radii < _EARTH_RADIUS_M[1]) & ~like_utm))
+
+    def is_on_earth(self) -> bool:
+        return names.is_earth_frame(self.frame) or names.is_earth_frame(self.child) or self.is_geocentric()
+
+    def fixes_its_frame(self) -> bool:
+        """Whether it shows that its frame stands still in the world."""
+        if names.is_body_frame(self.frame):
+            return False
+        mount = self.reach_m() <= _MOUNT_M and np.ptp(self.positions, axis=0).max() <= _MOUNT_PLAY_M
+        return not (self.link and mount) or names.is_world_frame(self.frame)
+
+
+def _rotated(vector: Values, quaternions: Values) -> Values:
+    twice = 2 * np.cross(quaternions[:, :3], vector)
+    return np.asarray(vector + quaternions[:, 3:] * twice + np.cross(quaternions[:, :3], twice))
+
+
+class _Origins:
+    def __init__(self) -> None:
+        self._first: dict[str, tuple[Values, Values, Values]] = {}  # by frame: times, positions and their origins
+
+    def _at(self, frame: str, times: Values) -> tuple[Values, Values]:
+        known_times, positions, origins = self._first[frame]
+        rows = (np.searchsorted(known_times, times, "right") - 1).clip(0)
+        return positions[rows], origins[rows]
+
+    def move(self, track: _Track) -> int:
+        """Returns the number of jumps that were taken out: after one, the old origin would hide nothing."""
+        table, positions = track.table, track.positions
+        times = table.times[track.rows] / 1e9
+        start = positions[0]
+        if table.rotations is not None and track.child in self._first:  # the child's origin has moved too
+            vehicle, origins = self._at(track.child, times)
+            rotations = table.rotations[track.rows]
+            start = positions[0] + _rotated(vehicle[:1], rotations[:1])[0]
+            positions = positions + _rotated(origins, rotations)
+        origin = positions[0]
+        if track.frame in self._first:
+            vehicle, origins = self._at(track.frame, times[:1])
+            if np.linalg.norm(start - vehicle[0]) <= _NEARBY_M:
+                origin = origins[0]
+        steps = np.diff(positions, axis=0, prepend=positions[:1])
+        seconds = np.diff(times, prepend=times[0]).clip(0, _LONGEST_STEP_S)
+        jumps = np.linalg.norm(steps, axis=1) > _JUMP_M + _FASTEST_MPS * seconds
+        origins = origin + np.cumsum(steps * jumps[:, None], axis=0)
+        self._first.setdefault(track.frame, (times, positions, origins))
+        table.positions[track.rows] = np.where(np.isfinite(table.positions[track.rows]), positions - origins, np.nan)
+        return int(jumps.sum())
+
+
+def _leave_out(stream: Stream, prefixes: tuple[str, ...]) -> None:
+    for column in stream.public():
+        if column.name.startswith(prefixes) and not stream.policy.kept(column.name):
+            stream.left_out[column.name] = allow_list.POSITION
+
+
+def _table(stream: Stream) -> _Table | None:
+    layout = stream.policy.known and stream.policy.known.poses
+    if not layout or stream.error:
+        return None
+    try:
+        return _Table(stream, layout)
+    except (KeyError, ValueError, TypeError, AttributeError):  # the bag defines the type in another way
+        _leave_out(stream, (layout.position, layout.rotation))
+        return None
+
+
+def _untie(track: _Track, world: set[str], origins: _Origins) -> None:
+    table, stream = track.table, track.table.stream
+    into_world = track.child in world or names.is_world_frame(track.child)
+    # Only the correction of odometry is known to join two local frames. Any other may be a place on Earth.
+    correction = track.frame in world and names.has_word(track.child, "odom odometry")
+    far = track.frame not in world and track.reach_m() > _SIGHT_M
+    if table.rotations is not None and (track.is_on_earth() or far or (into_world and not correction)):
+        table.positions[track.rows] = table.rotations[track.rows] = np.nan
+        stream.note_change(allow_list.LINKS, [*table.position_names, *table.rotation_names])
+    elif track.is_on_earth():
+        _leave_out(
+            stream, (table.layout.position, table.layout.rotation, *(["twist."] if track.is_geocentric() else []))
+        )
+    elif not track.link or track.frame in world:
+        before = track.positions
+        if jumps := origins.move(track):
+            stream.findings.append(f"its position jumps {count(jumps, 'time')}. It is written without the jumps.")
+        if not np.array_equal(before, track.positions):
+            stream.note_change(allow_list.SHIFTED, table.position_names)
+
+
+def _leave_out_clouds(streams: Sequence[Stream], world: set[str]) -> None:
+    """Only now is it known which frames with names of their own are those of a track."""
+    for stream in streams:
+        scans = stream.media
+        if isinstance(scans, Scans) and not scans.anywhere and scans.frames & world and scans.counts["written"]:
+            shutil.rmtree(stream.media_folder)
+            scans.counts["left_out"] += scans.counts["written"]
+            scans.counts["written"] = 0
+            stream.computed["file"] = pa.nulls(len(stream.readable), pa.string())
+            stream.left_out[scans.payload] = allow_list.POSITION
+
+
+def untie(streams: Sequence[Stream]) -> None:
+    """The vehicle's own odometry comes first in `streams`. Positions that the user has named stay as they are."""
+    tables = list(filter(None, map(_table, streams)))
+    tracks = [track for table in tables for track in table.tracks()]
+    world = {track.frame for track in tracks if track.fixes_its_frame()} - {""}
+    origins = _Origins()
+    # A link into a frame comes after the tracks in that frame, whose origin it needs.
+    for track in sorted(tracks, key=lambda track: (track.link, track.child in world)):
+        _untie(track, world, origins)
+    for table in tables:
+        stream = table.stream
+        named = {name for name in (*table.position_names, *table.rotation_names) if stream.policy.kept(name)}
+        if stream.changed:
+            table.publish(table.position_names, table.positions)
+        if table.rotations is not None and allow_list.LINKS in stream.changed:
+            table.publish(table.rotation_names, table.rotations)
+        for name in named:
+            stream.computed.pop(name, None)
+        public = {column.name for column in stream.public()} - named
+        stream.changed = {what: fields & public for what, fields in stream.changed.items() if fields & public}
+    _leave_out_clouds(streams, world)

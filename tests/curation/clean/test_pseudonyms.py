@@ -1,0 +1,179 @@
+import json
+import re
+import stat
+
+import pytest
+
+from curation.clean.privacy import keys
+from curation.clean.privacy.pseudonyms import Scrubber
+from routestore.errors import InputError
+
+VIN = "1HGCM82633A004352"
+PLATES = (
+    "7ABC123",
+    "ABC-1234",
+    "ABC 1234",
+    "B-MW 1234",
+    "M AB 123",
+    "AB12 CDE",
+    "AB-123-CD",
+    "1234 BCD",
+    "MH 12 AB 1234",
+)
+ODD_PLATES = (
+    "abc-1234",
+    "abc 1234",
+    "1234 KMH",
+    "7abc123",
+    "ab12 cde",
+    "京A12345",
+    "\u0410123\u0412\u042177",
+    "KA-01-HH-1234",
+    "12-ABC-3",
+    "XYZ\u20119876",
+    "12가3456",
+    "서울 123가 4567",
+    "品川 300 あ 12-34",
+    "横浜500さ・・12",
+    "1กข 1234",
+    "\u0633 \u0635 \u0639 1234",
+    "AA 1234 MB",
+)
+PHONES = (
+    "+1 415 555 0132",
+    "(415) 555-0132",
+    "415.555.0132",
+    "+49 (0)89 1234567",
+    "4155550132",
+    "555-0132",
+    "06 12 34 56 78",
+)
+
+
+def scrubber(key=b"one key", positions=False):
+    return Scrubber(key, positions=positions)
+
+
+@pytest.mark.parametrize(
+    "setting", ["{}", "we saw {} at the gate.", '{{"who":"{}"}}', "id={};next", "2024-05-01 12:00:00 {}"]
+)
+def test_an_identifier_becomes_a_pseudonym(setting):
+    for secret in (
+        VIN,
+        VIN.lower(),
+        "WVWZZZ1JZXW000001",
+        "jo.2@example.com",
+        "jo%40example.com",
+        *PLATES,
+        *ODD_PLATES,
+        *PHONES,
+    ):
+        scrubbed = scrubber().text(setting.format(secret))
+        assert re.search(r"(VIN|PLATE|PHONE|EMAIL)_[a-z]{12}", scrubbed), secret
+        assert not re.search(r"\d|example", scrubbed.replace("2024-05-01 12:00:00", "")), secret
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Hello, world! 7",
+        "speed 13.5 m/s at 2024-05-01 12:30:00",
+        "velodyne_vlp16",
+        "took 250ms for 1920x1080",
+        "plate detector started",
+        "cam0",
+        "IMU 200 Hz",
+        "CPU 45% RAM 2048 MB",
+        "took 0.00231 s, error 0.0123 m",
+        "processed 1048576 bytes",
+        "[1700000012.345678901] ready",
+        "3秒後に左折",
+    ],
+)
+def test_ordinary_text_stays(text):
+    assert scrubber().text(text) == text
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "/VLP16/points",
+        "/os1_128/points",
+        "/cam0/image_raw",
+        "/run_20240501_123000/imu",
+        "sensor_msgs/msg/PointCloud2",
+    ],
+)
+def test_ordinary_names_stay(name):
+    assert scrubber().name(name) == name
+
+
+def test_pseudonyms_follow_the_key_and_not_the_spelling():
+    assert scrubber().text("ABC-1234") == scrubber().text("abc 1234", "license_plate") == scrubber().name("ABC1234")
+    assert scrubber().text(f"VIN: {VIN}") == f"VIN: {scrubber().text(VIN)}"
+    assert scrubber().text(VIN) != scrubber(b"another").text(VIN)
+    assert "GOFAST" not in scrubber().text("licence plate: GOFAST")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "$GPGGA,123519,4807.038,N,01131.000,E,1,08,0.9,545.4,M,46.9,M,,*47",
+        "at 48.137154, 11.576124",
+        "lat=48.13 lon=11.57",
+        "48°08'13.8\"N 11°34'34.0\"E",
+        "UTM 32U 691607.86 5334760.39",
+        "at 691607.86 m, 5334760.39 m",
+        "48.137154 s, 11.576124 e",
+        "lat 0.8448 rad",
+    ],
+)
+def test_positions_leave_text(text):
+    assert not re.search(r"48|11|6916|5334", scrubber().text(text))
+
+
+def test_positions_stay_in_text_on_request():
+    assert scrubber(positions=True).text("at 48.137154, 11.576124") == "at 48.137154, 11.576124"
+
+
+def test_json_keeps_its_numbers_and_loses_its_identifiers():
+    given = {
+        "angles": [16.6110001, -0.00123456],
+        "count": 12345678,
+        "owner": {"vin": VIN, "phone": 4155550132},
+        "lat": 48.1,
+    }
+    found = json.loads(scrubber().text(json.dumps(given)))
+    assert (found["angles"], found["count"], found["lat"]) == (given["angles"], 12345678, "[position]")
+    assert [value[:-12] for value in found["owner"].values()] == ["VIN_", "PHONE_"]
+
+
+def test_only_names_of_known_words_are_plain():
+    for name in (
+        "base_link",
+        "/velodyne_top",
+        "os1_128",
+        "camera_front_optical",
+        "rgb8; jpeg compressed bgr8",
+        "32FC1",
+        "",
+    ):
+        assert scrubber().plain_name(name) == name
+    for name in ("erika_lidar", "lidar_4155550132", "48.13", "B-MW 1234", "лидар", "a@b", "e_r_i_k_a_m"):
+        assert re.fullmatch("name_[a-z]{12}", scrubber().plain_name(name))
+
+
+def test_the_first_run_makes_a_private_key_that_a_file_overrides(tmp_path, monkeypatch):
+    monkeypatch.delenv(keys.VARIABLE)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    first = keys.load("", tmp_path / "out")
+    assert keys.load("", tmp_path / "out") == first
+    [file] = (tmp_path / "config/routewarden").iterdir()
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "someone else"))
+    assert keys.load("", tmp_path / "out") != first == keys.load(str(file), tmp_path / "out")
+    with pytest.raises(InputError, match="inside the output"):
+        keys.load(str(file), tmp_path)
+    monkeypatch.setenv(keys.VARIABLE, "short")
+    with pytest.raises(InputError, match="under 16 bytes"):
+        keys.load("", tmp_path / "out")
