@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from collector.plane import Floats, Mask, Points, distances_along, ease, facing, flat, tangents
-from collector.roads import LEFT, Lane, Spot
+from collector.roads import CAR_WIDTH_M, LEFT, Lane, Spot
 
 RUN_OUT_M = 60  # beyond the end, so that the last frames have a full route label
 LANE_CHANGE_LEAP = 5  # waypoints; CARLA's planner lands this far ahead in the new lane
+_LEAST_MERGE_M = 1.0
 _GOAL_SPACING_M = 200.0
 _SHORTEST_CHANGE_M, _LONGEST_CHANGE_M = 12.0, 28.0
 
@@ -124,14 +125,17 @@ def commands_of(lanes: list[Lane]) -> list[Command]:
 
 def _run_out(last: Spot) -> list[Step]:
     steps, lane = follow(last, Command.FOLLOW)[1:], last.lane
-    while len(steps) < 2 * RUN_OUT_M and lane.successors:
+    while len(steps) < 2 * RUN_OUT_M and lane.successors and not lane.breaks_off:
         lane = max(lane.successors, key=lambda each: ((each.exit_heading / each.entry_heading).real, each.key))
         steps += follow(Spot(lane, 0), Command.FOLLOW)
     return steps[: 2 * RUN_OUT_M]
 
 
 def _blend_lane_changes(steps: list[Step], points: Points, headings: Points) -> tuple[Points, Mask]:
-    """Turns each leap into the next lane into a ramp. Returns the points, and which of them are on a ramp."""
+    """Turns each leap into the next lane into a ramp. Returns the points, and which of them are on a ramp.
+
+    There is a leap too where a lane narrows to nothing and is linked to the one beside it.
+    """
     hops = np.diff(points) / (headings[1:] + headings[:-1]) * np.abs(headings[1:] + headings[:-1])
     leaps = [
         index
@@ -149,6 +153,13 @@ def _blend_lane_changes(steps: list[Step], points: Points, headings: Points) -> 
         together = sum(abs(along_m[other] - along_m[index]) < _SHORTEST_CHANGE_M for other in leaps)
         length_m = max(_SHORTEST_CHANGE_M, min(room_m, _LONGEST_CHANGE_M * math.sqrt(together)))
         offsets[index + 1 :] -= hops.imag[index] * (1 - ease(ahead_m / length_m))
+    for index in np.flatnonzero(np.abs(hops.imag) > _LEAST_MERGE_M).tolist():
+        widths_m = [step.spot.waypoint.lane_width for step in steps[index : index + 2]]
+        if index not in leaps and min(widths_m) < CAR_WIDTH_M:
+            # The ramp lies in the lane that closes or opens, where it is wide enough to be left or entered.
+            before = np.arange(len(points)) <= index
+            share = 1 - ease(np.abs(along_m - along_m[index]) / _LONGEST_CHANGE_M)
+            offsets += hops.imag[index] * share * (before if widths_m[0] < widths_m[1] else -1 * ~before)
     changing = np.abs(offsets) > 0.05
     changing[leaps] = True
     return points + 1j * headings * offsets, changing

@@ -80,7 +80,7 @@ def _walk(
         steps += road
         lanes = [spot.lane]
         while len(lanes) == 1 or lanes[-1].is_junction:
-            if not lanes[-1].successors or len(lanes) > 50:
+            if not lanes[-1].successors or len(lanes) > 50 or lanes[-1].breaks_off:
                 return None
             lanes.append(rng.choice(sorted(lanes[-1].successors, key=lambda lane: lane.key)))
         for lane, command in zip(lanes[1:-1], commands_of(lanes)[1:-1], strict=True):

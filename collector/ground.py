@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from collector.encoding import Pixels
+from collector.roads import has_place
 
 ROAD, SIDEWALK, MARKING, BROKEN_MARKING = 1, 2, 3, 4
 PIXELS_PER_M = 4
@@ -132,6 +133,6 @@ class Ground:
         lanes = defaultdict(list)
         for section in self._cross_sections(road, index * _PIECE_M):
             for waypoint in section:
-                if waypoint.lane_type in _SURFACES:
+                if waypoint.lane_type in _SURFACES and has_place(waypoint):
                     lanes[waypoint.lane_id, waypoint.lane_type].append(waypoint)
         return [shape for lane in lanes.values() for shape in _lane_shapes(lane)]

@@ -97,6 +97,8 @@ class Planner:
         waypoint = self.roads.map.get_waypoint(location) if all(abs(value) < 1e6 for value in at) else None
         lane = self.roads.lane_of(waypoint)
         away_m = abs(flat(waypoint.transform.location) - flat(location)) if waypoint else math.inf
+        if lane is not None and lane.breaks_off:
+            away_m = np.abs(lane.points - flat(location)).min()
         if lane is None or away_m > FARTHEST_FROM_ROAD_M:
             how_far = f"{away_m:.0f} m" if lane else "far"
             raise UnplannableError(
@@ -114,14 +116,14 @@ class Planner:
         edges = self._search(node(start.lane.entry), goal.lane)
         if edges and np.abs(edges[0].lane.points - start.position).min() > _SAME_PLACE_M:
             # The search set out by another branch of the junction, which has already parted from this one.
-            onward = self._search(node(start.lane.exit), goal.lane)
+            onward = None if start.lane.breaks_off else self._search(node(start.lane.exit), goal.lane)
             edges = onward and [Edge(start.lane), *onward]
         if edges is None:
             return None
         steps, arrival = self._trace(start, edges, goal)
         if arrival <= goal.at + _OVERSHOOT:
             return steps
-        around = self._search(node(goal.lane.exit), goal.lane)
+        around = None if goal.lane.breaks_off else self._search(node(goal.lane.exit), goal.lane)
         return self._trace(start, edges + around, goal)[0] if around else None
 
     @staticmethod

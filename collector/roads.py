@@ -1,5 +1,6 @@
 """A town's driving lanes and how they join. A lane's geometry is read when first needed, so large maps cost little."""
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ WAY_STEP_M = 0.5
 CAR_WIDTH_M = 2.2  # with its mirrors
 LONGEST_TAPER = 30  # waypoints; a lane that opens or closes is narrower than a car for about this long
 _PROBE_M = 20.0
+_WIDEST_GAP_M = 10.0
 _WAY_BEYOND_M = 45.0
 _MOST_WAYS = 6
 
@@ -25,10 +27,17 @@ def _key(waypoint: carla.Waypoint) -> LaneKey:
     return waypoint.road_id, waypoint.section_id, waypoint.lane_id
 
 
+def has_place(waypoint: carla.Waypoint) -> bool:
+    """CARLA gives NaN along a spiral whose curvature does not change, which is how some tools write an arc."""
+    return math.isfinite(waypoint.transform.location.x)
+
+
 def _along_lane(start: carla.Waypoint, *, backwards: bool = False) -> list[carla.Waypoint]:
     found, key, step = [start], _key(start), carla.Waypoint.previous if backwards else carla.Waypoint.next
     # On a ring road the lane follows itself, which shows as a leap in s.
     while (ahead := step(found[-1], 1.0)) and _key(ahead[0]) == key and abs(ahead[0].s - found[-1].s) < 2:
+        if not has_place(ahead[0]):
+            break
         found.append(ahead[0])
     return found
 
@@ -96,6 +105,11 @@ class Lane:
         return float(distances_along(np.append(self.points, flat(self.exit.transform.location)))[-1])
 
     @cached_property
+    def breaks_off(self) -> bool:
+        """Whether it ends far from its exit: it is linked to a road that lies elsewhere, or part of it has no place."""
+        return abs(self.points.item(-1) - flat(self.exit.transform.location)) > _WIDEST_GAP_M
+
+    @cached_property
     def is_strip(self) -> bool:
         """Whether it is too narrow for a car all along. Some maps give gutters and cycle lanes the type "driving"."""
         if self.entry.lane_width >= CAR_WIDTH_M or len(self.waypoints) <= LONGEST_TAPER:
@@ -153,7 +167,7 @@ class Roads:
         self.map = carla_map
         self.lanes: dict[LaneKey, Lane] = {}
         self._junctions: dict[int, list[Lane]] = {}
-        topology = carla_map.get_topology()
+        topology = [pair for pair in carla_map.get_topology() if has_place(pair[0]) and has_place(pair[1])]
         for entry, exit_ in topology:
             if _key(entry) not in self.lanes:
                 self._add(entry, exit_)
@@ -167,7 +181,7 @@ class Roads:
                 successor.predecessors.append(lane)
         # The topology can leave out a lane that has no link at either end.
         for waypoint in carla_map.generate_waypoints(_PROBE_M):
-            if _key(waypoint) not in self.lanes:
+            if _key(waypoint) not in self.lanes and has_place(waypoint):
                 self._add(_along_lane(waypoint, backwards=True)[-1], _along_lane(waypoint)[-1])
         self.cache = MapCache(carla_map, list(self.lanes))
 

@@ -76,7 +76,8 @@ def _poses(lane: Lane) -> Array:
     stations = np.linspace(0, lane.along[-1], int(lane.along[-1] / STEP_M) + 2)
     centre = _curve(lane, stations)
     behind = [waypoint.transform.location for waypoint in lane.first.previous(2 * REAR_AXLE_M)]
-    headings = {complex(lane.forward[0]), *(complex(lane.centre[0]) - complex(at.x, at.y) for at in behind)} - {0j}
+    headings = {complex(lane.forward[0]), *(complex(lane.centre[0]) - complex(at.x, at.y) for at in behind)}
+    headings = {heading for heading in headings if abs(heading) > 0}  # NaN fails this too
     boxes = []
     for number, heading in enumerate(sorted(headings, key=lambda each: (each.real, each.imag))):
         # After a few metres, where the car came from makes no difference.

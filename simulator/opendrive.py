@@ -110,7 +110,9 @@ def _check_geometry(road: ElementTree.Element) -> None:
 
 
 def _sections(road: ElementTree.Element, length_m: float) -> Iterator[LaneSection]:
-    number, in_junction = int(road.get("id", "")), road.get("junction", "-1") != "-1"
+    if not road.get("id", "").strip().isdecimal():
+        raise ValueError("CARLA needs a whole number for the id of a road")
+    number, in_junction = int(road.attrib["id"]), road.get("junction", "-1") != "-1"
     elements = road.findall("lanes/laneSection")
     starts = [min(max(_number(element, "s"), 0), length_m) for element in elements]
     for element, start, end in zip(elements, starts, [*starts[1:], length_m], strict=False):

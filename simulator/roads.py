@@ -105,8 +105,11 @@ class Section:
         slack_m = OUTLINE_SLACK_M + max(abs(waypoint.lane_width) for side in sides for waypoint in side) / 2
         found = []
         for start in range(len(stations) - 1):
-            x, y = zip(*((at.x, at.y) for side in places for at in side[start : start + 2]), strict=True)
-            found.append((min(x) - slack_m, min(y) - slack_m, max(x) + slack_m, max(y) + slack_m))
+            corners = [(at.x, at.y) for side in places for at in side[start : start + 2] if math.isfinite(at.x)]
+            if corners:
+                x, y = zip(*corners, strict=True)
+                reach_m = slack_m if len(corners) == 2 * len(sides) else slack_m + OUTLINE_STRIDE * STEP_M
+                found.append((min(x) - reach_m, min(y) - reach_m, max(x) + reach_m, max(y) + reach_m))
         return found
 
     def _stations(self) -> list[float]:
@@ -121,9 +124,11 @@ class Section:
 
     def _sampled(self, ids: list[int]) -> list[Lane]:
         stations = self._stations()
-        return [self._lane(lane, waypoints) for lane in ids if (waypoints := self._waypoints(lane, stations))]
+        lanes = (self._lane(lane, waypoints) for lane in ids if (waypoints := self._waypoints(lane, stations)))
+        return [lane for lane in lanes if lane is not None]
 
-    def _lane(self, lane: int, waypoints: list[carla.Waypoint]) -> Lane:
+    def _lane(self, lane: int, waypoints: list[carla.Waypoint]) -> Lane | None:
+        """CARLA gives NaN along a spiral whose curvature does not change. The samples there are left out."""
         # Clients before 0.9.16 take every road for one with right-hand traffic, and so do their servers.
         outward = 1 if getattr(waypoints[0], "is_rht", True) else -1
         if lane * outward > 0:
@@ -133,7 +138,10 @@ class Section:
             transform = waypoint.transform
             at = transform.location
             rows.append((at.x, at.y, at.z, transform.rotation.yaw, waypoint.lane_width))
-        x, y, z, yaw, width = np.array(rows).T
+        samples = np.array(rows)
+        x, y, z, yaw, width = samples[np.isfinite(samples).all(axis=1)].T
+        if len(x) < 2:
+            return None
         forward, middle = np.exp(1j * np.radians(yaw)), waypoints[len(waypoints) // 2]
         return Lane(lane, self._kinds[lane], x + 1j * y, forward, z.copy(), width.copy(), waypoints[0], middle, outward)
 

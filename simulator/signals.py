@@ -77,7 +77,8 @@ def find_signs(roads: Roads) -> list[Sign]:
         for mark in roads.map.get_all_landmarks_of_type(code):
             for first, last in mark.get_lane_validities():
                 for lane in range(max(min(first, last), -MAX_LANE_ID), min(max(first, last), MAX_LANE_ID) + 1):
-                    if gate := _gate(roads.map, mark, lane):
+                    gate = _gate(roads.map, mark, lane)
+                    if gate and math.isfinite(gate.transform.location.x + mark.transform.location.x):
                         marks[mark.id] = mark
                         gates.setdefault(mark.id, {})[gate.road_id, gate.lane_id] = gate
         signs += [_sign(type_id, marks[key], list(gates[key].values())) for key in sorted(marks)]

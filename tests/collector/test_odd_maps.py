@@ -155,3 +155,37 @@ def test_in_left_hand_traffic_a_blocked_lane_is_passed_and_a_pedestrian_comes_fr
     planner = planner_of(OddMap(rule="LHT"))
     [site], _ = Sites(planner.plan(routes[1]), planner.roads, None).choose(routes[1], empty.hazards)
     assert site.side == LEFT
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('<arc curvature="0.001"/>', '<spiral curvStart="0.001" curvEnd="0.001"/>'),
+        ('x="150.0" y="0.0"', 'x="150" y="60"'),
+    ],
+    ids=["a road that CARLA cannot place", "a link to a road elsewhere"],
+)
+def test_no_route_leaps_over_a_break_in_the_road(old, new):
+    text = OddMap(pieces=((150, 0), (30, 0.001), (150, 0))).opendrive
+    assert old in text
+    planner = Planner(carla.Map("Odd", text.replace(old, new)))
+    for seed in range(6):
+        course = planner.plan(generated(seed, 80))
+        assert np.isfinite(course.points).all()
+        assert np.abs(np.diff([spot.position for spot in course.spots])).max() < 3
+    with np.errstate(invalid="raise"):
+        ground.Ground(planner.roads.map).around(carla.Location(150, 0, 0), 40)
+    assert planner.plan(between((10, 1.75), (140, 1.75))).end == pytest.approx(130, abs=1)
+    with pytest.raises(UnplannableError, match="no way leads"):
+        planner.plan(between((10, 1.75), (250, -1)))
+
+
+def test_a_lane_that_narrows_to_nothing_is_left_by_a_ramp():
+    text = OddMap(pieces=((100, 0), (25, 0), (100, 0)), right=(("driving", 3.5),) * 2, left=()).opendrive
+    second = text.split("<road ")[2]
+    inner, outer = second.split('<lane id="-2"')
+    outer = outer.replace('a="3.5" b="0"', 'a="3.5" b="-0.14"').replace('<successor id="-2"/>', '<successor id="-1"/>')
+    text = text.replace(second, f'{inner}<lane id="-2"{outer}')
+    course = Planner(carla.Map("Odd", text)).plan(between((20, 5.25), (115, 4.2), (160, 1.75)))
+    assert course.points[course.end] == pytest.approx(160 + 1.75j, abs=1)
+    assert np.abs(np.angle(course.headings[1:] / course.headings[:-1])).max() < 0.1

@@ -116,3 +116,11 @@ opendrive.PARSE_CPU_S, carla.Map = 0.1, lambda *_: sum(itertools.count())
 opendrive.parse("Town7", sys.argv[1])
 """
     assert subprocess.run([sys.executable, "-c", code, PLAIN], timeout=60, check=False).returncode == -signal.SIGVTALRM
+
+
+def test_a_road_that_carla_cannot_place_is_left_out():
+    text = OddMap(pieces=((150, 0), (30, 0.001), (150, 0))).opendrive
+    town = town_of(text.replace('<arc curvature="0.001"/>', '<spiral curvStart="0.001" curvEnd="0.001"/>'))
+    assert len(town.roads.driving) == 4
+    assert np.isfinite(town.faces_near(150 + 0j, 0)).all()
+    assert labels_below(town, 145 + 1.75j, 0)[100, 100] == Label.ROAD

@@ -10,11 +10,15 @@ import networkx as nx
 import numpy as np
 import pytest
 import shapely
+from support.odd_maps import OddMap
 
 from simulator import bodies, townplan
+from simulator.camera import Camera
 from simulator.errors import RefusedError
-from simulator.geometry import footprints, pairs
+from simulator.geometry import flat, footprints, pairs, ray_entries
 from simulator.settings import StandinSettings
+from simulator.shapes import ANCHOR, FACE_COLUMNS, REACH, faces_of
+from simulator.surface import surface_faces
 from simulator.town import Town
 from simulator.towns import BUILT_IN, MAX_OPENDRIVE_MIB, read_opendrive, town_files
 from simulator.wire import Label
@@ -129,6 +133,109 @@ def test_a_car_fits_anywhere_on_any_lane(town):
     tree = shapely.STRtree(shapely.polygons(pairs(footprints(solids))))
     car, solid = tree.query(shapely.polygons(pairs(footprints(cars))), predicate="intersects")
     assert not (np.abs(cars[car, 2] + 0.75 - solids[solid, 2]) < 0.75 + solids[solid, 5]).any()
+
+
+def driven_poses(start, aside_m):
+    """A kinematic car whose middle stays `aside_m` to the right of the centre, from a waypoint along every way on."""
+    poses, cars = [], [(start, cmath.rect(1, math.radians(start.transform.rotation.yaw)), None, 0.0)]
+    while cars:
+        waypoint, heading, before, beyond_m = cars.pop()
+        at = waypoint.transform
+        middle = complex(at.location.x, at.location.y) + aside_m * cmath.rect(1, math.radians(at.rotation.yaw + 90))
+        if before is not None:
+            heading = middle - (before - bodies.REAR_M * heading)
+            heading /= abs(heading)
+        poses.append((middle.real, middle.imag, at.location.z, 2.451, 1.064, 0, cmath.phase(heading)))
+        beyond_m += 0.3 * (beyond_m > 0 or (waypoint.road_id, waypoint.section_id) != (start.road_id, start.section_id))
+        if beyond_m < 6 and len(poses) < 20_000:
+            cars += [(ahead, heading, middle, beyond_m) for ahead in waypoint.next(0.3)]
+    return poses
+
+
+PUBLIC_TOWNS = ["Town01", "Town02", "Town03", "Town04", "Town05", "Town06", "Town10HD", "Town15"]
+LARGE_TOWNS = ["Town11", "Town12", "Town13"]
+
+
+def public_town(shared, name):
+    return Town(name, read_opendrive(town_files(shared / "data/all_towns")[name]), StandinSettings())
+
+
+@pytest.mark.parametrize(
+    "name", ["Town07", *(pytest.param(name, marks=pytest.mark.slow) for name in PUBLIC_TOWNS + LARGE_TOWNS)]
+)
+def test_railings_leave_half_a_metre_to_either_side_and_stand_no_further_off(shared, name):
+    town = public_town(shared, name)
+    bends = [lane for lane in town.roads.driving if np.abs(lane.curvature).max() > 1 / 25]
+    railings = 0
+    for lane in random.Random(0).sample(bends, min(len(bends), 250)):
+        solids, labels = town.scenery.solids_near(lane.centre[len(lane.z) // 2], lane.along[-1] / 2 + 10)
+        cars = np.array([pose for aside_m in (-0.5, 0.5) for pose in driven_poses(lane.first, aside_m)])
+        near = np.abs(flat(solids)[:, None] - lane.centre).min(axis=1) < 20
+        solids, labels = solids[near], labels[near]
+        tree = shapely.STRtree(shapely.polygons(pairs(footprints(solids))))
+        car, solid = tree.query(shapely.polygons(pairs(footprints(cars))), predicate="intersects")
+        assert not (np.abs(cars[car, 2] + 0.75 - solids[solid, 2]) < 0.75 + solids[solid, 5]).any(), lane.centre[0]
+        for railing in solids[(labels == Label.FENCE) & (solids[:, 5] == 0.35)]:
+            ends = footprints(railing[None])[0, :2]
+            sections = town.roads.near(complex(*railing[:2]), 5)
+            centres = np.concatenate([other.centre for section in sections for other in section.driving])
+            assert np.abs(ends[:, None] - centres).min(axis=1).max() < 2.25
+            railings += 1
+    assert railings > 10
+
+
+def test_a_region_is_the_same_whatever_was_made_before_it():
+    text = OddMap(pieces=((300, 0.004), (40, -0.05), (300, -0.006)), slope=0.03).opendrive
+    places = [lane.centre[len(lane.z) // 2] for lane in Town("Odd", text, StandinSettings()).roads.driving]
+
+    def visit(order):
+        town = Town("Odd", text, StandinSettings())
+        return {
+            at: (
+                town.roads.ground.under(at + np.arange(-90, 90.0), 100)[0].tolist(),
+                town.scenery.objects_near(at, 10),
+                town.faces_near(at, 0).tolist(),
+            )
+            for at in order
+        }
+
+    assert visit(places) == visit(places[::-1])
+
+
+def test_what_is_near_a_place_is_what_the_whole_town_has_there(town):
+    parts, objects = town.scenery.parts, town.scenery.objects
+    faces = np.vstack([faces_of(parts), *(surface_faces(section, 0) for section in town.roads.sections)])
+    assert len({tuple(box) for _, box in objects}) == len(objects)
+    solids, labels = town.scenery.solids_near(0j, math.inf)
+    buildings = shapely.polygons(pairs(footprints(solids[labels == Label.BUILDING])))
+    assert len(shapely.STRtree(buildings).query(buildings, predicate="intersects").T) == len(buildings)
+    rng = random.Random(0)
+    for _ in range(20):
+        at, end = (complex(rng.uniform(-300, 700), rng.uniform(-500, 300)) for _ in range(2))
+        seen = [
+            np.count_nonzero(np.abs(flat(each[:, ANCHOR]) - at) < each[:, REACH])
+            for each in (faces, town.faces_near(at, 0))
+        ]
+        assert seen[0] == seen[1]
+        ray = np.array([at.real, at.imag, 1]), np.array([(end - at).real, (end - at).imag, 0])
+        hits = [(ray_entries(each, *ray) <= 1).sum() for each in (parts, town.scenery.parts_along(at, end))]
+        assert hits[0] == hits[1]
+
+
+def test_a_picture_and_a_scan_make_only_the_roads_around_them():
+    town = Town("Long", OddMap(pieces=((200, 0),) * 200, slope=0.01).opendrive, StandinSettings())
+    pose = (20_100, 1.75, 203, 0, 0, 0)
+    assert Label.BUILDING in Camera(town, 64, 32, 110).labels(pose, np.zeros((0, FACE_COLUMNS), np.float32))[..., 2]
+    assert town.roads.ground.under(np.array([20_100 + 1.75j]), 203)[0] == pytest.approx(201, abs=0.01)
+    assert 0 < sum("lanes" in vars(section) for section in town.roads.sections) < 8
+
+
+def test_a_pedestrian_beside_a_raised_road_has_ground_to_stand_on():
+    lane = (("driving", 3.5),)
+    town = Town("Odd", OddMap(left=lane, right=lane, heading=0.5, slope=0.1).opendrive, StandinSettings())
+    along_m = np.arange(100, 300, 0.7)
+    heights, _ = town.roads.ground.under((along_m - 5j) * cmath.rect(1, -0.5), along_m / 10)
+    assert heights == pytest.approx(along_m / 10, abs=0.02)
 
 
 def test_awkward_scenery_is_reported_over_the_lanes_unless_switched_off(town):
