@@ -105,6 +105,13 @@ class Planning:
                 "No route of these files passes all of plan.only_towns, plan.only_scenarios and plan.skip_scenarios. "
                 "Widen one of them."
             ]
+        for_validation = {plan.entry(*found).id for found in reading.routes if found[1] == "validation"}
+        trained_on = for_validation & {planned.id for planned in self.plan.routes if planned.split == "training"}
+        if trained_on:
+            problems.warnings.append(
+                f"The plan already has {counted(len(trained_on), 'route')} of these validation files for training, "
+                "and a route keeps its split. To hold them out, collect into a new folder."
+            )
         self._held_out_by = [name for name, _ in reading.held_out_by.most_common(3)]
 
     @property

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--level", choices=LEVELS, default="info", help="this level and above")
     parser.add_argument("--slot", type=int, metavar="N", help="only this slot")
     parser.add_argument("--task", type=int, metavar="N", help="only this task of an array")
-    parser.add_argument("--route", metavar="TEXT", help="only routes whose name holds TEXT")
+    parser.add_argument("--route", metavar="TEXT", help="only routes whose name or town holds TEXT")
     parser.add_argument("--json", action="store_true", help="print JSON lines")
 
 
@@ -31,7 +31,7 @@ def _matches(event: Event, args: argparse.Namespace) -> bool:
         LEVELS.index(event["level"]) >= LEVELS.index(args.level)
         and args.slot in (None, event.get("slot"))
         and args.task in (None, event.get("task"))
-        and (args.route or "") in event.get("route", "")
+        and any((args.route or "") in event.get(key, "") for key in ("route", "town"))
     )
 
 

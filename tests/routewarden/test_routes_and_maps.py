@@ -112,6 +112,8 @@ def test_a_wider_filter_adds_routes_from_the_files_that_were_read(run, maps):
     assert (mistyped.returncode, "'Ovl'. They have Oval, Town13, Twin" in mistyped.stderr) == (2, True)
     assert run.run("--routes", folder, settings=settings | {"plan.only_towns": ["Oval"]})["routes"]["accepted"] == 1
     assert run.run(settings={"plan.only_towns": ["Twin"]})["routes"]["accepted"] == 2
+    run.run("--routes", shutil.copy(folder / "a.xml", folder / "validation.xml"))
+    assert "already has 1 route of these validation files for training" in run.output
     shutil.rmtree(folder)
     assert run.run(settings={"plan.only_towns": []})["routes"]["planned"] == 2
 
@@ -130,6 +132,7 @@ def test_towns_of_any_name_are_published_for_the_loaders_and_known_by_their_own(
     assert run.run()["routes"]["accepted"] == 3
     assert not list(layout.staging.iterdir())
     assert len({path.parent for path in run.published().values()}) == 3
+    assert routewarden("logs", run.root, "--route", "Süd").stdout.count(" accepted") == 1
     audit = json.loads(routewarden("audit", run.root, "--json").stdout)
     assert (audit["findings"], audit["loaders"]["simlingo"]["kept"]) == ([], 3)
     assert sorted(recording.situation.town for recording in recordings(run.root)) == towns
