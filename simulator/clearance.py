@@ -16,7 +16,7 @@ SWEPT_HALF_M = (2.7, 1.6)
 REAR_AXLE_M = 1.418
 HEADROOM_M = 3.2
 STEP_M, LEAD_IN_M = 0.25, 6.0
-STRAIGHT_STRIDE, TURN_RAD = 16, 0.03
+STRAIGHT_STRIDE, TURN_RAD = 12, 0.01
 """A pose is kept every so many steps, and whenever the car has turned by so much."""
 LARGEST_M = 30.0
 """No solid and no stretch of a lane together reach further than this from their middles."""
