@@ -3,9 +3,10 @@
 import cmath
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import carla
 import cv2
@@ -23,6 +24,7 @@ _TILE_M = 32
 _PROBE_M = 4
 _PIECE_M = 16
 _SURFACES = {carla.LaneType.Driving: ROAD, carla.LaneType.Sidewalk: SIDEWALK}
+_JUNCTION_ID = re.compile(r"""<junction\s(?:[^<]*?\s)?id\s*=\s*["'](\d+)["']""")
 
 Points = NDArray[np.complex128]  # x + iy
 Shape = tuple[int, Points]  # a class, and an outline or a line in world metres
@@ -95,10 +97,15 @@ class Ground:
             if nearest is None or nearest.transform.location.distance_2d(place) > 2 * _PROBE_M:
                 continue
             pieces.update((nearest.road_id, int(max(0, nearest.s + step) // _PIECE_M)) for step in (-8, 0, 8))
-            if nearest.is_junction:
+            if nearest.is_junction and nearest.junction_id in self._junction_ids:
                 self._junctions.setdefault(nearest.junction_id, nearest)
                 pieces |= self._junction_pieces(nearest.junction_id)
         return pieces
+
+    @cached_property
+    def _junction_ids(self) -> set[int]:
+        """Of the <junction> elements. A road can name one that is not there, and `get_junction` then segfaults."""
+        return {int(number) for number in _JUNCTION_ID.findall(self._town.to_opendrive())}
 
     def _list_junction(self, junction_id: int) -> set[tuple[int, int]]:
         pieces: set[tuple[int, int]] = set()

@@ -10,7 +10,7 @@ from simulator.geometry import Array
 if TYPE_CHECKING:
     from simulator.roads import Roads
 
-LEVEL_M = 0.01
+LEVEL_M, SAME_LEVEL_M = 0.01, 1.5
 CELL_M, TILE_CELLS = 2.0, 32
 TILE_M = CELL_M * TILE_CELLS
 MAX_TILES = 2048
@@ -23,7 +23,10 @@ _UNMADE, _EMPTY = -1, 0
 
 
 class Ground:
-    """Each cell has a plane for its lowest road and one for its highest. Cells are worked out a tile at a time."""
+    """Each cell has a plane for its lowest road and one for its highest, each from that road's nearest sample.
+
+    Cells are worked out a tile at a time.
+    """
 
     def __init__(self, roads: "Roads", lowest_z: float, highest_z: float) -> None:
         self._roads, self.terrain_z = roads, lowest_z
@@ -55,7 +58,7 @@ class Ground:
         for layer in (0, 1):
             middle, per_x, per_y = (planes[..., layer, column] for column in range(3))
             surface = middle + per_x * off_x + per_y * off_y
-            found = surface < z + 1.5
+            found = surface < z + SAME_LEVEL_M
             height, rise = np.where(found, surface, height), np.where(found, per_x + 1j * per_y, rise)
         return height, rise
 
@@ -82,26 +85,36 @@ class Ground:
             for name in ("centre", "forward", "width", "z", "gradient")
         ]
         near = np.flatnonzero(np.abs(samples[0] - middle) < reach_m * math.sqrt(2) + samples[2] / 2)
-        near = near[np.argsort(samples[3][near], kind="stable")]
         centre, forward, width, z, gradient = (values[near] for values in samples)
 
         planes = np.full_like(self._planes[0], np.nan)
         for half_m in (width / 2 + VERGE_M, np.maximum(width / 2, LANE_HALF_M)):
-            across = half_m[:, None, None] * np.linspace(-1, 1, 2 * math.ceil(half_m.max(initial=1) / 1.2) + 1)
-            cells = ((centre - corner)[:, None, None] + forward[:, None, None] * (_ALONG_M + 1j * across)) / CELL_M
-            x, y = np.floor(cells.real).astype(np.intp), np.floor(cells.imag).astype(np.intp)
-            within = (x >= 0) & (x < TILE_CELLS) & (y >= 0) & (y < TILE_CELLS)
-            covered, by = (x * TILE_CELLS + y)[within], np.nonzero(within)[0]
-            for layer, order in enumerate((1, -1)):
-                cell, first = np.unique(covered[::order], return_index=True)
-                sample = by[::order][first]
-                at = corner + (cell // TILE_CELLS + 0.5 + 1j * (cell % TILE_CELLS + 0.5)) * CELL_M
-                rise = gradient[sample]
-                height = z[sample] + ((at - centre[sample]) * rise.conj()).real
-                planes[cell, layer] = np.column_stack([height, rise.real, rise.imag])
+            cell, sample = _covered(centre - corner, forward, half_m)
+            apart = corner + (cell // TILE_CELLS + 0.5 + 1j * (cell % TILE_CELLS + 0.5)) * CELL_M - centre[sample]
+            rise = gradient[sample]
+            plane = np.column_stack([z[sample] + (apart * rise.conj()).real, rise.real, rise.imag])
+            nearest_first = np.argsort(np.abs(apart), kind="stable")
+            for layer, height in enumerate((z[sample], -z[sample])):
+                least = np.full(TILE_CELLS**2, np.inf)
+                np.minimum.at(least, cell, height)
+                on_level = nearest_first[(height < least[cell] + SAME_LEVEL_M)[nearest_first]]
+                cells, first = np.unique(cell[on_level], return_index=True)
+                planes[cells, layer] = plane[on_level[first]]
 
         if self._used == len(self._planes):
             self._planes = np.concatenate([self._planes, np.empty_like(self._planes)])
         self._planes[self._used] = planes
         self._used += 1
         return self._used - 1
+
+
+def _covered(centre: Array, forward: Array, half_m: Array) -> tuple[Array, Array]:
+    """Pairs of a tile's cell and a sample whose stretch of lane reaches into it. `centre` is from the tile's corner."""
+    across = half_m[:, None, None] * np.linspace(-1, 1, 2 * math.ceil(half_m.max(initial=1) / 1.2) + 1)
+    cells = (centre[:, None, None] + forward[:, None, None] * (_ALONG_M + 1j * across)) / CELL_M
+    x, y = np.floor(cells.real).astype(np.intp), np.floor(cells.imag).astype(np.intp)
+    within = (x >= 0) & (x < TILE_CELLS) & (y >= 0) & (y < TILE_CELLS)
+    sample, cell = np.divmod(
+        np.unique(np.nonzero(within)[0] * TILE_CELLS**2 + (x * TILE_CELLS + y)[within]), TILE_CELLS**2
+    )
+    return cell, sample

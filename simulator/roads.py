@@ -33,6 +33,7 @@ PAVED = (
 SPAWN_GAP_M, SPAWN_HEIGHT_M = 18.0, 0.3
 MAX_ACROSS_KM = 100
 """From one side of a map to the other."""
+MAX_ROAD_WIDTH_M = 1000
 SHORTEST_SECTION_M = 0.02
 OUTLINE_STRIDE, OUTLINE_SLACK_M = 5, 8.0
 """Where a section lies is known from every fifth sample of its outermost lanes, to within the slack."""
@@ -78,7 +79,7 @@ class Section:
     """Lanes that run side by side, with the same number of samples. `number` is its place in the file."""
 
     def __init__(self, number: int, town: carla.Map, outline: xodr.LaneSection) -> None:
-        self.number, self.in_junction = number, outline.in_junction
+        self.number, self.road, self.in_junction = number, outline.road, outline.in_junction
         self._town, self._outline = town, outline
         self._kinds = {
             lane: kind for lane, kind in sorted(outline.kinds.items()) if lane and kind in (*PAVED, "sidewalk")
@@ -119,7 +120,7 @@ class Section:
 
     def _waypoints(self, lane: int, stations: list[float]) -> list[carla.Waypoint]:
         """Empty if the client cannot follow the lane all the way."""
-        waypoints = [self._town.get_waypoint_xodr(self._outline.road, lane, s) for s in stations]
+        waypoints = [self._town.get_waypoint_xodr(self.road, lane, s) for s in stations]
         return [] if None in waypoints else waypoints
 
     def _sampled(self, ids: list[int]) -> list[Lane]:
@@ -167,6 +168,12 @@ class Roads:
         """The corners of a rectangle around all lanes."""
         if not np.ptp(bounds.reshape(-1, 2), axis=0).max() <= MAX_ACROSS_KM * 1000:
             raise RefusedError(f"the roads of {name} lie more than {MAX_ACROSS_KM} km apart; check their <geometry>")
+        for section, cover in zip(self.sections, covers, strict=True):
+            if any(max(right - left, bottom - top) > MAX_ROAD_WIDTH_M for left, top, right, bottom in cover):
+                raise RefusedError(
+                    f"road {section.road} of {name} is over {MAX_ROAD_WIDTH_M} m wide, or leaps that far; check its "
+                    "<width> and <geometry>"
+                )
         self._owners = np.repeat(np.arange(len(covers)), [len(cover) for cover in covers])
         self._tree = shapely.STRtree(shapely.box(*bounds[: len(self._owners)].T))
         self.ground = Ground(self, outline.lowest_z, outline.highest_z)

@@ -189,3 +189,10 @@ def test_a_lane_that_narrows_to_nothing_is_left_by_a_ramp():
     course = Planner(carla.Map("Odd", text)).plan(between((20, 5.25), (115, 4.2), (160, 1.75)))
     assert course.points[course.end] == pytest.approx(160 + 1.75j, abs=1)
     assert np.abs(np.angle(course.headings[1:] / course.headings[:-1])).max() < 0.1
+
+
+def test_the_roads_are_drawn_from_above_when_one_names_a_junction_that_is_not_there():
+    text = OddMap().opendrive.replace('length="300" junction="-1"', 'length="300" junction="7"')
+    picture, corner = ground.Ground(carla.Map("Odd", text)).around(carla.Location(200, 1.75, 0), 1)
+    pixel = (200 + 1.75j - corner) * ground.PIXELS_PER_M
+    assert picture[int(pixel.imag), int(pixel.real)] == ground.ROAD

@@ -98,6 +98,7 @@ def test_the_inside_of_a_tight_bend_has_a_railing(rule, curvature):
         ('length="300"', 'length="3e9"', "the stand-in takes 5000 km"),
         ('x="50.0"', 'x="5e7"', "more than 100 km apart"),
         ('x="50.0"', 'x="nan"', "road 2: <geometry> needs a finite number"),
+        ('a="2.0"', 'a="2e4"', "is over 1000 m wide"),
         ("planView", "plan", "road 1: it has no <geometry>"),
         ('road id="2"', 'road id="two"', "road two"),
     ],
