@@ -17,7 +17,7 @@ from simulator.regions import CACHED_REGIONS, REGION_M, Region, inside, middle_o
 from simulator.roads import Roads, Section
 from simulator.roadside import Roadside, Thing, post
 from simulator.settings import StandinSettings
-from simulator.shapes import PART_COLUMNS
+from simulator.shapes import LABEL, PART_COLUMNS
 from simulator.signals import Sign
 from simulator.wire import Label
 
@@ -45,6 +45,8 @@ class Patch(NamedTuple):
     labels: Array
     meshes: list[tuple[Thing, Array]]
     """Each thing with its parts in the world. Signs are not among them."""
+    signs: Array
+    """Their parts. A signal over a lane hangs there with no pole."""
 
 
 class Scenery:
@@ -85,7 +87,7 @@ class Scenery:
         """Those of every region that the square overlaps."""
         return [each for region in self._near(at, reach_m) for each in self._objects(region)]
 
-    # Of the whole town. On a large map, each of these takes a minute.
+    # Of the whole town. On a large map, each of these takes about a minute.
 
     @cached_property
     def objects(self) -> list[Object]:
@@ -111,14 +113,15 @@ class Scenery:
         own = np.flatnonzero(inside(region, np.array([thing.at for thing in things], complex)))
         things, solids = [things[index] for index in own], solids[own]
         labels = np.array([thing.label for thing in things], int)
+        poles = {thing.at for thing in things if not len(thing.parts)}
+        shown = (sign.parts()[0 if sign.at in poles else 1 :] for sign in self._signs.get(region, ()))
+        signs = np.vstack([np.zeros((0, PART_COLUMNS)), *shown])
         things = [thing for thing in things if len(thing.parts)]
         counts = [len(thing.parts) for thing in things]
         local = np.vstack([np.zeros((0, PART_COLUMNS)), *(thing.parts for thing in things)])
         parts = shapes.placed(local, *(values.repeat(counts) for values in _stances(things)))
         meshes = list(zip(things, np.split(parts, np.cumsum(counts, dtype=int)), strict=False))
-        return Patch(
-            np.vstack([parts, *(sign.parts() for sign in self._signs.get(region, ()))]), solids, labels, meshes
-        )
+        return Patch(np.vstack([parts, signs]), solids, labels, meshes, signs)
 
     def _standing_around(self, region: Region) -> Strewn:
         """The things that are in nobody's way. This is right for those in the region, and there are some beyond it."""
@@ -143,10 +146,7 @@ class Scenery:
         if meshes:
             boxes = enclosing(np.vstack([parts for _, parts in meshes]), [len(parts) for _, parts in meshes])
             objects += zip((label for label, _ in meshes), boxes.tolist(), strict=True)
-        for sign in self._signs.get(region, ()):
-            pole, head = sign.parts()[:, : YAW + 1].tolist()
-            objects += [(Label.POLE, pole), (sign.label, head)]
-        return objects
+        return objects + [(Label(int(part[LABEL])), part[: YAW + 1]) for part in self.patch(region).signs.tolist()]
 
     def _is_joined(self, thing: Thing) -> bool:
         return thing.run is not None and self._settings.oversized_fences

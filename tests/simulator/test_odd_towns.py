@@ -13,7 +13,7 @@ from support.odd_maps import OddMap, odd_maps
 from simulator import blueprints
 from simulator.camera import Camera
 from simulator.errors import RefusedError
-from simulator.geometry import flat
+from simulator.geometry import flat, ray_entries
 from simulator.lidar import Lidar
 from simulator.settings import StandinSettings
 from simulator.shapes import FACE_COLUMNS, PART_COLUMNS
@@ -125,3 +125,17 @@ def test_a_road_that_carla_cannot_place_is_left_out():
     assert len(town.roads.driving) == 4
     assert np.isfinite(town.faces_near(150 + 0j, 0)).all()
     assert labels_below(town, 145 + 1.75j, 0)[100, 100] == Label.ROAD
+
+
+@pytest.mark.parametrize(("lanes", "poles"), [(5, 0), (1, 1)])
+def test_a_light_that_hangs_over_a_lane_has_no_pole(lanes, poles):
+    """CARLA's parser moves a signal off the road, unless the road is too wide for that."""
+    side = (("driving", 3.5),) * lanes
+    light = '<signal id="9" s="40" t="-1.75" type="1000001"><validity fromLane="-1" toLane="-1"/></signal>'
+    town = town_of(
+        OddMap(left=side, right=side).opendrive.replace("</lanes>", f"</lanes><signals>{light}</signals>", 1)
+    )
+    [sign] = town.signs
+    for height_m, count in ((0.6, poles), (3.2, 1)):
+        ray = np.array([sign.at.real - 1, sign.at.imag, height_m]), np.array([2.0, 0, 0])
+        assert (ray_entries(town.scenery.parts_along(sign.at - 1, sign.at + 1), *ray) <= 1).sum() == count
