@@ -8,6 +8,17 @@ from routestore.errors import InputError
 
 _EVALUATOR = "leaderboard_autopilot/leaderboard/leaderboard_evaluator_local.py"
 _AGENT = "team_code/data_agent.py"
+# The client of 0.9.15 does not know CARLA_CACHE_DIR. It takes its cache from HOME, at the moment that it is imported.
+_WITH_OWN_CACHE = """
+import os, runpy, sys
+home = os.path.expanduser("~")
+os.environ["HOME"] = os.environ["CARLA_CACHE_DIR"]
+import carla
+os.environ["HOME"] = home
+del sys.argv[0]
+sys.path[0] = os.path.dirname(sys.argv[0])
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
 
 def check(checkout: Path) -> None:
@@ -57,4 +68,5 @@ def pdm_lite(
         "TOWN": str(values["town"]),
         "REPETITION": "0",
     }
-    return [python, str(checkout / _EVALUATOR), *(f"--{name}={value}" for name, value in options.items())], env
+    arguments = [f"--{name}={value}" for name, value in options.items()]
+    return [python, "-c", _WITH_OWN_CACHE, str(checkout / _EVALUATOR), *arguments], env

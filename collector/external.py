@@ -15,7 +15,7 @@ from typing import Any
 import carla
 import msgspec
 
-from collector import probe
+from collector import client_cache, probe
 from collector.checkout import lacks_town, pdm_lite
 from collector.planner import Planner, UnplannableError
 from collector.settings import CollectorSettings
@@ -53,8 +53,9 @@ class ExternalDriver:
         """In a process of its own, with the collector's own wheel: no client of ours stays on the server."""
         with tempfile.NamedTemporaryFile("r", encoding="utf-8") as answer:
             source = Path(probe.__file__).read_text()
+            cache = str(client_cache.empty_folder())
             asked = subprocess.run(
-                [self._python, "-c", source, str(self._ports.port), question, answer.name],
+                [self._python, "-c", source, str(self._ports.port), cache, question, answer.name],
                 stderr=subprocess.PIPE,
                 check=False,
             )
@@ -91,6 +92,7 @@ class ExternalDriver:
         else:
             argv, env = pdm_lite(Path(self._settings.checkout), self._python, self._carla_root, values, work)
             cwd = self._settings.checkout
+        env["CARLA_CACHE_DIR"] = str(client_cache.empty_folder())
         try:
             return subprocess.Popen(argv, cwd=cwd, env=os.environ | env, start_new_session=True)
         except (FileNotFoundError, PermissionError) as error:
@@ -112,6 +114,7 @@ class ExternalDriver:
                 progress("driving", frames)
         with suppress(ProcessLookupError):  # nothing of it may write on once the route is scored
             os.killpg(process.pid, signal.SIGKILL)
+        client_cache.empty_folder()
         folder = _route_folder(work / "out")
         if folder is None or not frames:  # the exit status alone says little: 0 after a crash, a signal after success
             raise RuntimeError(f"the external collector exited with status {process.returncode} and no frames")

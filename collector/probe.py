@@ -28,8 +28,11 @@ def mismatched(client_version: str, server_version: str) -> bool:
     return len(releases) == 2 and None not in releases
 
 
-def connect(port: int) -> Any:
-    """Waits until the server answers. A client made too early never connects, so each try gets a new one."""
+def connect(port: int, cache: str) -> Any:
+    """Waits until the server answers. A client made too early never connects, so each try gets a new one.
+
+    `cache` is the folder for the files that the client downloads.
+    """
     while True:
         try:
             socket.create_connection(("127.0.0.1", port), PROBE_TIMEOUT_S).close()
@@ -40,6 +43,7 @@ def connect(port: int) -> Any:
             time.sleep(0.02)
         else:
             client.set_timeout(CLIENT_TIMEOUT_S)
+            client.set_files_base_folder(cache)
             return client
 
 
@@ -53,9 +57,9 @@ def ask(client: Any, allow_mismatch: bool) -> dict[str, Any]:
     return {**facts, "standin": standin, "towns": towns}
 
 
-def main(port: str, question: str, answer_file: str) -> None:
+def main(port: str, cache: str, question: str, answer_file: str) -> None:
     """`question` is `facts`, `facts-despite-mismatch`, or a town whose OpenDRIVE is wanted."""
-    client = connect(int(port))
+    client = connect(int(port), cache)
     if question.startswith("facts"):
         answer = json.dumps(ask(client, question != "facts"))
     else:

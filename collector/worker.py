@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from collector import probe, session
+from collector import client_cache, probe, session
 from collector.planner import UnplannableError
 from collector.settings import DriveSettings
 from routestore.messages import Connect, Driven, Failed, Job, Line, Progress, Ready
@@ -41,7 +41,7 @@ def _connect(order: Connect, settings: DriveSettings, context: dict[str, Any]) -
     from collector import versions
     from collector.drive import Driver
 
-    client = probe.connect(order.port)
+    client = probe.connect(order.port, str(client_cache.empty_folder()))
     facts = session.checked_facts(probe.ask(client, allowed), allowed)
     versions.check_server(client.get_world())
     return Driver(client, order.tm_port, settings), facts

@@ -30,5 +30,5 @@ def habits_of(version: str, profile: str, town: str) -> Habits:
         late_frame_numbers=version != "0.9.16",
         wrong_two_wheeler_boxes=not is_ue5,
         large_map=town in LARGE_MAPS,
-        stop_trigger_depth_m=4.5 if version == "0.9.16" and town in SUNKEN_STOP_SIGN_MAPS else 0.0,
+        stop_trigger_depth_m=5.5 if version == "0.9.16" and town in SUNKEN_STOP_SIGN_MAPS else 0.0,
     )

@@ -8,7 +8,7 @@ from support.straight_roads import opendrive, road, signal, speed
 from collector.settings import CollectorSettings, DriveSettings, HazardSettings, TrafficSettings
 from routestore.routes import Route, WeatherKey
 
-DECK_M = 4.5  # the stand-in sinks triggers by as much, which puts those of the upper road on the lower one
+DECK_M = 5.5  # the stand-in sinks triggers by as much, which puts those of the upper road on the lower one
 HEEDLESS = """
 import routewarden
 

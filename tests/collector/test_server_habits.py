@@ -1,0 +1,197 @@
+"""The collector against a real server's habits, which the stand-in has. Each `on_*` function runs in a child."""
+
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import carla
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.maps import write_far_town
+from support.standin import standin
+
+from collector import checkout, client_cache
+from collector.actor_boxes import ActorBoxes
+from collector.census import Census
+from collector.light_timing import ShorterWaits
+from collector.moving_off import WalkerSpeed
+from collector.plane import flat
+from collector.signals import Signals
+from collector.traffic import Traffic
+from routestore.routes import Generated, Route
+
+CHILD = """
+import os, runpy, sys
+import carla
+path, name, port, town, tests = sys.argv[1:]
+sys.path.insert(0, tests)
+client = carla.Client("127.0.0.1", int(port))
+client.set_timeout(60)
+from collector.world import Town
+module = runpy.run_path(path)
+module[name](Town(client, int(port) + 5, town))
+os._exit(0)
+"""
+
+
+@pytest.fixture(scope="module")
+def port(tmp_path_factory):
+    with standin(maps=write_far_town(tmp_path_factory.mktemp("maps"))) as port:
+        yield port
+
+
+def in_child(function, port, town, folder):
+    command = [sys.executable, "-c", CHILD, __file__, function.__name__, str(port), town, Path(__file__).parents[1]]
+    env = os.environ | {"HOME": str(folder)}
+    child = subprocess.run(command, capture_output=True, text=True, timeout=180, check=False, cwd=folder, env=env)
+    assert child.returncode == 0, child.stderr
+
+
+def with_ego(town):
+    """A course that passes a light, and the ego at rest on its start."""
+    courses = (town.planner.plan(Route(town.name, (), generated=Generated(seed, 130))) for seed in range(100))
+    course = next(course for course in courses if Signals(town.world, town.map, course).lights)
+    ego = town.spawn_ego(course)
+    town.settle(ego, lambda: None)
+    return course, ego
+
+
+def move(town, actor, by):
+    pose = actor.get_transform()
+    pose.location += carla.Location(by.real, by.imag)
+    town.ticker.advance([carla.command.ApplyTransform(actor.id, pose)])
+
+
+def on_landing(town):
+    _, ego = with_ego(town)
+    assert ego.get_location().z == pytest.approx(0, abs=0.01)
+    blueprint = town.library.find("vehicle.audi.tt")
+    blueprint.set_attribute("role_name", "hero")
+    low = town.spawn(blueprint, 0j, 0.0, 1)
+    town.ticker.advance()
+    assert low.get_location().z < -1
+
+
+def on_scenery(town):
+    course, ego = with_ego(town)
+    assert not town.world.get_environment_objects(carla.CityObjectLabel.Any)
+    moving = town.spawn(town.cars[0], course.points.item(20), 0.0, course.headings.item(20))
+    town.ticker.advance()
+    parked = town.scenery.parked(course.points, course.z, 100)
+    assert parked
+    for actor in (ego, moving):
+        assert all(abs(box.centre - flat(actor.get_location())) > 1 for box in parked)
+    wall = min(
+        town.world.get_level_bbs(carla.CityObjectLabel.Buildings),
+        key=lambda box: box.location.distance(ego.get_location()),
+    )
+    assert not town.world.cast_ray(wall.location + carla.Location(x=-20), wall.location)
+    through = flat(wall.location) + np.arange(-16.0, 0)
+    assert town.scenery.struck(through, np.ones(16, complex), np.zeros(16), 2.4 + 1j)
+
+
+def on_dormant_lights(town):
+    course, ego = with_ego(town)
+    signals = Signals(town.world, town.map, course)
+    group = signals.lights[0].actor.get_group_traffic_lights()
+    waits = ShorterWaits(signals, 4.0)
+
+    def greens_after(*moves):
+        for by in moves:
+            move(town, ego, by)
+            waits.follow(flat(ego.get_location()))
+        town.ticker.advance()
+        return {light.get_green_time() for light in group}
+
+    assert greens_after(1000) == {10}
+    assert group[0].is_dormant
+    assert not group[0].get_group_traffic_lights()
+    assert greens_after(-1000) == {4, 10}
+    greens_after(*[100] * 10)
+    waits.finish()
+    assert greens_after() == {10}
+
+
+def on_boxes(town):
+    course, ego = with_ego(town)
+    far = town.spawn(town.library.find("vehicle.audi.tt"), course.points.item(0) + 1000, 0.0, 1)
+    two_wheelers = [each for each in town.library.filter("vehicle.*") if each.get_attribute("number_of_wheels").as_int() == 2]
+    for number, blueprint in enumerate(two_wheelers, 1):
+        town.spawn(blueprint, course.points.item(8 * number), 0.0, 1)
+    snapshot, boxes = town.ticker.advance(), ActorBoxes()
+    assert far.is_dormant
+    assert boxes.of(far) is None
+    move(town, far, -900)
+    assert boxes.of(far).extent == pytest.approx((2.09, 1.0, 0.69))
+    bodies = [mover.body for mover in Census(town.world, town.map, ego).take(snapshot, set()).others]
+    assert len(bodies) == len(two_wheelers) > 0
+    for body in bodies:
+        assert body.fields["extent_estimated"]
+        assert all(0.25 < half < 1.3 for half in body.extent)
+
+
+def on_traffic(town):
+    course, _ = with_ego(town)
+    traffic = Traffic(town, course, random.Random(0))
+    traffic.spawn(8, np.zeros(0, complex))
+    for _ in range(30):
+        snapshot = town.ticker.advance()
+    assert np.median([snapshot.find(car).get_velocity().length() for car in traffic.ids]) > 1
+
+
+@pytest.mark.parametrize("function", [on_landing, on_scenery, on_dormant_lights, on_boxes, on_traffic])
+def test_far_from_the_origin_of_a_large_map(function, port, tmp_path):
+    in_child(function, port, "Town12", tmp_path)
+
+
+def on_a_download(town):
+    town.client.set_files_base_folder("carlaCache")
+    [name] = town.client.get_required_files("TM", True)
+    [file] = Path("carlaCache").glob(f"*/{name}")
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 3])
+
+
+def test_a_download_that_was_cut_short_is_not_used_and_none_is_left(port, tmp_path):
+    (tmp_path / f"carla-cache-{2**22 + 1}" / "torn").mkdir(parents=True)
+    in_child(on_a_download, port, "Town90", tmp_path)
+    [torn] = tmp_path.glob("carlaCache/**/*.bin")
+    size = torn.stat().st_size
+    in_child(on_traffic, port, "Town90", tmp_path)
+    assert ([path.name for path in tmp_path.iterdir()], torn.stat().st_size) == (["carlaCache"], size)
+
+
+def test_pdm_lite_downloads_into_a_folder_of_its_own(port, tmp_path, monkeypatch):
+    evaluator = tmp_path / "leaderboard_autopilot/leaderboard/leaderboard_evaluator_local.py"
+    evaluator.parent.mkdir(parents=True)
+    evaluator.with_name("beside.py").touch()
+    evaluator.write_text(
+        "import os, sys, beside, carla\n"
+        "client = carla.Client('127.0.0.1', int(sys.argv[2].removeprefix('--port=')))\n"
+        "client.get_required_files('TM', True)\n"
+        "print(__name__, os.environ['HOME'], flush=True)\n"
+        "os._exit(0)\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    values = dict.fromkeys(("tm_port", "seed", "route_file", "out", "town"), "") | {"port": port}
+    argv, env = checkout.pdm_lite(tmp_path, sys.executable, "", values, tmp_path)
+    cache, home = client_cache.empty_folder(), tmp_path / "home"
+    env |= {"HOME": str(home), "CARLA_CACHE_DIR": str(cache)}
+    done = subprocess.run(argv, env=os.environ | env, stdout=subprocess.PIPE, text=True, timeout=60, check=True)
+    assert done.stdout.splitlines()[-1] == f"__main__ {home}"
+    assert (len(list(cache.rglob("*.bin"))), home.exists()) == (1, False)
+
+
+@given(start_s=st.floats(0.01, 6), pace=st.floats(1.0, 3.0), delay=st.integers(0, 1))
+def test_a_walker_is_soon_at_its_pace_however_slowly_the_server_starts_it(start_s, pace, delay):
+    control, speeds, told = WalkerSpeed(), [0.0], [0.0] * delay
+    for _ in range(40):
+        told.append(control.control(1, pace, speeds[-1]).speed)
+        command = told.pop(0)
+        speeds.append(min(speeds[-1] + command * 0.05 / start_s, command))
+    assert speeds[18] > 0.9 * pace
+    assert max(speeds) <= 2.01 * pace
+    assert speeds[-1] == pytest.approx(pace)
