@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,6 +19,7 @@ from collector.hazards.sites import Sites
 from collector.hazards.stage import Stage
 from collector.light_timing import ShorterWaits
 from collector.measurements import Measurer
+from collector.planner import UnplannableError
 from collector.recorder import Recorder
 from collector.rig import Rig, Tick
 from collector.scene import Lookout
@@ -28,12 +30,13 @@ from collector.traffic import Traffic
 from collector.weather import Weather
 from collector.world import Town
 from routestore.records import Drive, StagedHazard
-from routestore.routes import Route
+from routestore.routes import Generated, Route
 
 Progress = Callable[[str, int], None]
 
 _MOST_RECIPES = 40
 _LIGHT_TIMING_TICKS = 20
+_CHECK_ROUTE_M = 60.0
 _HEADLIGHTS = carla.VehicleLightState(carla.VehicleLightState.Position | carla.VehicleLightState.LowBeam)
 
 
@@ -75,11 +78,16 @@ class Driver:
             self._first_contact = FirstContact(first_contact, self._rig_settings, client.get_server_version())
         self.town: Town | None = None
 
-    def check_server(self, route: Route) -> None:
-        """Makes the first-contact check on a route, and only records the results."""
-        if self._first_contact:
+    def check_server(self, routes: list[Route]) -> None:
+        """Records a first-contact check on the first route that can be planned, or else in the server's own town."""
+        if self._first_contact is None:
+            return
+        loaded = self._client.get_world().get_map().name.rpartition("/")[2]
+        for route in (*routes, Route(loaded, (), generated=Generated(0, _CHECK_ROUTE_M))):
             town = self._enter(route.town)
-            self._first_contact.check(town, town.planner.plan(route), lambda: None)
+            with suppress(UnplannableError):
+                self._first_contact.check(town, town.planner.plan(route), lambda: None)
+                return
 
     def drive(self, route: Route, seed: int, out: Path, progress: Progress) -> Drive:
         """Writes frames and evidence into `out`. `seed` decides the traffic and the shift of the second camera."""

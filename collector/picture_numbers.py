@@ -17,6 +17,10 @@ from collector.sensors import SensorError
 REMEDY = "Set collector.wait_for_pictures = true."
 
 
+class PictureNumberError(SensorError):
+    """A picture cannot be shown to be of its own tick."""
+
+
 class PictureNumbers:
     """`period` is the number of ticks from one picture to the next. `waits` is for a server that numbers them late."""
 
@@ -62,7 +66,7 @@ class PictureNumbers:
             return not (self.waits and any(short))
 
     def check(self, stream: str, frame: int) -> None:
-        """Call it for each saved frame in turn. Raises SensorError unless the picture with that number is its own."""
+        """Call it for each saved frame in turn. Raises an error unless the picture with that number is its own."""
         with self._changed:
             due = self._due(stream, frame) if self.waits else 0
             self._changed.wait_for(lambda: len(self._up_to(stream, frame)) >= due, sensors.LATE_S)
@@ -70,9 +74,9 @@ class PictureNumbers:
             self._numbers[stream] = [number for number in self._numbers[stream] if number > frame]
             self._checked[stream] = frame
         if not self.waits and len(set(numbers)) < len(numbers):
-            raise SensorError(f"The server gave two {stream} pictures one frame number. {REMEDY}")
+            raise PictureNumberError(f"The server gave two {stream} pictures one frame number. {REMEDY}")
         if self.waits and (len(numbers) != due or numbers.count(frame) != 1):
-            raise SensorError(
+            raise PictureNumberError(
                 f"The {stream} picture of simulation frame {frame} may show another tick: {due} ticks were rendered, "
                 f"and their pictures have the numbers {sorted(numbers)}."
             )

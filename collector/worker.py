@@ -13,6 +13,7 @@ from collector.settings import DriveSettings
 from routestore.messages import Connect, Driven, Failed, Job, Line, Progress, Ready
 from routestore.plan import town_on_server
 from routestore.records import RouteRecord, ServerFacts
+from routestore.routes import Route
 
 REPORT_EVERY_S = 0.25
 
@@ -44,7 +45,15 @@ def _connect(order: Connect, settings: DriveSettings, context: dict[str, Any]) -
     client = probe.connect(order.port, str(client_cache.empty_folder()))
     facts = session.checked_facts(probe.ask(client, allowed), allowed)
     versions.check_server(client.get_world())
-    return Driver(client, order.tm_port, settings), facts
+    driver = Driver(client, order.tm_port, settings, first_contact=Path(order.first_contact))
+    if context["check_on"] is not None:
+        routes = (_on_server(route, facts) for route in msgspec.convert(context["check_on"], list[Route]))
+        driver.check_server([route for route in routes if route.town in facts.towns])
+    return driver, facts
+
+
+def _on_server(route: Route, facts: ServerFacts) -> Route:
+    return msgspec.structs.replace(route, town=town_on_server(route.town, facts.towns) or route.town)
 
 
 def serve(line: Line) -> None:
@@ -58,9 +67,8 @@ def serve(line: Line) -> None:
         assert isinstance(job, Job)
         out = Path(job.out)
         out.mkdir(parents=True)
-        route = msgspec.structs.replace(job.route, town=town_on_server(job.route.town, facts.towns) or job.route.town)
         try:
-            drive = driver.drive(route, job.seed, out, _Reporter(line))
+            drive = driver.drive(_on_server(job.route, facts), job.seed, out, _Reporter(line))
         except UnplannableError as error:
             line.send(Failed("unplannable", str(error)))
             continue

@@ -181,7 +181,7 @@ class Slot:
             assert self.ports
             launch = launchers.python_child("collector", shop.layout.run, shop.collector_settings)
             self.collector = self._spawn("collector", launch)
-            self.collector.send(Connect(self.ports.rpc, self.ports.traffic_manager()))
+            self.collector.send(Connect(self.ports.rpc, self.ports.traffic_manager(), str(shop.layout.first_contact)))
         except (OSError, HostNotReadyError) as error:
             hopeless = getattr(error, "errno", 0) in (errno.ENOENT, errno.EACCES, errno.ENOEXEC)
             message = f"Cannot start a process: {error}. Check the [server] settings."

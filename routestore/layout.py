@@ -71,6 +71,10 @@ class Layout(NamedTuple):
     def status(self) -> Path:
         return self.state / "status.json"
 
+    @property
+    def first_contact(self) -> Path:
+        return self.state / "first_contact.json"
+
     def all_journals(self) -> list[Path]:
         state = self.root / "state"
         return sorted([*state.glob("*.jsonl"), *state.glob(f"{TASK_PREFIX}*/*.jsonl")])

@@ -20,6 +20,7 @@ class Connect(_Message, frozen=True):
 
     port: int
     tm_port: int
+    first_contact: str  # the file for the results of that check
 
 
 class Job(_Message, frozen=True):

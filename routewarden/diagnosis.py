@@ -1,8 +1,9 @@
 """`doctor`: every check that `run` makes, all shown, and one real start of the server."""
 
+import math
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -13,12 +14,15 @@ from daemon.host import Check
 from daemon.ledger import Ledger
 from daemon.loop import Daemon
 from daemon.settings import DiskSettings
-from routestore import identity
+from daemon.states import State, patience_s
+from routestore import first_contact, identity
 from routestore.errors import HostNotReadyError, InputError
+from routestore.generate import generate
 from routestore.layout import Layout, check_loadable
-from routestore.plan import Planned
+from routestore.plan import LARGE_MAPS, Planned
 from routestore.records import ServerFacts
-from routewarden.config import Request
+from routestore.routes import Route
+from routewarden.config import Config, Request
 from routewarden.forecast import forecast
 from routewarden.outfit import Outfit
 from routewarden.planning import Planning
@@ -42,12 +46,34 @@ class _Questioning:
         return []
 
 
-def _question(outfit: Outfit, scratch: Layout) -> tuple[ServerFacts, str]:
+def _scene_routes(routes: Sequence[Planned], towns: Sequence[str], length_m: float) -> list[Route]:
+    """Where to stage the first-contact check. A large map asks the most of a server, far from its origin above all."""
+    large = [planned.route for planned in routes if planned.town.startswith(LARGE_MAPS)]
+    large.sort(key=lambda route: -math.hypot(*route.points[0][:2]) if route.points else 0)
+    generated = [generate(0, 0, towns, length_m, 0)[0]] if towns else []
+    return [*large[:1], *(planned.route for planned in routes[:1]), *generated]
+
+
+def _first_contact(config: Config, scratch: Layout) -> Iterator[Check]:
+    if config.collector.is_external or not config.collector.first_contact:
+        return
+    results = [result for contact in first_contact.load(scratch.first_contact) for result in contact.results]
+    if not results:
+        yield Check("scene", "The first-contact check was not made: no route could be planned for it.", "warning")
+    for result in results:
+        yield Check(result.name, result.message, "setup" if result.outcome == "failed" else result.outcome)
+
+
+def _question(outfit: Outfit, scratch: Layout, scene_routes: list[Route]) -> tuple[ServerFacts, str]:
     """What the server says of itself, and its launch line."""
     anywhere = DiskSettings(min_free_mib=0, min_free_inodes=0)
-    config, work = msgspec.structs.replace(outfit.config, slots=1, on_event="", disk=anywhere), _Questioning()
+    limits = outfit.config.watchdog
+    start_s = limits.start_s + limits.load_s + patience_s(State.PREPARING, limits)  # the scene is staged meanwhile
+    watchdog, work = msgspec.structs.replace(limits, start_s=start_s), _Questioning()
+    config = msgspec.structs.replace(outfit.config, slots=1, on_event="", disk=anywhere, watchdog=watchdog)
     with lock.exclusive(scratch):
-        daemon = Daemon(Outfit(config).orders(), Ledger(scratch, [], 1), work, lambda _: None, Clock())
+        orders = Outfit(config).orders(check_on=scene_routes)
+        daemon = Daemon(orders, Ledger(scratch, [], 1), work, lambda _: None, Clock())
         daemon.run()
     if work.server is None:
         raise KeyboardInterrupt
@@ -78,7 +104,8 @@ def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
         if routes or more:
             yield forecast(layout.root if root else Path.cwd(), outfit.config, routes, more, outfit.standin)
         if all(check.result in ("ok", "warning") for check in checks):
-            server, launch_line = _question(outfit, scratch)
+            scene_routes = _scene_routes(routes, planning.towns, outfit.config.plan.length_m)
+            server, launch_line = _question(outfit, scratch, scene_routes)
             yield Check("launch", launch_line)
             yield Check("versions", f"client {server.client_version}, server {server.version}")
             if server.standin:
@@ -89,6 +116,7 @@ def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
             yield from _warnings(planning)
             identity.check_server(layout, server.standin)
             yield Check("towns", ", ".join(server.towns))
+            yield from _first_contact(outfit.config, scratch)
     except (InputError, HostNotReadyError) as error:
         for line in str(error).split("\n"):
             yield Check(stage, line, "setup" if isinstance(error, InputError) else "host")

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -16,6 +16,7 @@ from daemon.loop import Orders
 from routestore import identity
 from routestore.errors import InputError
 from routestore.layout import STANDIN_RUN, Layout
+from routestore.routes import Route
 from routewarden.config import Config
 from simulator import towns
 
@@ -88,7 +89,8 @@ class Outfit:
         if collector.python and not shutil.which(collector.python):
             yield Check("collector", f"collector.python: {collector.python} cannot be run. Check the path.", "setup")
 
-    def orders(self, *notes: str) -> Orders:
+    def orders(self, *notes: str, check_on: Sequence[Route] | None = None) -> Orders:
+        """With `check_on`, the collector opens with the first-contact check, on one of those routes."""
         config = self.config
         tables = {"collector": config.collector, "traffic": config.traffic, "hazards": config.hazards}
         # Datasets are shared, so a route's record holds no command line and no path of this host.
@@ -98,6 +100,7 @@ class Outfit:
         greeting = {
             "tables": tables,
             "recorded": tables | {"collector": collector},
+            "check_on": check_on,
             "workdir": config.workdir,
             "carla_root": config.server.carla_root or os.environ.get("CARLA_ROOT", ""),
         }

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from collector import versions
 from collector.first_contact.scene import StagedScene
-from collector.picture_numbers import REMEDY
+from collector.picture_numbers import REMEDY, PictureNumberError
 from collector.rig import Rig
 from collector.sensors import SAVE_EVERY, SETS, SHIFTED, SensorError
 from collector.settings import CollectorSettings
@@ -28,6 +28,7 @@ from routestore.first_contact import Result
 _AHEAD_M = 9
 _RIGHT_M = {"saved": 0.0, "before": -1.6, "after": 1.6}  # the car's place on each kind of tick
 _TRIALS = 4
+_TRIES = 2  # a reading that is lost once is an ordinary fault
 _CAMERAS = ("rgb", "rgb" + SHIFTED)
 _CHANGED_LEVELS, _FEWEST_CHANGED_PIXELS = 20, 40  # of 255, in a picture of a quarter the size
 _CLEARLY_NEARER = 0.7
@@ -44,15 +45,22 @@ def check(scene: StagedScene, settings: CollectorSettings) -> list[Result]:
     if car is None:
         return [Result(name, "warning", "Not measured: no car could be placed.") for name in ("pictures", "lidar")]
     car.set_simulate_physics(False)
-    with tempfile.TemporaryDirectory(prefix="routewarden-first-contact-") as name:
+    for _ in range(_TRIES):
         try:
-            _record(scene, car, msgspec.structs.replace(settings, sensors="simlingo"), Path(name))
+            results = _measure(scene, car, settings)
+            break
         except SensorError as error:
             results = [Result("pictures", "failed", str(error))]
-        else:
-            results = [_pictures(Path(name), settings), _lidar(Path(name), car.id, settings)]
+            if isinstance(error, PictureNumberError) and not settings.wait_for_pictures:
+                break
     scene.remove(car)
     return results
+
+
+def _measure(scene: StagedScene, car: carla.Actor, settings: CollectorSettings) -> list[Result]:
+    with tempfile.TemporaryDirectory(prefix="routewarden-first-contact-") as name:
+        _record(scene, car, msgspec.structs.replace(settings, sensors="simlingo"), Path(name))
+        return [_pictures(Path(name), settings), _lidar(Path(name), car.id, settings)]
 
 
 def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, folder: Path) -> None:

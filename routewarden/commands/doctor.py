@@ -1,4 +1,4 @@
-"""Check this host, start the server once and question it, and forecast the plan. It changes nothing in DIR."""
+"""Check this host, test the server with a staged scene, and forecast the plan. It changes nothing in DIR."""
 
 import argparse
 from pathlib import Path

@@ -79,3 +79,7 @@ def test_pictures_that_come_only_with_later_ticks_are_still_their_own(tmp_path):
 def test_a_late_control_fails_and_black_pictures_are_left_to_the_smoke_test(tmp_path):
     found = check(tmp_path, "plain", faults=["late-control:by=1", "black"])
     assert outcomes(found["plain"]) == ALL_OK | {"control": "failed", "pictures": "warning"}
+
+
+def test_pictures_that_are_lost_once_are_no_failure(tmp_path):
+    assert outcomes(check(tmp_path, "plain", faults=["drop:tick=30,ticks=6"])["plain"]) == ALL_OK

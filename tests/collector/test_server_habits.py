@@ -119,7 +119,9 @@ def on_dormant_lights(town):
 def on_boxes(town):
     course, ego = with_ego(town)
     far = town.spawn(town.library.find("vehicle.audi.tt"), course.points.item(0) + 1000, 0.0, 1)
-    two_wheelers = [each for each in town.library.filter("vehicle.*") if each.get_attribute("number_of_wheels").as_int() == 2]
+    two_wheelers = [
+        each for each in town.library.filter("vehicle.*") if each.get_attribute("number_of_wheels").as_int() == 2
+    ]
     for number, blueprint in enumerate(two_wheelers, 1):
         town.spawn(blueprint, course.points.item(8 * number), 0.0, 1)
     snapshot, boxes = town.ticker.advance(), ActorBoxes()

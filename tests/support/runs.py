@@ -20,7 +20,13 @@ from routestore.settings import PlanSettings
 ROUTEWARDEN = [sys.executable, "-m", "routewarden"]
 PATIENCE_S = 90
 LENGTH_M = PlanSettings().length_m
-SHORT = {"plan.length_m": 70, "traffic.vehicles": 3, "hazards.share": 0, "collector.render_every_tick": False}
+SHORT = {
+    "plan.length_m": 70,
+    "traffic.vehicles": 3,
+    "hazards.share": 0,
+    "collector.render_every_tick": False,
+    "collector.first_contact": False,  # or a fault at a given tick would strike there
+}
 
 
 def routewarden(*arguments, **options):
