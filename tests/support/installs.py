@@ -48,8 +48,8 @@ def real_looking(folder):
     """The setting under which an external collector's probe takes the stand-in for a real server."""
     script = f"""#!/bin/sh
 {shlex.quote(sys.executable)} "$@" || exit
-answer=$(sed 's/"standin": true/"standin": false/' "$5")
-printf %s "$answer" > "$5"
+answer=$(sed 's/"standin": true/"standin": false/' "$6")
+printf %s "$answer" > "$6"
 """
     return {"collector.python": str(program(folder / "probe-python", script))}
 
