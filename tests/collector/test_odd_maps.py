@@ -185,7 +185,7 @@ def test_a_lane_that_narrows_to_nothing_is_left_by_a_ramp():
     second = text.split("<road ")[2]
     inner, outer = second.split('<lane id="-2"')
     outer = outer.replace('a="3.5" b="0"', 'a="3.5" b="-0.14"').replace('<successor id="-2"/>', '<successor id="-1"/>')
-    text = text.replace(second, f'{inner}<lane id="-2"{outer}')
+    text = text.replace(second, f'{inner}<lane id="-2"{outer}').replace('laneChange="both"', 'laneChange="none"')
     course = Planner(carla.Map("Odd", text)).plan(between((20, 5.25), (115, 4.2), (160, 1.75)))
     assert course.points[course.end] == pytest.approx(160 + 1.75j, abs=1)
     assert np.abs(np.angle(course.headings[1:] / course.headings[:-1])).max() < 0.1

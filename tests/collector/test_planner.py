@@ -207,8 +207,12 @@ def test_a_restart_does_not_make_the_road_graph_again_unless_the_map_has_changed
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: data[:-1] + bytes([data[-1] ^ 1])],
-    ids=["empty", "cut short", "one bit"],
+    [
+        lambda data: b"",
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:16] + data[16:].replace(b"\xc3\x00", b"\xc3\x01"),
+    ],
+    ids=["empty", "cut short", "other costs"],
 )
 def test_a_damaged_cache_is_made_again(restart, tmp_path, damage):
     first = restart()
