@@ -15,6 +15,7 @@ from routestore.plan import Planned
 
 Standing = Literal["pending", "rejected", "failed"]
 Recorded = tuple[dict[str, str], list[Entry]]  # published routes to their paths, and the journal
+NEEDS_A_PERSON = ("", "setup")  # the reasons of a stop and of exit 2, after which nothing is tried again unasked
 
 
 @dataclass(slots=True)
@@ -24,6 +25,8 @@ class History:
     planned: Planned
     attempts: int = 0
     charged: int = 0
+    uncharged: int = 0  # attempts lost to the host, a slot or a failed smoke check
+    abandoned: int = 0  # attempts during which the daemon died
     whole: bool = False
     crashed: bool = False
     hopeless: bool = False
@@ -54,7 +57,7 @@ class Ledger:
         self._unplanned = published.keys() - self.accepted  # known to the tree or the journal, but not to us
         self._unwritten: list[Entry] = []
         self._in_flight: set[str] = set()
-        self._counted_clean: set[str] = set()
+        self._counted_clean: dict[str, Ended] = {}
         self._replay(published, entries)
         self._standings: Counter[str] = Counter(map(self.standing, self.open.values()))
 
@@ -104,14 +107,18 @@ class Ledger:
         if history is None and entry.route not in self.accepted:
             self._unplanned.add(entry.route)
             return
-        if not isinstance(entry, Requeued):
-            self._count(entry)
+        if history and isinstance(entry, Started):
+            history.abandoned += self.is_in_flight(entry.route)
+        self._count(entry)
         if history is None:
             return
         if isinstance(entry, Requeued):
-            history.charged, history.hopeless = 0, False
+            history.charged = history.uncharged = history.abandoned = 0
+            history.hopeless = False
             return
         history.attempts = max(history.attempts, entry.attempt)
+        if isinstance(entry, Ended) and not entry.charged and entry.reason not in NEEDS_A_PERSON:
+            history.uncharged += 1
         if isinstance(entry, Ended) and entry.outcome != "interrupted":
             history.charged += entry.charged
             history.hopeless = entry.outcome == "unplannable"
@@ -122,7 +129,7 @@ class Ledger:
                 history.whole = True
                 self.working_towns.add(history.planned.town)
 
-    def _count(self, entry: Started | Ended) -> None:
+    def _count(self, entry: Started | Ended | Requeued) -> None:
         """Each attempt is in flight, clean or lost. An end with no attempt in flight, as of `audit`, is no attempt."""
         totals = self.totals
         if isinstance(entry, Started):
@@ -130,21 +137,24 @@ class Ledger:
             if entry.route in self._in_flight:  # its daemon died
                 totals.count_lost("interrupted")
             self._in_flight.add(entry.route)
-        elif entry.route in self._in_flight:
+        elif isinstance(entry, Ended) and entry.route in self._in_flight:
             self._in_flight.remove(entry.route)
             accepted = entry.outcome == "accepted"
             if accepted:
                 totals.clean += 1
-                self._counted_clean.add(entry.route)
+                self._counted_clean[entry.route] = entry
             else:
                 totals.count_lost(entry.cause)
             if entry.hazards or entry.not_staged:
                 totals.count_hazards(entry.hazards or (), entry.not_staged or (), accepted)
-        elif entry.reason == "audit" and entry.route in self._counted_clean:
-            self._counted_clean.remove(entry.route)
-            totals.clean -= 1
-            totals.count_lost(entry.cause)
+        elif entry.route in self._counted_clean and (isinstance(entry, Requeued) or entry.reason == "audit"):
+            clean = self._counted_clean.pop(entry.route)  # only `audit` requeues a route that was accepted
+            totals.take_back(clean.hazards or (), clean.not_staged or ())
         totals.in_flight = len(self._in_flight)
+
+    def is_in_flight(self, name: str) -> bool:
+        """Whether the journal has the start of an attempt at this route, and no end."""
+        return name in self._in_flight
 
     def standing(self, history: History) -> Standing:
         if history.charged < self._attempts and not history.hopeless:

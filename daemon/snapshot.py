@@ -44,6 +44,17 @@ class Totals(Struct):
         for kind in not_staged if accepted else ():
             self.not_staged[kind] = self.not_staged.get(kind, 0) + 1
 
+    def take_back(self, hazards: Iterable[str], not_staged: Iterable[str]) -> None:
+        """For an accepted drive that `audit` has moved out of data/."""
+        self.clean -= 1
+        self.count_lost("audit")
+        for kind in set(hazards):
+            self.hazards_accepted[kind] -= 1
+        for kind in not_staged:
+            self.not_staged[kind] -= 1
+            if not self.not_staged[kind]:
+                del self.not_staged[kind]
+
 
 class SlotView(Struct):
     slot: int
@@ -58,6 +69,7 @@ class SlotView(Struct):
     frames: int
     last_progress_s: float  # how long ago
     town: str | None = None
+    waits_for: str | None = None  # in words, if it is idle or down
 
 
 class Snapshot(Struct, kw_only=True):

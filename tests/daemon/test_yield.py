@@ -37,7 +37,7 @@ def test_drives_lost_to_collector_errors_lower_the_yield_everywhere_and_raise_th
     assert reported_yield(Layout(run.root)) == (4, 16)
 
 
-ENDS = ["accepted", "rejected", "broken", "crashed", "unplannable", "interrupted", "daemon died", "audited"]
+ENDS = ["accepted", "rejected", "broken", "crashed", "unplannable", "interrupted", "daemon died", "audited", "requeued"]
 
 
 @given(ends=st.lists(st.sampled_from(ENDS), min_size=1, max_size=12))
@@ -48,6 +48,8 @@ def test_every_attempt_is_in_flight_or_accepted_or_lost(tmp_path_factory, ends):
         entries.append(journal.Started(time.time(), name, attempt))
         if end == "audited":
             entries += [Ended(0, name, attempt, "accepted"), Ended(0, name, attempt, "rejected", True, "audit")]
+        elif end == "requeued":
+            entries += [Ended(0, name, attempt, "accepted", hazards=["cut_in"]), journal.Requeued(0, name)]
         elif end != "daemon died":
             entries += [Ended(0, name, attempt, end), Ended(0, name, attempt, "unplannable", False, "town_fault")]
     totals = Ledger(layout, [planned], 3, ({}, entries)).totals
@@ -55,7 +57,18 @@ def test_every_attempt_is_in_flight_or_accepted_or_lost(tmp_path_factory, ends):
     ended, accepted = len(ends) - (ends[-1] == "daemon died"), ends.count("accepted")
     assert (shown.attempts, shown.attempts_ended) == (len(ends), ended)
     assert shown.yield_ == (accepted / ended if ended else None)
-    assert sum(shown.lost_by_cause.values()) == len(drives.with_journal([], entries, {})) == ended - accepted
+    assert sum(shown.lost_by_cause.values()) == ended - accepted
+    assert len(drives.with_journal([], entries, {})) == ended - accepted - ends.count("requeued")
+    assert not any(hazard.accepted for hazard in shown.hazards.values())
+
+
+def test_a_route_that_audit_requeues_no_longer_counts_as_clean(run):
+    run.run("--count", 2, settings=run.script())
+    (next(iter(run.published().values())) / "rgb" / "0003.jpg").unlink()
+    assert routewarden("audit", run.root, "--requeue").returncode == 3
+    assert (run.status()["yield"], run.status()["lost_by_cause"]) == (0.5, {"audit": 1})
+    assert run.run()["yield"] == 2 / 3
+    assert reported_yield(Layout(run.root)) == (2, 3)
 
 
 def test_a_status_that_counted_only_scored_drives_is_read_with_the_true_yield(tmp_path):
