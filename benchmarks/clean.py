@@ -1,10 +1,13 @@
 """How fast `clean` is beside only reading and deserialising the same bags, and how much memory a worker takes.
 
     python -m benchmarks.clean [--gigabytes 1.4] [--face-model centerface.onnx] [--work DIR]
+    python -m benchmarks.clean --can-minutes 60
 
 Each bag has a 1280 x 720 camera at 30 Hz, a lidar of 65,536 points at 10 Hz, an IMU at 200 Hz and odometry at 50 Hz,
 in uncompressed MCAP. The JPEGs swing between about 160 and 240 kB every 6 s, since `clean` decodes more of them the
 more their size changes. The bags are in the page cache. `clean` syncs what it writes, and that is in its time.
+
+With --can-minutes, the one bag has 3,000 CAN frames a second of 60 ids, whose payloads are kept, and odometry.
 """
 
 import argparse
@@ -33,17 +36,19 @@ from rosbags.highlevel import AnyReader
 import benchmarks.harness  # noqa: F401  (it puts tests/ on the path)
 from curation.clean import bag  # noqa: F401  (so that neither side pays for imports)
 from curation.clean.batch import clean
+from curation.clean.reading.ros_types import standard_types
 from curation.clean.settings import CleanSettings
+from curation.ros_messages import Messages
 from scoring.folders import in_parallel
 
 JOBS = 2
 REPEATS = 3
 
 
-def _entries(seconds: float, raw: bool) -> Iterator[Any]:
+def _entries(seconds: float, raw: bool, seed: int) -> Iterator[Any]:
     from support import bags
 
-    build, rng = bags.builder(), np.random.default_rng(0)
+    build, rng = bags.builder(), np.random.default_rng(seed)
     grain = cv2.GaussianBlur(rng.normal(0, 9, (720, 1280, 3)), (0, 0), 0.8)  # brings the JPEG to a real one's size
     views = [
         (bags.scene(0, (1280, 720)) + share * grain).clip(0, 255).astype(np.uint8)
@@ -52,7 +57,7 @@ def _entries(seconds: float, raw: bool) -> Iterator[Any]:
     pictures = [bags.picture(build, 0, view, raw) for view in views]
     sensors = (
         ("/camera", 30, [pictures[round(7.5 + 7.5 * math.sin(n * math.tau / 180))] for n in range(180)]),
-        ("/lidar", 10, [bags.scan(build, 0, 65_536)]),
+        ("/lidar", 10, [bags.scan(build, n, 65_536) for n in range(2)]),
         ("/imu", 200, [bags.imu(build, 0)]),
         ("/odom", 50, [bags.odometry(build, 0)]),
     )
@@ -62,6 +67,8 @@ def _entries(seconds: float, raw: bool) -> Iterator[Any]:
     ]
     for stamp_ns, topic, message in heapq.merge(*series, key=lambda entry: entry[0]):
         message.header.stamp.sec, message.header.stamp.nanosec = divmod(stamp_ns, bags.S)
+        if topic == "/odom":
+            message.pose.pose.position.x = message.twist.twist.linear.x * (stamp_ns - bags.T0) / bags.S
         if topic in ("/imu", "/odom"):
             turn = message.angular_velocity if topic == "/imu" else message.twist.twist.angular
             turn.x, turn.y, turn.z = rng.normal((0, 0, bags.yaw_rate((stamp_ns - bags.T0) / bags.S)), 0.002)
@@ -72,9 +79,29 @@ def _write(folder: Path, count: int, gigabytes: float, raw: bool) -> list[Path]:
     from support.bags import write_bag
 
     seconds = gigabytes * 1e9 / count / (93.5e6 if raw else 16.4e6)
-    paths = [write_bag(folder / f"bag{n}", _entries(seconds, raw)) for n in range(count)]
+    paths = [write_bag(folder / f"bag{n}", _entries(seconds, raw, n)) for n in range(count)]
     os.sync()
     return paths
+
+
+def _can_entries(seconds: float) -> Iterator[Any]:
+    from support import bags
+
+    build, payloads = Messages(standard_types("")), np.random.default_rng(0).integers(0, 256, (1009, 8), np.uint8)
+    frame = build.make("can_msgs/Frame", dlc=8)
+    for number in range(int(seconds * 3000)):
+        stamp_ns = bags.T0 + number * bags.S // 3000
+        frame.header.stamp.sec, frame.header.stamp.nanosec = divmod(stamp_ns, bags.S)
+        frame.id, frame.data = 0x100 + number % 60, payloads[number % len(payloads)]
+        yield stamp_ns + bags.MS, "/can", frame
+        if number % 60 == 0:
+            yield stamp_ns + bags.MS, "/odom", bags.odometry(build, stamp_ns, 8.0, position=(8 * number / 3000, 0, 0))
+
+
+def _write_can(folder: Path, seconds: float) -> Path:
+    from support.bags import write_bag
+
+    return write_bag(folder / "can", _can_entries(seconds), build=Messages(standard_types("")))
 
 
 def _size(path: Path) -> int:
@@ -136,8 +163,17 @@ def main() -> None:
     parser.add_argument("--gigabytes", type=float, default=1.4, help="of each kind of bag")
     parser.add_argument("--face-model", default=deface and str(Path(str(deface.origin)).with_name("centerface.onnx")))
     parser.add_argument("--work", type=Path, help="a folder on the disk to measure")
+    parser.add_argument("--can-minutes", type=float, help="measure one long bag of CAN frames instead")
     args = parser.parse_args()
     os.environ.setdefault("ROUTEWARDEN_KEY", os.urandom(16).hex())
+    if args.can_minutes:
+        with tempfile.TemporaryDirectory(dir=args.work) as work:
+            path = _apart(_write_can, Path(work), 60 * args.can_minutes)
+            _, cpu_s, peak = _apart(
+                _timed, partial(_clean, [path], Path(work, "out"), {"privacy": {"keep": ["/can:data"]}})
+            )
+        print(f"{args.can_minutes:g} minutes of CAN: {cpu_s:.0f} s CPU, {peak:.0f} MiB")
+        return
     for raw in (True, False):
         print("Raw camera" if raw else "JPEG camera")
         with tempfile.TemporaryDirectory(dir=args.work) as work:

@@ -14,6 +14,7 @@ from curation.clean.streams import Stream
 from curation.clean.tables import column_name
 
 _BLOCK_FRAMES = 1024
+_CAN_IDS = ("id", "can_id", "arbitration_id")
 
 
 def period_of(stream: Stream) -> int | None:
@@ -95,8 +96,9 @@ def table(
     stream: Stream, sampler: Sampler, timeline: Timeline, settings: CleanSettings, scrub: Scrubber
 ) -> Iterator[dict[str, Any]]:
     """Groups of rows. `row` points into the stream's own table, which also has the lists and the text."""
-    if known_types.is_can(stream.channel) and "id" in _scalars(stream):
-        return _by_source(stream, stream.spool.array("id").to_numpy(), timeline, scrub)
+    ids = [name for name in _CAN_IDS if name in _scalars(stream)]
+    if known_types.is_can(stream.channel) and ids:
+        return _by_source(stream, stream.spool.array(ids[0]).to_numpy(), timeline, scrub)
     if stream.sources is not None:
         return _by_source(stream, stream.sources[stream.readable], timeline, scrub)
     return iter([_resampled(stream, sampler, timeline, settings, scrub)])

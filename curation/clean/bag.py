@@ -166,7 +166,8 @@ def _clean(path: Path, staged: Path, job: Job, stack: ExitStack) -> BagReport:
     report.pseudonyms = sorted(scrub.kinds)
     report.content = scrub.digest(str(sorted(stream.checksum for stream in filter(len, streams))))
     report.status = "damaged" if report.error else "findings" if report.findings else "clean"
-    report.name = f"{_slug(search.stem(Path(report.path)))}-{job.suffix(path)}"
+    stem = search.stem(Path(report.path)).removesuffix(f"-{job.suffix(path)}")
+    report.name = f"{_slug(stem)}-{job.suffix(path)}"
     return report
 
 

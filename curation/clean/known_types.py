@@ -219,7 +219,8 @@ def known_type(channel: Channel) -> KnownType | None:
 
 
 def is_can(channel: Channel) -> bool:
-    return _short(channel.type) == "can_msgs/Frame"
+    """Many drivers have a type of their own for CAN frames."""
+    return has_word(channel.type, "can socketcan") and has_word(channel.type, "frame")
 
 
 def is_shared(channel: Channel) -> bool:

@@ -147,6 +147,8 @@ class Rules:
 
     def given_for(self, bag: Path, frames: Times) -> Iterator[Given]:
         """Those that name this bag or one of its files, and those that name none and fall into its time."""
+        if not self._labels:
+            return
         files = [bag, *search.files_of(bag)]
         paths = [PurePath(str(each).casefold()) for path in files for each in (path, path.parent / search.stem(path))]
 

@@ -1,8 +1,10 @@
 """What cameras, lidars and radars share: each message becomes a file, and a few measurements in the stream's table."""
 
+import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,7 +12,7 @@ import cv2
 import numpy as np
 import pyarrow as pa
 
-_PROBES = 61  # bytes to compare before all are
+_PROBES, _PROBE_BYTES = 61, 512  # of a large content, so many evenly spread pieces are compared
 
 
 class Media(ABC):
@@ -21,7 +23,7 @@ class Media(ABC):
         self.left_out: dict[str, str] = {}  # reasons by field
         self._folder = folder
         self._rows: dict[int, tuple[Any, ...]] = {}
-        self._last = np.empty(0, np.uint8)
+        self._last = b""
 
     @abstractmethod
     def _add(self, message: Any, time_ns: int, row: int) -> None:
@@ -41,13 +43,24 @@ class Media(ABC):
             self._folder.mkdir(exist_ok=True)
         return self._folder / f"{row:06}.{suffix}"
 
+    def write(self, row: int, suffix: str, *parts: Any) -> str:
+        """`parts` are buffers of bytes. Returns the name of the file."""
+        path = self.path(row, suffix)
+        with path.open("wb") as file:
+            with suppress(OSError):  # reserving all blocks at once only saves time
+                os.posix_fallocate(file.fileno(), 0, sum(map(len, parts)))
+            file.writelines(parts)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # the disk starts now, and not at the sync
+        return path.name
+
     def record(self, row: int, content: Any, file: str | None, *values: Any) -> None:
         """`content` is compared with that of the message before, since a sensor that hangs repeats itself."""
-        now, last = np.frombuffer(content, np.uint8), self._last
-        step = len(now) // _PROBES | 1
-        repeated = len(now) == len(last) > 0 and now[::step].tobytes() == last[::step].tobytes()
-        self._rows[row] = (file, *values, repeated and np.array_equal(now, last))
-        self._last = now
+        data = np.frombuffer(content, np.uint8)
+        if len(data) > _PROBES * _PROBE_BYTES:
+            data = data[: len(data) - len(data) % _PROBES].reshape(_PROBES, -1)[:, :_PROBE_BYTES]
+        probe = data.tobytes()
+        self._rows[row] = (file, *values, bool(probe) and probe == self._last)
+        self._last = probe
         self.counts["written" if file else "left_out"] += 1
 
     def columns(self, rows: Sequence[int]) -> dict[str, Any]:

@@ -59,7 +59,7 @@ def sharpness(grey: Pixels) -> float | None:
 
 
 def _is_depth(message: Any) -> bool:
-    layout = message.encoding if codecs.is_raw(message) else message.format
+    layout = message.encoding if codecs.is_raw(message) else message.format or ""
     return bool(layout[:2] in ("16", "32", "64"))
 
 
@@ -144,10 +144,8 @@ class Camera(Media):
             suffix, content = "jpg", codecs.without_metadata(bytes(message.data))
         else:
             suffix, content = codecs.encode(pixels, lossy=jpeg or isinstance(message, video.Picture))
-        path = self.path(row, suffix)
-        path.write_bytes(content)
         self.counts.update(f"screened_for_{subject}" for subject in subjects)
-        return path.name, "+".join(sorted(subjects))
+        return self.write(row, suffix, content), "+".join(sorted(subjects))
 
     def _add_picture(self, message: Any, time_ns: int, row: int) -> None:
         lines = self._screen.given(self._topic, time_ns).keys()

@@ -1,9 +1,7 @@
 """Measures and writes the scans of one lidar or radar."""
 
 import io
-import os
 import re
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -100,14 +98,7 @@ class Scans(Media):
             scaled = (np.log1p(_ranges(_axes(points))) / np.log1p(self._settings.normalise.range_m)).clip(0, 1)
             added = np.rec.fromarrays([np.nan_to_num(scaled)], dtype=[("range_normalised", "f4")])
             written = recfunctions.merge_arrays([written, added], flatten=True)
-        head, path = _head(written.dtype, len(written)), self.path(row, "npy")
-        with path.open("wb") as file:
-            with suppress(OSError):  # reserving all blocks at once only saves time
-                os.posix_fallocate(file.fileno(), 0, len(head) + written.nbytes)
-            file.write(head)
-            file.write(written.view(np.uint8).data)
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # the disk starts now, and not at the sync
-        return path.name
+        return self.write(row, "npy", _head(written.dtype, len(written)), written.view(np.uint8).data)
 
     def _add(self, message: Any, time_ns: int, row: int) -> None:
         """Returns and intensity are estimated from a sample of the points."""
@@ -123,7 +114,8 @@ class Scans(Media):
         ranges = ranges[returned]
         name = next((name for name in allow_list.INTENSITIES if name in (layout.names or ())), None)
         intensity = float(sample[name][returned].mean()) if name and len(ranges) else None
-        placed = names.is_world_frame(frame) or 2 * np.count_nonzero(ranges > _REACH_M) > len(ranges)
+        far = 2 * np.count_nonzero(ranges > _REACH_M) > len(ranges)
+        placed = far or names.is_world_frame(frame) or names.is_about_earth(frame)
         from_camera = self._from_camera(message, layout, frame, axes.compress(returned, axis=1) / ranges)
         fields, file = self._written_fields(layout, from_camera), None
         if placed and not self.anywhere:

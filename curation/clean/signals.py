@@ -176,7 +176,7 @@ class Signals:
         self.values["speed_mps"] = source.values * _FACTORS[unit]
         self.report.speed, self.report.speed_unit = source.name, unit
         self.report.speed_checked_against = self._ego.stream.channel.topic if checked and self._ego else ""
-        if checked and source.unit is None and unit != "m/s":
+        if unit != (source.unit or "m/s"):
             self.findings.append(f"{source.name} is read as {unit}, since that agrees with the poses.")
         elif not checked and source.unit is None and np.any(np.abs(source.values) > 0):
             self.findings.append(
@@ -186,8 +186,9 @@ class Signals:
     def _checked_speed(self, sources: Sequence[_Source], track: _Track) -> None:
         speeds, topic = track.speeds, track.stream.channel.topic
         for source in sources:
-            units = [source.unit] if source.unit else _FACTORS
-            unit = min(units, key=lambda each: _mean(np.abs(np.abs(source.values) * _FACTORS[each] - speeds)))
+            unit = min(_FACTORS, key=lambda each: _mean(np.abs(np.abs(source.values) * _FACTORS[each] - speeds)))
+            if source.unit and (self._settings.speed or _agree(source.values * _FACTORS[source.unit], speeds)):
+                unit = source.unit
             if (agrees := _agree(source.values * _FACTORS[unit], speeds)) is not False:
                 self._take(source, unit if agrees else source.unit or "m/s", checked=bool(agrees))
                 return

@@ -20,7 +20,7 @@ from curation.clean.privacy import allow_list, ouster
 from curation.clean.privacy.allow_list import Policy
 from curation.clean.privacy.screening import Screen
 from curation.clean.reading.channels import BagError, Channel, Payload
-from curation.clean.reading.decoders import decoder_for
+from curation.clean.reading.decoders import OTHER_KEYS, decoder_for
 from curation.clean.results import SENSORS, Clock, Kind
 from curation.clean.scans import Scans
 from curation.clean.settings import CleanSettings
@@ -87,8 +87,8 @@ class Stream:
                 self.left_out[column.name] = reason
         if (known and (known.poses or known.kind == "gnss")) or holds_labels(self.channel, self._settings.labels):
             return columns
-        speed = self._settings.speed
-        return [each for each in columns if each.name not in self.left_out or speed == f"{topic}:{each.name}"]
+        needed = (self._settings.speed, f"{topic}:{OTHER_KEYS}")
+        return [each for each in columns if each.name not in self.left_out or f"{topic}:{each.name}" in needed]
 
     def add(self, arrival_ns: int, data: Payload) -> None:
         stamp_ns = source = 0
@@ -163,9 +163,17 @@ class Stream:
             self.left_out |= self.media.left_out
         if isinstance(self.media, Scans) and self.media.radar:
             self.kind = "radar"
+        self._settle_texts()
+
+    def _settle_texts(self) -> None:
+        """Two columns are judged by their content: a lidar's description, and what a JSON schema does not describe."""
         described = any(self.policy.treatment(column) == "calibration" for column in self.public())
         if described and len(self.order) and ouster.calibration(self.spool.array("data")[0].as_py()) is None:
             self.left_out["data"] = allow_list.TEXT
+        from_json = self.channel.encoding == "json" and not self.error
+        if from_json and all(batch.column(0).null_count == len(batch) for batch in self.spool.batches([OTHER_KEYS])):
+            self.spool.columns = [column for column in self.spool.columns if column.name != OTHER_KEYS]
+            self.left_out.pop(OTHER_KEYS, None)
 
     def note_change(self, what: str, fields: Iterable[str]) -> None:
         self.changed.setdefault(what, set()).update(fields)

@@ -23,7 +23,7 @@ class Picture(NamedTuple):
 
 
 def codec_of(message: Any) -> str | None:
-    named = "" if hasattr(message, "step") else getattr(message, "format", None) or message.encoding
+    named = "" if hasattr(message, "step") else getattr(message, "format", None) or getattr(message, "encoding", "")
     return next((codec for codec, pattern in _CODECS.items() if re.search(pattern, named.lower())), None)
 
 

@@ -21,6 +21,7 @@ _VOCABULARY = """
 """
 KNOWN_WORDS = frozenset(_VOCABULARY.split())
 _DATE = re.compile(r"(?<!\d)20\d\d([_-]?)[01]\d\1[0-3]\d(?:[T_-][0-2]\d([_-]?)[0-5]\d\2[0-5]\d)?(?!\d)")
+_BODY_WORDS = "base body chassis ego vehicle sensor camera cam lidar laser velodyne radar imu"
 _MAX_LOOSE = 5  # digits and single letters, as in `os1_128` or `lidar_a`
 
 
@@ -30,6 +31,7 @@ def words_of(name: str) -> str:
     return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
 
 
+@lru_cache(maxsize=4096)
 def has_word(name: str, words: str) -> bool:
     """`words` are separated by spaces."""
     return not set(words_of(name).split()).isdisjoint(words.split())
@@ -49,16 +51,16 @@ def is_earth_frame(frame: str) -> bool:
 
 
 def is_world_frame(frame: str) -> bool:
-    """Whether the frame stands still while the vehicle moves."""
-    return has_word(frame, "map odom odometry world enu ned origin global init") or is_earth_frame(frame)
+    """Whether the frame stands still while the vehicle moves. `enu` does, and `imu_enu` does not."""
+    alone = has_word(frame, "enu ned origin global") and not has_word(frame, _BODY_WORDS)
+    return alone or has_word(frame, "map odom odometry world init") or is_earth_frame(frame)
 
 
 def is_body_frame(frame: str) -> bool:
-    words = "base body chassis ego vehicle sensor camera cam lidar laser velodyne radar imu"
-    return has_word(frame, words) and not is_world_frame(frame)
+    return has_word(frame, _BODY_WORDS) and not is_world_frame(frame)
 
 
 def is_about_earth(name: str) -> bool:
-    """For a topic or a type."""
+    """For a topic, a type or a frame."""
     words = "gnss gps navsat sat nmea rtk fix ublox ubx novatel septentrio geographic lat lon latitude longitude"
     return has_word(name, words) or is_earth_frame(name)

@@ -89,6 +89,7 @@ _POSITION = re.compile(
     re.IGNORECASE,
 )
 _DECIMAL = re.compile(r"(?<![\d.])\d+\.\d{5,}(?!\.?\d)")
+_PHONE_NUMBERS, _TIME_WORDS = range(10**8, 10**15), "time timestamp stamp date ns us ms sec nsec nanosec"
 _TOKEN = re.compile(r"[^\W_]+")
 
 
@@ -194,14 +195,14 @@ class Scrubber:
 
     def file_name(self, path: Path) -> str:
         """What a bag or one of its files is called under OUT."""
-        return path.name if names.is_plain(path.name) else "bag"
+        return path.name if names.is_plain(path.name) else f"bag-{self.digest(str(path.resolve()))}"
 
     def text(self, text: str, field: str = "") -> str:
         """The text of a message. If `field` is named for an identifier, a short text is one whatever its shape."""
         return self._cached(text, field) if len(text) < 1024 else self._text(text, field)
 
     def _json(self, value: Any, key: str) -> Any:
-        """Numbers stay numbers, unless their key says that they are an identifier or a position."""
+        """Numbers stay numbers, unless they are as long as a phone number, or their key says what they are."""
         if isinstance(value, dict):
             return {self.name(name): self._json(each, name) for name, each in value.items()}
         if isinstance(value, list):
@@ -209,6 +210,8 @@ class Scrubber:
         if isinstance(value, str):
             return value if ouster.is_setting(key, value) else self.text(value, key)
         kind = named_kind(key)
+        if kind is None and isinstance(value, int) and value in _PHONE_NUMBERS and not names.has_word(key, _TIME_WORDS):
+            return self._pseudonym("PHONE", str(value))
         if kind is None or value is None or isinstance(value, bool) or (kind == "PLACE" and self._positions):
             return value
         return self.text(str(value), key)

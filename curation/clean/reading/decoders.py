@@ -20,6 +20,12 @@ _PROTOBUF_TIMES = ("google.protobuf.Timestamp", "google.protobuf.Duration")
 _JSON_TYPES = {"number": pa.float64(), "integer": pa.int64(), "boolean": pa.bool_(), "string": pa.string()}
 
 
+def _protobuf_time(time: Any) -> int | None:
+    """None for one that 64 bits cannot hold, as when milliseconds were given for seconds."""
+    time_ns = int(time.seconds * 10**9 + time.nanos)
+    return time_ns if abs(time_ns) < 2**63 else None
+
+
 def _protobuf_fields(descriptor: Any, outer: tuple[Any, ...] = ()) -> list[Field]:
     found, outer = [], (*outer, descriptor)
     for field in descriptor.fields:
@@ -28,7 +34,7 @@ def _protobuf_fields(descriptor: Any, outer: tuple[Any, ...] = ()) -> list[Field
             kind = "large_binary" if field.type == field.TYPE_BYTES else _PROTOBUF_TYPES.get(field.cpp_type, "string")
             found.append(Field(name, pa.type_for_alias(kind), many))
         elif inner.full_name in _PROTOBUF_TIMES:
-            found.append(Field(name, pa.int64(), many, convert=lambda time: time.seconds * 10**9 + time.nanos))
+            found.append(Field(name, pa.int64(), many, convert=_protobuf_time))
         elif inner.GetOptions().map_entry:
             found.append(Field(name, pa.string(), convert=lambda pairs: str(dict(sorted(pairs.items())))))
         elif inner in outer:  # a type that holds itself has no fixed columns

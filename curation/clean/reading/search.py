@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -56,6 +57,14 @@ def _storage_files(folder: Path) -> list[Path]:
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name))
 
 
+@lru_cache(maxsize=256)
+def _parsed(text: bytes) -> Metadata | None:
+    try:
+        return msgspec.convert(YAML(typ="safe").load(text)[_ROOT_KEY], Metadata)
+    except Exception:  # whatever is wrong with it, the storage files speak for themselves
+        return None
+
+
 def described(folder: Path) -> Folder | None:
     """None if the folder has no metadata.yaml of rosbag2. Files of another recording beside it are not its own."""
     try:
@@ -66,9 +75,7 @@ def described(folder: Path) -> Folder | None:
         return None
     if _ROOT_KEY.encode() not in text:
         return None
-    try:
-        metadata = msgspec.convert(YAML(typ="safe").load(text)[_ROOT_KEY], Metadata)
-    except Exception:  # whatever is wrong with it, the storage files speak for themselves
+    if (metadata := _parsed(text)) is None:
         return Folder(present, None)
     listed = [folder / PurePath(name).name for name in metadata.relative_file_paths]
     series = set(map(_series, listed))
@@ -123,7 +130,7 @@ def sizes_and_dates(bag: Path) -> list[tuple[int, int]]:
 def missing_parts(bags: Sequence[Path]) -> dict[Path, range]:
     """For a numbered file that is a bag of its own, the numbers that are missing right before it in its folder."""
     found = {}
-    for folder in {bag.parent for bag in bags if bag.is_file() and _PART.fullmatch(stem(bag))}:
+    for folder in {bag.parent for bag in bags if _PART.fullmatch(stem(bag)) and os.access(bag.parent, os.R_OK)}:
         last: dict[str, int] = {}
         for path in _storage_files(folder):
             if not (part := _PART.fullmatch(stem(path))):

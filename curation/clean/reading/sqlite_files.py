@@ -19,6 +19,8 @@ def _rows(database: sqlite3.Connection, channels: Mapping[int, Channel]) -> Iter
     while skip < _LONGEST_SKIP:
         try:
             for row, key, time_ns, data in database.execute(query, (last + skip,)):
+                if row <= last:  # a damaged page can lead back, and round in a circle
+                    raise sqlite3.DatabaseError
                 last, skip = row, 0
                 if key in channels and isinstance(time_ns, int) and isinstance(data, bytes):
                     yield channels[key], time_ns, data

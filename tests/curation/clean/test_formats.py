@@ -255,7 +255,7 @@ def test_lossless_pictures_stay_lossless(tmp_path):
         + cv2.imencode(".png", np.full((9, 7), 30, "u2"))[1].tobytes()
     )
     for topic, form, data in (
-        ("/png", "png", cv2.imencode(".png", pictures["png"])[1]),
+        ("/png", "", cv2.imencode(".png", pictures["png"])[1]),
         ("/depth", "32FC1; compressedDepth", depth),
     ):
         entries.append(

@@ -140,7 +140,7 @@ def test_json_keeps_its_numbers_and_loses_its_identifiers():
     given = {
         "angles": [16.6110001, -0.00123456],
         "count": 12345678,
-        "owner": {"vin": VIN, "phone": 4155550132},
+        "owner": {"vin": VIN, "contact": 4155550132},
         "lat": 48.1,
     }
     found = json.loads(scrubber().text(json.dumps(given)))

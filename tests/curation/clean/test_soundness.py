@@ -143,6 +143,7 @@ TWIST = "/odom:twist.twist.linear"
         (lambda: heading(0, 0.0, 20) + signal(72), {}, 20, "/vehicle/speed:data", "is read as km/h"),
         (lambda: fixes(20) + signal(44.74), {}, 20, "/vehicle/speed:data", "is read as mph"),
         (lambda: heading(0, 0.0, 20) + signal(3), {}, 20, "the poses of /odom", "disagrees with the poses"),
+        (lambda: heading(0, 54.0), {}, 15, f"{TWIST}.x", "is read as km/h"),
         (lambda: heading(0, 25.0), {}, 25, f"{TWIST}.x", "disagrees with the poses"),
         (lambda: signal(72), {}, 72, "/vehicle/speed:data", "no poses confirm it"),
         (lambda: signal(72, "/speed_kmh"), {}, 20, "/speed_kmh:data", None),
