@@ -104,7 +104,8 @@ class ExternalDriver:
             raise UnplannableError(reason)
         work = out / "work"
         (work / "out").mkdir(parents=True)
-        route_xml.write(self._with_points(route), work / "route.xml")
+        given = self._with_points(route)
+        route_xml.write(given, work / "route.xml")
         process, frames = self._start(route, seed, work), 0
         while process.returncode is None:
             with suppress(subprocess.TimeoutExpired):
@@ -125,4 +126,4 @@ class ExternalDriver:
             if path.is_file() or path.name in SUFFIXES or any(path.glob("0000.*")):
                 path.rename(out / path.name)
         shutil.rmtree(work)
-        return Drive(frames=frames)
+        return Drive(frames=frames, key_points=() if route.points else given.points)

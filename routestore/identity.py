@@ -43,7 +43,7 @@ def load(layout: Layout) -> Identity | None:
         return stored
     for run, route in _samples(layout).items():
         if run in (STANDIN_RUN, REAL_RUN) and (record := read_record(route)):
-            table, external = record.settings.get("collector", {}), record.collector == "external"
+            table, external = record.collector_settings, record.collector == "external"
             return Identity(run, fingerprint_of(table, external, record.server.version))
     return None
 

@@ -1,5 +1,6 @@
 """What is known about a driven route: who drove it, on what, and what the scorer made of it."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -7,9 +8,10 @@ import msgspec
 from msgspec import Struct
 
 from routestore.errors import InputError
-from routestore.routes import Route
+from routestore.routes import Point, Route
 
-FORMAT = 1
+FORMAT = 2
+MAX_RECORD_BYTES = 64 << 20
 RECORD_FILE = "route.json"
 RESULTS_FILE = "results.json.gz"
 
@@ -37,6 +39,7 @@ class Drive(Struct, frozen=True, kw_only=True):
     vehicles: int = 0  # background vehicles that really spawned
     hazards: tuple[StagedHazard, ...] = ()
     not_staged: tuple[str, ...] = ()  # scenario types in the route's XML that were driven without
+    key_points: tuple[Point, ...] = ()  # what an external collector was given in place of a generated route
 
 
 class RouteRecord(Struct, frozen=True, kw_only=True):
@@ -51,23 +54,41 @@ class RouteRecord(Struct, frozen=True, kw_only=True):
     server: ServerFacts
     settings: dict[str, Any]  # the tables of config.toml that the collector ran with
     drive: Drive
+    fingerprint: dict[str, str] = {}  # each thing that shapes the data, to its value; format 1 has none
+
+    @property
+    def collector_settings(self) -> dict[str, Any]:
+        table = self.settings.get("collector")
+        return table if isinstance(table, dict) else {}
 
     def write(self, folder: Path) -> None:
         (folder / RECORD_FILE).write_bytes(msgspec.json.encode(self))
 
 
-def read_record(folder: Path) -> RouteRecord | None:
-    """None for a route without a record, such as one made by another tool."""
+def read_record_strictly(folder: Path) -> RouteRecord | None:
+    """None for a route without a record, such as one made by another tool. Raises InputError for a damaged one."""
     path = folder / RECORD_FILE
     try:
+        # The size is 0 for a pipe or a device too, which must not be opened.
+        if not 0 < (size := path.stat().st_size) <= MAX_RECORD_BYTES:
+            raise ValueError(f"the file holds {size} bytes")
         record = msgspec.json.decode(path.read_bytes(), type=RouteRecord)
     except FileNotFoundError:
         return None
-    except msgspec.DecodeError as error:
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from error
     if record.format > FORMAT:
         raise InputError(f"{path} has format {record.format}, from a newer routewarden. Upgrade to read it.")
     return record
+
+
+def read_record(folder: Path) -> RouteRecord | None:
+    """None if the record is missing or damaged. One such route must stop no command; `audit` reports it."""
+    with suppress(InputError):
+        return read_record_strictly(folder)
+    return None
 
 
 class Finding(Struct, frozen=True):

@@ -19,16 +19,11 @@ from routestore.situations import Order
 from routestore.text import count as counted
 from routewarden import route_checks
 from routewarden.config import Config
+from routewarden.fingerprint import fingerprint
 from routewarden.route_checks import Problems
 
 METRES_A_FRAME = 1.15  # of a typical drive, stops included
 FRUITLESS_ROUTES = 20  # generated in a row without a clean frame, after which a target of frames is given up
-
-
-def fingerprint(config: Config, server_version: str = "") -> dict[str, str]:
-    external = config.collector.is_external
-    found = identity.fingerprint_of(msgspec.structs.asdict(config.collector), external, server_version)
-    return found if external else found | {"scoring.leaderboard": config.scoring.leaderboard}
 
 
 def usual_towns(towns: Collection[str], any_name: bool = False) -> list[str]:

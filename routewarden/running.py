@@ -17,9 +17,10 @@ from routestore.errors import InputError
 from routestore.layout import Layout, check_loadable
 from routewarden import config as configuration
 from routewarden.config import Request
+from routewarden.fingerprint import fingerprint
 from routewarden.forecast import forecast
 from routewarden.outfit import Outfit, with_default_server
-from routewarden.planning import METRES_A_FRAME, Planning, fingerprint
+from routewarden.planning import METRES_A_FRAME, Planning
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     scores: Scores
     meta: dict[str, Any] = {}
     routewarden: Scorer | None = None
+    clip_of: dict[str, Any] | None = None  # in a clip that `select` has cut from a route
 
 
 def penalty(events: Iterable[tuple[str, float | None]], leaderboard: Leaderboard) -> float:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from routestore import evidence
 from routestore.errors import InputError
-from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, RouteRecord, Verdict, read_record
-from scoring import checks, clouds, motion, pictures, results, stop_signs
+from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, RouteRecord, Verdict, read_record_strictly
+from scoring import checks, clouds, completion, motion, pictures, results, stop_signs
 from scoring.results import Result, UnscoredError
 from scoring.settings import ScoringSettings
 
@@ -26,8 +26,8 @@ class Examination:
         self._frames, self._damage = checks.pairing(streams)
         bad_record = None
         try:
-            self.record = read_record(folder)
-        except (InputError, OSError, ValueError) as error:
+            self.record = read_record_strictly(folder)
+        except InputError as error:
             bad_record = Finding("undecodable", str(error).removeprefix(f"{folder}/"), RECORD_FILE)
         is_ours = self.record is not None and self.record.collector == "routewarden"
         decoded = checks.Frames(folder, streams, self._frames, clouds.OWN_RANGE_M if is_ours else clouds.ANY_RANGE_M)
@@ -47,11 +47,12 @@ class Examination:
         try:
             if record is None or record.collector == "external":
                 self.result = results.read(self._folder)
+                self._check_completion(self.result)
                 return
             if self._frames != record.drive.frames:
                 message = f"the collector saved {record.drive.frames} frames, and {self._frames} are here"
                 self._damage.append(Finding("missing_frame", message, "measurements"))
-            sensors = record.settings.get("collector", {}).get("sensors")
+            sensors = str(record.collector_settings.get("sensors"))
             for stream in sorted(checks.SENSOR_SETS.get(sensors, set()) - {*self._streams, *checks.NEEDED}):
                 self._damage.append(Finding("missing_stream", f"the {sensors} sensor set has this folder", stream))
             self._evidence = evidence.read(self._folder)
@@ -63,6 +64,14 @@ class Examination:
             self.result = results.score(self._evidence, settings.leaderboard, record.name)
             if self._track:
                 self._damage += motion.against_evidence(self._track, self._evidence)
+
+    def _check_completion(self, result: Result) -> None:
+        """A drive that admits to a fault is rejected for that, and a clip is a part of its route by design."""
+        if self._track is None or results.objection(result) or result.clip_of is not None:
+            return
+        if self.record:
+            self._damage += completion.against_route(self._track, self.record)
+        self._damage += completion.against_result(self._track, result)
 
     def verdict(self) -> Verdict:
         """Damage is named first, then the driving, then the labels: a crash explains odd labels, not the reverse."""

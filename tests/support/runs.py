@@ -88,7 +88,8 @@ class Run:
         (folder / "rules.new").write_text(json.dumps(rules))
         (folder / "rules.new").replace(folder / "rules.json")
         script = str(Path(__file__).with_name("scripted.py"))
-        return {"collector.command": shlex.join([sys.executable, "-SI", script, str(folder), "{out}", "{port}"])}
+        argv = [sys.executable, "-SI", script, str(folder), "{out}", "{port}", "{route_file}"]
+        return {"collector.command": shlex.join(argv)}
 
     def start(self, *arguments, settings=None):
         base = {} if (self.root / "config.toml").exists() else {"disk.min_free_mib": 1, "disk.min_free_inodes": 1}

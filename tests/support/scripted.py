@@ -1,4 +1,4 @@
-"""An external collector that copies a ready route, or misbehaves as told: scripted.py FOLDER OUT PORT
+"""An external collector that writes a drive along its route, or misbehaves: scripted.py FOLDER OUT PORT ROUTE_FILE
 
 FOLDER holds `clean/`, `collided/` and `rules.json`, a list of [pattern, action]. The first pattern that is found in
 "<route>.<attempt>@<port>" chooses the action.
@@ -12,7 +12,10 @@ import subprocess
 import sys
 import time
 
-folder, out, port = sys.argv[1:4]
+sys.path.append(os.path.dirname(__file__))
+import fitted_drive
+
+folder, out, port, route_file = sys.argv[1:5]
 attempt = re.search(r"Town\w+\.\d+", out)[0]
 with open(f"{folder}/rules.json") as file:
     action = next((do for pattern, do in json.load(file) if re.search(pattern, f"{attempt}@{port}")), "clean")
@@ -23,7 +26,7 @@ if action == "escape":  # a grandchild that leaves the session and ignores TERM
     subprocess.Popen(["sh", "-c", "trap '' TERM; while :; do sleep 1; done"], start_new_session=True)
 if action == "flood":
     sys.stdout.write(("x" * 99 + "\n") * 30_000)
-shutil.copytree(f"{folder}/{'collided' if action == 'collide' else 'clean'}", target)
+fitted_drive.write(f"{folder}/{'collided' if action == 'collide' else 'clean'}", route_file, target)
 os.makedirs(f"{target}/logs/of its own")
 if action in ("crash", "hang", "escape"):
     os.remove(f"{target}/results.json.gz")

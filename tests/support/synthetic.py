@@ -111,7 +111,7 @@ def leaderboard_result(penalty=1.0, route=100.0, status=None, **listed):
         "num_infractions": count,
         "infractions": {kind: [] for kind in KINDS} | listed,
         "scores": {"score_route": route, "score_penalty": penalty, "score_composed": route * penalty},
-        "meta": {"route_length": 50.0, "duration_game": 9.0, "duration_system": 9.0},
+        "meta": {"duration_system": 9.0},
     }
 
 
