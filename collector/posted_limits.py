@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+CACHE_NAME = "speed-tags-1"
 NO_LIMIT_KMH = math.inf
 _KMH_PER_UNIT = {"km/h": 1.0, "kmh": 1.0, "kph": 1.0, "mph": 1.609344, "m/s": 3.6}
 _TAG = re.compile(
@@ -177,32 +178,44 @@ def _applies(sign: Sign, lane: int, driving_lanes: set[int], *, along_s: bool) -
     return sign.t * lane > 0 or all(sign.t * other <= 0 for other in driving_lanes)
 
 
-class PostedLimits:
-    def __init__(self, opendrive: str) -> None:
-        self._tags: dict[int, str] = {}  # by road, joined with NUL, which XML cannot hold
-        self._signals: dict[str, float | None] = {}
-        self._roads: dict[int, _Road] = {}
-        self.signs_kmh: list[float] = []  # the limit on each sign of the map
-        road, tags = -1, list[str]()
-        for match in _TAG.finditer(opendrive):
-            tag = match[1]
-            if tag is None:  # a comment
-                continue
-            if tag.startswith("road"):
-                self._tags[road] = "\0".join(tags)
-                road, tags = int(_number(_attributes(tag).get("id"))), []
-            elif tag.startswith("signal"):
-                self._add_signal(_attributes(tag))
-            elif tag.startswith("object") and (kmh := _object_kmh(_attributes(tag))):
-                self.signs_kmh.append(kmh)
-            tags.append(tag)
-        self._tags[road] = "\0".join(tags)
+class SpeedTags(NamedTuple):
+    """What one pass over the file keeps. A large map's is cached, so a change here needs a new `CACHE_NAME`."""
 
-    def _add_signal(self, signal: _Attributes) -> None:
-        if (kmh := _signal_kmh(signal)) or signal.get("type") in _END_OF_LIMIT_SIGNS:
-            self._signals[signal.get("id", "")] = kmh
-        if kmh:
-            self.signs_kmh.append(kmh)
+    by_road: dict[int, str]  # joined with NUL, which XML cannot hold
+    signals: dict[str, float | None]
+    signs_kmh: list[float]  # the limit on each sign of the map
+
+
+def speed_tags(opendrive: str) -> SpeedTags:
+    found = SpeedTags({}, {}, [])
+    road, tags = -1, list[str]()
+    for match in _TAG.finditer(opendrive):
+        tag = match[1]
+        if tag is None:  # a comment
+            continue
+        if tag.startswith("road"):
+            found.by_road[road] = "\0".join(tags)
+            road, tags = int(_number(_attributes(tag).get("id"))), []
+        elif tag.startswith("signal"):
+            _add_signal(found, _attributes(tag))
+        elif tag.startswith("object") and (kmh := _object_kmh(_attributes(tag))):
+            found.signs_kmh.append(kmh)
+        tags.append(tag)
+    found.by_road[road] = "\0".join(tags)
+    return found
+
+
+def _add_signal(found: SpeedTags, signal: _Attributes) -> None:
+    if (kmh := _signal_kmh(signal)) or signal.get("type") in _END_OF_LIMIT_SIGNS:
+        found.signals[signal.get("id", "")] = kmh
+    if kmh:
+        found.signs_kmh.append(kmh)
+
+
+class PostedLimits:
+    def __init__(self, tags: SpeedTags) -> None:
+        self._tags, self._signals, self.signs_kmh = tags
+        self._roads: dict[int, _Road] = {}
 
     def lane(self, road_id: int, section_id: int, lane_id: int, entry_s: float) -> PostedLane:
         """The ids are CARLA's, and `entry_s` is the coordinate s at which traffic enters the lane."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from collector.course import Course
 from collector.plane import Floats
-from collector.posted_limits import PostedLane, PostedLimits, Record, Sign
+from collector.posted_limits import CACHE_NAME, PostedLane, PostedLimits, Record, Sign, SpeedTags, speed_tags
 from collector.roads import LEFT, RIGHT, Lane, Roads
 
 DEFAULT_KMH = 30.0  # CARLA's, where the file says nothing
@@ -63,7 +63,11 @@ class _Limit:
 class SpeedLimits:
     def __init__(self, roads: Roads) -> None:
         self._roads = roads
-        self._posted = PostedLimits(roads.map.to_opendrive())
+        tags = roads.cache.read(CACHE_NAME, SpeedTags)
+        if tags is None:
+            tags = speed_tags(roads.map.to_opendrive())
+            roads.cache.write(CACHE_NAME, tags)
+        self._posted = PostedLimits(tags)
         self._lanes: dict[Lane, PostedLane] = {}
         signs_kmh = self._posted.signs_kmh
         self._highest_default_kmh = max(*signs_kmh, TOWN_STREET_KMH) if len(signs_kmh) >= _SIGNPOSTED else MAX_KMH

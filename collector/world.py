@@ -31,6 +31,8 @@ class Town:
     def __init__(self, client: carla.Client, tm_port: int, name: str) -> None:
         self.name, self.client, self.tm_port = name, client, tm_port
         client.set_files_base_folder(str(client_cache.empty_folder()))
+        # A client parses its first map twice, the second time for the Traffic Manager. The server's first is small.
+        client.get_world().get_map()
         self.world: carla.World = client.load_world(name)
         settings = self.world.get_settings()
         settings.synchronous_mode, settings.fixed_delta_seconds = True, TICK_S

@@ -107,3 +107,12 @@ def test_town_streets_are_not_raced_through_and_highways_are_not_crawled_along(s
     every_metre = [kmh for lane in roads.lanes.values() for kmh in limits.in_lane(lane, list(range(len(lane.points))))]
     assert max(every_metre) == highest
     assert np.mean(every_metre) > lowest_mean
+
+
+def test_a_restart_on_a_large_map_does_not_read_the_file_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("collector.map_cache.LARGE_MAP_LANES", 0)
+    text = between_stubs(road(200))
+    first = limits_at(text, [100])
+    monkeypatch.setattr("collector.speed_limits.speed_tags", None)
+    assert limits_at(text, [100]) == first
