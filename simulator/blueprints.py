@@ -11,7 +11,7 @@ Attribute = tuple[str, int, list[str], bool]
 PAINTS = ["170,35,35", "35,70,150", "215,215,215", "40,40,45", "130,135,140", "200,160,40", "45,110,70"]
 LABELS = {"car": Label.CAR, "van": Label.CAR, "truck": Label.TRUCK, "motorcycle": Label.MOTORCYCLE}
 VEHICLES = {  # name in the UE5 releases, base type, special type, generation, half sizes, mass
-    "lincoln.mkz_2020": ("lincoln.mkz", "car", "", 2, (2.4508, 1.0642, 0.7554), 1696),
+    "lincoln.mkz_2020": ("lincoln.mkz", "car", "", 2, (2.446, 0.918, 0.745), 1696),
     "lincoln.mkz_2017": ("", "car", "", 1, (2.45, 1.06, 0.76), 1700),
     "audi.tt": ("", "car", "", 1, (2.09, 1.0, 0.69), 1300),
     "tesla.model3": ("", "car", "electric", 1, (2.4, 1.08, 0.74), 1850),

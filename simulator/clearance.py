@@ -9,9 +9,9 @@ from simulator.geometry import HALF_X, HALF_Y, HALF_Z, YAW, Array, Z, flat, foot
 from simulator.roads import Lane, Section
 from simulator.wire import Label
 
-FENCED_LANE_M = 3.3
+FENCED_LANE_M = 3.0
 """The width that fences leave of a wide lane."""
-SWEPT_HALF_M = (2.7, 1.6)
+SWEPT_HALF_M = (2.7, 1.455)
 """Half sizes of the room that a car needs: its body, and half a metre to either side for its errors."""
 REAR_AXLE_M = 1.418
 HEADROOM_M = 3.2

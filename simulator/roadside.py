@@ -18,7 +18,7 @@ from simulator.shapes import GLASS, METAL, part
 from simulator.wire import Label
 
 TIGHT_BEND_M = 25.0
-RAILING_M = {1 / 12: 1.76, 1 / 7: 1.88, 1 / 4: 2.2}
+RAILING_M = {1 / 12: 1.61, 1 / 7: 1.73, 1 / 4: 2.05}
 """From the lane's centre, by curvature: the tighter the bend, the further the rear wheels cut it."""
 FENCE_PIECES = 10
 FURTHEST_PART_M = 150.0

@@ -1,9 +1,13 @@
 """The whole way, from a command line to a dataset, with every default."""
 
+import gzip
 import json
+import statistics
 import subprocess
 import sys
+from xml.etree import ElementTree
 
+import pytest
 from support.runs import SHORT, routewarden
 
 
@@ -45,6 +49,26 @@ def test_public_routes_pass_the_outside_check(run, shared):
         "failed": 0,
         "pending": 0,
     }
+    check_dataset(shared, run.root)
+
+
+@pytest.mark.slow
+def test_a_public_route_far_out_in_the_whole_town12_has_lidar_points_on_its_boxes(run, shared):
+    routes = ElementTree.parse(shared / "data/routes/bench2drive/bench2drive220.xml").getroot()
+    far = (
+        route for route in routes.iterfind("route[@town='Town12']") if float(route.find(".//position").get("y")) > 4000
+    )
+    routes[:] = [min(far, key=lambda route: len(route.find("waypoints")))]
+    folder = run.root.parent / "maps"
+    folder.mkdir()
+    (folder / "Town12.xodr.gz").symlink_to(shared / "data/all_towns/Town12.xodr.gz")
+    ElementTree.ElementTree(routes).write(folder / "route.xml")
+    settings = {"server.maps": str(folder), "collector.sensors": "simlingo", "hazards.drive_unstaged": True}
+    run.run("--routes", folder / "route.xml", settings=settings)
+    [route] = run.published().values()
+    boxes = [box for path in route.glob("boxes/*") for box in json.loads(gzip.decompress(path.read_bytes()))]
+    points = [box["num_points"] for box in boxes if box["class"] == "car" and box["distance"] < 30]
+    assert statistics.median(points) > 10
     check_dataset(shared, run.root)
 
 

@@ -87,7 +87,7 @@ def test_the_inside_of_a_tight_bend_has_a_railing(rule, curvature):
     solids, labels = town.scenery.solids_near(0j, 50)
     from_middle_m = np.abs(flat(solids[labels == Label.FENCE]) + 1j / curvature)
     assert len(from_middle_m) > 3
-    assert from_middle_m == pytest.approx(15 - 1.75 - 1.76, abs=0.1)
+    assert from_middle_m == pytest.approx(15 - 1.75 - 1.61, abs=0.1)
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_a_tick_gives_half_a_sweep_and_points_lie_on_a_vehicle(stage, ego):
     local = (second @ rotation(pose).T + pose[:3] - (150, -104.75, 0)) @ rotation((0, 0, 0, 0, 10, 0))
     near = local[(np.abs(local[:, :2]) < (3, 1.4)).all(axis=1) & (local[:, 2] > 0.05)]
     assert len(near) > 150
-    assert (np.abs(near - (0, 0, 0.7554)) <= (2.4508, 1.0642, 0.7554)).all()
+    assert (np.abs(near - (0, 0, 0.745)) <= (2.446, 0.918, 0.745)).all()
 
 
 def test_the_lidar_header_counts_its_points(stage, ego):

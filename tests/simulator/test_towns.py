@@ -128,7 +128,7 @@ def test_a_car_fits_anywhere_on_any_lane(town):
     solids, _ = town.scenery.solids_near(0j, math.inf)
     poses = [waypoint.transform for waypoint in town.roads.map.generate_waypoints(2.0)]
     cars = np.array(
-        [(t.location.x, t.location.y, t.location.z, 2.45, 1.3, 0, math.radians(t.rotation.yaw)) for t in poses]
+        [(t.location.x, t.location.y, t.location.z, 2.45, 1.15, 0, math.radians(t.rotation.yaw)) for t in poses]
     )
     tree = shapely.STRtree(shapely.polygons(pairs(footprints(solids))))
     car, solid = tree.query(shapely.polygons(pairs(footprints(cars))), predicate="intersects")
@@ -145,7 +145,7 @@ def driven_poses(start, aside_m):
         if before is not None:
             heading = middle - (before - bodies.REAR_M * heading)
             heading /= abs(heading)
-        poses.append((middle.real, middle.imag, at.location.z, 2.451, 1.064, 0, cmath.phase(heading)))
+        poses.append((middle.real, middle.imag, at.location.z, 2.446, 0.918, 0, cmath.phase(heading)))
         beyond_m += 0.3 * (beyond_m > 0 or (waypoint.road_id, waypoint.section_id) != (start.road_id, start.section_id))
         if beyond_m < 6 and len(poses) < 20_000:
             cars += [(ahead, heading, middle, beyond_m) for ahead in waypoint.next(0.3)]
@@ -179,7 +179,7 @@ def test_railings_leave_half_a_metre_to_either_side_and_stand_no_further_off(sha
             ends = footprints(railing[None])[0, :2]
             sections = town.roads.near(complex(*railing[:2]), 5)
             centres = np.concatenate([other.centre for section in sections for other in section.driving])
-            assert np.abs(ends[:, None] - centres).min(axis=1).max() < 2.25
+            assert np.abs(ends[:, None] - centres).min(axis=1).max() < 2.1
             railings += 1
     assert railings > 10
 
