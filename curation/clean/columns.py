@@ -107,6 +107,7 @@ class Spool:
         self._schema = pa.schema([(column.name, column.type) for column in self.columns])
         self._rows: list[tuple[Any, ...]] = []
         self._bytes = self._length = 0
+        self._last: Any = None
         self._file = tempfile.SpooledTemporaryFile(_BATCH_BYTES)  # noqa: SIM115
         self._writer = pa.ipc.new_file(pa.PythonFile(self._file, "w"), self._schema)
 
@@ -119,17 +120,16 @@ class Spool:
         self._rows.append(row)
         self._bytes += size + 64
         if self._bytes > _BATCH_BYTES:
-            self._flush()
+            self._writer.write_batch(self._batch())
 
-    def _flush(self) -> None:
-        if self._rows:
-            arrays = list(map(_array, zip(*self._rows, strict=True), self.columns))
-            self._writer.write_batch(pa.record_batch(arrays, schema=self._schema))
-        self._length += len(self._rows)
-        self._rows, self._bytes = [], 0
+    def _batch(self) -> Any:
+        rows, self._rows, self._bytes = self._rows, [], 0
+        self._length += len(rows)
+        return pa.record_batch(list(map(_array, zip(*rows, strict=True), self.columns)), schema=self._schema)
 
     def finish(self) -> None:
-        self._flush()
+        """The last batch stays in memory, so a short stream is never read back."""
+        self._last = self._batch() if self._rows else None
         self._writer.close()
 
     def close(self) -> None:
@@ -140,13 +140,13 @@ class Spool:
         return set(names) <= {column.name for column in self.columns if pa.types.is_primitive(column.type)}
 
     def batches(self, names: Sequence[str]) -> Iterator[Any]:
-        if not names:
-            return
-        wanted = [self._schema.get_field_index(name) for name in names]
-        options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
-        reader = pa.ipc.open_file(pa.PythonFile(self._file, "r"), options=options)
-        for index in range(reader.num_record_batches):
-            yield reader.get_batch(index)
+        if names and self._length > len(self._last or ()):
+            wanted = [self._schema.get_field_index(name) for name in names]
+            options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
+            reader = pa.ipc.open_file(pa.PythonFile(self._file, "r"), options=options)
+            yield from map(reader.get_batch, range(reader.num_record_batches))
+        if names and self._last is not None:
+            yield self._last.select(sorted(map(self._schema.get_field_index, names)))
 
     def array(self, name: str) -> Any:
         kind = self._schema.field(name).type

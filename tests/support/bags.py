@@ -1,6 +1,8 @@
 """Bags with known faults: a drive seen by several sensors, each with its own clock, latency and losses."""
 
 import json
+import multiprocessing
+import signal
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -9,6 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow.parquet as pq
 import simplejpeg
+from mcap.writer import CompressionType, Writer
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
@@ -183,10 +186,39 @@ def drive(sensors, seconds, seed=0, ros1=False):
     return sorted(entries, key=lambda entry: entry[0])
 
 
+@cache
+def definition_of(build, kind):
+    return build.store.generate_msgdef(kind, ros_version=2)[0].encode()
+
+
+def write_mcap(path, entries, build=None):
+    """One file without metadata.yaml, which is several times quicker to write and to read than a folder."""
+    build, channels = build or builder(), {}
+    with path.open("wb") as file:
+        writer = Writer(file, compression=CompressionType.NONE)
+        writer.start("ros2", "")
+        for arrival_ns, topic, message in entries:
+            kind = message.__msgtype__
+            if topic not in channels:
+                schema = writer.register_schema(kind, "ros2msg", definition_of(build, kind))
+                channels[topic] = writer.register_channel(topic, "cdr", schema)
+            writer.add_message(channels[topic], int(arrival_ns), bytes(build.store.serialize_cdr(message, kind)), 0)
+        writer.finish()
+    return path
+
+
 def cleaned(folder, entries, build=None, **settings):
-    """Writes the entries as a bag in the order of their arrival, and cleans it."""
-    bag = write_bag(folder / "drive", sorted(entries, key=lambda entry: entry[0]), build=build)
+    """Writes the entries as drive.mcap in the order of their arrival, and cleans it."""
+    bag = write_mcap(folder / "drive.mcap", sorted(entries, key=lambda entry: entry[0]), build)
     return Cleaned([bag], folder / "out", **settings)
+
+
+def killed(work):
+    """Runs it in a process of its own. Returns whether SIGKILL ended that."""
+    process = multiprocessing.get_context("fork").Process(target=work)
+    process.start()
+    process.join()
+    return process.exitcode == -signal.SIGKILL
 
 
 class Cleaned:

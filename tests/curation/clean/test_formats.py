@@ -18,6 +18,7 @@ from support.bags import (
     Cleaned,
     builder,
     cleaned,
+    definition_of,
     fielded_cloud,
     image,
     scan,
@@ -25,6 +26,7 @@ from support.bags import (
     straight,
     ticks,
     write_bag,
+    write_mcap,
 )
 
 from curation.ros_messages import header
@@ -32,7 +34,7 @@ from curation.ros_messages import header
 ODOMETRY = "nav_msgs/msg/Odometry"
 
 
-def write_mcap(path, channels, profile="", **options):
+def write_channels(path, channels, profile="", **options):
     """`channels` are topic, encoding, schema (name, encoding and content, or None) and payloads at 10 Hz."""
     with path.open("wb") as file:
         writer = Writer(file, **options)
@@ -46,9 +48,8 @@ def write_mcap(path, channels, profile="", **options):
 
 
 def odometry_channel(seconds=1, name=ODOMETRY, whole=True):
-    store = builder().store
-    definition = store.generate_msgdef(ODOMETRY, ros_version=2)[0]
-    schema = name, "ros2msg", (definition if whole else definition.partition("====")[0]).encode()
+    store, definition = builder().store, definition_of(builder(), ODOMETRY)
+    schema = name, "ros2msg", (definition if whole else definition.partition(b"====")[0])
     return "/odom", "cdr", schema, [store.serialize_cdr(message, ODOMETRY) for *_, message in straight(seconds)]
 
 
@@ -68,7 +69,7 @@ BARE = dict.fromkeys(
 def test_mcap_files_of_any_make_are_read(tmp_path, channel, options):
     others = [("/meta", "json", None, [b'{"a": 1}']), ("/odom", "json", ("Note", "jsonschema", b"{}"), [b"[1]"])]
     done = Cleaned(
-        [write_mcap(tmp_path / "a.mcap", [odometry_channel(**channel), *others], **options)], tmp_path / "out"
+        [write_channels(tmp_path / "a.mcap", [odometry_channel(**channel), *others], **options)], tmp_path / "out"
     )
     assert (done.bag.status, [each.messages for each in done.streams.values()]) == ("clean", [1, 10, 1])
     assert done.table("timeline")["speed_mps"] == [10] * 10
@@ -94,7 +95,7 @@ def test_json_becomes_columns_and_what_its_schema_lacks_is_kept_beside_them(tmp_
         ("/j", "json", ("J", "jsonschema", json.dumps(schema).encode()), payloads),
         ("/f", "cbor", None, [b"1"]),
     ]
-    done = Cleaned([write_mcap(tmp_path / "a.mcap", channels)], tmp_path / "out", privacy={"keep": ["/j"]})
+    done = Cleaned([write_channels(tmp_path / "a.mcap", channels)], tmp_path / "out", privacy={"keep": ["/j"]})
     table = done.table("streams/j")
     assert (table["a"], table["b.c"], table["d.x"]) == ([1, None], [2, None], [[[1, 2], [3]], []])
     assert (table["timestamp"][0], table["json"]) == (T0 // 10**9 * 10**9 + 5, ['{"b.e":3}', '{"a":"many"}'])
@@ -154,7 +155,9 @@ def test_protobuf_sensors_are_written_like_those_of_ros(tmp_path):
         for name, listed in messages.items()
     ]
     done = Cleaned(
-        [write_mcap(tmp_path / "a.mcap", channels)], tmp_path / "out", privacy={"pictures": "all", "keep": ["/Tree"]}
+        [write_channels(tmp_path / "a.mcap", channels)],
+        tmp_path / "out",
+        privacy={"pictures": "all", "keep": ["/Tree"]},
     )
     assert done.table("streams/PoseInFrame")["pose.position.x"] == list(range(10))
     assert done.table("timeline")["speed_mps"] == pytest.approx([10] * 10)
@@ -169,7 +172,7 @@ def test_protobuf_sensors_are_written_like_those_of_ros(tmp_path):
 @pytest.mark.parametrize("compression", [CompressionType.NONE, CompressionType.ZSTD])
 @pytest.mark.parametrize("place", [0, 5, 100])  # the chunk's opcode, its length, its content
 def test_a_bad_chunk_of_an_mcap_file_costs_that_chunk(tmp_path, compression, place):
-    path = write_mcap(tmp_path / "a.mcap", [odometry_channel(3)], compression=compression, chunk_size=3000)
+    path = write_channels(tmp_path / "a.mcap", [odometry_channel(3)], compression=compression, chunk_size=3000)
     with path.open("rb") as file:
         chunk = make_reader(file).get_summary().chunk_indexes[2]
     data = bytearray(path.read_bytes())
@@ -182,7 +185,7 @@ def test_a_bad_chunk_of_an_mcap_file_costs_that_chunk(tmp_path, compression, pla
 
 
 def test_a_wrong_bit_outside_of_chunks_is_damage(tmp_path):
-    path = write_mcap(tmp_path / "a.mcap", [odometry_channel()], use_chunking=False, enable_data_crcs=True)
+    path = write_channels(tmp_path / "a.mcap", [odometry_channel()], use_chunking=False, enable_data_crcs=True)
     path.write_bytes(path.read_bytes().replace(np.float64(10).tobytes(), np.float64(11).tobytes(), 1))
     assert "its checksum fails" in Cleaned([path], tmp_path / "out").bag.error
 
@@ -232,7 +235,7 @@ def test_every_field_of_a_point_is_written_or_named(tmp_path):
     assert [each.left_out.get("not known to be safe") for each in done.streams.values()] == [["label"], ["rgb"], None]
     assert [done.points(name).dtype.names for name in "abc"] == [(*radar,)[:-1], (*lidar,)[:-1], (*polar,)]
     assert done.points("b")["time_sec"].tolist() == [7, 8, 9]
-    kept = Cleaned([tmp_path / "drive"], tmp_path / "kept", privacy={"keep": ["/a:label"], "drop": ["/a:snr"]})
+    kept = Cleaned([tmp_path / "drive.mcap"], tmp_path / "kept", privacy={"keep": ["/a:label"], "drop": ["/a:snr"]})
     assert kept.points("a").dtype.names == ("x", "y", "z", "vx", "vrad", "objLen", "label")
 
 
@@ -327,10 +330,10 @@ def test_velodyne_packets_become_points(tmp_path):
 
 def test_a_search_finds_every_bag(tmp_path):
     logs = tmp_path / "logs"
-    for speed, name in enumerate(("logs/day1/a", "logs/day1/a/inner", "elsewhere/b", "x", "y"), 1):
+    for speed, name in enumerate(("logs/day1/a", "logs/day1/a/inner", "elsewhere/b"), 1):
         write_bag(tmp_path / name, straight(0.2, speed))
-    shutil.copy(tmp_path / "x/x.mcap", logs / "LOOSE.MCAP")
-    shutil.copy(tmp_path / "y/y.mcap", logs / "day1/a/other.mcap")
+    write_mcap(logs / "LOOSE.MCAP", straight(0.2, 4))
+    write_mcap(logs / "day1/a/other.mcap", straight(0.2, 5))
     (logs / "metadata.yaml").write_text("vehicle: van3")
     (logs / "linked").symlink_to(tmp_path / "elsewhere")
     (logs / "day1/loop").symlink_to(logs)
@@ -351,7 +354,7 @@ def test_a_search_finds_every_bag(tmp_path):
 def test_a_missing_part_of_a_split_recording_is_noticed(tmp_path, names, missing):
     (logs := tmp_path / "logs").mkdir()
     for number, name in enumerate(names):
-        (write_bag(tmp_path / f"p{number}", straight(0.2, start_s=number)) / f"p{number}.mcap").rename(logs / name)
+        write_mcap(logs / name, straight(0.2, start_s=number))
     findings = [finding for bag in Cleaned([logs], tmp_path / "out").report.bags for finding in bag.findings]
     assert [finding.partition("whose ")[2] for finding in findings] == ([f"{missing} missing."] if missing else [])
 

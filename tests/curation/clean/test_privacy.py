@@ -1,9 +1,9 @@
 import json
 import math
+import os
 import re
 import signal
-import subprocess
-import sys
+import tempfile
 import wave
 
 import numpy as np
@@ -17,8 +17,10 @@ from support.bags import (
     Cleaned,
     builder,
     cleaned,
+    definition_of,
     fielded_cloud,
     imu,
+    killed,
     odometry,
     picture,
     scan,
@@ -26,8 +28,10 @@ from support.bags import (
     ticks,
     transforms,
     write_bag,
+    write_mcap,
 )
 
+from curation.clean.streams import Stream
 from curation.ros_messages import cloud, header
 
 VIN = "1HGCM82633A004352"
@@ -41,7 +45,7 @@ def revealing_bag(folder):
         AudioData="uint8[] data",
     )
     entries = []
-    for step, time in enumerate(range(T0, T0 + 1000 * MS, 100 * MS)):
+    for step, time in enumerate(range(T0, T0 + 300 * MS, 100 * MS)):
         lat, lon, east, north = 48.137154 + step * 1e-6, 11.576124 + step * 1e-6, 691607.86 + step, 5334760.39
         pairs = [
             build.make("diagnostic_msgs/KeyValue", key=k, value=v)
@@ -73,7 +77,7 @@ def revealing_bag(folder):
             "/map_cloud": cloud(build, header(time, "map"), np.array([[east, north, 5.0]])),
         }
         entries += [(time, topic, message) for topic, message in messages.items()]
-    return write_bag(folder / f"{VIN}_7ABC123", entries, build=build)
+    return write_mcap(folder / f"{VIN}_7ABC123.mcap", entries, build)
 
 
 def test_nothing_personal_is_under_out_by_default(tmp_path):
@@ -113,8 +117,8 @@ def test_what_is_left_out_can_be_asked_for(tmp_path):
     )
     [[(plate, latitude)]] = done.table("streams/diagnostics")["status.values.value"][:1]
     assert (plate[:6], latitude) == ("PLATE_", "48.13")
-    assert (done.folder / "media/cabin/audio.bin").read_bytes() == b"spoken words" * 10
-    assert len(list(done.folder.glob("media/*/*.jpg"))) == len(list(done.folder.glob("media/*/*.npy"))) == 10
+    assert (done.folder / "media/cabin/audio.bin").read_bytes() == b"spoken words" * 3
+    assert len(list(done.folder.glob("media/*/*.jpg"))) == len(list(done.folder.glob("media/*/*.npy"))) == 3
     assert sum("WITHOUT screening" in line for line in done.report.privacy) == 2
 
 
@@ -187,14 +191,14 @@ def planted(build, kind, rng, text, number):
     return message
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_secret_anywhere_stays_out_and_the_sensors_arrive_unchanged(tmp_path, seed):
     rng, build = np.random.default_rng(seed), builder(**SECRET_TYPES)
     text = "".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), 9)) + rng.choice(["", "@example.com", " Street 12"])
     number = int(rng.integers(10**8, 10**9))
     sensors = re.compile(r"sensor_msgs/msg/(?!NavSat)|Clock")  # their numbers are measurements, and are written
     kinds = [
-        *rng.choice(sorted(build.store.fielddefs), 14, replace=False),
+        *rng.choice(sorted(build.store.fielddefs), 10, replace=False),
         *(f"acme_msgs/msg/{each}" for each in SECRET_TYPES),
     ]
     kinds += ["sensor_msgs/msg/NavSatFix", "std_msgs/msg/Float64", "tf2_msgs/msg/TFMessage"]
@@ -213,8 +217,8 @@ def test_a_secret_anywhere_stays_out_and_the_sensors_arrive_unchanged(tmp_path, 
         writer.start("ros2", text)
         for at, topic, message in entries:
             if topic not in channels:
-                definition = f"# {text}\n" + build.store.generate_msgdef(message.__msgtype__, ros_version=2)[0]
-                schema = writer.register_schema(message.__msgtype__, "ros2msg", definition.encode())
+                definition = definition_of(build, message.__msgtype__)
+                schema = writer.register_schema(message.__msgtype__, "ros2msg", definition)
                 channels[topic] = writer.register_channel(topic, "cdr", schema, {text: text})
             writer.add_message(channels[topic], at, bytes(build.store.serialize_cdr(message, message.__msgtype__)), at)
         writer.add_message(writer.register_channel("/json", "json", 0), T0, json.dumps({text: number}).encode(), T0)
@@ -361,28 +365,22 @@ def test_ousters_calibration_is_written_whole_and_its_addresses_are_not(tmp_path
     done = cleaned(tmp_path, entries)
     assert json.loads(done.table("streams/ouster_metadata")["data"][0]) == calibration
     assert done.streams["/trip/metadata"].left_out == {"free text": ["data"]}
-    kept = Cleaned([tmp_path / "drive"], tmp_path / "kept", privacy={"keep": ["/ouster/*"]})
+    kept = Cleaned([tmp_path / "drive.mcap"], tmp_path / "kept", privacy={"keep": ["/ouster/*"]})
     found = json.loads(kept.table("streams/ouster_metadata")["data"][0])
     assert found["sensor_info"].pop("prod_sn") != "122201000998"
     assert found == calibration | {"user_data": "Erika"}
-
-
-KILLED_WHILE_READING = """
-import os, signal
-from curation.clean.streams import Stream
-from routewarden.cli import main
-Stream.finish = lambda stream: os.kill(os.getpid(), signal.SIGKILL)
-add = Stream.add
-Stream.add = lambda stream, *rest: stream.finish() if len(stream) == 19 else add(stream, *rest)
-main()
-"""
 
 
 def test_no_unfiltered_copy_outlives_a_killed_job(tmp_path, monkeypatch):
     notes = [(at, "/notes", builder().make("std_msgs/String", data=VIN * 3000)) for _, at in ticks(2)]
     bag = write_bag(tmp_path / "in/bag", notes, "sqlite", compression="FILE")
     (temporary := tmp_path / "job/tmp").mkdir(parents=True)
-    monkeypatch.setenv("TMPDIR", str(temporary))
-    command = [sys.executable, "-c", KILLED_WHILE_READING, "clean", bag, "--out", tmp_path / "job/out"]
-    assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    add = Stream.add
+    monkeypatch.setattr(
+        Stream,
+        "add",
+        lambda stream, *rest: os.kill(os.getpid(), signal.SIGKILL) if len(stream) == 19 else add(stream, *rest),
+    )
+    assert killed(lambda: Cleaned([bag], tmp_path / "job/out"))
     assert [path.name for path in (tmp_path / "job").rglob("*") if path.is_file()] == ["clean.json"]

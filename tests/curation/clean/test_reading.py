@@ -2,20 +2,21 @@ import json
 import os
 import signal
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing
 
 import cv2
 import numpy as np
 import pytest
-from support.bags import FORMATS, MS, T0, Cleaned, Sensor, builder, drive, imu, scan, write_bag
+from support.bags import FORMATS, MS, T0, Cleaned, Sensor, builder, drive, imu, killed, scan, write_bag
 from support.synthetic import contents
 
 from curation.clean import bag as one_bag
 from curation.clean import batch
 from curation.sources import bags
+from routestore import files
 from routestore.errors import InputError
+from routewarden.cli import main
 
 
 def small(path, form="mcap", seed=0, **options):
@@ -199,27 +200,22 @@ def test_workers_do_not_inherit_the_threads_of_opencv(tmp_path):
     assert ([bag.status for bag in report.bags], cv2.getNumThreads()) == (["clean", "clean"], 1)
 
 
-KILLED_AT_THE_SECOND_BAG = """
-import os, signal, sys
-from routestore import files
-from routewarden.cli import main
-publish, done = files.move_into_place, []
-files.move_into_place = lambda *paths: os.kill(os.getpid(), signal.SIGKILL) if done else done.append(publish(*paths))
-main()
-"""
-
-
-def test_a_killed_job_resumes_to_the_same_output(tmp_path):
+def test_a_killed_job_resumes_to_the_same_output(tmp_path, monkeypatch, capsys):
     paths, out = [small(tmp_path / f"bag{seed}", seed=seed) for seed in range(3)], tmp_path / "out"
-    arguments = ["clean", *map(str, paths), "--out", str(out)]
-    killed = subprocess.run([sys.executable, "-c", KILLED_AT_THE_SECOND_BAG, *arguments, "--jobs", "1"], check=False)
-    assert killed.returncode == -signal.SIGKILL
+    monkeypatch.setattr(sys, "argv", ["routewarden", "clean", *map(str, paths), "--out", str(out), "--jobs", "1"])
+    publish = files.move_into_place
+
+    def publish_and_die(*paths):
+        publish(*paths)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "move_into_place", publish_and_die)
+        assert killed(main)
     [first] = (out / "bags").iterdir()
     inode = first.stat().st_ino
-    resumed = subprocess.run(
-        [sys.executable, "-m", "routewarden", *arguments], capture_output=True, text=True, check=True
-    )
-    assert "3 bags" in resumed.stdout
+    assert main() == 0
+    assert "3 bags" in capsys.readouterr().out
     assert first.stat().st_ino == inode
     Cleaned(paths, tmp_path / "at once")
     assert contents(out) == contents(tmp_path / "at once")

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from support.bags import MS, T0, Cleaned, builder, picture, scene, write_bag
+from support.bags import MS, T0, Cleaned, builder, picture, scene, write_mcap
 
 from curation.clean.privacy.screening import Screen
 from curation.clean.settings import PrivacySettings
@@ -22,7 +22,7 @@ def test_a_picture_loses_its_metadata_and_keeps_its_pixels(tmp_path):
     tagged = plain[:2] + b"\xff\xe1" + (len(exif) + 2).to_bytes(2, "big") + exif + plain[2:] + VIN.encode()
     message.data = np.frombuffer(tagged, np.uint8)
     cleaned = Cleaned(
-        [write_bag(tmp_path / "bag", [(T0, "/camera", message)])], tmp_path / "out", privacy={"pictures": "all"}
+        [write_mcap(tmp_path / "bag.mcap", [(T0, "/camera", message)])], tmp_path / "out", privacy={"pictures": "all"}
     )
     assert VIN not in cleaned.everything()
     written = cv2.imread(str(cleaned.folder / "media/camera/000000.jpg"))
@@ -35,8 +35,8 @@ def detail(pixels):
 
 def noisy_bag(folder):
     noise = np.random.default_rng(0).integers(0, 255, (96, 160, 3), np.uint8)
-    return write_bag(
-        folder / "bag",
+    return write_mcap(
+        folder / "bag.mcap",
         [(t, "/camera", picture(builder(), t, noise, raw=True)) for t in (T0, T0 + 100 * MS, T0 + 200 * MS)],
     )
 
@@ -54,7 +54,7 @@ def test_given_boxes_are_blurred_and_other_pictures_stay_out(tmp_path):
     assert cleaned.table("streams/camera")["screened"] == ["faces+plates", None, None]
     boxes.write_text('\n{"topic": "/camera", "stamp_ns": 1, "boxes": [[50, 50, 10, 10]]}')
     with pytest.raises(InputError, match=r"line 2.*left, top, right, bottom"):
-        Cleaned([tmp_path / "bag"], tmp_path / "other", privacy={"boxes": str(boxes)})
+        Cleaned([tmp_path / "bag.mcap"], tmp_path / "other", privacy={"boxes": str(boxes)})
 
 
 def test_boxes_that_blur_nothing_are_named(tmp_path):
@@ -115,7 +115,7 @@ def test_a_real_face_detector_hides_a_real_face(tmp_path):
     street[100:400, 600:856] = portrait
     privacy = {"face_model": str(deface / "centerface.onnx"), "pictures": "faces"}
     entries = [(T0, topic, picture(builder(), T0, street, raw)) for topic, raw in (("/raw", True), ("/jpeg", False))]
-    cleaned = Cleaned([write_bag(tmp_path / "bag", entries)], tmp_path / "out", privacy=privacy)
+    cleaned = Cleaned([write_mcap(tmp_path / "bag.mcap", entries)], tmp_path / "out", privacy=privacy)
     detector, face = Screen(PrivacySettings(**privacy, min_score=0.6)), np.s_[170:260, 690:770]
     assert len(detector.boxes("", 0, street))
     for name in ("raw", "jpeg"):

@@ -5,7 +5,7 @@ import pickle
 import cv2
 import numpy as np
 import pytest
-from support.bags import MS, T0, Cleaned, S, builder, imu, odometry, picture, scan, scene, write_bag
+from support.bags import MS, T0, Cleaned, S, builder, imu, odometry, picture, scan, scene, write_mcap
 
 from curation.clean.resample import Sampler, Timeline, timeline
 from curation.ros_messages import header
@@ -66,7 +66,7 @@ def test_each_kind_of_field_is_resampled_its_own_way_and_normalised(tmp_path):
         "normalise": {"pictures": True, "imu": True, "lidar": True},
         "privacy": {"pictures": "all", "keep": ["/state"]},
     }
-    cleaned = Cleaned([write_bag(tmp_path / "bag", entries, build=build)], tmp_path / "out", **asked)
+    cleaned = Cleaned([write_mcap(tmp_path / "bag.mcap", entries, build=build)], tmp_path / "out", **asked)
     state, inertial = cleaned.table("aligned/state"), cleaned.table("aligned/imu")
     assert state["time_ns"][:2] == [T0, T0 + 100 * MS]
     assert (state["heading"][:4], state["gear"][:4]) == ([350, 0, 10, 20], [0, 0, 1, 1])
@@ -90,7 +90,7 @@ def test_failure_modes_are_tagged_alone_and_combined(tmp_path, raw):
     for step, time in enumerate(range(T0, T0 + 3 * S, 100 * MS)):
         entries.append((time, "/camera", picture(build, time, views.get(step, np.roll(sharp, step, axis=1)), raw)))
         entries += [(time, "/lidar", scan(build, time, *scans.get(step, ())))] * (step not in (20, 21))
-    cleaned = Cleaned([write_bag(tmp_path / "bag", entries)], tmp_path / "out")
+    cleaned = Cleaned([write_mcap(tmp_path / "bag.mcap", entries)], tmp_path / "out")
     [recording] = bags.recordings(cleaned.out)
     frames = list(recording.frames())
     assert {frame.index: "+".join(frame.tags) for frame in frames if frame.tags} == {
@@ -108,7 +108,7 @@ def test_a_frame_is_tagged_by_its_own_picture_when_the_camera_is_faster(tmp_path
     build, sharp = builder(), scene()
     times = range(T0, T0 + 2 * S, S // 25)
     entries = [(t, "/camera", picture(build, t, sharp // (8 if n % 3 == 1 else 1), raw)) for n, t in enumerate(times)]
-    cleaned = Cleaned([write_bag(tmp_path / "bag", entries)], tmp_path / "out", privacy={"pictures": "all"})
+    cleaned = Cleaned([write_mcap(tmp_path / "bag.mcap", entries)], tmp_path / "out", privacy={"pictures": "all"})
     timeline = cleaned.table("timeline")
     dark = [cv2.imread(str(cleaned.folder / file)).mean() < 38 for file in timeline["picture"]]
     assert any(dark)
@@ -152,7 +152,7 @@ def test_cameras_and_lidars_of_other_layouts(tmp_path):
             ranges=np.float32([1, 2, 99]),
         ),
     }
-    bag = write_bag(tmp_path / "bag", [(T0, topic, message) for topic, message in messages.items()])
+    bag = write_mcap(tmp_path / "bag.mcap", [(T0, topic, message) for topic, message in messages.items()])
     cleaned = Cleaned([bag], tmp_path / "out", privacy={"pictures": "all"})
     media = cleaned.folder / "media"
     for name in ("bayer", "padded"):
@@ -182,7 +182,7 @@ def test_labels_that_contradict_the_signals_or_the_map_are_flagged_and_kept(tmp_
         json.dumps({"features": [{"properties": {"kind": "crosswalk"}, "geometry": polygon}]})
     )
     cleaned = Cleaned(
-        [write_bag(tmp_path / "bag", entries)], tmp_path / "out", labels={"file": str(labels), "map": str(zones)}
+        [write_mcap(tmp_path / "bag.mcap", entries)], tmp_path / "out", labels={"file": str(labels), "map": str(zones)}
     )
     assert [(flag.label[:13], flag.start_ns - T0, flag.reason) for flag in cleaned.bag.flags] == [
         ("parked_car PL", S, "it lies on a polygon of the kind crosswalk"),
@@ -201,8 +201,9 @@ def test_large_jpegs_are_decoded_only_when_their_size_changes(tmp_path):
     build, sharp = builder(), scene(size=(640, 360)) + np.random.default_rng(0).integers(0, 25, (360, 640, 3), np.uint8)
     views = {12: cv2.GaussianBlur(sharp, (0, 0), 5), 17: sharp // 5}
     times = enumerate(range(T0, T0 + 3 * S, 100 * MS))
-    bag = write_bag(
-        tmp_path / "bag", [(t, "/camera", picture(build, t, views.get(n, np.roll(sharp, n, axis=1)))) for n, t in times]
+    bag = write_mcap(
+        tmp_path / "bag.mcap",
+        [(t, "/camera", picture(build, t, views.get(n, np.roll(sharp, n, axis=1)))) for n, t in times],
     )
     quick, thorough = Cleaned([bag], tmp_path / "a"), Cleaned([bag], tmp_path / "b", tags={"every_picture": True})
     assert quick.table("timeline")["tags"] == thorough.table("timeline")["tags"]

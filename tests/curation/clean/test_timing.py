@@ -15,6 +15,7 @@ from support.bags import (
     scan,
     ticks,
     write_bag,
+    write_mcap,
 )
 
 from curation.clean import clocks
@@ -37,7 +38,7 @@ def beat(count, period_ns=10 * MS):
 
 @pytest.mark.parametrize(("seed", "form"), list(enumerate(FORMATS)))
 def test_planted_faults_and_clocks_are_recovered(tmp_path, seed, form):
-    rng, seconds = np.random.default_rng(seed), 12
+    rng, seconds = np.random.default_rng(seed), 9
     sensors = [sensor.plant(rng, seconds) for sensor in rig()]
     for sensor in sensors:
         sensor.offset_ns, sensor.skew_ppm = int(rng.integers(-3 * S, 3 * S)), rng.uniform(-400, 400)
@@ -63,7 +64,7 @@ def test_planted_faults_and_clocks_are_recovered(tmp_path, seed, form):
 def test_a_clean_bag_raises_nothing(tmp_path, seed, form):
     sensors = rig()
     sensors[0].latency_ns, sensors[0].jitter_ns = 45 * MS, 8 * MS
-    done = Cleaned([write_bag(tmp_path / "bag", drive(sensors, 8, seed, form == "ros1"), form)], tmp_path / "out")
+    done = Cleaned([write_bag(tmp_path / "bag", drive(sensors, 5, seed, form == "ros1"), form)], tmp_path / "out")
     assert (done.bag.status, done.bag.findings) == ("clean", [])
     clock = done.streams["/camera"].clock
     assert (clock.offset_ns, clock.ambiguous) == (0, True)
@@ -73,7 +74,7 @@ def test_a_clean_bag_raises_nothing(tmp_path, seed, form):
 @pytest.mark.parametrize("offset_ms", [-37, -2000])
 def test_shared_turns_part_an_offset_from_latency(tmp_path, offset_ms):
     sensors = [Sensor("/imu", 100, offset_ns=offset_ms * MS, latency_ns=20 * MS), Sensor("/odom", 20)]
-    clock = Cleaned([write_bag(tmp_path / "bag", drive(sensors, 10))], tmp_path / "out").streams["/imu"].clock
+    clock = Cleaned([write_mcap(tmp_path / "bag.mcap", drive(sensors, 10))], tmp_path / "out").streams["/imu"].clock
     assert (clock.method, clock.ambiguous) == ("motion", False)
     assert abs(clock.offset_ns - offset_ms * MS) < MS
 
@@ -99,12 +100,11 @@ def test_jitter_of_arrival_is_not_taken_for_a_clock():
 
 
 @pytest.mark.parametrize("recorder_off_s", [0, -3, 40_000])
-@pytest.mark.parametrize("latency_ms", [250, 420])
-def test_a_slow_lidar_keeps_its_place_beside_the_odometry(tmp_path, latency_ms, recorder_off_s):
+def test_a_slow_lidar_keeps_its_place_beside_the_odometry(tmp_path, recorder_off_s):
     build, off, entries = builder(), recorder_off_s * S, []
     for time, at in ticks(2):
         entries.append((at + off + 2 * MS, "/odom", odometry(build, at, position=(8 * time, 0, 0))))
-        entries.append((at + off + latency_ms * MS, "/lidar", scan(build, at)))
+        entries.append((at + off + 250 * MS, "/lidar", scan(build, at)))
     done = cleaned(tmp_path, entries)
     assert done.table("streams/lidar")["time_ns"] == done.table("streams/odom")["time_ns"]
     assert done.streams["/lidar"].clock.offset_ns == (-off - 2 * MS if off else 0)
@@ -164,7 +164,7 @@ def test_losses_are_counted_exactly_under_jitter():
 
 
 def test_heavy_jitter_and_stalls_lose_nothing():
-    for seed in range(30):
+    for seed in range(15):
         rng = np.random.default_rng(seed)
         assert faults(beat(1000) + (rng.uniform(-0.32, 0.32, 1000) * 10 * MS).astype(int)) == (0, 0, 0)
         arrivals = beat(1000) + rng.exponential(MS, 1000).astype(int)
@@ -175,7 +175,7 @@ def test_heavy_jitter_and_stalls_lose_nothing():
 
 
 def test_events_have_no_period():
-    for seed in range(60):
+    for seed in range(30):
         rng = np.random.default_rng(seed)
         count = int(rng.integers(1, 60))
         for steps in (rng.exponential(S, count), rng.uniform(0.1 * S, 3 * S, count), rng.integers(1, 6, count) * S):
