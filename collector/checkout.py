@@ -7,7 +7,7 @@ from pathlib import Path
 from routestore.errors import InputError
 
 _EVALUATOR = "leaderboard_autopilot/leaderboard/leaderboard_evaluator_local.py"
-_AGENT = "team_code/data_agent.py"
+AGENT = "team_code/data_agent.py"
 # The client of 0.9.15 does not know CARLA_CACHE_DIR. It takes its cache from HOME, at the moment that it is imported.
 _WITH_OWN_CACHE = """
 import os, runpy, sys
@@ -22,7 +22,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 
 
 def check(checkout: Path) -> None:
-    for name in (_EVALUATOR, _AGENT):
+    for name in (_EVALUATOR, AGENT):
         if not (checkout / name).is_file():
             raise InputError(
                 f"collector.checkout: {checkout} has no {name}. Name a clone of SimLingo, or of carla_garage's "
@@ -50,7 +50,7 @@ def pdm_lite(
         "traffic-manager-port": values["tm_port"],
         "traffic-manager-seed": values["seed"],
         "routes": values["route_file"],
-        "agent": checkout / _AGENT,
+        "agent": checkout / AGENT,
         "agent-config": values["route_file"],
         "checkpoint": work / "checkpoint.json",
         "debug-checkpoint": work / "live_results.txt",

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -15,18 +14,22 @@ from typing import Any
 import carla
 import msgspec
 
-from collector import client_cache, probe
+from collector import client_cache, descendants, probe
 from collector.checkout import lacks_town, pdm_lite
+from collector.external_output import Output
 from collector.planner import Planner, UnplannableError
 from collector.settings import CollectorSettings
 from routestore import command, route_xml
 from routestore.errors import InputError
+from routestore.evidence import EVIDENCE_FILE
+from routestore.manifest import MANIFEST_FILE
 from routestore.messages import Connect
-from routestore.records import Drive
+from routestore.records import RECORD_FILE, RESULTS_FILE, Drive
 from routestore.routes import Route
-from scoring.checks import SUFFIXES
+from scoring import intake
 
 LOOK_EVERY_S = 0.2
+WORK_FOLDER = "work"
 
 
 def _route_folder(out: Path) -> Path | None:
@@ -34,6 +37,8 @@ def _route_folder(out: Path) -> Path | None:
     for folder, children, _ in os.walk(out):
         if "measurements" in children:
             return Path(folder)
+        if linked := next((name for name in children if os.path.isdir(f"{folder}/{name}/measurements")), None):
+            return Path(folder, linked)  # os.walk does not enter a link
     return None
 
 
@@ -43,11 +48,29 @@ def _frames(folder: Path | None) -> int:
     return 0
 
 
+def _take(folder: Path, out: Path, beat: Callable[[], None]) -> None:
+    """Copies the route, since a container or a service that the collector has called on may still hold its files."""
+
+    def bring(source: str, destination: str) -> None:
+        intake.clone(source, destination)
+        beat()
+
+    streams = intake.frame_streams(folder)
+    streams.pop(WORK_FOLDER, None)
+    intake.take_frames(folder, out, streams, bring)
+    for path in folder.iterdir():
+        # No check reads the other files, so a link among them could bring any file of this host into the dataset.
+        if path.is_file() and (path.name == RESULTS_FILE or not path.is_symlink()):
+            clashes = path.name in (RECORD_FILE, MANIFEST_FILE, EVIDENCE_FILE, WORK_FOLDER)
+            bring(str(path), str(out / (intake.original_name(path.name) if clashes else path.name)))
+
+
 class ExternalDriver:
     def __init__(self, ports: Connect, settings: CollectorSettings, workdir: str, carla_root: str) -> None:
         self._ports, self._settings, self._workdir, self._carla_root = ports, settings, workdir, carla_root
         self._python = settings.python or sys.executable
         self._planner: tuple[str, Planner] | None = None
+        descendants.adopt_orphans()
 
     def _ask(self, question: str) -> str:
         """In a process of its own, with the collector's own wheel: no client of ours stays on the server."""
@@ -93,8 +116,16 @@ class ExternalDriver:
             argv, env = pdm_lite(Path(self._settings.checkout), self._python, self._carla_root, values, work)
             cwd = self._settings.checkout
         env["CARLA_CACHE_DIR"] = str(client_cache.empty_folder())
+        env["PYTHONUNBUFFERED"] = "1"  # the client often aborts on exit, which would lose what was printed
         try:
-            return subprocess.Popen(argv, cwd=cwd, env=os.environ | env, start_new_session=True)
+            return subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=os.environ | env,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
         except (FileNotFoundError, PermissionError) as error:
             raise InputError(f"collector.command cannot be run: {error}. Check the program's path.") from error
 
@@ -102,28 +133,28 @@ class ExternalDriver:
         progress("loading", 0)
         if self._settings.checkout and (reason := lacks_town(Path(self._settings.checkout), route.town)):
             raise UnplannableError(reason)
-        work = out / "work"
+        work = out / WORK_FOLDER
         (work / "out").mkdir(parents=True)
         given = self._with_points(route)
         route_xml.write(given, work / "route.xml")
         process, frames = self._start(route, seed, work), 0
+        assert process.stdout
+        output = Output(process.stdout, route)
         while process.returncode is None:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(LOOK_EVERY_S)
             if (found := _frames(_route_folder(work / "out"))) > frames:
                 frames = found
                 progress("driving", frames)
-        with suppress(ProcessLookupError):  # nothing of it may write on once the route is scored
-            os.killpg(process.pid, signal.SIGKILL)
+        descendants.end_all()
+        not_staged = output.not_staged()
         client_cache.empty_folder()
         folder = _route_folder(work / "out")
         if folder is None or not frames:  # the exit status alone says little: 0 after a crash, a signal after success
             raise RuntimeError(f"the external collector exited with status {process.returncode} and no frames")
-        if process.returncode and not (folder / "results.json.gz").exists():
+        if process.returncode and not (folder / RESULTS_FILE).exists():
             raise RuntimeError(f"the external collector exited with status {process.returncode} in mid-route")
         progress("cleaning", frames)
-        for path in folder.iterdir():
-            if path.is_file() or path.name in SUFFIXES or any(path.glob("0000.*")):
-                path.rename(out / path.name)
+        _take(folder, out, lambda: progress("cleaning", frames))
         shutil.rmtree(work)
-        return Drive(frames=frames, key_points=() if route.points else given.points)
+        return Drive(frames=frames, not_staged=not_staged, key_points=() if route.points else given.points)

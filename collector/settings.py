@@ -49,6 +49,13 @@ class CollectorSettings(Section, frozen=True):
     python: Annotated[
         str, Meta(extra={"path_if": "/"}, description="The Python interpreter of that checkout's environment.")
     ] = ""
+    code_digest: Annotated[
+        str,
+        Meta(
+            pattern="^([0-9a-f]{12})?$",
+            description="The checksum to record for your expert or collector, after an edit that alters no data.",
+        ),
+    ] = ""
     allow_version_mismatch: Annotated[
         bool, Meta(description="Go on although the `carla` client and the server report different versions.")
     ] = False

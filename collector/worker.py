@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
-from collector import client_cache, probe, session
+from collector import client_cache, code_digest, probe, session
 from collector.planner import UnplannableError
 from collector.settings import DriveSettings
+from routestore import identity
 from routestore.messages import Connect, Driven, Failed, Job, Line, Progress, Ready
 from routestore.plan import town_on_server
 from routestore.records import RouteRecord, ServerFacts
@@ -61,10 +62,14 @@ def serve(line: Line) -> None:
     settings, orders = msgspec.convert(tables, DriveSettings), iter(line)
     connect = next(orders)
     assert isinstance(connect, Connect)
+    fingerprint, workdir = line.settings["fingerprint"], line.settings["workdir"]
+    code_digest.require(fingerprint.get(identity.CODE), settings.collector, workdir)
     driver, facts = _connect(connect, settings, line.settings)
     line.send(Ready(facts))
     for job in orders:
         assert isinstance(job, Job)
+        if settings.collector.is_external:  # it is read anew for each route, and an expert only once
+            code_digest.require(fingerprint.get(identity.CODE), settings.collector, workdir)
         out = Path(job.out)
         out.mkdir(parents=True)
         try:
@@ -81,5 +86,6 @@ def serve(line: Line) -> None:
             server=facts,
             settings=line.settings["recorded"],
             drive=drive,
+            fingerprint=fingerprint | identity.of_server(facts.version),
         ).write(out)
         line.send(Driven(drive.frames))

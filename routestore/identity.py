@@ -3,17 +3,21 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from routestore import files
+from routestore import files, manifest
 from routestore.errors import InputError
+from routestore.evidence import EVIDENCE_FILE
 from routestore.layout import REAL_RUN, STANDIN_RUN, Layout
-from routestore.records import read_record
+from routestore.records import RECORD_FILE, read_record
 
 FORMAT = 1
+CODE = "collector.code_digest"
+SAMPLES_A_RUN = 3
 _SHAPING = ("sensors", "jpeg_quality", "render_every_tick")
 
 
@@ -27,37 +31,55 @@ def _path(layout: Layout) -> Path:
     return layout.root / "state" / "dataset.json"
 
 
+def of_server(version: str) -> dict[str, str]:
+    return {"the CARLA version": version.partition("-")[0]} if version else {}
+
+
 def fingerprint_of(collector: Mapping[str, Any], external: bool, server_version: str = "") -> dict[str, str]:
-    """`collector` is that table of the settings."""
-    found = {"the CARLA version": server_version.partition("-")[0]} if server_version else {}
+    """The part that a route record of format 1 gives too. `collector` is that table of the settings."""
+    found = of_server(server_version)
     if external:
         return found | {"collector": "an external one"}
     found |= {f"collector.{key}": str(collector[key]).lower() for key in _SHAPING if key in collector}
-    expert = Path(collector.get("expert", "")).name or "the built-in one"
+    expert = Path(str(collector.get("expert", ""))).name or "the built-in one"
     return found | {"collector": "routewarden's own", "collector.expert": expert}
 
 
+def of_route(route: Path) -> dict[str, str]:
+    """What a route's record says. Another tool's route has none, and counts as an external collector's."""
+    if record := read_record(route):
+        external = record.collector == "external"
+        return record.fingerprint or fingerprint_of(record.collector_settings, external, record.server.version)
+    lost_its_record = os.path.lexists(route / EVIDENCE_FILE)
+    return {} if lost_its_record else fingerprint_of({}, external=True)
+
+
+def samples(data: Path) -> dict[str, list[Path]]:
+    """A few published routes of each <run>, so that one damaged route decides nothing."""
+    firsts = ((run.name, list(islice(run.glob("*/*/Town*"), SAMPLES_A_RUN))) for run in data.glob("*"))
+    return {run: routes for run, routes in firsts if routes}
+
+
+def _recorded(routes: list[Path]) -> dict[str, str]:
+    """From the first of these routes whose record is as it was published."""
+    return next((of_route(route) for route in routes if manifest.vouches_for(route, RECORD_FILE)), {})
+
+
 def load(layout: Layout) -> Identity | None:
-    """If the file is lost, a published route's record stands in for it."""
-    if stored := files.read_versioned(_path(layout), Identity, FORMAT):
+    """If the file is lost or damaged, a published route's record stands in for it."""
+    stored = files.read_versioned(_path(layout), Identity, FORMAT)
+    if stored and stored.run in (STANDIN_RUN, REAL_RUN):
         return stored
-    for run, route in _samples(layout).items():
-        if run in (STANDIN_RUN, REAL_RUN) and (record := read_record(route)):
-            table, external = record.collector_settings, record.collector == "external"
-            return Identity(run, fingerprint_of(table, external, record.server.version))
+    for run, routes in samples(layout.data).items():
+        if run in (STANDIN_RUN, REAL_RUN):
+            return Identity(run, _recorded(routes))
     return None
-
-
-def _samples(layout: Layout) -> dict[str, Path]:
-    """One published route of each <run>."""
-    firsts = ((run.name, next(run.glob("*/*/Town*"), None)) for run in layout.data.glob("*"))
-    return {run: route for run, route in firsts if route}
 
 
 def check_server(layout: Layout, standin: bool) -> None:
     """Refuses to put the stand-in's drawings beside a real server's pictures, or the reverse."""
-    for run, route in _samples(layout).items():
-        record = read_record(route)
+    for run, routes in samples(layout.data).items():
+        record = read_record(routes[0])
         if (run.startswith(STANDIN_RUN) or bool(record and record.server.standin)) != standin:
             held, offered = ("a real server", "the stand-in") if standin else ("the stand-in", "a real server")
             raise InputError(
@@ -66,17 +88,33 @@ def check_server(layout: Layout, standin: bool) -> None:
             )
 
 
+def _held(layout: Layout) -> dict[str, str]:
+    """The fingerprint of the routes that were collected here, or else of those that came from elsewhere."""
+    stored, by_run = load(layout), samples(layout.data)
+    if stored and stored.run in by_run:
+        return stored.fingerprint | _recorded(by_run[stored.run])
+    for routes in by_run.values():
+        is_foreign = not any(os.path.lexists(route / RECORD_FILE) for route in routes)
+        return of_route(routes[0]) if is_foreign else _recorded(routes)
+    return {}
+
+
 def check(layout: Layout, fingerprint: Mapping[str, str]) -> None:
-    """Settings may change freely until a route is published. Keys that `fingerprint` lacks are not compared."""
-    stored = load(layout)
-    if stored is None or stored.run not in _samples(layout):
-        return
+    """Settings may change freely until a route is published. Keys that either side lacks are not compared."""
+    held = _held(layout)
     for key, value in fingerprint.items():
-        if stored.fingerprint.get(key, value) != value:
+        if held.get(key, value) == value:
+            continue
+        if key == CODE:
             raise InputError(
-                f"{layout.root} was collected with {key} = {stored.fingerprint[key]}, and now it is {value}. "
-                "That would change the data: go back to the first, or collect into another folder."
+                f"{layout.root} was collected with another expert or external collector: the checksum of its code "
+                f"and command was {held[key]}, and now it is {value}. Go back to the first, or collect into another "
+                f"folder. If the change does not alter the data, add --set '{CODE}=\"{held[key]}\"'."
             )
+        raise InputError(
+            f"{layout.root} was collected with {key} = {held[key]}, and now it is {value}. "
+            "That would change the data: go back to the first, or collect into another folder."
+        )
 
 
 def settle(layout: Layout, standin: bool, fingerprint: dict[str, str]) -> Identity:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -13,48 +14,109 @@ from routestore.records import Finding
 FORMAT = 2
 GATE = 2  # the version of the checks: raise it when they can find something in a route that they passed before
 MANIFEST_FILE = "manifest.json"
+MAX_MANIFEST_BYTES = 64 << 20
+READ_ONLY = 0o555  # a mask for a file's mode
+_BLOCK_BYTES = 1 << 20
+
+Digests = dict[str, str]  # path within the route, to its 64-bit digest
+digest_of = xxhash.xxh3_64_hexdigest
 
 
 class Manifest(msgspec.Struct):
     format: int
-    xxh3: dict[str, str]  # path within the route, to its 64-bit digest
+    xxh3: Digests
     gate: int = 1  # the version of the checks that the route passed; format 1 does not say
 
 
-def _files(route: Path) -> Iterator[str]:
-    for folder, _, names in os.walk(route):
-        prefix = "" if folder == str(route) else os.path.relpath(folder, route) + "/"
-        paths = (prefix + name for name in names)
+def _entries(folder: str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """All but folders and the manifest, each with its path within the route. Links are not followed."""
+    with os.scandir(folder) as scan:
+        entries = list(scan)
+    for entry in entries:
+        name = prefix + entry.name
         # An `update` that is killed can leave its draft behind.
-        yield from (path for path in paths if path != MANIFEST_FILE and not path.startswith(f".{MANIFEST_FILE}."))
+        if name == MANIFEST_FILE or name.startswith(f".{MANIFEST_FILE}."):
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _entries(entry.path, f"{name}/")
+        else:
+            yield name, entry
 
 
-def _digest(route: Path, name: str) -> str:
-    with open(f"{route}/{name}", "rb", buffering=0) as file:
-        return xxhash.xxh3_64_hexdigest(file.readall())
+def not_plain(route: Path) -> list[Finding]:
+    """Symbolic links, pipes and devices."""
+    odd = (name for name, entry in _entries(str(route)) if not entry.is_file(follow_symlinks=False))
+    message = "a link or a special file, whose content can change from outside the route"
+    return [Finding("not_plain", message, name) for name in sorted(odd)]
 
 
-def encode(route: Path) -> bytes:
-    """For a route that the present checks have judged."""
-    digests = {name: _digest(route, name) for name in sorted(_files(route))}
-    return msgspec.json.encode(Manifest(FORMAT, digests, GATE))
+def digest(path: str | os.PathLike[str]) -> str:
+    state = xxhash.xxh3_64()
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(_BLOCK_BYTES):
+            state.update(block)
+    return state.hexdigest()
+
+
+def loose_digests(route: Path) -> Digests:
+    """Of the files that lie in no subfolder."""
+    return {name: digest(entry) for name, entry in _entries(str(route)) if "/" not in name}
+
+
+def encode(route: Path, judged: Digests | None = None) -> bytes:
+    """For a route that the present checks have passed. Without `judged`, its files are read now."""
+    if judged is None:
+        judged = {name: digest(entry) for name, entry in _entries(str(route))}
+    return msgspec.json.encode(Manifest(FORMAT, dict(sorted(judged.items())), GATE))
 
 
 def _read(route: Path) -> Manifest:
-    return msgspec.json.decode((route / MANIFEST_FILE).read_bytes(), type=Manifest)
+    """Raises FileNotFoundError if there is none, and ValueError for one that is damaged."""
+    path = route / MANIFEST_FILE
+    try:
+        # The size is 0 for a pipe or a device too, which must not be opened.
+        if not 0 < (size := path.stat().st_size) <= MAX_MANIFEST_BYTES:
+            raise ValueError(f"the file holds {size} bytes")
+        return msgspec.json.decode(path.read_bytes(), type=Manifest)
+    except FileNotFoundError:
+        raise
+    except (OSError, msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from error
 
 
 def is_outdated(route: Path) -> bool:
     """Whether the route has a manifest from before the present checks."""
-    try:
+    with suppress(FileNotFoundError, ValueError):
         return _read(route).gate < GATE
-    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
-        return False
+    return False
+
+
+def vouches_for(route: Path, name: str) -> bool:
+    """Whether one file is still what it was when the route was published."""
+    with suppress(OSError, ValueError):
+        return (route / name).is_file() and _read(route).xxh3.get(name) == digest(route / name)
+    return False
 
 
 def update(route: Path) -> None:
     """Notes that a route has passed the present checks. Its checksums stay as they are."""
-    files.replace(route / MANIFEST_FILE, msgspec.json.encode(Manifest(FORMAT, _read(route).xxh3, GATE)))
+    path = route / MANIFEST_FILE
+    files.replace(path, encode(route, _read(route).xxh3))
+    path.chmod(path.stat().st_mode & READ_ONLY)
+
+
+def differences(route: Path, listed: Digests) -> list[Finding]:
+    present = dict(_entries(str(route)))
+    findings = [Finding("stray_file", "not in the manifest", name) for name in sorted(present.keys() - listed.keys())]
+    for name, expected in listed.items():
+        try:
+            if name not in present or not present[name].is_file():
+                findings.append(Finding("missing_file", "in the manifest, but there is no such file", name))
+            elif digest(present[name]) != expected:
+                findings.append(Finding("changed_file", "changed since it was checked", name))
+        except OSError as error:
+            findings.append(Finding("missing_file", f"in the manifest, but: {error.strerror}", name))
+    return findings
 
 
 def verify(route: Path) -> list[Finding] | None:
@@ -66,16 +128,7 @@ def verify(route: Path) -> list[Finding] | None:
         manifest = _read(route)
     except FileNotFoundError:
         return None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except ValueError as error:
         return [Finding("manifest", f"the manifest is unreadable: {error}", MANIFEST_FILE)]
-    listed = manifest.xxh3
-    findings = [
-        Finding("stray_file", "not in the manifest", name) for name in sorted(set(_files(route)) - listed.keys())
-    ]
-    for name, digest in listed.items():
-        try:
-            if _digest(route, name) != digest:
-                findings.append(Finding("changed_file", "changed since it was published", name))
-        except OSError as error:
-            findings.append(Finding("missing_file", f"in the manifest, but: {error.strerror}", name))
+    findings = differences(route, manifest.xxh3)
     return findings if findings or manifest.gate >= GATE else None

@@ -1,13 +1,28 @@
-"""The one way into data/ and rejected/: manifest, sync, rename."""
+"""The one way into data/ and rejected/: manifest, read-only files, sync, rename."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from routestore import files, manifest
 
 
-def publish(staged: Path, destination: Path) -> bool:
-    """Returns False, leaving `staged` where it is, if another writer has published that route already."""
+def _make_read_only(route: Path) -> None:
+    """Folders stay writable, so that their owner can move and delete the route."""
+    for path in route.rglob("*"):
+        status = path.lstat()
+        # A hard link shares its mode with the source of an import, which is never altered.
+        if path.is_file() and status.st_nlink == 1:
+            with suppress(PermissionError):  # SMB and FAT have no modes
+                path.chmod(status.st_mode & manifest.READ_ONLY)
+
+
+def publish(staged: Path, destination: Path, judged: manifest.Digests | None = None) -> bool:
+    """Returns False, leaving `staged` where it is, if another writer has published that route already.
+
+    `judged` holds the checksums of the bytes that the gate read.
+    """
     (staged / manifest.MANIFEST_FILE).unlink(missing_ok=True)  # it may be a hard link into an imported tree
-    (staged / manifest.MANIFEST_FILE).write_bytes(manifest.encode(staged))
+    (staged / manifest.MANIFEST_FILE).write_bytes(manifest.encode(staged, judged))
+    _make_read_only(staged)
     destination.parent.mkdir(parents=True, exist_ok=True)
     return files.move_into_place(staged, destination)

@@ -1,12 +1,45 @@
-"""What the settings of a run say about the kind of its routes."""
+"""What the settings of a run say about the kind of its routes. No value holds a command line or a path."""
+
+import os
 
 import msgspec
 
-from routestore import identity
+from collector import code_digest
+from routestore import command, identity
 from routewarden.config import Config
+
+# Arguments in lower case, up to any `=`. In `server.args`, one that is not known may change the pictures.
+_HARMLESS_ARGS = frozenset(
+    {"-nosound", "-renderoffscreen", "-unattended", "-nosplash", "-log", "-stdout", "-fullstdoutlogoutput", "-abslog"}
+    | {"-carla-server", "-graphicsadapter", "-windowed", "-resx", "-resy"}
+)
+_RENDERING_ARGS = ("-quality-level", "-ini:", "-execcmds", "-dpcvars", "-opengl", "-nullrhi", "-sm5", "-sm6")
+_HARMLESS_STANDIN = ("version", "reported_version", "ticks_per_s", "tick_log")
+
+
+def _server_args(config: Config) -> str:
+    """Of `server.command`, which is mostly about the host, only the words that are known to shape pictures count."""
+    server = config.server
+    words = command.split("server.command", server.command) if server.command else []
+    shaping = {word.lower() for word in words if word.lower().startswith(_RENDERING_ARGS)}
+    shaping |= {arg.lower() for arg in server.args if arg.lower().partition("=")[0] not in _HARMLESS_ARGS}
+    return f"those with checksum {code_digest.short_digest(map(os.fsencode, sorted(shaping)))}" if shaping else "none"
+
+
+def _standin(config: Config) -> str:
+    defaults = msgspec.structs.asdict(type(config.standin)())
+    changed = (
+        f"{key}={value}".lower()
+        for key, value in msgspec.structs.asdict(config.standin).items()
+        if value != defaults[key] and key not in _HARMLESS_STANDIN
+    )
+    return " ".join(changed) or "the defaults"
 
 
 def fingerprint(config: Config, server_version: str = "") -> dict[str, str]:
     external = config.collector.is_external
     found = identity.fingerprint_of(msgspec.structs.asdict(config.collector), external, server_version)
+    found |= {"server.args": _server_args(config), "[standin]": _standin(config)}
+    if code := code_digest.of(config.collector, config.workdir):
+        found[identity.CODE] = code
     return found if external else found | {"scoring.leaderboard": config.scoring.leaderboard}

@@ -18,6 +18,7 @@ from routestore.errors import InputError
 from routestore.layout import STANDIN_RUN, Layout
 from routestore.routes import Route
 from routewarden.config import Config
+from routewarden.fingerprint import fingerprint
 from simulator import towns
 
 STANDIN_ROUTES = 100  # more drawings than this are unlikely to be what someone wanted
@@ -49,6 +50,7 @@ class Outfit:
         self.standin = self.launcher.kind == "standin"
         if config.collector.command and config.collector.checkout:
             raise InputError('collector.command and collector.checkout each name a collector. Set one to "".')
+        self._fingerprint = fingerprint(config)
 
     def maps(self) -> dict[str, Path]:
         """The towns whose OpenDRIVE files are at hand."""
@@ -100,8 +102,10 @@ class Outfit:
         greeting = {
             "tables": tables,
             "recorded": tables | {"collector": collector},
+            "fingerprint": self._fingerprint,
             "check_on": check_on,
             "workdir": config.workdir,
             "carla_root": config.server.carla_root or os.environ.get("CARLA_ROOT", ""),
         }
-        return Orders(config, self.launcher, msgspec.json.encode(greeting), msgspec.json.encode(config.scoring), notes)
+        for_scorer = msgspec.structs.asdict(config.scoring) | {"fingerprint": self._fingerprint}
+        return Orders(config, self.launcher, msgspec.json.encode(greeting), msgspec.json.encode(for_scorer), notes)

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -20,19 +20,17 @@ from routestore.errors import InputError
 from routestore.evidence import EVIDENCE_FILE
 from routestore.layout import STANDIN_RUN, Layout, check_loadable
 from routestore.publish import publish
-from routestore.records import RECORD_FILE, RESULTS_FILE, RouteRecord, read_record
-from scoring import checks, folders, results
+from routestore.records import RECORD_FILE, RESULTS_FILE, read_record
+from scoring import folders, intake, kinds, results
 from scoring.results import UnscoredError
 from scoring.settings import ScoringSettings
-from scoring.verdict import judge
+from scoring.verdict import judge_with_digests
 
 FORMAT = 1
 IMPORTED_RUN = "imported"
 UNKNOWN_TOWN = "Town00"
-ORIGINAL_RESULT = "results.original.json.gz"
 
-Outcome = Literal["imported", "present", "unscored", "rejected", "broken"]
-_CANNOT_LINK = (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.EOPNOTSUPP)
+Outcome = Literal["imported", "present", "unscored", "rejected", "broken", "unlike"]
 _STANDIN_HINT = "or pass --standin if another tool drove these routes on the stand-in."
 _LEADERBOARD_1_KINDS = {"collisions_layout", "collisions_pedestrian", "collisions_vehicle", "red_light", "route_dev"}
 
@@ -52,6 +50,7 @@ class Adoption(Struct, kw_only=True):
     unscored: int = 0
     rejected: int = 0
     broken: int = 0
+    unlike: int = 0  # of another kind than the dataset's routes
     left_out: list[LeftOut] = []
 
 
@@ -60,6 +59,15 @@ class _Route(NamedTuple):
     name: str
     split: str
     standin: bool
+    own_name: str  # in the dataset that it comes from
+    kind: kinds.Kind
+
+
+class _Job(NamedTuple):
+    layout: Layout
+    scratch: Path
+    vouch: bool
+    bring: intake.Bring
 
 
 class _Done(NamedTuple):
@@ -69,38 +77,40 @@ class _Done(NamedTuple):
     frames: int = 0
 
 
-def _record(source: Path) -> RouteRecord | None:
-    with suppress(InputError, OSError, ValueError):
-        return read_record(source)
-    return None
-
-
-def _digest(source: Path) -> str:
-    digest = xxhash.xxh3_64(os.fsencode(source.name))
+def _digest(source: Path, name: str) -> str:
+    digest = xxhash.xxh3_64(os.fsencode(name))
     for first in (source / "measurements" / "0000.json.gz", source / "rgb" / "0000.jpg"):
         with suppress(OSError):
             digest.update(first.read_bytes() if first.is_file() else b"")
     return digest.hexdigest()[:10]
 
 
-def loadable_name(source: Path) -> str:
+def loadable_name(source: Path, name: str = "") -> str:
     """One that both loaders accept. It stays the same wherever the source is moved, and as it grows."""
+    name = name or source.name
     towns = (re.search(r"town([0-9]{1,4})(hd)?", part, re.IGNORECASE) for part in reversed(source.parts))
     town = next((f"Town{found[1]}{(found[2] or '').upper()}" for found in towns if found), UNKNOWN_TOWN)
-    repetition = re.search(r"_Rep([0-9]{1,4})", source.name)
-    plain = unicodedata.normalize("NFKD", source.name).encode("ascii", "ignore").decode()
+    repetition = re.search(r"_Rep([0-9]{1,4})", name)
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
     rest = re.sub(r"Town\d+(HD)?|_Rep\d+|rgb|measurements|lb1_split|routes_(training|validation)", "-", plain)
     # Hyphens between the words, so that none that a loader looks for can form again.
     words = "-".join(re.findall(r"[A-Za-z0-9]+", rest))[:80]
-    return "_".join(filter(None, (town, f"Rep{int(repetition[1]) if repetition else 0}", words, _digest(source))))
+    return "_".join(filter(None, (town, f"Rep{int(repetition[1]) if repetition else 0}", words, _digest(source, name))))
+
+
+def _is_in_flight(source: Path) -> bool:
+    """A drive in a run's staging/ has no verdict yet. That run will publish it, under another name, or drop it."""
+    runs = (Layout(folder.parent) for folder in source.parents if folder.name == "staging")
+    return any(run.run.is_dir() and (run.config.is_file() or run.data.is_dir()) for run in runs)
 
 
 def _describe(source: Path, standin: bool) -> _Route:
-    record = _record(source)
+    record = read_record(source)
     standin = record.server.standin if record else standin or f"/simlingo/{STANDIN_RUN}" in str(source)
-    return _Route(
-        source, loadable_name(source), "validation" if "routes_validation" in source.parts else "training", standin
-    )
+    # Outside data/, the folder of one of our drives has the number of its attempt after the route's name.
+    name = record.name if record and source.name.startswith(f"{record.name}.") else source.name
+    split = "validation" if "routes_validation" in source.parts else "training"
+    return _Route(source, loadable_name(source, name), split, standin, name, kinds.of_route(source))
 
 
 def _completed(raw: dict[str, Any], vouch: bool) -> dict[str, Any]:
@@ -126,58 +136,41 @@ def _completed(raw: dict[str, Any], vouch: bool) -> dict[str, Any]:
     return raw
 
 
-def link(source: str, destination: str) -> None:
-    try:
-        os.link(os.path.realpath(source) if os.path.islink(source) else source, destination)
-    except OSError as error:
-        if error.errno not in _CANNOT_LINK:
-            raise
-        shutil.copyfile(source, destination)
-
-
-def _stage(source: Path, staged: Path) -> None:
+def _stage(source: Path, staged: Path, bring: intake.Bring) -> None:
     staged.mkdir()
-    streams = checks.list_streams(source)
-    count, _ = checks.pairing(streams)
-    for stream, names in streams.items():
-        # Logs and debug output stay behind: a subfolder of a route holds one file for each frame.
-        if stream in checks.SUFFIXES or [name.partition(".")[0] for name in names] == [f"{i:04}" for i in range(count)]:
-            (staged / stream).mkdir()
-            for name in names:
-                if not name.startswith(".") and os.path.isfile(file := f"{source}/{stream}/{name}"):
-                    link(file, f"{staged}/{stream}/{name}")
-    foreign = _record(source) is None and not (source / EVIDENCE_FILE).exists()
+    intake.take_frames(source, staged, intake.frame_streams(source), bring)
+    foreign = read_record(source) is None and not (source / EVIDENCE_FILE).exists()
     for path in source.iterdir():
         if path.name == RESULTS_FILE:
-            shutil.copyfile(path, staged / path.name)
+            intake.clone(str(path), str(staged / path.name))
         elif path.is_file():
             clashes = foreign and path.name in (RECORD_FILE, manifest.MANIFEST_FILE)
-            link(str(path), str(staged / (f"{path.stem}.original.json" if clashes else path.name)))
+            bring(str(path), str(staged / (intake.original_name(path.name) if clashes else path.name)))
 
 
-def _adopt(layout: Layout, scratch: Path, vouch: bool, route: _Route) -> _Done:
-    staged = scratch / route.name
+def _adopt(job: _Job, route: _Route) -> _Done:
+    layout, staged = job.layout, job.scratch / route.name
     try:
         raw = results.read_raw(route.source)
-        result = results.parse(whole := _completed(raw, vouch))
+        result = results.parse(whole := _completed(raw, job.vouch))
     except UnscoredError as error:
         return _Done("unscored", "unscored", str(error))
     if objection := results.objection(result):
         return _Done("rejected", *objection)
     try:
-        _stage(route.source, staged)
+        _stage(route.source, staged, job.bring)
         if changes := manifest.verify(staged):
             return _Done("broken", changes[0].kind, f"{changes[0].file}: {changes[0].message}")
         if whole is not raw:
-            (staged / RESULTS_FILE).rename(staged / ORIGINAL_RESULT)
+            (staged / RESULTS_FILE).rename(staged / intake.original_name(RESULTS_FILE))
             results.write(staged, whole)
         settings = ScoringSettings(leaderboard=ours.leaderboard) if (ours := result.routewarden) else ScoringSettings()
-        verdict = judge(staged, settings)
+        verdict, digests = judge_with_digests(staged, settings)
         if verdict.outcome != "accepted":
             return _Done(verdict.outcome, verdict.reason, verdict.message)
         run = f"{STANDIN_RUN}-{IMPORTED_RUN}" if route.standin else IMPORTED_RUN
         destination = layout.destination(run, route.split, route.name.partition("_")[0], route.name)
-        return _Done("imported", frames=verdict.frames) if publish(staged, destination) else _Done("present")
+        return _Done("imported", frames=verdict.frames) if publish(staged, destination, digests) else _Done("present")
     except OSError as error:
         if str(error.filename).startswith(f"{route.source}/") and error.errno in (errno.EACCES, errno.ENOENT):
             return _Done("broken", "unreadable", f"{error.filename}: {error.strerror}")
@@ -186,10 +179,10 @@ def _adopt(layout: Layout, scratch: Path, vouch: bool, route: _Route) -> _Done:
         shutil.rmtree(staged, ignore_errors=True)
 
 
-def _adopt_one_of(layout: Layout, scratch: Path, vouch: bool, copies: list[_Route]) -> list[tuple[_Route, _Done]]:
+def _adopt_one_of(job: _Job, copies: list[_Route]) -> list[tuple[_Route, _Done]]:
     failures = []
     for route in copies:
-        done = _adopt(layout, scratch, vouch, route)
+        done = _adopt(job, route)
         if not done.reason:
             return [(copy, done if copy is route else _Done("present")) for copy in copies]
         failures.append((route, done))
@@ -209,21 +202,65 @@ def check_folders(source: Path, root: Path) -> None:
 
 
 def _refuse_mixing(layout: Layout, routes: Sequence[_Route]) -> None:
-    kinds = {route.standin: str(route.source) for route in routes}
-    if len(kinds) > 1:
+    sources = {route.standin: str(route.source) for route in routes}
+    if len(sources) > 1:
         raise InputError(
-            f"{kinds[True]} was drawn by the stand-in, and {kinds[False]} counts as real. One dataset never mixes the "
-            f"two: import them apart, {_STANDIN_HINT}"
+            f"{sources[True]} was drawn by the stand-in, and {sources[False]} counts as real. One dataset never "
+            f"mixes the two: import them apart, {_STANDIN_HINT}"
         )
     try:
-        for standin in kinds:
+        for standin in sources:
             identity.check_server(layout, standin)
     except InputError:
         held, offered = ("a real server", "the stand-in") if standin else ("the stand-in", "a real server")
         raise InputError(
-            f"{layout.root} holds routes from {held}, and {kinds[standin]} counts as from {offered}. "
+            f"{layout.root} holds routes from {held}, and {sources[standin]} counts as from {offered}. "
             f"One dataset never mixes the two: import into another folder{'.' if standin else ', ' + _STANDIN_HINT}"
         ) from None
+
+
+def _unlike(difference: str) -> _Done:
+    return _Done("unlike", "unlike", f"{difference}. Import it into another folder")
+
+
+def _already_there(route: _Route, held: dict[str, Path]) -> _Done | None:
+    twin = held.get(route.name)
+    namesake = held.get(route.own_name)
+    if not twin and namesake and _digest(namesake, "") == _digest(route.source, ""):
+        twin = namesake
+    if twin is None:
+        return None
+    difference = kinds.Tally([kinds.of_route(twin)]).difference(route.kind)
+    return _unlike(difference) if difference else _Done("present")
+
+
+def _by_kind(routes: Sequence[_Route]) -> list[list[_Route]]:
+    """The commonest kind first, and of two as common the one with more data: it is what an empty dataset takes."""
+    groups: dict[frozenset[tuple[str, str]], list[_Route]] = {}
+    for route in routes:
+        groups.setdefault(frozenset(route.kind.items()), []).append(route)
+    return sorted(groups.values(), key=lambda group: (len(group), kinds.richness(group[0].kind)), reverse=True)
+
+
+def _adopt_all(job: _Job, routes: Sequence[_Route], jobs: int | None) -> Iterator[tuple[_Route, _Done]]:
+    held = {entry.name: Path(entry.path) for entry in job.layout.published()}
+    outcomes = [(route, _already_there(route, held)) for route in routes]
+    new = [route for route, done in outcomes if done is None]
+    _refuse_mixing(job.layout, new)
+    yield from ((route, done) for route, done in outcomes if done)
+    tally = kinds.Tally(map(kinds.of_route, held.values()) if new else ())
+    for group in _by_kind(new):
+        if difference := tally.difference(group[0].kind):
+            yield from ((route, _unlike(difference)) for route in group)
+            continue
+        copies: dict[str, list[_Route]] = {}  # by name: the copies of one route, of which only some may be whole
+        for route in group:
+            copies.setdefault(route.name, []).append(route)
+        adopted = folders.in_parallel(partial(_adopt_one_of, job), list(copies.values()), jobs, None)
+        for route, done in chain.from_iterable(adopted):
+            if done.outcome == "imported":
+                tally.add(route.kind)
+            yield route, done
 
 
 def adopt(
@@ -232,35 +269,27 @@ def adopt(
     *,
     vouch: bool = False,
     standin: bool = False,
+    link: bool = False,
     jobs: int | None = None,
     progress: folders.Progress | None = None,
 ) -> Adoption:
     """Publishes the clean routes below `source` that `root` lacks. The caller holds the dataset's lock."""
     check_folders(source, root)
     layout = Layout(root)
-    routes = [_describe(folder, standin) for folder in folders.find(source.resolve())]
-    held = {entry.name: entry.path for entry in layout.published()}
-    new: dict[str, list[_Route]] = {}  # by name: the copies of one route, of which only some may be whole
+    routes = [_describe(folder, standin) for folder in folders.find(source.resolve()) if not _is_in_flight(folder)]
     report = Adoption()
-    for route in routes:
-        namesake = held.get(route.source.name)
-        if route.name in held or (namesake and _digest(Path(namesake)) == _digest(route.source)):
-            report.present += 1
-        else:
-            new.setdefault(route.name, []).append(route)
-    _refuse_mixing(layout, [route for copies in new.values() for route in copies])
     scratch = layout.staging / "import"
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
+    job = _Job(layout, scratch, vouch, intake.link if link else intake.clone)
     try:
-        outcomes = folders.in_parallel(
-            partial(_adopt_one_of, layout, scratch, vouch), list(new.values()), jobs, progress
-        )
-        for route, done in chain.from_iterable(outcomes):
+        for number, (route, done) in enumerate(_adopt_all(job, routes, jobs), 1):
             setattr(report, done.outcome, getattr(report, done.outcome) + 1)
             report.frames += done.frames
             if done.reason:
                 report.left_out.append(LeftOut(str(route.source), done.outcome, done.reason, done.message))
+            if progress:
+                progress(number, len(routes))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     return report

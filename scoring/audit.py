@@ -5,7 +5,6 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -15,8 +14,8 @@ from msgspec import Struct, field
 from routestore import evidence, files, journal, manifest, plan
 from routestore.errors import InputError
 from routestore.layout import STANDIN_RUN, Layout, check_loadable
-from routestore.records import RESULTS_FILE, Finding, read_record
-from scoring import checks, folders, loaders, results
+from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, read_record
+from scoring import checks, folders, kinds, loaders, results
 from scoring.results import Result, UnscoredError
 from scoring.settings import Leaderboard, ScoringSettings
 from scoring.verdict import Examination, objection_to
@@ -64,6 +63,7 @@ class _Checked(NamedTuple):
     findings: list[Finding]
     fates: dict[str, loaders.Fate]
     rescored: float | None
+    kind: kinds.Kind
 
 
 def _rescored(folder: Path, stored: Result, rescore: Rescore) -> tuple[float | None, list[Finding]]:
@@ -89,6 +89,8 @@ def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, route: str) 
     if fault := loaders.naming_fault(folder.relative_to(layout.data).parts):
         findings.append(Finding("misplaced", fault))
     try:
+        if any((folder / name).exists() for name in (manifest.MANIFEST_FILE, RECORD_FILE)):
+            findings += manifest.not_plain(folder)
         changes = manifest.verify(folder)
         findings += changes or ()
         older_gate = changes != [] and manifest.is_outdated(folder)
@@ -118,7 +120,8 @@ def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, route: str) 
     if (more := len(findings) - MAX_FINDINGS_A_ROUTE) > 1:
         last = findings[MAX_FINDINGS_A_ROUTE]
         findings[MAX_FINDINGS_A_ROUTE:] = [Finding(last.kind, f"{last.message}; and {more - 1} more", last.file)]
-    return _Checked(route, frames, decode, older_gate, findings, loaders.fates(layout.data, folder), score)
+    kind = {} if findings else kinds.of_route(folder)  # damage is no other kind of route
+    return _Checked(route, frames, decode, older_gate, findings, loaders.fates(layout.data, folder), score, kind)
 
 
 def _dataset_findings(layout: Layout, runs: set[str]) -> Iterator[RouteFinding]:
@@ -161,7 +164,9 @@ def audit(
     routes = [str(folder.relative_to(layout.root)) for folder in folders.find(layout.data, leaves_at=loaders.DEPTH)]
     report = Audit(routes=len(routes))
     report.findings += _dataset_findings(layout, {run for route in routes for run in route.split("/")[2:3]})
+    tally = kinds.Tally()
     for checked in folders.in_parallel(partial(_inspect, layout, decode, rescore), routes, jobs, progress):
+        tally.add(checked.kind, Path(checked.route).name)
         report.decoded += checked.decoded
         report.by_manifest += not checked.decoded
         report.older_gate += checked.older_gate
@@ -181,6 +186,7 @@ def audit(
                 view.raises_on.append(checked.route)
             elif fate == "kept" and checked.findings:
                 view.lets_through.append(checked.route)
+    report.findings += (RouteFinding("", "data/simlingo", "mixed_routes", message) for message in tally.mixtures())
     return report
 
 
@@ -200,9 +206,7 @@ def commonest(report: Audit) -> list[tuple[str, int]]:
 
 
 def _rejection(folder: Path, finding: RouteFinding) -> journal.Ended:
-    attempt = 1
-    with suppress(InputError, OSError, ValueError):
-        attempt = record.attempt if (record := read_record(folder)) else attempt
+    attempt = record.attempt if (record := read_record(folder)) else 1
     return journal.Ended(
         time.time(), folder.name, attempt, "rejected", True, "audit", f"{finding.kind}: {finding.message}"
     )

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
+from routestore import manifest
 from routestore.records import Finding
 from scoring import box_sizes, clouds, decoding, pictures
 from scoring.motion import Track
@@ -62,13 +63,14 @@ class Frames:
     """Decodes the first `count` frames of every stream, one file at a time.
 
     `track` is None unless all measurements could be read. Missing files are left for `pairing` to report.
-    `stop_signs` holds the boxes of that class, by frame.
+    `stop_signs` holds the boxes of that class, by frame, and `digests` the checksum of each file as it was read.
     """
 
     def __init__(
         self, folder: Path, streams: dict[str, list[str]], count: int, lidar_range_m: float = clouds.ANY_RANGE_M
     ) -> None:
         self.stop_signs: dict[int, list[decoding.Box]] = {}
+        self.digests: manifest.Digests = {}
         self._near_vehicles: dict[int, list[decoding.Box]] = {}
         self._folder = folder
         self._streams = streams
@@ -106,6 +108,7 @@ class Frames:
             file = f"{stream}/{name}"
             try:
                 data = decoding.read(f"{self._folder}/{file}")
+                self.digests[file] = manifest.digest_of(data)
                 value = decode(data)
             except msgspec.ValidationError as error:
                 self._note("bad_field", str(error), file)

@@ -9,22 +9,25 @@ import msgspec
 from routestore.messages import Deferred, Line, Message, Score, Scored, Smoke, Smoked
 from routestore.publish import publish
 from routestore.records import Verdict
-from scoring import smoke
+from scoring import kinds, loaders, smoke
 from scoring.settings import ScoringSettings
-from scoring.verdict import SERVER_FAULTS, judge
+from scoring.verdict import SERVER_FAULTS, broken, judge_with_digests
 
 NICENESS = 10
 
 
-def score(order: Score, settings: ScoringSettings) -> Scored:
+def score(order: Score, settings: ScoringSettings, fingerprint: dict[str, str]) -> Scored:
     staged = Path(order.staged)
-    verdict = judge(staged, settings)
+    verdict, digests = judge_with_digests(staged, settings)
+    data = Path(order.accepted).parents[loaders.DEPTH - 1]
+    if verdict.outcome == "accepted" and (unlike := kinds.unlike_dataset(staged, data, fingerprint)):
+        verdict = broken([unlike])
     # What passes the whole gate passes the smoke check, which only says more about a failure.
     if order.smoke and verdict.outcome != "accepted" and (findings := tuple(smoke.check(staged))):
         verdict = Verdict(outcome="broken", reason=findings[0].kind, message=findings[0].message, findings=findings)
         return Scored(verdict, smoke=findings[:5], server_at_fault=True)
     if verdict.outcome != "broken":
-        publish(staged, Path(order.accepted if verdict.outcome == "accepted" else order.rejected))
+        publish(staged, Path(order.accepted if verdict.outcome == "accepted" else order.rejected), digests)
     return Scored(
         msgspec.structs.replace(verdict, findings=verdict.findings[:20]),
         server_at_fault=any(finding.kind in SERVER_FAULTS for finding in verdict.findings),
@@ -42,6 +45,7 @@ def _give_way() -> None:
 def main() -> None:
     _give_way()
     line = Line()
+    fingerprint = line.settings.pop("fingerprint")
     settings = msgspec.convert(line.settings, ScoringSettings)
     for order in line:
         reply: Message
@@ -50,7 +54,7 @@ def main() -> None:
                 reply = Smoked(tuple(smoke.check(Path(order.staged))[:5]))
             else:
                 assert isinstance(order, Score)
-                reply = score(order, settings)
+                reply = score(order, settings, fingerprint)
         except OSError as error:
             reply = Deferred(str(error))
         line.send(reply)

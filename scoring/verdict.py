@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from routestore import evidence
+from routestore import evidence, manifest
 from routestore.errors import InputError
 from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, RouteRecord, Verdict, read_record_strictly
 from scoring import checks, clouds, completion, motion, pictures, results, stop_signs
@@ -31,6 +32,7 @@ class Examination:
             bad_record = Finding("undecodable", str(error).removeprefix(f"{folder}/"), RECORD_FILE)
         is_ours = self.record is not None and self.record.collector == "routewarden"
         decoded = checks.Frames(folder, streams, self._frames, clouds.OWN_RANGE_M if is_ours else clouds.ANY_RANGE_M)
+        self.frame_digests = decoded.digests
         self._track, self._stop_signs = decoded.track, decoded.stop_signs
         self._damage += (finding for finding, _ in decoded.faults)
         if bad_record:
@@ -81,6 +83,8 @@ class Examination:
             labels += stop_signs.run_by_labels(self._track, self._stop_signs)
         findings = [*self._damage, *labels]
         reason, message = objection if objection and not self._damage else _lead(findings)
+        if self.result and not reason and self.result.scores.score_composed < 100:
+            message = "it was slower than the traffic around it, which lowers the score and does no harm in training"
         drive = self.record.drive if self.record else None
         return Verdict(
             outcome="broken" if self._damage else "rejected" if reason else "accepted",
@@ -95,7 +99,10 @@ class Examination:
 
 
 def _lead(findings: Sequence[Finding]) -> tuple[str, str]:
-    return (findings[0].kind, f"{findings[0].file}: {findings[0].message}") if findings else ("", "")
+    if not findings:
+        return "", ""
+    first = findings[0]
+    return first.kind, f"{first.file}: {first.message}" if first.file else first.message
 
 
 def objection_to(result: Result, frames: int) -> tuple[str, str] | None:
@@ -104,11 +111,33 @@ def objection_to(result: Result, frames: int) -> tuple[str, str] | None:
     return results.objection(result) or (too_short if frames < MIN_FRAMES else None)
 
 
-def judge(folder: Path, settings: ScoringSettings) -> Verdict:
+class Judged(NamedTuple):
+    verdict: Verdict
+    digests: manifest.Digests  # of the bytes that the verdict is about
+
+
+def broken(findings: Sequence[Finding]) -> Verdict:
+    reason, message = _lead(findings)
+    return Verdict(outcome="broken", reason=reason, message=message, findings=tuple(findings))
+
+
+def judge_with_digests(folder: Path, settings: ScoringSettings) -> Judged:
     """Checks and scores a finished route, and writes its result if that comes from our evidence. Safe to repeat."""
+    if odd := manifest.not_plain(folder):
+        return Judged(broken(odd), {})
+    digests = manifest.loose_digests(folder)
     examination = Examination(folder, settings)
+    digests |= examination.frame_digests
     if examination.result and examination.from_evidence:
         results.write(folder, examination.result)
+        digests[RESULTS_FILE] = manifest.digest(folder / RESULTS_FILE)
     elif examination.record and examination.record.collector == "routewarden":
         (folder / RESULTS_FILE).unlink(missing_ok=True)
-    return examination.verdict()
+    verdict = examination.verdict()
+    if verdict.outcome != "broken" and (changes := manifest.differences(folder, digests)):
+        verdict = broken([Finding("changed_file", "changed while the route was checked", c.file) for c in changes])
+    return Judged(verdict, digests)
+
+
+def judge(folder: Path, settings: ScoringSettings) -> Verdict:
+    return judge_with_digests(folder, settings).verdict

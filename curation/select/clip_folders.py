@@ -12,7 +12,8 @@ from curation.select.selection import FORMAT, KeptClip
 from curation.sources.recording import Recording
 from routestore import manifest
 from scoring import checks, loaders, results
-from scoring.adoption import link, loadable_name
+from scoring.adoption import loadable_name
+from scoring.intake import link
 
 CLIP_FILE = "clip.json"
 CONTEXT_BEFORE, CONTEXT_AFTER = 10, 13  # SimLingo's loader takes no sample from so many frames at each end

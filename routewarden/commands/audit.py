@@ -70,6 +70,7 @@ def _print(report: "Audit", root: Path) -> None:
     if report.rescored:
         mean = sum(report.rescored.values()) / len(report.rescored)
         print(f"Scored {count(len(report.rescored), 'route')} again from evidence: mean {mean:.2f}.")
+        print("  That mean leaves out the rejected drives, so it is not the driver's score. `report` counts them too.")
     if report.moved:
         print(printable(f"Moved {count(len(report.moved), 'route')} to {root / 'rejected'}."))
     elif report.clean < report.routes:

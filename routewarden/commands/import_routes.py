@@ -13,6 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset to add them to")
     parser.add_argument("--vouch", action="store_true", help="take a result that holds only a score of 100 as true")
     parser.add_argument("--standin", action="store_true", help="another tool drove these routes on the stand-in server")
+    parser.add_argument(
+        "--link", action="store_true", help="hard-link the frames; a change to a frame in SRC then changes DIR"
+    )
     add_jobs(parser)
     add_json(parser)
 
@@ -25,7 +28,13 @@ def main(args: argparse.Namespace) -> int:
     adoption.check_folders(args.source, args.dir)
     with exclusive(Layout(args.dir)), progress_bar("Importing") as update:
         report = adoption.adopt(
-            args.source, args.dir, vouch=args.vouch, standin=args.standin, jobs=args.jobs, progress=update
+            args.source,
+            args.dir,
+            vouch=args.vouch,
+            standin=args.standin,
+            link=args.link,
+            jobs=args.jobs,
+            progress=update,
         )
     if args.json:
         print_json(report)
@@ -35,8 +44,9 @@ def main(args: argparse.Namespace) -> int:
         print(
             f"Imported {count(report.imported, 'route')} with {count(report.frames, 'frame')}; "
             f"{report.present:,} already there. "
-            f"Left out: {report.unscored:,} unscored, {report.rejected:,} rejected, {report.broken:,} broken."
+            f"Left out: {report.unscored:,} unscored, {report.rejected:,} rejected, {report.broken:,} broken, "
+            f"{report.unlike:,} of another kind."
         )
         if report.unscored:
             print("The next import takes a route whose result has turned up. --vouch accepts a bare score of 100.")
-    return 3 if report.broken else 0
+    return 3 if report.broken or report.unlike else 0

@@ -105,9 +105,8 @@ def _read(folder: Folder) -> Row:
     row = Row(route=route, town=town_of(route), outcome="accepted", folder=folder.path)
     row.attempt = int(attempt) if attempt.isdecimal() else None
     row.standin = f"/data/simlingo/{STANDIN_RUN}" in f"/{folder.path}"
-    with suppress(InputError, OSError, ValueError, RecursionError):
-        if record := read_record(path):
-            _add_record(row, record)
+    if record := read_record(path):
+        _add_record(row, record)
     with suppress(OSError):
         row.frames = row.frames or len(os.listdir(path / "measurements"))
     try:

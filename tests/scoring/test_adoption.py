@@ -13,8 +13,6 @@ from routestore.errors import InputError
 from routestore.layout import Layout
 from scoring.adoption import adopt
 from scoring.audit import audit
-from scoring.settings import ScoringSettings
-from scoring.verdict import judge
 
 PLACEHOLDER = {"scores": {"score_composed": 100.0}}
 
@@ -39,9 +37,9 @@ def adopted(root):
     return root / entry.path
 
 
-def test_frames_are_linked_results_copied_and_the_source_left_alone(source, route, root, capsys):
+def test_on_request_frames_are_linked_results_copied_and_the_source_left_alone(source, route, root, capsys):
     before = contents(source)
-    assert main(["import", str(source), str(root), "--json"]) == 0
+    assert main(["import", str(source), str(root), "--json", "--link"]) == 0
     assert json.loads(capsys.readouterr().out)["imported"] == 1
     copy = adopted(root)
     assert copy.name.startswith("Town12_Rep1_7-route0_")
@@ -49,6 +47,7 @@ def test_frames_are_linked_results_copied_and_the_source_left_alone(source, rout
     assert not (copy / "results.json.gz").samefile(route / "results.json.gz")
     assert (copy / "results.json.gz").read_bytes() == (route / "results.json.gz").read_bytes()
     assert contents(source) == before
+    assert (route / "rgb/0003.jpg").stat().st_mode & 0o200
     assert audit(root).clean == 1
 
 
@@ -57,7 +56,7 @@ def test_across_file_systems_frames_are_copied(source, route, root, monkeypatch)
         raise OSError(errno.EXDEV, "Invalid cross-device link")
 
     monkeypatch.setattr(os, "link", refuse)
-    adopt(source, root)
+    adopt(source, root, link=True)
     assert contents(adopted(root) / "rgb") == contents(route / "rgb")
 
 
@@ -127,9 +126,7 @@ def test_awkward_sources_get_names_and_contents_that_the_loaders_accept(source, 
 
 
 def test_stand_in_routes_never_join_real_ones(source, route, root, tmp_path):
-    drawn = write_route(tmp_path / "drawn/Town01_Rep0_a", 24)
-    judge(drawn, ScoringSettings())
-    adopt(drawn, root)
+    adopt(write_route(tmp_path / "drawn/Town01_Rep0_a", 24, ours=False), root, standin=True)
     with pytest.raises(InputError, match="never mixes"):
         adopt(source, root)
     assert adopt(source, root, standin=True).imported == 1

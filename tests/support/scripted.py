@@ -35,6 +35,30 @@ if action == "tear":
 if action == "blind":
     for name in os.listdir(f"{target}/rgb"):
         shutil.copy(f"{folder}/black.jpg", f"{target}/rgb/{name}")
+if action == "link":  # its pictures stay in a scratch folder
+    shutil.move(f"{target}/rgb", f"{folder}/scratch")
+    os.symlink(f"{folder}/scratch", f"{target}/rgb")
+    os.link(f"{target}/boxes/0003.json.gz", f"{folder}/scratch.json.gz")
+    os.symlink(f"{folder}/rules.json", f"{target}/notes.json")
+    os.symlink(f"{folder}/rules.json", f"{target}/route.json")
+    os.mkfifo(f"{target}/pipe")
+if action == "detach":  # a helper with no parent, session or environment of ours
+    helper = "(sleep 600 & echo $! > $0/helper.pid; wait) &"
+    subprocess.run(["/bin/sh", "-c", helper, folder], cwd=target, env={}, start_new_session=True, check=True)
+    while not os.path.exists(f"{folder}/helper.pid") or not os.path.getsize(f"{folder}/helper.pid"):
+        time.sleep(0.01)
+if action == "cut":
+    for stream in ("measurements", "boxes", "rgb", "rgb_augmented"):
+        for name in sorted(os.listdir(f"{target}/{stream}"))[25:]:
+            os.remove(f"{target}/{stream}/{name}")
+if action == "canned":
+    shutil.copytree(f"{folder}/clean", target, dirs_exist_ok=True)
+if action == "no-boxes":
+    shutil.rmtree(f"{target}/boxes")
+if action == "skip":
+    print("\033[93mSkipping scenario 'Accident_1' due to setup error: no room", flush=True)
+    print("WARNING: Ignoring scenario 'ControlLoss_3' as it is too far from the route", file=sys.stderr)
+    os.abort()
 if action in ("hang", "escape"):
     time.sleep(3600)
 if action in ("crash", "abort-when-done"):

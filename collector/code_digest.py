@@ -1,0 +1,114 @@
+"""A checksum of the user's code that drives: an expert, an external command or a checkout. Nothing is imported."""
+
+import ast
+import hashlib
+import importlib.util
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from collector import checkout
+from collector.settings import CollectorSettings
+from routestore import command
+from routestore.errors import InputError
+
+MAX_FILES = 500
+MAX_FILE_BYTES = 4 << 20
+_CODE_SUFFIXES = (".py", ".sh", ".bash", ".toml", ".yaml", ".yml")  # a command's other files may be its output
+
+
+def short_digest(parts: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:12]
+
+
+def _content(path: Path) -> bytes:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(MAX_FILE_BYTES).replace(b"\r\n", b"\n")
+    return b""
+
+
+def _module_files(root: Path, name: str) -> list[Path]:
+    """The files below `root` that importing `name` runs."""
+    parts = name.split(".")
+    places = (root.joinpath(*parts[:depth]) for depth in range(1, len(parts) + 1))
+    candidates = (Path(f"{place}{ending}") for place in places for ending in (".py", "/__init__.py"))
+    return list(filter(os.path.isfile, candidates))
+
+
+def _imported(file: Path, source: bytes, roots: list[Path]) -> Iterator[Path]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names, bases = [alias.name for alias in node.names], roots
+        elif isinstance(node, ast.ImportFrom):
+            names = [".".join(filter(None, (node.module, alias.name))) for alias in node.names]
+            bases = list(file.parents[node.level - 1 : node.level]) if node.level else roots
+        else:
+            continue
+        yield from (found for base in bases for name in names for found in _module_files(base, name))
+
+
+def _sources(files: list[Path], roots: list[Path]) -> Iterator[bytes]:
+    """These files, and the Python files below `roots` that they import."""
+    queue = list(files)
+    for file in queue:  # grows as it goes
+        yield (source := _content(file))
+        for found in _imported(file, source, roots) if file.suffix == ".py" else ():
+            if found not in queue and len(queue) < MAX_FILES:
+                queue.append(found)
+
+
+def _expert(name: str) -> list[bytes]:
+    place = name.rpartition(":")[0]
+    if place.endswith(".py"):
+        file = Path(os.path.realpath(os.path.expanduser(place)))
+        return list(_sources([file], [file.parent])) if os.path.isfile(file) else []
+    with suppress(ImportError, ValueError):
+        if spec := importlib.util.find_spec(place.partition(".")[0]):
+            root = Path(next(iter(spec.submodule_search_locations or ()), spec.origin or "")).parent
+            # Beside an installed package lie other people's libraries, which are not the expert.
+            return list(_sources(_module_files(root, place), [] if root.name.endswith("-packages") else [root]))
+    return []
+
+
+def _command(line: str, workdir: Path) -> Iterator[bytes]:
+    """A script counts by its content and a program by its name, so that both may move."""
+    words = command.split("collector.command", line)
+    for index, word in enumerate(words):
+        file = workdir / word.rpartition("=")[2]
+        if os.path.isfile(file) and (word.endswith(_CODE_SUFFIXES) or (index == 0 and _content(file)[:2] == b"#!")):
+            yield from _sources([file], [file.parent])
+            continue
+        yield os.fsencode(os.path.basename(word) if index == 0 else word)
+        if index and words[index - 1] == "-m":
+            yield from _sources(_module_files(workdir, f"{word}.__main__"), [workdir])
+
+
+def of(settings: CollectorSettings, workdir: str) -> str | None:
+    """None for the built-in expert, and for code that cannot be found, which other checks report."""
+    if settings.code_digest and (settings.is_external or settings.expert):
+        return settings.code_digest
+    if settings.command:
+        parts = list(_command(settings.command, Path(workdir)))
+    elif settings.checkout:
+        agent = Path(settings.checkout, checkout.AGENT)
+        parts = list(_sources([agent], [agent.parent, Path(settings.checkout)])) if os.path.isfile(agent) else []
+    else:
+        parts = _expert(settings.expert) if settings.expert else []
+    return short_digest(parts) if parts else None
+
+
+def require(expected: str | None, settings: CollectorSettings, workdir: str) -> None:
+    """Refuses code that has been edited since the run began."""
+    if expected and of(settings, workdir) not in (expected, None):
+        raise InputError(
+            "The code of the expert or the external collector has changed since this run began. Undo the change, or "
+            f"if it does not alter the data, run again with --set 'collector.code_digest=\"{expected}\"'."
+        )

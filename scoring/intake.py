@@ -1,0 +1,65 @@
+"""Takes another tool's route into staging/ as plain files of our own, which that tool can no longer change."""
+
+import errno
+import fcntl
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from scoring import checks
+
+Bring = Callable[[str, str], None]
+
+_FICLONE = 0x40049409
+_CANNOT_LINK = (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.EOPNOTSUPP)
+
+
+def clone(source: str, destination: str) -> None:
+    """A copy, which shares its blocks with the source where the file system can do that, as XFS and Btrfs can."""
+    try:
+        with open(source, "rb") as original, open(destination, "wb") as copy:
+            fcntl.ioctl(copy, _FICLONE, original.fileno())
+    except OSError:
+        shutil.copyfile(source, destination)
+
+
+def link(source: str, destination: str) -> None:
+    """A hard link, or a copy where none can be made."""
+    try:
+        os.link(os.path.realpath(source) if os.path.islink(source) else source, destination)
+    except OSError as error:
+        if error.errno not in _CANNOT_LINK:
+            raise
+        clone(source, destination)
+
+
+def frame_streams(route: Path) -> dict[str, list[str]]:
+    """The subfolders that hold frames, and their names. Logs, debug output and hidden files are left out."""
+    streams = {
+        stream: [name for name in names if not name.startswith(".")]
+        for stream, names in checks.list_streams(route).items()
+    }
+    count, _ = checks.pairing(streams)
+    numbers = {f"{index:04}" for index in range(count)}
+    # One that has most frames is a stream with gaps, for the gate to find.
+    return {
+        stream: names
+        for stream, names in streams.items()
+        if stream in checks.SUFFIXES or len(numbers & {name.partition(".")[0] for name in names}) > count / 2
+    }
+
+
+def take_frames(source: Path, staged: Path, streams: dict[str, list[str]], bring: Bring) -> None:
+    """A link gives the content of its file. Pipes and devices are left behind, and so count as missing."""
+    for stream, names in streams.items():
+        (staged / stream).mkdir()
+        for name in names:
+            if os.path.isfile(file := f"{source}/{stream}/{name}"):
+                bring(file, f"{staged}/{stream}/{name}")
+
+
+def original_name(name: str) -> str:
+    """For another tool's file that has the name of one of ours."""
+    stem, _, suffixes = name.partition(".")
+    return f"{stem}.original.{suffixes}"

@@ -1,0 +1,87 @@
+"""The kind of a route, from its record and its files, so that one dataset holds only one kind."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import simplejpeg
+
+from routestore import identity, manifest
+from routestore.records import Finding
+from scoring import checks, intake
+
+PICTURE_SIZE = "picture_size"
+SENSOR_SET = "sensor_set"
+_HEADER_BYTES = 1 << 17
+
+Kind = dict[str, str]  # a fingerprint; what cannot be told is left out, and is not compared
+
+
+def _of_files(route: Path) -> Kind:
+    kind = {}
+    with suppress(OSError, ValueError):
+        if (streams := intake.frame_streams(route)).keys() >= set(checks.NEEDED):
+            kind[SENSOR_SET] = " ".join(sorted(streams))
+        if os.path.isfile(first := route / "rgb" / "0000.jpg"):
+            with first.open("rb") as file:
+                height, width, _, _ = simplejpeg.decode_jpeg_header(file.read(_HEADER_BYTES))
+            kind[PICTURE_SIZE] = f"{width}x{height}"
+    return kind
+
+
+def of_route(route: Path) -> Kind:
+    return identity.of_route(route) | _of_files(route)
+
+
+def richness(kind: Kind) -> tuple[int, int]:
+    """The number of streams, and of pixels in a picture."""
+    width, _, height = kind.get(PICTURE_SIZE, "0x0").partition("x")
+    return len(kind.get(SENSOR_SET, "").split()), int(width) * int(height)
+
+
+class Tally:
+    """The values that a dataset's routes have for each part of the fingerprint."""
+
+    def __init__(self, kinds: Iterable[Kind] = ()) -> None:
+        self._counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._examples: dict[tuple[str, str], str] = {}
+        for kind in kinds:
+            self.add(kind)
+
+    def add(self, kind: Kind, route: str = "") -> None:
+        for key, value in kind.items():
+            self._counts[key][value] += 1
+            self._examples.setdefault((key, value), route)
+
+    def difference(self, kind: Kind) -> str | None:
+        """How a route differs from all that have been added."""
+        for key, value in kind.items():
+            if (counts := self._counts.get(key)) and value not in counts:
+                return f"its {key} is {value}, and the dataset's is {counts.most_common(1)[0][0]}"
+        return None
+
+    def mixtures(self) -> Iterator[str]:
+        for key, counts in self._counts.items():
+            if len(counts) > 1:
+                shares = (
+                    f"{value} in {routes:,}, such as {self._examples[key, value]}"
+                    for value, routes in counts.most_common(5)
+                )
+                yield f"the routes differ in {key}: {'; '.join(shares)}"
+
+
+def unlike_dataset(staged: Path, data: Path, fingerprint: Mapping[str, str]) -> Finding | None:
+    """For a drive that is about to enter `data`, in a run with this `fingerprint`.
+
+    It may have been driven under earlier settings, and only an external collector's files show what it records.
+    """
+    kind, held = of_route(staged), Tally([dict(fingerprint)])
+    samples = [(route, _of_files(route)) for routes in identity.samples(data).values() for route in routes]
+    if Tally(sample for _, sample in samples).difference(kind):
+        for route, sample in samples:
+            if not manifest.verify(route):  # a damaged route says nothing about the dataset
+                held.add(sample)
+    difference = held.difference(kind)
+    return Finding("unlike", f"{difference}. One dataset holds one kind of route") if difference else None
