@@ -16,11 +16,11 @@ from scoring.verdict import SERVER_FAULTS, broken, judge_with_digests
 NICENESS = 10
 
 
-def score(order: Score, settings: ScoringSettings, fingerprint: dict[str, str]) -> Scored:
+def score(order: Score, settings: ScoringSettings, fingerprint: kinds.Kind | None = None) -> Scored:
     staged = Path(order.staged)
     verdict, digests = judge_with_digests(staged, settings)
     data = Path(order.accepted).parents[loaders.DEPTH - 1]
-    if verdict.outcome == "accepted" and (unlike := kinds.unlike_dataset(staged, data, fingerprint)):
+    if verdict.outcome == "accepted" and (unlike := kinds.unlike_dataset(staged, data, fingerprint or {})):
         verdict = broken([unlike])
     # What passes the whole gate passes the smoke check, which only says more about a failure.
     if order.smoke and verdict.outcome != "accepted" and (findings := tuple(smoke.check(staged))):
@@ -45,7 +45,7 @@ def _give_way() -> None:
 def main() -> None:
     _give_way()
     line = Line()
-    fingerprint = line.settings.pop("fingerprint")
+    fingerprint = line.settings.pop("fingerprint", None)
     settings = msgspec.convert(line.settings, ScoringSettings)
     for order in line:
         reply: Message

@@ -164,7 +164,10 @@ sys.addaudithook(kill_at_step)
 """
 STEPS = {
     "before the record": ("path.endswith('route.json') and 'w' in args[1]", 2),
-    "before scoring": ("path.endswith('0003.jpg') and 'work' not in path and '/staging/' in path", 1),
+    "before scoring": (
+        "path.endswith('0003.jpg') and '/work/' not in path and '/staging/' in path and 'r' in args[1]",
+        1,
+    ),
     "before the manifest": ("path.endswith('manifest.json') and 'w' in args[1]", 1),
     "before the sync": ("event == 'open' and path.endswith('.1') and os.path.exists(path + '/manifest.json')", 1),
     "before the rename": ("event == 'os.rename' and '/data/simlingo/' in str(args[1])", 1),
