@@ -24,7 +24,7 @@ class Messages:
         )
 
     def _fill(self, name: str, given: Any) -> Any:
-        fields = self.store.get_msgdef(name).fields
+        fields = self.store.fielddefs[name][1]
         if isinstance(given, tuple):
             given = dict(zip((field for field, _ in fields), given, strict=False))
         values = dict(given)

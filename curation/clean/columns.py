@@ -38,10 +38,12 @@ class Column(NamedTuple):
     type: Any  # of Arrow
     get: Callable[[Any], Any] | None = None  # None if the name is the path of an attribute
     length: int = 0
+    convert: Callable[[Any], Any] | None = None  # of that attribute
 
     @property
     def getter(self) -> Callable[[Any], Any]:
-        return self.get or attrgetter(self.name)
+        get, convert = self.get or attrgetter(self.name), self.convert
+        return (lambda message: convert(get(message))) if convert else get
 
     @property
     def item(self) -> Any:
@@ -51,14 +53,24 @@ class Column(NamedTuple):
         return kind
 
 
-def _column(field: Field, name: str, kind: Any, get: Callable[[Any], Any] | None, length: int) -> Column:
-    """`get` takes one item of the field."""
-    outer = attrgetter(field.name)
+def _of_value(field: Field) -> Column:
+    kind, outer, convert = (
+        pa.int64() if pa.types.is_timestamp(field.type) else field.type,
+        attrgetter(field.name),
+        field.convert,
+    )
     if not field.many:
-        return Column(name, kind, get and (lambda message: get(outer(message))), length)
-    if get is None:
-        return Column(name, pa.list_(kind), None, field.length)
-    return Column(name, pa.list_(kind), lambda message: [get(item) for item in outer(message)])
+        return Column(field.name, kind, convert=convert)
+    return Column(
+        field.name, pa.list_(kind), convert and (lambda message: list(map(convert, outer(message)))), field.length
+    )
+
+
+def _inside(field: Field, column: Column) -> Column:
+    name, outer, get = f"{field.name}.{column.name}", attrgetter(field.name), column.getter
+    if field.many:
+        return Column(name, pa.list_(column.type), lambda message: list(map(get, outer(message))))
+    return column._replace(name=name, get=column.get and (lambda message: get(outer(message))))
 
 
 def _behind(key: str) -> Callable[[Any], str]:
@@ -73,14 +85,11 @@ def columns_of(fields: Sequence[Field], depth: int = 0) -> list[Column]:
         if depth > MAX_DEPTH or len(found) > MAX_COLUMNS:
             raise ValueError("too many fields")
         if field.inner:
-            for column in columns_of(field.inner(), depth + 1):
-                get = column.getter if field.many else column.get
-                found.append(_column(field, f"{field.name}.{column.name}", column.type, get, column.length))
+            found += (_inside(field, column) for column in columns_of(field.inner(), depth + 1))
         elif field.name == "value" and "value" in texts and (keys := sorted(texts & {"key", "name"})):
             found.append(Column("value", pa.string(), _behind(keys[0])))
         else:
-            kind = pa.int64() if pa.types.is_timestamp(field.type) else field.type
-            found.append(_column(field, field.name, kind, field.convert, 0))
+            found.append(_of_value(field))
     return found
 
 
@@ -88,7 +97,7 @@ def _array(values: Sequence[Any], column: Column) -> Any:
     if column.length:
         offsets = np.arange(len(values) + 1, dtype=np.int32) * column.length
         return pa.ListArray.from_arrays(offsets, pa.array(np.concatenate(values), column.item))
-    return pa.array(values, column.type)
+    return pa.array(list(map(column.convert, values)) if column.convert else values, column.type)
 
 
 class Spool:

@@ -38,20 +38,20 @@ class Media(ABC):
     def finish(self) -> None:  # noqa: B027
         """Called after the last message."""
 
-    def path(self, row: int, suffix: str) -> Path:
+    def path(self, row: int, suffix: str) -> str:
         if not self.counts["written"]:
             self._folder.mkdir(exist_ok=True)
-        return self._folder / f"{row:06}.{suffix}"
+        return f"{self._folder}/{row:06}.{suffix}"
 
     def write(self, row: int, suffix: str, *parts: Any) -> str:
         """`parts` are buffers of bytes. Returns the name of the file."""
         path = self.path(row, suffix)
-        with path.open("wb") as file:
+        with open(path, "wb") as file:
             with suppress(OSError):  # reserving all blocks at once only saves time
                 os.posix_fallocate(file.fileno(), 0, sum(map(len, parts)))
             file.writelines(parts)
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # the disk starts now, and not at the sync
-        return path.name
+        return os.path.basename(path)
 
     def record(self, row: int, content: Any, file: str | None, *values: Any) -> None:
         """`content` is compared with that of the message before, since a sensor that hangs repeats itself."""

@@ -1,5 +1,6 @@
 """Measures, screens and writes the pictures of one camera."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -140,12 +141,13 @@ class Camera(Media):
             if self._normalise and pixels.dtype == np.uint8:
                 levels = (np.arange(256) / 127.5 - 1).astype("f2")
                 np.save(self.path(row, "npy"), levels[codecs.as_bgr(pixels)[:, :, ::-1]])
+        content: Sequence[Any]
         if jpeg and not len(boxes):
-            suffix, content = "jpg", codecs.without_metadata(bytes(message.data))
+            suffix, content = "jpg", [codecs.without_metadata(bytes(message.data))]
         else:
             suffix, content = codecs.encode(pixels, lossy=jpeg or isinstance(message, video.Picture))
         self.counts.update(f"screened_for_{subject}" for subject in subjects)
-        return self.write(row, suffix, content), "+".join(sorted(subjects))
+        return self.write(row, suffix, *content), "+".join(sorted(subjects))
 
     def _add_picture(self, message: Any, time_ns: int, row: int) -> None:
         lines = self._screen.given(self._topic, time_ns).keys()

@@ -3,12 +3,14 @@
 import math
 import re
 import struct
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 import simplejpeg
+from isal import isal_zlib
 from numpy.typing import NDArray
 
 from scoring.decoding import MAX_PIXELS
@@ -19,10 +21,8 @@ QUALITY = 95
 _JPEG, _PNG = b"\xff\xd8", b"\x89PNG\r\n\x1a\n"
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")  # in coded data, FF is followed only by 00 or a restart marker
 _FRAME_STARTS, _QUANTISATION, _SCAN, _END = (0xC0, 0xC1, 0xC2), 0xDB, 0xDA, 0xD9
-_STRIP_ROWS, _STRIP_BYTES = 16, 1 << 14
+_STRIP_ROWS, _STRIP_BYTES = 8, 1 << 14
 _DEPTH_HEADER = struct.Struct("<iff")  # of compressedDepth: a format, and two numbers that undo its quantisation
-# Deflate would take six times as long as all the rest, and only halve a camera's colour picture.
-_STORED = (cv2.IMWRITE_PNG_COMPRESSION, 0, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE)
 # ROS names a Bayer pattern by its first two rows, and OpenCV by the second and third.
 _COLOURS: dict[str, tuple[int, int | None]] = {
     "mono": (1, None),
@@ -99,13 +99,27 @@ def as_bgr(pixels: Pixels) -> Pixels:
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else np.ascontiguousarray(pixels[:, :, :3])
 
 
-def encode(pixels: Pixels, *, lossy: bool) -> tuple[str, Any]:
-    """The suffix and the bytes of a file."""
+def _stored_png(pixels: Pixels) -> list[bytes]:
+    """Deflate would take several times as long as all the rest, and only halve a camera's colour picture."""
+    height, width = pixels.shape[:2]
+    rows = np.zeros((height, 1 + 3 * width), np.uint8)  # each starts with its filter, which is none
+    cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, rows[:, 1:].reshape(pixels.shape))
+    chunks = {b"IHDR": struct.pack(">IIBB3x", width, height, 8, 2), b"IDAT": zlib.compress(rows.data, 0), b"IEND": b""}
+    parts = [_PNG]
+    for name, data in chunks.items():
+        parts += len(data).to_bytes(4, "big"), name, data, isal_zlib.crc32(data, zlib.crc32(name)).to_bytes(4, "big")
+    return parts
+
+
+def encode(pixels: Pixels, *, lossy: bool) -> tuple[str, Sequence[Any]]:
+    """The suffix of a file, and its bytes in parts."""
     if lossy:
-        return "jpg", simplejpeg.encode_jpeg(pixels, QUALITY, "BGR")
+        return "jpg", [simplejpeg.encode_jpeg(pixels, QUALITY, "BGR")]
     if pixels.dtype not in (np.uint8, np.uint16):
-        return "tiff", cv2.imencode(".tiff", pixels, (cv2.IMWRITE_TIFF_COMPRESSION, 1))[1]
-    return "png", cv2.imencode(".png", pixels, _STORED if pixels.ndim == 3 else ())[1]
+        return "tiff", [cv2.imencode(".tiff", pixels, (cv2.IMWRITE_TIFF_COMPRESSION, 1))[1]]
+    if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,):
+        return "png", _stored_png(pixels)
+    return "png", [cv2.imencode(".png", pixels)[1]]
 
 
 def _segments(jpeg: bytes | memoryview) -> Iterator[tuple[int, int, int]]:

@@ -42,7 +42,7 @@ def _ros_cloud(message: Any) -> tuple[Points, list[str]]:
         raise ValueError("too few bytes")
     strides = max(message.row_step, message.width * step), step
     points = np.ndarray((message.height, message.width), layout, message.data, strides=strides)
-    return points.reshape(-1), misfits
+    return points.ravel(), misfits
 
 
 def _foxglove_cloud(message: Any) -> tuple[Points, list[str]]:

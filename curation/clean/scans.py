@@ -1,6 +1,7 @@
 """Measures and writes the scans of one lidar or radar."""
 
 import io
+import math
 import re
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +24,7 @@ _GOLDEN.sort()
 _REACH_M = 500  # if most points are farther than this, they are not in a sensor's frame
 _CAMERA_WORDS = "camera cam optical depth stereo rgbd tof zed realsense kinect"
 _IN_VIEW = 0.1  # the cosine of the widest angle from its axis at which a camera sees anything
+_DIRECTIONS = 255  # how many points show where a cloud looks
 _ALONG_Z = 0.8  # a camera's own frame looks along z, which no lidar's does
 
 
@@ -43,6 +45,11 @@ def _ranges(axes: NDArray[np.float64]) -> NDArray[np.float64]:
 @lru_cache(maxsize=256)
 def _has(layout: np.dtype[Any], pattern: str) -> bool:
     return any(re.fullmatch(pattern, allow_list.folded(name)) for name in layout.names or ())
+
+
+@lru_cache(maxsize=64)
+def _packed(layout: np.dtype[Any], fields: tuple[str, ...]) -> np.dtype[Any]:
+    return np.dtype([(name, layout[name]) for name in fields])
 
 
 @lru_cache(maxsize=16)
@@ -66,34 +73,37 @@ class Scans(Media):
         self.anywhere = settings.privacy.gnss or policy.kept(payload)
         self._written_fields = lru_cache(maxsize=64)(self._choose_fields)
 
-    def _choose_fields(self, layout: np.dtype[Any], from_camera: bool) -> list[str]:
+    def _choose_fields(self, layout: np.dtype[Any], from_camera: bool) -> tuple[str, ...]:
         found = []
         for name in layout.names or ():
             if reason := self._policy.point_reason(name, int(np.prod(layout[name].shape)), from_camera=from_camera):
                 self.left_out[name] = reason
             else:
                 found.append(name)
-        return found
+        return tuple(found)
 
     def _is_radar(self, layout: np.dtype[Any], frame: str) -> bool:
         """Some lidars measure velocity too, so a name counts for more than the fields."""
         named = f"{self._topic} {frame}"
         return "radar" in named.lower() or (_has(layout, allow_list.RADAR) and not names.has_word(named, "lidar"))
 
-    def _from_camera(self, message: Any, layout: np.dtype[Any], frame: str, directions: NDArray[np.float64]) -> bool:
+    def _from_camera(self, message: Any, layout: np.dtype[Any], frame: str, axes: NDArray[np.float64]) -> bool:
         """A cloud that was made from a camera has the picture in its intensity. One with beams or times was not."""
         if self.radar or hasattr(message, "ranges") or _has(layout, f"{allow_list.BEAMS}|{allow_list.TIMES}"):
             return False
         if names.has_word(f"{self._topic} {frame}", _CAMERA_WORDS):
             return True
+        directions = axes / _ranges(axes)
+        directions = directions[:, np.isfinite(directions[0])]
         axis = directions.sum(axis=1)
-        axis /= max(float(np.linalg.norm(axis)), 1e-9)
+        axis /= max(math.hypot(*axis), 1e-9)
         if getattr(message, "height", 1) <= 1 and axis[2] < _ALONG_Z:
             return False
         return bool(np.all(axis @ directions > _IN_VIEW))
 
-    def _write(self, points: Points, fields: list[str], row: int) -> str:
-        written = np.ascontiguousarray(recfunctions.repack_fields(points[fields]))  # bytes between fields stay behind
+    def _write(self, points: Points, fields: tuple[str, ...], row: int) -> str:
+        packed = _packed(points.dtype, fields)  # the bytes between fields stay behind
+        written = np.ascontiguousarray(points if packed == points.dtype else points[list(fields)].astype(packed))
         if self._settings.normalise.lidar and not self.radar:
             scaled = (np.log1p(_ranges(_axes(points))) / np.log1p(self._settings.normalise.range_m)).clip(0, 1)
             added = np.rec.fromarrays([np.nan_to_num(scaled)], dtype=[("range_normalised", "f4")])
@@ -116,7 +126,7 @@ class Scans(Media):
         intensity = float(sample[name][returned].mean()) if name and len(ranges) else None
         far = 2 * np.count_nonzero(ranges > _REACH_M) > len(ranges)
         placed = far or names.is_world_frame(frame) or names.is_about_earth(frame)
-        from_camera = self._from_camera(message, layout, frame, axes.compress(returned, axis=1) / ranges)
+        from_camera = self._from_camera(message, layout, frame, axes[:, :: len(sample) // _DIRECTIONS + 1])
         fields, file = self._written_fields(layout, from_camera), None
         if placed and not self.anywhere:
             self.left_out[self.payload] = allow_list.POSITION

@@ -50,7 +50,7 @@ class Stream:
         self._arrivals, self._stamps, self._digests, self._sources = array("q"), array("q"), array("q"), array("b")
         self._decode: Any = None
         self._stamp: Any = None
-        self._has_header = False
+        self._has_header = self._has_child = False
         self.spool = Spool(self._sorted_out(self._columns(), screen))
 
     def _columns(self) -> list[Column]:
@@ -68,7 +68,10 @@ class Stream:
         times = {field.name for field in decoder.fields if field.convert or field.type == pa.timestamp("ns")}
         if stamp := next((stamps[name] for name in _STAMPS if name in stamps and name in (_STAMPS[0], *times)), None):
             self._stamp = None if self.shared else stamp.getter
-        self._has_header = any(column.name == "header.frame_id" and column.type == pa.string() for column in columns)
+        self._has_child = any(column.name == "child_frame_id" and column.type == pa.string() for column in columns)
+        self._has_header = not self.shared and any(
+            column.name == "header.frame_id" and column.type == pa.string() for column in columns
+        )
         return columns
 
     def _sorted_out(self, columns: list[Column], screen: Screen) -> list[Column]:
@@ -102,8 +105,8 @@ class Stream:
         else:
             if self._stamp:
                 stamp_ns = self._stamp(message) or 0
-            if self._has_header and not self.shared and len(self.frames) < _MAX_SOURCES:
-                frames = message.header.frame_id or "", str(getattr(message, "child_frame_id", ""))
+            if self._has_header and len(self.frames) < _MAX_SOURCES:
+                frames = message.header.frame_id or "", (message.child_frame_id or "") if self._has_child else ""
                 source = self.frames.setdefault(frames, len(self.frames))
             if self.media:
                 self.media.add(message, stamp_ns or arrival_ns, row)
