@@ -4,19 +4,28 @@ import os
 import traceback
 from contextlib import suppress
 
-from collector.worker import serve
+from collector.worker import ExternalError, serve
+from routestore import descendants
 from routestore.errors import InputError
 from routestore.messages import Failed, Line
 
+
+def _failure(error: Exception) -> Failed:
+    if isinstance(error, ExternalError):  # the log should end with that collector's words, not with our traceback
+        return Failed("external", str(error))
+    traceback.print_exc()
+    if isinstance(error, InputError):
+        return Failed("setup", str(error))
+    return Failed("error", f"the collector failed with {type(error).__name__}: {str(error)[:500]}")
+
+
+descendants.adopt_orphans()
 line, code = Line(), 0
 try:
     serve(line)
 except Exception as error:
     code = 1
     with suppress(OSError):
-        traceback.print_exc()
-        if isinstance(error, InputError):
-            line.send(Failed("setup", str(error)))
-        else:
-            line.send(Failed("error", f"the collector failed with {type(error).__name__}: {str(error)[:500]}"))
+        line.send(_failure(error))
+descendants.end_all()
 os._exit(code)  # the client can abort in an orderly exit

@@ -2,7 +2,8 @@
 
 import random
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,7 +14,8 @@ from msgspec.structs import replace
 from collector import versions
 from collector.expert import interface
 from collector.expert.builtin import Expert
-from collector.expert.interface import Task
+from collector.expert.interface import ExpertClass, Task
+from collector.expert.user_expert import UserExpert
 from collector.first_contact import FirstContact
 from collector.hazards.sites import Sites
 from collector.hazards.stage import Stage
@@ -70,7 +72,9 @@ class Driver:
     ) -> None:
         """`first_contact` is the file for the results of that check. Without one, none is made."""
         self._client, self._tm_port, self._settings, self._rig = client, tm_port, settings, rig
-        self._expert = interface.load(settings.collector.expert) if settings.collector.expert else Expert
+        self._expert: ExpertClass = Expert
+        if name := settings.collector.expert:
+            self._expert = partial(UserExpert, name, interface.load(name), client)
         waits = settings.collector.wait_for_pictures or versions.numbers_pictures_late(client)
         self._rig_settings = replace(settings.collector, wait_for_pictures=waits)
         self._first_contact: FirstContact | None = None
@@ -91,6 +95,10 @@ class Driver:
 
     def drive(self, route: Route, seed: int, out: Path, progress: Progress) -> Drive:
         """Writes frames and evidence into `out`. `seed` decides the traffic and the shift of the second camera."""
+        with ExitStack() as cleanup:
+            return self._drive(route, seed, out, progress, cleanup)
+
+    def _drive(self, route: Route, seed: int, out: Path, progress: Progress, cleanup: ExitStack) -> Drive:
         progress("loading", 0)
         town = self._enter(route.town)
         route = self._with_room(town, route, progress)
@@ -115,6 +123,8 @@ class Driver:
         traffic.spawn(settings.traffic.vehicles, stage.reserved())
         town.settle(ego, lambda: progress("preparing", 0))
         expert = self._expert(Task(town.world, ego, course, signals, town.planner.roads, town.scenery))
+        if isinstance(expert, UserExpert):
+            cleanup.push(expert.close)
 
         rig = self._rig(town.world, ego, self._rig_settings, out, rng)
         recorder = Recorder(town.world, town.map, ego, scored_path, out)
@@ -144,6 +154,7 @@ class Driver:
             snapshot = town.ticker.advance(commands)
 
         progress("cleaning", scene.tick // SAVE_EVERY + 1)
+        cleanup.close()  # while the ego still exists
         waits.finish()
         town.ticker.rest()
         recorder.finish()

@@ -14,12 +14,12 @@ from typing import Any
 import carla
 import msgspec
 
-from collector import client_cache, descendants, probe
+from collector import client_cache, probe
 from collector.checkout import lacks_town, pdm_lite
 from collector.external_output import Output
 from collector.planner import Planner, UnplannableError
 from collector.settings import CollectorSettings
-from routestore import command, route_xml
+from routestore import command, descendants, route_xml
 from routestore.errors import InputError
 from routestore.evidence import EVIDENCE_FILE
 from routestore.manifest import MANIFEST_FILE

@@ -188,15 +188,18 @@ def survey(question: Question) -> Answer:
 
 def main() -> None:
     question = msgspec.json.decode(sys.stdin.buffer.read(), type=Question)
-    try:
-        if question.expert:
-            interface.load(question.expert)
-    except InputError as error:
-        answer = Answer(bad_expert=str(error))
-    else:
-        answer = survey(question)
-    sys.stdout.flush()
-    sys.stdout.buffer.write(b"\n" + msgspec.json.encode(answer))  # after whatever the C++ side has printed
+    # The answer has standard output to itself. What the C++ side or an expert prints goes to standard error.
+    with os.fdopen(os.dup(1), "wb") as reply:
+        os.dup2(2, 1)
+        try:
+            if question.expert:
+                interface.load(question.expert)
+        except InputError as error:
+            answer = Answer(bad_expert=str(error))
+        else:
+            answer = survey(question)
+        reply.write(msgspec.json.encode(answer))
+    os._exit(0)  # an orderly exit would wait for an expert's threads
 
 
 if __name__ == "__main__":

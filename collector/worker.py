@@ -10,13 +10,17 @@ import msgspec
 from collector import client_cache, code_digest, probe, session
 from collector.planner import UnplannableError
 from collector.settings import DriveSettings
-from routestore import identity
+from routestore import descendants, identity
 from routestore.messages import Connect, Driven, Failed, Job, Line, Progress, Ready
 from routestore.plan import town_on_server
 from routestore.records import RouteRecord, ServerFacts
 from routestore.routes import Route
 
 REPORT_EVERY_S = 0.25
+
+
+class ExternalError(Exception):
+    """The user's collector ended without a route."""
 
 
 class _Reporter:
@@ -65,6 +69,7 @@ def serve(line: Line) -> None:
     fingerprint, workdir = line.settings["fingerprint"], line.settings["workdir"]
     code_digest.require(fingerprint.get(identity.CODE), settings.collector, workdir)
     driver, facts = _connect(connect, settings, line.settings)
+    helpers = descendants.children()  # what an expert's import started, such as a model server, serves every route
     line.send(Ready(facts))
     for job in orders:
         assert isinstance(job, Job)
@@ -77,6 +82,11 @@ def serve(line: Line) -> None:
         except UnplannableError as error:
             line.send(Failed("unplannable", str(error)))
             continue
+        except RuntimeError as error:
+            if settings.collector.is_external:
+                raise ExternalError(str(error)) from error
+            raise
+        descendants.end_all(spare=helpers)
         RouteRecord(
             name=job.name,
             route=msgspec.structs.replace(job.route, source=Path(job.route.source).name),

@@ -1,23 +1,22 @@
 """Runs the `on_event` command: directly, or for a confined service through a folder that another unit watches."""
 
-import os
-import signal
-import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
+from daemon import bounded
 from daemon.events import Event
 from daemon.launchers import unattended_environment
 from daemon.settings import DaemonSettings
 from routestore import command
 from routestore.layout import Layout
 
-ALERTS = frozenset({"finished", "gave_up", "paused", "resumed", "yield_fell", "slot_fault", "town_fault"})
+ALERTS = frozenset({"finished", "gave_up", "paused", "resumed", "yield_fell", "slot_fault", "town_fault", "uncharged"})
 RELAYED = "ROUTEWARDEN_RELAY_ALERTS"  # set by a unit whose daemon cannot reach the network
 TIMEOUT_S = 30.0
+LINGER_S = 3.0  # for what the command leaves in the background, as `mail` does to deliver
 
 
 def outbox(layout: Layout) -> Path:
@@ -26,27 +25,15 @@ def outbox(layout: Layout) -> Path:
 
 def send(settings: DaemonSettings, event: Event) -> str | None:
     """Returns what went wrong, if anything did."""
+    env = unattended_environment() | {"ROUTEWARDEN_EVENT": event["event"], "ROUTEWARDEN_MESSAGE": event["message"]}
     try:
-        with subprocess.Popen(
-            command.split("on_event", settings.on_event),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            cwd=settings.workdir or None,
-            env=unattended_environment()
-            | {"ROUTEWARDEN_EVENT": event["event"], "ROUTEWARDEN_MESSAGE": event["message"]},
-            start_new_session=True,
-        ) as process:
-            try:
-                _, errors = process.communicate(msgspec.json.encode(event) + b"\n", TIMEOUT_S)
-            except subprocess.TimeoutExpired:
-                os.killpg(process.pid, signal.SIGKILL)
-                return f"on_event took over {TIMEOUT_S:.0f} s and was ended."
+        argv, data = command.split("on_event", settings.on_event), msgspec.json.encode(event) + b"\n"
+        ending = bounded.run(argv, data, settings.workdir or ".", env, TIMEOUT_S, LINGER_S)
     except (OSError, ValueError) as error:
         return f"on_event could not be run: {error}"
-    if process.returncode:
-        return f"on_event exited with status {process.returncode}: {errors[-500:].decode(errors='replace').strip()}"
-    return None
+    if ending.code is None:
+        return f"on_event took over {TIMEOUT_S:.0f} s and was ended."
+    return f"on_event exited with status {ending.code}: {ending.errors[-500:]}" if ending.code else None
 
 
 def post(layout: Layout, event: Event) -> None:

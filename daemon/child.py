@@ -36,7 +36,7 @@ class Child:
         self.tail = b""
         self.inbox: list[messages.Message] = []
         self._pid_file, self._log, self._selector = pid_file, log, selector
-        self._mark = f"{tree.owner(pid_file.folder)}-{os.urandom(8).hex()}"
+        self._mark = tree.new_mark(pid_file.folder)
         self._cid_file = pid_file.container
         self._heard = self._unsent = b""
         self._kill_at: float | None = None
@@ -135,7 +135,10 @@ class Child:
                 member.signal(signal.SIGCONT)
         if self._remover is None and (remover := tree.container_remover(cid_file)):
             quiet = subprocess.DEVNULL
-            self._remover = subprocess.Popen(remover, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
+            with suppress(OSError):  # out of memory or processes; the next call tries again
+                self._remover = subprocess.Popen(
+                    remover, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
+                )
         if now >= self._kill_at:
             for member in living:
                 member.signal(signal.SIGKILL)

@@ -1,8 +1,10 @@
 """Room on the disk: whether there is enough, and keeping what is not data within bounds."""
 
+import errno
 import os
 import re
 import shutil
+import tempfile
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -12,6 +14,8 @@ from daemon.settings import DiskSettings
 from routestore.layout import Layout
 
 _OURS = re.compile(r"(dropped-)?Town\w+_Rep\d+_[0-9a-f]{16}\.\d+|task-\d+")
+FULL = (errno.ENOSPC, errno.EDQUOT)
+TRIAL_BYTES = 1 << 20
 
 
 def shortage(root: Path, settings: DiskSettings) -> str | None:
@@ -25,6 +29,28 @@ def shortage(root: Path, settings: DiskSettings) -> str | None:
     if disk.f_files and disk.f_favail < settings.min_free_inodes:  # btrfs and some others count no inodes
         return f"{disk.f_favail} inodes are free, under disk.min_free_inodes = {settings.min_free_inodes}"
     return None
+
+
+class Room:
+    """Whether routes can be written. A quota does not show in the free space, so after a fault it tries a write."""
+
+    def __init__(self, layout: Layout, settings: DiskSettings) -> None:
+        self._layout, self._settings = layout, settings
+        self._refused = False
+
+    def shortage(self, try_write: bool = False) -> str | None:
+        if short := shortage(self._layout.root, self._settings):
+            return short
+        if try_write or self._refused:
+            try:
+                with tempfile.TemporaryFile(dir=self._layout.staging) as trial:
+                    trial.write(os.urandom(TRIAL_BYTES))  # zeros take no room where files are compressed
+            except OSError as error:
+                if error.errno in FULL:
+                    self._refused = True
+                    return f"{self._layout.staging} takes no more: {error.strerror}"
+            self._refused = False
+        return None
 
 
 def leftovers(layout: Layout) -> list[Path]:

@@ -11,7 +11,7 @@ from daemon.disk import Debris, leftovers
 from daemon.events import Events
 from daemon.faults import GPU_FAULT, Fault
 from daemon.gate import SmokeGate, YieldWatch
-from daemon.ledger import Ledger
+from daemon.ledger import NEEDS_A_PERSON, Ledger
 from daemon.route_queue import RouteQueue
 from daemon.scorer import Scorers
 from daemon.settings import DaemonSettings
@@ -22,6 +22,11 @@ from routestore.journal import Ended, Outcome, Requeued
 from routestore.messages import Job, Score, Scored, Smoke, Smoked
 from routestore.plan import Planned
 from routestore.records import RECORD_FILE, Verdict
+
+MAX_UNCHARGED = 5  # attempts at one route that faults of the host or of a slot may cost
+MAX_ABANDONED = 20  # deaths of the daemon during one route; each new daemon begins with the same routes
+# The only infraction that an accepted drive can have.
+SLOWER_THAN_TRAFFIC = "slower than the traffic around it (min_speed_infractions), which lowers only the score"
 
 
 @dataclass
@@ -62,7 +67,17 @@ class Dispatcher:
             else:
                 self.debris.discard(folder)
         self.ledger.record()
+        self._charge_daemon_deaths()
         self.offer(list(self.ledger.open))
+
+    def _charge_daemon_deaths(self) -> None:
+        """A route can take the daemon with it, as by using up a job's memory. systemd would restart that for ever."""
+        scoring = {attempt.planned.name for attempt in self.in_flight.values()}
+        for name, history in self.ledger.open.items():
+            if history.abandoned >= MAX_ABANDONED and self.ledger.is_in_flight(name) and name not in scoring:
+                message = f"the daemon died during over {MAX_ABANDONED} of its attempts"
+                self.ledger.record(Ended(time.time(), name, history.attempts, "crashed", True, "daemon_died", message))
+                self._events.emit("error", "uncharged", f"{name}: {message}. This one is charged.", route=name)
 
     def offer(self, names: list[str]) -> None:
         busy = {attempt.planned.name for attempt in self.in_flight.values()}
@@ -164,14 +179,20 @@ class Dispatcher:
     def _end(self, attempt: Attempt, outcome: Outcome, verdict: Verdict, evidence: str | None = None) -> None:
         name, slot = attempt.planned.name, attempt.slot
         history = self.ledger.open[name]
+        may_be_free = history.uncharged < MAX_UNCHARGED
+        if outcome == "interrupted" and verdict.reason not in NEEDS_A_PERSON and not may_be_free:
+            outcome = "crashed"
         newcomer, crash = not history.crashed, outcome in ("crashed", "broken")
         # A lost GPU is the host's fault once. If it goes on, it is this route or town that the card cannot take.
         excused = (slot and slot.number in self._blame.bad_slots) or (newcomer and verdict.reason == GPU_FAULT)
-        charged = outcome != "interrupted" and not (crash and excused)
+        charged = outcome != "interrupted" and not (crash and excused and may_be_free)
         hazards, not_staged = list(verdict.hazards) or None, list(verdict.not_staged) or None
         facts = (verdict.reason, verdict.message, verdict.frames, hazards, not_staged)
         ended = Ended(time.time(), name, attempt.number, outcome, charged, *facts)
         self.ledger.record(ended)
+        if may_be_free and history.uncharged == MAX_UNCHARGED:
+            text = f"{name} has lost {MAX_UNCHARGED} attempts that were not charged, the last because {verdict.message}"
+            self._events.emit("error", "uncharged", f"{text.rstrip('.')}. Further ones are charged.", route=name)
         if ended.cause != "interrupted" and (
             collapse := self._yield.add(ended)
         ):  # a stop that was asked for is no news
@@ -186,7 +207,10 @@ class Dispatcher:
             return  # the restart's line tells of it
         text = f"{name} {outcome}" + (f", {verdict.frames} frames" if verdict.frames else "")
         text += "" if verdict.score is None else f", score {verdict.score:.1f}"
-        text += f": {verdict.message.rstrip('.')}." if verdict.message else "."
+        why = verdict.message.partition("\n")[0].rstrip(".:")
+        if outcome == "accepted" and not why and verdict.score is not None and round(verdict.score, 1) < 100:
+            why = SLOWER_THAN_TRAFFIC
+        text += f": {why}." if why else "."
         text += {"accepted": "", "pending": " It will be driven again."}.get(standing, f" Set aside as {standing}.")
         self._events.emit(
             {"accepted": "info", "failed": "error"}.get(standing, "warning"),

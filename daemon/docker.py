@@ -10,6 +10,7 @@ import msgspec
 from daemon import tree
 from daemon.process import Stat, stat
 
+PATIENCE_S = 30.0
 RUNTIME_REMEDY = "Register it: sudo nvidia-ctk runtime configure --runtime=docker, then restart Docker."
 
 
@@ -17,7 +18,9 @@ def _ask(*arguments: str) -> bytes:
     """Empty if Docker does not answer."""
     with suppress(OSError, subprocess.SubprocessError):
         argv = ["docker", *arguments]
-        return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=30).stdout
+        return subprocess.run(
+            argv, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=PATIENCE_S
+        ).stdout
     return b""
 
 

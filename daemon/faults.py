@@ -16,11 +16,19 @@ class Fault:
     cause: str
     message: str
     blame: Literal["route", "host", "setup"] = "route"
+    external: bool = False  # the user's own collector ended badly, while its server lived
 
 
-_SIGNS = (
+_REFUSALS_TO_START = (
     (rb"Refusing to run with the root privileges", Fault("root", ROOT_REMEDY, "setup")),
-    (rb"No space left on device|Disk quota exceeded", Fault("disk_full", "the disk is full", "host")),
+    (
+        rb"No CARLA launcher in the image",
+        Fault(
+            "no_launcher", "server.image holds no CARLA launcher where we look. Use server.command instead.", "setup"
+        ),
+    ),
+)
+_ENGINE_ERRORS = (
     (
         rb"VK_ERROR_DEVICE_LOST|VK_ERROR_OUT_OF_DEVICE_MEMORY|Out of video memory",
         Fault(GPU_FAULT, "the GPU was lost, or ran out of memory", "host"),
@@ -37,19 +45,13 @@ _SIGNS = (
         rb"Vulkan failed to select physical device|Cannot find a compatible Vulkan",
         Fault("no_vulkan", "the server found no Vulkan driver or card that it can use"),
     ),
-    (
-        rb"No CARLA launcher in the image",
-        Fault(
-            "no_launcher", "server.image holds no CARLA launcher where we look. Use server.command instead.", "setup"
-        ),
-    ),
-    (rb"Address already in use|bind error|port is already allocated", Fault("port_taken", "a port was taken", "host")),
 )
 
 
-def explained(fault: Fault, output: bytes) -> Fault:
-    """A child's last words can tell a host's fault from a route's, where its exit code cannot."""
-    return next((known for pattern, known in _SIGNS if re.search(pattern, output)), fault)
+def explained(fault: Fault, server_output: bytes, starting: bool) -> Fault:
+    """Names what only the engine can know. Whether a disk is full or a port is taken is asked of the host instead."""
+    signs = (*_REFUSALS_TO_START, *_ENGINE_ERRORS) if starting else _ENGINE_ERRORS
+    return next((known for pattern, known in signs if re.search(pattern, server_output)), fault)
 
 
 def exited(role: str, code: int) -> Fault:

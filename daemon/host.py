@@ -3,6 +3,7 @@
 import ctypes
 import os
 import pwd
+import resource
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from daemon.ports import Ports
 from daemon.settings import DaemonSettings
 from routestore import command
 from routestore.errors import HostNotReadyError, InputError
+
+DESCRIPTORS, DESCRIPTORS_A_SLOT = 32, 12
 
 
 class Check(NamedTuple):
@@ -84,7 +87,11 @@ def _gpus(settings: DaemonSettings, needed: bool) -> Check:
 def _docker(image: str) -> Check:
     if not shutil.which("docker"):
         return Check("Docker", "server.image needs Docker. Install it, with the NVIDIA Container Toolkit.", "setup")
-    asked = subprocess.run(["docker", "image", "inspect", "--", image], capture_output=True, text=True, check=False)
+    try:
+        argv = ["docker", "image", "inspect", "--", image]
+        asked = subprocess.run(argv, capture_output=True, text=True, check=False, timeout=docker.PATIENCE_S)
+    except subprocess.TimeoutExpired:
+        return Check("Docker", f"Docker does not answer within {docker.PATIENCE_S:.0f} s.", "host")
     complaint = asked.stderr.strip().rpartition("\n")[2]
     if not asked.returncode:
         return Check("Docker", f"image {image}")
@@ -145,6 +152,9 @@ def checks(settings: DaemonSettings, launcher: Launcher) -> Iterator[Check]:
             text = f"Apptainer starts in the host's folder, which has no {script}. Write {paths}, whichever the image"
             yield Check("server.command", f"{text} has, or name the .sif file in server.image instead.", "setup")
         yield _gpus(settings, False)
+    needed = DESCRIPTORS + DESCRIPTORS_A_SLOT * (settings.slots or len(settings.gpus) or 1)
+    if 0 <= (allowed := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) < needed:
+        yield Check("files", f"Only {allowed} files may be open, and {needed} are needed. Raise `ulimit -n`.", "setup")
     if launcher.low_quality_off_screen:
         yield Check("server", LOW_QUALITY_WARNING, "warning")
     if settings.on_event:

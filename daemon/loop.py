@@ -11,13 +11,14 @@ from daemon import disk, docker, gpus, wear
 from daemon.clock import Clock, waking_on_signals
 from daemon.dispatcher import Dispatcher
 from daemon.faults import Fault
+from daemon.guardian import Guardian
 from daemon.launchers import LOW_QUALITY_WARNING, Launcher
 from daemon.ledger import Ledger
 from daemon.notify import notify
 from daemon.reporter import Observer, Reporter
 from daemon.scorer import Scorers
 from daemon.settings import DaemonSettings
-from daemon.slot import Exposed, Faulted, Finished, Recycled, Report, Slot, Workshop
+from daemon.slot import Faulted, Finished, Recycled, Report, Slot, Workshop
 from daemon.states import State
 from daemon.status import Status
 from routestore.errors import HostNotReadyError, InputError
@@ -31,6 +32,7 @@ BEAT_S = 1.0
 ABSENCE_S = 5.0  # a pass that took this long means that the daemon itself was held up
 HOPELESS_STARTS = 8
 LAST_SCORES_S = 2.0  # on a stop, the time that the scorer gets for its backlog
+LAST_LINES = 40  # of a collector's output, enough for a traceback
 
 
 class Work(Protocol):
@@ -58,6 +60,10 @@ class Orders:
     notes: Sequence[str] = ()  # lines to open the log with
 
 
+def _last_lines(output: bytes) -> str:
+    return "\n".join(output.decode(errors="replace").strip().splitlines()[-LAST_LINES:]) or "(none)"
+
+
 class Daemon:
     """The caller holds the lock on the ledger's layout."""
 
@@ -70,13 +76,17 @@ class Daemon:
         real = orders.launcher.kind != "standin"
         cards = gpus.usable(settings.gpus) if real else settings.gpus
         slots = settings.slots or len(cards) or 1
-        self._scorers = Scorers(slots, layout, orders.scorer_settings, settings.disk.log_mib, self._selector)
+        self._scorers = Scorers(slots, layout, orders.scorer_settings, settings, self._selector)
         self._dispatcher = Dispatcher(ledger, settings, work.town_block, self._scorers, self._events)
         watch, memory_mib = gpus.GpuWatch(real), wear.memory_share_mib(slots)
-        shop = Workshop(layout, settings, orders.launcher, orders.collector_settings, self._selector, watch, memory_mib)
+        self._room, self._guardian = disk.Room(layout, settings.disk), Guardian()
+        shared = (self._selector, watch, memory_mib, self._room, self._guardian)
+        shop = Workshop(layout, settings, orders.launcher, orders.collector_settings, *shared)
         self.slots = [Slot(number, cards[number % len(cards)] if cards else None, shop) for number in range(slots)]
-        self._stop_asked = self._met = self._exposed = False
-        self._paused = ""
+        self._stop_asked = self._met = False
+        self._paused = self._journal_refusal = ""
+        self._has_room, self._had_work = True, bool(ledger.counts.pending)
+        self._external_error = ""  # the last words of the user's collector, if the latest fault was its own
         self._beat_due = 0.0
         self._worked_at = clock.now()
 
@@ -98,6 +108,7 @@ class Daemon:
                 raise
             finally:
                 self._wind_down()
+                self._guardian.close()
                 status = self._conclude(state, message)
         return status
 
@@ -105,6 +116,10 @@ class Daemon:
         now, counts = self._clock.now(), self._ledger.counts
         for slot in self.slots:
             slot.progress_at = now
+        try:
+            self._guardian.start(self._ledger.layout.run)
+        except OSError as error:
+            raise HostNotReadyError(f"Cannot start a process: {error}.") from error
         self._log_warnings()
         self._dispatcher.resume(self._work.run)
         if counts.pending or self._work.needs_server:
@@ -127,9 +142,9 @@ class Daemon:
             before, now = now, self._clock.now()
             if (absent_s := now - before - wait_s) > ABSENCE_S:  # suspended along with the children, most likely
                 for scorer in self._scorers.all:
-                    scorer.forgive(absent_s)
+                    scorer.discount(absent_s)
                 for slot in self.slots:
-                    slot.progress_at = min(now, slot.progress_at + absent_s)
+                    slot.discount(absent_s, now)
 
     def _tick(self, now: float) -> bool:
         """False when nothing is left to do."""
@@ -140,20 +155,17 @@ class Daemon:
         self._top_up()
         wanted = bool(dispatcher.queue or self._work.needs_server)
         for slot in self.slots:
-            for report in slot.tick(now, (wanted or slot.job is not None) and not self._paused):
+            for report in slot.tick(now, (wanted or slot.job is not None) and self._has_room):
                 self._hear(slot, report, now)
             dispatcher.smoke_check(slot)
         self._score(now, wanted=bool(dispatcher.in_flight))
         for slot in self.slots:
-            backlog_full = self._scorers.backlog > 2 * len(self.slots)
-            if slot.is_free and dispatcher.queue and not backlog_full and self._check_room():
-                try:
-                    dispatcher.hand_out(slot, now)
-                except OSError as error:
-                    self._pause(f"the journal cannot be written: {error.strerror}")
+            if slot.is_free and dispatcher.queue and not self._backlog_is_full and self._check_room():
+                self._hand_out(slot, now)
         if beat:
             self._beat_due = now + BEAT_S
-            self._reporter.beat(now, "paused" if self._paused else "running", self._paused, self.slots)
+            state = "paused" if self._paused else "running"
+            self._reporter.beat(now, state, self._paused, self.slots, self._obstacle())
         self._top_up()
         if dispatcher.queue or dispatcher.in_flight or self._work.needs_server:
             return True
@@ -162,11 +174,37 @@ class Daemon:
             text, failures = f"Route after route crashes in {towns}: {cause}.", self._ledger.layout.logs / "failures"
             if self._orders.launcher.low_quality_off_screen and not self._ledger.working_towns:
                 raise InputError(f"{text} The routes stay pending. {self._how_started()} See {failures}")
+            if self._external_error and not self._ledger.working_towns:
+                text += f" The routes stay pending. Correct the collector. See {failures}, and its last output:"
+                raise InputError(f"{text}\n{self._external_error}")
             raise HostNotReadyError(
                 f"{text} The fault looks like the host's, so the routes stay pending. {self._how_started()} "
                 f"See {failures}"
             )
         return False
+
+    @property
+    def _backlog_is_full(self) -> bool:
+        return self._scorers.backlog > 2 * len(self.slots)
+
+    def _obstacle(self) -> str:
+        """What keeps a free slot from getting a route, if anything does."""
+        if self._paused:
+            return "room on the disk"
+        if self._backlog_is_full or (self._scorers.backlog and not self._dispatcher.queue):
+            return f"the scorer, which has {count(self._scorers.backlog, 'drive')} to check"
+        return "" if self._dispatcher.queue or self._work.needs_server else "a route: the last ones are being driven"
+
+    def _hand_out(self, slot: Slot, now: float) -> None:
+        try:
+            self._dispatcher.hand_out(slot, now)
+            self._journal_refusal = ""
+        except OSError as error:
+            if error.errno not in disk.FULL:
+                kind = InputError if isinstance(error, PermissionError | IsADirectoryError) else HostNotReadyError
+                raise kind(f"{self._ledger.layout.journal}: {error.strerror}. Make it writable.") from error
+            self._journal_refusal = f"the journal cannot be written: {error.strerror}"
+        self._check_room()
 
     def _how_started(self) -> str:
         """For a run that gives up: the server's launch line, and what is known to be wrong with it."""
@@ -189,8 +227,10 @@ class Daemon:
 
     def _check_room(self) -> bool:
         self._check_folder()
-        self._pause(disk.shortage(self._ledger.layout.root, self._settings.disk) or self._scorers.refusal)
-        return not self._paused
+        shortage = self._room.shortage() or self._scorers.refusal
+        self._pause(shortage or self._journal_refusal)  # only the next write can tell that the journal has room
+        self._has_room = not shortage
+        return self._has_room
 
     def _check_folder(self) -> None:
         with suppress(OSError):  # a disk that only stumbles is waited for
@@ -232,10 +272,6 @@ class Daemon:
                 self._dispatcher.unplannable(job.out, why)
             case Recycled(reason):
                 self._restarted(slot, "recycled", reason, None)
-            case Exposed(reason) if not self._exposed:
-                self._exposed = True
-                text = f"CARLA's ports may be open to other hosts: this kernel will not let us close them ({reason})."
-                self._events.emit("warning", "exposed", f"{text} Use a firewall, or `routewarden service --system`.")
             case Faulted():
                 self._faulted(slot, report, now)
 
@@ -251,8 +287,8 @@ class Daemon:
     def _faulted(self, slot: Slot, report: Faulted, now: float) -> None:
         self._check_folder()
         fault, job = report.fault, report.job
-        if fault.blame == "route" and disk.shortage(self._ledger.layout.root, self._settings.disk):
-            fault = Fault("disk_full", f"{fault.message}, with the disk nearly full", "host")
+        if job:
+            self._external_error = _last_lines(report.tails.get("collector", b"")) if fault.external else ""
         name = f"{job.name}.{job.attempt}" if job else f"slot-{slot.number}-{time.time_ns() // 10**6}"
         evidence = self._dispatcher.debris.report(name, f"{fault.message}\nServer: {slot.launch_line}", report.tails)
         if fault.blame != "setup":
@@ -266,6 +302,9 @@ class Daemon:
                 text = f"This slot keeps failing: {fault.message}. It rests between tries; other slots take its routes."
                 self._events.emit("error", "slot_fault", text, slot=slot.number, evidence=evidence)
             return
+        if self._work.run is None and fault.cause == "collector_exited":
+            output = _last_lines(report.tails.get("collector", b""))
+            raise InputError(f"No collector starts: {fault.message}. See {evidence}, and its last output:\n{output}")
         last_words = report.tails.get("server", b"").decode(errors="replace").strip().splitlines()[-1:]
         text = f"No server works: {fault.message}." + "".join(f" Its last line: {line[:200]!r}." for line in last_words)
         text = f"{text} {self._how_started()}".rstrip()
@@ -282,7 +321,7 @@ class Daemon:
                 slot.stop(now)
                 slot.tick(now, wanted=False)
             if self._stop_asked and self._scorers.backlog and now - began < LAST_SCORES_S:
-                with suppress(InputError):  # a failed smoke gate must not cut the stopping short
+                with suppress(InputError, HostNotReadyError):  # no failure may cut the stopping short
                     self._score(now, wanted=False)
             elif self._scorers.end(now) and all(slot.state is State.DOWN for slot in self.slots):
                 break
@@ -305,7 +344,7 @@ class Daemon:
         )
         if ended := totals.attempts - totals.in_flight:
             summary += f" Yield: {percent(totals.clean / ended)} of {count(ended, 'attempt')}."
-        if self._met or state != "finished":  # a rerun of a finished plan is no news
+        if self._had_work or self._met or state != "finished":  # a rerun of a finished plan is no news
             level, opening = ("error", "Gave up") if state == "gave_up" else ("info", state.capitalize())
             self._events.emit(level, state, f"{opening}: {summary} {message}".rstrip())
         status = self._reporter.beat(self._clock.now(), state, message, [])

@@ -1,6 +1,10 @@
 """Blocks of ports, held against every other daemon on this host."""
 
 import socket
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
 
 from routestore.errors import HostNotReadyError
 
@@ -17,6 +21,15 @@ def is_free(port: int) -> bool:
         except OSError:
             return False
     return True
+
+
+def listened_on(pids: Iterable[int]) -> set[int]:
+    found: set[int] = set()
+    for pid in pids:
+        with suppress(psutil.Error, OSError):
+            sockets = psutil.Process(pid).net_connections("tcp")
+            found.update(s.laddr[1] for s in sockets if s.status == psutil.CONN_LISTEN and s.laddr)
+    return found
 
 
 class Ports:
@@ -44,6 +57,15 @@ class Ports:
             self._turn = (self._turn + 1) % spare
             if is_free(self.rpc + SERVER_PORTS + self._turn):
                 break
+        return self.of_traffic_manager
+
+    @property
+    def of_server(self) -> range:
+        return range(self.rpc, self.rpc + SERVER_PORTS)
+
+    @property
+    def of_traffic_manager(self) -> int:
+        """The one last handed out."""
         return self.rpc + SERVER_PORTS + self._turn
 
     def release(self) -> None:

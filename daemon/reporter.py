@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
 import msgspec
@@ -16,11 +16,20 @@ from daemon.notify import notify
 from daemon.settings import DaemonSettings
 from daemon.slot import Slot
 from daemon.snapshot import LIVE_STATES, SlotView, Snapshot
+from daemon.states import State
 
 RATE_WINDOW = 100  # routes over which the rate is taken
 METRICS_EVERY_S = 10.0
 
 Observer = Callable[[Event | status.Status], None]
+
+
+def _waits_for(slot: Slot, obstacle: str, now: float) -> str | None:
+    if slot.state not in (State.IDLE, State.DOWN):
+        return None
+    if not obstacle and now < slot.start_at:
+        return f"its next start, in {slot.start_at - now:.0f} s"
+    return obstacle or None
 
 
 class Reporter:
@@ -49,7 +58,8 @@ class Reporter:
 
     def _log_deliveries(self) -> None:
         while self._deliveries and self._deliveries[0].done():
-            if problem := self._deliveries.popleft().result():
+            delivery = self._deliveries.popleft()
+            if problem := "An alert was dropped: on_event is too slow." if delivery.cancelled() else delivery.result():
                 self.events.emit("warning", "alert_failed", problem)
 
     def _pace(self, now: float) -> tuple[float, float | None]:
@@ -65,7 +75,8 @@ class Reporter:
         eta_s = counts.pending * (now - since) / (settled - settled_then)
         return round(rate, 2), round(max(eta_s, (self._frame_target - frames) / rate if rate else 0))
 
-    def beat(self, now: float, state: str, message: str, slots: Sequence[Slot]) -> status.Status:
+    def beat(self, now: float, state: str, message: str, slots: Sequence[Slot], obstacle: str = "") -> status.Status:
+        """`obstacle` is what keeps any route from being handed out."""
         self._log_deliveries()
         host, task = os.uname().nodename, self._layout.task
         views = [
@@ -82,6 +93,7 @@ class Reporter:
                 town=slot.job.route.town if slot.job else None,
                 frames=slot.frames if slot.job else 0,
                 last_progress_s=round(now - slot.progress_at, 1),
+                waits_for=_waits_for(slot, obstacle, now),
             )
             for slot in slots
         ]
@@ -100,7 +112,10 @@ class Reporter:
         return whole
 
     def close(self) -> None:
-        """Waits for the last alerts."""
+        """Waits for the alerts. However slow the command, the last is sent: it says how the run ended."""
+        earlier = list(self._deliveries)[:-1]
+        for delivery in wait(earlier, alerts.TIMEOUT_S).not_done:
+            delivery.cancel()
         self._pool.shutdown()
         self._log_deliveries()
         self._file.close()

@@ -6,11 +6,14 @@ each listening socket (pidfd_getfd) and tie it to the loopback device (SO_BINDTO
 
 import ctypes
 import errno
+import ipaddress
 import os
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from stat import S_ISSOCK
+
+import psutil
 
 from daemon.process import Stat, stat
 
@@ -32,7 +35,11 @@ def _socket_numbers(pid: int) -> Iterator[int]:
                 yield int(name)
 
 
-def _tie(descriptor: int) -> None:
+def _is_local(host: str) -> bool:
+    return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
+
+
+def _tie(descriptor: int, closed: set[int]) -> None:
     if not S_ISSOCK(os.fstat(descriptor).st_mode):  # its number has gone to a file since we looked
         os.close(descriptor)
         return
@@ -40,12 +47,14 @@ def _tie(descriptor: int) -> None:
     with socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK, fileno=descriptor) as borrowed:
         listens = borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
         if listens and borrowed.family in (socket.AF_INET, socket.AF_INET6):
-            everywhere = borrowed.getsockname()[0] in ("0.0.0.0", "::")
-            if everywhere and not borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16):
-                borrowed.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+            host, port, *_ = borrowed.getsockname()
+            if not _is_local(host):
+                if borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) != b"lo\0":
+                    borrowed.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+                closed.add(port)
 
 
-def _seal(member: Stat) -> None:
+def _seal(member: Stat, closed: set[int]) -> None:
     if os.readlink(f"/proc/{member.pid}/ns/net") != os.readlink("/proc/self/ns/net"):
         return  # a container: its ports are as open as its owner made them, and we reach them from outside
     process = _descriptor(_PIDFD_OPEN, member.pid)
@@ -53,7 +62,7 @@ def _seal(member: Stat) -> None:
         now = stat(member.pid)
         for number in _socket_numbers(member.pid) if now and now.start == member.start else ():
             try:
-                _tie(_descriptor(_PIDFD_GETFD, process, number))
+                _tie(_descriptor(_PIDFD_GETFD, process, number), closed)
             except OSError as error:
                 if error.errno not in _GONE:
                     raise
@@ -61,13 +70,34 @@ def _seal(member: Stat) -> None:
         os.close(process)
 
 
-def seal(members: Iterable[Stat]) -> str | None:
-    """Returns why the kernel refused, if it did. Ports that are sealed already stay so."""
-    refusal = None
+def _listeners() -> list[tuple[int, int | None]]:
+    """Each port that listens on more than loopback, with its process if we may see that."""
+    sockets = (s for s in psutil.net_connections("tcp") if s.status == psutil.CONN_LISTEN)
+    return sorted(((s.laddr[1], s.pid) for s in sockets if s.laddr and not _is_local(s.laddr[0])), key=lambda s: s[0])
+
+
+def open_among(ports: Collection[int]) -> int | None:
+    return next((port for port, _ in _listeners() if port in ports), None)
+
+
+def seal(members: Iterable[Stat], ports: Collection[int]) -> str | None:
+    """Says which port stays open, and why. A process that we may not look into is taken to hold `ports`."""
+    refusals: dict[int, str] = {}
+    closed: set[int] = set()
     for member in members:
         try:
-            _seal(member)
+            _seal(member, closed)
         except OSError as error:
             if error.errno not in _GONE and (now := stat(member.pid)) and not now.exiting:
-                refusal = f"process {member.pid}: {error.strerror}"
-    return refusal
+                refusals[member.pid] = f"the kernel refuses us the sockets of process {member.pid} ({error.strerror})"
+    for port, pid in _listeners() if refusals else ():
+        if port not in closed and (pid in refusals or (pid is None and port in ports)):
+            return exposure(port, refusals.get(pid or 0) or next(iter(refusals.values())))
+    return None
+
+
+def exposure(port: int, reason: str) -> str:
+    return (
+        f"Port {port} is open to other hosts, with no password, and cannot be closed: {reason}. If a firewall, a "
+        "container's own network or a system unit keeps them out, set server.open_ports = true."
+    )

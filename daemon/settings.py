@@ -70,11 +70,16 @@ class WatchdogSettings(Section, frozen=True):
     stall_s: Annotated[
         float, Meta(gt=0, le=86_400, description="Time without progress while driving that counts as a hang.")
     ] = 60.0
-    start_s: Annotated[float, Meta(gt=0, le=86_400, description="Time for a new server to answer.")] = 300.0
+    start_s: Annotated[
+        float, Meta(gt=0, le=86_400, description="Time for a new server to answer, and for an expert to be imported.")
+    ] = 300.0
     load_s: Annotated[
         float,
         Meta(gt=0, le=86_400, description="Time to load a town; for an external collector, time to its first frame."),
     ] = 600.0
+    route_s: Annotated[float, Meta(gt=0, description="Time for one whole attempt, whatever progress it makes.")] = (
+        86_400.0
+    )
     grace_s: Annotated[float, Meta(ge=0, le=60, description="Time between asking a server to stop and killing it.")] = (
         3.0
     )

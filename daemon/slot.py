@@ -8,18 +8,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
-from daemon import faults, gpus, launchers, sealing
+from daemon import faults, gpus, launchers, sealing, tree
 from daemon.child import Child, Launch
+from daemon.disk import Room
 from daemon.docker import Container
 from daemon.faults import Fault
 from daemon.gpus import Gpu, GpuWatch
+from daemon.guardian import Guardian
 from daemon.logfile import LogFile
-from daemon.ports import Ports
+from daemon.ports import Ports, is_free, listened_on
 from daemon.process import PidFile, Stat
 from daemon.settings import DaemonSettings
-from daemon.states import MOVES, State, patience_s
+from daemon.states import MOVES, State, max_frames, patience_s
 from daemon.wear import Wear
 from routestore.errors import HostNotReadyError
 from routestore.layout import Layout
@@ -28,6 +28,7 @@ from routestore.records import RECORD_FILE, ServerFacts
 from routestore.text import printable
 
 FROZEN_S = 10.0
+INSPECT_EVERY_S = 0.5  # under the loop's beat, so that each beat has an inspection
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,7 @@ class Recycled:
     reason: str
 
 
-@dataclass(frozen=True)
-class Exposed:
-    """The ports could not be closed to other hosts."""
-
-    reason: str
-
-
-Report = ServerFacts | Finished | Faulted | Recycled | Exposed
+Report = ServerFacts | Finished | Faulted | Recycled
 
 
 @dataclass(frozen=True)
@@ -71,6 +65,8 @@ class Workshop:
     selector: selectors.BaseSelector
     gpus: GpuWatch
     memory_mib: int
+    room: Room
+    guardian: Guardian
 
 
 class Slot:
@@ -96,7 +92,8 @@ class Slot:
         }
         self._reports: list[Report] = []
         self._server_grace_s: float | None = None  # while stopping; None keeps the server
-        self._checked_at = 0.0
+        self._checked_at = self._job_began = 0.0
+        self._max_frames = 0
         self._frozen_since: float | None = None
         self._driving_since: float | None = None
         self._gpu_sample: Future[list[Gpu]] | None = None
@@ -139,9 +136,15 @@ class Slot:
         assert self.collector
         assert self.server
         self.job, self.frames, self._driving_since = job, 0, None
+        self._job_began, self._max_frames = now, max_frames(job.route)
         self.collector.tail = self.server.tail = b""  # old words must not explain a new fault
         self._move(State.LOADING, now)
         self.collector.send(job)
+
+    def discount(self, seconds: float, now: float) -> None:
+        """Takes a time for which the daemon was suspended off every deadline."""
+        self.progress_at = min(now, self.progress_at + seconds)
+        self._job_began += seconds
 
     def published(self) -> None:
         self.faults = 0
@@ -211,7 +214,11 @@ class Slot:
         assert collector
         server_code, collector_code = server.exit_code(), collector.exit_code()
         while collector.inbox and self.state is not State.STOPPING:
-            self._hear(collector.inbox.pop(0), now)
+            heard = collector.inbox.pop(0)
+            if server_code is None or not isinstance(heard, Failed):  # a dead server explains its client's errors
+                self._hear(heard, now)
+        if self.state is not State.STOPPING and now - self._checked_at >= INSPECT_EVERY_S:
+            self._inspect(now)
         if self.state is State.STOPPING:
             return
         quiet_s = now - self.progress_at
@@ -223,7 +230,12 @@ class Slot:
         elif quiet_s > patience_s(self.state, self._watchdog, self.job.route.town if self.job else ""):
             cause = "start_timeout" if self.state is State.STARTING else "hang"
             self.fail(Fault(cause, f"no progress for {quiet_s:.0f} s while {self.state.value}"), now)
-        elif self._frozen(now):
+        elif self.job and self.frames > self._max_frames:
+            message = f"the collector made over {self._max_frames:,} frames, more than this route can take"
+            self.fail(Fault("overlong", message), now)
+        elif self.job and now - self._job_began > self._watchdog.route_s:
+            self.fail(Fault("overlong", f"the attempt took over watchdog.route_s = {self._watchdog.route_s:g} s"), now)
+        elif self._frozen_since is not None and now - self._frozen_since >= min(FROZEN_S, self._watchdog.stall_s):
             self.fail(Fault("hang", f"a process was stopped by a signal while {self.state.value}"), now)
         elif self._facts and self._gpu_sample and self._gpu_sample.done() and not self._awaits_docker:
             self._admit(self._facts, now)
@@ -241,22 +253,19 @@ class Slot:
     def _awaits_docker(self) -> bool:
         return self._container is not None and not self._container.is_looked_up
 
-    def _seal(self, members: list[Stat]) -> None:
-        """Ports open while a server starts and while a town loads: each second of those, and at their ends."""
-        if not self._shop.settings.server.open_ports and (refusal := sealing.seal(members)):
-            self._reports.append(Exposed(refusal))
-
-    def _frozen(self, now: float) -> bool:
-        """A stopped process is not a slow one, so it does not get a start's or a load's long deadline."""
-        if now - max(self.progress_at, self._checked_at) < 1:
-            return False
+    def _inspect(self, now: float) -> None:
+        """Closes new ports, and notes a stopped process: it is not a slow one, so it gets no long deadline."""
+        assert self.ports
         self._checked_at, members = now, self._members()
-        self._seal(members)
         if not any(member.frozen for member in members + self._contained()):
             self._frozen_since = None
         elif self._frozen_since is None:
-            self._frozen_since = now - 1
-        return self._frozen_since is not None and now - self._frozen_since >= min(FROZEN_S, self._watchdog.stall_s)
+            self._frozen_since = now
+        if self._shop.launcher.kind == "docker":
+            self._shop.guardian.note_container(tree.container_id(self._pid_file("server").container))
+        ports = (*self.ports.of_server, self.ports.of_traffic_manager)
+        if not self._shop.settings.server.open_ports and (exposure := sealing.seal(members, ports)):
+            self.fail(Fault("setup", exposure, "setup"), now)
 
     def _hear(self, message: Message, now: float) -> None:
         match message:
@@ -264,12 +273,12 @@ class Slot:
                 self._facts, self._gpu_sample = facts, self._shop.gpus.sample()
                 if self._shop.launcher.kind == "docker" and self.ports:
                     self._container = Container(self._pid_file("server").container, launchers.port_flag(self.ports.rpc))
-                self._seal(self._members())
+                self._inspect(now)
             case Progress(phase, frames):
                 self.frames, self.progress_at, self._frozen_since = frames, now, None
                 if State(phase) is not self.state:
                     if self.state is State.LOADING:
-                        self._seal(self._members())
+                        self._checked_at = -INSPECT_EVERY_S  # the Traffic Manager has just opened its port
                     self._move(State(phase), now)
                     self._driving_since = now if self.state is State.DRIVING else self._driving_since
             case Driven(frames):
@@ -282,8 +291,10 @@ class Slot:
                 self._finish("", now)
             case Failed("unplannable", text):
                 self._finish(text, now)
+            case Failed("setup", text):
+                self.fail(Fault("setup", text, "setup"), now)
             case Failed(kind, text):
-                self.fail(Fault("setup", text, "setup") if kind == "setup" else Fault("collector_error", text), now)
+                self.fail(Fault("collector_error", text, external=kind == "external"), now)
 
     def _finish(self, unplannable: str, now: float) -> None:
         assert self.job
@@ -294,9 +305,10 @@ class Slot:
     def _admit(self, facts: ServerFacts, now: float) -> None:
         """A server has answered. Before it is driven: is it ours, and is it on our GPU?"""
         assert self.server
+        assert self.ports
         assert self._gpu_sample
         self._facts, pids = None, {member.pid for member in self.server.members()}
-        listens, contained = self._listens(pids), {member.pid for member in self._contained()}
+        listens, contained = self.ports.rpc in listened_on(pids), {member.pid for member in self._contained()}
         # The stand-in needs no card, and a server that is not among the processes we see may be on any.
         must_render = not facts.standin and (listens or bool(contained))
         if message := self._misplaced(pids | contained, self._gpu_sample.result(), must_render):
@@ -306,6 +318,11 @@ class Slot:
         if not tolerated and not listens:
             self._strangers += 1
             return self.fail(Fault("port_taken", "a server that we did not start answered on our port", "host"), now)
+        if not (listens or self._shop.settings.server.open_ports) and (
+            port := sealing.open_among(self.ports.of_server)
+        ):
+            message = sealing.exposure(port, "the server is not among the processes that we started")
+            return self.fail(Fault("setup", message, "setup"), now)
         self.failed_starts = 0
         self._reports.append(facts)
         return self._move(State.IDLE, now)
@@ -329,22 +346,38 @@ class Slot:
             f"{remedy} server.check_gpu = false turns this check off. It was started as: {self.launch_line}"
         )
 
-    def _listens(self, pids: set[int]) -> bool:
-        assert self.ports
-        for pid in pids:
-            with suppress(psutil.Error):
-                sockets = psutil.Process(pid).net_connections("tcp")
-                if any(s.status == psutil.CONN_LISTEN and s.laddr and s.laddr[1] == self.ports.rpc for s in sockets):
-                    return True
-        return False
+    def _taken_port(self) -> int | None:
+        """One that a child was to open, and that a process outside this slot holds."""
+        if self.ports is None or self.collector is None:
+            return None
+        needed = [self.ports.of_traffic_manager]
+        if self.state is State.STARTING and self.server and self.server.exit_code() is not None:
+            needed += self.ports.of_server
+        with suppress(OSError):
+            if not all(map(is_free, needed)):
+                # A process that is exiting holds its ports for a moment after /proc has stopped showing them. So it
+                # matters that the three questions come in this order.
+                ours = listened_on(member.pid for member in self._members())
+                if not any(member.exiting for member in self._members()):
+                    return next((port for port in needed if port not in ours and not is_free(port)), None)
+        return None
+
+    def _explained(self, fault: Fault) -> Fault:
+        """The host is asked first. The collector's output is never read, since anyone may write anything there."""
+        if (fault.blame == "route" or self.job) and self._shop.room.shortage(try_write=True):
+            return Fault("disk_full", f"{fault.message.splitlines()[0]}, with the disk nearly full", "host")
+        if fault.blame != "route":
+            return fault
+        if port := self._taken_port():
+            return Fault("port_taken", f"another process holds port {port}", "host")
+        return faults.explained(fault, self.server.tail if self.server else b"", self.state is State.STARTING)
 
     def fail(self, fault: Fault, now: float, keep_server: bool = False) -> None:
-        tails = {role: child.tail for role, child in (("server", self.server), ("collector", self.collector)) if child}
-        if fault.blame == "route":
-            fault = faults.explained(fault, b"\n".join([*tails.values(), fault.message.encode()]))
         if self.job and fault.blame == "route" and (Path(self.job.out) / RECORD_FILE).exists():
             self._reports.append(Finished(self.job))  # it died after its work was done; the files decide
             self.job = None
+        tails = {role: child.tail for role, child in (("server", self.server), ("collector", self.collector)) if child}
+        fault = self._explained(fault)
         self._reports.append(Faulted(fault, self.job, tails))
         self.job = None
         self.faults += 1

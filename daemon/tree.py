@@ -11,9 +11,10 @@ import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
-from daemon.process import PidFile, Stat, stat
+from daemon.process import PidFile, Stat, start_of, stat
 from routestore.errors import HostNotReadyError
 
 MARK = "ROUTEWARDEN_OWNER"
@@ -23,6 +24,15 @@ UNKILLABLE_S = 30.0
 def owner(run: Path) -> str:
     """The start of the mark on all children of this run folder's daemons, past and present."""
     return hashlib.sha256(os.fsencode(f"{run.resolve()}:{run.stat().st_ino}")).hexdigest()[:24]
+
+
+def own_mark(run: Path) -> str:
+    """The start of the mark on this very daemon's children."""
+    return f"{owner(run)}-{os.getpid()}.{start_of(os.getpid())}-"
+
+
+def new_mark(run: Path) -> str:
+    return own_mark(run) + os.urandom(8).hex()
 
 
 def _marked(pid: int, mark: bytes) -> bool:
@@ -62,14 +72,17 @@ def container_remover(cid_file: Path) -> list[str] | None:
     return ["docker", "rm", "--force", container] if (container := container_id(cid_file)) else None
 
 
-def end_survivors(run: Path) -> int:
-    """Kills what a dead daemon left running, and says how many. The caller holds the lock on `run`."""
-    pid_files = [PidFile(run, path.stem) for path in run.glob("*.pid") if path.stem != "daemon"]
-    leaders = (identity.find() for pid_file in pid_files if (identity := pid_file.read()))
-    sessions = {leader.pid for leader in leaders if leader}
+def remove_container(container: str) -> None:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        argv = ["docker", "rm", "--force", container]
+        subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False, timeout=UNKILLABLE_S)
+
+
+def end_all(mark: str, sessions: set[int]) -> int:
+    """Kills a whole tree, waits until it is gone, and says how many processes it had."""
     deadline, ended = time.monotonic() + UNKILLABLE_S, set[int]()
     survivors: list[Stat] = []
-    while survivors := members(owner(run), sessions, known=survivors):
+    while survivors := members(mark, sessions, known=survivors):
         if time.monotonic() > deadline:
             raise HostNotReadyError(
                 f"Process {survivors[0].pid} of the last run cannot be killed. Check GPU and mounts."
@@ -79,11 +92,19 @@ def end_survivors(run: Path) -> int:
             ended.add(survivor.pid)
         sessions &= {survivor.session for survivor in survivors}
         time.sleep(0.005)
+    return len(ended)
+
+
+def end_survivors(run: Path) -> int:
+    """Kills what a dead daemon left running, and says how many. The caller holds the lock on `run`."""
+    pid_files = [PidFile(run, path.stem) for path in run.glob("*.pid") if path.stem != "daemon"]
+    leaders = (identity.find() for pid_file in pid_files if (identity := pid_file.read()))
+    ended = end_all(owner(run), {leader.pid for leader in leaders if leader})
     for cid_file in run.glob("*.cid"):
         ours = cid_file == PidFile(run, cid_file.name.partition(".")[0]).container
-        if ours and (remover := container_remover(cid_file)):
-            subprocess.run(remover, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        if ours and (container := container_id(cid_file)):
+            remove_container(container)
         cid_file.unlink()
     for pid_file in pid_files:
         pid_file.remove()
-    return len(ended)
+    return ended

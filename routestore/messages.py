@@ -45,10 +45,17 @@ class Driven(_Message, frozen=True):
 
 
 class Failed(_Message, frozen=True):
-    """After `unplannable` the collector takes another job. After the others it exits."""
+    """After `unplannable` the collector takes another job. After the others it exits.
 
-    kind: Literal["setup", "unplannable", "error"]
+    `external` is an error of the user's own collector, and `error` one of ours.
+    """
+
+    kind: Literal["setup", "unplannable", "external", "error"]
     message: str
+
+
+class Listening(_Message, frozen=True):
+    """A scorer has started, and takes orders."""
 
 
 class Score(_Message, frozen=True):
@@ -80,9 +87,11 @@ class Deferred(_Message, frozen=True):
     """The file system refused. The route is untouched, and can be scored later."""
 
     message: str
+    errno: int
+    whole: bool = False  # it has passed the checks, and only its publication failed
 
 
-Message = Connect | Job | Ready | Progress | Driven | Failed | Score | Smoke | Scored | Smoked | Deferred
+Message = Connect | Job | Ready | Progress | Driven | Failed | Listening | Score | Smoke | Scored | Smoked | Deferred
 _decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 decode = _decoder.decode
 
@@ -106,4 +115,6 @@ class Line:
         return map(decode, self._in)
 
     def send(self, message: Message) -> None:
-        os.write(self._in.fileno(), encode(message))
+        data = encode(message)
+        while data:
+            data = data[os.write(self._in.fileno(), data) :]

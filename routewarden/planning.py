@@ -171,7 +171,9 @@ class Planning:
         if towns is not None:
             self._check_towns(routes, towns, ())
         trials = self._trial_routes(default_towns)
-        route_checks.check_on_maps(routes | trials, self._maps, collector.expert, scratch, problems)
+        if collector.expert:
+            route_checks.check_expert(collector.expert, self._config.watchdog.start_s, scratch)
+        route_checks.check_on_maps(routes | trials, self._maps, scratch, problems)
         if not (collector.is_external or self._config.hazards.drive_unstaged):
             route_checks.check_scenarios(routes, problems)
         self._settle_problems()

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from collector import scenarios
-from daemon import launchers
+from daemon import bounded, launchers, tree
 from routestore import plan
 from routestore.errors import InputError
 from routestore.routes import Route
@@ -83,30 +83,42 @@ def check_scenarios(routes: Mapping[str, Route], problems: Problems) -> None:
         )
 
 
+def check_expert(expert: str, limit_s: float, run: Path) -> None:
+    """Imports a user's expert in a process of its own, and ends whatever that starts."""
+    launch = launchers.python_child("collector.survey", run, b"")
+    env, problem = {**launch.env, tree.MARK: tree.new_mark(run)}, f"collector.expert = {expert!r}"
+    ending = bounded.run(launch.argv, msgspec.json.encode(Question(expert, {})), str(run), env, limit_s, 0)
+    last_words = f" Its last output:\n{ending.errors}" if ending.errors else ""
+    if ending.code is None:
+        raise InputError(
+            f"{problem}: its import did not end within watchdog.start_s = {limit_s:g} s. Find what it waits for, or "
+            f"allow more time.{last_words}"
+        )
+    if ending.code or not ending.output:
+        raise InputError(f"{problem}: its import ended the process, with status {ending.code}. Correct it.{last_words}")
+    if fault := msgspec.json.decode(ending.output, type=Answer).bad_expert:
+        raise InputError(fault)
+
+
 def _ask(question: Question, run: Path) -> Answer:
-    if not question.routes and not question.expert:
+    if not question.routes:
         return Answer()
     launch = launchers.python_child("collector.survey", run, b"")
     asked = msgspec.json.encode(question)
     answer = subprocess.run(launch.argv, input=asked, capture_output=True, cwd=run, env=launch.env, check=False)
     if answer.returncode:
         last_words = answer.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        what = question.expert or ", ".join(question.routes)
-        raise InputError(f"Checking {what} failed: {last_words or answer.returncode}")
-    return msgspec.json.decode(answer.stdout.rpartition(b"\n")[2], type=Answer)
+        raise InputError(f"Checking {', '.join(question.routes)} failed: {last_words or answer.returncode}")
+    return msgspec.json.decode(answer.stdout, type=Answer)
 
 
-def check_on_maps(
-    routes: Mapping[str, Route], maps: Mapping[str, Path], expert: str, run: Path, problems: Problems
-) -> None:
+def check_on_maps(routes: Mapping[str, Route], maps: Mapping[str, Path], run: Path, problems: Problems) -> None:
     """Plans each route whose map is at hand. A generated one stands for all in its town, so it cannot be skipped."""
-    question = Question(expert, {})
+    question = Question("", {})
     for town, group in _by_town(routes).items():
         if known := plan.town_on_server(town, maps):
             question.routes.setdefault(str(maps[known]), {}).update(group)
     answer = _ask(question, run)
-    if answer.bad_expert:
-        raise InputError(answer.bad_expert)
     for path, group in question.routes.items():
         if fault := answer.bad_maps.get(path):
             needed = any(route.generated for route in group.values())

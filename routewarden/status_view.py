@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from daemon.status import Status
-from routestore.text import count, percent
+from routestore.text import count, percent, printable
 from routewarden.terminal import duration, size, table
 
 _ADVICE = {
@@ -20,7 +20,7 @@ def _tally(counts: Mapping[str, int]) -> str:
 
 
 def text(status: Status) -> str:
-    routes, note = status.routes, status.message or _ADVICE.get(status.state, "")
+    routes, note = status.routes, status.message.partition("\n")[0] or _ADVICE.get(status.state, "")
     state = status.state + (f" (PID {status.pid})" if status.pid else "") + (f". {note}" if note else "")
     if not status.tasks and status.state == "unknown" and status.message:
         return f"State  {state}"
@@ -53,4 +53,6 @@ def text(status: Status) -> str:
         ]
         heads = ("Slot", "GPU", "Server", "Collector", "Phase", "Town", "Route", "Frames", "Progress")
         lines += ["", *table([heads, *slots])]
+        waiting = ((row[0], view.waits_for) for row, view in zip(slots, status.slots, strict=True) if view.waits_for)
+        lines += [printable(f"Slot {slot} waits for {what}.") for slot, what in waiting]
     return "\n".join(lines)

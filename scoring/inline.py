@@ -6,17 +6,15 @@ from pathlib import Path
 
 import msgspec
 
-from routestore.messages import Deferred, Line, Message, Score, Scored, Smoke, Smoked
+from routestore.messages import Deferred, Line, Listening, Message, Score, Scored, Smoke, Smoked
 from routestore.publish import publish
 from routestore.records import Verdict
 from scoring import kinds, loaders, smoke
 from scoring.settings import ScoringSettings
 from scoring.verdict import SERVER_FAULTS, broken, judge_with_digests
 
-NICENESS = 10
 
-
-def score(order: Score, settings: ScoringSettings, fingerprint: kinds.Kind | None = None) -> Scored:
+def score(order: Score, settings: ScoringSettings, fingerprint: kinds.Kind | None = None) -> Scored | Deferred:
     staged = Path(order.staged)
     verdict, digests = judge_with_digests(staged, settings)
     data = Path(order.accepted).parents[loaders.DEPTH - 1]
@@ -27,26 +25,24 @@ def score(order: Score, settings: ScoringSettings, fingerprint: kinds.Kind | Non
         verdict = Verdict(outcome="broken", reason=findings[0].kind, message=findings[0].message, findings=findings)
         return Scored(verdict, smoke=findings[:5], server_at_fault=True)
     if verdict.outcome != "broken":
-        publish(staged, Path(order.accepted if verdict.outcome == "accepted" else order.rejected), digests)
+        try:
+            publish(staged, Path(order.accepted if verdict.outcome == "accepted" else order.rejected), digests)
+        except OSError as error:
+            return Deferred(str(error), error.errno or 0, whole=True)
     return Scored(
         msgspec.structs.replace(verdict, findings=verdict.findings[:20]),
         server_at_fault=any(finding.kind in SERVER_FAULTS for finding in verdict.findings),
     )
 
 
-def _give_way() -> None:
-    """A slot that waits for a core leaves a GPU idle. A route that waits for its score does not."""
-    with suppress(OSError):
-        os.nice(NICENESS)
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-        Path("/proc/self/autogroup").write_text(str(NICENESS))  # where sessions are weighed, not processes
-
-
 def main() -> None:
-    _give_way()
+    with suppress(OSError):
+        # It interrupts no slot, yet gets its full share of a busy host. At a lower priority it would starve there.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     line = Line()
     fingerprint = line.settings.pop("fingerprint", None)
     settings = msgspec.convert(line.settings, ScoringSettings)
+    line.send(Listening())
     for order in line:
         reply: Message
         try:
@@ -56,7 +52,7 @@ def main() -> None:
                 assert isinstance(order, Score)
                 reply = score(order, settings, fingerprint)
         except OSError as error:
-            reply = Deferred(str(error))
+            reply = Deferred(str(error), error.errno or 0)
         line.send(reply)
 
 

@@ -1,10 +1,13 @@
 """What an expert is given and what it answers, and how a user's own is found."""
 
+import contextlib
 import importlib
 import importlib.util
 import sys
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
@@ -54,10 +57,24 @@ class Decision:
 
 
 class Driving(Protocol):
+    """It may also have `close()`, which is called once when its route ends."""
+
     def step(self, scene: Scene) -> Decision: ...
 
 
 ExpertClass = Callable[[Task], Driving]
+
+
+_CALLERS = ("<frozen ", importlib.__file__, contextlib.__file__, str(Path(__file__).parent))
+MAX_FRAMES_SHOWN = 30
+
+
+def user_traceback(error: BaseException) -> str:
+    """From the first frame that is not ours on, after a line break. Empty if there is none."""
+    shown = traceback.TracebackException.from_exception(error)
+    frames = list(dropwhile(lambda frame: frame.filename.startswith(_CALLERS), shown.stack))
+    shown.stack = traceback.StackSummary.from_list(frames[-MAX_FRAMES_SHOWN:])
+    return "\n" + "".join(shown.format()).rstrip()[-8000:] if frames else ""
 
 
 def load(name: str) -> ExpertClass:
@@ -77,10 +94,10 @@ def load(name: str) -> ExpertClass:
             spec.loader.exec_module(module)
         else:
             module = importlib.import_module(place)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {error}"
         remedy = "Correct the path or the file." if place.endswith(".py") else "Install it, or name its file.py."
-        raise InputError(f"{problem}: {place} cannot be imported ({cause}). {remedy}") from error
+        raise InputError(f"{problem}: {place} cannot be imported ({cause}). {remedy}{user_traceback(error)}") from error
     expert: ExpertClass | None = getattr(module, class_name, None)
     if expert is None or not hasattr(expert, "step"):
         raise InputError(f"{problem}: {place} has no class {class_name} with a method step(scene). Correct the name.")

@@ -1,18 +1,23 @@
 """Collect routes into DIR in the foreground. Run it again to resume, or to add routes."""
 
 import argparse
+import os
 import re
 import signal
-import sys
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from daemon.events import Event, readable
 from daemon.status import Status
+from routestore.errors import InputError
 from routewarden import running, status_view
 from routewarden.commands.options import add_json
 from routewarden.commands.request import add_request_arguments, request_of
-from routewarden.terminal import print_json, progress_bar
+from routewarden.live_output import LiveOutput
+from routewarden.terminal import print_json
+
+LAST_OUTPUT_S = 3.0
 
 
 def _chunk(text: str) -> tuple[int, int]:
@@ -29,30 +34,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--task", type=_chunk, help=argparse.SUPPRESS)  # the job script of `submit` passes it
 
 
+def _exit_code(status: Status) -> int:
+    return 3 if status.state == "finished" and (status.routes.failed or status.message) else 0
+
+
+def _summarise(status: Status, events: int, as_json: bool) -> None:
+    if as_json:
+        print_json(status)
+        return
+    print(status_view.text(status))
+    if status.routes.failed or status.routes.rejected:
+        print("`routewarden retry DIR --list` shows the routes set aside, and why.")
+    if status.state == "finished" and not events:
+        print("There was nothing to drive. A larger --count adds routes.")
+
+
+@contextmanager
+def _last_output(code: int, stopped: bool) -> Iterator[None]:
+    """The last lines wait for a paused terminal, as any program's do. A request to stop ends that wait."""
+    timer = threading.Timer(LAST_OUTPUT_S, os._exit, [code])  # an orderly exit would wait for the terminal too
+    if stopped:
+        timer.start()
+    try:
+        yield
+    except KeyboardInterrupt:
+        os._exit(code)
+    finally:
+        timer.cancel()
+
+
 def main(args: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # until the daemon's loop takes the signals over
-    events = 0
+    output = LiveOutput()
     try:
-        with progress_bar("Collecting") as update:
-
-            def show(news: Event | Status) -> None:
-                nonlocal events
-                events += not isinstance(news, Status)
-                with suppress(OSError):  # a closed terminal or pipe must not end the run
-                    if isinstance(news, Status):
-                        update(news.routes.planned - news.routes.pending, news.routes.planned)
-                    elif news["event"] != "gave_up":  # that one is the error message
-                        print(readable(news), file=sys.stderr, flush=True)
-
-            status = running.run(args.dir, request_of(args), show, args.task)
+        status = running.run(args.dir, request_of(args), output.show, args.task)
     except KeyboardInterrupt:
+        with _last_output(0, stopped=True):
+            output.close()
         return 0
-    if args.json:
-        print_json(status)
-    else:
-        print(status_view.text(status))
-        if status.routes.failed or status.routes.rejected:
-            print("`routewarden retry DIR --list` shows the routes set aside, and why.")
-        if status.state == "finished" and not events:
-            print("There was nothing to drive. A larger --count adds routes.")
-    return 3 if status.state == "finished" and (status.routes.failed or status.message) else 0
+    except Exception as error:
+        with _last_output(2 if isinstance(error, InputError) else 75, stopped=False):
+            output.close()
+        raise
+    with _last_output(_exit_code(status), status.state == "stopped"):
+        output.close()
+        with suppress(BrokenPipeError):
+            _summarise(status, output.events, args.json)
+            print(end="", flush=True)
+    return _exit_code(status)
