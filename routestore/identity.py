@@ -1,7 +1,7 @@
 """What shaped a dataset. It is fixed when the first server answers, so that unlike routes are never mixed."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -17,6 +17,7 @@ from routestore.records import RECORD_FILE, read_record
 
 FORMAT = 1
 CODE = "collector.code_digest"
+SERVER_ARGS = "server.args"
 SAMPLES_A_RUN = 3
 _SHAPING = ("sensors", "jpeg_quality", "render_every_tick")
 
@@ -88,20 +89,24 @@ def check_server(layout: Layout, standin: bool) -> None:
             )
 
 
-def _held(layout: Layout) -> dict[str, str]:
+def _held(layout: Layout, earlier: Callable[[], Mapping[str, str]]) -> dict[str, str]:
     """The fingerprint of the routes that were collected here, or else of those that came from elsewhere."""
     stored, by_run = load(layout), samples(layout.data)
     if stored and stored.run in by_run:
-        return stored.fingerprint | _recorded(by_run[stored.run])
+        held = stored.fingerprint | _recorded(by_run[stored.run])
+        return held if SERVER_ARGS in held else {**earlier(), **held}
     for routes in by_run.values():
         is_foreign = not any(os.path.lexists(route / RECORD_FILE) for route in routes)
         return of_route(routes[0]) if is_foreign else _recorded(routes)
     return {}
 
 
-def check(layout: Layout, fingerprint: Mapping[str, str]) -> None:
-    """Settings may change freely until a route is published. Keys that either side lacks are not compared."""
-    held = _held(layout)
+def check(layout: Layout, fingerprint: Mapping[str, str], earlier: Callable[[], Mapping[str, str]] = dict) -> None:
+    """Settings may change freely until a route is published. Keys that either side lacks are not compared.
+
+    `earlier` gives the fingerprint of the dataset's stored settings, for what version 0.2.0 did not record.
+    """
+    held = _held(layout, earlier)
     for key, value in fingerprint.items():
         if held.get(key, value) == value:
             continue

@@ -6,7 +6,9 @@ import msgspec
 
 from collector import code_digest
 from routestore import command, identity
-from routewarden.config import Config
+from routestore.layout import Layout
+from routewarden import config as configuration
+from routewarden.config import Config, Request
 
 # Arguments in lower case, up to any `=`. In `server.args`, one that is not known may change the pictures.
 _HARMLESS_ARGS = frozenset(
@@ -39,7 +41,12 @@ def _standin(config: Config) -> str:
 def fingerprint(config: Config, server_version: str = "") -> dict[str, str]:
     external = config.collector.is_external
     found = identity.fingerprint_of(msgspec.structs.asdict(config.collector), external, server_version)
-    found |= {"server.args": _server_args(config), "[standin]": _standin(config)}
+    found |= {identity.SERVER_ARGS: _server_args(config), "[standin]": _standin(config)}
     if code := code_digest.of(config.collector, config.workdir):
         found[identity.CODE] = code
     return found if external else found | {"scoring.leaderboard": config.scoring.leaderboard}
+
+
+def check_dataset(layout: Layout, config: Config) -> None:
+    """Refuses settings that would add another kind of route."""
+    identity.check(layout, fingerprint(config), lambda: fingerprint(configuration.load(layout, Request())[0]))

@@ -17,7 +17,7 @@ from routestore.errors import InputError
 from routestore.layout import Layout, check_loadable
 from routewarden import config as configuration
 from routewarden.config import Request
-from routewarden.fingerprint import fingerprint
+from routewarden.fingerprint import check_dataset
 from routewarden.forecast import forecast
 from routewarden.outfit import Outfit, with_default_server
 from routewarden.planning import METRES_A_FRAME, Planning
@@ -35,7 +35,7 @@ def examine(layout: Layout, request: Request, scratch: Path) -> Prepared:
     """Reads and checks all input, and changes nothing."""
     config, named = configuration.load(layout, request)
     outfit = Outfit(with_default_server(config, layout))
-    identity.check(layout, fingerprint(config))
+    check_dataset(layout, config)
     if outfit.standin:
         identity.check_server(layout, standin=True)
     planning = Planning(layout, outfit.config, named, outfit.maps())

@@ -249,6 +249,8 @@ def _adopt_all(job: _Job, routes: Sequence[_Route], jobs: int | None) -> Iterato
     _refuse_mixing(job.layout, new)
     yield from ((route, done) for route, done in outcomes if done)
     tally = kinds.Tally(map(kinds.of_route, held.values()) if new else ())
+    imported: set[str] = set()
+    failed: list[tuple[_Route, _Done]] = []
     for group in _by_kind(new):
         if difference := tally.difference(group[0].kind):
             yield from ((route, _unlike(difference)) for route in group)
@@ -260,7 +262,13 @@ def _adopt_all(job: _Job, routes: Sequence[_Route], jobs: int | None) -> Iterato
         for route, done in chain.from_iterable(adopted):
             if done.outcome == "imported":
                 tally.add(route.kind)
-            yield route, done
+                imported.add(route.name)
+            if done.reason:
+                failed.append((route, done))
+            else:
+                yield route, done
+    # A partial copy tells less of its kind than the whole one does, and so is in another group.
+    yield from ((route, _Done("present") if route.name in imported else done) for route, done in failed)
 
 
 def adopt(

@@ -16,6 +16,8 @@ GOAL_M = 10.0  # the leaderboard ends a route this far before its last point
 REACH_M = 15.0  # a key point may also lie beside its lane, and the car may be passing an obstacle
 UNSAVED_S = SKIPPED_FRAMES * STEP_S  # a collector may leave out the first frames, which no loader reads
 MIN_LENGTH_SHARE = 0.7  # a planned path is longer than the driven one where it changes lanes or doubles back
+# While collecting, PDM-Lite's evaluator ends a route that passes its own goal, once 85% of it is driven.
+MIN_PASSED_SHARE = 0.8
 
 
 def _stated(result: Result, key: str) -> float:
@@ -60,7 +62,9 @@ def _against_points(track: Track, points: Sequence[Point]) -> Iterator[Finding]:
             passed += 1
     away_m, last = abs(positions[-1] - places[-1]), f"measurements/{len(positions) - 1:04}.json.gz"
     at_goal = away_m <= reach_m[-1]
-    if passed < len(places):
+    legs_m = np.abs(np.diff(places))
+    ended_early = at_goal and legs_m[:passed].sum() >= MIN_PASSED_SHARE * legs_m.sum()
+    if passed < len(places) and not ended_early:
         x, y, _ = points[passed]
         message = f"the drive never reaches point {passed + 1} of its route's {len(points)} (x={x:.0f}, y={y:.0f})"
         yield Finding("wrong_route" if at_goal else "cut_off", message, last)

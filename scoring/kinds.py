@@ -6,14 +6,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import simplejpeg
 
 from routestore import identity, manifest
-from routestore.records import Finding
-from scoring import checks, intake
+from routestore.records import RECORD_FILE, Finding
+from scoring import checks, decoding, intake, results
 
 PICTURE_SIZE = "picture_size"
 SENSOR_SET = "sensor_set"
+DRIVER = "driver"
 _HEADER_BYTES = 1 << 17
 
 Kind = dict[str, str]  # a fingerprint; what cannot be told is left out, and is not compared
@@ -31,8 +33,20 @@ def _of_files(route: Path) -> Kind:
     return kind
 
 
+def _of_labels(route: Path) -> Kind:
+    """Another tool's route does not name its driver. What tells two such tools apart is the labels that they write."""
+    with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError, results.UnscoredError):
+        if "clip_of" not in results.read_raw(route):
+            data = decoding.unzip(decoding.read(route / "measurements" / "0000.json.gz"))
+            names = sorted(msgspec.json.decode(data, type=dict[str, msgspec.Raw]))
+            checksum = manifest.digest_of(" ".join(names).encode())[:6]
+            return {DRIVER: f"one that writes {len(names)} labels, with checksum {checksum}"}
+    return {}
+
+
 def of_route(route: Path) -> Kind:
-    return identity.of_route(route) | _of_files(route)
+    kind = identity.of_route(route) | _of_files(route)
+    return kind if os.path.lexists(route / RECORD_FILE) else kind | _of_labels(route)
 
 
 def richness(kind: Kind) -> tuple[int, int]:

@@ -73,6 +73,12 @@ def test_a_whole_drive_along_another_route_is_found(points):
     assert findings(along, speeds, 200, duration_s, points) == (["wrong_route"], [])
 
 
+def test_a_route_that_passes_its_goal_near_its_end_may_stop_there():
+    along, speeds, duration_s = drive(1000, 8)
+    points = [*place(np.arange(0, 1000, 50)), place(1040), place(1040) + 30, place(1000)]
+    assert findings(along, speeds, 1150, duration_s, points) == ([], [])
+
+
 @pytest.mark.parametrize(("length_m", "expected"), [(80, []), (2000, ["wrong_route"])])
 def test_an_older_record_without_key_points_is_held_to_its_length(length_m, expected):
     along, speeds, duration_s = drive(80, 8)

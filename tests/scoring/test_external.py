@@ -95,6 +95,8 @@ def test_a_run_of_the_last_release_resumes_past_a_damaged_record(run):
         digests = json.loads(manifest.encode(route))["xxh3"]
         (route / "manifest.json").write_text(json.dumps({"format": 1, "xxh3": digests}))
     (run.root / "state/dataset.json").write_text(json.dumps({"run": "standin", "fingerprint": older, "format": 1}))
+    run.run(settings={"collector.command": "true"}, code=2)
+    assert "another expert or external collector" in run.output
     assert run.run("--count", 3)["routes"]["accepted"] == 3
     assert audit(run.root, jobs=1).findings == []
     damaged = run.published()[names(1)[0]] / "route.json"

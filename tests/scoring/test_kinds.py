@@ -6,7 +6,7 @@ import shutil
 import msgspec
 import pytest
 from support.inprocess import main
-from support.synthetic import laz, picture, sweep, write_route
+from support.synthetic import laz, picture, read_json, sweep, write_json, write_route
 
 from routestore import identity
 from routestore.errors import InputError
@@ -41,6 +41,12 @@ def with_radar(folder):
     return folder
 
 
+def with_other_labels(folder):
+    for path in plain(folder).glob("measurements/*"):
+        write_json(path, read_json(path) | {"privileged_speed": 1.0})
+    return folder
+
+
 def ours(folder, values=None):
     write_route(folder, 24)
     msgspec.structs.replace(read_record(folder), fingerprint=of(values or {})).write(folder)
@@ -57,6 +63,7 @@ def ours_at_low_quality(folder):
     [
         (plain, smaller, "picture_size"),
         (plain, with_radar, "sensor_set"),
+        (plain, with_other_labels, "driver"),
         (ours, plain, "collector"),
         (ours, ours_at_low_quality, "server.args"),
     ],
