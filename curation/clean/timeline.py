@@ -1,14 +1,14 @@
 """Writes a bag's frames: the aligned tables, and the timeline with its signals, tags and flags."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from curation.clean import aligned, clocks, health, known_types, resample, review, tags
+from curation.clean import aligned, clocks, health, resample, review, tags
 from curation.clean.label_rules import Rules
 from curation.clean.privacy.pseudonyms import Scrubber
 from curation.clean.resample import Sampler, Timeline
@@ -20,17 +20,34 @@ from curation.clean.tables import write_parquet
 from routestore.text import count
 
 _PAUSE_PERIODS = 3
+_BUSY_MESSAGES = 10
+_UNCOVERED_S = 5
+
+
+def _is_steady(stream: Stream) -> bool:
+    """Topics such as /tf and CAN have no period, yet send all the time."""
+    busy = stream.shared and stream.has_data and len(stream) >= max(_BUSY_MESSAGES, np.ptp(stream.arrivals) / 1e9)
+    return bool(stream.sensor or stream.timing.period_ns or busy)
+
+
+def _uncovered(steady: Sequence[Stream], streams: Sequence[Stream]) -> Iterator[str]:
+    """If all sensors fail at once, only the other topics show that the recording went on."""
+    for side, pick in (("before the first", np.min), ("after the last", np.max)):
+        sensed, recorded = (pick([pick(each.arrivals) for each in some]) for some in (steady or streams, streams))
+        if (seconds := abs(recorded - sensed) / 1e9) > _UNCOVERED_S:
+            yield f"The bag has {seconds:,.0f} s {side} message of any sensor or steady signal."
 
 
 def _timeline(streams: Sequence[Stream], settings: CleanSettings, report: BagReport) -> Timeline:
     """A pause of the whole recording lacks no messages, so it is taken out of the streams' gaps."""
-    steady = [each for each in streams if each.sensor or each.timing.period_ns or known_types.is_can(each.channel)]
+    steady = list(filter(_is_steady, streams))
     period_ns = round(1e9 / settings.rate_hz)
     fastest_ns = min(filter(None, (stream.timing.period_ns for stream in steady)), default=0)
     pause_ns = max(resample.PAUSE_NS, _PAUSE_PERIODS * max(period_ns, fastest_ns))
     timeline = resample.timeline((stream.times() for stream in steady or streams), period_ns, pause_ns)
     report.segments = [Segment(int(timeline.frames[each.start]), each.stop - each.start) for each in timeline.segments]
     report.start_ns, report.period_ns, report.frames = report.segments[0].start_ns, period_ns, len(timeline.frames)
+    report.findings += _uncovered(steady, streams)
     if len(timeline.frames) == resample.MAX_FRAMES:
         report.findings.append(f"The timeline is cut off at {len(timeline.frames):,} frames. Lower clean.rate_hz.")
     if pauses := len(timeline.segments) - 1:

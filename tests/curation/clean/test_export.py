@@ -43,7 +43,7 @@ def test_another_library_reads_a_left_bend_in_ros_axes(tmp_path, ours):
 
 
 def test_an_exported_route_cleans_into_a_recording(tmp_path):
-    route = write_route(tmp_path / "route")
+    route = write_route(tmp_path / "route", 24)
     export(route, tmp_path / "route.mcap")
     cleaned = Cleaned([tmp_path / "route.mcap"], tmp_path / "out", privacy={"pictures": "all"})
     assert not any(each.missing or each.duplicates or each.out_of_order for each in cleaned.streams.values())

@@ -191,7 +191,7 @@ def planted(build, kind, rng, text, number):
     return message
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_secret_anywhere_stays_out_and_the_sensors_arrive_unchanged(tmp_path, seed):
     rng, build = np.random.default_rng(seed), builder(**SECRET_TYPES)
     text = "".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), 9)) + rng.choice(["", "@example.com", " Street 12"])

@@ -73,9 +73,8 @@ def test_an_identifier_becomes_a_pseudonym(setting):
         assert not re.search(r"\d|example", scrubbed.replace("2024-05-01 12:00:00", "")), secret
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
+def test_ordinary_text_stays():
+    for text in [
         "Hello, world! 7",
         "speed 13.5 m/s at 2024-05-01 12:30:00",
         "velodyne_vlp16",
@@ -88,24 +87,19 @@ def test_an_identifier_becomes_a_pseudonym(setting):
         "processed 1048576 bytes",
         "[1700000012.345678901] ready",
         "3秒後に左折",
-    ],
-)
-def test_ordinary_text_stays(text):
-    assert scrubber().text(text) == text
+    ]:
+        assert scrubber().text(text) == text
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
+def test_ordinary_names_stay():
+    for name in [
         "/VLP16/points",
         "/os1_128/points",
         "/cam0/image_raw",
         "/run_20240501_123000/imu",
         "sensor_msgs/msg/PointCloud2",
-    ],
-)
-def test_ordinary_names_stay(name):
-    assert scrubber().name(name) == name
+    ]:
+        assert scrubber().name(name) == name
 
 
 def test_pseudonyms_follow_the_key_and_not_the_spelling():
@@ -115,9 +109,8 @@ def test_pseudonyms_follow_the_key_and_not_the_spelling():
     assert "GOFAST" not in scrubber().text("licence plate: GOFAST")
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
+def test_positions_leave_text():
+    for text in [
         "$GPGGA,123519,4807.038,N,01131.000,E,1,08,0.9,545.4,M,46.9,M,,*47",
         "at 48.137154, 11.576124",
         "lat=48.13 lon=11.57",
@@ -126,10 +119,8 @@ def test_pseudonyms_follow_the_key_and_not_the_spelling():
         "at 691607.86 m, 5334760.39 m",
         "48.137154 s, 11.576124 e",
         "lat 0.8448 rad",
-    ],
-)
-def test_positions_leave_text(text):
-    assert not re.search(r"48|11|6916|5334", scrubber().text(text))
+    ]:
+        assert not re.search(r"48|11|6916|5334", scrubber().text(text))
 
 
 def test_positions_stay_in_text_on_request():

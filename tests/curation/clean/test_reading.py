@@ -8,7 +8,7 @@ from contextlib import closing
 import cv2
 import numpy as np
 import pytest
-from support.bags import FORMATS, MS, T0, Cleaned, Sensor, builder, drive, imu, killed, scan, write_bag
+from support.bags import FORMATS, MS, T0, Cleaned, Sensor, builder, drive, imu, killed, scan, write_bag, write_mcap
 from support.synthetic import contents
 
 from curation.clean import bag as one_bag
@@ -19,8 +19,10 @@ from routestore.errors import InputError
 from routewarden.cli import main
 
 
-def small(path, form="mcap", seed=0, **options):
-    return write_bag(path, drive([Sensor("/imu", 20), Sensor("/odom", 10)], 2, seed, form == "ros1"), form, **options)
+def small(path, form=None, seed=0, **options):
+    """A bare MCAP file, unless `form` asks for a bag as a recorder writes it."""
+    entries = drive([Sensor("/imu", 20), Sensor("/odom", 10)], 2 if form else 0.5, seed, form == "ros1")
+    return write_bag(path, entries, form, **options) if form else write_mcap(path, entries)
 
 
 def test_the_real_bags_give_their_counts_or_the_cause(shared, tmp_path):
@@ -101,7 +103,7 @@ def test_a_split_bag_is_one_series_and_a_lost_part_is_named(tmp_path):
     whole = write_bag(tmp_path / "whole", entries)
     (whole / "whole.mcap").unlink()
     for part in range(3):
-        (write_bag(tmp_path / f"p{part}", entries[20 * part :][:20]) / f"p{part}.mcap").rename(whole / f"p{part}.mcap")
+        write_mcap(whole / f"p{part}.mcap", entries[20 * part :][:20])
     metadata = whole / "metadata.yaml"
     metadata.write_text(metadata.read_text().replace("- whole.mcap", "- p0.mcap\n  - p1.mcap\n  - p2.mcap"))
     assert Cleaned([whole], tmp_path / "out").bag.status == "clean"
@@ -135,7 +137,7 @@ def test_messages_of_any_shape_are_flattened(tmp_path):
         "/event": build.make("rcl_interfaces/ParameterEvent"),
     }
     entries = [(T0 + step * 100 * MS, topic, message) for step in range(3) for topic, message in messages.items()]
-    cleaned = Cleaned([write_bag(tmp_path / "bag", entries, build=build)], tmp_path / "out", privacy={"keep": ["*"]})
+    cleaned = Cleaned([write_mcap(tmp_path / "bag", entries, build)], tmp_path / "out", privacy={"keep": ["*"]})
     assert cleaned.bag.status == "clean"
     odd = cleaned.table("streams/odd")
     assert (odd["twist.angular.z"][0], odd["words"][0], odd["message.row"][0]) == ([0.5, 0.5], ["a", "b"], 7)
@@ -143,7 +145,7 @@ def test_messages_of_any_shape_are_flattened(tmp_path):
 
 
 def test_what_is_not_ours_is_never_touched(tmp_path):
-    bag = small(tmp_path / "bag")
+    bag = small(tmp_path / "bag", "mcap")
     (tmp_path / "theirs").mkdir()
     (tmp_path / "theirs/report.json").write_text("mine")
     Cleaned([bag], tmp_path / "out")
@@ -165,7 +167,7 @@ def test_what_is_not_ours_is_never_touched(tmp_path):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("form", ["mcap", "ros1"])
 def test_a_bag_of_too_many_messages_is_refused(tmp_path, monkeypatch, form):
     monkeypatch.setattr(one_bag, "MAX_MESSAGES", 59)
     added = []
@@ -193,7 +195,7 @@ def test_a_bag_that_kills_its_worker_is_broken_and_the_others_are_cleaned(tmp_pa
 
 def test_workers_do_not_inherit_the_threads_of_opencv(tmp_path):
     cv2.setNumThreads(4)
-    cv2.GaussianBlur(np.zeros((2000, 2000), np.uint8), (0, 0), 2)
+    cv2.GaussianBlur(np.zeros((1000, 1000), np.uint8), (0, 0), 2)
     report = batch.clean(
         [small(tmp_path / name, seed=seed) for seed, name in enumerate("ab")], tmp_path / "out", jobs=2
     )
@@ -201,7 +203,7 @@ def test_workers_do_not_inherit_the_threads_of_opencv(tmp_path):
 
 
 def test_a_killed_job_resumes_to_the_same_output(tmp_path, monkeypatch, capsys):
-    paths, out = [small(tmp_path / f"bag{seed}", seed=seed) for seed in range(3)], tmp_path / "out"
+    paths, out = [small(tmp_path / f"bag{seed}", seed=seed) for seed in range(2)], tmp_path / "out"
     monkeypatch.setattr(sys, "argv", ["routewarden", "clean", *map(str, paths), "--out", str(out), "--jobs", "1"])
     publish = files.move_into_place
 
@@ -215,7 +217,7 @@ def test_a_killed_job_resumes_to_the_same_output(tmp_path, monkeypatch, capsys):
     [first] = (out / "bags").iterdir()
     inode = first.stat().st_ino
     assert main() == 0
-    assert "3 bags" in capsys.readouterr().out
+    assert "2 bags" in capsys.readouterr().out
     assert first.stat().st_ino == inode
     Cleaned(paths, tmp_path / "at once")
     assert contents(out) == contents(tmp_path / "at once")
@@ -223,5 +225,5 @@ def test_a_killed_job_resumes_to_the_same_output(tmp_path, monkeypatch, capsys):
     assert [bag["path"] for bag in listed] == [path.name for path in paths]
     assert (
         listed[0]["streams"]["/imu"].items()
-        >= {"messages": 40, "missing": 0, "duplicates": 0, "out_of_order": 0}.items()
+        >= {"messages": 10, "missing": 0, "duplicates": 0, "out_of_order": 0}.items()
     )

@@ -200,7 +200,7 @@ def test_labels_that_contradict_the_signals_or_the_map_are_flagged_and_kept(tmp_
 def test_large_jpegs_are_decoded_only_when_their_size_changes(tmp_path):
     build, sharp = builder(), scene(size=(640, 360)) + np.random.default_rng(0).integers(0, 25, (360, 640, 3), np.uint8)
     views = {12: cv2.GaussianBlur(sharp, (0, 0), 5), 17: sharp // 5}
-    times = enumerate(range(T0, T0 + 3 * S, 100 * MS))
+    times = enumerate(range(T0, T0 + 2 * S, 100 * MS))
     bag = write_mcap(
         tmp_path / "bag.mcap",
         [(t, "/camera", picture(build, t, views.get(n, np.roll(sharp, n, axis=1)))) for n, t in times],
@@ -208,4 +208,4 @@ def test_large_jpegs_are_decoded_only_when_their_size_changes(tmp_path):
     quick, thorough = Cleaned([bag], tmp_path / "a"), Cleaned([bag], tmp_path / "b", tags={"every_picture": True})
     assert quick.table("timeline")["tags"] == thorough.table("timeline")["tags"]
     assert quick.bag.tags == {"V_BLUR": 1, "V_LOWLUX": 1}
-    assert [each.streams["/camera"].media["measured"] for each in (quick, thorough)] == [7, 30]
+    assert [each.streams["/camera"].media["measured"] for each in (quick, thorough)] == [6, 20]

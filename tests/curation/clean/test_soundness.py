@@ -20,6 +20,7 @@ from support.bags import (
     scene,
     straight,
     ticks,
+    transforms,
 )
 
 from curation.ros_messages import header
@@ -31,6 +32,16 @@ from routestore.errors import InputError
 def test_a_lidar_that_dies_or_starts_late_is_found(tmp_path, start_s, span):
     done = cleaned(tmp_path, straight(4) + [(at, "/lidar", scan(builder(), at)) for _, at in ticks(1, start_s=start_s)])
     assert (done.bag.findings[0], done.bag.tags) == (f"/lidar: it is silent from {span} s.", {"SYNC_LOSS": 30})
+
+
+def test_other_topics_show_that_the_only_sensor_died(tmp_path):
+    build, lidar = builder(), [(at, "/lidar", scan(builder(), at)) for _, at in ticks(0.5)]
+    links = [(at, "/tf", transforms(build, at, ("odom", "base_link", (t, 0, 0), (0, 0, 0, 1)))) for t, at in ticks(3)]
+    note = T0 + 30 * S, "/notes", build.make("std_msgs/String", data="done")
+    assert cleaned(tmp_path, [*lidar, *links, note]).bag.findings[:2] == [
+        "The bag has 27 s after the last message of any sensor or steady signal.",
+        "/lidar: it is silent from 0.4 s to 2.9 s.",
+    ]
 
 
 @pytest.mark.parametrize("speed", [0.0, 10.0])

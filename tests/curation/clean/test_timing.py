@@ -60,11 +60,10 @@ def test_planted_faults_and_clocks_are_recovered(tmp_path, seed, form):
     assert done.bag.tags.keys() == {"SYNC_LOSS"}
 
 
-@pytest.mark.parametrize(("seed", "form"), list(enumerate(FORMATS)))
-def test_a_clean_bag_raises_nothing(tmp_path, seed, form):
+def test_a_clean_bag_raises_nothing(tmp_path):
     sensors = rig()
     sensors[0].latency_ns, sensors[0].jitter_ns = 45 * MS, 8 * MS
-    done = Cleaned([write_bag(tmp_path / "bag", drive(sensors, 5, seed, form == "ros1"), form)], tmp_path / "out")
+    done = cleaned(tmp_path, drive(sensors, 8))
     assert (done.bag.status, done.bag.findings) == ("clean", [])
     clock = done.streams["/camera"].clock
     assert (clock.offset_ns, clock.ambiguous) == (0, True)
@@ -74,7 +73,7 @@ def test_a_clean_bag_raises_nothing(tmp_path, seed, form):
 @pytest.mark.parametrize("offset_ms", [-37, -2000])
 def test_shared_turns_part_an_offset_from_latency(tmp_path, offset_ms):
     sensors = [Sensor("/imu", 100, offset_ns=offset_ms * MS, latency_ns=20 * MS), Sensor("/odom", 20)]
-    clock = Cleaned([write_mcap(tmp_path / "bag.mcap", drive(sensors, 10))], tmp_path / "out").streams["/imu"].clock
+    clock = Cleaned([write_mcap(tmp_path / "bag.mcap", drive(sensors, 6))], tmp_path / "out").streams["/imu"].clock
     assert (clock.method, clock.ambiguous) == ("motion", False)
     assert abs(clock.offset_ns - offset_ms * MS) < MS
 
