@@ -60,7 +60,8 @@ def found(case: tuple[str, Path, int]) -> bool:
     apply, kinds = DAMAGES[name]
     with tempfile.TemporaryDirectory() as scratch:
         copy = Layout(Path(scratch)).destination("copies", "training", "Town01", route.name)
-        shutil.copytree(route, copy, ignore=shutil.ignore_patterns(MANIFEST_FILE, RECORD_FILE, EVIDENCE_FILE))
+        ours = shutil.ignore_patterns(MANIFEST_FILE, RECORD_FILE, EVIDENCE_FILE)
+        shutil.copytree(route, copy, ignore=ours, copy_function=shutil.copyfile)  # writable, unlike the original
         apply(copy, random.Random(seed))
         said = {finding.kind for finding in audit(Path(scratch), jobs=1).findings if finding.route}
     if not kinds & said:

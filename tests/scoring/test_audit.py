@@ -44,7 +44,10 @@ def originals(tmp_path_factory):
 @pytest.fixture
 def dataset(originals, tmp_path_factory):
     return shutil.copytree(
-        originals, tmp_path_factory.mktemp("audit") / "set", ignore=shutil.ignore_patterns("foreign")
+        originals,
+        tmp_path_factory.mktemp("audit") / "set",
+        ignore=shutil.ignore_patterns("foreign"),
+        copy_function=shutil.copyfile,
     )
 
 
@@ -56,7 +59,7 @@ def test_every_damage_is_found_by_decoding_and_by_manifest(originals, name, seed
     for source in (originals / "foreign", originals):
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch)
-            apply(shutil.copytree(source / BAD, root / BAD), random.Random(seed))
+            apply(shutil.copytree(source / BAD, root / BAD, copy_function=shutil.copyfile), random.Random(seed))
             report = audit(root)
             assert report.clean == 0
             assert report.by_manifest or kinds & {finding.kind for finding in report.findings}
