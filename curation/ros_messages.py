@@ -1,5 +1,6 @@
 """Builds ROS messages of a rosbags type store from the few fields that matter."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,28 +11,29 @@ class Messages:
 
     def __init__(self, store: Any) -> None:
         self.store = store
+        self._fields = cache(
+            lambda name: [(field, node.name, detail) for field, (node, detail) in store.fielddefs[name][1]]
+        )
 
-    def _zero(self, node: Any, detail: Any) -> Any:
-        if node.name == "NAME":
+    def _zero(self, node: str, detail: Any) -> Any:
+        if node == "NAME":
             return self._fill(detail, {})
-        if node.name == "BASE":
+        if node == "BASE":
             return {"string": "", "bool": False}.get(detail[0], 0)
         (inner_node, inner), length = detail
         if inner_node.name == "NAME" or inner[0] == "string":
             return []
-        return np.zeros(
-            length if node.name == "ARRAY" else 0, {"byte": "uint8", "char": "uint8"}.get(inner[0], inner[0])
-        )
+        return np.zeros(length if node == "ARRAY" else 0, {"byte": "uint8", "char": "uint8"}.get(inner[0], inner[0]))
 
     def _fill(self, name: str, given: Any) -> Any:
-        fields = self.store.fielddefs[name][1]
+        fields = self._fields(name)
         if isinstance(given, tuple):
-            given = dict(zip((field for field, _ in fields), given, strict=False))
+            given = dict(zip((each[0] for each in fields), given, strict=False))
         values = dict(given)
-        for field, (node, detail) in fields:
+        for field, node, detail in fields:
             if field not in given:
                 values[field] = self._zero(node, detail)
-            elif node.name == "NAME" and isinstance(given[field], dict | tuple):
+            elif node == "NAME" and isinstance(given[field], dict | tuple):
                 values[field] = self._fill(detail, given[field])
         return self.store.types[name](**values)
 

@@ -232,7 +232,7 @@ class Cleaned:
         self.folder = out / "bags" / self.bag.name
 
     def table(self, name):
-        return pq.read_table(self.folder / f"{name}.parquet", use_threads=False).to_pydict()
+        return pq.ParquetFile(self.folder / f"{name}.parquet").read(use_threads=False).to_pydict()
 
     def points(self, name, row=0):
         return np.load(self.folder / f"media/{name}/{row:06}.npy")
@@ -243,7 +243,11 @@ class Cleaned:
         for path in self.out.rglob("*"):
             parts.append(str(path.relative_to(self.out)))
             if path.suffix == ".parquet":
-                parts.append(json.dumps(pq.ParquetFile(path).read().to_pydict(), default=repr, ensure_ascii=False))
+                parts.append(
+                    json.dumps(
+                        pq.ParquetFile(path).read(use_threads=False).to_pydict(), default=repr, ensure_ascii=False
+                    )
+                )
             elif path.is_file():
                 parts.append(path.read_bytes().decode("latin-1"))
         return "\n".join(parts)

@@ -16,9 +16,9 @@ from routestore.errors import InputError
 
 @pytest.mark.parametrize("ours", [True, False])
 def test_another_library_reads_a_left_bend_in_ros_axes(tmp_path, ours):
-    route = write_route(tmp_path / "route", 12, ours=ours)
+    route = write_route(tmp_path / "route", 8, ours=ours)
     (route / "lidar").mkdir()
-    for index in range(12):
+    for index in range(8):
         scan = laspy.LasData(laspy.LasHeader(point_format=0))
         scan.x, scan.y, scan.z = [10.0], [3.0], [0.5]
         scan.write(route / f"lidar/{index:04}.laz")

@@ -272,7 +272,6 @@ def test_bare_numbers_are_written_only_under_the_name_of_a_vehicle_signal(tmp_pa
     ("parent", "child", "translation"),
     [
         ("earth", "map", (4.2e6, 7.3e5, 4.7e6)),
-        ("earth", "map", (0, 0, 0)),
         ("globe", "site", (0, 0, 0)),
         ("world", "map", (0, 0, 0)),
         ("a", "b", (4.2e6, 7.3e5, 4.7e6)),

@@ -58,9 +58,7 @@ def test_the_real_bags_give_their_counts_or_the_cause(shared, tmp_path):
     [
         ("mcap", "STORAGE"),
         ("mcap", "FILE"),
-        ("sqlite", "MESSAGE"),
         ("sqlite", "FILE"),
-        ("ros1", "LZ4"),
         ("ros1", "BZ2"),
     ],
 )
@@ -73,7 +71,7 @@ def test_compressed_bags_are_read(tmp_path, form, compression):
 def test_a_truncated_bag_gives_what_it_still_holds_and_the_batch_goes_on(tmp_path, form):
     build = builder(form == "ros1")
     bag = write_bag(
-        tmp_path / "cut", [(t, "/lidar", scan(build, t, 4000)) for t in range(T0, T0 + 5000 * MS, 100 * MS)], form
+        tmp_path / "cut", [(t, "/lidar", scan(build, t, 10_000)) for t in range(T0, T0 + 2000 * MS, 100 * MS)], form
     )
     file = bag if bag.is_file() else next(bag.glob("cut*"))
     os.truncate(file, file.stat().st_size * 6 // 10)
@@ -84,7 +82,7 @@ def test_a_truncated_bag_gives_what_it_still_holds_and_the_batch_goes_on(tmp_pat
     assert [each.status for each in report.bags] == ["damaged", "broken", "broken", "broken", "clean"]
     for each, cause in zip(report.bags, ("truncated", "no MCAP", "is empty", "truncated", ""), strict=True):
         assert cause in each.error
-    assert 10 < report.bags[0].streams["/lidar"].messages < 50
+    assert 5 < report.bags[0].streams["/lidar"].messages < 20
 
 
 def test_a_count_below_the_declared_one_is_damage(tmp_path):

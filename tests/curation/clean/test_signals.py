@@ -83,9 +83,9 @@ def test_each_kind_of_field_is_resampled_its_own_way_and_normalised(tmp_path):
 
 @pytest.mark.parametrize("raw", [True, False])
 def test_failure_modes_are_tagged_alone_and_combined(tmp_path, raw):
-    build, sharp, entries = builder(), scene(size=(640, 360)), []
-    blurred = cv2.GaussianBlur(sharp, (0, 0), 5)
-    views = {3: blurred, 5: sharp // 8, 7: blurred // 8, 9: cv2.blur(sharp, (25, 1))}
+    build, sharp, entries = builder(), scene(size=(320, 180)), []
+    blurred = cv2.GaussianBlur(sharp, (0, 0), 2.5)
+    views = {3: blurred, 5: sharp // 8, 7: blurred // 8, 9: cv2.blur(sharp, (13, 1))}
     scans = {11: (40, 80), 13: (200, 10), 7: (40, 80)}
     for step, time in enumerate(range(T0, T0 + 3 * S, 100 * MS)):
         entries.append((time, "/camera", picture(build, time, views.get(step, np.roll(sharp, step, axis=1)), raw)))

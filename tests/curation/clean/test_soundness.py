@@ -51,7 +51,7 @@ def test_sensors_that_repeat_themselves_are_frozen_unless_the_vehicle_stands(tmp
         points = scan(build, T0, 300)
         points.header = build.make("std_msgs/Header", **header(at, "lidar"))
         entries += [
-            (at, "/camera", picture(build, at, scene())),
+            (at, "/camera", picture(build, at, scene(size=(48, 32)))),
             (at, "/lidar", points),
             (at, "/imu", imu(build, at, min(time, 1))),
         ]

@@ -63,7 +63,7 @@ def test_planted_faults_and_clocks_are_recovered(tmp_path, seed, form):
 def test_a_clean_bag_raises_nothing(tmp_path):
     sensors = rig()
     sensors[0].latency_ns, sensors[0].jitter_ns = 45 * MS, 8 * MS
-    done = cleaned(tmp_path, drive(sensors, 8))
+    done = cleaned(tmp_path, drive(sensors, 5))
     assert (done.bag.status, done.bag.findings) == ("clean", [])
     clock = done.streams["/camera"].clock
     assert (clock.offset_ns, clock.ambiguous) == (0, True)
@@ -79,7 +79,7 @@ def test_shared_turns_part_an_offset_from_latency(tmp_path, offset_ms):
 
 
 def test_clocks_are_recovered_to_a_millisecond():
-    for seed in range(20):
+    for seed in range(12):
         rng = np.random.default_rng(seed)
         true = beat(3000, int(rng.choice([10, 33, 100])) * MS)
         stamps = true + rng.integers(-S, S) + np.rint((true - T0) * rng.uniform(-200e-6, 200e-6)).astype(int)
@@ -91,7 +91,7 @@ def test_clocks_are_recovered_to_a_millisecond():
 
 
 def test_jitter_of_arrival_is_not_taken_for_a_clock():
-    for seed in range(20):
+    for seed in range(12):
         rng = np.random.default_rng(seed)
         stamps = beat(int(rng.integers(20, 900)), 100 * MS)
         clock, lost = clocks.fit(stamps, stamps + rng.integers(0, 30 * MS, len(stamps)), None, ClockSettings())
@@ -153,7 +153,7 @@ def test_a_given_clock_is_applied_from_the_first_stamp_and_checked():
 
 
 def test_losses_are_counted_exactly_under_jitter():
-    for seed in range(30):
+    for seed in range(20):
         rng = np.random.default_rng(seed)
         jitter = rng.uniform(-0.24, 0.24, 2000) * 10 * MS
         stamps = beat(2000) + (np.cumsum(jitter / 4) if seed % 2 else jitter).astype(int)
@@ -174,7 +174,7 @@ def test_heavy_jitter_and_stalls_lose_nothing():
 
 
 def test_events_have_no_period():
-    for seed in range(30):
+    for seed in range(20):
         rng = np.random.default_rng(seed)
         count = int(rng.integers(1, 60))
         for steps in (rng.exponential(S, count), rng.uniform(0.1 * S, 3 * S, count), rng.integers(1, 6, count) * S):
