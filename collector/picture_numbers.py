@@ -22,10 +22,13 @@ class PictureNumberError(SensorError):
 
 
 class PictureNumbers:
-    """`period` is the number of ticks from one picture to the next. `waits` is for a server that numbers them late."""
+    """For cameras that first render on `first_frame`, and then every `period` ticks.
+
+    `waits` is for a server that numbers its pictures late.
+    """
 
     def __init__(self, streams: Iterable[str], first_frame: int, period: int, *, waits: bool) -> None:
-        self.waits, self._period = waits, period
+        self.waits, self._first_frame, self._period = waits, first_frame, period
         self._changed = threading.Condition(threading.Lock())
         self._numbers: dict[str, list[int]] = {stream: [] for stream in streams}  # those that are not yet checked
         self._checked = dict.fromkeys(self._numbers, first_frame - period)
@@ -36,28 +39,40 @@ class PictureNumbers:
             self._numbers[stream].append(frame)
             self._changed.notify_all()
 
-    def catch_up(self, frame: int, quiet_s: float) -> bool:
-        """Waits, before recording, until no picture is on its way, and counts from there.
+    def assume_start(self) -> None:
+        """Counts from the earliest tick that each camera's first picture can show. Every camera must have sent one.
 
-        A stream can miss its first ticks. Then only `quiet_s` without a picture shows that all have come. Returns
-        whether every camera has a picture of `frame`.
+        A stream connects in the background and can miss its first ticks. To count from too early a tick is safe,
+        since the count then never comes out.
         """
         with self._changed:
-            while not (self._period == 1 and self._all_came(frame)) and self._changed.wait(quiet_s):
-                pass
             for stream, numbers in self._numbers.items():
-                self._checked[stream] = max(numbers, default=self._checked[stream])
-                numbers.clear()
-            self._held_back = any(newest != frame for newest in self._checked.values())
-            return not self._held_back
+                self._checked[stream] = max(self._first_frame, min(numbers) - 1) - self._period
 
-    def wait(self, frame: int) -> None:
-        """Until the pictures of all ticks up to `frame` have come."""
+    def confirm_start(self, frame: int) -> None:
+        """Counts from a tick later where the picture that should end the count does not come. `frame` is rendered."""
         with self._changed:
-            if any((frame - checked) % self._period for checked in self._checked.values()):
-                return  # this tick was not rendered
-            patience_s = 0 if self._held_back else sensors.LATE_S
-            self._held_back = not self._changed.wait_for(lambda: self._all_came(frame), patience_s)
+            unsure = [stream for stream, numbers in self._numbers.items() if min(numbers) > self._first_frame]
+
+            def short() -> list[str]:
+                return [stream for stream in unsure if len(self._numbers[stream]) < self._due(stream, frame)]
+
+            self._changed.wait_for(lambda: not short(), sensors.LATE_S)
+            for stream in short():
+                self._checked[stream] += 1
+
+    def ticks_to_picture(self, frame: int) -> int:
+        """From `frame` to the next tick that is rendered, which may be `frame` itself."""
+        with self._changed:
+            return (min(self._checked.values()) - frame) % self._period
+
+    def wait(self, frame: int, patience_s: float) -> None:
+        """Until the pictures of all ticks up to `frame` have come."""
+        if self.ticks_to_picture(frame) == 0:
+            with self._changed:
+                self._held_back = not self._changed.wait_for(
+                    lambda: self._all_came(frame), 0 if self._held_back else patience_s
+                )
 
     def can_check(self, frame: int) -> bool:
         """Whether `check` has all that it needs."""

@@ -23,7 +23,9 @@ __all__ = ["Rig", "SensorError"]
 Tick = Callable[[], carla.WorldSnapshot]
 
 _ON_ITS_WAY_S = 0.05  # the usual time from a tick to its pictures
-_QUIET_S = 0.25
+_FIRST_READINGS_S = 1.0
+_CONNECT_S = 0.05  # for the streams; one that misses its first tick costs a long wait
+_HELD_BACK_S = 2.0  # a picture that takes longer is taken to come only with a later tick
 _WARM_UP_TICKS = 4  # two readings, from a GPU that may be two frames behind
 _BIRDS_EYE = ("bev_semantics", "bev_semantics" + SHIFTED)
 _CADENCE_REMEDY = " This server may not keep to sensor_tick: set collector.render_every_tick = true."
@@ -70,30 +72,29 @@ class Rig:
 
     def warm_up(self, tick: Tick) -> carla.WorldSnapshot:
         """Ticks until recording can begin, and returns that frame."""
-        began = time.monotonic()
+        if self._numbers.waits:
+            time.sleep(_CONNECT_S)
         self._run(tick, _WARM_UP_TICKS if self._every_tick else 2 * SAVE_EVERY + 1)
-        quiet_s = _QUIET_S + time.monotonic() - began  # no picture takes longer than that, even on a slow server
-        for wait_s in (quiet_s, *[_ON_ITS_WAY_S] * MAX_LATE_TICKS):
+        for wait_s in (_FIRST_READINGS_S, *[_ON_ITS_WAY_S] * MAX_LATE_TICKS):
             if not self._inbox.silent(wait_s):
                 break
             self._run(tick, 1)
         if silent := self._inbox.silent(sensors.LATE_S):
             raise SensorError(f"The server sends no readings for {', '.join(silent)}.{self._remedy}")
         if self._numbers.waits:
-            self._catch_up(tick, quiet_s)
+            self._catch_up(tick)
         elif not self._every_tick:  # cameras that skip ticks choose their own phase
             self._run(tick, (self._inbox.phase(list(self._cameras)) - self._warmed.frame) % SAVE_EVERY)
         return self._warmed
 
-    def _catch_up(self, tick: Tick, quiet_s: float) -> None:
+    def _catch_up(self, tick: Tick) -> None:
         """Goes on to a rendered tick before which no picture is on its way."""
-        if not self._every_tick:
-            # The numbers so far may be one too high, so the tick before theirs is tried first.
-            earlier = max(self._inbox.newest(self._cameras)) - 1
-            self._run(tick, (earlier - self._warmed.frame - 1) % SAVE_EVERY + 1)
-        if not self._numbers.catch_up(self._warmed.frame, quiet_s) and not self._every_tick:
-            self._run(tick, 1)
-            self._numbers.catch_up(self._warmed.frame, quiet_s)
+        numbers = self._numbers
+        numbers.assume_start()
+        self._run(tick, numbers.ticks_to_picture(self._warmed.frame))
+        numbers.confirm_start(self._warmed.frame)
+        self._run(tick, numbers.ticks_to_picture(self._warmed.frame))
+        numbers.wait(self._warmed.frame, _HELD_BACK_S)
         self._run(tick, self._period)
 
     def _run(self, tick: Tick, count: int) -> None:
@@ -104,7 +105,7 @@ class Rig:
         """`snapshot` is the tick that has just run. This may wait for its pictures, so call it last."""
         self._previous = snapshot
         if self._numbers.waits and (snapshot.frame - self._saved_frame) % SAVE_EVERY in (0, SAVE_EVERY - 1):
-            self._numbers.wait(snapshot.frame)
+            self._numbers.wait(snapshot.frame, sensors.LATE_S)
 
     def save(self, snapshot: carla.WorldSnapshot, measurements: encoding.Record, affecting: set[int]) -> None:
         """Queues the tick that has just run. `measurements` must not be changed afterwards.

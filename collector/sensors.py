@@ -174,10 +174,6 @@ class Inbox:
             self._changed.wait_for(lambda: not silent(), wait_s)
             return silent()
 
-    def newest(self, streams: Iterable[str]) -> list[int]:
-        with self._changed:
-            return [self._last_two[stream][1] for stream in streams]
-
     def phase(self, streams: list[str]) -> int:
         """Which of every five frames these sensors render. Ask once they are flowing."""
         with self._changed:

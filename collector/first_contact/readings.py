@@ -30,9 +30,9 @@ _RIGHT_M = {"saved": 0.0, "before": -1.6, "after": 1.6}  # the car's place on ea
 _TRIALS = 4
 _TRIES = 2  # a reading that is lost once is an ordinary fault
 _CAMERAS = ("rgb", "rgb" + SHIFTED)
-_CHANGED_LEVELS, _FEWEST_CHANGED_PIXELS = 20, 40  # of 255, in a picture of a quarter the size
+_CHANGED_LEVELS, _MIN_CHANGED_PIXELS = 20, 40  # of 255, in a picture of a quarter the size
 _CLEARLY_NEARER = 0.7
-_FEWEST_POINTS = 20
+_MIN_POINTS = 20
 
 Picture = NDArray[np.int16]
 
@@ -92,7 +92,7 @@ def _pictures(folder: Path, settings: CollectorSettings) -> Result:
         trials = [_read(folder, camera, 1 + len(_RIGHT_M) + number) for number in range(_TRIALS)]
         for place, other in zip(list(_RIGHT_M)[1:], others, strict=True):
             changed = np.abs(saved - other).max(axis=2) > _CHANGED_LEVELS
-            if changed.sum() < _FEWEST_CHANGED_PIXELS:
+            if changed.sum() < _MIN_CHANGED_PIXELS:
                 return Result("pictures", "warning", "Not measured: the pictures do not show a car that was moved.")
             for trial in trials:
                 from_other, from_saved = np.abs(trial - other)[changed].mean(), np.abs(trial - saved)[changed].mean()
@@ -101,7 +101,7 @@ def _pictures(folder: Path, settings: CollectorSettings) -> Result:
     total = len(_CAMERAS) * _TRIALS
     if not wrong:
         return Result("pictures", "ok", f"{total} of {total} pictures show the tick that they claim.")
-    remedy = "" if settings.wait_for_pictures else f" {REMEDY}"
+    remedy = " Try a packaged release of CARLA." if settings.wait_for_pictures else f" {REMEDY}"
     return Result("pictures", "failed", f"Pictures show the tick {max(wrong, key=wrong.count)} their own.{remedy}")
 
 
@@ -112,7 +112,7 @@ def _lidar(folder: Path, car_id: int, settings: CollectorSettings) -> Result:
         counts += [box["num_points"] for box in boxes if box["id"] == car_id]
     points = max(counts, default=0)
     message = f"{points} lidar points lie on a car {_AHEAD_M} m ahead."
-    if points >= _FEWEST_POINTS:
+    if points >= _MIN_POINTS:
         return Result("lidar", "ok", message)
     if SETS[settings.sensors].lidar:
         return Result("lidar", "failed", f'Only {message} collector.sensors = "camera" collects without the lidar.')

@@ -244,9 +244,9 @@ def test_a_drive_that_ends_on_a_saved_tick_gets_that_ticks_late_pictures(tmp_pat
 
 
 def test_waiting_keeps_pictures_that_are_numbered_late_on_their_own_tick(tmp_path):
-    """The ego moves 0.4 m a tick, so a picture of another tick would differ."""
+    """The ego moves 0.4 m a tick, so a picture of another tick would differ. The start is the slowest."""
     found = []
-    for name, faults in (("prompt", []), ("late", ["late-number:ms=40"])):
+    for name, faults in (("prompt", []), ("late", ["late-number:ms=400,ticks=17", "late-number:ms=30,tick=18"])):
         record(tmp_path / name, faults, frames=4, wait_for_pictures=True)
         found.append([path.read_bytes() for path in sorted(tmp_path.glob(f"{name}/rgb*/*"))])
     assert len(set(found[0])) == 8
