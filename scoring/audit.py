@@ -47,6 +47,7 @@ class Audit(Struct, kw_only=True):
     by_manifest: int = 0
     decoded: int = 0
     older_gate: int = 0  # of the decoded routes, those that were published before the present checks
+    unproven_pictures: list[str] = []  # routes whose pictures may be a tick older than their labels
     findings: list[RouteFinding] = []
     loaders: dict[str, LoaderView] = field(default_factory=lambda: {name: LoaderView() for name in loaders.LOADERS})
     rescored: dict[str, float] = {}  # by route, the score that its evidence gives now
@@ -64,6 +65,7 @@ class _Checked(NamedTuple):
     fates: dict[str, loaders.Fate]
     rescored: float | None
     kind: kinds.Kind
+    unproven_pictures: bool
 
 
 def _rescored(folder: Path, stored: Result, rescore: Rescore) -> tuple[float | None, list[Finding]]:
@@ -83,7 +85,15 @@ def _rescored(folder: Path, stored: Result, rescore: Rescore) -> tuple[float | N
     return true.scores.score_composed, findings
 
 
-def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, route: str) -> _Checked:
+def _has_unproven_pictures(folder: Path) -> bool:
+    """Version 0.2.0 did not wait for pictures, which only CARLA 0.9.16 numbers rightly then. No file shows the harm."""
+    record = read_record(folder)
+    if record is None or record.collector != "routewarden":
+        return False
+    return record.format == 1 and not record.server.version.startswith("0.9.16")
+
+
+def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, distrust_pictures: bool, route: str) -> _Checked:
     folder = layout.root / route
     frames, score, findings, older_gate = 0, None, [], False
     if fault := loaders.naming_fault(folder.relative_to(layout.data).parts):
@@ -116,12 +126,17 @@ def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, route: str) 
         findings.append(Finding("unscored", str(error), RESULTS_FILE))
     except OSError as error:
         findings.append(Finding("unreadable", str(error.strerror), Path(error.filename or "").name))
+    unproven = _has_unproven_pictures(folder)
+    if unproven and distrust_pictures:
+        findings.append(Finding("unproven_pictures", "its pictures may be a tick older than its labels", "rgb"))
     findings = list(dict.fromkeys(findings))
     if (more := len(findings) - MAX_FINDINGS_A_ROUTE) > 1:
         last = findings[MAX_FINDINGS_A_ROUTE]
         findings[MAX_FINDINGS_A_ROUTE:] = [Finding(last.kind, f"{last.message}; and {more - 1} more", last.file)]
     kind = {} if findings else kinds.of_route(folder)  # damage is no other kind of route
-    return _Checked(route, frames, decode, older_gate, findings, loaders.fates(layout.data, folder), score, kind)
+    return _Checked(
+        route, frames, decode, older_gate, findings, loaders.fates(layout.data, folder), score, kind, unproven
+    )
 
 
 def _dataset_findings(layout: Layout, runs: set[str]) -> Iterator[RouteFinding]:
@@ -153,6 +168,7 @@ def audit(
     decode: bool = False,
     rescore: Rescore | None = None,
     update_manifests: bool = False,
+    distrust_pictures: bool = False,
     jobs: int | None = None,
     progress: folders.Progress | None = None,
 ) -> Audit:
@@ -165,11 +181,15 @@ def audit(
     report = Audit(routes=len(routes))
     report.findings += _dataset_findings(layout, {run for route in routes for run in route.split("/")[2:3]})
     tally = kinds.Tally()
-    for checked in folders.in_parallel(partial(_inspect, layout, decode, rescore), routes, jobs, progress):
+    for checked in folders.in_parallel(
+        partial(_inspect, layout, decode, rescore, distrust_pictures), routes, jobs, progress
+    ):
         tally.add(checked.kind, Path(checked.route).name)
         report.decoded += checked.decoded
         report.by_manifest += not checked.decoded
         report.older_gate += checked.older_gate
+        if checked.unproven_pictures:
+            report.unproven_pictures.append(checked.route)
         report.findings += (RouteFinding(checked.route, f.file, f.kind, f.message) for f in checked.findings)
         if not checked.findings:
             report.clean += 1

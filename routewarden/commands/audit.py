@@ -35,6 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="note in each clean route of an older routewarden that it passed, so that later audits need not decode it",
     )
+    parser.add_argument(
+        "--distrust-pictures",
+        action="store_true",
+        help="make a finding of each route that version 0.2.0 collected on another CARLA than 0.9.16",
+    )
     add_jobs(parser)
     add_json(parser)
 
@@ -58,6 +63,12 @@ def _print(report: "Audit", root: Path) -> None:
         print(
             f"Decoded {count(report.older_gate, 'route')} from before the present checks. "
             "--update-manifests spares later audits that work for the clean ones."
+        )
+    if report.unproven_pictures:
+        print(
+            f"Warning: version 0.2.0 collected {count(len(report.unproven_pictures), 'route')} on another CARLA than "
+            "0.9.16. Their pictures may be 50 ms older than their labels, and no file shows whether they are. "
+            "--distrust-pictures --requeue drives them again."
         )
     for name, view in report.loaders.items():
         print(f"{name}'s loader would keep {count(view.kept, 'route')}.")
@@ -93,6 +104,7 @@ def main(args: argparse.Namespace) -> int:
                 decode=args.decode,
                 rescore=args.rescore,
                 update_manifests=args.update_manifests,
+                distrust_pictures=args.distrust_pictures,
                 jobs=args.jobs,
                 progress=update,
             )

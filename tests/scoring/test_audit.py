@@ -212,3 +212,20 @@ def test_the_loaders_filters(tmp_path, result, simlingo, garage):
     elif result is not None:
         write_json(route / "results.json.gz", result)
     assert loaders.fates(Layout(tmp_path).data, route) == {"simlingo": simlingo, "carla_garage": garage}
+
+
+@pytest.mark.parametrize(
+    ("record_format", "version", "unproven"), [(1, "0.9.15", True), (1, "0.9.16", False), (2, "0.9.15", False)]
+)
+def test_pictures_that_an_older_version_did_not_wait_for_are_named(tmp_path_factory, record_format, version, unproven):
+    root = tmp_path_factory.mktemp("old")
+    staged = write_route(root / "staged")
+    record = json.loads((staged / "route.json").read_text()) | {"format": record_format}
+    record["server"]["version"] = version
+    (staged / "route.json").write_text(json.dumps(record))
+    judge(staged, ScoringSettings())
+    publish(staged, root / GOOD)
+    report = audit(root, jobs=1)
+    assert (report.clean, report.unproven_pictures) == (1, [GOOD] * unproven)
+    findings = audit(root, distrust_pictures=True, jobs=1).findings
+    assert [finding.kind for finding in findings] == ["unproven_pictures"] * unproven
