@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import carla
 
+from scoring import box_sizes
+
 Triple = tuple[float, float, float]
 
-_SMALLEST_HALF_M = 0.05
-_LARGEST_HALF_M = (15.0, 3.0, 3.0)
 _USUAL_HALF_M: dict[str, Triple] = {  # two-wheelers with their riders
     "bicycle": (0.85, 0.38, 0.85),
     "motorcycle": (1.1, 0.42, 0.8),
@@ -57,7 +57,7 @@ class ActorBoxes:
         )
         if actor.type_id.startswith("static."):
             return reported
-        if all(_SMALLEST_HALF_M < half < most for half, most in zip(reported.extent, _LARGEST_HALF_M, strict=True)):
+        if box_sizes.is_possible("walker" if actor.type_id.startswith("walker.") else "car", reported.extent):
             self._by_blueprint[actor.type_id] = reported
             return reported
         return _usual(actor)

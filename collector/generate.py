@@ -18,7 +18,7 @@ _CLEAR_OF_JUNCTION = 20  # waypoints at the start, so that the ego is not placed
 _ROOM_TO_CHANGE = 45
 _PAST_JUNCTION = 8
 _SHORTEST_LANE_M = 0.01  # what a shorter one counts as, so that a ring of them ends a search
-_LEAST_SHARE = 0.8  # of the length asked for; a walk counts a metre for a lane of a few centimetres
+_MIN_SHARE = 0.8  # of the length asked for; a walk counts a metre for a lane of a few centimetres
 _MAX_OVERRUN_M = 1000.0  # in search of a place to end
 
 
@@ -123,7 +123,7 @@ def generate(roads: Roads, recipe: Generated) -> list[Step] | None:
         for _ in range(_TRIES):
             start = _start_on_short_lanes(lanes, rng) if short_lanes else _start(lanes, rng)
             steps = start and _walk(roads, start, recipe.length_m, theme, rng, short_lanes=short_lanes)
-            if not steps or not _has_room(steps) or _along_m(steps)[-1] < _LEAST_SHARE * recipe.length_m:
+            if not steps or not _has_room(steps) or _along_m(steps)[-1] < _MIN_SHARE * recipe.length_m:
                 continue
             if _holds(steps, theme):
                 return steps

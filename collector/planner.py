@@ -19,6 +19,7 @@ from routestore.routes import Point, Route
 
 FARTHEST_FROM_ROAD_M = 10.0
 _SHORTEST_M = 5
+_MAX_FROM_ORIGIN_M = 200_000.0  # a position there has steps of 1.6 cm
 _SAME_PLACE_M = 1.0
 _OVERSHOOT = 15  # waypoints; a key point this little behind was leapt over by a lane change
 _LEFT_HAND_ROAD = re.compile(r"""<road\s[^<]*\brule\s*=\s*["']LHT""")
@@ -40,6 +41,12 @@ class Planner:
         self._town = carla_map.name.rsplit("/", 1)[-1]
         if not self.roads.lanes:
             raise UnplannableError(f'{self._town} has no driving lane; give the lanes for cars type="driving"')
+        away_m = abs(flat(next(iter(self.roads.lanes.values())).entry.transform.location))
+        if away_m > _MAX_FROM_ORIGIN_M:
+            raise UnplannableError(
+                f"{self._town} lies {away_m / 1000:,.0f} km from its origin, where CARLA's 32-bit positions are too "
+                "coarse to drive by; export it with its origin among its roads, not in UTM coordinates"
+            )
         if not hasattr(carla.Waypoint, "is_rht") and _LEFT_HAND_ROAD.search(carla_map.to_opendrive()):
             raise UnplannableError(
                 f'{self._town} has roads with left-hand traffic (rule="LHT"), but this release of CARLA would drive '
@@ -73,7 +80,8 @@ class Planner:
             if steps := generate(self.roads, route.generated):
                 return steps
             raise UnplannableError(
-                f"{self._town} has no way that is {route.generated.length_m:g} m long; lower plan.length_m"
+                f"{self._town} has no way that is {route.generated.length_m:g} m long in lanes of {CAR_WIDTH_M:g} m or "
+                "wider; lower plan.length_m, or widen the lanes"
             )
         if len(route.points) < 2:
             raise UnplannableError("it needs at least two points")

@@ -16,7 +16,7 @@ WAY_STEP_M = 0.5
 CAR_WIDTH_M = 2.2  # with its mirrors
 LONGEST_TAPER = 30  # waypoints; a lane that opens or closes is narrower than a car for about this long
 _PROBE_M = 20.0
-_WIDEST_GAP_M = 10.0
+_MAX_GAP_M = 10.0
 _WAY_BEYOND_M = 45.0
 _MOST_WAYS = 6
 
@@ -107,7 +107,7 @@ class Lane:
     @cached_property
     def breaks_off(self) -> bool:
         """Whether it ends far from its exit: it is linked to a road that lies elsewhere, or part of it has no place."""
-        return abs(self.points.item(-1) - flat(self.exit.transform.location)) > _WIDEST_GAP_M
+        return abs(self.points.item(-1) - flat(self.exit.transform.location)) > _MAX_GAP_M
 
     @cached_property
     def is_strip(self) -> bool:

@@ -1,6 +1,10 @@
 """Sizes that nothing could have. A server gives them for dormant actors, and has given them for two-wheelers."""
 
-from scoring.decoding import Box
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from scoring.decoding import Box
 
 # Half sizes in metres: the least and the most for length, width and height. CARLA's vehicles reach from a bicycle of
 # 0.75 x 0.18 x 0.5 to a bus of 5.1 x 2 x 2.1, and the rest is room for users' own.
@@ -18,12 +22,14 @@ _LIMITS = {
 _ANY_MESH = "static.prop.mesh"  # it can hold a building, or nothing
 
 
-def fault(box: Box) -> str | None:
+def is_possible(kind: str, extent: Sequence[float]) -> bool:
+    """`kind` is a class of `boxes`, and `extent` holds half sizes."""
+    return any(extent) and all(least <= half <= most for half, (least, most) in zip(extent, _LIMITS[kind], strict=True))
+
+
+def fault(box: "Box") -> str | None:
     """Classes that only other tools' language labels read, such as `landmark`, may have any size."""
-    limits = _LIMITS.get(box.kind)
-    if limits is None or box.type_id == _ANY_MESH:
-        return None
-    if any(box.extent) and all(least <= half <= most for half, (least, most) in zip(box.extent, limits, strict=True)):
+    if box.kind not in _LIMITS or box.type_id == _ANY_MESH or is_possible(box.kind, box.extent):
         return None
     size = " x ".join(f"{2 * half:.4g}" for half in box.extent)
     return f"{box.type_id or 'a box of class ' + box.kind} measures {size} m"

@@ -1,6 +1,7 @@
 """Reads an OpenDRIVE map: the `carla` wheel parses it, and what the wheel does not tell is taken from the XML."""
 
 import itertools
+import re
 import signal
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ MAX_ROADS_KM = 5000
 """Of all roads together. Town13 has about 400."""
 PARSE_CPU_S = 60
 """Town13 takes 2 s. Some damaged files keep CARLA's parser busy for ever, and the process then dies of SIGVTALRM."""
+_DEFAULT_NAMESPACE = re.compile(r"""\sxmlns\s*=\s*("[^"]*"|'[^']*')""")
 _CHUNK = 2**16
 
 
@@ -51,6 +53,7 @@ def parse(name: str, opendrive: str) -> tuple[carla.Map, Outline]:
 
 def _top_level(opendrive: str) -> Iterator[ElementTree.Element]:
     """The root's children, each dropped after use: the whole tree of a large map takes 700 MB."""
+    opendrive = _DEFAULT_NAMESPACE.sub("", opendrive, count=1)  # CARLA's parser knows no namespaces
     builder = ElementTree.TreeBuilder()
     document = builder.start("document", {})
     parser = ElementTree.XMLParser(target=builder)

@@ -2,6 +2,7 @@ import cmath
 import math
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from collector.expert import interface
 from collector.expert.control import REAR_AXLE_M, Pedals, Steering
 from collector.expert.interface import Cause
 from collector.expert.limits import Limit
+from collector.hazards import acts
 from collector.plane import Box, Boxes, distances_along, touching
 from collector.scene import Body
 from collector.sensors import TICK_S
@@ -87,6 +89,17 @@ def test_following_leaves_room_for_the_hardest_stop(speed):
         station += speed * TICK_S
         assert station < lead
     assert lead - station < 4
+
+
+def test_a_hazards_walker_crosses_at_its_pace_although_the_server_starts_it_slowly():
+    scene = SimpleNamespace(ego=SimpleNamespace(kind=""), others=[])
+    script, x, speed = acts._walk(10 + 0j, 1.5, range(100)), 0.0, 0.0
+    next(script)
+    for _ in range(40):
+        told = script.send((scene, SimpleNamespace(box=Box(complex(x), 1, 0j), speed=speed))).speed
+        speed = min(speed + told * 0.05 / 4, told)
+        x += speed * 0.05
+    assert x == pytest.approx(3.0, abs=0.5)
 
 
 def test_weather_is_interpolated_between_its_keys():

@@ -1,6 +1,7 @@
 """Maps that are unlike CARLA's towns, in the planner, in the labels, and in whole drives."""
 
 import math
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -23,6 +24,8 @@ from collector.planner import Planner, UnplannableError
 from collector.roads import CAR_WIDTH_M, LEFT
 from collector.settings import DriveSettings, HazardSettings, TrafficSettings
 from routestore.routes import Generated, Route, Scenario
+from simulator.settings import StandinSettings
+from simulator.town import Town
 
 KNOWS_LEFT_HAND = hasattr(carla.Waypoint, "is_rht")
 STRIPS = OddMap(right=(("driving", 3.5), ("driving", 1.5)), left=(("driving", 3.5), ("driving", 1.5)))
@@ -38,6 +41,21 @@ def generated(seed, length_m):
 
 def between(*points):
     return Route("Odd", (), tuple((x, y, 0.0) for x, y in points))
+
+
+def test_a_map_in_utm_coordinates_is_refused_with_its_cause():
+    far = re.sub(r'(<geometry [^>]*? y=")([^"]+)', lambda y: f"{y[1]}{float(y[2]) + 5_400_000}", STRIPS.opendrive)
+    with pytest.raises(UnplannableError, match="5,400 km from its origin"):
+        Planner(carla.Map("Odd", far))
+
+
+def test_the_stand_in_reads_a_map_with_a_default_namespace():
+    named = STRIPS.opendrive.replace("<OpenDRIVE", '<OpenDRIVE xmlns="urn:opendrive"', 1)
+    plain, with_namespace = (
+        Town("Odd", text, StandinSettings()).roads.spawn_points for text in (STRIPS.opendrive, named)
+    )
+    assert named != STRIPS.opendrive
+    assert with_namespace == plain != []
 
 
 @settings(max_examples=100, phases=[Phase.generate])

@@ -138,7 +138,7 @@ def test_a_long_course_may_pass_a_place_twice(planner):
         (between((80, 1.7, 0), (10, 1.7, 0)), r"no way leads from point 1 \(x=80.* to point 2 \(x=10"),
         (between((5, 1.7, 0)), "at least two points"),
         (between((5, 1.7, 0), (6, 1.7, 0)), "under 5 m apart"),
-        (generated(1), "Town91 has no way that is 230 m long; lower plan.length_m"),
+        (generated(1), "Town91 has no way that is 230 m long in lanes of 2.2 m or wider; lower plan.length_m"),
     ],
 )
 def test_what_cannot_be_planned_is_named(route, message):
