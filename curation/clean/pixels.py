@@ -21,7 +21,7 @@ QUALITY = 95
 _JPEG, _PNG = b"\xff\xd8", b"\x89PNG\r\n\x1a\n"
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")  # in coded data, FF is followed only by 00 or a restart marker
 _FRAME_STARTS, _QUANTISATION, _SCAN, _END = (0xC0, 0xC1, 0xC2), 0xDB, 0xDA, 0xD9
-_STRIP_ROWS, _STRIP_BYTES = 8, 1 << 14
+_CORNER_ROWS, _CORNER_COLUMNS, _CORNER_BYTES = 8, 128, 1 << 12
 _DEPTH_HEADER = struct.Struct("<iff")  # of compressedDepth: a format, and two numbers that undo its quantisation
 # ROS names a Bayer pattern by its first two rows, and OpenCV by the second and third.
 _COLOURS: dict[str, tuple[int, int | None]] = {
@@ -149,17 +149,18 @@ def without_metadata(jpeg: bytes) -> bytes:
 
 
 def outline(jpeg: memoryview) -> tuple[bytes, int, float]:
-    """What a JPEG tells for little work: its quantisation, its size without padding, and the grey of its top rows."""
-    tables, height_at, end = b"", 0, 0
+    """What a JPEG tells for little work: its quantisation, its size without padding, and the grey of a corner."""
+    tables, size_at, end = b"", 0, 0
     for marker, start, end in _segments(jpeg):
         if marker == _QUANTISATION:
             tables += jpeg[start:end]
         elif marker in _FRAME_STARTS:
-            height_at = start + 5
+            size_at = start + 5
         elif marker == _SCAN:
             break
-    strip = bytearray(jpeg[: end + _STRIP_BYTES]) + b"\xff\xd9"
-    strip[height_at : height_at + 2] = _STRIP_ROWS.to_bytes(2, "big")
-    grey = simplejpeg.decode_jpeg(strip, "GRAY", fastdct=True, min_height=1, min_width=1, strict=False)
+    # With a smaller size in its header, the first blocks are a whole picture.
+    corner = bytearray(jpeg[: end + _CORNER_BYTES]) + b"\xff\xd9"
+    struct.pack_into(">HH", corner, size_at, _CORNER_ROWS, _CORNER_COLUMNS)
+    grey = simplejpeg.decode_jpeg(corner, "GRAY", fastdct=True, min_height=1, min_width=1, strict=False)
     size = len(jpeg) if bytes(jpeg[-2:]) == b"\xff\xd9" else bytes(jpeg).rfind(b"\xff\xd9")
     return tables, size - end, cv2.mean(grey)[0]
