@@ -15,7 +15,7 @@ from typing import Any
 from daemon import tree
 from daemon.logfile import LogFile
 from daemon.process import PidFile, Stat, start_of
-from routestore import messages
+from routestore import descendants, messages
 
 TAIL_BYTES = 8192
 
@@ -57,6 +57,8 @@ class Child:
                     cwd=launch.cwd,
                     env={**launch.env, tree.MARK: self._mark},
                     start_new_session=True,
+                    # Our own children see to this themselves. It takes no lock, so other threads do not matter.
+                    preexec_fn=descendants.adopt_orphans if launch.greeting is None else None,  # noqa: PLW1509
                     **account,
                 )
             except OSError:

@@ -16,10 +16,10 @@ from support.standin import free_ports
 
 
 def wrapper(run, *faults):
-    """A launcher like CARLA's: no exec, no signal passed on. Its helper leaves the session, with no environment."""
+    """A launcher like CARLA's: no exec, no signal passed on. Its helper leaves session, parent and environment."""
     script = run.root.parent / "wrapper.sh"
     engine = standin_command("ignore-term", *faults).replace("'{port}'", '"$1"')
-    script.write_text(f"setsid env -i sleep 3601 & echo $! >> {run.root.parent}/helpers\n{engine}\necho over\n")
+    script.write_text(f"(setsid env -i sleep 3601 & echo $! >> {run.root.parent}/helpers)\n{engine}\necho over\n")
     return {"server.command": shlex.join(["sh", str(script), "{port}"]), "workdir": str(run.root.parent / "script")}
 
 

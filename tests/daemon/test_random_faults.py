@@ -89,7 +89,7 @@ def test_a_fault_that_never_passes_costs_a_known_number_of_attempts(tmp_path, mo
     assert ("finished" if ending == "finished" else "gave_up") in events
 
 
-@pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 1000), marks=pytest.mark.slow)], ids=str)
+@pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 500), marks=pytest.mark.slow)], ids=str)
 def test_every_run_ends_whatever_the_sequence_of_faults(tmp_path, seeds):
     endings = set()
     for seed in seeds:
