@@ -1,5 +1,6 @@
-"""Strikes a two-slot run with faults at random moments, then checks that nothing was lost, doubled, torn or changed.
+"""Strikes two-slot runs with faults at random moments, then checks that nothing was lost, doubled, torn or changed.
 
+A dataset has one kind of collector, so there are two runs: one of the built-in collector, and one of an external one.
 A full disk is among the faults where a tmpfs can be mounted, as under `tests/isolated`.
 """
 
@@ -8,6 +9,7 @@ import contextlib
 import json
 import os
 import random
+import shlex
 import signal
 import subprocess
 import sys
@@ -17,13 +19,21 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import SHORT, Run, digest, routewarden, wait_until_listening
-from daemon.process import PidFile
+import psutil
 
-SETTINGS = SHORT | {"slots": 2, "watchdog.stall_s": 2, "watchdog.attempts": 1000, "server.standin": True}
+from benchmarks.harness import ROUTEWARDEN, SHORT, Run, digest, routewarden, scripted_run, wait_until_listening
+from daemon.process import PidFile, stat
+
+SETTINGS = SHORT | {"slots": 2, "watchdog.stall_s": 2, "watchdog.attempts": 1000, "watchdog.backoff_max_s": 1}
+SETTINGS |= {"watchdog.load_s": 10, "watchdog.grace_s": 0.5}
 SETTINGS |= {"disk.min_free_mib": 32, "disk.min_free_inodes": 1, "server.port": 26000}
 SIGNALS = (signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT, signal.SIGSTOP)
 DISK_SIZE = "8g"
+TARGETS = {"server": 28, "collector": 24, "scorer": 16, "daemon": 6, "disk": 6, "state": 8}  # to their weights
+BUILT_IN_TARGETS, EXTERNAL_TARGETS = TARGETS | {"pictures": 16}, TARGETS | {"external": 40}
+BUILT_IN_FAULTS, BUILT_IN_ROUTES = 0.3, 0.1  # its shares; each of its routes takes seconds of a core
+# The first server to start after the file `late` appears takes it, and sends its pictures late as the file says.
+SERVER = 'mv "$0/late" "$0/late.$$" 2>/dev/null && set -- "$@" "$(cat "$0/late.$$")"; exec "$@"'
 ROUTES_AHEAD = 8  # the plan is kept this far beyond what is published, so that it outlasts the faults
 
 
@@ -42,12 +52,18 @@ def own_disk(folder: Path) -> Iterator[bool]:
 
 
 class Chaos:
-    def __init__(self, run: Run, disk: Path | None, seed: int) -> None:
+    def __init__(self, run: Run, disk: Path | None, seed: int, routes: int, external: bool) -> None:
         self.run, self.disk, self.rng = run, disk, random.Random(seed)
         self.faults: Counter[str] = Counter()
         self.exits: Counter[int] = Counter()
         self.seen: dict[str, str] = {}
-        self.count, self.full_until = ROUTES_AHEAD, None
+        self.count, self.full_until = max(routes, ROUTES_AHEAD), None
+        self.targets, self.folder = EXTERNAL_TARGETS if external else BUILT_IN_TARGETS, run.root.parent
+        server = shlex.join(["sh", "-c", SERVER, str(self.folder), *ROUTEWARDEN, "sim", "--port", "{port}"])
+        self.settings = SETTINGS | {"server.command": server} | (run.script() if external else {})
+
+    def start(self) -> None:
+        self.run.start("--count", self.count, settings=self.settings)
 
     def watch(self, seconds: float) -> None:
         """Stands in for systemd, and notes each route's checksum as soon as it is published."""
@@ -57,8 +73,9 @@ class Chaos:
                 self.make_room()
             if not self.run.daemons or self.run.daemons[-1].poll() is not None:
                 self.exits.update(daemon.returncode for daemon in self.run.daemons[-1:])
+                assert self.exits.keys() <= {0, 75, -signal.SIGKILL}, self.run.output
                 self.count = max(self.count, len(self.seen) + ROUTES_AHEAD)
-                self.run.start("--count", self.count, settings=SETTINGS)
+                self.start()
             self.seen |= {name: digest(path) for name, path in self.run.published().items() if name not in self.seen}
             time.sleep(min(0.1, seconds))
 
@@ -76,34 +93,89 @@ class Chaos:
         mount("-o", f"remount,size={DISK_SIZE}", self.disk)
         self.full_until = None
 
+    def damage_state(self) -> None:
+        """One file, as a power cut or a bad disk would leave it for the next daemon."""
+        paths = sorted(path for path in self.run.root.glob("state/[!.]*") if path.is_file())
+        if not paths or self.full_until or self.run.daemons[-1].poll() is not None:
+            return
+        self.run.daemons[-1].kill()
+        self.run.daemons[-1].wait()
+        path, how = self.rng.choice(paths), self.rng.choice(["deleted", "emptied", "cut short", "garbled"])
+        data = path.read_bytes()
+        at = self.rng.randrange(len(data) + 1)
+        garbled = data[:at] + self.rng.randbytes(64) + data[at + 64 :]
+        path.write_bytes({"cut short": data[:at], "garbled": garbled}.get(how, b""))
+        if how == "deleted":
+            path.unlink()
+        self.faults[f"a state file {how}, with the daemon killed"] += 1
+
+    def delay_pictures(self) -> None:
+        """Counted once a server has taken it."""
+        if not (self.folder / "late").exists():
+            spec = f"--fault=late:by={self.rng.randint(1, 4)},every={self.rng.randint(1, 3)}"
+            (self.folder / "draft").write_text(spec)
+            (self.folder / "draft").rename(self.folder / "late")
+
+    def signal_child(self, target: str) -> None:
+        number, slot = self.rng.choice(SIGNALS), self.rng.randrange(2)
+        name = {"scorer": "scorer", "external": f"collector-{slot}"}.get(target, f"{target}-{slot}")
+        identity = PidFile(self.run.root / "run", name).read()
+        process = identity.find() if identity else None
+        if process and target == "external":
+            wrapper, process, deadline = process.pid, None, time.monotonic() + 0.5
+            while not process and time.monotonic() < deadline:  # it lives for a fraction of each route
+                with contextlib.suppress(psutil.Error):
+                    found = [one for one in psutil.Process(wrapper).children(True) if "-SI" in one.cmdline()]
+                    process = stat(found[-1].pid) if found else None
+                time.sleep(0 if process else 0.01)
+        if process and process.alive and not process.frozen:
+            process.signal(number)
+            self.faults[f"{number.name} to {'an external collector' if target == 'external' else f'a {target}'}"] += 1
+
     def strike(self) -> None:
         """Only a fault that lands is counted."""
-        target = self.rng.choices(["server", "collector", "daemon", "disk"], [42, 42, 9, 7])[0]
-        number, slot = self.rng.choice(SIGNALS), self.rng.randrange(2)
-        if target == "disk" and self.disk and not self.full_until:
-            self.fill_disk()
-            self.faults["full disk"] += 1
-        elif target == "daemon" and self.run.daemons[-1].poll() is None:
-            self.run.daemons[-1].kill()
-            self.faults["SIGKILL to the daemon"] += 1
-        elif identity := PidFile(self.run.root / "run", f"{target}-{slot}").read():
-            process = identity.find()
-            if process and not process.frozen:
-                process.signal(number)
-                self.faults[f"{number.name} to a {target}"] += 1
+        match self.rng.choices(list(self.targets), list(self.targets.values()))[0]:
+            case "disk":
+                if self.disk and not self.full_until:
+                    self.fill_disk()
+                    self.faults["full disk"] += 1
+            case "daemon":
+                if self.run.daemons[-1].poll() is None:
+                    self.run.daemons[-1].kill()
+                    self.faults["SIGKILL to the daemon"] += 1
+            case "state":
+                self.damage_state()
+            case "pictures":
+                self.delay_pictures()
+            case target:
+                self.signal_child(target)
+
+    def count_late_servers(self) -> None:
+        if late := len(list(self.folder.glob("late.*"))):
+            self.faults["a server with late pictures"] = late
 
     def settle(self) -> None:
         if self.full_until:
             self.make_room()
+        (self.folder / "late").unlink(missing_ok=True)
         while self.run.daemons[-1].wait() != 0:
             self.exits[self.run.daemons[-1].returncode] += 1
             assert self.run.daemons[-1].returncode in (-signal.SIGKILL, 75), self.run.output
-            self.run.start("--count", self.count, settings=SETTINGS)
+            self.start()
 
 
-def trial(folder: Path, faults: int, seed: int, gap_s: float, keep: Path | None = None) -> dict:
+def trial(
+    folder: Path,
+    faults: int,
+    seed: int,
+    gap_s: float,
+    routes: int = 0,
+    external: bool = False,
+    keep: Path | None = None,
+) -> dict:
+    """With `routes`, the gap between faults follows the run's pace, so that they are spread over all routes."""
     (folder / "disk").mkdir()
-    run = Run(folder / "out")
+    run = scripted_run(folder)
     # The command lines of our own children. The server's holds the first port, which the slots must move past.
     twins = [
         [sys.executable, "-m", "collector"],
@@ -118,10 +190,15 @@ def trial(folder: Path, faults: int, seed: int, gap_s: float, keep: Path | None 
         wait_until_listening(bystanders[1], SETTINGS["server.port"])
         for bystander in bystanders:
             stack.callback(bystander.kill)
-        chaos, began = Chaos(run, folder / "disk" if mounted else None, seed), time.monotonic()
+        chaos, began = Chaos(run, folder / "disk" if mounted else None, seed, routes, external), time.monotonic()
         while chaos.faults.total() < faults:
-            chaos.watch(chaos.rng.expovariate(1 / gap_s) + 0.001)
-            chaos.strike()
+            lead = routes * chaos.faults.total() / faults - len(chaos.seen)  # in routes, of the faults over the run
+            pace = min(4.0, max(0.25, 2 ** (lead / 4))) if routes else 1
+            chaos.watch(chaos.rng.expovariate(1 / (gap_s * pace)) + 0.001)
+            chaos.count_late_servers()
+            if chaos.faults.total() < faults:
+                chaos.strike()
+        struck_over = len(chaos.seen)
         chaos.settle()
         status, published = run.status(), run.published()
         audit = json.loads(routewarden("audit", run.root, "--decode", "--json").stdout)
@@ -138,6 +215,7 @@ def trial(folder: Path, faults: int, seed: int, gap_s: float, keep: Path | None 
         if keep:
             subprocess.run(["cp", "-a", folder / "disk/out", keep], check=True)
         facts = {key: status[key] for key in ("routes", "frames", "attempts", "restarts_by_cause")}
+        facts |= {"routes published while faults struck": struck_over, "daemons": len(run.daemons)}
         return {"faults": chaos.faults, **facts, "seconds": round(time.monotonic() - began), "problems": problems}
 
 
@@ -145,13 +223,20 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--gap", type=float, default=1.2, help="mean seconds between two faults")
-    parser.add_argument("--keep", type=Path, help="copy the dataset here afterwards")
+    parser.add_argument("--gap", type=float, default=0.8, help="mean seconds between two faults, at an even pace")
+    parser.add_argument("--routes", type=int, default=300, help="the least number of routes")
+    parser.add_argument("--keep", type=Path, help="copy the two datasets into this folder afterwards")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="chaos-", dir="/var/tmp") as folder:
-        result = trial(Path(folder), args.faults, args.seed, args.gap, args.keep)
-    print(json.dumps(result, indent=2, sort_keys=True))
-    return int(any(result["problems"].values()))
+    faults, routes, results = round(BUILT_IN_FAULTS * args.faults), round(BUILT_IN_ROUTES * args.routes), {}
+    shares = {"built-in": (faults, routes), "external": (args.faults - faults, args.routes - routes)}
+    for kind, (faults, routes) in shares.items():
+        if args.keep:
+            args.keep.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="chaos-", dir="/var/tmp") as folder:
+            keep = args.keep and args.keep / kind
+            results[kind] = trial(Path(folder), faults, args.seed, args.gap, routes, kind == "external", keep)
+    print(json.dumps(results, indent=2, sort_keys=True))
+    return int(any(any(result["problems"].values()) for result in results.values()))
 
 
 if __name__ == "__main__":
