@@ -39,35 +39,54 @@ def _is_local(host: str) -> bool:
     return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
 
 
-def _tie(descriptor: int, closed: set[int]) -> None:
-    if not S_ISSOCK(os.fstat(descriptor).st_mode):  # its number has gone to a file since we looked
-        os.close(descriptor)
-        return
-    # The mode is shared with its owner. Declaring it non-blocking is what keeps Python from setting it.
-    with socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK, fileno=descriptor) as borrowed:
-        listens = borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
-        if listens and borrowed.family in (socket.AF_INET, socket.AF_INET6):
-            host, port, *_ = borrowed.getsockname()
-            if not _is_local(host):
-                if borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) != b"lo\0":
-                    borrowed.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
-                closed.add(port)
+def _internet_sockets(process: int, pid: int) -> Iterator[socket.socket]:
+    """Each is borrowed until the next is asked for."""
+    for number in _socket_numbers(pid):
+        try:
+            descriptor = _descriptor(_PIDFD_GETFD, process, number)
+        except OSError as error:
+            if error.errno in _GONE:
+                continue
+            raise
+        if not S_ISSOCK(os.fstat(descriptor).st_mode):  # its number has gone to a file since we looked
+            os.close(descriptor)
+            continue
+        # The mode is shared with its owner. Declaring it non-blocking is what keeps Python from setting it.
+        with socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK, fileno=descriptor) as borrowed:
+            if borrowed.family in (socket.AF_INET, socket.AF_INET6):
+                yield borrowed
 
 
 def _seal(member: Stat, closed: set[int]) -> None:
+    """Adds the ports that it listens on to `closed`."""
     if os.readlink(f"/proc/{member.pid}/ns/net") != os.readlink("/proc/self/ns/net"):
         return  # a container: its ports are as open as its owner made them, and we reach them from outside
     process = _descriptor(_PIDFD_OPEN, member.pid)
     try:
-        now = stat(member.pid)
-        for number in _socket_numbers(member.pid) if now and now.start == member.start else ():
-            try:
-                _tie(_descriptor(_PIDFD_GETFD, process, number), closed)
-            except OSError as error:
-                if error.errno not in _GONE:
-                    raise
+        now, connected = stat(member.pid), set[int]()
+        for borrowed in _internet_sockets(process, member.pid) if now and now.start == member.start else ():
+            host, port, *_ = borrowed.getsockname()
+            if _is_local(host):
+                continue
+            if not _listens(borrowed):
+                connected.add(port)
+                continue
+            if borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) != b"lo\0":
+                borrowed.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+            closed.add(port)
+        # Another host may have connected in the moment before a port was closed.
+        for borrowed in _internet_sockets(process, member.pid) if connected & closed else ():
+            host, port, *_ = borrowed.getsockname()
+            is_tcp = borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_TYPE) == socket.SOCK_STREAM
+            if port in closed and is_tcp and not _is_local(host) and not _listens(borrowed):
+                with suppress(OSError):  # it has ended already
+                    borrowed.shutdown(socket.SHUT_RDWR)
     finally:
         os.close(process)
+
+
+def _listens(borrowed: socket.socket) -> bool:
+    return bool(borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN))
 
 
 def _listeners() -> list[tuple[int, int | None]]:

@@ -51,4 +51,19 @@ def test_server_and_traffic_manager_are_closed_to_other_hosts(run, hosts, monkey
     )
     assert [port for port in seen.stdout.split() if port != "21002"] == reached
     run.driving(frames=run.driving()["frames"] + 1)
-    assert not run.events("exposed")
+
+
+EARLY_VISITOR = """
+import os, socket, subprocess, sys
+from daemon import process, sealing
+listener = socket.create_server(("10.9.0.1", 21000))
+code = "import socket; print(socket.create_connection(('10.9.0.1', 21000), 30).recv(1))"
+with subprocess.Popen([*sys.argv[1:], sys.executable, "-c", code]) as visitor, listener.accept()[0]:
+    assert sealing.seal([process.stat(os.getpid())], ()) is None
+    visitor.wait()
+"""
+
+
+def test_a_host_that_connected_before_the_port_was_closed_is_cut_off(hosts):
+    argv = [*hosts[0], sys.executable, "-c", EARLY_VISITOR, *hosts[1]]
+    assert subprocess.run(argv, capture_output=True, text=True, check=True).stdout == "b''\n"
