@@ -1,5 +1,6 @@
 """Cleans one bag. A process pool and Spark both run `clean_bag`, and nothing else."""
 
+import gc
 import re
 import shutil
 import tempfile
@@ -175,6 +176,8 @@ def clean_bag(job: Job, path: Path) -> BagReport:
     """Publishes the bag's folder by one rename. What is wrong with the bag is in the report, and is never raised."""
     cv2.setNumThreads(1)
     with ExitStack() as stack, np.errstate(all="ignore"):
+        gc.freeze()  # reading makes many objects, and each collection would go through all that was imported
+        stack.callback(gc.unfreeze)
         private = Path(tempfile.mkdtemp(dir=job.out / STAGING_FOLDER))
         stack.callback(shutil.rmtree, private, ignore_errors=True)
         (staged := private / "bag").mkdir()
