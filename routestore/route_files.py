@@ -42,7 +42,12 @@ def _walk(folder: Path, dataset: Path, seen: set[tuple[Path, bool]], faults: lis
         if os.path.isdir(path):
             yield from _walk(path, dataset, seen, faults)
         elif path.suffix.lower() == ".xml":
-            yield path
+            if os.path.exists(path) and not path.is_file():
+                faults.append(f"{path} is a pipe or a device. Move it out of the folder.")
+            else:
+                yield path
+        elif path.is_symlink() and not os.path.exists(path):  # it may stand for a whole folder of routes
+            faults.append(f"{path} is a link to {os.readlink(path)}, which cannot be reached. Mend or remove the link.")
 
 
 def _files(source: Path, dataset: Path, faults: list[str]) -> list[Path]:

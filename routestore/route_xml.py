@@ -3,18 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError, SubElement, tostring
+from xml.etree.ElementTree import Element, SubElement, tostring
 
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import iterparse
-
+from routestore import xml_reader
 from routestore.errors import InputError
 from routestore.routes import Point, Route, Scenario, WeatherKey
 from routestore.text import printable
 
-MAX_BYTES = 64 << 20
-MAX_DEPTH = 16
+MAX_FAULTS = 1000
+MAX_TOWN_CHARACTERS = 255
 WEATHER_FIELDS = (
     "cloudiness",
     "dust_storm",
@@ -31,7 +31,7 @@ WEATHER_FIELDS = (
     "wetness",
     "wind_intensity",
 )
-
+_coordinates = itemgetter("x", "y", "z")
 
 Filter = Callable[[str, Collection[str]], bool]  # whether a route of this town and these scenario types is wanted
 
@@ -53,6 +53,15 @@ def _point(element: Element, place: str) -> Point:
     return _number(element, "x", place), _number(element, "y", place), _number(element, "z", place)
 
 
+def _points(elements: list[Element], place: str) -> tuple[Point, ...]:
+    """As `_point` for each, but several times faster while all is well."""
+    with suppress(KeyError, ValueError):
+        numbers = [float(text) + 0.0 for element in elements for text in _coordinates(element.attrib)]
+        if sum(map(abs, numbers)) < 1e9:
+            return tuple(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True))
+    return tuple(_point(element, f"{place}, point {number}") for number, element in enumerate(elements, 1))
+
+
 def _weather(route: Element, cloudiness: float, place: str) -> tuple[WeatherKey, ...]:
     """Unnamed fields take the leaderboard's defaults, and unknown ones are ignored, as they are there."""
     default = {"cloudiness": cloudiness, "sun_altitude_angle": 70.0}
@@ -69,7 +78,7 @@ def _weather(route: Element, cloudiness: float, place: str) -> tuple[WeatherKey,
 def _scenario(element: Element, place: str) -> Scenario:
     kind, trigger = element.get("type", "").strip(), element.find("trigger_point")
     if not kind or trigger is None:
-        raise InputError(f"{place}: scenario {element.get('name', '')!r} needs a type and a <trigger_point>.")
+        raise InputError(f"{place}: scenario {element.get('name', '')[:80]!r} needs a type and a <trigger_point>.")
     seen: Counter[str] = Counter()
     parameters = {}
     for child in element:
@@ -82,14 +91,16 @@ def _scenario(element: Element, place: str) -> Scenario:
 def _route(element: Element, town: str, place: str) -> Route:
     if not town:
         raise InputError(f'{place}: the route names no town. Add town="Town01" or the like.')
-    positions = element.findall("waypoints/position")
+    if len(town) > MAX_TOWN_CHARACTERS:
+        raise InputError(f"{place}: the town's name has {len(town):,} characters. Check it.")
+    positions = [point for group in element.findall("waypoints") for point in group.findall("position")]
     points = positions or list(element.iter("waypoint"))  # at any depth, as leaderboard 1.0 reads them
     if len(points) < 2:
         raise InputError(f"{place}: the route has {len(points)} points. Give it a start and an end.")
     return Route(
         town=town,
         weather=_weather(element, 50.0 if positions else 30.0, place),
-        points=tuple(_point(point, f"{place}, point {number}") for number, point in enumerate(points, 1)),
+        points=_points(points, place),
         scenarios=tuple(_scenario(scenario, place) for scenario in element.iter("scenario")),
         source=place,
     )
@@ -98,34 +109,17 @@ def _route(element: Element, town: str, place: str) -> Route:
 def _parse(path: Path, wanted: Filter) -> tuple[list[Route], list[str]]:
     routes: list[Route] = []
     faults: list[str] = []
-    depth = seen = 0
     shown = printable(str(path))  # a file's name need not be UTF-8, and a route's source is stored
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Split it into several files.")
-        with path.open("rb") as file:
-            for event, element in iterparse(file, events=("start", "end")):
-                depth += 1 if event == "start" else -1
-                if depth > MAX_DEPTH:
-                    raise InputError(f"{path} nests elements more than {MAX_DEPTH} deep, so it is no route file.")
-                if event == "end" and element.tag == "route":
-                    town = element.get("town", "").strip()
-                    types = [scenario.get("type", "").strip() for scenario in element.iter("scenario")]
-                    try:
-                        if not town or wanted(town, types):
-                            routes.append(_route(element, town, f"{shown}, route {element.get('id', seen)}"))
-                    except InputError as error:
-                        faults.append(str(error))
-                    seen += 1
-                    element.clear()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
-    except DefusedXmlException as error:
-        raise InputError(f"{path} declares XML entities, which route files may not. Write the values out.") from error
-    except (ParseError, ValueError, LookupError) as error:
-        raise InputError(f"{path} is not well-formed XML: {error}. Mend it there, and save it as UTF-8.") from error
-    if not seen:
-        raise InputError(f"{path} holds no <route> element. Name route files only.")
+    for number, element in enumerate(xml_reader.route_elements(path)):
+        town = element.get("town", "").strip()
+        types = [scenario.get("type", "").strip() for scenario in element.iter("scenario")]
+        try:
+            if not town or wanted(town, types):
+                routes.append(_route(element, town, f"{shown}, route {element.get('id', str(number))[:80]}"))
+        except InputError as error:
+            faults.append(str(error))
+        if len(faults) > MAX_FAULTS:
+            raise InputError(f"{path} has over {MAX_FAULTS:,} bad routes, so none is taken. The first: {faults[0]}")
     return routes, faults
 
 
