@@ -16,7 +16,7 @@ import simplejpeg
 
 from curation import extras
 from curation.ros_messages import Messages, cloud, header
-from routestore import evidence, files
+from routestore import evidence, files, ownership
 from routestore.errors import InputError
 from scoring import decoding
 from scoring.decoding import Measurement
@@ -193,6 +193,7 @@ def export(route: Path, out: Path) -> dict[str, int]:
     from rosbags.typesys import Stores, get_typestore
 
     route, out = Path(route), Path(out)
+    ownership.check_output(out)
     if out.suffix != ".mcap":
         raise InputError(f"--out {out}: ROS tools know the format by its name, so end it in .mcap.")
     if os.path.lexists(out):

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from daemon.settings import DiskSettings
+from routestore import held
 from routestore.layout import Layout
 
 _OURS = re.compile(r"(dropped-)?Town\w+_Rep\d+_[0-9a-f]{16}\.\d+|task-\d+")
@@ -69,7 +70,8 @@ class Debris:
 
     def discard(self, folder: Path) -> None:
         assert self._layout.root / "staging" in folder.parents, "only what is in staging/ is ever deleted"
-        self._pool.submit(shutil.rmtree, folder, ignore_errors=True)
+        if not held.is_lost(folder):
+            self._pool.submit(shutil.rmtree, folder, ignore_errors=True)
 
     def trim_rejected(self, folders: deque[str]) -> None:
         while len(folders) > self._settings.keep_rejected:

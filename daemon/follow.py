@@ -22,7 +22,7 @@ class _Cursor:
     def _newer_parts(self) -> list[BinaryIO]:
         """Oldest first."""
         newer: dict[int, BinaryIO] = {}
-        for part in logfile.parts(self._path):
+        for part in filter(Path.is_file, logfile.parts(self._path)):
             with suppress(FileNotFoundError):
                 file = part.open("rb")
                 inode = os.fstat(file.fileno()).st_ino
@@ -60,9 +60,9 @@ class Follower:
         events = []
         for layout in Layout(self._root).writers():
             for line in self._cursors.setdefault(layout.events, _Cursor(layout.events)).lines():
-                with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                     events.append(msgspec.json.decode(line, type=dict[str, Any]))
-        return sorted(events, key=lambda event: event["timestamp"]) if len(self._cursors) > 1 else events
+        return sorted(events, key=lambda event: str(event.get("timestamp"))) if len(self._cursors) > 1 else events
 
     def close(self) -> None:
         for cursor in self._cursors.values():

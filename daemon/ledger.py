@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from daemon.snapshot import Counts, Totals
-from routestore import journal
+from routestore import dropped, journal
 from routestore.journal import Ended, Entry, Requeued, Restarted, Started
 from routestore.layout import Layout
 from routestore.plan import Planned
@@ -39,6 +39,7 @@ class Ledger:
 
     def __init__(self, layout: Layout, routes: list[Planned], attempts: int, recorded: Recorded | None = None) -> None:
         self.layout, self._attempts, self._routes = layout, attempts, list(routes)
+        self._dropped = dropped.load(layout)
         self.awaited = 0  # routes that join the plan when a server has answered
         self._load(recorded or self.recorded(layout))
 
@@ -51,7 +52,7 @@ class Ledger:
         published, entries = recorded
         self.totals = Totals()
         self.accepted = {planned.name for planned in self._routes if planned.name in published}
-        self.open = {planned.name: History(planned) for planned in self._routes if planned.name not in published}
+        self.open = self._histories([planned for planned in self._routes if planned.name not in published])
         self.working_towns = {planned.town for planned in self._routes if planned.name in published}
         self.rejected_folders: deque[str] = deque()  # oldest first
         self._unplanned = published.keys() - self.accepted  # known to the tree or the journal, but not to us
@@ -69,8 +70,12 @@ class Ledger:
             self.record()
             self._load(self.recorded(self.layout))
         else:
-            self.open |= {planned.name: History(planned) for planned in routes}
-            self._standings["pending"] += len(routes)
+            added = self._histories(routes)
+            self.open |= added
+            self._standings["pending"] += len(added)
+
+    def _histories(self, routes: list[Planned]) -> dict[str, History]:
+        return {planned.name: History(planned) for planned in routes if not self._dropped.covers(planned)}
 
     def _replay(self, published: dict[str, str], entries: list[Entry]) -> None:
         frames: dict[str, int] = {}

@@ -5,6 +5,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
+from routestore import held
+
 OLDER_PARTS = 3
 
 
@@ -26,6 +28,7 @@ class LogFile:
             if self._file and self._file.tell() + len(data) > self._limit:
                 self._rotate()
             if self._file is None:
+                held.check(self.path)
                 self.path.parent.mkdir(exist_ok=True)
                 self._file = self.path.open("ab", buffering=0)
             end = self._file.tell()
@@ -34,6 +37,7 @@ class LogFile:
                 self._file.seek(end)
 
     def _rotate(self) -> None:
+        held.check(self.path)
         self.close()
         for newer, older in reversed(list(pairwise(parts(self.path)))):
             with suppress(FileNotFoundError):

@@ -21,6 +21,7 @@ from daemon.settings import DaemonSettings
 from daemon.slot import Faulted, Finished, Recycled, Report, Slot, Workshop
 from daemon.states import State
 from daemon.status import Status
+from routestore import held
 from routestore.errors import HostNotReadyError, InputError
 from routestore.journal import Restarted
 from routestore.messages import Scored, Smoked
@@ -148,6 +149,7 @@ class Daemon:
 
     def _tick(self, now: float) -> bool:
         """False when nothing is left to do."""
+        self._check_folder()
         dispatcher, beat = self._dispatcher, now >= self._beat_due
         if beat:
             dispatcher.follow_retries()
@@ -233,9 +235,8 @@ class Daemon:
         return self._has_room
 
     def _check_folder(self) -> None:
-        with suppress(OSError):  # a disk that only stumbles is waited for
-            if not self._ledger.layout.run.exists():
-                raise HostNotReadyError(f"{self._ledger.layout.root} has been moved, deleted or unmounted.")
+        if held.is_lost(self._ledger.layout.root):
+            raise HostNotReadyError(f"{self._ledger.layout.root} has been moved, deleted or unmounted.")
 
     def _pause(self, reason: str) -> None:
         if reason and not self._paused:

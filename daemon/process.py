@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from routestore import files
+from routestore import files, held
 
 _PF_EXITING = 4
 
@@ -73,12 +73,17 @@ class Identity(msgspec.Struct, frozen=True):
     namespace: int
     folder: int  # the inode of the PID file's folder, so that a copy of a dataset owns no process
     format: int = 1
+    device: int | None = None  # of that folder: a snapshot keeps inode numbers. It holds for one boot of one host
 
     @property
     def elsewhere(self) -> bool:
         """On another host or in another container, where it can be neither seen nor signalled."""
         host, boot, namespace = _here()
         return self.namespace != namespace if self.boot == boot else self.host != host
+
+    def has_released(self, lock: Path) -> bool:
+        """Whether a daemon in another container of this host is gone. The kernel frees a dead process's lock."""
+        return self.boot == _here()[1] and files.is_unlocked(lock)
 
     def find(self) -> Stat | None:
         """That very process, if it lives here."""
@@ -102,14 +107,27 @@ class PidFile(NamedTuple):
         return self.folder / f"{self.name}.{self.folder.stat().st_ino}.cid"
 
     def write(self, pid: int) -> None:
-        identity = Identity(pid, start_of(pid), *_here(), self.folder.stat().st_ino)
+        folder = self.folder.stat()
+        identity = Identity(pid, start_of(pid), *_here(), folder.st_ino, device=folder.st_dev)
         files.replace(self.path.with_suffix(".json"), msgspec.json.encode(identity), durable=False)
         files.replace(self.path, b"%d\n" % pid, durable=False)
 
     def read(self) -> Identity | None:
         identity = files.read_versioned(self.path.with_suffix(".json"), Identity, 1)
-        return identity if identity and identity.folder == self.folder.stat().st_ino else None
+        return identity if identity and self._written_here(identity) else None
+
+    def _written_here(self, identity: Identity) -> bool:
+        folder = self.folder.stat()
+        same_device = identity.boot != _here()[1] or identity.device in (None, folder.st_dev)
+        return same_device and identity.folder == folder.st_ino
+
+    def is_copy(self) -> bool:
+        """Whether the file came here with a copy or a snapshot of the dataset."""
+        identity = files.read_versioned(self.path.with_suffix(".json"), Identity, 1)
+        return identity is not None and not self._written_here(identity)
 
     def remove(self) -> None:
+        if held.is_lost(self.folder):
+            return
         self.path.unlink(missing_ok=True)
         self.path.with_suffix(".json").unlink(missing_ok=True)

@@ -6,11 +6,12 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from routestore import files
+from routestore import files, held
 from routestore.layout import Layout
 
 FORMAT = 1
 LIVE_STATES = ("running", "paused")
+STATES = (*LIVE_STATES, "starting", "queued", "gave_up", "stopped", "finished")
 
 
 class Counts(Struct, frozen=True):
@@ -85,6 +86,8 @@ class Snapshot(Struct, kw_only=True):
 
 
 def write(layout: Layout, snapshot: Snapshot) -> None:
+    if held.is_lost(layout.root):
+        return
     data = msgspec.json.encode(snapshot)
     try:
         files.replace(layout.status, data, durable=False)
@@ -95,4 +98,5 @@ def write(layout: Layout, snapshot: Snapshot) -> None:
 
 
 def read(layout: Layout) -> Snapshot | None:
-    return files.read_versioned(layout.status, Snapshot, FORMAT)
+    found = files.read_versioned(layout.status, Snapshot, FORMAT)
+    return found if found and found.state in STATES else None

@@ -77,9 +77,12 @@ def liveness(layout: Layout, last: Snapshot | None) -> str | None:
         beat = layout.status.stat().st_mtime if last else 0.0
     except FileNotFoundError:  # it has just exited
         return "stopped"
-    silent_s = time.time() - max(beat, booted)
-    said = last.state if last and beat >= booted and last.state in LIVE_STATES else "starting"
+    now = time.time()
+    silent_s = min(abs(now - beat), abs(now - booted))  # both lie ahead if the clock has stepped back
+    said = last.state if last and (beat >= booted or booted > now) and last.state in LIVE_STATES else "starting"
     if identity.elsewhere:
+        if identity.has_released(layout.lock):
+            return "dead"
         return said if silent_s < ELSEWHERE_AFTER_S else "unknown"
     process = identity.find()
     if process is None:

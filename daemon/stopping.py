@@ -35,7 +35,7 @@ def stop(layout: Layout) -> str:
         pid_file, last = PidFile(writer.run, "daemon"), snapshot.read(writer)
         identity = pid_file.read()
         if identity and identity.elsewhere:
-            if not job and status.liveness(writer, last) != "unknown":
+            if not job and status.liveness(writer, last) not in ("unknown", "dead"):
                 raise InputError(f"The daemon is PID {identity.pid} on {identity.host}. Run `routewarden stop` there.")
             pid_file.remove()
         elif identity and (process := identity.find()):

@@ -4,12 +4,14 @@ import errno
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+import xxhash
 
+from routestore import held
 from routestore.errors import InputError
 
 T = TypeVar("T")
@@ -22,7 +24,7 @@ class _Versioned(msgspec.Struct):
 
 @contextmanager
 def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
         yield descriptor
     finally:
@@ -44,11 +46,14 @@ def sync_file_system(path: Path) -> None:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
 
 
-def replace(path: Path, data: bytes, *, durable: bool = True) -> None:
+def replace(path: Path, data: bytes, *, durable: bool = True, mode: int | None = None) -> None:
     """Readers see the old content or the new, never a part."""
+    held.check(path)
     path.parent.mkdir(exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
+        if mode is not None:
+            draft.touch(mode)
         draft.write_bytes(data)
         if durable:
             sync(draft)
@@ -57,6 +62,58 @@ def replace(path: Path, data: bytes, *, durable: bool = True) -> None:
         draft.unlink(missing_ok=True)
     if durable:
         sync(path.parent)
+
+
+def copy_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.copy")
+
+
+def _with_checksum(data: bytes) -> bytes:
+    return xxhash.xxh3_64_hexdigest(data).encode() + b"\n" + data
+
+
+def _content(path: Path) -> bytes:
+    """Empty for what is missing or is no plain file."""
+    with suppress(FileNotFoundError):
+        if path.is_file():
+            return path.read_bytes()
+    return b""
+
+
+def read_copy(path: Path) -> bytes | None:
+    """What `replace_with_copy` last wrote to `path`. None if the copy is missing or damaged."""
+    stored = _content(copy_of(path))
+    data = stored.partition(b"\n")[2]
+    return data if stored == _with_checksum(data) else None
+
+
+def replace_with_copy(path: Path, data: bytes) -> None:
+    """For a file that cannot be made again from others. `read_versioned` prefers the copy, which has a checksum."""
+    for target, content in ((copy_of(path), _with_checksum(data)), (path, data)):
+        if _content(target) != content:
+            move_away_unless_file(target)
+            replace(target, content)
+
+
+def move_away_unless_file(path: Path) -> None:
+    """Makes way for a file of ours where there is a folder, a pipe or a broken link."""
+    if os.path.lexists(path) and not os.path.isfile(path):
+        path.rename(path.with_name(f"{path.name}.damaged-{os.urandom(4).hex()}"))
+
+
+class Backup:
+    """Remembers some small files, so that a command that is refused halfway can put them back."""
+
+    def __init__(self, *paths: Path) -> None:
+        self._before = {path: (path.read_bytes(), path.stat().st_mode) if path.is_file() else None for path in paths}
+
+    def restore(self) -> None:
+        for path, earlier in self._before.items():
+            held.check(path)
+            if earlier is None:
+                path.unlink(missing_ok=True)
+            elif _content(path) != earlier[0]:
+                replace(path, earlier[0], mode=earlier[1])
 
 
 def move_into_place(staged: Path, destination: Path) -> bool:
@@ -82,6 +139,16 @@ def try_lock(descriptor: int) -> bool:
     return True
 
 
+def is_unlocked(path: Path) -> bool:
+    """True only if the file system has locks, and no process holds this file."""
+    try:
+        with _opened(path) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
+
+
 def user_text(path: Path, max_mib: int) -> str:
     try:
         with path.open("rb") as file:
@@ -95,17 +162,25 @@ def user_text(path: Path, max_mib: int) -> str:
         raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
 
 
-def read_versioned(path: Path, kind: type[T], newest: int) -> T | None:
-    """None for a file that is missing or damaged. One from a newer release is refused, not taken for damaged."""
+def _decoded(path: Path, data: bytes, kind: type[T], newest: int) -> T | None:
     try:
-        data = path.read_bytes()
         try:
             value = msgspec.json.decode(data, type=kind)
         except msgspec.ValidationError:
             value = None
         found = getattr(value or msgspec.json.decode(data, type=_Versioned), "format")  # noqa: B009
-    except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
     if found > newest:
-        raise InputError(f"{path} has format {found}, from a newer routewarden. Upgrade to read it.")
+        raise InputError(
+            f"{path} has format {found}, from a newer routewarden. Upgrade to read it. "
+            "If no newer one has worked here, the file is damaged: delete it."
+        )
     return value
+
+
+def read_versioned(path: Path, kind: type[T], newest: int) -> T | None:
+    """None for a file that is missing or damaged. One from a newer release is refused, not taken for damaged."""
+    data, copy = _content(path), read_copy(path)
+    value = _decoded(path, data, kind, newest)
+    return value if copy is None or copy == data else _decoded(copy_of(path), copy, kind, newest)

@@ -1,23 +1,34 @@
 """The journal of attempts: one append-only file of JSON lines for each writer.
 
 The directory tree says which routes are done. The journal adds what the tree cannot: attempts, causes and times.
+
+The files are merged by time. If the clock has stepped back, a new entry also gets an `order` that puts it after all
+that its writer has seen.
 """
 
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import accumulate
+from operator import itemgetter
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from routestore.layout import Layout
+from routestore import files, held
+from routestore.layout import TASK_PREFIX, Layout
 
 Outcome = Literal["accepted", "rejected", "broken", "crashed", "unplannable", "interrupted"]
 
 
-class _Entry(Struct, tag_field="is", tag=str.lower, omit_defaults=True, gc=False):
+class _Ordered(Struct, kw_only=True, gc=False):
+    order: float = 0.0  # the time to sort by, where that is not `time`
+
+
+class _Entry(_Ordered, tag_field="is", tag=str.lower, omit_defaults=True, gc=False):
     time: float  # seconds since the epoch
 
 
@@ -57,14 +68,45 @@ class Restarted(_Entry, gc=False):
 
 Entry = Started | Ended | Requeued | Restarted
 _decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_TAIL_BYTES = 1 << 13
+_read_up_to: dict[Path, float] = {}  # each dataset that this process has read, to the place of its last entry
+
+
+def _place(entry: Entry) -> float:
+    return entry.order or entry.time
+
+
+def _last_place(path: Path) -> float:
+    if not path.is_file():
+        return 0.0
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+        return max(map(_place, parse(file.read())), default=0.0)
+    return 0.0
+
+
+def _in_order(path: Path, entries: Iterable[Entry]) -> Iterator[Entry]:
+    state = path.parent.parent if path.parent.name.startswith(TASK_PREFIX) else path.parent
+    layout = Layout(state.parent)
+    # A daemon has read all journals at its start, and since then only `retry` has written about its routes.
+    by_daemon = path.name == layout.journal.name and layout.root in _read_up_to
+    others = [path, layout.retries] if by_daemon else layout.all_journals()
+    last = max([_read_up_to.get(layout.root, 0.0), *map(_last_place, others)])
+    for entry in entries:
+        last = max(entry.time, math.nextafter(last, math.inf))
+        yield entry if last == entry.time else msgspec.structs.replace(entry, order=last)
 
 
 def append(path: Path, *entries: Entry, durable: bool = True) -> None:
+    held.check(path)
+    lines = msgspec.json.Encoder().encode_lines(list(_in_order(path, entries)))
     path.parent.mkdir(exist_ok=True)
+    files.move_away_unless_file(path)
     with path.open("a+b", buffering=0) as file:
         size = file.tell()
         torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-        data = memoryview((b"\n" if torn else b"") + msgspec.json.Encoder().encode_lines(entries))
+        data = memoryview((b"\n" if torn else b"") + lines)
         while data:
             data = data[file.write(data) :]
         if durable:
@@ -73,7 +115,7 @@ def append(path: Path, *entries: Entry, durable: bool = True) -> None:
 
 def _whole_lines(data: bytes) -> Iterator[Entry]:
     for line in data.splitlines():
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        with suppress(*_UNREADABLE):
             yield _decoder.decode(line)
 
 
@@ -81,14 +123,16 @@ def parse(data: bytes) -> list[Entry]:
     """A line torn by a crash or a full disk is skipped."""
     try:
         return _decoder.decode_lines(data)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except _UNREADABLE:
         return list(_whole_lines(data))
 
 
 def read(layout: Layout) -> list[Entry]:
     """Every writer's entries, oldest first."""
-    paths = layout.all_journals()
-    entries = [entry for path in paths for entry in parse(path.read_bytes())]
-    if len(paths) > 1:
-        entries.sort(key=lambda entry: entry.time)
-    return entries
+    placed: list[tuple[float, Entry]] = []
+    for path in layout.all_journals():
+        entries = parse(path.read_bytes())
+        placed += zip(accumulate(map(_place, entries), max), entries, strict=True)  # a file keeps its own order
+    placed.sort(key=itemgetter(0))
+    _read_up_to[layout.root] = placed[-1][0] if placed else 0.0
+    return [entry for _, entry in placed]

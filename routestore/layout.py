@@ -10,6 +10,8 @@ from routestore.errors import InputError
 STANDIN_RUN = "standin"
 REAL_RUN = "carla"
 TASK_PREFIX = "task-"
+OWN_FOLDERS = ("data", "rejected", "staging", "state", "run", "logs")
+OWN_NAMES = (".routewarden", "config.toml", *OWN_FOLDERS)
 
 
 class Layout(NamedTuple):
@@ -22,8 +24,22 @@ class Layout(NamedTuple):
         return self.root / name if self.task is None else self.root / name / f"{TASK_PREFIX}{self.task}"
 
     @property
+    def marker(self) -> Path:
+        """Says that the folder is a dataset, whatever the file holds."""
+        return self.root / ".routewarden"
+
+    @property
     def config(self) -> Path:
         return self.root / "config.toml"
+
+    @property
+    def config_copy(self) -> Path:
+        """config.toml as the last command that stored settings left it."""
+        return self.root / "state" / "config.toml.copy"
+
+    @property
+    def lock(self) -> Path:
+        return self.run / "daemon.lock"
 
     @property
     def data(self) -> Path:
@@ -77,12 +93,13 @@ class Layout(NamedTuple):
 
     def all_journals(self) -> list[Path]:
         state = self.root / "state"
-        return sorted([*state.glob("*.jsonl"), *state.glob(f"{TASK_PREFIX}*/*.jsonl")])
+        return sorted(filter(Path.is_file, [*state.glob("*.jsonl"), *state.glob(f"{TASK_PREFIX}*/*.jsonl")]))
 
     def writers(self) -> list["Layout"]:
         """The lone daemon's layout, then that of every task that has ever run here."""
         tasks = (path.name.removeprefix(TASK_PREFIX) for path in (self.root / "run").glob(f"{TASK_PREFIX}*"))
-        return [Layout(self.root), *(Layout(self.root, task) for task in sorted(map(int, filter(str.isdigit, tasks))))]
+        numbers = sorted(int(task) for task in tasks if task.isdecimal())
+        return [Layout(self.root), *(Layout(self.root, number) for number in numbers)]
 
     def destination(self, run: str, split: str, group: str, name: str) -> Path:
         return self.data / run / f"routes_{split}" / f"{group}_Repetition0" / name
@@ -93,14 +110,6 @@ class Layout(NamedTuple):
             if group.is_dir():
                 with os.scandir(group) as entries:
                     yield from (entry for entry in entries if entry.is_dir())
-
-
-def of_run(root: Path) -> Layout:
-    """Refuses a folder in which no daemon has ever been started."""
-    layout = Layout(root.resolve())
-    if not layout.run.is_dir():
-        raise InputError(f"{root} holds no routewarden run. Check the path.")
-    return layout
 
 
 def check_loadable(root: Path) -> None:

@@ -96,6 +96,15 @@ def load(layout: Layout) -> Plan:
     return files.read_versioned(layout.plan, Plan, FORMAT) or Plan()
 
 
+def is_whole(planned: Planned) -> bool:
+    """Whether an entry still fits the hash in its name."""
+    try:
+        again = entry(planned.route, planned.split, planned.repetition)
+    except (ValueError, msgspec.DecodeError):
+        return False
+    return (again.id, again.town) == (planned.id, planned.town) and "/" not in planned.name
+
+
 def recover(layout: Layout) -> list[Planned]:
     """What a lost plan held, as far as the records of the published routes show."""
     folders = (Path(found.path) for found in layout.published())
@@ -111,4 +120,4 @@ def recover(layout: Layout) -> list[Planned]:
 
 
 def save(layout: Layout, plan: Plan) -> None:
-    files.replace(layout.plan, msgspec.json.encode(plan))
+    files.replace_with_copy(layout.plan, msgspec.json.encode(plan))

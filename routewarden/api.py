@@ -20,6 +20,13 @@ def _paths(given: Folder | Sequence[Folder]) -> list[Path]:
     return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
 
 
+def _output(out: Folder) -> Path:
+    from routestore.ownership import check_output
+
+    check_output(Path(out))
+    return Path(out)
+
+
 def run(
     folder: Folder,
     *,
@@ -76,7 +83,7 @@ def select(
     from curation.select.command import select as choose
 
     values = {**(settings or {}), **({} if keep is None else {"select.keep": keep})}
-    return choose(Path(src), Path(out), curation_settings(values, config=config), model=model, jobs=jobs)
+    return choose(Path(src), _output(out), curation_settings(values, config=config), model=model, jobs=jobs)
 
 
 def clean(
@@ -91,7 +98,7 @@ def clean(
     """Like `routewarden clean`."""
     from curation.clean.batch import clean as wash
 
-    return wash(_paths(bags), Path(out), curation_settings(settings, config=config).clean, jobs=jobs, spark=spark)
+    return wash(_paths(bags), _output(out), curation_settings(settings, config=config).clean, jobs=jobs, spark=spark)
 
 
 def label(
@@ -107,4 +114,4 @@ def label(
     from routewarden.config import load_curation
 
     in_force = load_curation(Path(config) if config else None, (), settings, Path(out))
-    return auto(Path(src), Path(out), in_force, jobs)
+    return auto(Path(src), _output(out), in_force, jobs)

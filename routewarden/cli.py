@@ -3,19 +3,22 @@
 import argparse
 import errno
 import importlib
-import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
+from routestore import ownership
 from routestore.errors import HostNotReadyError, InputError
 from routestore.text import printable
+from routewarden import streams
 
 COMMANDS = {
     "run": "collect routes into DIR, or resume",
     "status": "show whether a run is healthy, and how far it is",
     "logs": "show a run's events",
     "stop": "stop a run and all its processes",
-    "retry": "give rejected and failed routes their attempts back",
+    "retry": "give rejected and failed routes their attempts back, or drive accepted ones again",
+    "drop": "drop towns or routes from the plan",
     "doctor": "check this host, the server and the plan",
     "service": "print or install a systemd unit for a run",
     "submit": "run as a Slurm job array",
@@ -31,7 +34,18 @@ COMMANDS = {
     "alerts": "send a confined service's waiting alerts (its unit calls this)",
 }
 _MODULES = {"import": "import_routes"}
-_PASSING = (errno.ENOSPC, errno.EDQUOT, errno.ESTALE, errno.EIO)
+_DISK_NOT_READY = (errno.ENOSPC, errno.EDQUOT, errno.ESTALE, errno.EIO, errno.EFBIG, errno.ENOTCONN)
+_OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
+_NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG)
+
+
+def _check_paths(args: argparse.Namespace) -> None:
+    for name, given in vars(args).items():
+        for path in given if isinstance(given, list) else [given]:
+            if isinstance(path, Path) and name == "out":
+                ownership.check_output(path)
+            elif isinstance(path, Path):
+                ownership.check_links(path)
 
 
 def _dispatch(argv: Sequence[str]) -> int:
@@ -57,6 +71,7 @@ def _dispatch(argv: Sequence[str]) -> int:
     args, unknown = parser.parse_known_args(argv or ["--help"])
     if unknown:  # by its own parser, which shows its usage
         commands.choices.get(argv[0], parser).error(f"unrecognized arguments: {printable(' '.join(unknown))}")
+    _check_paths(args)
     return int(args.main(args))
 
 
@@ -64,26 +79,35 @@ def _complain(message: str) -> None:
     print("routewarden:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
+def _explained(error: OSError) -> tuple[str, int] | None:
+    """The message and the exit code, unless the error is our own fault."""
+    problem = f"{error.filename or 'the dataset'}: {error.strerror}."
+    if error.errno in _DISK_NOT_READY:
+        return f"{problem} Try again when the disk has room and is mounted.", 75
+    if error.errno in _OUT_OF_RESOURCES:
+        return f"{error.strerror}. Raise the limit (see ulimit -a), or try again when the host is less busy.", 75
+    if error.errno in _NOT_ALLOWED or error.filename:
+        return f"{problem} Check its name and permissions.", 2
+    return None
+
+
 def main() -> int:
+    streams.protect()
     try:
-        code = _dispatch(sys.argv[1:])
-        sys.stdout.flush()
+        try:
+            return _dispatch(sys.argv[1:])
+        finally:
+            sys.stdout.flush()
     except (InputError, HostNotReadyError) as error:
         _complain(str(error))
         return 2 if isinstance(error, InputError) else 75
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except OSError as error:
-        if error.errno not in (*_PASSING, errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG):
+        if not (explained := _explained(error)):
             raise
-        remedy = (
-            "Try again when the disk has room and is mounted."
-            if error.errno in _PASSING
-            else "Check its name and permissions."
-        )
-        _complain(f"{error.filename or 'the dataset'}: {error.strerror}. {remedy}")
-        return 75 if error.errno in _PASSING else 2
+        _complain(explained[0])
+        return explained[1]
+    except MemoryError:
+        _complain("Out of memory. Raise the limit, or use fewer --jobs.")
+        return 75
     except KeyboardInterrupt:
         return 130
-    return code

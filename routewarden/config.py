@@ -1,6 +1,9 @@
 """The settings in force: a dataset's config.toml, then `--config`, then `--set`."""
 
+import re
+import shlex
 from collections.abc import Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from collector.settings import CollectorSettings, HazardSettings, TrafficSettings
 from daemon.settings import DaemonSettings
 from routestore import files
+from routestore.errors import InputError
 from routestore.layout import Layout
 from routestore.settings import PlanSettings
-from routewarden import settings_text
+from routewarden import config_damage, settings_text
 from routewarden.settings_text import FIRST_WORKDIR, FORMAT, Flat, assigned, build, flat, from_python
 from scoring.settings import ScoringSettings
 from simulator.settings import StandinSettings
@@ -45,8 +49,64 @@ def _read(path: Path | None) -> Flat:
     return settings_text.read(Config, path, CURATION_TABLES) if path else {}
 
 
+def _parse(layout: Layout, text: str) -> Flat:
+    return settings_text.parse(Config, text, layout.config, CURATION_TABLES)
+
+
+def _copy_if_damaged(layout: Layout) -> str | None:
+    """The text of the copy, if it is to stand in for config.toml."""
+    if not layout.config_copy.is_file():
+        return None
+    copy = layout.config_copy.read_bytes()
+    found = b""
+    if layout.config.is_file():
+        with layout.config.open("rb") as file:
+            found = file.read(settings_text.MAX_MIB << 20)
+    with suppress(InputError, UnicodeDecodeError):  # the copy is the one that is damaged
+        if config_damage.is_damaged(found, copy) and _parse(layout, text := copy.decode("utf-8-sig")):
+            return text
+    return None
+
+
+def _stored_text(layout: Layout) -> str:
+    if copy := _copy_if_damaged(layout):
+        return copy
+    return files.user_text(layout.config, settings_text.MAX_MIB) if layout.config.is_file() else ""
+
+
 def _stored(layout: Layout | None) -> Flat:
-    return _read(layout.config) if layout and layout.config.is_file() else {}
+    if layout is None:
+        return {}
+    try:
+        return _parse(layout, _stored_text(layout))
+    except InputError as error:
+        if layout.config_copy.is_file():
+            raise InputError(f"{error} To go back to the settings of the last run, delete the file.") from error
+        raise
+
+
+def is_configured(layout: Layout) -> bool:
+    """Whether config.toml is meant for routewarden. Many programs have a file of that name with a `seed` in it."""
+    return bool(_stored(layout).keys() - {"seed"})
+
+
+def damage_warnings(layout: Layout) -> list[str]:
+    if _copy_if_damaged(layout):
+        return [f"{layout.config} is missing or damaged. The settings of the last run take its place."]
+    return []
+
+
+def input_paths(config: Config) -> list[Path]:
+    """The files and folders that the settings name."""
+    found = []
+    for key, value in flat(config).items():
+        if key in settings_text.COMMANDS:
+            with suppress(ValueError):
+                found += [Path(config.workdir, word) for word in shlex.split(value)]
+        elif (settings_text.fields(Config)[key].extra or {}).get("path_if"):
+            paths = value if isinstance(value, list) else [value]
+            found += [Path(re.sub(r"(?<=\.py):\w+$", "", path)) for path in paths if path]
+    return found
 
 
 def load(layout: Layout | None, request: Request) -> tuple[Config, list[str]]:
@@ -90,14 +150,12 @@ def load_curation(
     return build(CurationSettings, found)
 
 
-def save(layout: Layout, config: Config) -> None:
-    """Writes every setting, so that a later release's defaults change nothing. The user's comments stay."""
-    stored, wanted = _stored(layout), flat(config)
+def _updated(text: str, stored: Flat, wanted: Flat) -> str:
     if all(stored.get(key) == value for key, value in wanted.items()):
-        return
+        return text
     import tomlkit  # slow to import, and most runs change nothing
 
-    document = tomlkit.parse(layout.config.read_text("utf-8-sig") if layout.config.is_file() else "")
+    document = tomlkit.parse(text)
     document.setdefault("format", FORMAT)
     for key, value in wanted.items():
         *sections, name = key.split(".")
@@ -106,4 +164,19 @@ def save(layout: Layout, config: Config) -> None:
             table = table.setdefault(section, {})
         if key not in stored or stored[key] != value:
             table[name] = value
-    files.replace(layout.config, tomlkit.dumps(document).encode())
+    return tomlkit.dumps(document)
+
+
+def save(layout: Layout, config: Config) -> None:
+    """Writes every setting, so that a later release's defaults change nothing. The user's comments stay."""
+    text, damaged = _stored_text(layout), _copy_if_damaged(layout) is not None
+    updated = _updated(text, _parse(layout, text), flat(config))
+    for path in (layout.config, layout.config_copy):
+        files.move_away_unless_file(path)
+    mode = layout.config.stat().st_mode if layout.config.exists() else None  # `on_event` may hold a token
+    if damaged and mode is not None:
+        files.replace(layout.state / "config.toml.damaged", layout.config.read_bytes(), mode=mode)
+    if damaged or updated != text:
+        files.replace(layout.config, updated.encode(), mode=mode)
+    if not layout.config_copy.exists() or layout.config_copy.read_bytes() != updated.encode():
+        files.replace(layout.config_copy, updated.encode(), mode=mode)

@@ -15,7 +15,7 @@ from daemon.ledger import Ledger
 from daemon.loop import Daemon
 from daemon.settings import DiskSettings
 from daemon.states import State, patience_s
-from routestore import first_contact, identity
+from routestore import first_contact, identity, ownership
 from routestore.errors import HostNotReadyError, InputError
 from routestore.generate import generate
 from routestore.layout import Layout, check_loadable
@@ -26,7 +26,7 @@ from routewarden.config import Config, Request
 from routewarden.forecast import forecast
 from routewarden.outfit import Outfit
 from routewarden.planning import Planning
-from routewarden.running import examine
+from routewarden.running import examine, user_files
 
 
 class _Questioning:
@@ -87,10 +87,13 @@ def _warnings(planning: Planning) -> Iterator[Check]:
 
 def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
     scratch, stage = Layout(Path(tempfile.mkdtemp(prefix="routewarden-doctor-"))), "plan"
-    layout = Layout(root.resolve()) if root else scratch
+    layout = scratch
     try:
         if root:
+            layout = ownership.locate(root)
             check_loadable(root)
+            ownership.check(layout.root, *user_files(layout, request))
+            ownership.check_publishing(layout.root)
         prepared = examine(layout, request, scratch.root)
         outfit, planning, stage = prepared.outfit, prepared.planning, "server"
         yield from _warnings(planning)
@@ -100,7 +103,7 @@ def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
         yield from checks
         ledger = Ledger(layout, planning.plan.routes, outfit.config.watchdog.attempts)
         more = max(planning.to_generate, planning.routes_short(ledger))
-        routes = ledger.pending() + planning.additions
+        routes = ledger.pending() + planning.wanted_additions
         if routes or more:
             yield forecast(layout.root if root else Path.cwd(), outfit.config, routes, more, outfit.standin)
         if all(check.result in ("ok", "warning") for check in checks):

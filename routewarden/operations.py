@@ -9,7 +9,7 @@ import msgspec
 from daemon import array, snapshot, status
 from daemon.ledger import History, Ledger
 from daemon.snapshot import Snapshot
-from routestore import journal, plan
+from routestore import journal, ownership, plan
 from routestore.errors import InputError
 from routestore.layout import Layout
 from routewarden import config as configuration
@@ -17,8 +17,8 @@ from routewarden.config import Request
 
 
 def existing(root: Path) -> Layout:
-    layout = Layout(root.resolve())
-    if not layout.config.is_file():
+    layout = ownership.locate(root)
+    if not layout.config.is_file() and not layout.config_copy.is_file():
         raise InputError(f"{root} holds no routewarden run: it has no config.toml. Check the path.")
     return layout
 
@@ -56,7 +56,8 @@ def set_aside(
     ]
     if not chosen and (routes or towns or reasons):
         raise InputError(
-            f"None of the {len(everything)} routes set aside matches. `routewarden retry --list` shows them."
+            f"None of the {len(everything)} routes set aside matches. `routewarden retry --list` shows them, and "
+            "--accepted drives an accepted route again."
         )
     return chosen
 
@@ -69,10 +70,11 @@ def requeue(layout: Layout, histories: list[History]) -> None:
 
 def submit(root: Path, request: Request, warn: Callable[[str], None]) -> array.Array | None:
     """None if there is nothing to drive."""
-    from routewarden.running import claimed
+    from routewarden.forecast import forecast
+    from routewarden.running import storing
 
-    layout = Layout(root.resolve())
-    with claimed(layout, request) as prepared:
+    layout = ownership.locate(root)
+    with storing(layout, request) as prepared:
         outfit, planning, config = prepared.outfit, prepared.planning, prepared.outfit.config
         for warning in planning.warnings:
             warn(warning)
@@ -88,7 +90,11 @@ def submit(root: Path, request: Request, warn: Callable[[str], None]) -> array.A
         ]
         if not any(ledger.counts.pending for ledger in ledgers):
             return None
+        pending = [planned for ledger in ledgers for planned in ledger.pending()]
+        in_all = msgspec.structs.replace(config, slots=tasks * (config.slots or config.slurm.gpus or 1))
+        warn(forecast(layout.root, in_all, pending, 0, outfit.standin).message)
         first = [Snapshot(state="queued", routes=ledger.counts, totals=ledger.totals) for ledger in ledgers]
         job = array.submit(layout, config.slurm, 0 if outfit.standin else config.slurm.gpus, first)
+        array.hand_over(layout, {name: task for task, ledger in enumerate(ledgers) for name in ledger.open})
     array.release(job)
     return job

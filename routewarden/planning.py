@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from daemon.ledger import Ledger
-from routestore import identity, plan
+from routestore import dropped, files, identity, plan
 from routestore.errors import InputError
 from routestore.generate import fill, generate, index_of
 from routestore.layout import Layout
@@ -42,12 +42,14 @@ class Planning:
     def __init__(self, layout: Layout, config: Config, named: Sequence[str], maps: Mapping[str, Path]) -> None:
         self._layout, self._config, self._maps = layout, config, maps
         self.plan = plan.load(layout)
-        recovered = [] if self.plan.routes or layout.task is not None else plan.recover(layout)
-        self.plan.routes += recovered
+        self._dropped = dropped.load(layout)
+        self._unsaved = layout.task is None and files.read_copy(layout.plan) is None
+        self._lost = False
+        recovered = self._recover() if self._unsaved else []
         self._recovered = {index for planned in recovered if (index := index_of(planned.route)) is not None}
         self.frame_target = config.plan.frames if layout.task is None else 0
         self.town_block = config.plan.town_block
-        self.towns = list(config.plan.towns)
+        self.towns = self._not_dropped(config.plan.towns)
         stored = identity.load(layout)
         self.run = stored.run if stored else None
         self._met: ServerFacts | None = None
@@ -59,11 +61,11 @@ class Planning:
         self.warnings: list[str] = []  # for the user, before anything is driven
         self._held_out_by: list[str] = []
         self._problems = Problems()
-        if self._sources:
-            self._read_sources()
+        if sources := self._still_there(named):
+            self._read_sources(sources)
         count = max([config.plan.count, *(index + 1 for index in self._recovered)])
         self._new = range(self.plan.generated, count if layout.task is None else 0)
-        self._focus = list(config.plan.focus)
+        self._focus = [one for one in config.plan.focus if one.town not in self._dropped.towns]
         orders: dict[str, Order] = {}
         for order in config.plan.orders:
             earlier = orders[order.key].routes if order.key in orders else 0
@@ -75,6 +77,33 @@ class Planning:
         ]
         self.needs_server = self.refused = False
 
+    def _recover(self) -> list[Planned]:
+        """For a plan without a checksum. If it is lost or damaged, begins it again and returns what is left of it."""
+        whole = list(filter(plan.is_whole, self.plan.routes))
+        if whole and len(whole) == len(self.plan.routes):
+            return []
+        routes = list({planned.name: planned for planned in (*whole, *plan.recover(self._layout))}.values())
+        self._lost = bool(routes or self._layout.all_journals())
+        self.plan = plan.Plan(routes=routes)
+        return routes
+
+    def _still_there(self, named: Sequence[str]) -> list[str]:
+        """The sources to read. Route files may be deleted once they are in the plan, so a lost plan does without."""
+        gone = [path for path in self._sources if self._lost and path not in named and not os.path.exists(path)]
+        self.warnings += [
+            f"The plan was lost and {path} is gone, so only its published routes are in the plan again. "
+            "To get the others back, restore it and name it with --routes."
+            for path in gone
+        ]
+        return [path for path in self._sources if path not in gone]
+
+    def _not_dropped(self, towns: Collection[str]) -> list[str]:
+        return [town for town in towns if town not in self._dropped.towns]
+
+    @property
+    def wanted_additions(self) -> list[Planned]:
+        return [planned for planned in self.additions if not self._dropped.covers(planned)]
+
     def _to_read(self, named: Sequence[str]) -> list[str]:
         """Those named now, and those that may hold more for the plan than when they were last read."""
         settings, refiltered = self._config.plan, self._filters != self.plan.filters
@@ -85,11 +114,11 @@ class Planning:
         )
         return list(dict.fromkeys([*named, *stale]))
 
-    def _read_sources(self) -> None:
+    def _read_sources(self, sources: Sequence[str]) -> None:
         from routestore import route_files  # an XML parser is no part of resuming
 
         settings, problems = self._config.plan, self._problems
-        reading = route_files.read(map(Path, self._sources), settings, self._layout.root)
+        reading = route_files.read(map(Path, sources), settings, self._layout.root)
         self.additions = list(plan.new_entries(self.plan, reading.routes, settings.repetitions))
         problems.skippable += reading.faults
         unmatched = route_files.unmatched_filters(reading, settings)
@@ -132,7 +161,8 @@ class Planning:
 
     def _added_routes(self) -> dict[str, Route]:
         """By id, so that a route is checked once however often it is repeated."""
-        return {key: planned.route for key, planned in {planned.id: planned for planned in self.additions}.items()}
+        by_id = {planned.id: planned for planned in self.wanted_additions}
+        return {key: planned.route for key, planned in by_id.items()}
 
     def _check_towns(self, routes: Mapping[str, Route], towns: Collection[str], pending: Sequence[Planned]) -> None:
         firsts = {planned.town: planned for planned in reversed(pending)}
@@ -179,19 +209,30 @@ class Planning:
         self._settle_problems()
 
     def _usual(self, towns: Collection[str]) -> list[str]:
-        return usual_towns(towns, any_name=bool(self._config.server.maps))
+        if self._config.plan.towns:  # and all of them are dropped
+            return []
+        return self._not_dropped(usual_towns(towns, any_name=bool(self._config.server.maps)))
 
     def choose_towns(self, towns: Collection[str]) -> None:
         self.towns = self.towns or self._usual(towns)
 
+    def check_has_towns(self, more: int = 0) -> None:
+        if self.towns or not (self._new or self._ordered or more):
+            return
+        if self._dropped.towns:
+            raise InputError(
+                "Every town to generate routes in is dropped. List another in plan.towns, or take one back with "
+                "`routewarden drop --undo --town`."
+            )
+        raise InputError(
+            "No town is known to generate routes in: neither the server nor the .xodr files of its install name "
+            "one. List some in plan.towns."
+        )
+
     def commit(self, more: int = 0) -> list[Planned]:
         """Stores and returns the additions, with `more` generated routes beyond the count."""
         settings, seed, count = self._config.plan, self._config.seed, len(self._new) + more
-        if (count or self._ordered) and not self.towns:
-            raise InputError(
-                "No town is known to generate routes in: neither the server nor the .xodr files of its install name "
-                "one. List some in plan.towns."
-            )
+        self.check_has_towns(more)
         for index in range(self.plan.generated, self.plan.generated + count):
             route, split = generate(index, seed, self.towns, settings.length_m, settings.validation_share, self._focus)
             if index not in self._recovered:
@@ -207,12 +248,14 @@ class Planning:
         if (
             added
             or count
+            or self._unsaved
             or (sources, ordered, self._filters) != (self.plan.sources, self.plan.ordered, self.plan.filters)
         ):
             self.plan.routes += added
             self.plan.generated += count
             self.plan.sources, self.plan.ordered, self.plan.filters = sources, ordered, self._filters
             plan.save(self._layout, self.plan)
+            self._unsaved = False
         return added
 
     def check_server(self, server: ServerFacts, ledger: Ledger) -> None:

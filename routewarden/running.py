@@ -1,8 +1,7 @@
 """From a request to a running daemon."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +11,10 @@ from daemon.ledger import Ledger
 from daemon.loop import Daemon
 from daemon.reporter import Observer
 from daemon.status import Status
-from routestore import files, identity
+from routestore import files, identity, ownership
 from routestore.errors import InputError
 from routestore.layout import Layout, check_loadable
+from routestore.repair import repair_state
 from routewarden import config as configuration
 from routewarden.config import Request
 from routewarden.fingerprint import check_dataset
@@ -39,61 +39,84 @@ def examine(layout: Layout, request: Request, scratch: Path) -> Prepared:
     if outfit.standin:
         identity.check_server(layout, standin=True)
     planning = Planning(layout, outfit.config, named, outfit.maps())
+    planning.warnings += configuration.damage_warnings(layout)
     planning.check(outfit.sure_towns(), scratch, outfit.default_towns())
     outfit.check_size(max(planning.size, round(config.plan.frames * METRES_A_FRAME / config.plan.length_m)))
     return Prepared(layout, outfit, planning)
 
 
+def user_files(layout: Layout, request: Request) -> tuple[list[Path], bool]:
+    """What `ownership.check` needs to know: the request's input files, and whether config.toml is meant for us."""
+    if ownership.is_dataset(layout.root):
+        return [], True
+    inputs = configuration.input_paths(configuration.load(layout, request)[0])
+    return [*inputs, *filter(None, [request.config])], configuration.is_configured(layout)
+
+
 @contextmanager
 def claimed(layout: Layout, request: Request) -> Iterator[Prepared]:
-    """Holds the dataset's lock. A first request that is refused leaves no folder behind."""
+    """Holds the dataset's lock. A request that is refused leaves the folder as it was."""
     check_loadable(layout.root)
-    new = not os.path.lexists(layout.root)
-    try:
-        with lock.exclusive(layout) as survivors:
-            if layout.task is None:
-                array.refuse_if_active(layout)
-            prepared = examine(layout, request, layout.run)
-            if not prepared.planning.size and not prepared.planning.frame_target:
-                raise InputError(f"{layout.root} has no routes yet. Give --count N to generate some, or --routes PATH.")
-            yield Prepared(layout, prepared.outfit, prepared.planning, survivors)
-    except InputError:
-        if new and not layout.logs.exists():
-            with suppress(OSError):
-                (layout.run / "daemon.lock").unlink()
-                layout.run.rmdir()
-                layout.root.rmdir()
-        raise
+    with lock.claimed(layout, *user_files(layout, request)) as survivors:
+        if layout.task is None:
+            array.refuse_if_active(layout)
+        prepared = examine(layout, request, layout.run)
+        if not prepared.planning.size and not prepared.planning.frame_target:
+            raise InputError(f"{layout.root} has no routes yet. Give --count N to generate some, or --routes PATH.")
+        yield Prepared(layout, prepared.outfit, prepared.planning, survivors)
+
+
+@contextmanager
+def storing(layout: Layout, request: Request) -> Iterator[Prepared]:
+    """Like `claimed`, for `submit` and `service`: if they fail, the settings and the plan are put back."""
+    with claimed(layout, request) as prepared:
+        before = files.Backup(
+            layout.config, layout.config_copy, layout.plan, files.copy_of(layout.plan), array.script_path(layout)
+        )
+        try:
+            prepared.planning.warnings += repair_state(layout)
+            yield prepared
+        except BaseException:
+            before.restore()
+            raise
 
 
 def run(root: Path, request: Request, observer: Observer, chunk: tuple[int, int] | None = None) -> Status:
     """Collects until the plan is done or a stop is asked for. `chunk` is an array task's number, and their count."""
-    layout = Layout(root.resolve(), chunk[0] if chunk else None)
+    layout = Layout(ownership.locate(root).root, chunk[0] if chunk else None)
+    if chunk:
+        array.refuse_stray_task(layout)
     with claimed(layout, request) as prepared:
         outfit, planning, config = prepared.outfit, prepared.planning, prepared.outfit.config
         ledger = Ledger(layout, array.chunk(planning.plan.routes, *(chunk or (0, 1))), config.watchdog.attempts)
         more = max(planning.to_generate, planning.routes_short(ledger))
         notes = [f"Ended {prepared.survivors} processes left by an earlier daemon."] if prepared.survivors else []
-        if ledger.counts.pending or planning.additions or more:
+        if ledger.counts.pending or planning.wanted_additions or more:
             for check in outfit.checks():
                 check.enforce()
                 notes += [check.message] if check.result == "warning" else []
             notes += [planning.held_out] if planning.held_out else []
-            pending = ledger.pending() + planning.additions
+            pending = ledger.pending() + planning.wanted_additions
             notes.append(forecast(layout.root, config, pending, more, outfit.standin).message)
-        before = layout.config.read_bytes() if layout.config.is_file() else None
+        before = files.Backup(layout.config, layout.config_copy)
+        planning.warnings += repair_state(layout)
         if chunk is None:
-            configuration.save(layout, config)
-            array.retire(layout)
             if outfit.sure_towns() is not None:
                 planning.choose_towns(outfit.default_towns())
+                planning.check_has_towns()
+            configuration.save(layout, config)
+            if outfit.sure_towns() is not None:
                 ledger.add(planning.commit())
+                if not ledger.counts.pending:  # so that a target of frames starts with its routes and its forecast
+                    ledger.add(planning.top_up(ledger, ()))
             else:
                 planning.needs_server = bool(planning.additions or more)
-                ledger.awaited = len(planning.additions) + planning.to_generate
+                ledger.awaited = len(planning.wanted_additions) + planning.to_generate
+            array.hand_over(layout, {})
+            array.retire(layout)
         try:
             return Daemon(outfit.orders(*notes), ledger, planning, observer, Clock()).run()
         except InputError:
             if planning.refused:  # the next run must not repeat a request that the server cannot meet
-                layout.config.unlink() if before is None else files.replace(layout.config, before)
+                before.restore()
             raise

@@ -136,7 +136,11 @@ def checked(kind: type[Section], values: Flat, origin: str, base: Path) -> Flat:
 
 def read(kind: type[Section], path: Path, others: Collection[str]) -> Flat:
     """One file may serve all commands: `others` are the top-level names that are not for `kind`."""
-    text = files.user_text(path, MAX_MIB)
+    return parse(kind, files.user_text(path, MAX_MIB), path, others)
+
+
+def parse(kind: type[Section], text: str, path: Path, others: Collection[str]) -> Flat:
+    """Like `read`, for the text of that file."""
     if deep := re.search(r"^[\s\[]{0,80}(?:[\w\"' -]{1,80}\.){16}", text, re.MULTILINE):
         raise InputError(f"{path}: the key {deep[0].strip()[:40]}... is nested too deeply to be a setting.")
     try:

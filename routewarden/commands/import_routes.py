@@ -21,12 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from daemon.lock import exclusive
-    from routestore.layout import Layout
+    from daemon.lock import claimed
+    from routestore import ownership
     from scoring import adoption
 
+    layout = ownership.locate(args.dir)
     adoption.check_folders(args.source, args.dir)
-    with exclusive(Layout(args.dir)), progress_bar("Importing") as update:
+    with claimed(layout), progress_bar("Importing") as update:
         report = adoption.adopt(
             args.source,
             args.dir,

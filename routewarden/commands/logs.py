@@ -3,13 +3,16 @@
 import argparse
 import time
 from contextlib import closing, suppress
+from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
 from daemon.events import LEVELS, Event, readable
 from daemon.follow import Follower
-from routestore.layout import of_run
+from routestore import ownership
+from routewarden.streams import reader_has_left
 
 FOLLOW_EVERY_S = 0.25
 FOLLOW_LINES = 20
@@ -26,7 +29,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON lines")
 
 
+class _Required(msgspec.Struct):
+    timestamp: datetime
+    level: Literal["debug", "info", "warning", "error"]
+    message: str
+    route: str = ""
+    town: str = ""
+
+
 def _matches(event: Event, args: argparse.Namespace) -> bool:
+    try:
+        msgspec.convert(event, _Required)
+    except msgspec.ValidationError:  # a damaged line
+        return False
     return (
         LEVELS.index(event["level"]) >= LEVELS.index(args.level)
         and args.slot in (None, event.get("slot"))
@@ -37,7 +52,7 @@ def _matches(event: Event, args: argparse.Namespace) -> bool:
 
 def main(args: argparse.Namespace) -> int:
     last = FOLLOW_LINES if args.lines is None and args.follow else args.lines
-    with closing(Follower(of_run(args.dir).root)) as follower, suppress(KeyboardInterrupt):
+    with closing(Follower(ownership.of_run(args.dir).root)) as follower, suppress(KeyboardInterrupt):
         while True:
             events = [event for event in follower.news() if _matches(event, args)]
             shown = events if last is None else events[max(0, len(events) - last) :]
@@ -47,7 +62,7 @@ def main(args: argparse.Namespace) -> int:
                     sep="\n",
                     flush=True,
                 )
-            if not args.follow:
+            if not args.follow or reader_has_left():
                 break
             last = None
             time.sleep(FOLLOW_EVERY_S)

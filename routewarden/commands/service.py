@@ -4,9 +4,11 @@ import argparse
 import os
 import pwd
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from daemon import units
+from routestore import ownership
 from routestore.errors import InputError
 from routestore.layout import Layout
 from routewarden import config, operations, running
@@ -31,30 +33,45 @@ def _install(files: dict[str, str], system: bool) -> None:
         (folder / name).write_text(text)
         print(f"Wrote {folder / name}")
     systemctl = ["systemctl"] if system else ["systemctl", "--user"]
-    subprocess.run([*systemctl, "daemon-reload"], capture_output=True, check=False)  # a new unit is found without it
+    with suppress(FileNotFoundError):  # a new unit is found without it
+        subprocess.run([*systemctl, "daemon-reload"], capture_output=True, check=False)
     print(f"Start it with: {'sudo ' * system}{' '.join(systemctl)} enable --now {next(iter(files))}")
     if not system:
         print("To keep it running after you log out: loginctl enable-linger")
 
 
-def main(args: argparse.Namespace) -> int:
-    if args.config or args.routes or args.set or args.count is not None:
-        if os.environ.get("SUDO_USER") and os.geteuid() == 0:
-            raise InputError("Under sudo, DIR would become root's. Give those options once without sudo, then add it.")
-        with running.claimed(Layout(args.dir.resolve()), request_of(args)) as prepared:
-            for check in prepared.outfit.checks():
-                if check.result == "setup":
-                    check.enforce()
-            for warning in prepared.planning.warnings:
-                warn(warning)
-            config.save(prepared.layout, prepared.outfit.config)
-            prepared.planning.postpone()
-    layout = operations.existing(args.dir)
+def _deliver(layout: Layout, args: argparse.Namespace) -> None:
     alerting = bool(config.load(layout, config.Request())[0].on_event)
-    owner = pwd.getpwuid(layout.config.stat().st_uid).pw_name if args.system else None
-    files = units.render(layout.root, owner, relay=alerting or args.install)
+    files = units.render(layout.root, _owner(layout) if args.system else None, relay=alerting or args.install)
     if args.install:
         _install(files, args.system)
     else:
         print(*(f"# {name}\n{text}" for name, text in files.items()), sep="\n", end="")
+
+
+def _owner(layout: Layout) -> str:
+    uid = (layout.config if layout.config.exists() else layout.config_copy).stat().st_uid
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        raise InputError(f"{layout.config} belongs to user {uid}, who has no account here. Use chown.") from None
+
+
+def main(args: argparse.Namespace) -> int:
+    if not (args.config or args.routes or args.set or args.count is not None):
+        layout = operations.existing(args.dir)
+        ownership.check(layout.root, *running.user_files(layout, config.Request()))
+        _deliver(layout, args)
+        return 0
+    if os.environ.get("SUDO_USER") and os.geteuid() == 0:
+        raise InputError("Under sudo, DIR would become root's. Give those options once without sudo, then add it.")
+    with running.storing(ownership.locate(args.dir), request_of(args)) as prepared:
+        for check in prepared.outfit.checks():
+            if check.result == "setup":
+                check.enforce()
+        for warning in prepared.planning.warnings:
+            warn(warning)
+        config.save(prepared.layout, prepared.outfit.config)
+        prepared.planning.postpone()
+        _deliver(prepared.layout, args)
     return 0

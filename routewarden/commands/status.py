@@ -11,6 +11,7 @@ import msgspec
 from daemon import status
 from routewarden import status_view
 from routewarden.commands.options import add_json
+from routewarden.streams import reader_has_left
 
 WATCH_EVERY_S = 2.0
 
@@ -26,7 +27,7 @@ def main(args: argparse.Namespace) -> int:
     while True:
         now = status.read(args.dir)
         print(msgspec.json.encode(now).decode() if args.json else clear + status_view.text(now), flush=True)
-        if args.watch:
+        if args.watch and not reader_has_left():
             with suppress(KeyboardInterrupt):
                 time.sleep(WATCH_EVERY_S)
                 continue

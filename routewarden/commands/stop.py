@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from daemon import stopping
-from routestore.layout import of_run
+from routestore import ownership
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,5 +12,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    print(stopping.stop(of_run(args.dir)))
+    print(stopping.stop(ownership.of_run(args.dir)))
     return 0

@@ -157,3 +157,11 @@ class Run:
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
                 process.kill()
+
+
+def listing(folder):
+    """Every name below `folder`, with the content of each file."""
+    return {
+        str(path.relative_to(folder)): path.read_bytes() if path.is_file() else path.is_dir()
+        for path in folder.rglob("*")
+    }
