@@ -69,8 +69,9 @@ class Driver:
         settings: DriveSettings,
         rig: RigClass = Rig,
         first_contact: Path | None = None,
+        warn: Callable[[str], None] = print,
     ) -> None:
-        """`first_contact` is the file for the results of that check. Without one, none is made."""
+        """`first_contact` is the file for the results of that check. Without one, none is made. It may `warn`."""
         self._client, self._tm_port, self._settings, self._rig = client, tm_port, settings, rig
         self._expert: ExpertClass = Expert
         if name := settings.collector.expert:
@@ -79,7 +80,7 @@ class Driver:
         self._rig_settings = replace(settings.collector, wait_for_pictures=waits)
         self._first_contact: FirstContact | None = None
         if first_contact and settings.collector.first_contact:
-            self._first_contact = FirstContact(first_contact, self._rig_settings, client.get_server_version())
+            self._first_contact = FirstContact(first_contact, self._rig_settings, client.get_server_version(), warn)
         self.town: Town | None = None
 
     def check_server(self, routes: list[Route]) -> None:

@@ -11,7 +11,7 @@ from collector import client_cache, code_digest, probe, session
 from collector.planner import UnplannableError
 from collector.settings import DriveSettings
 from routestore import descendants, identity
-from routestore.messages import Connect, Driven, Failed, Job, Line, Progress, Ready
+from routestore.messages import Connect, Driven, Failed, Job, Line, Progress, Ready, Warned
 from routestore.plan import town_on_server
 from routestore.records import RouteRecord, ServerFacts
 from routestore.routes import Route
@@ -36,9 +36,9 @@ class _Reporter:
             self._line.send(Progress(phase, frames))
 
 
-def _connect(order: Connect, settings: DriveSettings, context: dict[str, Any]) -> tuple[Any, ServerFacts]:
+def _connect(order: Connect, settings: DriveSettings, line: Line) -> tuple[Any, ServerFacts]:
     """Our own driver or an external one. Each imports only what it uses, since every restart waits for this."""
-    allowed = settings.collector.allow_version_mismatch
+    allowed, context = settings.collector.allow_version_mismatch, line.settings
     if settings.collector.is_external:
         from collector.external import ExternalDriver
 
@@ -50,7 +50,14 @@ def _connect(order: Connect, settings: DriveSettings, context: dict[str, Any]) -
     client = probe.connect(order.port, str(client_cache.empty_folder()))
     facts = session.checked_facts(probe.ask(client, allowed), allowed)
     versions.check_server(client.get_world())
-    driver = Driver(client, order.tm_port, settings, first_contact=Path(order.first_contact))
+    record = Path(order.first_contact)
+    driver = Driver(
+        client,
+        order.tm_port,
+        settings,
+        first_contact=record,
+        warn=lambda text: line.send(Warned("first_contact", text)),
+    )
     if context["check_on"] is not None:
         routes = (_on_server(route, facts) for route in msgspec.convert(context["check_on"], list[Route]))
         driver.check_server([route for route in routes if route.town in facts.towns])
@@ -68,7 +75,7 @@ def serve(line: Line) -> None:
     assert isinstance(connect, Connect)
     fingerprint, workdir = line.settings["fingerprint"], line.settings["workdir"]
     code_digest.require(fingerprint.get(identity.CODE), settings.collector, workdir)
-    driver, facts = _connect(connect, settings, line.settings)
+    driver, facts = _connect(connect, settings, line)
     helpers = descendants.children()  # what an expert's import started, such as a model server, serves every route
     line.send(Ready(facts))
     for job in orders:

@@ -24,7 +24,7 @@ from daemon.status import Status
 from routestore import held
 from routestore.errors import HostNotReadyError, InputError
 from routestore.journal import Restarted
-from routestore.messages import Scored, Smoked
+from routestore.messages import Scored, Smoked, Warned
 from routestore.plan import Planned
 from routestore.records import ServerFacts
 from routestore.text import count, percent
@@ -271,6 +271,8 @@ class Daemon:
                 self._dispatcher.driven(job.out)
             case Finished(job, why):
                 self._dispatcher.unplannable(job.out, why)
+            case Warned(event, text):
+                self._events.emit("warning", event, text, slot=slot.number)
             case Recycled(reason):
                 self._restarted(slot, "recycled", reason, None)
             case Faulted():

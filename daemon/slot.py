@@ -23,7 +23,7 @@ from daemon.states import MOVES, State, max_frames, patience_s
 from daemon.wear import Wear
 from routestore.errors import HostNotReadyError
 from routestore.layout import Layout
-from routestore.messages import Connect, Driven, Failed, Job, Message, Progress, Ready
+from routestore.messages import Connect, Driven, Failed, Job, Message, Progress, Ready, Warned
 from routestore.records import RECORD_FILE, ServerFacts
 from routestore.text import printable
 
@@ -51,7 +51,7 @@ class Recycled:
     reason: str
 
 
-Report = ServerFacts | Finished | Faulted | Recycled
+Report = ServerFacts | Finished | Faulted | Recycled | Warned
 
 
 @dataclass(frozen=True)
@@ -281,6 +281,8 @@ class Slot:
                         self._checked_at = -INSPECT_EVERY_S  # the Traffic Manager has just opened its port
                     self._move(State(phase), now)
                     self._driving_since = now if self.state is State.DRIVING else self._driving_since
+            case Warned():
+                self._reports.append(message)
             case Driven(frames):
                 assert self.job
                 driving_s = now - (self._driving_since or now)

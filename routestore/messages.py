@@ -40,6 +40,13 @@ class Progress(_Message, frozen=True):
     frames: int
 
 
+class Warned(_Message, frozen=True):
+    """Something that the user should know, and that stops nothing. `event` names it in the log."""
+
+    event: str
+    message: str
+
+
 class Driven(_Message, frozen=True):
     frames: int
 
@@ -91,7 +98,9 @@ class Deferred(_Message, frozen=True):
     whole: bool = False  # it has passed the checks, and only its publication failed
 
 
-Message = Connect | Job | Ready | Progress | Driven | Failed | Listening | Score | Smoke | Scored | Smoked | Deferred
+Message = (
+    Connect | Job | Ready | Progress | Warned | Driven | Failed | Listening | Score | Smoke | Scored | Smoked | Deferred
+)
 _decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 decode = _decoder.decode
 

@@ -22,14 +22,23 @@ _ORIGIN_MOVES_BEYOND_M = 2000.0
 class FirstContact:
     """Checks once for each set of conditions, and keeps the results in the file `record`."""
 
-    def __init__(self, record: Path, settings: CollectorSettings, server_version: str) -> None:
+    def __init__(
+        self, record: Path, settings: CollectorSettings, server_version: str, warn: Callable[[str], None]
+    ) -> None:
+        self._warn = warn
         self._record, self._settings, self._server_version = record, settings, server_version
         self._done = {contact.conditions for contact in first_contact.load(record) if contact.passed}
 
     def require(self, town: Town, course: Course, on_tick: Callable[[], None]) -> None:
         """Raises InputError if the server fails. The town must be empty, and is left so."""
-        if self._conditions(course) not in self._done and (failures := self.check(town, course, on_tick).failures):
-            causes = " ".join(failure.message for failure in failures)
+        if self._conditions(course) in self._done:
+            return
+        contact = self.check(town, course, on_tick)
+        for result in contact.results:
+            if result.outcome == "warning":
+                self._warn(f"First-contact check, {result.name}: {result.message}")
+        if contact.failures:
+            causes = " ".join(failure.message for failure in contact.failures)
             raise InputError(
                 f"The first-contact check failed, so this server would spoil the data. {causes} The results are in "
                 f"{self._record}. If you know the check to be wrong, set collector.first_contact = false."

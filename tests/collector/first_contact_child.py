@@ -57,7 +57,7 @@ def main(port, folder, name, *changes):
                 settings |= SETTINGS.get(part, {})
                 if part in PATCHES:
                     stack.enter_context(PATCHES[part]())
-            check = FirstContact(Path(folder) / "contact.json", CollectorSettings(**settings), "")
+            check = FirstContact(Path(folder) / "contact.json", CollectorSettings(**settings), "", print)
             found[change] = msgspec.to_builtins(check.check(town, course, lambda: None).results)
         left = [
             actor.type_id for actor in town.world.get_actors() if not actor.type_id.startswith(("traffic.", "spec"))

@@ -12,10 +12,11 @@ PARTS = ["pictures", "lidar", "control", "pull_away", "hazards"]
 
 def test_a_failure_stops_the_run_uncharged_and_a_pass_is_made_once(run):
     record = run.root / "state" / "first_contact.json"
-    settings = SHORT | {"server.command": standin_command("late-control"), "watchdog.attempts": 1}
+    settings = SHORT | {"server.command": standin_command("late-control", "black"), "watchdog.attempts": 1}
     del settings["collector.first_contact"]
     status = run.run("--count", 1, settings=settings, code=2)
     assert "A control does not act on the next tick" in run.output
+    assert "the pictures do not show a car" in run.events("first_contact")[0]["message"]
     assert (status["routes"]["pending"], run.published()) == (1, {})
     assert [failure.name for failure in first_contact.load(record)[0].failures] == ["control"]
 
