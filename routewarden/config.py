@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from collector.settings import CollectorSettings, HazardSettings, TrafficSettings
 from daemon.settings import DaemonSettings
-from routestore import files
+from routestore import files, ownership
 from routestore.errors import InputError
 from routestore.layout import Layout
 from routestore.settings import PlanSettings
@@ -85,7 +85,7 @@ def _stored(layout: Layout | None) -> Flat:
         raise
 
 
-def is_configured(layout: Layout) -> bool:
+def _is_configured(layout: Layout) -> bool:
     """Whether config.toml is meant for routewarden. Many programs have a file of that name with a `seed` in it."""
     return bool(_stored(layout).keys() - {"seed"})
 
@@ -96,7 +96,7 @@ def damage_warnings(layout: Layout) -> list[str]:
     return []
 
 
-def input_paths(config: Config) -> list[Path]:
+def _input_paths(config: Config) -> list[Path]:
     """The files and folders that the settings name."""
     found = []
     for key, value in flat(config).items():
@@ -125,6 +125,14 @@ def load(layout: Layout | None, request: Request) -> tuple[Config, list[str]]:
     values.pop(FIRST_WORKDIR, None)
     values["workdir"] = values.get("workdir") or workdir
     return build(Config, values | {"plan.routes": routes}), list(dict.fromkeys(named))
+
+
+def user_files(layout: Layout, request: Request) -> tuple[list[Path], bool]:
+    """What `ownership.check` needs to know: the request's input files, and whether config.toml is meant for us."""
+    if ownership.is_dataset(layout.root):
+        return [], True
+    inputs = _input_paths(load(layout, request)[0])
+    return [*inputs, *filter(None, [request.config])], _is_configured(layout)
 
 
 def load_curation(

@@ -22,11 +22,11 @@ from routestore.layout import Layout, check_loadable
 from routestore.plan import LARGE_MAPS, Planned
 from routestore.records import ServerFacts
 from routestore.routes import Route
-from routewarden.config import Config, Request
+from routewarden.config import Config, Request, user_files
 from routewarden.forecast import forecast
 from routewarden.outfit import Outfit
 from routewarden.planning import Planning
-from routewarden.running import examine, user_files
+from routewarden.running import examine
 
 
 class _Questioning:

@@ -45,19 +45,11 @@ def examine(layout: Layout, request: Request, scratch: Path) -> Prepared:
     return Prepared(layout, outfit, planning)
 
 
-def user_files(layout: Layout, request: Request) -> tuple[list[Path], bool]:
-    """What `ownership.check` needs to know: the request's input files, and whether config.toml is meant for us."""
-    if ownership.is_dataset(layout.root):
-        return [], True
-    inputs = configuration.input_paths(configuration.load(layout, request)[0])
-    return [*inputs, *filter(None, [request.config])], configuration.is_configured(layout)
-
-
 @contextmanager
 def claimed(layout: Layout, request: Request) -> Iterator[Prepared]:
     """Holds the dataset's lock. A request that is refused leaves the folder as it was."""
     check_loadable(layout.root)
-    with lock.claimed(layout, *user_files(layout, request)) as survivors:
+    with lock.claimed(layout, *configuration.user_files(layout, request)) as survivors:
         if layout.task is None:
             array.refuse_if_active(layout)
         prepared = examine(layout, request, layout.run)

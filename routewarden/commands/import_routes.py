@@ -23,11 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from daemon.lock import claimed
     from routestore import ownership
+    from routewarden.config import Request, user_files
     from scoring import adoption
 
     layout = ownership.locate(args.dir)
     adoption.check_folders(args.source, args.dir)
-    with claimed(layout), progress_bar("Importing") as update:
+    with claimed(layout, *user_files(layout, Request())), progress_bar("Importing") as update:
         report = adoption.adopt(
             args.source,
             args.dir,

@@ -60,7 +60,7 @@ def _owner(layout: Layout) -> str:
 def main(args: argparse.Namespace) -> int:
     if not (args.config or args.routes or args.set or args.count is not None):
         layout = operations.existing(args.dir)
-        ownership.check(layout.root, *running.user_files(layout, config.Request()))
+        ownership.check(layout.root, *config.user_files(layout, config.Request()))
         _deliver(layout, args)
         return 0
     if os.environ.get("SUDO_USER") and os.geteuid() == 0:
