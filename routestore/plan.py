@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -51,6 +52,7 @@ class Plan(Struct):
     routes: list[Planned] = []
 
 
+@lru_cache
 def folder_town(town: str) -> str:
     """The town as folder names spell it. The loaders need `Town<digits>`, ASCII, and none of the words they look for.
 
@@ -63,26 +65,31 @@ def folder_town(town: str) -> str:
     return "_".join(filter(None, ("Town00", words, xxhash.xxh32_hexdigest(town.encode()))))
 
 
+def _name(town: str, repetition: int, digest: str) -> str:
+    return f"{folder_town(town)}_Rep{repetition}_{digest}"
+
+
 def entry(route: Route, split: Split, repetition: int = 0) -> Planned:
     """Names a route by its content, so neither its file nor its place in it matters."""
     digest = xxhash.xxh3_64_hexdigest(_canonical.encode(msgspec.structs.replace(route, source="")))
-    name = f"{folder_town(route.town)}_Rep{repetition}_{digest}"
-    return Planned(name, route.town, split, Raw(_canonical.encode(route)))
+    return Planned(_name(route.town, repetition, digest), route.town, split, Raw(_canonical.encode(route)))
 
 
 def new_entries(plan: Plan, routes: Iterable[tuple[Route, Split]], repetitions: int) -> Iterator[Planned]:
     """Those that the plan lacks. No route is ever in both splits: a planned one keeps its own, or validation wins."""
-    found: dict[str, tuple[Route, Split]] = {}
+    found: dict[str, Planned] = {}
     for route, split in routes:
-        key = entry(route, split).id
-        if key not in found or split == "validation":
-            found[key] = route, split
+        first = entry(route, split)
+        if first.id not in found or split == "validation":
+            found[first.id] = first
     planned = [known for known in plan.routes if known.id in found]
     splits, taken = {known.id: known.split for known in planned}, {(known.id, known.repetition) for known in planned}
-    for key, (route, split) in found.items():
+    for key, first in found.items():
         for repetition in range(repetitions):
             if (key, repetition) not in taken:
-                yield entry(route, splits.get(key, split), repetition)
+                yield Planned(
+                    _name(first.town, repetition, key), first.town, splits.get(key, first.split), first.encoded
+                )
 
 
 def town_on_server(town: str, towns: Collection[str]) -> str | None:

@@ -1,6 +1,7 @@
 """Finds the `<route>` elements of an XML file, within limits that keep a file of junk from taking time or memory."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -65,6 +66,10 @@ class _Reader:
         if self._routes > MAX_ROUTES:
             raise InputError(f"{self._path} has over {MAX_ROUTES:,} routes. Split it into several files.")
 
+    def close(self) -> None:
+        """Frees the parser and the tree at once: they and this object refer to each other."""
+        del self._parser, self._builder
+
     def routes(self, data: bytes) -> Iterator[Element]:
         for start in range(0, len(data), _CHUNK_BYTES):
             self._parser.Parse(data[start : start + _CHUNK_BYTES], start + _CHUNK_BYTES >= len(data))
@@ -97,6 +102,7 @@ def _read(path: Path) -> bytes:
 def route_elements(path: Path) -> Iterator[Element]:
     """At any depth, without their text. Raises InputError for a file that is bad as a whole."""
     try:
-        yield from _Reader(path).routes(_read(path))
+        with closing(_Reader(path)) as reader:
+            yield from reader.routes(_read(path))
     except (expat.ExpatError, ValueError, LookupError) as error:
         raise InputError(f"{path} is not well-formed XML: {error}. Mend it there, and save it as UTF-8.") from error

@@ -1,5 +1,6 @@
 """From a request to a running daemon."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,6 +32,18 @@ class Prepared:
     survivors: int = 0
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Large route files make millions of objects, which Python would scan again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def examine(layout: Layout, request: Request, scratch: Path) -> Prepared:
     """Reads and checks all input, and changes nothing."""
     config, named = configuration.load(layout, request)
@@ -38,9 +51,10 @@ def examine(layout: Layout, request: Request, scratch: Path) -> Prepared:
     check_dataset(layout, config)
     if outfit.standin:
         identity.check_server(layout, standin=True)
-    planning = Planning(layout, outfit.config, named, outfit.maps())
-    planning.warnings += configuration.damage_warnings(layout)
-    planning.check(outfit.sure_towns(), scratch, outfit.default_towns())
+    with _without_garbage_collection():
+        planning = Planning(layout, outfit.config, named, outfit.maps())
+        planning.warnings += configuration.damage_warnings(layout)
+        planning.check(outfit.sure_towns(), scratch, outfit.default_towns())
     outfit.check_size(max(planning.size, round(config.plan.frames * METRES_A_FRAME / config.plan.length_m)))
     return Prepared(layout, outfit, planning)
 
