@@ -137,11 +137,10 @@ def check_output(out: Path) -> None:
     check_links(out)
     for spelling in (Path(os.path.abspath(out)), Path(os.path.realpath(out))):
         for part in (spelling, *spelling.parents):
-            holds_routes = part.name in ("data", "rejected") and os.path.isdir(Layout(part.parent).data)
-            if holds_routes or (part.name in OWN_NAMES and is_dataset(part.parent)):
-                raise InputError(
-                    f"--out {out}: {part} belongs to the dataset {part.parent}. Choose a place outside it."
-                )
+            if part.name in ("data", "rejected") and os.path.isdir(Layout(part.parent).data):
+                raise InputError(f"--out {out}: a dataset's {part} must hold recordings only. Choose a place outside.")
+            if part.name in OWN_NAMES and is_dataset(part.parent):
+                raise InputError(f"--out {out}: {part} belongs to the dataset {part.parent}. Choose another place.")
     if is_dataset(out):
         raise InputError(f"--out {out} is a dataset. Choose a place outside it, or a new name inside it.")
 
