@@ -74,11 +74,25 @@ def _print(report: "Report", out: Path) -> None:
     print(printable(f"Wrote {out / 'bags'}, {out / 'report.json'} and {out / 'report.html'}."))
 
 
+def _patterns(assignments: Sequence[str]) -> dict[str, list[str]]:
+    """The report has a `keep` line for each topic, so they add up. A shell may have taken a line's quotes away."""
+    from curation.settings import CurationSettings
+    from routewarden.settings_text import assigned
+
+    found: dict[str, list[str]] = {}
+    for assignment in assignments:
+        for key, patterns in assigned(CurationSettings, [assignment]).items():
+            if key in ("clean.privacy.keep", "clean.privacy.drop"):
+                unquoted = len(patterns) == 1 and patterns[0].startswith("[/") and patterns[0].endswith("]")
+                found.setdefault(key, []).extend(map(str.strip, patterns[0][1:-1].split(",")) if unquoted else patterns)
+    return found
+
+
 def main(args: argparse.Namespace) -> int:
     from curation.clean.batch import clean
     from routewarden.config import load_curation
 
-    settings = load_curation(args.config, args.set)
+    settings = load_curation(args.config, args.set, _patterns(args.set))
     with progress_bar("Cleaning") as update:
         report = clean(args.bags, args.out, settings.clean, jobs=args.jobs, spark=args.spark, progress=update)
     if args.json:
