@@ -73,7 +73,7 @@ def _read(bag: BagReader, job: Job, staged: Path, scrub: Scrubber, stack: ExitSt
     def begin(channel: Channel) -> Stream:
         policy = Policy(channel, job.settings.privacy, scrub)
         stream = streams[channel] = Stream(channel, staged / "media" / f".{len(streams)}", job.settings, screen, policy)
-        stack.enter_context(closing(stream.spool))
+        stack.enter_context(closing(stream))
         return stream
 
     for number, (channel, arrival_ns, data) in enumerate(bag.messages(), 1):

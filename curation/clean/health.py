@@ -73,10 +73,10 @@ def _freezes(stream: Stream, timeline: Timeline, speeds: Values) -> Iterator[Fau
 
 
 def _values(stream: Stream) -> Iterator[str]:
-    if stream.kind == "imu" and stream.has(*_IMU):
-        fields = _IMU
-    else:
-        fields = motion.position_names(stream) if stream.kind == "odometry" else []
+    measured = {"imu": _IMU, "gnss": ["latitude", "longitude"]}.get(
+        stream.kind, ["data"] if stream.policy.known else []
+    )
+    fields = measured if stream.has(*measured) else motion.position_names(stream)
     unsound, filled = np.zeros(len(stream.order), bool), False
     for values in map(stream.recorded, fields):
         unsound |= ~np.isfinite(values)
@@ -85,6 +85,8 @@ def _values(stream: Stream) -> Iterator[str]:
         yield f"values that are no numbers in {count(int(unsound.sum()), 'message')}."
     if stream.kind == "imu" and fields and not filled:
         yield "all its accelerations and angular rates are zero."
+    if stream.kind == "radar" and stream.media and not np.any(stream.numbers("returns") > 0):
+        yield "none of its scans has a return."
     if stream.kind == "odometry" and stream.sources is not None:
         yield "it holds the odometry of several frames, so it is not used for the vehicle's speed."
     packets = has_word(" ".join((stream.channel.type, *stream.left_out)), "packet packets video")

@@ -4,8 +4,12 @@ Fields are listed by name, so one that a bag's own definition adds to a known ty
 """
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import pyarrow as pa
+
+from curation.clean.columns import Column
 from curation.clean.privacy.names import has_word, words_of
 from curation.clean.reading.channels import Channel
 from curation.clean.results import Kind
@@ -19,6 +23,14 @@ class Poses(NamedTuple):
     frame: str = "header.frame_id"
     child: str = "child_frame_id"
     links: bool = False
+
+    @property
+    def positions(self) -> list[str]:
+        return [f"{self.position}.{axis}" for axis in "xyz"]
+
+    @property
+    def rotations(self) -> list[str]:
+        return [f"{self.rotation}.{axis}" for axis in "xyzw"]
 
 
 class KnownType(NamedTuple):
@@ -216,6 +228,13 @@ def _short(kind: str) -> str:
 def known_type(channel: Channel) -> KnownType | None:
     known = _AUDIO_INFO if channel.type.endswith("/AudioInfo") else _TYPES.get(_short(channel.type))
     return None if known and known.generic and not _names_signal(channel.topic) else known
+
+
+def pictures_in(columns: Sequence[Column]) -> list[str]:
+    """The bytes of pictures inside another type, such as a detection's crop. Nothing screens them."""
+    names = {column.name for column in columns}
+    parents = (column.name.removesuffix("data") for column in columns if column.item == pa.large_binary())
+    return [f"{each}data" for each in parents if names & {f"{each}format", f"{each}encoding"}]
 
 
 def is_can(channel: Channel) -> bool:

@@ -38,6 +38,9 @@ class Media(ABC):
     def finish(self) -> None:  # noqa: B027
         """Called after the last message."""
 
+    def close(self) -> None:  # noqa: B027
+        """Called when the bag is done, or has failed."""
+
     def path(self, row: int, suffix: str) -> str:
         if not self.counts["written"]:
             self._folder.mkdir(exist_ok=True)

@@ -56,9 +56,7 @@ def own(streams: Sequence[Stream], settings: CleanSettings) -> list[Stream]:
 
 def position_names(stream: Stream) -> list[str]:
     """Empty unless the stream is a track."""
-    layout = stream.policy.known and stream.policy.known.poses
-    names = [f"{layout.position}.{axis}" for axis in "xyz"] if layout else []
-    return names if stream.has(*names) else []
+    return stream.poses.positions if stream.poses and stream.has(*stream.poses.positions) else []
 
 
 def yaw_rate(stream: Stream) -> tuple[str, Values] | None:

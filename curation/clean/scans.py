@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import tempfile
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -66,11 +67,13 @@ class Scans(Media):
         """`payload` is the field that stands for the whole scan in patterns and reports."""
         super().__init__(folder)
         self.radar = False
-        self.frames: set[str] = set()
-        self.payload = payload
+        self._payload = payload
         self._topic, self._settings, self._policy = topic, settings, policy
         self._converter = Converter()
-        self.anywhere = settings.privacy.gnss or policy.kept(payload)
+        self._anywhere = settings.privacy.gnss or policy.kept(payload)
+        # Only the whole bag shows whether a frame of any other name than a sensor's is a map. Such scans wait here.
+        self._held = tempfile.SpooledTemporaryFile(1, dir=str(folder.parent))  # noqa: SIM115
+        self._waiting: list[tuple[int, str, int]] = []  # the row, frame and bytes of each
         self._written_fields = lru_cache(maxsize=64)(self._choose_fields)
 
     def _choose_fields(self, layout: np.dtype[Any], from_camera: bool) -> tuple[str, ...]:
@@ -88,11 +91,13 @@ class Scans(Media):
         return "radar" in named.lower() or (_has(layout, allow_list.RADAR) and not names.has_word(named, "lidar"))
 
     def _from_camera(self, message: Any, layout: np.dtype[Any], frame: str, axes: NDArray[np.float64]) -> bool:
-        """A cloud that was made from a camera has the picture in its intensity. One with beams or times was not."""
-        if self.radar or hasattr(message, "ranges") or _has(layout, f"{allow_list.BEAMS}|{allow_list.TIMES}"):
+        """A cloud that was made from a camera has the picture in its intensity. Some cameras time their points."""
+        if self.radar or hasattr(message, "ranges") or _has(layout, allow_list.BEAMS):
             return False
         if names.has_word(f"{self._topic} {frame}", _CAMERA_WORDS):
             return True
+        if _has(layout, allow_list.TIMES):
+            return False
         directions = axes / _ranges(axes)
         directions = directions[:, np.isfinite(directions[0])]
         axis = directions.sum(axis=1)
@@ -101,14 +106,35 @@ class Scans(Media):
             return False
         return bool(np.all(axis @ directions > _IN_VIEW))
 
-    def _write(self, points: Points, fields: tuple[str, ...], row: int) -> str:
+    def _write(self, points: Points, fields: tuple[str, ...], row: int, frame: str) -> str | None:
         packed = _packed(points.dtype, fields)  # the bytes between fields stay behind
         written = np.ascontiguousarray(points if packed == points.dtype else points[list(fields)].astype(packed))
         if self._settings.normalise.lidar and not self.radar:
             scaled = (np.log1p(_ranges(_axes(points))) / np.log1p(self._settings.normalise.range_m)).clip(0, 1)
             added = np.rec.fromarrays([np.nan_to_num(scaled)], dtype=[("range_normalised", "f4")])
             written = recfunctions.merge_arrays([written, added], flatten=True)
-        return self.write(row, "npy", _head(written.dtype, len(written)), written.view(np.uint8).data)
+        parts = _head(written.dtype, len(written)), written.view(np.uint8).data
+        if self._anywhere or names.is_body_frame(frame):
+            return self.write(row, "npy", *parts)
+        self._waiting.append((row, frame.lstrip("/"), sum(map(self._held.write, parts))))
+        return None
+
+    def release(self, world: set[str]) -> None:
+        """Writes the scans that wait, unless their frame is one of `world`."""
+        self._held.seek(0)
+        for row, frame, size in self._waiting:
+            content = self._held.read(size)
+            if frame in world:
+                self.left_out[self._payload] = allow_list.POSITION
+            else:
+                self._rows[row] = (self.write(row, "npy", content), *self._rows[row][1:])
+                self.counts.update(written=1, left_out=-1)
+        if not self.counts["left_out"]:
+            del self.counts["left_out"]
+        self.close()
+
+    def close(self) -> None:
+        self._held.close()
 
     def _add(self, message: Any, time_ns: int, row: int) -> None:
         """Returns and intensity are estimated from a sample of the points."""
@@ -116,7 +142,6 @@ class Scans(Media):
         frame, layout = getattr(message, "header", message).frame_id or "", points.dtype
         self.left_out |= dict.fromkeys(misfits, allow_list.MISFIT)
         self.radar = self.radar or self._is_radar(layout, frame)
-        self.frames.add(frame.lstrip("/"))
         sample = points.take((_GOLDEN * len(points)).astype(int)) if len(points) > _SAMPLES else points
         axes = _axes(sample)
         ranges = _ranges(axes)
@@ -128,10 +153,10 @@ class Scans(Media):
         placed = far or names.is_world_frame(frame) or names.is_about_earth(frame)
         from_camera = self._from_camera(message, layout, frame, axes[:, :: len(sample) // _DIRECTIONS + 1])
         fields, file = self._written_fields(layout, from_camera), None
-        if placed and not self.anywhere:
-            self.left_out[self.payload] = allow_list.POSITION
+        if placed and not self._anywhere:
+            self.left_out[self._payload] = allow_list.POSITION
         elif fields:
-            file = self._write(points, fields, row)
+            file = self._write(points, fields, row, frame)
         if name not in fields:
             intensity = None
         returns = len(ranges) * len(points) // max(1, len(sample))

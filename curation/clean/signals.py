@@ -122,11 +122,9 @@ class Signals:
 
     def _headings(self, stream: Stream) -> Values | None:
         """The vehicle's forward axis in the frame of its poses, one row a frame."""
-        layout = stream.policy.known and stream.policy.known.poses
-        axes = [f"{layout.rotation}.{axis}" for axis in "xyzw"] if layout else []
-        if not axes or not stream.has(*axes):
+        if not stream.poses or not stream.has(*stream.poses.rotations):
             return None
-        x, y, z, w = self._samplers[stream].slerp(map(stream.recorded, axes)).T
+        x, y, z, w = self._samplers[stream].slerp(map(stream.recorded, stream.poses.rotations)).T
         return np.stack([1 - 2 * (y * y + z * z), 2 * (x * y + w * z), 2 * (x * z - w * y)], axis=1)
 
     def _along(self, stream: Stream, velocities: Values) -> Values:
@@ -183,6 +181,21 @@ class Signals:
                 f"{source.name} is read as m/s, and no poses confirm it. Set clean.speed and clean.speed_unit."
             )
 
+    def _doubt(self, sources: Sequence[_Source], track: _Track) -> None:
+        """Another vehicle's odometry agrees with itself too. Only this one's speedometer gives it away."""
+        if motion.chosen(track.stream, self._settings) or motion.named_ego(track.stream):
+            return
+        for source in (each for each in sources if each.stream.kind != "odometry"):
+            if all(_agree(source.values * factor, track.speeds) is False for factor in _FACTORS.values()):
+                self._disagree(source, track)
+                return
+
+    def _disagree(self, source: _Source, track: _Track) -> None:
+        self.findings.append(
+            f"{source.name} disagrees with the poses of {track.stream.channel.topic} on the speed, which is taken from "
+            f"{self.report.speed}. clean.speed, clean.speed_unit and clean.odometry name the right source."
+        )
+
     def _checked_speed(self, sources: Sequence[_Source], track: _Track) -> None:
         speeds, topic = track.speeds, track.stream.channel.topic
         for source in sources:
@@ -191,6 +204,7 @@ class Signals:
                 unit = source.unit
             if (agrees := _agree(source.values * _FACTORS[unit], speeds)) is not False:
                 self._take(source, unit if agrees else source.unit or "m/s", checked=bool(agrees))
+                self._doubt(sources, track)
                 return
         # A twist is as good a witness as the poses beside it, and GNSS is too rough to stand in for a signal.
         if sources and (self._settings.speed or sources[0].stream is track.stream or track.stream.kind == "gnss"):
@@ -199,10 +213,7 @@ class Signals:
             self.values["speed_mps"] = np.where(np.isnan(speeds), np.nan, self._along(track.stream, track.velocities))
             self.report.speed, self.report.speed_unit = f"the poses of {topic}", "m/s"
         if sources:
-            self.findings.append(
-                f"{sources[0].name} disagrees with the poses of {topic} on the speed, which is taken from "
-                f"{self.report.speed}. clean.speed, clean.speed_unit and clean.odometry name the right source."
-            )
+            self._disagree(sources[0], track)
 
     def _find_speed(self) -> None:
         sources = self._given() if self._settings.speed else list(self._sources())
@@ -212,6 +223,9 @@ class Signals:
         elif sources:
             source = (filled or sources)[0]
             self._take(source, source.unit or "m/s", checked=False)
+            stuck = self._ego and self._ego.stream.kind == "odometry" and np.any(np.abs(self._ego.positions) > 0)
+            if self._ego and stuck and _agree(self.values["speed_mps"], self._ego.speeds) is False:
+                self._disagree(source, self._ego)
         if self.report.speed:
             self.values["acceleration_mps2"] = self._timeline.rate_of_change(self.values["speed_mps"])
             return

@@ -37,6 +37,7 @@ class Stream:
         self.channel, self.media_folder, self.policy, self._settings = channel, media, policy, settings
         self.kind: Kind = known_types.kind_of(channel)
         self.shared = known_types.is_shared(channel)
+        self.poses = policy.known.poses if policy.known else None
         self.error = ""
         self.left_out: dict[str, str] = {}  # reasons by field
         self.changed: dict[str, set[str]] = {}  # fields, by what was done to them
@@ -88,7 +89,9 @@ class Stream:
         for column in columns:
             if reason := self.policy.reason(column):
                 self.left_out[column.name] = reason
-        if (known and (known.poses or known.kind == "gnss")) or holds_labels(self.channel, self._settings.labels):
+        if self._settings.privacy.pictures != "all" and self.kind != "audio":
+            self.left_out = dict.fromkeys(known_types.pictures_in(columns), allow_list.UNSCREENED) | self.left_out
+        if self.poses or self.kind == "gnss" or holds_labels(self.channel, self._settings.labels):
             return columns
         needed = (self._settings.speed, f"{topic}:{OTHER_KEYS}")
         return [each for each in columns if each.name not in self.left_out or f"{topic}:{each.name}" in needed]
@@ -162,11 +165,19 @@ class Stream:
             self.order = self.order[instants]
         if self.media:
             self.media.finish()
-            self.computed |= self.media.columns(self.readable.tolist())
-            self.left_out |= self.media.left_out
+            self.note_media(self.media)
         if isinstance(self.media, Scans) and self.media.radar:
             self.kind = "radar"
         self._settle_texts()
+
+    def note_media(self, media: Media) -> None:
+        self.computed |= media.columns(self.readable.tolist())
+        self.left_out |= media.left_out
+
+    def close(self) -> None:
+        self.spool.close()
+        if self.media:
+            self.media.close()
 
     def _settle_texts(self) -> None:
         """Two columns are judged by their content: a lidar's description, and what a JSON schema does not describe."""

@@ -4,7 +4,6 @@ A frame's origin moves to where the first track in it starts. Other tracks in th
 their places relative to each other.
 """
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,6 +23,15 @@ _MOUNT_M, _MOUNT_PLAY_M = 30, 1  # a link that is no longer than this, and moves
 _SIGHT_M = 300  # a link from the vehicle is at most this long
 _NEARBY_M = 200  # a track that starts farther from the frame's first one is not in the same coordinates
 _JUMP_M, _FASTEST_MPS, _LONGEST_STEP_S = 50, 100, 10
+_DEGREES_PLAY = 2  # a drive that is given in degrees stays within so many
+
+
+def _may_be_degrees(positions: Values) -> bool:
+    """Some drivers put longitude and latitude into x and y. That looks like a thing that stands nearby."""
+    start = np.abs(positions[0, :2])
+    in_range = 1 < start.max() <= 180 and 0 < start.min() <= 90
+    precise = np.abs(start - start.round(2)).max() > 1e-5  # fewer decimals would place it only to a kilometre
+    return bool(in_range and precise and np.ptp(positions[:, :2], axis=0).max() < _DEGREES_PLAY)
 
 
 class _Table:
@@ -31,14 +39,12 @@ class _Table:
 
     def __init__(self, stream: Stream, layout: Poses) -> None:
         self.stream, self.layout = stream, layout
-        self.position_names = [f"{layout.position}.{axis}" for axis in "xyz"]
-        self.rotation_names = [f"{layout.rotation}.{axis}" for axis in "xyzw"]
-        first = stream.spool.array(self.position_names[0]).combine_chunks()
+        first = stream.spool.array(layout.positions[0]).combine_chunks()
         self._offsets = first.offsets if pa.types.is_list(first.type) else None
         rows = stream.readable if self._offsets is None else np.repeat(stream.readable, np.diff(self._offsets))
         self.times = stream.timing.times[rows]
-        self.positions = self.numbers(self.position_names)
-        self.rotations = self.numbers(self.rotation_names) if layout.links else None
+        self.positions = self.numbers(layout.positions)
+        self.rotations = self.numbers(layout.rotations) if layout.links else None
 
     def _flat(self, name: str) -> pa.Array:
         values = self.stream.spool.array(name).combine_chunks()
@@ -134,7 +140,8 @@ class _Origins:
         origin = positions[0]
         if track.frame in self._first:
             vehicle, origins = self._at(track.frame, times[:1])
-            if np.linalg.norm(start - vehicle[0]) <= _NEARBY_M:
+            degrees = _may_be_degrees(positions) or _may_be_degrees(self._first[track.frame][1])
+            if np.linalg.norm(start - vehicle[0]) <= (_DEGREES_PLAY if degrees else _NEARBY_M):
                 origin = origins[0]
         steps = np.diff(positions, axis=0, prepend=positions[:1])
         seconds = np.diff(times, prepend=times[0]).clip(0, _LONGEST_STEP_S)
@@ -152,8 +159,7 @@ def _leave_out(stream: Stream, prefixes: tuple[str, ...]) -> None:
 
 
 def _table(stream: Stream) -> _Table | None:
-    layout = stream.policy.known and stream.policy.known.poses
-    if not layout or stream.error:
+    if not (layout := stream.poses) or stream.error:
         return None
     try:
         return _Table(stream, layout)
@@ -162,37 +168,46 @@ def _table(stream: Stream) -> _Table | None:
         return None
 
 
-def _untie(track: _Track, world: set[str], origins: _Origins) -> None:
+def _parents(tracks: Sequence[_Track], world: set[str]) -> set[str]:
+    """World frames, and the frames above them in the tree of transforms."""
+    found = world | {track.child for track in tracks if names.is_world_frame(track.child)}
+    links = [track for track in tracks if track.link and not names.is_body_frame(track.frame)]
+    while more := {track.frame for track in links if track.child in found} - found:
+        found |= more
+    return found
+
+
+def _untie(track: _Track, world: set[str], origins: _Origins, *, into_world: bool) -> None:
     table, stream = track.table, track.table.stream
-    into_world = track.child in world or names.is_world_frame(track.child)
     # Only the correction of odometry is known to join two local frames. Any other may be a place on Earth.
     correction = track.frame in world and names.has_word(track.child, "odom odometry")
-    far = track.frame not in world and track.reach_m() > _SIGHT_M
+    far = track.frame not in world and track.reach_m() > (_MOUNT_M if _may_be_degrees(track.positions) else _SIGHT_M)
+    seen = names.is_body_frame(track.frame) and stream.kind != "odometry" and not far  # from the vehicle: no track
     if table.rotations is not None and (track.is_on_earth() or far or (into_world and not correction)):
         table.positions[track.rows] = table.rotations[track.rows] = np.nan
-        stream.note_change(allow_list.LINKS, [*table.position_names, *table.rotation_names])
-    elif track.is_on_earth():
+        stream.note_change(allow_list.LINKS, [*table.layout.positions, *table.layout.rotations])
+    elif track.is_on_earth():  # along the Earth's axes, a twist and a covariance tell which way is up
         _leave_out(
-            stream, (table.layout.position, table.layout.rotation, *(["twist."] if track.is_geocentric() else []))
+            stream, ("pose.", "twist.") if track.is_geocentric() else (table.layout.position, table.layout.rotation)
         )
-    elif not track.link or track.frame in world:
+    elif track.frame in world or not (track.link or seen):
         before = track.positions
         if jumps := origins.move(track):
             stream.findings.append(f"its position jumps {count(jumps, 'time')}. It is written without the jumps.")
         if not np.array_equal(before, track.positions):
-            stream.note_change(allow_list.SHIFTED, table.position_names)
+            stream.note_change(allow_list.SHIFTED, table.layout.positions)
 
 
-def _leave_out_clouds(streams: Sequence[Stream], world: set[str]) -> None:
-    """Only now is it known which frames with names of their own are those of a track."""
-    for stream in streams:
-        scans = stream.media
-        if isinstance(scans, Scans) and not scans.anywhere and scans.frames & world and scans.counts["written"]:
-            shutil.rmtree(stream.media_folder)
-            scans.counts["left_out"] += scans.counts["written"]
-            scans.counts["written"] = 0
-            stream.computed["file"] = pa.nulls(len(stream.readable), pa.string())
-            stream.left_out[scans.payload] = allow_list.POSITION
+def _untie_sensor(stream: Stream, world: set[str]) -> None:
+    """Points in a world frame are places. So is any direction along the Earth's axes, such as that of gravity."""
+    if isinstance(stream.media, Scans):
+        stream.media.release(world)
+        stream.note_media(stream.media)
+    elif stream.policy.known and not (stream.media or stream.poses):
+        frames = [frame.lstrip("/") for frame, _ in stream.frames]
+        placed = any(frame in world or names.is_world_frame(frame) for frame in frames)
+        if (placed and stream.kind in ("lidar", "radar")) or any(map(names.is_earth_frame, frames)):
+            _leave_out(stream, tuple(each.name for each in stream.public() if not each.name.startswith("header.")))
 
 
 def untie(streams: Sequence[Stream]) -> None:
@@ -200,19 +215,20 @@ def untie(streams: Sequence[Stream]) -> None:
     tables = list(filter(None, map(_table, streams)))
     tracks = [track for table in tables for track in table.tracks()]
     world = {track.frame for track in tracks if track.fixes_its_frame()} - {""}
-    origins = _Origins()
+    origins, parents = _Origins(), _parents(tracks, world)
     # A link into a frame comes after the tracks in that frame, whose origin it needs.
     for track in sorted(tracks, key=lambda track: (track.link, track.child in world)):
-        _untie(track, world, origins)
+        _untie(track, world, origins, into_world=track.child in parents)
     for table in tables:
         stream = table.stream
-        named = {name for name in (*table.position_names, *table.rotation_names) if stream.policy.kept(name)}
+        named = {name for name in (*table.layout.positions, *table.layout.rotations) if stream.policy.kept(name)}
         if stream.changed:
-            table.publish(table.position_names, table.positions)
+            table.publish(table.layout.positions, table.positions)
         if table.rotations is not None and allow_list.LINKS in stream.changed:
-            table.publish(table.rotation_names, table.rotations)
+            table.publish(table.layout.rotations, table.rotations)
         for name in named:
             stream.computed.pop(name, None)
         public = {column.name for column in stream.public()} - named
         stream.changed = {what: fields & public for what, fields in stream.changed.items() if fields & public}
-    _leave_out_clouds(streams, world)
+    for stream in streams:
+        _untie_sensor(stream, world)

@@ -66,7 +66,7 @@ def line_that_keeps(reason: str, topic: str, fields: Iterable[str]) -> str | Non
     if reason in _SWITCHES:
         return f"clean.privacy.{_SWITCHES[reason]}"
     patterns = [glob.escape(f"{topic}:{field}") for field in fields]
-    return f"clean.privacy.keep={json.dumps(patterns, ensure_ascii=False)}"
+    return f"clean.privacy.keep={json.dumps(patterns, ensure_ascii=False, separators=(',', ':'))}"
 
 
 class Policy:

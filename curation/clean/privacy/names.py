@@ -21,7 +21,7 @@ _VOCABULARY = """
 """
 KNOWN_WORDS = frozenset(_VOCABULARY.split())
 _DATE = re.compile(r"(?<!\d)20\d\d([_-]?)[01]\d\1[0-3]\d(?:[T_-][0-2]\d([_-]?)[0-5]\d\2[0-5]\d)?(?!\d)")
-_BODY_WORDS = "base body chassis ego vehicle sensor camera cam lidar laser velodyne radar imu"
+_BODY_WORDS = "base body chassis ego vehicle sensor camera cam lidar laser velodyne livox rslidar hesai radar imu"
 _MAX_LOOSE = 5  # digits and single letters, as in `os1_128` or `lidar_a`
 
 

@@ -3,6 +3,7 @@ import math
 import os
 import re
 import signal
+import sys
 import tempfile
 import wave
 
@@ -33,6 +34,7 @@ from support.bags import (
 
 from curation.clean.streams import Stream
 from curation.ros_messages import cloud, header
+from routewarden.cli import main
 
 VIN = "1HGCM82633A004352"
 LEVEL = (0, 0, 0, 1)
@@ -139,6 +141,25 @@ def test_the_lines_in_the_report_keep_all_that_was_left_out(tmp_path):
             privacy |= asked | {"keep": privacy["keep"] + asked.get("keep", [])}
     streams = Cleaned([bag], tmp_path / "second", privacy=privacy).streams
     assert {topic: each.left_out | each.changed for topic, each in streams.items() if each.to_keep} == {}
+
+
+def test_lines_that_are_pasted_after_set_add_up_with_or_without_their_quotes(tmp_path, monkeypatch):
+    entries = [(T0, topic, builder().make("std_msgs/String", data="hi")) for topic in ("/a", "/b", "/c", "/d")]
+    lines = ['keep=["/a:data"]', "keep=[/b:data,/c:data]", "keep=/d", 'drop=["/c"]', "drop=[/d]"]
+    command = ["clean", str(write_mcap(tmp_path / "drive.mcap", entries)), "--out", str(tmp_path / "out")]
+    monkeypatch.setattr(sys, "argv", ["routewarden", *command, *(f"--set=clean.privacy.{line}" for line in lines)])
+    assert main() == 0
+    streams = json.loads((tmp_path / "out/report.json").read_text())["bags"][0]["streams"].values()
+    assert [list(each["left_out"]) for each in streams] == [[], [], ["clean.privacy.drop"], ["clean.privacy.drop"]]
+
+
+@pytest.mark.parametrize("pictures", ["screened", "all"])
+def test_keep_lets_no_picture_through_inside_another_type(tmp_path, pictures):
+    build = builder(Detection="float32 score\nsensor_msgs/CompressedImage[] crops")
+    message = build.make("acme_msgs/Detection", score=0.5, crops=[picture(build, T0, scene())])
+    done = cleaned(tmp_path, [(T0, "/seen", message)], build, privacy={"keep": ["*"], "pictures": pictures})
+    table = done.table("streams/seen")
+    assert (table["score"], "crops.data" in table) == ([0.5], pictures == "all")
 
 
 def test_pcm_audio_becomes_a_wav_file(tmp_path):
@@ -328,6 +349,51 @@ def test_a_track_that_jumps_to_the_earth_or_lies_around_its_centre_gives_no_plac
     assert (done.streams["/cloud"].left_out, list(done.folder.glob("media/*"))) == ({"tied to the Earth": ["data"]}, [])
 
 
+@pytest.mark.parametrize("topic", ["/a", "/ins/odom"], ids=["before the vehicle's", "after it"])
+def test_degrees_in_a_local_frame_give_no_place(tmp_path, topic):
+    build, place = builder(), np.array([11.576124, 48.137154, 0])
+    links = transforms(build, T0, ("base_link", "datum", tuple(place), LEVEL), ("odom", "home", tuple(place), LEVEL))
+    entries = [(T0, "/tf_static", links)]
+    for time, at in ticks(0.5):
+        entries.append((at, topic, odometry(build, at, position=tuple(place + 1e-4 * time))))
+        entries.append((at, "/odom", odometry(build, at, position=(8 * time, 0, 0))))
+    done = cleaned(tmp_path, entries)
+    assert not re.search(r"11\.576|48\.137", done.everything())
+    assert done.table("streams/odom")["pose.pose.position.x"] == pytest.approx(0.8 * np.arange(5))
+
+
+def test_what_lies_along_the_earths_axes_is_left_out(tmp_path):
+    build, tilt = builder(), (0.2718281, 0.3456789, 0.4567891, 0.7853)
+    pose = odometry(build, T0, position=(4212345, 7.3e5, 4.73e6), frame="ecef")
+    pose.pose.covariance[1] = tilt[0]
+    turned = build.make("sensor_msgs/Imu", header=header(T0, "ECEF"), orientation=tilt)
+    links = transforms(build, T0, ("globe", "tangent", (0, 0, 0), tilt), ("tangent", "map", (0, 0, 0), LEVEL))
+    done = cleaned(tmp_path, [(T0, "/ins", pose), (T0, "/imu", turned), (T0, "/tf_static", links)])
+    assert "2718281" not in done.everything()
+    assert all("clean.privacy.gnss=true" in stream.to_keep.values() for stream in done.streams.values())
+
+
+def test_what_is_measured_from_the_vehicle_arrives_unchanged(tmp_path):
+    build, rows = builder(), np.arange(36, dtype="f4").reshape(3, 4, 3)
+    entries = [
+        (
+            T0,
+            "/lead/pose",
+            build.make("geometry_msgs/PoseStamped", header=header(T0, "base_link"), pose=((30, 1, 0), LEVEL)),
+        )
+    ]
+    for (_, at), frame, points in zip(ticks(0.3), ("roof", "site", "roof"), rows, strict=True):
+        entries += [
+            (at, "/cloud", cloud(build, header(at, frame), points)),
+            (at, "/odom", odometry(build, at, frame="site")),
+        ]
+    done = cleaned(tmp_path, entries)
+    assert done.table("streams/lead_pose")["pose.position.x"] == [30]
+    assert done.table("streams/cloud")["file"] == ["000000.npy", None, "000002.npy"]
+    assert done.points("cloud", 2).tobytes() == rows[2].tobytes()
+    assert done.streams["/cloud"].media == {"left_out": 1, "written": 2}
+
+
 def test_a_cameras_cloud_loses_its_picture_and_a_lidars_keeps_its_intensity(tmp_path):
     build, (v, u) = builder(), np.mgrid[:16, :64].astype("f4")
     grey, angles = scene(size=(64, 16))[:, :, 0].astype("f4"), u / 64 * math.tau
@@ -339,6 +405,7 @@ def test_a_cameras_cloud_loses_its_picture_and_a_lidars_keeps_its_intensity(tmp_
         "/flattened": (optical, 1),
         "/forward": (forward, 16),
         "/blind": (optical | {"z": u * np.nan}, 16),
+        "/tof_camera": (forward | {"t": u}, 1),
         "/spinning": (around, 16),
         "/solid_state": (forward | {"ring": v.astype("u2")}, 16),
     }
@@ -372,7 +439,8 @@ def test_ousters_calibration_is_written_whole_and_its_addresses_are_not(tmp_path
 
 def test_no_unfiltered_copy_outlives_a_killed_job(tmp_path, monkeypatch):
     notes = [(at, "/notes", builder().make("std_msgs/String", data=VIN * 3000)) for _, at in ticks(2)]
-    bag = write_bag(tmp_path / "in/bag", notes, "sqlite", compression="FILE")
+    clouds = [(at, "/cloud", cloud(builder(), header(at, "site"), np.ones((9, 3)))) for _, at in ticks(1)]
+    bag = write_bag(tmp_path / "in/bag", clouds + notes, "sqlite", compression="FILE")
     (temporary := tmp_path / "job/tmp").mkdir(parents=True)
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
     add = Stream.add

@@ -90,9 +90,17 @@ def test_sensors_without_values_are_found(tmp_path):
     for _, at in ticks(0.3):
         empty = build.make("sensor_msgs/Imu", header=header(at, "imu"))
         entries += [(at, "/a", empty), (at, "/b", imu(build, at, math.nan)), (at, "/lidar", scan(build, at, 0))]
+        entries += [
+            (at, "/fix", build.make("sensor_msgs/NavSatFix", header=header(at, "gps"), latitude=math.nan)),
+            (at, "/radar", scan(build, at, 0)),
+            (at, "/steering", build.make("std_msgs/Float32", data=math.nan)),
+        ]
     assert cleaned(tmp_path, entries).bag.findings == [
         "/a: all its accelerations and angular rates are zero.",
         "/b: values that are no numbers in 3 messages.",
+        "/fix: values that are no numbers in 3 messages.",
+        "/radar: none of its scans has a return.",
+        "/steering: values that are no numbers in 3 messages.",
         "Tagged frames, of 3: L_SPARSE 3.",
     ]
 
@@ -131,6 +139,10 @@ def heading(yaw, twist, speed=15, topic="/odom"):
     return [(at, topic, odometry(builder(), at, twist, position=place, yaw=yaw)) for at, place in places]
 
 
+def stuck(position):
+    return [(at, "/odom", odometry(builder(), at, position=position)) for _, at in ticks(2)]
+
+
 def fixes(speed):
     made = [
         (at, {"header": header(at, "gps"), "latitude": 48 + speed * t / 111_195, "longitude": 11}) for t, at in ticks(2)
@@ -156,6 +168,10 @@ TWIST = "/odom:twist.twist.linear"
         (lambda: heading(0, 0.0, 20) + signal(3), {}, 20, "the poses of /odom", "disagrees with the poses"),
         (lambda: heading(0, 54.0), {}, 15, f"{TWIST}.x", "is read as km/h"),
         (lambda: heading(0, 25.0), {}, 25, f"{TWIST}.x", "disagrees with the poses"),
+        (lambda: straight(2, 25.0) + signal(3), {}, 25, f"{TWIST}.x", "/vehicle/speed:data disagrees"),
+        (lambda: straight(2, 20.0) + signal(72), {}, 20, f"{TWIST}.x", None),
+        (lambda: stuck((7, 0, 0)), {}, 8, f"{TWIST}.x", "disagrees with the poses"),
+        (lambda: stuck((0, 0, 0)), {}, 8, f"{TWIST}.x", None),
         (lambda: signal(72), {}, 72, "/vehicle/speed:data", "no poses confirm it"),
         (lambda: signal(72, "/speed_kmh"), {}, 20, "/speed_kmh:data", None),
         (lambda: straight(2, 20.0) + signal(72, "/v"), {"speed": "/v:data", "speed_unit": "km/h"}, 20, "/v:data", None),
