@@ -8,6 +8,7 @@ import numpy as np
 from curation.clean import aligned, known_types, motion
 from curation.clean.clocks import Values
 from curation.clean.continuity import Mask, runs
+from curation.clean.motion import IMU
 from curation.clean.privacy.names import has_word
 from curation.clean.resample import Timeline
 from curation.clean.settings import CleanSettings
@@ -19,7 +20,6 @@ _IRREGULAR_PERIODS = 10  # a stream without a period of its own is given longer
 _FROZEN_NS, _FROZEN_MESSAGES = 10**9, 3
 _FEW_POINTS, _LIVELY_MESSAGES = 256, 5
 _STANDING_MPS = 0.3
-_IMU = [f"{part}.{axis}" for part in ("linear_acceleration", "angular_velocity") for axis in "xyz"]
 
 
 class Fault(NamedTuple):
@@ -48,8 +48,8 @@ def _repeats(stream: Stream) -> Mask:
         same = np.asarray(stream.numbers("repeated") == 1)
         if stream.kind == "camera" or np.any(stream.numbers("returns") >= _FEW_POINTS):
             return same
-    elif stream.kind == "imu" and stream.has(*_IMU):
-        same = np.append(False, np.logical_and.reduce([np.diff(stream.recorded(name)) == 0 for name in _IMU]))
+    elif stream.kind == "imu" and stream.has(*IMU):
+        same = np.append(False, np.logical_and.reduce([np.diff(stream.recorded(name)) == 0 for name in IMU]))
     else:
         return np.zeros(len(stream.order), bool)
     # An IMU without noise, or a few points that move with the vehicle, may never change. One that has changed, hangs.
@@ -73,9 +73,7 @@ def _freezes(stream: Stream, timeline: Timeline, speeds: Values) -> Iterator[Fau
 
 
 def _values(stream: Stream) -> Iterator[str]:
-    measured = {"imu": _IMU, "gnss": ["latitude", "longitude"]}.get(
-        stream.kind, ["data"] if stream.policy.known else []
-    )
+    measured = {"imu": IMU, "gnss": ["latitude", "longitude"]}.get(stream.kind, ["data"] if stream.policy.known else [])
     fields = measured if stream.has(*measured) else motion.position_names(stream)
     unsound, filled = np.zeros(len(stream.order), bool), False
     for values in map(stream.recorded, fields):

@@ -17,6 +17,7 @@ _OTHERS = (
     "remote neighbor neighbour opponent pedestrian trailer"
 )
 TWISTS = ("twist.twist", "twist")
+IMU = [f"{part}.{axis}" for part in ("linear_acceleration", "angular_velocity") for axis in "xyz"]
 _REACH_NS = 270e6
 
 
@@ -64,7 +65,7 @@ def yaw_rate(stream: Stream) -> tuple[str, Values] | None:
     if stream.kind != "imu":
         name = next((name for twist in TWISTS if stream.has(name := f"{twist}.angular.z")), None)
         return (name, stream.recorded(name)) if name else None
-    if not stream.has(*(f"{part}.{axis}" for part in ("linear_acceleration", "angular_velocity") for axis in "xyz")):
+    if not stream.has(*IMU):
         return None
     up = np.array([np.median(stream.recorded(f"linear_acceleration.{axis}")) for axis in "xyz"])
     up = up / np.linalg.norm(up) if np.linalg.norm(up) > 5 else np.array([0, 0, 1])

@@ -116,7 +116,7 @@ class Scans(Media):
         parts = _head(written.dtype, len(written)), written.view(np.uint8).data
         if self._anywhere or names.is_body_frame(frame):
             return self.write(row, "npy", *parts)
-        self._waiting.append((row, frame.lstrip("/"), sum(map(self._held.write, parts))))
+        self._waiting.append((row, frame.lstrip("/"), self._held.write(parts[0]) + self._held.write(parts[1])))
         return None
 
     def release(self, world: set[str]) -> None:

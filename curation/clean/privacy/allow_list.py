@@ -150,4 +150,4 @@ class Policy:
             return None
         if count > 1 or not _POINT_FIELDS.fullmatch(folded(field)):
             return UNKNOWN
-        return CAMERA_CLOUD if from_camera and field not in ("x", "y", "z") else None
+        return CAMERA_CLOUD if from_camera and field.lower() not in ("x", "y", "z") else None

@@ -49,6 +49,7 @@ class _Reader:
         self._contents = contents
         self._channels: dict[bytes, Channel] = {}
         self.chunk_starts: list[int] = []
+        self.lost = 0  # chunks
 
     def records(self, source: IO[bytes], end: int) -> Iterator[Message]:
         while source.tell() < end:
@@ -62,8 +63,11 @@ class _Reader:
                 seconds, nanoseconds = struct.unpack("<II", header[b"time"])
                 yield self._channels[header[b"conn"]], seconds * 10**9 + nanoseconds, data
             elif kind == _CHUNK:
-                chunk = _UNPACKERS[header[b"compression"]]().decompress(data, MAX_CHUNK_BYTES)
-                yield from self.records(BytesIO(chunk), _number(header[b"size"]))
+                try:
+                    chunk = _UNPACKERS[header[b"compression"]]().decompress(data, MAX_CHUNK_BYTES)
+                    yield from self.records(BytesIO(chunk), _number(header[b"size"]))
+                except Exception:  # each library that unpacks has its own errors
+                    self.lost += 1
             elif kind == _CONNECTION:
                 about = _fields(data)
                 self._channels[header[b"conn"]] = self._contents.channel(
@@ -93,14 +97,13 @@ def messages(file: IO[bytes], contents: Contents) -> Iterator[Message]:
             list(reader.records(file, size))
     indexed = index_start > 0 and len(reader.chunk_starts) == chunks
     starts = sorted({start, *(each for each in reader.chunk_starts if start < each < end)})
-    lost = 0
     for first, last in zip(starts, [*starts[1:], end], strict=True):
         file.seek(first)
         try:
             yield from reader.records(file, last)
-        except Exception:  # each library that unpacks has its own errors
-            lost += 1
+        except (ValueError, KeyError, struct.error):
+            reader.lost += 1
     if not indexed:
         raise BagError("is truncated, or was never closed: its index is missing")
-    if lost:
-        raise BagError(f"is corrupt: {count(lost, 'chunk')} of it cannot be read")
+    if reader.lost:
+        raise BagError(f"is corrupt: {count(reader.lost, 'chunk')} of it cannot be read")

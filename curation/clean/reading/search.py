@@ -53,7 +53,9 @@ def _series(path: Path) -> str:
 
 
 def _storage_files(folder: Path) -> list[Path]:
-    found = (path for path in folder.iterdir() if STORAGE.search(path.name) and not path.is_dir())
+    """macOS leaves a `._NAME` beside each file that it copies to a drive of another format."""
+    named = (path for path in folder.iterdir() if STORAGE.search(path.name) and not path.name.startswith("._"))
+    found = (path for path in named if not path.is_dir())
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name))
 
 

@@ -328,6 +328,17 @@ def test_velodyne_packets_become_points(tmp_path):
     assert (points["time"].min(), points["time"].max()) == pytest.approx((0, 0.00263), abs=5e-5)
 
 
+def test_a_bad_chunk_of_a_ros1_bag_that_was_never_closed_costs_that_chunk(tmp_path):
+    entries = [(at, "/lidar", scan(builder(True), at, 40_000)) for _, at in ticks(0.6)]  # two in each chunk
+    bag = write_bag(tmp_path / "bag", entries, "ros1", compression="LZ4")
+    data, frame = bag.read_bytes(), b"\x04\x22\x4d\x18"
+    second = data.index(frame, data.index(frame) + 1)
+    bag.write_bytes(data[:second] + b"junk" + data[second + 4 : data.rindex(b"op=\x07") - 20])
+    done = Cleaned([bag], tmp_path / "out")
+    assert done.bag.status == "damaged"
+    assert done.table("streams/lidar")["time_ns"] == [at for at, *_ in entries[:2] + entries[4:]]
+
+
 def test_a_search_finds_every_bag(tmp_path):
     logs = tmp_path / "logs"
     for speed, name in enumerate(("logs/day1/a", "logs/day1/a/inner", "elsewhere/b"), 1):
@@ -335,6 +346,7 @@ def test_a_search_finds_every_bag(tmp_path):
     write_mcap(logs / "LOOSE.MCAP", straight(0.2, 4))
     write_mcap(logs / "day1/a/other.mcap", straight(0.2, 5))
     (logs / "metadata.yaml").write_text("vehicle: van3")
+    (logs / "._LOOSE.MCAP").write_bytes(b"\0\5\x16\7")
     (logs / "linked").symlink_to(tmp_path / "elsewhere")
     (logs / "day1/loop").symlink_to(logs)
     found = {bag.path.removeprefix(f"{logs}/"): bag.status for bag in Cleaned([logs], tmp_path / "out").report.bags}

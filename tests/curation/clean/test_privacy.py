@@ -405,6 +405,7 @@ def test_a_cameras_cloud_loses_its_picture_and_a_lidars_keeps_its_intensity(tmp_
         "/flattened": (optical, 1),
         "/forward": (forward, 16),
         "/blind": (optical | {"z": u * np.nan}, 16),
+        "/capitals": ({name.upper(): values for name, values in optical.items()}, 16),
         "/tof_camera": (forward | {"t": u}, 1),
         "/spinning": (around, 16),
         "/solid_state": (forward | {"ring": v.astype("u2")}, 16),
@@ -417,6 +418,7 @@ def test_a_cameras_cloud_loses_its_picture_and_a_lidars_keeps_its_intensity(tmp_
         "/solid_state",
     ]
     assert done.streams["/organised"].left_out == {"may be a camera's picture": ["intensity"]}
+    assert done.points("capitals").dtype.names == ("X", "Y", "Z")
 
 
 def test_ousters_calibration_is_written_whole_and_its_addresses_are_not(tmp_path):
