@@ -41,7 +41,7 @@ MOVES = {
 
 def patience_s(state: State, watchdog: WatchdogSettings, town: str = "") -> float:
     if state is State.PREPARING:
-        return max(5 * watchdog.stall_s, LARGE_MAP_SPAWN_S if town.startswith(LARGE_MAPS) else 10.0)
+        return max(5 * watchdog.stall_s, LARGE_MAP_SPAWN_S if town in LARGE_MAPS else 10.0)
     if state is State.CLEANING:
         return max(2 * watchdog.stall_s, 10.0)
     limits = {State.STARTING: watchdog.start_s, State.LOADING: watchdog.load_s, State.DRIVING: watchdog.stall_s}

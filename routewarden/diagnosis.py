@@ -48,7 +48,7 @@ class _Questioning:
 
 def _scene_routes(routes: Sequence[Planned], towns: Sequence[str], length_m: float) -> list[Route]:
     """Where to stage the first-contact check. A large map asks the most of a server, far from its origin above all."""
-    large = [planned.route for planned in routes if planned.town.startswith(LARGE_MAPS)]
+    large = [planned.route for planned in routes if planned.town in LARGE_MAPS]
     large.sort(key=lambda route: -math.hypot(*route.points[0][:2]) if route.points else 0)
     generated = [generate(0, 0, towns, length_m, 0)[0]] if towns else []
     return [*large[:1], *(planned.route for planned in routes[:1]), *generated]

@@ -33,7 +33,7 @@ def usual_towns(towns: Collection[str], any_name: bool = False) -> list[str]:
     """
     named = sorted(town for town in towns if any_name or plan.NUMBERED_TOWN.fullmatch(town))
     distinct = [town for town in named if not (town.endswith("_Opt") and town.removesuffix("_Opt") in towns)]
-    return [town for town in distinct if not town.startswith(plan.LARGE_MAPS)] or distinct
+    return [town for town in distinct if town not in plan.LARGE_MAPS] or distinct
 
 
 class Planning:
@@ -125,9 +125,10 @@ class Planning:
         if reading.routes or reading.faults or self.plan.routes:
             problems.warnings += unmatched
         else:
-            problems.fatal += unmatched or [
+            problems.fatal += [
+                *unmatched,
                 "No route of these files passes all of plan.only_towns, plan.only_scenarios and plan.skip_scenarios. "
-                "Widen one of them."
+                "Widen one of them.",
             ]
         for_validation = {plan.entry(*found).id for found in reading.routes if found[1] == "validation"}
         trained_on = for_validation & {planned.id for planned in self.plan.routes if planned.split == "training"}

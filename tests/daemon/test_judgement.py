@@ -104,7 +104,8 @@ def test_a_spawn_that_blocks_for_as_long_as_the_leaderboard_allows_is_no_hang(ru
         prepared.planning.needs_server = True
         clock.daemon = Daemon(prepared.outfit.orders(), Ledger(layout, [], 1), prepared.planning, lambda _: None, clock)
         ended = clock.daemon.run()
-    assert (ended.routes.accepted, ended.restarts, clock.skipped_s > 289) == (1, 0, True)
+    assert (ended.routes.accepted, ended.attempts, clock.skipped_s > 289) == (1, 1, True)
+    assert set(ended.restarts_by_cause) <= {"scorer_hang"}  # the skipped time can fall into the scorer's start
 
 
 def test_every_state_has_a_way_to_stop():
