@@ -27,11 +27,14 @@ _DEGREES_PLAY = 2  # a drive that is given in degrees stays within so many
 
 
 def _may_be_degrees(positions: Values) -> bool:
-    """Some drivers put longitude and latitude into x and y. That looks like a thing that stands nearby."""
-    start = np.abs(positions[0, :2])
+    """Some drivers put longitude and latitude into x and y, and zeros while they have no fix."""
+    places = positions[positions[:, :2].any(axis=1), :2]
+    if not len(places):
+        return False
+    start = np.abs(places[0])
     in_range = 1 < start.max() <= 180 and 0 < start.min() <= 90
     precise = np.abs(start - start.round(2)).max() > 1e-5  # fewer decimals would place it only to a kilometre
-    return bool(in_range and precise and np.ptp(positions[:, :2], axis=0).max() < _DEGREES_PLAY)
+    return bool(in_range and precise and np.ptp(places, axis=0).max() < _DEGREES_PLAY)
 
 
 class _Table:
@@ -137,15 +140,17 @@ class _Origins:
             rotations = table.rotations[track.rows]
             start = positions[0] + _rotated(vehicle[:1], rotations[:1])[0]
             positions = positions + _rotated(origins, rotations)
-        origin = positions[0]
+        origin, degrees = positions[0], _may_be_degrees(positions)
         if track.frame in self._first:
             vehicle, origins = self._at(track.frame, times[:1])
-            degrees = _may_be_degrees(positions) or _may_be_degrees(self._first[track.frame][1])
-            if np.linalg.norm(start - vehicle[0]) <= (_DEGREES_PLAY if degrees else _NEARBY_M):
+            doubt = degrees or _may_be_degrees(self._first[track.frame][1])
+            if np.linalg.norm(start - vehicle[0]) <= (_DEGREES_PLAY if doubt else _NEARBY_M):
                 origin = origins[0]
         steps = np.diff(positions, axis=0, prepend=positions[:1])
         seconds = np.diff(times, prepend=times[0]).clip(0, _LONGEST_STEP_S)
         jumps = np.linalg.norm(steps, axis=1) > _JUMP_M + _FASTEST_MPS * seconds
+        if degrees:
+            jumps |= np.linalg.norm(steps[:, :2], axis=1) > 1
         origins = origin + np.cumsum(steps * jumps[:, None], axis=0)
         self._first.setdefault(track.frame, (times, positions, origins))
         table.positions[track.rows] = np.where(np.isfinite(table.positions[track.rows]), positions - origins, np.nan)

@@ -350,12 +350,13 @@ def test_a_track_that_jumps_to_the_earth_or_lies_around_its_centre_gives_no_plac
 
 
 @pytest.mark.parametrize("topic", ["/a", "/ins/odom"], ids=["before the vehicle's", "after it"])
-def test_degrees_in_a_local_frame_give_no_place(tmp_path, topic):
+@pytest.mark.parametrize("no_fix_s", [None, 0, 0.2])
+def test_degrees_in_a_local_frame_give_no_place(tmp_path, topic, no_fix_s):
     build, place = builder(), np.array([11.576124, 48.137154, 0])
     links = transforms(build, T0, ("base_link", "datum", tuple(place), LEVEL), ("odom", "home", tuple(place), LEVEL))
     entries = [(T0, "/tf_static", links)]
     for time, at in ticks(0.5):
-        entries.append((at, topic, odometry(build, at, position=tuple(place + 1e-4 * time))))
+        entries.append((at, topic, odometry(build, at, position=tuple((place + 1e-4 * time) * (time != no_fix_s)))))
         entries.append((at, "/odom", odometry(build, at, position=(8 * time, 0, 0))))
     done = cleaned(tmp_path, entries)
     assert not re.search(r"11\.576|48\.137", done.everything())
