@@ -4,9 +4,11 @@ import ast
 import hashlib
 import importlib.util
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from collector import checkout
@@ -17,6 +19,7 @@ from routestore.errors import InputError
 MAX_FILES = 500
 MAX_FILE_BYTES = 4 << 20
 _CODE_SUFFIXES = (".py", ".sh", ".bash", ".toml", ".yaml", ".yml")  # a command's other files may be its output
+_SCRIPT_NAME = re.compile(rb"(?<![\w./-])[\w./-]{1,500}\.(?:py|sh|bash)\b")
 
 
 def short_digest(parts: Iterable[bytes]) -> str:
@@ -55,12 +58,24 @@ def _imported(file: Path, source: bytes, roots: list[Path]) -> Iterator[Path]:
         yield from (found for base in bases for name in names for found in _module_files(base, name))
 
 
-def _sources(files: list[Path], roots: list[Path]) -> Iterator[bytes]:
-    """These files, and the Python files below `roots` that they import."""
-    queue = list(files)
+def _called(script: Path, source: bytes, workdir: Path | None) -> Iterator[Path]:
+    """By a whole path, by one from the working directory, or by one from its own folder, as after `$(dirname $0)`."""
+    is_shell = script.suffix in (".sh", ".bash") or source.startswith(b"#!")
+    for word in map(os.fsdecode, _SCRIPT_NAME.findall(source) if is_shell and workdir else ()):
+        places = (Path(workdir or "", word), script.parent / word.lstrip("/"))
+        yield from islice(filter(os.path.isfile, places), 1)
+
+
+def _sources(files: list[Path], roots: list[Path], workdir: Path | None = None) -> Iterator[bytes]:
+    """These files, the Python files below `roots` that they import, and the scripts that a shell script names."""
+    queue, called = list(files), list[Path]()  # the folders of the scripts that are called
     for file in queue:  # grows as it goes
         yield (source := _content(file))
-        for found in _imported(file, source, roots) if file.suffix == ".py" else ():
+        for found in (
+            _imported(file, source, [*roots, *called]) if file.suffix == ".py" else _called(file, source, workdir)
+        ):
+            if file.suffix != ".py":
+                called.append(found.parent)
             if found not in queue and len(queue) < MAX_FILES:
                 queue.append(found)
 
@@ -84,7 +99,7 @@ def _command(line: str, workdir: Path) -> Iterator[bytes]:
     for index, word in enumerate(words):
         file = workdir / word.rpartition("=")[2]
         if os.path.isfile(file) and (word.endswith(_CODE_SUFFIXES) or (index == 0 and _content(file)[:2] == b"#!")):
-            yield from _sources([file], [file.parent])
+            yield from _sources([file], [file.parent], workdir)
             continue
         yield os.fsencode(os.path.basename(word) if index == 0 else word)
         if index and words[index - 1] == "-m":
@@ -109,6 +124,7 @@ def require(expected: str | None, settings: CollectorSettings, workdir: str) -> 
     """Refuses code that has been edited since the run began."""
     if expected and of(settings, workdir) not in (expected, None):
         raise InputError(
-            "The code of the expert or the external collector has changed since this run began. Undo the change, or "
+            "The code of the expert or the external collector has changed since this run began. A .toml or .yaml file "
+            "that the command names counts as code, even if the collector writes it. Undo the change, or "
             f"if it does not alter the data, run again with --set 'collector.code_digest=\"{expected}\"'."
         )

@@ -48,6 +48,13 @@ def _frames(folder: Path | None) -> int:
     return 0
 
 
+def _make_removable(work: Path) -> None:
+    """Some collectors protect their finished folders against writing."""
+    for folder, _, _ in os.walk(work):
+        with suppress(OSError):
+            os.chmod(folder, 0o755)
+
+
 def _take(folder: Path, out: Path, beat: Callable[[], None]) -> None:
     """Copies the route, since a container or a service that the collector has called on may still hold its files."""
 
@@ -59,8 +66,7 @@ def _take(folder: Path, out: Path, beat: Callable[[], None]) -> None:
     streams.pop(WORK_FOLDER, None)
     intake.take_frames(folder, out, streams, bring)
     for path in folder.iterdir():
-        # No check reads the other files, so a link among them could bring any file of this host into the dataset.
-        if path.is_file() and (path.name == RESULTS_FILE or not path.is_symlink()):
+        if intake.is_safe_to_take(path, RESULTS_FILE):
             clashes = path.name in (RECORD_FILE, MANIFEST_FILE, EVIDENCE_FILE, WORK_FOLDER)
             bring(str(path), str(out / (intake.original_name(path.name) if clashes else path.name)))
 
@@ -147,6 +153,7 @@ class ExternalDriver:
                 frames = found
                 progress("driving", frames)
         descendants.end_all()
+        _make_removable(work)
         not_staged = output.not_staged()
         client_cache.empty_folder()
         folder = _route_folder(work / "out")

@@ -25,8 +25,6 @@ from routestore.records import RECORD_FILE, Verdict
 
 MAX_UNCHARGED = 5  # attempts at one route that faults of the host or of a slot may cost
 MAX_ABANDONED = 20  # deaths of the daemon during one route; each new daemon begins with the same routes
-# The only infraction that an accepted drive can have.
-SLOWER_THAN_TRAFFIC = "slower than the traffic around it (min_speed_infractions), which lowers only the score"
 
 
 @dataclass
@@ -208,8 +206,6 @@ class Dispatcher:
         text = f"{name} {outcome}" + (f", {verdict.frames} frames" if verdict.frames else "")
         text += "" if verdict.score is None else f", score {verdict.score:.1f}"
         why = verdict.message.partition("\n")[0].rstrip(".:")
-        if outcome == "accepted" and not why and verdict.score is not None and round(verdict.score, 1) < 100:
-            why = SLOWER_THAN_TRAFFIC
         text += f": {why}." if why else "."
         text += {"accepted": "", "pending": " It will be driven again."}.get(standing, f" Set aside as {standing}.")
         self._events.emit(

@@ -87,7 +87,7 @@ class Daemon:
         self._stop_asked = self._met = False
         self._paused = self._journal_refusal = ""
         self._has_room, self._had_work = True, bool(ledger.counts.pending)
-        self._external_error = ""  # the last words of the user's collector, if the latest fault was its own
+        self._external_output = b""  # the last words of the user's collector, if the latest fault was its own
         self._beat_due = 0.0
         self._worked_at = clock.now()
 
@@ -176,9 +176,12 @@ class Daemon:
             text, failures = f"Route after route crashes in {towns}: {cause}.", self._ledger.layout.logs / "failures"
             if self._orders.launcher.low_quality_off_screen and not self._ledger.working_towns:
                 raise InputError(f"{text} The routes stay pending. {self._how_started()} See {failures}")
-            if self._external_error and not self._ledger.working_towns:
+            is_own_fault = (
+                b"Traceback (most recent call last)" in self._external_output or not self._ledger.working_towns
+            )
+            if self._external_output and is_own_fault:
                 text += f" The routes stay pending. Correct the collector. See {failures}, and its last output:"
-                raise InputError(f"{text}\n{self._external_error}")
+                raise InputError(f"{text}\n{_last_lines(self._external_output)}")
             raise HostNotReadyError(
                 f"{text} The fault looks like the host's, so the routes stay pending. {self._how_started()} "
                 f"See {failures}"
@@ -291,7 +294,7 @@ class Daemon:
         self._check_folder()
         fault, job = report.fault, report.job
         if job:
-            self._external_error = _last_lines(report.tails.get("collector", b"")) if fault.external else ""
+            self._external_output = report.tails.get("collector", b"") if fault.external else b""
         name = f"{job.name}.{job.attempt}" if job else f"slot-{slot.number}-{time.time_ns() // 10**6}"
         evidence = self._dispatcher.debris.report(name, f"{fault.message}\nServer: {slot.launch_line}", report.tails)
         if fault.blame != "setup":

@@ -48,7 +48,7 @@ class Totals(Struct):
     def take_back(self, hazards: Iterable[str], not_staged: Iterable[str]) -> None:
         """For an accepted drive that `audit` has moved out of data/."""
         self.clean -= 1
-        self.count_lost("audit")
+        self.count_lost("taken_out")
         for kind in set(hazards):
             self.hazards_accepted[kind] -= 1
         for kind in not_staged:

@@ -16,6 +16,8 @@ _INCIDENTAL = re.compile(
     r"lost\+found|\.snapshots?|\.zfs|\.nfs\w+|\.Trash(es|-\d+)|\$RECYCLE\.BIN|System Volume Information"
     r"|\.DS_Store|\._.*|\.directory|Thumbs\.db|desktop\.ini|nohup\.out|\.gitignore|\.(git)?keep"
 )
+# These may lie beside our folders too. Nothing here touches them.
+_BESIDE = re.compile(r"\.git|\.gitattributes|__pycache__|.*\.log|slurm-[\d_]+\.out")
 # A collector that outlives a deleted dataset by a moment makes its staging folder again.
 _ATTEMPT = re.compile(r"Town\w+_Rep\d+_[0-9a-f]{16}\.\d+")
 # How our files begin. They identify a dataset that has no marker: one of 0.2.0, or a copy without hidden files.
@@ -81,7 +83,8 @@ def _is_our_output(path: Path) -> bool:
 def _other_files(root: Path, inputs: Collection[Path]) -> Iterator[Path]:
     spellings = [Path(spell(path)) for path in inputs for spell in (os.path.abspath, os.path.realpath)]
     for path in sorted(root.iterdir()):
-        expected = path.name in OWN_NAMES or _INCIDENTAL.fullmatch(path.name) or _is_our_output(path)
+        incidental = _INCIDENTAL.fullmatch(path.name) or _BESIDE.fullmatch(path.name)
+        expected = path.name in OWN_NAMES or incidental or _is_our_output(path)
         if not expected and not any(spelling.is_relative_to(path) for spelling in spellings):
             yield path
 

@@ -85,9 +85,17 @@ def _stored(layout: Layout | None) -> Flat:
         raise
 
 
+_COMMON_KEYS = {
+    "seed",
+    "gpus",
+    "workdir",
+    *(f"server.{key}" for key in ("port", "command", "args", "env", "user", "image")),
+}
+
+
 def _is_configured(layout: Layout) -> bool:
     """Whether config.toml is meant for routewarden. Many programs have a file of that name with a `seed` in it."""
-    return bool(_stored(layout).keys() - {"seed"})
+    return bool(_stored(layout).keys() - _COMMON_KEYS)
 
 
 def damage_warnings(layout: Layout) -> list[str]:

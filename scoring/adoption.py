@@ -98,9 +98,10 @@ def loadable_name(source: Path, name: str = "") -> str:
     return "_".join(filter(None, (town, f"Rep{int(repetition[1]) if repetition else 0}", words, _digest(source, name))))
 
 
-def _is_in_flight(source: Path) -> bool:
-    """A drive in a run's staging/ has no verdict yet. That run will publish it, under another name, or drop it."""
-    runs = (Layout(folder.parent) for folder in source.parents if folder.name == "staging")
+def _is_unpublished(route: Path, source: Path) -> bool:
+    """A drive in a run's staging/ has no verdict yet. One in its rejected/ was taken out, and counts only if named."""
+    names = ("staging",) if "rejected" in source.parts else ("staging", "rejected")
+    runs = (Layout(folder.parent) for folder in route.parents if folder.name in names)
     return any(run.run.is_dir() and (run.config.is_file() or run.data.is_dir()) for run in runs)
 
 
@@ -143,7 +144,7 @@ def _stage(source: Path, staged: Path, bring: intake.Bring) -> None:
     for path in source.iterdir():
         if path.name == RESULTS_FILE:
             intake.clone(str(path), str(staged / path.name))
-        elif path.is_file():
+        elif intake.is_safe_to_take(path, RECORD_FILE, EVIDENCE_FILE, manifest.MANIFEST_FILE):
             clashes = foreign and path.name in (RECORD_FILE, manifest.MANIFEST_FILE)
             bring(str(path), str(staged / (intake.original_name(path.name) if clashes else path.name)))
 
@@ -284,7 +285,8 @@ def adopt(
     """Publishes the clean routes below `source` that `root` lacks. The caller holds the dataset's lock."""
     check_folders(source, root)
     layout = Layout(root)
-    routes = [_describe(folder, standin) for folder in folders.find(source.resolve()) if not _is_in_flight(folder)]
+    source = source.resolve()
+    routes = [_describe(folder, standin) for folder in folders.find(source) if not _is_unpublished(folder, source)]
     report = Adoption()
     scratch = layout.staging / "import"
     shutil.rmtree(scratch, ignore_errors=True)

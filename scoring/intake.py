@@ -63,3 +63,8 @@ def original_name(name: str) -> str:
     """For another tool's file that has the name of one of ours."""
     stem, _, suffixes = name.partition(".")
     return f"{stem}.original.{suffixes}"
+
+
+def is_safe_to_take(path: Path, *checked: str) -> bool:
+    """Of a file at the top of a route. A link could bring any file of this host, unless a check reads that name."""
+    return path.is_file() and (path.name in checked or not path.is_symlink())

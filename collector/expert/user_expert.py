@@ -53,7 +53,7 @@ class UserExpert:
     def _blamed(self) -> Iterator[None]:
         try:
             yield
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             if isinstance(error, RuntimeError):  # as the client raises when its server is gone
                 self._client.set_timeout(ANSWER_S)
                 self._client.get_world().get_settings()

@@ -18,7 +18,6 @@ from support import runs
 from support.runs import SHORT, names, routewarden, until
 
 from daemon import bounded, tree
-from daemon.dispatcher import SLOWER_THAN_TRAFFIC
 from daemon.guardian import Guardian
 
 QUICK = {"watchdog.backoff_max_s": 0, "watchdog.attempts": 1, "watchdog.grace_s": 0}
@@ -84,6 +83,13 @@ def test_an_external_collector_that_fails_on_every_route_is_exit_2_with_its_trac
     assert daemon.wait(90) == 2
     assert run.output.rstrip().endswith("KeyError: 'scenario'")
     assert run.status()["routes"]["pending"] == 9
+
+
+@slow
+def test_an_external_collector_that_raises_after_it_has_worked_is_exit_2_too(run):
+    assert run.start("--count", 9, settings=run.script((names(1)[0], "clean"), ("", "raise"))).wait(90) == 2
+    assert run.output.rstrip().endswith("KeyError: 'scenario'")
+    assert run.status()["routes"]["accepted"] == 1
 
 
 def test_a_paused_terminal_holds_up_neither_the_routes_nor_a_stop(run):
@@ -159,6 +165,7 @@ class Mine(routewarden.Expert):
     ("mistake", "words"),
     [
         ("open('/dev/full', 'wb', 0).write(b'debug')", 'mine.py", line 17, in step'),
+        pytest.param("raise __import__('asyncio').CancelledError", "CancelledError", marks=slow),
         pytest.param("return None", "step returned None", marks=slow),
         pytest.param("return routewarden.Decision(float('nan'), 0, 0, 0, 0)", "steer is nan", marks=slow),
         pytest.param("raise RuntimeError('CUDA error')", "RuntimeError: CUDA error", marks=slow),
@@ -207,12 +214,8 @@ def test_status_names_the_scorer_that_a_slot_waits_for_and_the_scorer_has_full_p
 
 @slow
 def test_an_accepted_score_under_100_gives_its_reason(run):
-    slow_drive = (
-        "v.Examination.verdict = lambda *a, f=v.Examination.verdict: msgspec.structs.replace(f(*a), score=65.9)"
-    )
-    hook(run, "scoring.inline", f"import msgspec, scoring.verdict as v; {slow_drive}")
-    run.run("--count", 1, settings=run.script())
-    assert f"score 65.9: {SLOWER_THAN_TRAFFIC}." in run.output
+    run.run("--count", 1, settings=run.script(("", "dawdle")))
+    assert "score 65.9: it was slower than the traffic around it" in run.output
 
 
 def test_children_end_when_their_daemon_is_killed_and_its_folder_deleted(run):

@@ -66,7 +66,7 @@ def test_a_route_that_audit_requeues_no_longer_counts_as_clean(run):
     run.run("--count", 2, settings=run.script())
     (next(iter(run.published().values())) / "rgb" / "0003.jpg").unlink()
     assert routewarden("audit", run.root, "--requeue").returncode == 3
-    assert (run.status()["yield"], run.status()["lost_by_cause"]) == (0.5, {"audit": 1})
+    assert (run.status()["yield"], run.status()["lost_by_cause"]) == (0.5, {"taken_out": 1})
     assert run.run()["yield"] == 2 / 3
     assert reported_yield(Layout(run.root)) == (2, 3)
 

@@ -49,7 +49,7 @@ def test_a_folder_with_a_users_file_is_refused_untouched(run, source, capsys, na
     assert listing(run.root) == before
 
 
-@pytest.mark.parametrize("text", ["seed = 42", "[train]\nlr = 1", ""])
+@pytest.mark.parametrize("text", ["seed = 42", "[server]\nport = 8080", "[train]\nlr = 1", ""])
 def test_another_programs_config_does_not_make_a_folder_ours(run, text):
     write(run.root / "config.toml", text)
     write(run.root / "train.py")
@@ -62,6 +62,7 @@ def test_another_programs_config_does_not_make_a_folder_ours(run, text):
     ("present", "arguments"),
     [
         ({"lost+found/#12": "", ".DS_Store": "x", "nohup.out": "x", "data/.gitkeep": ""}, []),
+        ({".git/HEAD": "x", "__pycache__/mine.pyc": "x", "run.log": "x"}, []),
         ({"config.toml": "[traffic]\nvehicles = 2", "expert/helpers.py": "", "README.md": "mine"}, []),
         ({"settings/night.toml": "seed = 2"}, ["--config", "settings/night.toml"]),
         ({"run/daemon.lock": "", f"staging/{names(1)[0]}.1/rgb/0000.jpg": "x"}, []),

@@ -166,3 +166,12 @@ def test_a_placeholder_with_just_the_lists_that_loaders_read_needs_vouching(sour
     write_json(route / "results.json.gz", leaderboard_result(status="Completed") | {"infractions": lists})
     assert adopt(source, root).unscored == 1
     assert adopt(source, root, vouch=True).imported == 1
+
+
+def test_a_link_brings_no_other_file_and_a_datasets_rejected_drives_stay_out(source, route, root):
+    (source / "run").mkdir()
+    (source / "config.toml").write_text("private")
+    write_route(source / "rejected/Town01_Rep0_dropped.1", 25, ours=False, seed=1)
+    (route / "notes").symlink_to(source / "config.toml")
+    adopt(source, root)
+    assert not (adopted(root) / "notes").exists()

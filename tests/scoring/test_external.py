@@ -1,12 +1,14 @@
 """What an external collector leaves behind, under the real daemon."""
 
 import json
+import os
 import shlex
 import shutil
+import subprocess
 
 import psutil
 import pytest
-from support.runs import names, routewarden, until
+from support.runs import ROUTEWARDEN, names, routewarden, sets, until
 
 from routestore import manifest
 from routestore.records import read_record
@@ -104,3 +106,11 @@ def test_a_run_of_the_last_release_resumes_past_a_damaged_record(run):
     damaged.touch()
     (run.root / "state/plan.json").unlink()
     assert run.run("--count", 4)["routes"]["accepted"] == 4
+
+
+@pytest.mark.slow
+def test_a_collector_that_protects_its_folders_loses_no_drive(run):
+    settings = run.script(("", "protect")) | {"disk.min_free_mib": 1}
+    as_a_user = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    subprocess.run([*as_a_user, *ROUTEWARDEN, "run", run.root, "--count=1", *sets(settings)], env=run.env, check=True)
+    assert (len(run.published()), list((run.root / "staging").iterdir())) == (1, [])

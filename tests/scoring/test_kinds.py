@@ -146,6 +146,7 @@ def test_what_shapes_the_data_is_in_the_fingerprint_without_any_path(values, dif
         ("collector.expert", "team_code.data_agent:E"),
         ("collector.command", "{0}/bin/python {0}/team_code/data_agent.py --log log.txt"),
         ("collector.command", "python -m team_code.data_agent"),
+        ("collector.command", "bash {0}/wrap.sh"),
         ("collector.checkout", "{0}"),
     ],
 )
@@ -156,6 +157,7 @@ def test_code_is_known_by_its_content_and_what_it_imports_wherever_it_lies(tmp_p
         (folder / "team_code/__init__.py").write_text("raise SystemExit('nothing may be imported')")
         (folder / "team_code/data_agent.py").write_text("import os\nfrom .gains import E\n", newline=newline)
         (folder / "team_code/gains.py").write_text(helper)
+        (folder / "wrap.sh").write_text('python "$(dirname "$0")/team_code/data_agent.py" > log.txt')
         (folder / "log.txt").write_text(name)
         monkeypatch.syspath_prepend(folder)
         return of({key: value.format(folder), "workdir": str(folder)})

@@ -4,6 +4,7 @@ FOLDER holds `clean/`, `collided/` and `rules.json`, a list of [pattern, action]
 "<route>.<attempt>@<port>" chooses the action.
 """
 
+import gzip
 import json
 import os
 import re
@@ -22,6 +23,8 @@ with open(f"{folder}/rules.json") as file:
 target = f"{out}/a folder of its own naming"
 if action == "silent":
     sys.exit(0)
+if action == "raise":
+    raise KeyError("scenario")
 if action == "escape":  # a grandchild that leaves the session and ignores TERM
     subprocess.Popen(["sh", "-c", "trap '' TERM; while :; do sleep 1; done"], start_new_session=True)
 if action == "flood":
@@ -51,6 +54,15 @@ if action == "cut":
     for stream in ("measurements", "boxes", "rgb", "rgb_augmented"):
         for name in sorted(os.listdir(f"{target}/{stream}"))[25:]:
             os.remove(f"{target}/{stream}/{name}")
+if action == "dawdle":
+    with gzip.open(f"{target}/results.json.gz") as file:
+        result = json.load(file) | {"status": "Completed", "num_infractions": 1}
+    result["infractions"]["min_speed_infractions"] = ["Average speed is 20% of the surrounding traffic's one"]
+    result["scores"].update(score_penalty=0.659, score_composed=65.9)
+    with gzip.open(f"{target}/results.json.gz", "wt") as file:
+        json.dump(result, file)
+if action == "protect":
+    subprocess.run(["chmod", "-R", "a-w", target], check=True)
 if action == "canned":
     shutil.copytree(f"{folder}/clean", target, dirs_exist_ok=True)
 if action == "no-boxes":
