@@ -215,7 +215,7 @@ def test_status_names_the_scorer_that_a_slot_waits_for_and_the_scorer_has_full_p
 @slow
 def test_an_accepted_score_under_100_gives_its_reason(run):
     run.run("--count", 1, settings=run.script(("", "dawdle")))
-    assert "score 65.9: it was slower than the traffic around it" in run.output
+    assert "score 76.0: it was slower than the traffic around it" in run.output
 
 
 def test_children_end_when_their_daemon_is_killed_and_its_folder_deleted(run):

@@ -58,7 +58,7 @@ if action == "dawdle":
     with gzip.open(f"{target}/results.json.gz") as file:
         result = json.load(file) | {"status": "Completed", "num_infractions": 1}
     result["infractions"]["min_speed_infractions"] = ["Average speed is 20% of the surrounding traffic's one"]
-    result["scores"].update(score_penalty=0.659, score_composed=65.9)
+    result["scores"].update(score_penalty=0.76, score_composed=76.0)
     with gzip.open(f"{target}/results.json.gz", "wt") as file:
         json.dump(result, file)
 if action == "protect":
