@@ -177,7 +177,7 @@ def test_a_browser_draws_it_and_text_stays_text(run, tmp_path):
     assert "This dataset was made by the stand-in, not by CARLA." in body
     assert f"<span>{html.escape(MARKUP, quote=False)}</span>" in body
     assert [source[:23] for source in re.findall(r'<img src="([^"]*)', body)] == ["data:image/jpeg;base64,"] * 4
-    assert "1 to 7 of 7" in body
+    assert "1 to 8 of 8" in body
     assert not re.search("NaN|undefined|null", re.sub(r'src="[^"]*', "", body))
 
 
