@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import ROUTEWARDEN, SHORT, Run, digest, routewarden, scripted_run, wait_until_listening
-from daemon.process import PidFile, stat
+from daemon.processes.identity import PidFile, stat
 
 SETTINGS = SHORT | {"slots": 2, "watchdog.stall_s": 2, "watchdog.attempts": 1000, "watchdog.backoff_max_s": 1}
 SETTINGS |= {"watchdog.load_s": 10, "watchdog.grace_s": 0.5}

@@ -25,11 +25,11 @@ TARGET_S, TARGET_MIB = 5.0, 1024
 
 def collect(port: int, routes: list[Route]) -> None:
     """Runs in the collector's own process. The clock starts before the load, and counts the client's threads too."""
-    from collector import client_cache, probe
     from collector.drive import Driver
     from collector.settings import CollectorSettings, DriveSettings
+    from collector.world import client_cache, server_probe
 
-    client = probe.connect(port, str(client_cache.empty_folder()))
+    client = server_probe.connect(port, str(client_cache.empty_folder()))
     driver = Driver(client, port + 3, DriveSettings(CollectorSettings(sensors="simlingo")))
     began_s, frames = time.process_time(), 0
     first_frame_s: list[float] = []

@@ -85,7 +85,7 @@ def time_planning(folder: Path, count: int) -> None:
     import carla
     import msgspec
 
-    from collector.planner import Planner
+    from collector.navigation.planner import Planner
     from routestore import route_xml
     from routestore.generate import generate
     from simulator.towns import BUILT_IN, town_files

@@ -15,9 +15,9 @@ import time
 import carla
 import numpy as np
 
-from collector import sensors
-from collector.traffic import Traffic
-from collector.world import Town
+from collector.capture import sensors
+from collector.traffic.background import Traffic
+from collector.world.town import Town
 from routestore.generate import generate
 
 WARM_TICKS, TICKS = 25, 400

@@ -9,7 +9,7 @@ import cmath
 import carla
 
 from collector.expert.interface import Decision, Task
-from collector.scene import Scene
+from collector.world.scene import Scene
 
 LOOK_AHEAD_M = 8
 SPEED_MPS = 6.0

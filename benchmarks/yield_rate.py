@@ -22,8 +22,8 @@ import carla
 import msgspec
 from msgspec import Struct
 
+from collector.capture.rig import Tick
 from collector.drive import Driver
-from collector.rig import Tick
 from collector.settings import (
     CollectorSettings,
     DriveSettings,

@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from collector import checkout
+from collector.external import checkout
 from collector.settings import CollectorSettings
 from routestore import command
 from routestore.errors import InputError

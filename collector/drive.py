@@ -11,26 +11,26 @@ from typing import Any, Protocol
 import carla
 from msgspec.structs import replace
 
-from collector import versions
+from collector.capture.measurements import Measurer
+from collector.capture.rig import Rig, Tick
+from collector.capture.sensors import SAVE_EVERY
 from collector.expert import interface
 from collector.expert.builtin import Expert
 from collector.expert.interface import ExpertClass, Task
 from collector.expert.user_expert import UserExpert
 from collector.first_contact import FirstContact
-from collector.hazards.sites import Sites
-from collector.hazards.stage import Stage
-from collector.light_timing import ShorterWaits
-from collector.measurements import Measurer
-from collector.planner import UnplannableError
+from collector.navigation.planner import UnplannableError
+from collector.navigation.signals import Signals
 from collector.recorder import Recorder
-from collector.rig import Rig, Tick
-from collector.scene import Lookout
-from collector.sensors import SAVE_EVERY
+from collector.scenarios.sites import Sites
+from collector.scenarios.stage import Stage
 from collector.settings import CollectorSettings, DriveSettings
-from collector.signals import Signals
-from collector.traffic import Traffic
-from collector.weather import Weather
-from collector.world import Town
+from collector.traffic.background import Traffic
+from collector.world import versions
+from collector.world.light_timing import ShorterWaits
+from collector.world.scene import Lookout
+from collector.world.town import Town
+from collector.world.weather import Weather
 from routestore.records import Drive, StagedHazard
 from routestore.routes import Generated, Route
 

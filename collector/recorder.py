@@ -7,8 +7,8 @@ from queue import Empty, SimpleQueue
 
 import carla
 
-from collector import stop_lines
-from collector.stop_lines import lane_id, point
+from collector.navigation import stop_lines
+from collector.navigation.stop_lines import lane_id, point
 from routestore import evidence
 from routestore.evidence import Collision, Header, Lane, LaneId, Pose, Tick
 from routestore.routes import Point

@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
-from collector import client_cache, code_digest, probe, session
-from collector.planner import UnplannableError
+from collector import code_digest
+from collector.navigation.planner import UnplannableError
 from collector.settings import DriveSettings
+from collector.world import client_cache, connection, server_probe
 from routestore import descendants, identity
 from routestore.messages import Connect, Driven, Failed, Job, Line, Progress, Ready, Warned
 from routestore.plan import town_on_server
@@ -40,15 +41,15 @@ def _connect(order: Connect, settings: DriveSettings, line: Line) -> tuple[Any, 
     """Our own driver or an external one. Each imports only what it uses, since every restart waits for this."""
     allowed, context = settings.collector.allow_version_mismatch, line.settings
     if settings.collector.is_external:
-        from collector.external import ExternalDriver
+        from collector.external.driver import ExternalDriver
 
         external = ExternalDriver(order, settings.collector, context["workdir"], context["carla_root"])
-        return external, session.checked_facts(external.ask_server(), allowed)
-    from collector import versions
+        return external, connection.checked_facts(external.ask_server(), allowed)
     from collector.drive import Driver
+    from collector.world import versions
 
-    client = probe.connect(order.port, str(client_cache.empty_folder()))
-    facts = session.checked_facts(probe.ask(client, allowed), allowed)
+    client = server_probe.connect(order.port, str(client_cache.empty_folder()))
+    facts = connection.checked_facts(server_probe.ask(client, allowed), allowed)
     versions.check_server(client.get_world())
     record = Path(order.first_contact)
     driver = Driver(

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import xxhash
 
-from daemon.blame import Blame
-from daemon.disk import Debris, leftovers
-from daemon.events import Events
-from daemon.faults import GPU_FAULT, Fault
-from daemon.gate import SmokeGate, YieldWatch
-from daemon.ledger import NEEDS_A_PERSON, Ledger
-from daemon.route_queue import RouteQueue
+from daemon.monitoring.events import Events
+from daemon.policy.blame import Blame
+from daemon.policy.disk import Debris, leftovers
+from daemon.policy.faults import GPU_FAULT, Fault
+from daemon.policy.gate import SmokeGate, YieldWatch
+from daemon.policy.ledger import NEEDS_A_PERSON, Ledger
+from daemon.policy.route_queue import RouteQueue
+from daemon.policy.states import State
 from daemon.scorer import Scorers
 from daemon.settings import DaemonSettings
 from daemon.slot import Slot
-from daemon.states import State
 from routestore import journal
 from routestore.journal import Ended, Outcome, Requeued
 from routestore.messages import Job, Score, Scored, Smoke, Smoked

@@ -7,20 +7,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
-from daemon import disk, docker, gpus, wear
 from daemon.clock import Clock, waking_on_signals
+from daemon.deployment import gpus
 from daemon.dispatcher import Dispatcher
-from daemon.faults import Fault
-from daemon.guardian import Guardian
-from daemon.launchers import LOW_QUALITY_WARNING, Launcher
-from daemon.ledger import Ledger
-from daemon.notify import notify
-from daemon.reporter import Observer, Reporter
+from daemon.monitoring.notify import notify
+from daemon.monitoring.reporter import Observer, Reporter
+from daemon.monitoring.status import Status
+from daemon.policy import disk, recycling
+from daemon.policy.faults import Fault
+from daemon.policy.ledger import Ledger
+from daemon.policy.states import State
+from daemon.processes import docker
+from daemon.processes.guardian import Guardian
+from daemon.processes.launchers import LOW_QUALITY_WARNING, Launcher
 from daemon.scorer import Scorers
 from daemon.settings import DaemonSettings
 from daemon.slot import Faulted, Finished, Recycled, Report, Slot, Workshop
-from daemon.states import State
-from daemon.status import Status
 from routestore import held
 from routestore.errors import HostNotReadyError, InputError
 from routestore.journal import Restarted
@@ -79,7 +81,7 @@ class Daemon:
         slots = settings.slots or len(cards) or 1
         self._scorers = Scorers(slots, layout, orders.scorer_settings, settings, self._selector)
         self._dispatcher = Dispatcher(ledger, settings, work.town_block, self._scorers, self._events)
-        watch, memory_mib = gpus.GpuWatch(real), wear.memory_share_mib(slots)
+        watch, memory_mib = gpus.GpuWatch(real), recycling.memory_share_mib(slots)
         self._room, self._guardian = disk.Room(layout, settings.disk), Guardian()
         shared = (self._selector, watch, memory_mib, self._room, self._guardian)
         shop = Workshop(layout, settings, orders.launcher, orders.collector_settings, *shared)

@@ -6,11 +6,12 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from daemon import disk, faults, launchers
-from daemon.child import Child
-from daemon.faults import Fault
-from daemon.logfile import LogFile
-from daemon.process import PidFile
+from daemon.monitoring.logfile import LogFile
+from daemon.policy import disk, faults
+from daemon.policy.faults import Fault
+from daemon.processes import launchers
+from daemon.processes.child import Child
+from daemon.processes.identity import PidFile
 from daemon.settings import DaemonSettings
 from routestore.errors import HostNotReadyError, InputError
 from routestore.layout import Layout

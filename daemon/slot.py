@@ -8,19 +8,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from daemon import faults, gpus, launchers, sealing, tree
-from daemon.child import Child, Launch
-from daemon.disk import Room
-from daemon.docker import Container
-from daemon.faults import Fault
-from daemon.gpus import Gpu, GpuWatch
-from daemon.guardian import Guardian
-from daemon.logfile import LogFile
-from daemon.ports import Ports, is_free, listened_on
-from daemon.process import PidFile, Stat
+from daemon.deployment import gpus
+from daemon.deployment.gpus import Gpu, GpuWatch
+from daemon.monitoring.logfile import LogFile
+from daemon.policy import faults
+from daemon.policy.disk import Room
+from daemon.policy.faults import Fault
+from daemon.policy.recycling import Wear
+from daemon.policy.states import MOVES, State, max_frames, patience_s
+from daemon.processes import launchers, sealing, tree
+from daemon.processes.child import Child, Launch
+from daemon.processes.docker import Container
+from daemon.processes.guardian import Guardian
+from daemon.processes.identity import PidFile, Stat
+from daemon.processes.ports import Ports, is_free, listened_on
 from daemon.settings import DaemonSettings
-from daemon.states import MOVES, State, max_frames, patience_s
-from daemon.wear import Wear
 from routestore.errors import HostNotReadyError
 from routestore.layout import Layout
 from routestore.messages import Connect, Driven, Failed, Job, Message, Progress, Ready, Warned

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from curation.label.auto import Labelled
     from curation.select.selection import Selection
     from curation.settings import CurationSettings
-    from daemon.status import Status
+    from daemon.monitoring.status import Status
     from scoring.audit import Audit
 
 Folder = str | os.PathLike[str]
@@ -50,7 +50,7 @@ def run(
 
 def status(folder: Folder) -> "Status":
     """Like `routewarden status`."""
-    from daemon.status import read
+    from daemon.monitoring.status import read
 
     return read(Path(folder))
 

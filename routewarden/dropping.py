@@ -8,7 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from daemon import array, lock
+from daemon.deployment import slurm
+from daemon.processes import lock
 from routestore import dropped, files, journal, plan
 from routestore.dropped import Dropped
 from routestore.errors import InputError
@@ -27,7 +28,7 @@ class Change(msgspec.Struct):
 
 @contextmanager
 def _changing(layout: Layout) -> Iterator[None]:
-    array.refuse_if_active(layout)
+    slurm.refuse_if_active(layout)
     with lock.exclusive(layout):
         yield
     recount(layout)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from daemon.host import Check
+from daemon.deployment.host import Check
 from routestore.plan import Planned
 from routewarden.config import Config
 from routewarden.planning import METRES_A_FRAME

@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from daemon.events import Event, readable
-from daemon.status import Status
+from daemon.monitoring.events import Event, readable
+from daemon.monitoring.status import Status
 from routewarden.terminal import progress_bar
 
 MAX_WAITING_LINES = 10_000

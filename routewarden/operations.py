@@ -6,9 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from daemon import array, snapshot, status
-from daemon.ledger import History, Ledger
-from daemon.snapshot import Snapshot
+from daemon.deployment import slurm as array
+from daemon.monitoring import snapshot, status
+from daemon.monitoring.snapshot import Snapshot
+from daemon.policy.ledger import History, Ledger
 from routestore import journal, ownership, plan
 from routestore.errors import InputError
 from routestore.layout import Layout

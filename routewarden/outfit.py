@@ -8,11 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from collector import checkout
-from daemon import host, launchers
-from daemon.host import Check
-from daemon.launchers import Launcher
+from collector.external import checkout
+from daemon.deployment import host
+from daemon.deployment.host import Check
 from daemon.loop import Orders
+from daemon.processes import launchers
+from daemon.processes.launchers import Launcher
 from routestore import identity
 from routestore.errors import InputError
 from routestore.layout import STANDIN_RUN, Layout

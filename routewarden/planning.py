@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from daemon.ledger import Ledger
+from daemon.policy.ledger import Ledger
 from routestore import dropped, files, identity, plan
 from routestore.errors import InputError
 from routestore.generate import fill, generate, index_of

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from collector import scenarios
-from daemon import bounded, launchers, tree
+from collector.scenarios import xml_types
+from daemon.processes import bounded, launchers, tree
 from routestore import plan
 from routestore.errors import InputError
+from routestore.route_check import Answer, Question
 from routestore.routes import Route
-from routestore.survey import Answer, Question
 from routestore.text import count
 
 SKIP_REMEDY = "To go on without what cannot be planned, add --set plan.skip_unplannable=true."
@@ -73,7 +73,7 @@ def check_towns(routes: Mapping[str, Route], towns: Collection[str], problems: P
 
 def check_scenarios(routes: Mapping[str, Route], problems: Problems) -> None:
     good = (route for key, route in routes.items() if key not in problems.bad_routes)
-    found = [(s.type, route.source) for route in good for s in route.scenarios if scenarios.unsupported(s.type)]
+    found = [(s.type, route.source) for route in good for s in route.scenarios if xml_types.unsupported(s.type)]
     if found:
         counts = ", ".join(f"{kind} ({n})" for kind, n in Counter(kind for kind, _ in found).most_common())
         problems.fatal.append(
@@ -85,7 +85,7 @@ def check_scenarios(routes: Mapping[str, Route], problems: Problems) -> None:
 
 def check_expert(expert: str, limit_s: float, run: Path) -> None:
     """Imports a user's expert in a process of its own, and ends whatever that starts."""
-    launch = launchers.python_child("collector.survey", run, b"")
+    launch = launchers.python_child("collector.route_check", run, b"")
     env, problem = {**launch.env, tree.MARK: tree.new_mark(run)}, f"collector.expert = {expert!r}"
     ending = bounded.run(launch.argv, msgspec.json.encode(Question(expert, {})), str(run), env, limit_s, 0)
     last_words = f" Its last output:\n{ending.errors}" if ending.errors else ""
@@ -103,7 +103,7 @@ def check_expert(expert: str, limit_s: float, run: Path) -> None:
 def _ask(question: Question, run: Path) -> Answer:
     if not question.routes:
         return Answer()
-    launch = launchers.python_child("collector.survey", run, b"")
+    launch = launchers.python_child("collector.route_check", run, b"")
     asked = msgspec.json.encode(question)
     answer = subprocess.run(launch.argv, input=asked, capture_output=True, cwd=run, env=launch.env, check=False)
     if answer.returncode:

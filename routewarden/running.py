@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from daemon import array, lock
 from daemon.clock import Clock
-from daemon.ledger import Ledger
+from daemon.deployment import slurm
 from daemon.loop import Daemon
-from daemon.reporter import Observer
-from daemon.status import Status
+from daemon.monitoring.reporter import Observer
+from daemon.monitoring.status import Status
+from daemon.policy.ledger import Ledger
+from daemon.processes import lock
 from routestore import files, identity, ownership
 from routestore.errors import InputError
 from routestore.layout import Layout, check_loadable
@@ -65,7 +66,7 @@ def claimed(layout: Layout, request: Request) -> Iterator[Prepared]:
     check_loadable(layout.root)
     with lock.claimed(layout, *configuration.user_files(layout, request)) as survivors:
         if layout.task is None:
-            array.refuse_if_active(layout)
+            slurm.refuse_if_active(layout)
         prepared = examine(layout, request, layout.run)
         if not prepared.planning.size and not prepared.planning.frame_target:
             raise InputError(f"{layout.root} has no routes yet. Give --count N to generate some, or --routes PATH.")
@@ -77,7 +78,7 @@ def storing(layout: Layout, request: Request) -> Iterator[Prepared]:
     """Like `claimed`, for `submit` and `service`: if they fail, the settings and the plan are put back."""
     with claimed(layout, request) as prepared:
         before = files.Backup(
-            layout.config, layout.config_copy, layout.plan, files.copy_of(layout.plan), array.script_path(layout)
+            layout.config, layout.config_copy, layout.plan, files.copy_of(layout.plan), slurm.script_path(layout)
         )
         try:
             prepared.planning.warnings += repair_state(layout)
@@ -91,10 +92,10 @@ def run(root: Path, request: Request, observer: Observer, chunk: tuple[int, int]
     """Collects until the plan is done or a stop is asked for. `chunk` is an array task's number, and their count."""
     layout = Layout(ownership.locate(root).root, chunk[0] if chunk else None)
     if chunk:
-        array.refuse_stray_task(layout)
+        slurm.refuse_stray_task(layout)
     with claimed(layout, request) as prepared:
         outfit, planning, config = prepared.outfit, prepared.planning, prepared.outfit.config
-        ledger = Ledger(layout, array.chunk(planning.plan.routes, *(chunk or (0, 1))), config.watchdog.attempts)
+        ledger = Ledger(layout, slurm.chunk(planning.plan.routes, *(chunk or (0, 1))), config.watchdog.attempts)
         more = max(planning.to_generate, planning.routes_short(ledger))
         notes = [f"Ended {prepared.survivors} processes left by an earlier daemon."] if prepared.survivors else []
         if ledger.counts.pending or planning.wanted_additions or more:
@@ -118,8 +119,8 @@ def run(root: Path, request: Request, observer: Observer, chunk: tuple[int, int]
             else:
                 planning.needs_server = bool(planning.additions or more)
                 ledger.awaited = len(planning.wanted_additions) + planning.to_generate
-            array.hand_over(layout, {})
-            array.retire(layout)
+            slurm.hand_over(layout, {})
+            slurm.retire(layout)
         try:
             return Daemon(outfit.orders(*notes), ledger, planning, observer, Clock()).run()
         except InputError:

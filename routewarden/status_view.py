@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from daemon.status import Status
+from daemon.monitoring.status import Status
 from routestore.text import count, percent, printable
 from routewarden.terminal import duration, size, table
 

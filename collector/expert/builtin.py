@@ -1,5 +1,6 @@
 """The built-in expert. It plans eight times a second, on every saved frame among others, and steers on every tick."""
 
+from collector.capture.sensors import SAVE_EVERY, TICK_S
 from collector.expert.control import Pedals, Steering
 from collector.expert.forecast import Forecaster
 from collector.expert.interface import Cause, Decision, Task
@@ -13,8 +14,7 @@ from collector.expert.limits import (
 from collector.expert.passing import Passing
 from collector.expert.rules import Rules
 from collector.expert.yielding import give_way
-from collector.scene import Scene
-from collector.sensors import SAVE_EVERY, TICK_S
+from collector.world.scene import Scene
 
 _SHARE_OF_LIMIT = 0.95
 _TOP_SPEED_MPS = 20.0  # the highest speed class of the carla_garage models

@@ -3,11 +3,11 @@
 import carla
 import numpy as np
 
-from collector.plane import Boxes, Floats, Points
-from collector.roads import WAY_STEP_M, Lane, Roads
-from collector.scene import Body, Scene
-from collector.sensors import TICK_S
-from collector.signals import Signals
+from collector.capture.sensors import TICK_S
+from collector.geometry import Boxes, Floats, Points
+from collector.navigation.roads import WAY_STEP_M, Lane, Roads
+from collector.navigation.signals import Signals
+from collector.world.scene import Body, Scene
 
 TIMES_S: Floats = np.arange(0.0, 4.01, 0.25)
 STANDING_MPS = 0.15

@@ -13,12 +13,12 @@ from typing import Literal, NamedTuple, Protocol
 
 import carla
 
-from collector.course import Course
-from collector.plane import Points
-from collector.roads import Roads
-from collector.scene import Scene
-from collector.scenery import Scenery
-from collector.signals import Signals
+from collector.geometry import Points
+from collector.navigation.course import Course
+from collector.navigation.roads import Roads
+from collector.navigation.signals import Signals
+from collector.world.scene import Scene
+from collector.world.scenery import Scenery
 from routestore.errors import InputError
 
 

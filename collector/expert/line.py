@@ -4,7 +4,7 @@ import numpy as np
 
 from collector.expert.interface import Task
 from collector.expert.limits import COMFORTABLE_BRAKING_MPS2
-from collector.plane import Box, Boxes, Floats, Points, tangents, touching
+from collector.geometry import Box, Boxes, Floats, Points, tangents, touching
 
 SIDEWAYS_MPS2 = 2.4
 _PAST_LIGHTS_MPS, _PAST_LIGHTS_M = 14.0, 20  # any faster, and a yellow light can be neither stopped for nor passed

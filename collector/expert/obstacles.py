@@ -2,8 +2,8 @@
 
 from collector.expert.interface import Task
 from collector.expert.line import Line
-from collector.plane import Box
-from collector.scene import Body, Scene
+from collector.geometry import Box
+from collector.world.scene import Body, Scene
 
 _CHUNK = 16  # stations whose scenery is looked at in one go
 _BESIDE_M = 7.0  # parked cars are listed as far as the lane that a detour may take

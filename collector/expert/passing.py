@@ -9,9 +9,9 @@ from collector.expert import obstacles
 from collector.expert.interface import Cause, Task
 from collector.expert.limits import ACCELERATION_MPS2, Limit
 from collector.expert.line import Line
-from collector.plane import Box, ease, flat
-from collector.roads import kerb_side, next_lane, oncoming_lane
-from collector.scene import Scene
+from collector.geometry import Box, ease, flat
+from collector.navigation.roads import kerb_side, next_lane, oncoming_lane
+from collector.world.scene import Scene
 
 CLEARANCE = 0.5 + 0.3j  # along and across; less than this to an obstacle calls for a detour
 _SCRAPING = 0.3 + 0.05j

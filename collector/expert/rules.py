@@ -4,9 +4,9 @@ import carla
 
 from collector.expert.interface import Cause, Task
 from collector.expert.limits import FIRM_BRAKING_MPS2, Limit, braking_for
-from collector.plane import flat
-from collector.scene import Scene
-from collector.signals import Light
+from collector.geometry import flat
+from collector.navigation.signals import Light
+from collector.world.scene import Scene
 
 _SETBACK_M = (2.0, 6.0)  # from the bumper to the junction; the light should stay in the camera's view
 _TAIL_IN, _TAIL_OUT_M = 0.8, 1.0  # the line is run between this share of the half length, and this far behind the car

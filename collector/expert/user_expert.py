@@ -8,7 +8,7 @@ import carla
 import numpy as np
 
 from collector.expert.interface import Cause, Decision, ExpertClass, Task, user_traceback
-from collector.scene import Scene
+from collector.world.scene import Scene
 from routestore.errors import InputError
 
 ANSWER_S = 5.0

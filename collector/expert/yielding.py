@@ -6,8 +6,8 @@ from collector.expert.forecast import STANDING_MPS, TIMES_S, Forecast
 from collector.expert.interface import Cause
 from collector.expert.limits import ACCELERATION_MPS2, FIRM_BRAKING_MPS2, Limit, braking_for
 from collector.expert.passing import CLEARANCE, Passing
-from collector.plane import Floats, touching
-from collector.scene import Body, Scene
+from collector.geometry import Floats, touching
+from collector.world.scene import Body, Scene
 
 _MARGINS = {"vehicle": CLEARANCE, "walker": 0.8 + 0.8j, "static": 0.5 + 0.1j}  # along and across, in metres
 _SQUEEZE_MARGIN = 0.3 + 0.05j

@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from collector.course import Course
 from collector.first_contact import motion, readings
 from collector.first_contact.scene import StagedScene
+from collector.navigation.course import Course
 from collector.settings import CollectorSettings
-from collector.world import Town
+from collector.world.town import Town
 from routestore import first_contact
 from routestore.errors import InputError
 from routestore.first_contact import Conditions, Contact, Result

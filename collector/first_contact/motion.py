@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import carla
 
+from collector.capture.sensors import TICK_S
 from collector.first_contact.scene import StagedScene
-from collector.moving_off import WalkerSpeed
-from collector.sensors import TICK_S
+from collector.world.moving_off import WalkerSpeed
 from routestore.first_contact import Result
 
 _STAND_TICKS, _LANDING_TICKS = 40, 15

@@ -17,12 +17,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from collector import versions
+from collector.capture.picture_numbers import REMEDY, PictureNumberError
+from collector.capture.rig import Rig
+from collector.capture.sensors import SAVE_EVERY, SETS, SHIFTED, SensorError
 from collector.first_contact.scene import StagedScene
-from collector.picture_numbers import REMEDY, PictureNumberError
-from collector.rig import Rig
-from collector.sensors import SAVE_EVERY, SETS, SHIFTED, SensorError
 from collector.settings import CollectorSettings
+from collector.world import versions
 from routestore.first_contact import Result
 
 _AHEAD_M = 9

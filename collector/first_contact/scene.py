@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import carla
 import numpy as np
 
-from collector.course import Course
-from collector.plane import transform
-from collector.world import Town
+from collector.geometry import transform
+from collector.navigation.course import Course
+from collector.world.town import Town
 
 LENGTH_M = 25
 _SEARCH_M, _SEARCH_STEP_M = 300, 10

@@ -12,7 +12,7 @@ from curation.select.selection import FORMAT, KeptClip
 from curation.sources.recording import Recording
 from routestore import manifest
 from scoring import checks, loaders, results
-from scoring.adoption import loadable_name
+from scoring.importing import loadable_name
 from scoring.intake import link
 
 CLIP_FILE = "clip.json"

@@ -15,7 +15,7 @@ from curation.sources.recording import Recording
 from routestore.errors import InputError
 from routestore.records import read_record
 from routestore.situations import Focus, HazardKind, Situation
-from scoring.adoption import UNKNOWN_TOWN
+from scoring.importing import UNKNOWN_TOWN
 
 STEERING_FILE = "steering.toml"
 MAX_ENTRIES = 100

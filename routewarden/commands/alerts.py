@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from daemon import alerts
+from daemon.monitoring import alerts
 from routewarden import config, operations
 
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from routestore.text import printable
-from routewarden import diagnosis
+from routewarden import doctor_checks
 from routewarden.commands.options import add_json
 from routewarden.commands.request import add_request_arguments, request_of
 from routewarden.terminal import print_json
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     checks = []
-    for check in diagnosis.diagnose(args.dir, request_of(args)):
+    for check in doctor_checks.diagnose(args.dir, request_of(args)):
         checks.append(check)
         if not args.json:
             print(printable(f"{_MARKS[check.result]:5} {check.name:9} {check.message}"), flush=True)

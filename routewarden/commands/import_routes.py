@@ -21,15 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from daemon.lock import claimed
+    from daemon.processes.lock import claimed
     from routestore import ownership
     from routewarden.config import Request, user_files
-    from scoring import adoption
+    from scoring import importing
 
     layout = ownership.locate(args.dir)
-    adoption.check_folders(args.source, args.dir)
+    importing.check_folders(args.source, args.dir)
     with claimed(layout, *user_files(layout, Request())), progress_bar("Importing") as update:
-        report = adoption.adopt(
+        report = importing.adopt(
             args.source,
             args.dir,
             vouch=args.vouch,

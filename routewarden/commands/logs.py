@@ -9,8 +9,8 @@ from typing import Literal
 
 import msgspec
 
-from daemon.events import LEVELS, Event, readable
-from daemon.follow import Follower
+from daemon.monitoring.events import LEVELS, Event, readable
+from daemon.monitoring.follow import Follower
 from routestore import ownership
 from routewarden.streams import reader_has_left
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from daemon.status import Status
+from daemon.monitoring.status import Status
 from routestore.errors import InputError
 from routewarden import running, status_view
 from routewarden.commands.options import add_json

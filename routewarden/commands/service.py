@@ -7,7 +7,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from daemon import units
+from daemon.deployment import systemd_units
 from routestore import ownership
 from routestore.errors import InputError
 from routestore.layout import Layout
@@ -42,7 +42,7 @@ def _install(files: dict[str, str], system: bool) -> None:
 
 def _deliver(layout: Layout, args: argparse.Namespace) -> None:
     alerting = bool(config.load(layout, config.Request())[0].on_event)
-    files = units.render(layout.root, _owner(layout) if args.system else None, relay=alerting or args.install)
+    files = systemd_units.render(layout.root, _owner(layout) if args.system else None, relay=alerting or args.install)
     if args.install:
         _install(files, args.system)
     else:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from daemon import status
+from daemon.monitoring import status
 from routewarden import status_view
 from routewarden.commands.options import add_json
 from routewarden.streams import reader_has_left

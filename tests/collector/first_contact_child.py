@@ -13,10 +13,12 @@ from unittest.mock import patch
 import carla
 import msgspec
 
-from collector import lidar, moving_off, world
+from collector.capture import lidar
 from collector.drive import Driver
 from collector.first_contact import FirstContact
 from collector.settings import CollectorSettings, DriveSettings
+from collector.world import moving_off
+from collector.world import town as world
 from routestore.routes import Generated, Route
 
 MERGE = lidar.merge

@@ -13,9 +13,10 @@ from pathlib import Path
 
 import carla
 
-from collector import sensors, versions
-from collector.rig import Rig
+from collector.capture import sensors
+from collector.capture.rig import Rig
 from collector.settings import CollectorSettings
+from collector.world import versions
 
 SPEED = 8.0
 VAN_FRAMES = range(2, 4)

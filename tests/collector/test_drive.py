@@ -11,9 +11,9 @@ from support.drives import Job, Prop, drive
 from support.standin import standin
 
 import simulator
-from collector.course import Command
-from collector.hazards.sites import Sites
-from collector.planner import Planner
+from collector.navigation.course import Command
+from collector.navigation.planner import Planner
+from collector.scenarios.sites import Sites
 from collector.settings import (
     CollectorSettings,
     DriveSettings,

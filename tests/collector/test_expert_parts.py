@@ -10,15 +10,15 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from collector import scenarios, weather
+from collector.capture.sensors import TICK_S
 from collector.expert import interface
 from collector.expert.control import REAR_AXLE_M, Pedals, Steering
 from collector.expert.interface import Cause
 from collector.expert.limits import Limit
-from collector.hazards import acts
-from collector.plane import Box, Boxes, distances_along, touching
-from collector.scene import Body
-from collector.sensors import TICK_S
+from collector.geometry import Box, Boxes, distances_along, touching
+from collector.scenarios import acts, xml_types
+from collector.world import weather
+from collector.world.scene import Body
 from routestore.errors import InputError
 from routestore.routes import WeatherKey
 
@@ -109,8 +109,8 @@ def test_weather_is_interpolated_between_its_keys():
 
 
 def test_only_scenarios_that_need_unstaged_actors_are_unsupported():
-    assert not any(map(scenarios.unsupported, ("ControlLoss", "T_Junction", "HardBreakRoute", "AccidentTwoWays")))
-    assert all(map(scenarios.unsupported, ("EnterActorFlow", "SignalizedJunctionLeftTurn", "")))
+    assert not any(map(xml_types.unsupported, ("ControlLoss", "T_Junction", "HardBreakRoute", "AccidentTwoWays")))
+    assert all(map(xml_types.unsupported, ("EnterActorFlow", "SignalizedJunctionLeftTurn", "")))
 
 
 def test_settings_and_scenarios_import_nothing_heavy():

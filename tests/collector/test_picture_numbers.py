@@ -5,8 +5,8 @@ from unittest.mock import patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from collector import sensors
-from collector.picture_numbers import PictureNumberError, PictureNumbers
+from collector.capture import sensors
+from collector.capture.picture_numbers import PictureNumberError, PictureNumbers
 
 FIRST, WARM_UP = 100, 16
 

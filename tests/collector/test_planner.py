@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import simulator
-from collector import map_cache, road_graph
-from collector.course import LANE_CHANGES, Command
-from collector.planner import Planner, UnplannableError
+from collector.navigation import road_graph
+from collector.navigation.course import LANE_CHANGES, Command
+from collector.navigation.planner import Planner, UnplannableError
+from collector.world import map_cache
 from routestore import route_xml
 from routestore.routes import Generated, Route
 

@@ -13,8 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from collector import encoding, lidar, sensors, writer
-from collector.sensors import Inbox, SensorError
+from collector.capture import encoding, lidar, sensors, writer
+from collector.capture.sensors import Inbox, SensorError
 
 
 class Reading:

@@ -14,14 +14,15 @@ from hypothesis import strategies as st
 from support.maps import write_far_town
 from support.standin import standin
 
-from collector import checkout, client_cache
-from collector.actor_boxes import ActorBoxes
-from collector.census import Census
-from collector.light_timing import ShorterWaits
-from collector.moving_off import WalkerSpeed
-from collector.plane import flat
-from collector.signals import Signals
-from collector.traffic import Traffic
+from collector.external import checkout
+from collector.geometry import flat
+from collector.navigation.signals import Signals
+from collector.traffic.background import Traffic
+from collector.world import client_cache
+from collector.world.actor_boxes import ActorBoxes
+from collector.world.census import Census
+from collector.world.light_timing import ShorterWaits
+from collector.world.moving_off import WalkerSpeed
 from routestore.routes import Generated, Route
 
 CHILD = """
@@ -31,7 +32,7 @@ path, name, port, town, tests = sys.argv[1:]
 sys.path.insert(0, tests)
 client = carla.Client("127.0.0.1", int(port))
 client.set_timeout(60)
-from collector.world import Town
+from collector.world.town import Town
 module = runpy.run_path(path)
 module[name](Town(client, int(port) + 5, town))
 os._exit(0)

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.straight_roads import opendrive, road, signal, speed
 
-from collector.planner import Planner
-from collector.speed_limits import SpeedLimits
+from collector.navigation.planner import Planner
+from collector.navigation.speed_limits import SpeedLimits
 from routestore.routes import Route
 
 
@@ -111,8 +111,8 @@ def test_town_streets_are_not_raced_through_and_highways_are_not_crawled_along(s
 
 def test_a_restart_on_a_large_map_does_not_read_the_file_again(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("collector.map_cache.LARGE_MAP_LANES", 0)
+    monkeypatch.setattr("collector.world.map_cache.LARGE_MAP_LANES", 0)
     text = between_stubs(road(200))
     first = limits_at(text, [100])
-    monkeypatch.setattr("collector.speed_limits.speed_tags", None)
+    monkeypatch.setattr("collector.navigation.speed_limits.speed_tags", None)
     assert limits_at(text, [100]) == first

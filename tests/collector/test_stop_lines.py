@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.straight_roads import opendrive, road
 
-from collector.stop_lines import trigger_on_road
+from collector.navigation.stop_lines import trigger_on_road
 
 LEVELS_M = (360.0, 366.0)
 OVERPASS = carla.Map("Overpass", opendrive(*([road(z=z)] for z in LEVELS_M)))

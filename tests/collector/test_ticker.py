@@ -24,7 +24,7 @@ int pthread_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex) {
 """
 CLIENT = """
 import os, sys, carla
-from collector.world import Town
+from collector.world.town import Town
 
 port, wanted = map(int, sys.argv[1:])
 os.environ["SLOW_TO_WAIT"] = ""

@@ -10,17 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.runs import SHORT, standin_command
 
-from daemon import lock
-from daemon.blame import Blame
 from daemon.clock import Clock
-from daemon.follow import Follower
-from daemon.ledger import Ledger
-from daemon.logfile import LogFile
 from daemon.loop import Daemon
-from daemon.route_queue import RouteQueue
+from daemon.monitoring.follow import Follower
+from daemon.monitoring.logfile import LogFile
+from daemon.policy.blame import Blame
+from daemon.policy.ledger import Ledger
+from daemon.policy.recycling import Wear
+from daemon.policy.route_queue import RouteQueue
+from daemon.policy.states import MOVES, State, patience_s
+from daemon.processes import lock
 from daemon.settings import RecycleSettings, WatchdogSettings
-from daemon.states import MOVES, State, patience_s
-from daemon.wear import Wear
 from routestore import plan
 from routestore.errors import HostNotReadyError
 from routestore.generate import generate

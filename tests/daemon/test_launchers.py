@@ -9,7 +9,8 @@ import pytest
 from support import installs
 from support.runs import SHORT, routewarden, sets, standin_command, until
 
-from daemon import gpus, launchers
+from daemon.deployment import gpus
+from daemon.processes import launchers
 
 
 def engines(install):
@@ -94,7 +95,7 @@ def test_a_version_mismatch_prints_the_install_line(run, reported, line):
 
 
 def test_source_builds_are_no_mismatch():
-    from collector.probe import mismatched
+    from collector.world.server_probe import mismatched
 
     assert not mismatched("0.9.15", "0.9.15-dirty")
     assert not mismatched("0.9.15", "4f7b1c2d")

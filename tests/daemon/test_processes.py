@@ -107,7 +107,7 @@ def test_stop_cleans_up_after_a_dead_daemon(run):
 def test_a_pid_from_another_host_is_never_signalled(run):
     run.run("--count", 1, settings=run.script())
     with subprocess.Popen(["sleep", "60"]) as bystander:
-        from daemon.process import PidFile
+        from daemon.processes.identity import PidFile
 
         PidFile(run.root / "run", "daemon").write(bystander.pid)
         path = run.root / "run" / "daemon.json"

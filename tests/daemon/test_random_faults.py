@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import pytest
 from support.fake_host import FAULTS, DaemonKilled, FakeHost
 
-from daemon import lock
 from daemon.dispatcher import MAX_ABANDONED, MAX_UNCHARGED, Dispatcher
-from daemon.launchers import Launcher
-from daemon.ledger import Ledger
 from daemon.loop import Daemon, Orders
+from daemon.policy.ledger import Ledger
+from daemon.processes import lock
+from daemon.processes.launchers import Launcher
 from daemon.settings import DaemonSettings, WatchdogSettings
 from routestore import journal, plan
 from routestore.errors import HostNotReadyError, InputError
@@ -27,14 +27,19 @@ def collect(root, patch, host, routes, slots, attempts):
     """Runs daemons until one ends for good. Returns how it ended, the last ledger and all events."""
     patch.setattr("daemon.slot.Child", host.spawn)
     patch.setattr("daemon.scorer.Child", host.spawn)
-    patch.setattr("daemon.disk.shortage", host.shortage)
+    patch.setattr("daemon.policy.disk.shortage", host.shortage)
     patch.setattr("daemon.slot.is_free", host.is_free)
     patch.setattr("daemon.slot.listened_on", lambda pids: set(range(21000, 21200)) if isinstance(pids, set) else set())
     for name in ("scorer.PATIENCE_S", "scorer.START_S"):
         patch.setattr(f"daemon.{name}", 6)
-    for name in ("daemon.guardian.Guardian.start", "daemon.snapshot.write", "daemon.metrics.write", "os.fdatasync"):
+    for name in (
+        "daemon.processes.guardian.Guardian.start",
+        "daemon.monitoring.snapshot.write",
+        "daemon.monitoring.metrics.write",
+        "os.fdatasync",
+    ):
         patch.setattr(name, lambda *_: None)
-    patch.setattr("daemon.disk.TRIAL_BYTES", 1)
+    patch.setattr("daemon.policy.disk.TRIAL_BYTES", 1)
     interrupted = Dispatcher.interrupted  # a killed daemon writes no last lines
     patch.setattr(Dispatcher, "interrupted", lambda *call: sys.exc_info()[0] is DaemonKilled or interrupted(*call))
     limits = {"stall_s": 2, "start_s": 3, "load_s": 3, "route_s": 12, "backoff_max_s": 2, "give_up_s": 30}

@@ -55,7 +55,8 @@ def test_server_and_traffic_manager_are_closed_to_other_hosts(run, hosts, monkey
 
 EARLY_VISITOR = """
 import os, socket, subprocess, sys
-from daemon import process, sealing
+from daemon.processes import identity as process
+from daemon.processes import sealing
 listener = socket.create_server(("10.9.0.1", 21000))
 code = "import socket; print(socket.create_connection(('10.9.0.1', 21000), 30).recv(1))"
 with subprocess.Popen([*sys.argv[1:], sys.executable, "-c", code]) as visitor, listener.accept()[0]:

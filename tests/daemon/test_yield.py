@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.runs import routewarden
 
-from daemon import status
-from daemon.ledger import Ledger
-from daemon.snapshot import Snapshot
+from daemon.monitoring import status
+from daemon.monitoring.snapshot import Snapshot
+from daemon.policy.ledger import Ledger
 from routestore import journal, plan
 from routestore.generate import generate
 from routestore.journal import Ended

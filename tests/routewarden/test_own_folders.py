@@ -10,8 +10,8 @@ import pytest
 from support import inprocess, installs, synthetic
 from support.runs import ROUTEWARDEN, listing, names, routewarden, until
 
-from daemon import array
-from daemon.process import PidFile
+from daemon.deployment import slurm
+from daemon.processes.identity import PidFile
 from routestore import ownership
 from routestore.layout import Layout
 
@@ -197,7 +197,7 @@ def test_a_copy_owns_no_slurm_job_and_a_second_submit_keeps_driven_routes(collec
     staged = {str(path.parent.relative_to(root)) for path in root.glob("staging/**/route.json")}
     assert staged == {f"staging/task-0/{third}", f"staging/task-1/{fourth}"}
     copy = shutil.copytree(root, root.with_name("copy"))
-    assert (array.active(Layout(root)).job, array.active(Layout(copy))) == (7, None)
+    assert (slurm.active(Layout(root)).job, slurm.active(Layout(copy))) == (7, None)
     monkeypatch.setenv("SLURM_ARRAY_JOB_ID", "6")
     assert routewarden("run", root, "--task", "0/2").returncode == 2
 

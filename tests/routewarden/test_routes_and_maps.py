@@ -168,12 +168,12 @@ def test_a_map_that_cannot_be_driven_stops_the_run_before_it_starts(run, maps, t
 
 SURVEY = """
 import json, os, sys, time
-from collector import survey
+from collector import route_check
 from routestore.routes import Route
-from routestore.survey import Question
+from routestore.route_check import Question
 
 os.sched_getaffinity = lambda _: range(8)
-plan = survey.Planner.plan
+plan = route_check.Planner.plan
 
 def watched(planner, route):
     if route.source == "crashes":
@@ -185,10 +185,11 @@ def watched(planner, route):
     os.write(1, f"span {began} {time.monotonic()}\\n".encode())
     return plan(planner, route)
 
-survey.Planner.plan, survey.CPU_S, survey.MIN_SHARE = watched, 0.5, int(sys.argv[2])
-survey.WORKER_BYTES = int(sys.argv[3]) << 20
+route_check.Planner.plan, route_check.CPU_S, route_check.MIN_SHARE = watched, 0.5, int(sys.argv[2])
+route_check.WORKER_BYTES = int(sys.argv[3]) << 20
 routes = {name: Route("Oval", (), ((20, 2, 0), (90, 2, 0)), source=name) for name in sys.argv[4:]}
-print("answer", json.dumps(survey.survey(Question("", dict.fromkeys(json.loads(sys.argv[1]), routes))).unplannable))
+answer = route_check.survey(Question("", dict.fromkeys(json.loads(sys.argv[1]), routes)))
+print("answer", json.dumps(answer.unplannable))
 """
 
 

@@ -11,8 +11,8 @@ from support.synthetic import contents, leaderboard_result, read_json, write_jso
 
 from routestore.errors import InputError
 from routestore.layout import Layout
-from scoring.adoption import adopt
 from scoring.audit import audit
+from scoring.importing import adopt
 
 PLACEHOLDER = {"scores": {"score_composed": 100.0}}
 

@@ -12,7 +12,7 @@ from support.damage import DAMAGES
 from support.inprocess import main
 from support.synthetic import contents, leaderboard_result, write_json, write_route
 
-from daemon.lock import exclusive
+from daemon.processes.lock import exclusive
 from routestore import evidence, journal, manifest, plan
 from routestore.evidence import EVIDENCE_FILE, Collision, StopSign
 from routestore.layout import Layout

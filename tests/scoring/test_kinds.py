@@ -16,8 +16,8 @@ from routestore.records import read_record
 from routewarden import config
 from routewarden.fingerprint import fingerprint
 from scoring import kinds
-from scoring.adoption import adopt
 from scoring.audit import audit
+from scoring.importing import adopt
 from scoring.settings import ScoringSettings
 from scoring.verdict import judge
 

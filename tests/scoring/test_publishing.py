@@ -15,8 +15,8 @@ from routestore import identity, plan
 from routestore.layout import Layout
 from routestore.publish import publish
 from scoring import verdict
-from scoring.adoption import adopt
 from scoring.audit import audit
+from scoring.importing import adopt
 from scoring.settings import ScoringSettings
 
 PLACE = "data/simlingo/standin/routes_training/Town01_Repetition0/Town01_Rep0_a"

@@ -116,7 +116,7 @@ class Run:
     def status(self):
         import msgspec
 
-        from daemon import status
+        from daemon.monitoring import status
 
         return msgspec.to_builtins(status.read(self.root))
 

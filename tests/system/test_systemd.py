@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support.runs import ROUTEWARDEN, routewarden, sets
 
-from daemon.units import unit_name
+from daemon.deployment.systemd_units import unit_name
 
 MANAGER = "/lib/systemd/systemd"
 AWKWARD = """out "a" 100%n $HOME; b's \\x"""

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support import synthetic
 from support.synthetic import contents
 
-from collector import lidar
+from collector.capture import lidar
 from curation.label.enrich import effects, perturb, subset
 from curation.label.settings import EnrichSettings
 from scoring import folders

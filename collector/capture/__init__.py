@@ -1,0 +1,1 @@
+"""Sensors, labels and the files of a frame."""

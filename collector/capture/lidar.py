@@ -1,0 +1,71 @@
+"""A whole sweep from two half sweeps, the hits on a box, and the LAZ file."""
+
+import io
+import time
+from collections.abc import Iterable
+
+import carla
+import laspy
+import lazrs
+import numpy as np
+from laspy.vlrs.known import LasZipVlr
+from numpy.typing import NDArray
+
+from collector.capture.sensors import LIDAR_MOUNT, SensorError
+
+Cloud = NDArray[np.float32]  # three rows, x, y and z, in metres in the ego frame
+
+SCALE_M = 0.01
+_SKIN_M = 0.05  # hits lie on a box's faces, so it is grown by this much, and lifted off the road by as much
+_RECORD_WORDS = 5  # point format 0 is x, y, z and eight bytes that stay zero
+_SLICE_POINTS = 6000
+
+
+def merge(halves: Iterable[tuple[carla.LidarMeasurement, carla.Transform]], ego: carla.Transform) -> Cloud:
+    """Each half comes with the ego's pose on its tick.
+
+    A reading's own `transform` is of no use: on a large map it counts from an origin that moves with the ego.
+    """
+    world_to_ego, mount = np.linalg.inv(ego.get_matrix()), np.array(LIDAR_MOUNT.get_matrix())
+    parts = []
+    for half, then in halves:
+        to_ego = (world_to_ego @ np.array(then.get_matrix()) @ mount).astype(np.float32)
+        points = np.frombuffer(half.raw_data, np.float32).reshape(-1, 4)
+        parts.append(np.einsum("ij,jn->in", to_ego[:3, :3], np.ascontiguousarray(points.T[:3])) + to_ego[:3, 3:])
+    cloud: Cloud = np.concatenate(parts, axis=1)
+    if not cloud.size or not np.isfinite(cloud).all():
+        raise SensorError("The lidar sweep is empty, or holds a point that is not finite.")
+    return cloud
+
+
+def hits(cloud: Cloud, box_to_ego: NDArray[np.float64], extent: tuple[float, float, float]) -> int:
+    """How many points lie on a box, given by the transform of its centre and its half sizes."""
+    x, y = box_to_ego[:2, 3].tolist()
+    reach = sum(extent) + _SKIN_M
+    near = np.flatnonzero((np.abs(cloud[0] - x) < reach) & (np.abs(cloud[1] - y) < reach))
+    local = box_to_ego[:3, :3].T @ (cloud[:, near] - box_to_ego[:3, 3:])
+    inside = (np.abs(local) < np.array(extent)[:, None] + _SKIN_M).all(axis=0)
+    return int(np.count_nonzero(inside & (local[2] > _SKIN_M - extent[2])))
+
+
+def laz(cloud: Cloud) -> bytes:
+    """laspy's own writer would scan every slice for the header's statistics, at half the cost of compressing it."""
+    lowest = cloud.min(axis=1)
+    steps = np.rint((cloud - lowest[:, None]) / np.float32(SCALE_M))
+    points = np.zeros((cloud.shape[1], _RECORD_WORDS), "<i4")
+    points[:, :3] = steps.T
+
+    compression = lazrs.LazVlr.new_for_compression(0, 0)
+    header = laspy.LasHeader(point_format=0)
+    header.point_count, header.are_points_compressed = len(points), True
+    header.scales, header.offsets = np.full(3, SCALE_M), lowest.astype(float)
+    header.mins, header.maxs = header.offsets, header.offsets + steps.max(axis=1).astype(float) * SCALE_M
+    header.vlrs.append(LasZipVlr(compression.record_data()))
+    file = io.BytesIO()
+    header.write_to(file)
+    compressor = lazrs.LasZipCompressor(file, compression)
+    for start in range(0, len(points), _SLICE_POINTS):
+        time.sleep(0)  # the compressor holds the GIL, which the tick thread must get between slices
+        compressor.compress_many(points[start : start + _SLICE_POINTS].view(np.uint8).ravel())
+    compressor.done()
+    return file.getvalue()

@@ -1,0 +1,1 @@
+"""Other people's collectors, run under ours."""

@@ -1,0 +1,167 @@
+"""Runs someone else's collector on one route, and reports its progress from the files that it writes."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import carla
+import msgspec
+
+from collector.external.checkout import lacks_town, pdm_lite
+from collector.external.output import Output
+from collector.navigation.planner import Planner, UnplannableError
+from collector.settings import CollectorSettings
+from collector.world import client_cache, server_probe
+from routestore import command, descendants, route_xml
+from routestore.errors import InputError
+from routestore.evidence import EVIDENCE_FILE
+from routestore.manifest import MANIFEST_FILE
+from routestore.messages import Connect
+from routestore.records import RECORD_FILE, RESULTS_FILE, Drive
+from routestore.routes import Route
+from scoring import intake
+
+LOOK_EVERY_S = 0.2
+WORK_FOLDER = "work"
+
+
+def _route_folder(out: Path) -> Path | None:
+    """The collector writes into `out` itself, or into one folder of its own naming below it."""
+    for folder, children, _ in os.walk(out):
+        if "measurements" in children:
+            return Path(folder)
+        if linked := next((name for name in children if os.path.isdir(f"{folder}/{name}/measurements")), None):
+            return Path(folder, linked)  # os.walk does not enter a link
+    return None
+
+
+def _frames(folder: Path | None) -> int:
+    with suppress(FileNotFoundError):  # it may rename its folder when done
+        return len(os.listdir(folder / "measurements")) if folder else 0
+    return 0
+
+
+def _make_removable(work: Path) -> None:
+    """Some collectors protect their finished folders against writing."""
+    for folder, _, _ in os.walk(work):
+        with suppress(OSError):
+            os.chmod(folder, 0o755)
+
+
+def _take(folder: Path, out: Path, beat: Callable[[], None]) -> None:
+    """Copies the route, since a container or a service that the collector has called on may still hold its files."""
+
+    def bring(source: str, destination: str) -> None:
+        intake.clone(source, destination)
+        beat()
+
+    streams = intake.frame_streams(folder)
+    streams.pop(WORK_FOLDER, None)
+    intake.take_frames(folder, out, streams, bring)
+    for path in folder.iterdir():
+        if intake.is_safe_to_take(path, RESULTS_FILE):
+            clashes = path.name in (RECORD_FILE, MANIFEST_FILE, EVIDENCE_FILE, WORK_FOLDER)
+            bring(str(path), str(out / (intake.original_name(path.name) if clashes else path.name)))
+
+
+class ExternalDriver:
+    def __init__(self, ports: Connect, settings: CollectorSettings, workdir: str, carla_root: str) -> None:
+        self._ports, self._settings, self._workdir, self._carla_root = ports, settings, workdir, carla_root
+        self._python = settings.python or sys.executable
+        self._planner: tuple[str, Planner] | None = None
+        descendants.adopt_orphans()
+
+    def _ask(self, question: str) -> str:
+        """In a process of its own, with the collector's own wheel: no client of ours stays on the server."""
+        with tempfile.NamedTemporaryFile("r", encoding="utf-8") as answer:
+            source = Path(server_probe.__file__).read_text()
+            cache = str(client_cache.empty_folder())
+            asked = subprocess.run(
+                [self._python, "-c", source, str(self._ports.port), cache, question, answer.name],
+                stderr=subprocess.PIPE,
+                check=False,
+            )
+            if b"No module named 'carla'" in asked.stderr:
+                raise InputError(f"collector.python: {self._python} cannot import carla. Install the wheel there.")
+            if asked.returncode:
+                raise RuntimeError(f"asking the server failed: {asked.stderr[-400:].decode(errors='replace')}")
+            return answer.read()
+
+    def ask_server(self) -> dict[str, Any]:
+        question = "facts-despite-mismatch" if self._settings.allow_version_mismatch else "facts"
+        return dict(json.loads(self._ask(question)))
+
+    def _with_points(self, route: Route) -> Route:
+        if route.points:
+            return route
+        if self._planner is None or self._planner[0] != route.town:
+            self._planner = route.town, Planner(carla.Map(route.town, self._ask(route.town)))
+        return msgspec.structs.replace(route, points=tuple(self._planner[1].key_points(route)))
+
+    def _start(self, route: Route, seed: int, work: Path) -> subprocess.Popen[bytes]:
+        values = {
+            "port": self._ports.port,
+            "tm_port": self._ports.tm_port,
+            "route_file": work / "route.xml",
+            "out": work / "out",
+            "town": route.town,
+            "seed": seed,
+        }
+        env: dict[str, str] = {}
+        if self._settings.command:
+            argv = command.split("collector.command", self._settings.command, **values)
+            cwd = self._workdir or None
+        else:
+            argv, env = pdm_lite(Path(self._settings.checkout), self._python, self._carla_root, values, work)
+            cwd = self._settings.checkout
+        env["CARLA_CACHE_DIR"] = str(client_cache.empty_folder())
+        env["PYTHONUNBUFFERED"] = "1"  # the client often aborts on exit, which would lose what was printed
+        try:
+            return subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=os.environ | env,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except (FileNotFoundError, PermissionError) as error:
+            raise InputError(f"collector.command cannot be run: {error}. Check the program's path.") from error
+
+    def drive(self, route: Route, seed: int, out: Path, progress: Callable[[str, int], None]) -> Drive:
+        progress("loading", 0)
+        if self._settings.checkout and (reason := lacks_town(Path(self._settings.checkout), route.town)):
+            raise UnplannableError(reason)
+        work = out / WORK_FOLDER
+        (work / "out").mkdir(parents=True)
+        given = self._with_points(route)
+        route_xml.write(given, work / "route.xml")
+        process, frames = self._start(route, seed, work), 0
+        assert process.stdout
+        output = Output(process.stdout, route)
+        while process.returncode is None:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(LOOK_EVERY_S)
+            if (found := _frames(_route_folder(work / "out"))) > frames:
+                frames = found
+                progress("driving", frames)
+        descendants.end_all()
+        _make_removable(work)
+        not_staged = output.not_staged()
+        client_cache.empty_folder()
+        folder = _route_folder(work / "out")
+        if folder is None or not frames:  # the exit status alone says little: 0 after a crash, a signal after success
+            raise RuntimeError(f"the external collector exited with status {process.returncode} and no frames")
+        if process.returncode and not (folder / RESULTS_FILE).exists():
+            raise RuntimeError(f"the external collector exited with status {process.returncode} in mid-route")
+        progress("cleaning", frames)
+        _take(folder, out, lambda: progress("cleaning", frames))
+        shutil.rmtree(work)
+        return Drive(frames=frames, not_staged=not_staged, key_points=() if route.points else given.points)

@@ -1,0 +1,201 @@
+"""A town's driving lanes and how they join. A lane's geometry is read when first needed, so large maps cost little."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import carla
+import numpy as np
+
+from collector.geometry import Points, distances_along, facing, flat, tangents
+from collector.world import versions
+from collector.world.map_cache import MapCache
+
+LEFT, RIGHT = -1, 1
+WAY_STEP_M = 0.5
+CAR_WIDTH_M = 2.2  # with its mirrors
+LONGEST_TAPER = 30  # waypoints; a lane that opens or closes is narrower than a car for about this long
+_PROBE_M = 20.0
+_MAX_GAP_M = 10.0
+_WAY_BEYOND_M = 45.0
+_MOST_WAYS = 6
+
+LaneKey = tuple[int, int, int]
+
+
+def _key(waypoint: carla.Waypoint) -> LaneKey:
+    return waypoint.road_id, waypoint.section_id, waypoint.lane_id
+
+
+def has_place(waypoint: carla.Waypoint) -> bool:
+    """CARLA gives NaN along a spiral whose curvature does not change, which is how some tools write an arc."""
+    return math.isfinite(waypoint.transform.location.x)
+
+
+def _along_lane(start: carla.Waypoint, *, backwards: bool = False) -> list[carla.Waypoint]:
+    found, key, step = [start], _key(start), carla.Waypoint.previous if backwards else carla.Waypoint.next
+    # On a ring road the lane follows itself, which shows as a leap in s.
+    while (ahead := step(found[-1], 1.0)) and _key(ahead[0]) == key and abs(ahead[0].s - found[-1].s) < 2:
+        if not has_place(ahead[0]):
+            break
+        found.append(ahead[0])
+    return found
+
+
+def _beside(waypoint: carla.Waypoint, side: int, direction: int) -> carla.Waypoint | None:
+    other = versions.beside(waypoint, side)
+    if other is None or other.lane_type != carla.LaneType.Driving or other.lane_id * waypoint.lane_id * direction < 0:
+        return None
+    return other
+
+
+def next_lane(waypoint: carla.Waypoint, side: int) -> carla.Waypoint | None:
+    """The waypoint beside this one, if that is in a driving lane of the same direction."""
+    return _beside(waypoint, side, 1)
+
+
+def oncoming_lane(waypoint: carla.Waypoint, side: int) -> carla.Waypoint | None:
+    """The same for a driving lane of the other direction, outside junctions."""
+    return None if waypoint.is_junction else _beside(waypoint, side, -1)
+
+
+def kerb_side(waypoint: carla.Waypoint) -> int:
+    """The side on which traffic keeps. Oncoming traffic is on the other."""
+    return RIGHT if getattr(waypoint, "is_rht", True) else LEFT
+
+
+def may_cross(waypoint: carla.Waypoint, side: int) -> bool:
+    """Whether no marking on that side forbids a lane change."""
+    marking = waypoint.right_lane_marking if side == RIGHT else waypoint.left_lane_marking
+    wanted = carla.LaneChange.Right if side == RIGHT else carla.LaneChange.Left
+    return marking is None or bool(marking.lane_change & wanted)
+
+
+class Way(NamedTuple):
+    """A lane and one choice of lanes after it, sampled every WAY_STEP_M."""
+
+    points: Points
+    headings: Points
+
+
+class Lane:
+    """One lane of one section of a road. `exit` is where the next lane begins."""
+
+    def __init__(self, entry: carla.Waypoint, exit_: carla.Waypoint) -> None:
+        self.key = _key(entry)
+        self.entry, self.exit = entry, exit_
+        self.is_junction: bool = entry.is_junction
+        self.successors: list[Lane] = []
+        self.predecessors: list[Lane] = []
+
+    @cached_property
+    def waypoints(self) -> list[carla.Waypoint]:
+        """A metre apart on the road's reference line, up to a metre or two before the exit."""
+        found, end = _along_lane(self.entry), self.exit.transform.location
+        while len(found) > 1 and found[-1].transform.location.distance(end) <= 1.0:
+            found.pop()
+        return found
+
+    @cached_property
+    def points(self) -> Points:
+        return np.array([flat(waypoint.transform.location) for waypoint in self.waypoints])
+
+    @cached_property
+    def length_m(self) -> float:
+        return float(distances_along(np.append(self.points, flat(self.exit.transform.location)))[-1])
+
+    @cached_property
+    def breaks_off(self) -> bool:
+        """Whether it ends far from its exit: it is linked to a road that lies elsewhere, or part of it has no place."""
+        return abs(self.points.item(-1) - flat(self.exit.transform.location)) > _MAX_GAP_M
+
+    @cached_property
+    def is_strip(self) -> bool:
+        """Whether it is too narrow for a car all along. Some maps give gutters and cycle lanes the type "driving"."""
+        if self.entry.lane_width >= CAR_WIDTH_M or len(self.waypoints) <= LONGEST_TAPER:
+            return False
+        return all(waypoint.lane_width < CAR_WIDTH_M for waypoint in self.waypoints)
+
+    @property
+    def entry_heading(self) -> complex:
+        return facing(self.entry.transform.rotation)
+
+    @property
+    def exit_heading(self) -> complex:
+        return facing(self.exit.transform.rotation)
+
+    def nearest(self, position: complex) -> int:
+        return int(np.abs(self.points - position).argmin())
+
+    @cached_property
+    def ways(self) -> list[Way]:
+        """Where a vehicle in this lane can drive next."""
+        ways: list[Way] = []
+        chains = [([self], 0.0)]
+        while chains and len(ways) < _MOST_WAYS:
+            chain, beyond_m = chains.pop(0)
+            if beyond_m < _WAY_BEYOND_M and chain[-1].successors:
+                chains += [([*chain, lane], beyond_m + max(lane.length_m, 0.5)) for lane in chain[-1].successors]
+                continue
+            last = chain[-1]
+            overrun = flat(last.exit.transform.location) + last.exit_heading * np.array([0.0, _WAY_BEYOND_M])
+            points = np.concatenate([*(lane.points for lane in chain), overrun])
+            at_m = np.arange(0, self.length_m + 2 * _WAY_BEYOND_M, WAY_STEP_M)
+            along_m = distances_along(points)
+            even = np.interp(at_m[at_m <= along_m[-1]], along_m, points)
+            ways.append(Way(even, tangents(even)))
+        return ways
+
+
+class Spot(NamedTuple):
+    """One of a lane's waypoints."""
+
+    lane: Lane
+    at: int
+
+    @property
+    def waypoint(self) -> carla.Waypoint:
+        return self.lane.waypoints[self.at]
+
+    @property
+    def position(self) -> complex:
+        return complex(self.lane.points[self.at])
+
+
+class Roads:
+    def __init__(self, carla_map: carla.Map) -> None:
+        self.map = carla_map
+        self.lanes: dict[LaneKey, Lane] = {}
+        self._junctions: dict[int, list[Lane]] = {}
+        topology = [pair for pair in carla_map.get_topology() if has_place(pair[0]) and has_place(pair[1])]
+        for entry, exit_ in topology:
+            if _key(entry) not in self.lanes:
+                self._add(entry, exit_)
+        for entry, exit_ in topology:
+            # A dead end is listed with its own last waypoint, or not at all.
+            if _key(exit_) not in self.lanes:
+                self._add(exit_, _along_lane(exit_)[-1])
+            lane, successor = self.lanes[_key(entry)], self.lanes[_key(exit_)]
+            if (successor is not lane or abs(exit_.s - entry.s) < 1) and successor not in lane.successors:
+                lane.successors.append(successor)
+                successor.predecessors.append(lane)
+        # The topology can leave out a lane that has no link at either end.
+        for waypoint in carla_map.generate_waypoints(_PROBE_M):
+            if _key(waypoint) not in self.lanes and has_place(waypoint):
+                self._add(_along_lane(waypoint, backwards=True)[-1], _along_lane(waypoint)[-1])
+        self.cache = MapCache(carla_map, list(self.lanes))
+
+    def _add(self, entry: carla.Waypoint, exit_: carla.Waypoint) -> None:
+        lane = self.lanes[_key(entry)] = Lane(entry, exit_)
+        if lane.is_junction:
+            self._junctions.setdefault(entry.junction_id, []).append(lane)
+
+    def lane_of(self, waypoint: carla.Waypoint | None) -> Lane | None:
+        return self.lanes.get(_key(waypoint)) if waypoint else None
+
+    def beside(self, lane: Lane, side: int) -> Lane | None:
+        return None if lane.is_junction else self.lane_of(next_lane(lane.entry, side))
+
+    def junction_of(self, lane: Lane) -> list[Lane]:
+        """All the lanes of the junction that this one is in."""
+        return self._junctions[lane.entry.junction_id]

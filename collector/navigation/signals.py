@@ -1,0 +1,85 @@
+"""Where along a course the traffic lights and stop signs apply."""
+
+from typing import NamedTuple
+
+import carla
+import numpy as np
+
+from collector.geometry import Box, Boxes, facing, touching
+from collector.navigation import stop_lines
+from collector.navigation.course import Course
+from routestore.evidence import LaneId
+from scoring.rules import LIGHT_REACH_M, STOP_REACH_M
+
+_SIGN_BOX_SCALE = 1.2
+
+
+class Light(NamedTuple):
+    actor: carla.TrafficLight
+    station: float  # of the stop line, which is where the junction begins
+    setback_m: float  # from the line back to the middle of the light's trigger volume
+
+
+class StopSign(NamedTuple):
+    actor: carla.TrafficSign
+    station: float  # nearest to the middle of its trigger volume
+    reach_m: float  # a stop counts from this far before it
+
+
+class LaneLight(NamedTuple):
+    actor: carla.TrafficLight
+    line: complex
+
+
+def _passes(stations: list[int]) -> list[list[int]]:
+    """Splits stations into runs, as a long route can pass one place twice."""
+    return [run.tolist() for run in np.split(stations, np.flatnonzero(np.diff(stations) > 1) + 1) if len(run)]
+
+
+class Signals:
+    def __init__(self, world: carla.World, carla_map: carla.Map, course: Course) -> None:
+        self._course = course
+        self.lights: list[Light] = []
+        self.stop_signs: list[StopSign] = []
+        self.by_lane: dict[LaneId, LaneLight] = {}  # of every approach to the junctions on the course
+        for signal in stop_lines.along(world, carla_map, course.poses()):
+            if signal.is_light:
+                self._add_light(signal)
+            else:
+                self._add_stop_sign(signal)
+        self.lights.sort(key=lambda light: light.station)
+        self.stop_signs.sort(key=lambda sign: sign.station)
+
+    def _add_light(self, signal: stop_lines.Signal) -> None:
+        course, trigger = self._course, complex(*signal.trigger[:2])
+        found: list[float] = []
+        for line in signal.light.lines:
+            middle, heading = complex(line.x, line.y), np.exp(1j * np.radians(line.yaw_deg))
+            setback_m = ((middle - trigger) / heading).real
+            if abs(setback_m) > LIGHT_REACH_M:  # the volume also touches a lane that leads away from the junction
+                continue
+            self.by_lane[line.lane] = LaneLight(signal.actor, middle)
+            local = (course.points - middle) / heading
+            crossing = (np.abs(local.real) < 1) & (np.abs(local.imag) < 0.6 * line.width_m)
+            crossing &= ((course.headings / heading).real > 0.7) & (np.abs(course.z - signal.trigger[2]) < 5)
+            for first, *_ in _passes(np.flatnonzero(crossing).tolist()):
+                station = float(first - local.real[first])
+                if all(abs(station - other) > 5 for other in found):
+                    found.append(station)
+                    self.lights.append(Light(signal.actor, station, float(setback_m)))
+
+    def _add_stop_sign(self, signal: stop_lines.Signal) -> None:
+        course, middle = self._course, complex(*signal.trigger[:2])
+        away_m = np.hypot(np.abs(course.points - middle), course.z - signal.trigger[2])
+        if away_m.min() >= STOP_REACH_M:
+            return
+        # The leaderboard holds a driver to the volume as if it were not rotated. Either one obliges.
+        half_size = complex(*signal.stop_sign.half_size_m) * _SIGN_BOX_SCALE
+        turned = facing(signal.actor.get_transform().rotation)
+        volumes = Boxes.of([Box(middle, turned, half_size), Box(middle, 1, half_size)])
+        inside = set(touching(volumes, course.points, course.headings, 0.5 + 0.1j)[1].tolist())
+        for run in _passes(np.flatnonzero(away_m < STOP_REACH_M).tolist()):
+            if inside.intersection(run):
+                nearest = min(run, key=away_m.item)
+                station = course.locate(middle, nearest)
+                self.stop_signs.append(StopSign(signal.actor, station, max(station - run[0], 0.5)))

@@ -1,0 +1,206 @@
+"""Checks routes and a user's expert with no server. Reads a Question on standard input, and prints the Answer.
+
+CARLA's OpenDRIVE parser can abort, loop or eat all memory on a bad file. So each map is opened in a worker process that
+has limits on its time and memory.
+"""
+
+import faulthandler
+import math
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+from collections import deque
+from dataclasses import dataclass
+from itertools import pairwise
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import cast
+
+import carla
+import msgspec
+import psutil
+
+from collector.expert import interface
+from collector.navigation.planner import Planner, UnplannableError
+from routestore import opendrive
+from routestore.errors import InputError
+from routestore.route_check import Answer, Question
+from routestore.routes import Route
+
+MIN_SHARE = 200  # routes; each share parses its map anew
+MEMORY_BYTES = 1 << 30  # for all workers together; a map that needs more runs alone
+WORKER_BYTES, BYTES_PER_MAP_BYTE = 64 << 20, 11  # measured on Town01 to Town13
+CPU_S, CPU_S_PER_MIB = 10.0, 1.0  # for opening a map, and for each route; Town13 opens in 2 s
+DETOUR_FACTOR, DETOUR_M = 3.0, 150.0  # a detour is both this many times the straight line, and this much longer
+_MAP_REMEDY = "Check it with an OpenDRIVE validator and export it again, or remove it."
+
+
+@dataclass
+class Share:
+    """Routes of one map for one worker. Each leaves `routes` when it is answered."""
+
+    xodr: Path
+    map_bytes: int
+    routes: deque[tuple[str, Route]]
+    opened: bool = False
+
+    @property
+    def memory_bytes(self) -> int:
+        return WORKER_BYTES + BYTES_PER_MAP_BYTE * self.map_bytes
+
+    @property
+    def cpu_s(self) -> float:
+        return CPU_S + CPU_S_PER_MIB * self.map_bytes / 2**20
+
+
+def detour(planner: Planner, route: Route, length_m: float) -> str:
+    """Describes the worst leg that is far longer than its two points suggest. Empty if there is none."""
+    straight = [math.dist(start[:2], goal[:2]) for start, goal in pairwise(route.points)]
+    if not straight or length_m - sum(straight) < DETOUR_M:
+        return ""
+    found = []
+    for number, (points, straight_m) in enumerate(zip(pairwise(route.points), straight, strict=True), 1):
+        try:
+            leg_m = planner.plan(msgspec.structs.replace(route, points=points)).end if straight[1:] else length_m
+        except UnplannableError:  # too short to be a route of its own
+            continue
+        if leg_m > max(DETOUR_FACTOR * straight_m, straight_m + DETOUR_M):
+            found.append((leg_m - straight_m, number, leg_m, straight_m))
+    if not found:
+        return ""
+    _, number, leg_m, straight_m = max(found)
+    x, y, _ = route.points[number]
+    return (
+        f"{route.source}: a detour of {leg_m:,.0f} m leads from point {number} to point {number + 1} "
+        f"(x={x:g}, y={y:g}), which are {straight_m:,.0f} m apart. If that is not meant, check whether the second lies "
+        "behind the first, or one of them in the oncoming lane."
+    )
+
+
+def _open(xodr: Path) -> Planner:
+    try:
+        carla_map = carla.Map(opendrive.town_name(xodr), opendrive.read(xodr))
+        if carla_map.get_waypoint(carla.Location()) is None:  # the nearest, however far
+            raise InputError(f'{xodr} has no driving lane. Give the lanes for cars type="driving", or remove the file.')
+        return Planner(carla_map)
+    except UnplannableError as error:
+        raise InputError(f"{xodr}: {error}") from error
+    except MemoryError as error:
+        raise InputError(f"{xodr} makes CARLA's parser run out of memory. {_MAP_REMEDY}") from error
+    except (ValueError, RuntimeError, IndexError, OverflowError) as error:
+        raise InputError(f"{xodr} cannot be read as OpenDRIVE: {error}. {_MAP_REMEDY}") from error
+
+
+def _work(share: Share, parent: Connection) -> None:
+    """Sends the map's fault or "", and then for each route its fault and its detour."""
+    faulthandler.disable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    limit = psutil.Process().memory_info().data + MEMORY_BYTES + 2 * share.memory_bytes
+    if not 0 <= resource.getrlimit(resource.RLIMIT_DATA)[0] <= limit:
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+    signal.setitimer(signal.ITIMER_PROF, share.cpu_s)
+    try:
+        planner = _open(share.xodr)
+    except InputError as error:
+        parent.send(str(error))
+        return
+    parent.send("")
+    for _, route in share.routes:
+        signal.setitimer(signal.ITIMER_PROF, share.cpu_s)
+        try:
+            parent.send(("", detour(planner, route, planner.plan(route).end)))
+        except UnplannableError as error:
+            parent.send((f"{route.source}: {str(error).rstrip('.')}.", ""))
+
+
+def _shares(question: Question, cores: int, answer: Answer) -> deque[Share]:
+    shares: deque[Share] = deque()
+    for path, by_key in question.routes.items():
+        try:
+            whole = Share(Path(path), opendrive.size(Path(path)), deque())
+        except InputError as error:
+            answer.bad_maps[path] = str(error)
+            continue
+        routes = list(by_key.items())
+        parts = max(1, min(cores, len(routes) // MIN_SHARE, MEMORY_BYTES // whole.memory_bytes))
+        shares += (Share(whole.xodr, whole.map_bytes, deque(routes[part::parts])) for part in range(parts))
+    return shares
+
+
+def _note(share: Share, heard: str | tuple[str, str], answer: Answer) -> None:
+    if isinstance(heard, str):
+        share.opened = not heard
+        if heard:
+            answer.bad_maps[str(share.xodr)] = heard
+            share.routes.clear()
+        return
+    key, _ = share.routes.popleft()
+    for found, text in zip((answer.unplannable, answer.detours), heard, strict=True):
+        if text:
+            found[key] = text
+
+
+def _note_death(share: Share, code: int, answer: Answer) -> None:
+    """It is the doing of the map, or if that had opened, of the route in hand."""
+    if code == -signal.SIGPROF:
+        how = f"does not finish within {share.cpu_s:.0f} s"
+    elif code == -signal.SIGKILL:
+        how = "is killed, possibly for lack of memory"
+    else:
+        how = f"crashes with {signal.Signals(-code).name}" if code < 0 else "fails with an error"
+    if share.opened:
+        source = share.routes[0][1].source
+        _note(share, (f"{source}: planning it on {share.xodr} {how}. Check the roads along it.", ""), answer)
+    else:
+        _note(share, f"{share.xodr}: CARLA's OpenDRIVE parser {how} on this file. {_MAP_REMEDY}", answer)
+
+
+def survey(question: Question) -> Answer:
+    """On as many cores as `MEMORY_BYTES` allows."""
+    context, cores, answer = multiprocessing.get_context("fork"), len(os.sched_getaffinity(0)), Answer()
+    waiting = _shares(question, cores, answer)
+    running: dict[Connection, tuple[Share, multiprocessing.process.BaseProcess]] = {}
+    while waiting or running:
+        in_use = sum(share.memory_bytes for share, _ in running.values())
+        if waiting and (not running or (len(running) < cores and in_use + waiting[0].memory_bytes <= MEMORY_BYTES)):
+            share, (ours, theirs) = waiting.popleft(), context.Pipe(duplex=False)
+            share.opened = False
+            running[ours] = share, context.Process(target=_work, args=(share, theirs), daemon=True)
+            with theirs:
+                running[ours][1].start()
+            continue
+        for pipe in cast(list[Connection], wait(running)):
+            share, worker = running[pipe]
+            try:
+                _note(share, pipe.recv(), answer)
+            except EOFError:
+                worker.join()
+                pipe.close()
+                del running[pipe]
+                if share.routes:
+                    _note_death(share, worker.exitcode or 0, answer)
+                if share.routes:
+                    waiting.append(share)
+    return answer
+
+
+def main() -> None:
+    question = msgspec.json.decode(sys.stdin.buffer.read(), type=Question)
+    # The answer has standard output to itself. What the C++ side or an expert prints goes to standard error.
+    with os.fdopen(os.dup(1), "wb") as reply:
+        os.dup2(2, 1)
+        try:
+            if question.expert:
+                interface.load(question.expert)
+        except InputError as error:
+            answer = Answer(bad_expert=str(error))
+        else:
+            answer = survey(question)
+        reply.write(msgspec.json.encode(answer))
+    os._exit(0)  # an orderly exit would wait for an expert's threads
+
+
+if __name__ == "__main__":
+    main()

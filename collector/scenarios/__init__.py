@@ -1,0 +1,1 @@
+"""The hazards that are staged along a route."""

@@ -1,0 +1,89 @@
+"""Background vehicles. The Traffic Manager drives them; this keeps them where the cameras can see them."""
+
+import random
+from collections.abc import Callable, Iterator
+
+import carla
+import numpy as np
+
+from collector.geometry import Floats, Points, flat
+from collector.navigation.course import Course
+from collector.world.moving_off import first_gear
+from collector.world.scene import Scene
+from collector.world.town import Town
+
+_AROUND_M = 250  # of the course, around which vehicles start
+_SCATTER_M = 70.0  # a place this much farther from the course can still be preferred
+_CLEAR_OF_EGO_M, _CLEAR_OF_HAZARD_M, _CLEAR_OF_OTHERS_M = 12.0, 3.0, 8.0
+_OUT_OF_SIGHT_M = 130.0  # a car is five pixels wide there
+_LEFT_BEHIND_M = 180.0
+_RECYCLE_TICKS = 21  # falls on every phase of the saved frames in turn
+_SLOWER_PERCENT = (0.0, 25.0)
+
+
+def dress(blueprint: carla.ActorBlueprint, role: str, rng: random.Random) -> carla.ActorBlueprint:
+    blueprint.set_attribute("role_name", role)
+    if blueprint.has_attribute("color"):
+        blueprint.set_attribute("color", rng.choice(blueprint.get_attribute("color").recommended_values))
+    return blueprint
+
+
+def instruct(manager: carla.TrafficManager, vehicle: carla.Vehicle, rng: random.Random) -> None:
+    """How a background vehicle drives. It keeps its lane, as on the leaderboard; changing, it clips the car ahead."""
+    manager.auto_lane_change(vehicle, False)
+    manager.vehicle_percentage_speed_difference(vehicle, rng.uniform(*_SLOWER_PERCENT))
+    manager.update_vehicle_lights(vehicle, True)
+
+
+def _gaps_m(places: Points, others: Points) -> Floats:
+    return np.asarray(np.abs(places[:, None] - others).min(axis=1, initial=np.inf))
+
+
+class Traffic:
+    def __init__(self, town: Town, course: Course, rng: random.Random) -> None:
+        self._town, self._course, self._rng = town, course, rng
+        self._places: Points = np.array([flat(place.location) for place in town.spawn_points], np.complex128)
+        self.ids: list[int] = []
+
+    def spawn(self, count: int, reserved: Points) -> None:
+        """As many as there is room for. None starts on the `reserved` points."""
+        town, rng, course = self._town, self._rng, self._course
+        town.ticker.rest()  # in the middle of a step, the manager would drop vehicles that its frame does not hold
+        places = self._free_places(course.points[:_AROUND_M:5], course.points[:1], _CLEAR_OF_EGO_M, reserved)
+        while town.cars and len(self.ids) < count:
+            batch = [
+                carla.command.SpawnActor(dress(rng.choice(town.cars), "background", rng), place)
+                .then(carla.command.ApplyVehicleControl(carla.command.FutureActor, first_gear()))
+                .then(carla.command.SetAutopilot(carla.command.FutureActor, True, town.tm_port))
+                for _, place in zip(range(count - len(self.ids)), places, strict=False)
+            ]
+            if not batch:
+                break
+            self.ids += (reply.actor_id for reply in town.client.apply_batch_sync(batch) if not reply.error)
+        for vehicle in town.world.get_actors(self.ids):
+            instruct(town.manager, vehicle, rng)
+
+    def recycle(self, scene: Scene, reserved: Callable[[], Points]) -> list[carla.command.ApplyTransform]:
+        """Now and then, moves one vehicle that was left behind to the road ahead, out of sight at both ends."""
+        ahead = self._course.points[round(scene.station + _OUT_OF_SIGHT_M) : self._course.end][:_AROUND_M:5]
+        if scene.tick % _RECYCLE_TICKS or not len(ahead):
+            return []
+        states = [state for state in map(scene.snapshot.find, self.ids) if state is not None]
+        positions = np.array([flat(state.get_transform().location) for state in states], np.complex128)
+        here = np.array([scene.ego.box.centre])
+        lost = np.flatnonzero(_gaps_m(positions, np.append(ahead, here)) > _LEFT_BEHIND_M)
+        if not len(lost):
+            return []
+        for place in self._free_places(ahead, here, _OUT_OF_SIGHT_M, reserved()):
+            if np.abs(positions - flat(place.location)).min() > 3 * _CLEAR_OF_OTHERS_M:
+                moved = states[lost[0]].id
+                stop = carla.command.ApplyTargetVelocity(moved, carla.Vector3D())
+                return [carla.command.ApplyTransform(moved, place), stop]
+        return []
+
+    def _free_places(self, near: Points, ego: Points, ego_gap_m: float, reserved: Points) -> Iterator[carla.Transform]:
+        """Spawn points, roughly in order of their distance from `near`."""
+        places = self._places
+        scatter = np.random.default_rng(self._rng.getrandbits(32)).uniform(0, _SCATTER_M, len(places))
+        free = (_gaps_m(places, ego) > ego_gap_m) & (_gaps_m(places, reserved) > _CLEAR_OF_HAZARD_M)
+        return (self._town.spawn_points[at] for at in np.argsort(_gaps_m(places, near) + scatter).tolist() if free[at])

@@ -1,0 +1,144 @@
+"""A run's status, from its daemons' snapshots and PID files. It costs the same for a plan of any size."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from daemon.monitoring import snapshot
+from daemon.monitoring.snapshot import LIVE_STATES, Counts, SlotView, Snapshot
+from daemon.processes.identity import PidFile
+from routestore.layout import Layout
+
+FROZEN_AFTER_S = 30.0
+ELSEWHERE_AFTER_S = 120.0  # NFS caches a file's times for up to a minute
+
+# In the order in which one task's state speaks for a whole array.
+EXIT_CODES = {
+    "frozen": 4,
+    "dead": 1,
+    "unknown": 4,
+    "paused": 0,
+    "running": 0,
+    "starting": 0,
+    "queued": 3,
+    "gave_up": 3,
+    "stopped": 3,
+    "finished": 3,
+}
+
+
+class HazardYield(Struct):
+    driven: int
+    accepted: int
+
+
+class Status(Struct, kw_only=True):
+    state: str
+    message: str
+    pid: int | None
+    server: str
+    routes: Counts
+    attempts: int
+    attempts_ended: int
+    lost_by_cause: dict[str, int]
+    frames: int
+    yield_: float | None = msgspec.field(name="yield")
+    frames_per_s: float
+    eta_s: float | None
+    restarts: int
+    restarts_by_cause: dict[str, int]
+    hazards: dict[str, HazardYield]
+    not_staged: dict[str, int]
+    disk_free_bytes: int
+    disk_free_inodes: int
+    slots: list[SlotView]
+    tasks: dict[int, str]  # of an array, to their states
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.state]
+
+
+def liveness(layout: Layout, last: Snapshot | None) -> str | None:
+    """One writer's true state, whatever it last said. None if it has never run."""
+    pid_file = PidFile(layout.run, "daemon")
+    if not pid_file.path.exists():
+        return None if last is None else "stopped" if last.state in LIVE_STATES else last.state
+    identity = pid_file.read()
+    if identity is None:
+        return "dead"
+    try:
+        booted = pid_file.path.stat().st_mtime
+        beat = layout.status.stat().st_mtime if last else 0.0
+    except FileNotFoundError:  # it has just exited
+        return "stopped"
+    now = time.time()
+    silent_s = min(abs(now - beat), abs(now - booted))  # both lie ahead if the clock has stepped back
+    said = last.state if last and (beat >= booted or booted > now) and last.state in LIVE_STATES else "starting"
+    if identity.elsewhere:
+        if identity.has_released(layout.lock):
+            return "dead"
+        return said if silent_s < ELSEWHERE_AFTER_S else "unknown"
+    process = identity.find()
+    if process is None:
+        return "dead"
+    return "frozen" if process.frozen or (silent_s > FROZEN_AFTER_S and said != "starting") else said
+
+
+def _sum(tallies: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for tally in tallies:
+        total.update(tally)
+    return dict(total.most_common())
+
+
+def combine(root: Path, parts: Mapping[int | None, Snapshot], pid: int | None = None) -> Status:
+    """`parts` holds the lone daemon's snapshot under None, or each task's under its number."""
+    snapshots = list(parts.values()) or [Snapshot(state="unknown", message=f"{root} holds no routewarden run.")]
+    worst = min(snapshots, key=lambda part: list(EXIT_CODES).index(part.state))
+    live = [part for part in snapshots if part.state in LIVE_STATES]
+    totals = [part.totals for part in snapshots]
+    ended, restarts = sum(t.attempts - t.in_flight for t in totals), _sum(t.restarts for t in totals)
+    accepted = _sum(t.hazards_accepted for t in totals)
+    disk = os.statvfs(root) if root.exists() else None
+    return Status(
+        state=worst.state,
+        message=worst.message,
+        pid=pid,
+        server=next((part.server for part in snapshots if part.server), ""),
+        routes=Counts(**_sum(msgspec.structs.asdict(part.routes) for part in snapshots)),
+        attempts=sum(t.attempts for t in totals),
+        attempts_ended=ended,
+        lost_by_cause=_sum(t.lost for t in totals),
+        frames=sum(t.frames for t in totals),
+        yield_=sum(t.clean for t in totals) / ended if ended else None,
+        frames_per_s=sum(part.frames_per_s for part in live),
+        eta_s=max((part.eta_s for part in live if part.eta_s is not None), default=None),
+        restarts=sum(restarts.values()),
+        restarts_by_cause=restarts,
+        hazards={kind: HazardYield(n, accepted[kind]) for kind, n in _sum(t.hazards_driven for t in totals).items()},
+        not_staged=_sum(t.not_staged for t in totals),
+        disk_free_bytes=disk.f_bavail * disk.f_frsize if disk else 0,
+        disk_free_inodes=disk.f_favail if disk else 0,
+        slots=[slot for part in snapshots if part.state in (*LIVE_STATES, "frozen") for slot in part.slots],
+        tasks={task: part.state for task, part in parts.items() if task is not None},
+    )
+
+
+def read(root: Path) -> Status:
+    parts: dict[int | None, Snapshot] = {}
+    for layout in Layout(root).writers():
+        last = snapshot.read(layout)
+        if state := liveness(layout, last):
+            part = parts[layout.task] = last or Snapshot(state=state)
+            if state != part.state:
+                part.state, part.message = state, ""
+    if not parts and Layout(root).config.exists():
+        parts[None] = Snapshot(state="stopped", message="It has not run yet, so nothing is counted.")
+    daemon = PidFile(Layout(root).run, "daemon").read()
+    return combine(root, parts, daemon.pid if daemon else None)

@@ -1,0 +1,1 @@
+"""Starting, identifying and ending child processes."""

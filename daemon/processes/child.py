@@ -1,0 +1,157 @@
+"""One supervised child with all its descendants. No method waits for it."""
+
+import os
+import pwd
+import selectors
+import signal
+import socket
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from daemon.monitoring.logfile import LogFile
+from daemon.processes import tree
+from daemon.processes.identity import PidFile, Stat, start_of
+from routestore import descendants, messages
+
+TAIL_BYTES = 8192
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: Path
+    user: pwd.struct_passwd | None = None
+    greeting: bytes | None = None  # a child that has one gets a socket as its standard input, and hears this first
+
+
+class Child:
+    """Its output goes to `log`. Each key in `selector` holds the function to call when it is ready."""
+
+    def __init__(self, launch: Launch, pid_file: PidFile, log: LogFile, selector: selectors.BaseSelector) -> None:
+        self.tail = b""
+        self.inbox: list[messages.Message] = []
+        self._pid_file, self._log, self._selector = pid_file, log, selector
+        self._mark = tree.new_mark(pid_file.folder)
+        self._cid_file = pid_file.container
+        self._heard = self._unsent = b""
+        self._kill_at: float | None = None
+        self._members: list[Stat] = []
+        self._remover: subprocess.Popen[bytes] | None = None
+        self._line, theirs = socket.socketpair()
+        account: dict[str, Any] = {}
+        if user := launch.user:
+            groups = os.getgrouplist(user.pw_name, user.pw_gid)
+            account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups}
+        with theirs:
+            try:
+                self._process = subprocess.Popen(
+                    launch.argv,
+                    stdin=subprocess.DEVNULL if launch.greeting is None else theirs.fileno(),
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    cwd=launch.cwd,
+                    env={**launch.env, tree.MARK: self._mark},
+                    start_new_session=True,
+                    # Our own children see to this themselves. It takes no lock, so other threads do not matter.
+                    preexec_fn=descendants.adopt_orphans if launch.greeting is None else None,  # noqa: PLW1509
+                    **account,
+                )
+            except OSError:
+                self._line.close()
+                raise
+        self.pid = self._process.pid
+        self._start = start_of(self.pid)
+        with suppress(OSError):  # on a full disk the mark alone finds it
+            pid_file.write(self.pid)
+        assert self._process.stdout
+        self._output = self._process.stdout
+        os.set_blocking(self._output.fileno(), False)
+        self._line.setblocking(False)
+        selector.register(self._output, selectors.EVENT_READ, self._read_output)
+        if launch.greeting is not None:
+            selector.register(self._line, selectors.EVENT_READ, self._converse)
+            self._unsent = launch.greeting + b"\n"
+            self._converse()
+
+    def _read_output(self) -> None:
+        with suppress(BlockingIOError):
+            if data := os.read(self._output.fileno(), 1 << 16):
+                self._log.write(data)
+                self.tail = (self.tail + data)[-TAIL_BYTES:]
+            else:
+                self._forget(self._output)
+
+    def _converse(self) -> None:
+        if self._line not in self._selector.get_map():
+            return
+        with suppress(BlockingIOError, ConnectionError):
+            if self._unsent:
+                self._unsent = self._unsent[self._line.send(self._unsent, socket.MSG_NOSIGNAL) :]
+        self._selector.modify(
+            self._line, selectors.EVENT_READ | selectors.EVENT_WRITE * bool(self._unsent), self._converse
+        )
+        try:
+            data = self._line.recv(1 << 18)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            data = b""
+        *lines, self._heard = (self._heard + data).split(b"\n")
+        self.inbox += map(messages.decode, lines)
+        if not data:
+            self._forget(self._line)
+
+    def _forget(self, file: Any) -> None:
+        with suppress(KeyError):
+            self._selector.unregister(file)
+
+    def send(self, message: messages.Message) -> None:
+        self._unsent += messages.encode(message)
+        self._converse()
+
+    def exit_code(self) -> int | None:
+        """Negative for a signal. The child is left a zombie, which keeps its session's number from being reused."""
+        result = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        if result is None:
+            return None
+        self._read_output()  # its last words say why
+        self._converse()
+        return result.si_status if result.si_code == os.CLD_EXITED else -result.si_status
+
+    def members(self) -> list[Stat]:
+        self._members = tree.members(self._mark, (self.pid,), self._start, self._members)
+        return self._members
+
+    def end(self, now: float, grace_s: float = 0.0) -> bool:
+        """Asks, then after `grace_s` kills. Call it until it returns True: the whole tree is then gone."""
+        living, cid_file = self.members(), self._cid_file
+        if self._kill_at is None:
+            self._kill_at = now + grace_s
+            for member in living if grace_s else ():
+                member.signal(signal.SIGTERM)
+                member.signal(signal.SIGCONT)
+        if self._remover is None and (remover := tree.container_remover(cid_file)):
+            quiet = subprocess.DEVNULL
+            with suppress(OSError):  # out of memory or processes; the next call tries again
+                self._remover = subprocess.Popen(
+                    remover, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
+                )
+        if now >= self._kill_at:
+            for member in living:
+                member.signal(signal.SIGKILL)
+        busy = living or (self._remover and self._remover.poll() is None)
+        if busy and now < self._kill_at + tree.UNKILLABLE_S:  # one stuck in a driver must not hold the slot for ever
+            return False
+        self._read_output()
+        for file in (self._output, self._line):
+            self._forget(file)
+            file.close()
+        self._process.poll()
+        self._pid_file.remove()
+        cid_file.unlink(missing_ok=True)
+        return True

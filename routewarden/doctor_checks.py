@@ -1,0 +1,128 @@
+"""`doctor`: every check that `run` makes, all shown, and one real start of the server."""
+
+import math
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from daemon.clock import Clock
+from daemon.deployment.host import Check
+from daemon.loop import Daemon
+from daemon.policy.ledger import Ledger
+from daemon.policy.states import State, patience_s
+from daemon.processes import lock
+from daemon.settings import DiskSettings
+from routestore import first_contact, identity, ownership
+from routestore.errors import HostNotReadyError, InputError
+from routestore.generate import generate
+from routestore.layout import Layout, check_loadable
+from routestore.plan import LARGE_MAPS, Planned
+from routestore.records import ServerFacts
+from routestore.routes import Route
+from routewarden.config import Config, Request, user_files
+from routewarden.forecast import forecast
+from routewarden.outfit import Outfit
+from routewarden.planning import Planning
+from routewarden.running import examine
+
+
+class _Questioning:
+    """Work that ends when a server has answered."""
+
+    def __init__(self) -> None:
+        self.run: str | None = None
+        self.needs_server, self.frame_target, self.town_block = True, 0, 1
+        self.server: ServerFacts | None = None
+        self.warnings: list[str] = []
+
+    def meet(self, server: ServerFacts, ledger: Ledger) -> list[Planned]:
+        self.server, self.needs_server = server, False
+        return []
+
+    def top_up(self, ledger: Ledger, bad_towns: Collection[str]) -> list[Planned]:
+        return []
+
+
+def _scene_routes(routes: Sequence[Planned], towns: Sequence[str], length_m: float) -> list[Route]:
+    """Where to stage the first-contact check. A large map asks the most of a server, far from its origin above all."""
+    large = [planned.route for planned in routes if planned.town in LARGE_MAPS]
+    large.sort(key=lambda route: -math.hypot(*route.points[0][:2]) if route.points else 0)
+    generated = [generate(0, 0, towns, length_m, 0)[0]] if towns else []
+    return [*large[:1], *(planned.route for planned in routes[:1]), *generated]
+
+
+def _first_contact(config: Config, scratch: Layout) -> Iterator[Check]:
+    if config.collector.is_external or not config.collector.first_contact:
+        return
+    results = [result for contact in first_contact.load(scratch.first_contact) for result in contact.results]
+    if not results:
+        yield Check("scene", "The first-contact check was not made: no route could be planned for it.", "warning")
+    for result in results:
+        yield Check(result.name, result.message, "setup" if result.outcome == "failed" else result.outcome)
+
+
+def _question(outfit: Outfit, scratch: Layout, scene_routes: list[Route]) -> tuple[ServerFacts, str]:
+    """What the server says of itself, and its launch line."""
+    anywhere = DiskSettings(min_free_mib=0, min_free_inodes=0)
+    limits = outfit.config.watchdog
+    start_s = limits.start_s + limits.load_s + patience_s(State.PREPARING, limits)  # the scene is staged meanwhile
+    watchdog, work = msgspec.structs.replace(limits, start_s=start_s), _Questioning()
+    config = msgspec.structs.replace(outfit.config, slots=1, on_event="", disk=anywhere, watchdog=watchdog)
+    with lock.exclusive(scratch):
+        orders = Outfit(config).orders(check_on=scene_routes)
+        daemon = Daemon(orders, Ledger(scratch, [], 1), work, lambda _: None, Clock())
+        daemon.run()
+    if work.server is None:
+        raise KeyboardInterrupt
+    return work.server, daemon.slots[0].launch_line
+
+
+def _warnings(planning: Planning) -> Iterator[Check]:
+    yield from (Check("plan", warning, "warning") for warning in planning.warnings)
+    planning.warnings.clear()
+
+
+def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
+    scratch, stage = Layout(Path(tempfile.mkdtemp(prefix="routewarden-doctor-"))), "plan"
+    layout = scratch
+    try:
+        if root:
+            layout = ownership.locate(root)
+            check_loadable(root)
+            ownership.check(layout.root, *user_files(layout, request))
+            ownership.check_publishing(layout.root)
+        prepared = examine(layout, request, scratch.root)
+        outfit, planning, stage = prepared.outfit, prepared.planning, "server"
+        yield from _warnings(planning)
+        if planning.held_out:
+            yield Check("plan", planning.held_out)
+        checks = list(outfit.checks())
+        yield from checks
+        ledger = Ledger(layout, planning.plan.routes, outfit.config.watchdog.attempts)
+        more = max(planning.to_generate, planning.routes_short(ledger))
+        routes = ledger.pending() + planning.wanted_additions
+        if routes or more:
+            yield forecast(layout.root if root else Path.cwd(), outfit.config, routes, more, outfit.standin)
+        if all(check.result in ("ok", "warning") for check in checks):
+            scene_routes = _scene_routes(routes, planning.towns, outfit.config.plan.length_m)
+            server, launch_line = _question(outfit, scratch, scene_routes)
+            yield Check("launch", launch_line)
+            yield Check("versions", f"client {server.client_version}, server {server.version}")
+            if server.standin:
+                text = "This is the stand-in, whose pictures are drawings. Set server.carla_root for a real one."
+                yield Check("server", text, "warning")
+            stage = "towns"
+            planning.check_server(server, ledger)
+            yield from _warnings(planning)
+            identity.check_server(layout, server.standin)
+            yield Check("towns", ", ".join(server.towns))
+            yield from _first_contact(outfit.config, scratch)
+    except (InputError, HostNotReadyError) as error:
+        for line in str(error).split("\n"):
+            yield Check(stage, line, "setup" if isinstance(error, InputError) else "host")
+        if str(scratch.root) in str(error):
+            return  # the message points to the server's last words there
+    shutil.rmtree(scratch.root)
