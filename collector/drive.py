@@ -108,7 +108,7 @@ class Driver:
 
         progress("preparing", 0)
         if self._first_contact:
-            self._first_contact.require(town, course, lambda: progress("preparing", 0))
+            self._first_contact.require(town, course, lambda: progress("preparing", 0), out)
         settings, rng = self._settings, random.Random(seed)
         town.manager.set_random_device_seed(rng.getrandbits(31))
         ego = town.spawn_ego(course)

@@ -29,11 +29,11 @@ class FirstContact:
         self._record, self._settings, self._server_version = record, settings, server_version
         self._done = {contact.conditions for contact in first_contact.load(record) if contact.passed}
 
-    def require(self, town: Town, course: Course, on_tick: Callable[[], None]) -> None:
+    def require(self, town: Town, course: Course, on_tick: Callable[[], None], scratch: Path) -> None:
         """Raises InputError if the server fails. The town must be empty, and is left so."""
         if self._conditions(course) in self._done:
             return
-        contact = self.check(town, course, on_tick)
+        contact = self.check(town, course, on_tick, scratch)
         for result in contact.results:
             if result.outcome == "warning":
                 self._warn(f"First-contact check, {result.name}: {result.message}")
@@ -44,13 +44,14 @@ class FirstContact:
                 f"{self._record}. If you know the check to be wrong, set collector.first_contact = false."
             )
 
-    def check(self, town: Town, course: Course, on_tick: Callable[[], None]) -> Contact:
-        """The scene is staged somewhere on `course`."""
+    def check(self, town: Town, course: Course, on_tick: Callable[[], None], scratch: Path | None = None) -> Contact:
+        """The scene is staged somewhere on `course`. Its frames lie in `scratch` meanwhile, or beside the record."""
         scene = StagedScene.on(town, course, on_tick)
         if scene is None:
             results = [Result("scene", "warning", f"Nothing was measured: the route in {town.name} has no free place.")]
         else:
-            results = [*readings.check(scene, self._settings), *motion.check_ego(scene), motion.check_hazards(scene)]
+            results = readings.check(scene, self._settings, scratch or self._record.parent)
+            results += [*motion.check_ego(scene), motion.check_hazards(scene)]
             scene.clear()
         contact = Contact(self._conditions(course), town.name, time.time(), tuple(results))
         first_contact.add(self._record, contact)

@@ -37,7 +37,7 @@ _MIN_POINTS = 20
 Picture = NDArray[np.int16]
 
 
-def check(scene: StagedScene, settings: CollectorSettings) -> list[Result]:
+def check(scene: StagedScene, settings: CollectorSettings, scratch: Path) -> list[Result]:
     blueprint = versions.ego_blueprint(scene.town.library)
     if blueprint.has_attribute("color"):
         blueprint.set_attribute("color", "230,30,30")
@@ -47,7 +47,7 @@ def check(scene: StagedScene, settings: CollectorSettings) -> list[Result]:
     car.set_simulate_physics(False)
     for _ in range(_TRIES):
         try:
-            results = _measure(scene, car, settings)
+            results = _measure(scene, car, settings, scratch)
             break
         except SensorError as error:
             results = [Result("pictures", "failed", str(error))]
@@ -57,8 +57,8 @@ def check(scene: StagedScene, settings: CollectorSettings) -> list[Result]:
     return results
 
 
-def _measure(scene: StagedScene, car: carla.Actor, settings: CollectorSettings) -> list[Result]:
-    with tempfile.TemporaryDirectory(prefix="routewarden-first-contact-") as name:
+def _measure(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, scratch: Path) -> list[Result]:
+    with tempfile.TemporaryDirectory(prefix="first-contact-", dir=scratch) as name:
         _record(scene, car, msgspec.structs.replace(settings, sensors="simlingo"), Path(name))
         return [_pictures(Path(name), settings), _lidar(Path(name), car.id, settings)]
 

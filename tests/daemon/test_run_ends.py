@@ -291,7 +291,7 @@ def test_a_port_that_opens_in_mid_drive_is_closed(run):
 
 
 def test_a_port_that_cannot_be_closed_stops_the_run_and_names_the_setting(run):
-    hook(run, "routewarden", "import daemon.sealing; daemon.sealing._PIDFD_GETFD = 9999")  # as on an old kernel
+    hook(run, "routewarden", "import daemon.processes.sealing as s; s._PIDFD_GETFD = 9999")  # as on an old kernel
     status = run.run("--count", 1, settings=late_port(run), code=2)
     assert "server.open_ports = true" in run.output
     assert (status["attempts"], status["routes"]["pending"]) == (1, 1)  # it ran until a port was really open
