@@ -21,7 +21,7 @@ from curation.select.survey import Survey
 from curation.settings import CurationSettings
 from curation.sources import find
 from curation.sources.recording import Recording
-from scoring.motion import STEP_S
+from routestore.frames.clock import FRAME_S
 
 SHARES = (0.05, 0.1, 0.2, 0.3)
 BEFORE, AFTER = 24, 40  # frames
@@ -63,7 +63,7 @@ def speed(recordings: list[Recording], scratch: Path) -> None:
     cpu_s, frames = usage.ru_utime + usage.ru_stime, sum(each.length for each in recordings)
     print(
         f"{len(recordings)} routes, {frames:,} frames: {cpu_s:.1f} s of CPU, "
-        f"{frames * STEP_S / cpu_s:.0f} times real time, peak memory {usage.ru_maxrss / 1024:.0f} MiB"
+        f"{frames * FRAME_S / cpu_s:.0f} times real time, peak memory {usage.ru_maxrss / 1024:.0f} MiB"
     )
 
 

@@ -16,7 +16,8 @@ from itertools import count
 from pathlib import Path
 
 from benchmarks.harness import spread
-from benchmarks.speed_runs import TICKS_A_FRAME, BenchmarkError, Run, measure
+from benchmarks.speed_runs import BenchmarkError, Run, measure
+from routestore.frames.clock import TICKS_PER_FRAME
 from simulator.engine import installed_version
 from simulator.towns import BUILT_IN
 from tests.support.standin import standin
@@ -132,7 +133,7 @@ class Bench:
         ours = self.ours(routes, PACED_M, standin__ticks_per_s=PACE)
         row("routewarden: routes, frames", f"{len(ours.drives)} of {routes}, {ours.frames}")
         row("server busy, from the first tick to the last", f"{ours.busy_share:.1%}", "95%", ours.busy_share >= 0.95)
-        row(f"saved frames a second while driving (at most {PACE / TICKS_A_FRAME:g})", spread(ours.rates, 2))
+        row(f"saved frames a second while driving (at most {PACE / TICKS_PER_FRAME:g})", spread(ours.rates, 2))
         row("saved frames a second over the whole command", f"{ours.frames / ours.wall_s:.2f}")
         our_overhead_s = (ours.wall_s - sum(d.ended - d.began for d in ours.drives)) / len(ours.drives)
         row("seconds a route not spent saving frames", f"{our_overhead_s:.2f}")
@@ -166,7 +167,7 @@ class Bench:
                 ("the server", "server", False),
             ):
                 costs = run.cpu_ms_a_frame(role, main_thread=main_thread)
-                row(f"  {name}", spread([cost / TICKS_A_FRAME for cost in costs], 2))
+                row(f"  {name}", spread([cost / TICKS_PER_FRAME for cost in costs], 2))
 
 
 def main() -> int:

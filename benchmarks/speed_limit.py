@@ -18,6 +18,7 @@ import numpy as np
 from collector.capture import sensors
 from collector.traffic.background import Traffic
 from collector.world.town import Town
+from routestore.frames import clock
 from routestore.generate import generate
 
 WARM_TICKS, TICKS = 25, 400
@@ -53,7 +54,7 @@ def frames_a_second(town: Town, index: int, length_m: float, vehicles: int) -> f
         began = time.perf_counter()
         frames = [town.ticker.advance().frame for _ in range(ticks)]
         discard.wait_for(frames[-1])
-    rate = TICKS / sensors.SAVE_EVERY / (time.perf_counter() - began)
+    rate = TICKS / clock.TICKS_PER_FRAME / (time.perf_counter() - began)
     town.ticker.rest()
     for sensor in attached:
         sensor.stop()

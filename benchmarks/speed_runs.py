@@ -21,7 +21,6 @@ import psutil
 from routestore.layout import Layout
 
 SAMPLE_S, SAMPLES_A_SCAN = 0.1, 3
-TICKS_A_FRAME = 5
 ROLES = {"simulator": "server", "collector": "collector", "scoring.inline": "scorer", "routewarden": "daemon"}
 
 

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from collector.capture.measurements import Measurer
 from collector.capture.rig import Rig, Tick
-from collector.capture.sensors import SAVE_EVERY
 from collector.expert import interface
 from collector.expert.builtin import Expert
 from collector.expert.interface import ExpertClass, Task
@@ -31,6 +30,7 @@ from collector.world.light_timing import ShorterWaits
 from collector.world.scene import Lookout
 from collector.world.town import Town
 from collector.world.weather import Weather
+from routestore.frames.clock import TICKS_PER_FRAME
 from routestore.records import Drive, StagedHazard
 from routestore.routes import Generated, Route
 
@@ -141,12 +141,12 @@ class Driver:
             commands = [carla.command.ApplyVehicleControl(scene.ego.id, control), *stage.tick(scene)]
             recorder.oncoming_allowed = stage.allows_oncoming(scene.station)
             recorder.tick(snapshot)
-            if scene.tick % SAVE_EVERY == 0:
+            if scene.tick % TICKS_PER_FRAME == 0:
                 rig.save(snapshot, measurer.measure(scene, decision), measurer.affecting(scene, decision))
                 weather.follow(100 * scene.station / course.end)
             if scene.tick % _LIGHT_TIMING_TICKS == 0:
                 waits.follow(scene.ego.box.centre)
-            progress("driving", scene.tick // SAVE_EVERY + 1)
+            progress("driving", scene.tick // TICKS_PER_FRAME + 1)
             if recorder.ended or (recorder.doomed and settings.collector.end_early):
                 break
             commands += town.sleeping.wake(snapshot, chain([scene.ego.id], stage.ids, traffic.ids))
@@ -154,7 +154,7 @@ class Driver:
             rig.before_tick(snapshot)
             snapshot = town.ticker.advance(commands)
 
-        progress("cleaning", scene.tick // SAVE_EVERY + 1)
+        progress("cleaning", scene.tick // TICKS_PER_FRAME + 1)
         cleanup.close()  # while the ego still exists
         waits.finish()
         town.ticker.rest()

@@ -18,12 +18,13 @@ from curation import extras
 from curation.ros_messages import Messages, cloud, header
 from routestore import evidence, files, ownership
 from routestore.errors import InputError
+from routestore.frames import clock
 from scoring import decoding
 from scoring.decoding import Measurement
 
 START_NS = 1_577_836_800 * 10**9  # 2020-01-01: simulated time has no date, and ROS tools take a stamp of 0 for none
-FRAME_NS = 250_000_000
-TICK_NS = round(evidence.TICK_S * 1e9)
+FRAME_NS = round(clock.FRAME_S * 1e9)
+TICK_NS = round(clock.TICK_S * 1e9)
 CAMERA_M, FOV_DEG, LIDAR_Z_M = (-1.5, 0.0, 2.0), 110, 2.5  # the rig that the upstream loaders expect
 CAMERAS = {"front": "rgb", "shifted": "rgb_augmented"}
 GRAVITY = 9.80665

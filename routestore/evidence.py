@@ -15,7 +15,6 @@ from routestore.routes import Point
 
 FORMAT = 1
 EVIDENCE_FILE = "evidence.jsonl"
-TICK_S = 0.05
 MAX_BYTES = 256 << 20  # over ten hours of driving
 
 Pose = tuple[float, float, float, float]  # x, y, z, yaw

@@ -7,14 +7,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from routestore.frames.clock import FRAME_S
 from routestore.records import RESULTS_FILE, Finding, RouteRecord
 from routestore.routes import Point
-from scoring.motion import SKIPPED_FRAMES, STEP_S, Track
+from scoring.motion import SKIPPED_FRAMES, Track
 from scoring.results import Result
 
 GOAL_M = 10.0  # the leaderboard ends a route this far before its last point
 REACH_M = 15.0  # a key point may also lie beside its lane, and the car may be passing an obstacle
-UNSAVED_S = SKIPPED_FRAMES * STEP_S  # a collector may leave out the first frames, which no loader reads
+UNSAVED_S = SKIPPED_FRAMES * FRAME_S  # a collector may leave out the first frames, which no loader reads
 MIN_LENGTH_SHARE = 0.7  # a planned path is longer than the driven one where it changes lanes or doubles back
 # While collecting, PDM-Lite's evaluator ends a route that passes its own goal, once 85% of it is driven.
 MIN_PASSED_SHARE = 0.8
@@ -37,9 +38,9 @@ def _far_too_short(track: Track, length_m: float) -> bool:
 def against_result(track: Track, result: Result) -> Iterator[Finding]:
     """Time alone may be missing, as long as the whole way is there: a collector need not save its warm-up."""
     length_m, duration_s = _stated(result, "route_length"), _stated(result, "duration_game")
-    driven_m, saved_s = _driven_m(track), len(track.frames) * STEP_S
+    driven_m, saved_s = _driven_m(track), len(track.frames) * FRAME_S
     whole_way = bool(length_m) and driven_m >= length_m - GOAL_M
-    if saved_s < duration_s - UNSAVED_S - 2 * STEP_S and not whole_way:
+    if saved_s < duration_s - UNSAVED_S - 2 * FRAME_S and not whole_way:
         message = f"the result is of a drive of {duration_s:.1f} s, and the frames cover {saved_s:.1f} s"
         yield Finding("cut_off", message, RESULTS_FILE)
     elif _far_too_short(track, length_m):
@@ -50,7 +51,7 @@ def against_result(track: Track, result: Result) -> Iterator[Finding]:
 def _against_points(track: Track, points: Sequence[Point]) -> Iterator[Finding]:
     places = [complex(x, y) for x, y, _ in points]
     positions, speeds = track.position.tolist(), np.abs(track.speed)
-    reach_m = (REACH_M + speeds * STEP_S).tolist()
+    reach_m = (REACH_M + speeds * FRAME_S).tolist()
     reach_m[0] = REACH_M + speeds[0] * UNSAVED_S / 2  # it has sped up evenly from rest
     if (away_m := abs(positions[0] - places[0])) > reach_m[0]:
         message = f"the drive starts {away_m:.0f} m from the first point of its route"

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from routestore.evidence import TICK_S, Evidence
+from routestore.evidence import Evidence
+from routestore.frames.clock import FRAME_S, TICK_S, TICKS_PER_FRAME
 from routestore.records import Finding
 from scoring.decoding import Measurement
 
-TICKS_A_FRAME = 5
-STEP_S = TICKS_A_FRAME * TICK_S
 SKIPPED_FRAMES = 10  # no loader reads the first ten
 WAYPOINTS = 10  # SimLingo's label is the next ten positions
 MOVING_MPS = 2.0
@@ -34,7 +33,7 @@ class Track:
         self.matrix: Floats = np.array([frame.ego_matrix for frame in frames]).reshape(-1, 4, 4)
         self.speed: Floats = np.array([frame.speed for frame in frames])
         self.step: Plane = np.diff(self.position) / self.facing[:-1]  # in the ego frame
-        self.expected_m: Floats = np.abs(self.speed[1:] + self.speed[:-1]) / 2 * STEP_S
+        self.expected_m: Floats = np.abs(self.speed[1:] + self.speed[:-1]) / 2 * FRAME_S
         self.moving: Mask = np.minimum(self.speed[1:], self.speed[:-1]) > MOVING_MPS
 
 
@@ -77,7 +76,7 @@ def cadence(track: Track) -> Iterator[Finding]:
     if ratio is None:
         yield Finding("never_moves", f"the car never holds more than {MOVING_MPS:g} m/s", "measurements")
     elif abs(ratio - 1) > 0.1:
-        message = f"by speed and distance the frames are {ratio * STEP_S:.3f} s apart, not {STEP_S} s"
+        message = f"by speed and distance the frames are {ratio * FRAME_S:.3f} s apart, not {FRAME_S} s"
         yield Finding("cadence", message, "measurements")
     else:
         jumps = np.abs(np.abs(track.step) - track.expected_m) > 0.5 + 0.25 * track.expected_m
@@ -114,7 +113,7 @@ def target_point(track: Track) -> Iterator[Finding]:
 
 def steering(track: Track) -> Iterator[Finding]:
     turn = np.angle(track.facing[1:] / track.facing[:-1])
-    turning = track.moving & (np.abs(turn) > 0.15 * STEP_S)
+    turning = track.moving & (np.abs(turn) > 0.15 * FRAME_S)
     against = turning & (turn * np.array([frame.steer for frame in track.frames[:-1]]) < 0)
     if against.sum() >= max(6, 0.8 * turning.sum()):
         yield from _at(against, "steering", "the car turns against its steer label, which is positive to the right")
@@ -150,7 +149,7 @@ def against_evidence(track: Track, evidence: Evidence) -> Iterator[Finding]:
         yield Finding("cadence", f"the simulator's step was {tick_s:.4f} s, not {TICK_S} s", "measurements")
     driven = _plane([tick.position[:2] for tick in ticks])
     # The first saved frame may fall on any tick of the first second, or just before the first one recorded.
-    indices = np.arange(-TICKS_A_FRAME, 20)[:, None] + TICKS_A_FRAME * np.arange(len(track.frames))
+    indices = np.arange(-TICKS_PER_FRAME, 20)[:, None] + TICKS_PER_FRAME * np.arange(len(track.frames))
     apart = np.abs(driven.take(indices, mode="clip") - track.position) > 0.05
     best = apart[apart.sum(axis=1).argmin()]
     yield from _at(best, "evidence_mismatch", "the frame's position is not the one in the evidence")

@@ -10,7 +10,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from routestore.evidence import TICK_S, Collision, Evidence, Header, Lane, Pose, StopLine, StopSign, Tick
+from routestore.evidence import Collision, Evidence, Header, Lane, Pose, StopLine, StopSign, Tick
+from routestore.frames.clock import TICK_S
 from routestore.routes import Point
 
 Ending = Literal["completed", "vehicle_blocked", "route_dev", "route_timeout"]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from routestore.frames import clock
 from routestore.records import Finding
 from scoring import checks, motion
 from scoring.motion import Track
@@ -60,13 +61,13 @@ def _heading(track: Track) -> Iterator[Finding]:
 
 
 def _speed(track: Track) -> Iterator[Finding]:
-    travelling = np.abs(track.step) > motion.MOVING_MPS * motion.STEP_S
+    travelling = np.abs(track.step) > motion.MOVING_MPS * clock.FRAME_S
     if track.moving.sum() >= MIN_SAMPLE and (ratio := motion.pace(track)) is not None and abs(ratio - 1) > 0.1:
         if abs(ratio * 3.6 - 1) < 0.1:
             yield Finding("speed", "speed is 3.6 times the distance covered: it is probably in km/h.", "measurements")
         else:
             message = (
-                f"frames are {ratio * motion.STEP_S:.3f} s apart, and training assumes {motion.STEP_S} s. The server "
+                f"frames are {ratio * clock.FRAME_S:.3f} s apart, and training assumes {clock.FRAME_S} s. The server "
                 "is probably not in synchronous mode at 20 Hz, or not every fifth tick is saved."
             )
             yield Finding("cadence", message, "measurements")

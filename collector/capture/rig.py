@@ -13,10 +13,11 @@ from collector.capture import boxes, encoding, lidar, sensors
 from collector.capture.birds_eye import BirdsEye
 from collector.capture.ego_info import EgoInfo
 from collector.capture.picture_numbers import PictureNumbers
-from collector.capture.sensors import LIDAR, MAX_LATE_TICKS, SAVE_EVERY, SHIFTED, SensorError, Shift
+from collector.capture.sensors import LIDAR, MAX_LATE_TICKS, SHIFTED, SensorError, Shift
 from collector.capture.writer import Files, Writer
 from collector.settings import CollectorSettings
 from collector.world.census import Census, Scene
+from routestore.frames.clock import TICKS_PER_FRAME
 
 __all__ = ["Rig", "SensorError"]
 
@@ -56,7 +57,7 @@ class Rig:
         self._birds_eye = BirdsEye(town)
         self._remedy = "" if self._every_tick else _CADENCE_REMEDY
         self._inbox = sensors.Inbox(mounts, self._remedy)
-        self._period = 1 if self._every_tick else SAVE_EVERY
+        self._period = 1 if self._every_tick else TICKS_PER_FRAME
         first_frame = world.get_snapshot().frame + 1
         self._numbers = PictureNumbers(self._cameras, first_frame, self._period, waits=settings.wait_for_pictures)
         self._sensors = sensors.attach(world, ego, mounts, self._deliver)
@@ -74,7 +75,7 @@ class Rig:
         """Ticks until recording can begin, and returns that frame."""
         if self._numbers.waits:
             time.sleep(_CONNECT_S)
-        self._run(tick, _WARM_UP_TICKS if self._every_tick else 2 * SAVE_EVERY + 1)
+        self._run(tick, _WARM_UP_TICKS if self._every_tick else 2 * TICKS_PER_FRAME + 1)
         for wait_s in (_FIRST_READINGS_S, *[_ON_ITS_WAY_S] * MAX_LATE_TICKS):
             if not self._inbox.silent(wait_s):
                 break
@@ -84,7 +85,7 @@ class Rig:
         if self._numbers.waits:
             self._catch_up(tick)
         elif not self._every_tick:  # cameras that skip ticks choose their own phase
-            self._run(tick, (self._inbox.phase(list(self._cameras)) - self._warmed.frame) % SAVE_EVERY)
+            self._run(tick, (self._inbox.phase(list(self._cameras)) - self._warmed.frame) % TICKS_PER_FRAME)
         return self._warmed
 
     def _catch_up(self, tick: Tick) -> None:
@@ -104,7 +105,7 @@ class Rig:
     def before_tick(self, snapshot: carla.WorldSnapshot) -> None:
         """`snapshot` is the tick that has just run. This may wait for its pictures, so call it last."""
         self._previous = snapshot
-        if self._numbers.waits and (snapshot.frame - self._saved_frame) % SAVE_EVERY in (0, SAVE_EVERY - 1):
+        if self._numbers.waits and (snapshot.frame - self._saved_frame) % TICKS_PER_FRAME in (0, TICKS_PER_FRAME - 1):
             self._numbers.wait(snapshot.frame, sensors.LATE_S)
 
     def save(self, snapshot: carla.WorldSnapshot, measurements: encoding.Record, affecting: set[int]) -> None:

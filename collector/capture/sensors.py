@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import carla
 
-TICK_S = 0.05
-SAVE_EVERY = 5
+from routestore.frames.clock import FRAME_S, TICKS_PER_FRAME
+
 WIDTH, HEIGHT, FOV_DEG = 1024, 512, 110
 CAMERA_X_M, CAMERA_Z_M = -1.5, 2.0
 LIDAR_MOUNT = carla.Transform(carla.Location(z=2.5), carla.Rotation(yaw=-90.0))
@@ -78,7 +78,7 @@ def mounts(sensors: SensorSet, shift: Shift, *, render_every_tick: bool) -> dict
     """By the name of the stream that each sensor feeds."""
     lens: dict[str, float] = {"image_size_x": WIDTH, "image_size_y": HEIGHT, "fov": FOV_DEG}
     if not render_every_tick:
-        lens["sensor_tick"] = SAVE_EVERY * TICK_S
+        lens["sensor_tick"] = FRAME_S
     found = {
         kind + suffix: Mount(
             _CAMERAS[kind], lens, carla.Transform(carla.Location(CAMERA_X_M, y, CAMERA_Z_M), carla.Rotation(yaw=yaw))
@@ -156,7 +156,7 @@ class Inbox:
         held = self._held[stream]
         with self._changed:
             # A server that loads a tile holds back ticks and readings alike. That wait is the watchdog's to judge.
-            self._changed.wait_for(lambda: frame in held or self._world_frame >= frame + SAVE_EVERY)
+            self._changed.wait_for(lambda: frame in held or self._world_frame >= frame + TICKS_PER_FRAME)
             if self._changed.wait_for(lambda: frame in held or self._last_two[stream][1] > frame, LATE_S):
                 self._changed.wait_for(lambda: frame in held, OVERTAKEN_S)
             self._claimed[stream].discard(frame)
@@ -178,8 +178,8 @@ class Inbox:
         """Which of every five frames these sensors render. Ask once they are flowing."""
         with self._changed:
             seen = {stream: self._last_two[stream] for stream in streams}
-        phases = {last % SAVE_EVERY for _, last in seen.values()}
-        if len(phases) > 1 or any(last - before != SAVE_EVERY for before, last in seen.values()):
+        phases = {last % TICKS_PER_FRAME for _, last in seen.values()}
+        if len(phases) > 1 or any(last - before != TICKS_PER_FRAME for before, last in seen.values()):
             raise SensorError(
                 f"The cameras do not render together on every fifth tick. Their last two frames: {seen}.{self._remedy}"
             )

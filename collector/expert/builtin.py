@@ -1,6 +1,5 @@
 """The built-in expert. It plans eight times a second, on every saved frame among others, and steers on every tick."""
 
-from collector.capture.sensors import SAVE_EVERY, TICK_S
 from collector.expert.control import Pedals, Steering
 from collector.expert.forecast import Forecaster
 from collector.expert.interface import Cause, Decision, Task
@@ -15,6 +14,7 @@ from collector.expert.passing import Passing
 from collector.expert.rules import Rules
 from collector.expert.yielding import give_way
 from collector.world.scene import Scene
+from routestore.frames.clock import TICK_S, TICKS_PER_FRAME
 
 _SHARE_OF_LIMIT = 0.95
 _TOP_SPEED_MPS = 20.0  # the highest speed class of the carla_garage models
@@ -41,7 +41,7 @@ class Expert:
         return min(_SHARE_OF_LIMIT * scene.speed_limit, _TOP_SPEED_MPS)
 
     def step(self, scene: Scene) -> Decision:
-        if scene.tick % SAVE_EVERY in _PLANNING_TICKS:
+        if scene.tick % TICKS_PER_FRAME in _PLANNING_TICKS:
             self._plan(scene)
         line = self._passing.line
         steer, aim = self._steering.follow(scene.ego, line.points, scene.station, self._curvature)

@@ -6,9 +6,9 @@ are a fit, and differ between CARLA's releases.
 
 import cmath
 
-from collector.capture.sensors import TICK_S
 from collector.geometry import Points
 from collector.world.scene import Body
+from routestore.frames.clock import TICK_S
 
 REAR_AXLE_M = 1.4  # behind the middle of the car
 _CURVATURE_AT_FULL_LOCK = 1 / 3.6

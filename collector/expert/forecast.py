@@ -3,11 +3,11 @@
 import carla
 import numpy as np
 
-from collector.capture.sensors import TICK_S
 from collector.geometry import Boxes, Floats, Points
 from collector.navigation.roads import WAY_STEP_M, Lane, Roads
 from collector.navigation.signals import Signals
 from collector.world.scene import Body, Scene
+from routestore.frames.clock import TICK_S
 
 TIMES_S: Floats = np.arange(0.0, 4.01, 0.25)
 STANDING_MPS = 0.15

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import carla
 
-from collector.capture.sensors import TICK_S
 from collector.first_contact.scene import StagedScene
 from collector.world.moving_off import WalkerSpeed
 from routestore.first_contact import Result
+from routestore.frames.clock import TICK_S
 
 _STAND_TICKS, _LANDING_TICKS = 40, 15
 _ROLLING_MPS, _CAR_WITHIN_S = 1.0, 1.5  # a car in neutral stands for 2 s

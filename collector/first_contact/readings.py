@@ -19,11 +19,12 @@ from numpy.typing import NDArray
 
 from collector.capture.picture_numbers import REMEDY, PictureNumberError
 from collector.capture.rig import Rig
-from collector.capture.sensors import SAVE_EVERY, SETS, SHIFTED, SensorError
+from collector.capture.sensors import SETS, SHIFTED, SensorError
 from collector.first_contact.scene import StagedScene
 from collector.settings import CollectorSettings
 from collector.world import versions
 from routestore.first_contact import Result
+from routestore.frames.clock import TICKS_PER_FRAME
 
 _AHEAD_M = 9
 _RIGHT_M = {"saved": 0.0, "before": -1.6, "after": 1.6}  # the car's place on each kind of tick
@@ -64,8 +65,8 @@ def _measure(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, 
 
 
 def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, folder: Path) -> None:
-    held = [[place] * SAVE_EVERY for place in _RIGHT_M]
-    trial = ["after"] * (SAVE_EVERY - 3) + ["before", "before", "saved"]
+    held = [[place] * TICKS_PER_FRAME for place in _RIGHT_M]
+    trial = ["after"] * (TICKS_PER_FRAME - 3) + ["before", "before", "saved"]
     places = [place for frame in (*held, *[trial] * _TRIALS) for place in frame]
     rig = Rig(scene.town.world, scene.ego, settings, folder, random.Random(0))
     try:
@@ -74,7 +75,7 @@ def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, f
         for tick, place in enumerate(places, 1):
             rig.before_tick(scene.snapshot)
             scene.tick([carla.command.ApplyTransform(car.id, scene.pose(_AHEAD_M, _RIGHT_M[place]))])
-            if tick % SAVE_EVERY == 0:
+            if tick % TICKS_PER_FRAME == 0:
                 rig.save(scene.snapshot, {}, set())
     finally:
         scene.town.ticker.rest()

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import carla
 import numpy as np
 
-from collector.capture.sensors import TICK_S
 from collector.expert.control import Pedals, Steering
 from collector.geometry import Points, distances_along, ease, tangents
 from collector.navigation.course import Course
@@ -16,11 +15,11 @@ from collector.navigation.signals import Signals
 from collector.scenarios.sites import Site
 from collector.world.moving_off import WalkerSpeed
 from collector.world.scene import Body, Scene
+from routestore.frames.clock import TICK_S, TICKS_PER_SECOND
 
 # Yields the actor's next control, or None to keep the last; is sent the scene and the actor's own body.
 Script = Generator[carla.VehicleControl | carla.WalkerControl | None, tuple[Scene, Body], None]
 
-_TICKS_A_SECOND = round(1 / TICK_S)
 _LONGEST_IN_QUEUE_S = 12
 _RUNNER_RUN_UP_M = 12.0
 _RUNNER_MPS, _RUNNER_MPS2 = 7.0, 4.0
@@ -98,7 +97,7 @@ class Act:
         while True:
             scene, _ = yield None
             near = self._gap_m(scene) < within_m + within_s * scene.ego.speed
-            if near or (in_lane and scene.tick % _TICKS_A_SECOND == 0 and self._holds_up(scene)):
+            if near or (in_lane and scene.tick % TICKS_PER_SECOND == 0 and self._holds_up(scene)):
                 return scene
 
     def _hold_up_ego(self) -> Script:
@@ -135,7 +134,7 @@ class Act:
         yield from self._await_ego(10.0, 2.6, in_lane=True)
         chauffeur, brakes_at_m = _Chauffeur(self.line), self.rng.uniform(22.0, 34.0)
         scene, car = yield None
-        for _ in range(20 * _TICKS_A_SECOND):
+        for _ in range(20 * TICKS_PER_SECOND):
             scene, car = yield chauffeur.drive(scene, car, min(0.85 * scene.speed_limit, 12.0))
             if chauffeur.driven_m > brakes_at_m:
                 self.set_off_tick = scene.tick
@@ -160,7 +159,7 @@ class Act:
             scene, _ = yield None
             if self.set_off_tick is None and self._gap_m(scene) < 35:
                 self.set_off_tick = scene.tick
-            if scene.tick % _TICKS_A_SECOND == 0:
+            if scene.tick % TICKS_PER_SECOND == 0:
                 queued_s = queued_s + 1 if self._holds_up(scene) and self._queue(scene) else 0
         self.set_off_tick = None
         yield _stand()
@@ -185,7 +184,7 @@ class Act:
     def _drive(self, speed: float, most_mps2: float, length_m: float) -> Script:
         chauffeur = _Chauffeur(self.line)
         scene, car = yield None
-        for _ in range(12 * _TICKS_A_SECOND):
+        for _ in range(12 * TICKS_PER_SECOND):
             scene, car = yield chauffeur.drive(scene, car, speed, most_mps2)
             if chauffeur.driven_m > length_m:
                 return
@@ -196,7 +195,7 @@ class Act:
         kerb, far_side = self.line.tolist()
         scene = yield from self._await_ego(8.0, abs(far_side - kerb) / 2 / pace + 0.6)
         self.set_off_tick = scene.tick
-        yield from _walk(kerb + (far_side - kerb) * 0.65, pace, range(8 * _TICKS_A_SECOND))
+        yield from _walk(kerb + (far_side - kerb) * 0.65, pace, range(8 * TICKS_PER_SECOND))
         yield from _walk(kerb, pace, itertools.count())
         yield carla.WalkerControl(speed=0.0)
         while True:

@@ -5,7 +5,6 @@ import random
 import carla
 import numpy as np
 
-from collector.capture.sensors import SAVE_EVERY, TICK_S
 from collector.geometry import Points
 from collector.navigation.course import Course
 from collector.navigation.signals import Signals
@@ -14,6 +13,7 @@ from collector.scenarios.sites import Site
 from collector.traffic.background import dress, instruct
 from collector.world.scene import Body, Scene
 from collector.world.town import Town
+from routestore.frames.clock import TICK_S, TICKS_PER_FRAME
 from routestore.records import StagedHazard
 
 _ENTER_M = 140.0  # a car is five pixels wide there
@@ -94,7 +94,7 @@ class Stage:
         hazards = tuple(
             StagedHazard(part.act.site.kind, None, part.note)
             if part.act.set_off_tick is None
-            else StagedHazard(part.act.site.kind, part.act.set_off_tick // SAVE_EVERY)
+            else StagedHazard(part.act.site.kind, part.act.set_off_tick // TICKS_PER_FRAME)
             for part in self._parts
         )
         missed = [part.act.site.scenario for part in self._parts if part.act.set_off_tick is None]

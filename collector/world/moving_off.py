@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import carla
 
-from collector.capture.sensors import TICK_S
 from collector.world import versions
+from routestore.frames.clock import TICK_S
 
 _STILL_MPS = 0.001
 _WAKING_MPS = 0.3

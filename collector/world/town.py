@@ -5,7 +5,6 @@ from functools import cached_property
 
 import carla
 
-from collector.capture.sensors import TICK_S
 from collector.geometry import transform
 from collector.navigation.course import Course
 from collector.navigation.planner import Planner, UnplannableError
@@ -14,6 +13,7 @@ from collector.world import client_cache, versions
 from collector.world.moving_off import SleepingVehicles, first_gear
 from collector.world.scenery import Scenery
 from collector.world.ticker import Ticker
+from routestore.frames.clock import TICK_S
 
 _LARGE_MAP_REACH_M = 650.0  # tiles and actors are awake this far around the hero, as on the leaderboard
 _DROPS_M = (0.15, 0.5, 1.0)  # a road's mesh can lie above its OpenDRIVE description

@@ -16,6 +16,7 @@ from curation.select.packing import Floats
 from curation.select.ring import BufferState, Closed, Ring
 from curation.select.signals import NAMES, Moment
 from curation.settings import CurationSettings
+from routestore.frames.clock import FRAME_S
 
 _PICTURE_CHANGE = 0.02  # in the descriptor's units: over two grey levels in some part of the picture
 _WORDS = {
@@ -81,7 +82,7 @@ class Clipper:
         self.index = dedup.Index(keys, settings.select.duplicate_distance)
         self.dropped: Counter[str] = Counter()  # clips, as "still" or "duplicate"
         self._floor = _Floor(floor, settings.seed)
-        self._start("", 0.25, 0.0)
+        self._start("", FRAME_S, 0.0)
 
     @property
     def state(self) -> BufferState:

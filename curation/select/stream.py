@@ -15,6 +15,7 @@ from curation.select.signals import Scorer
 from curation.settings import CurationSettings
 from curation.sources.recording import Frame
 from routestore.errors import InputError
+from routestore.frames.clock import FRAME_S
 
 
 class Selector(Clipper):
@@ -43,7 +44,7 @@ class Selector(Clipper):
         super().__init__(settings, threshold, floor, history.state.index)
         self._step, self._daytime = 0, ""
 
-    def begin(self, name: str, period_s: float = 0.25, daytime: str = "") -> None:
+    def begin(self, name: str, period_s: float = FRAME_S, daytime: str = "") -> None:
         """`period_s` is the time between frames. `daytime` is for the risk rules: day, low sun or night."""
         if self._step:
             raise InputError("The last drive is still open, and its clip would be lost. Call end() before begin().")

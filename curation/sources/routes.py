@@ -14,10 +14,10 @@ from msgspec import Struct, field
 
 from curation.sources.recording import Actor, ActorClass, Frame, Signal
 from routestore.errors import InputError
+from routestore.frames.clock import FRAME_S
 from routestore.records import RECORD_FILE
 from routestore.situations import Situation, daytime_of, sky_of
 from scoring import decoding
-from scoring.motion import STEP_S
 
 _KINDS: dict[str, ActorClass] = {"car": "vehicle", "walker": "walker", "static": "static", "static_car": "static"}
 _LIGHTS: dict[str | int | None, Signal] = {"Red": "red", "Yellow": "yellow", "Green": "green"}
@@ -103,7 +103,7 @@ class RouteRecording:
 
     @property
     def period_s(self) -> float:
-        return STEP_S
+        return FRAME_S
 
     @cached_property
     def situation(self) -> Situation:
@@ -120,7 +120,7 @@ class RouteRecording:
     def frames(self, step: int = 1) -> Iterator[Frame]:
         """Rates of change look back to the frame that was read before, and are 0 in the first."""
         has_boxes = (self.folder / "boxes").is_dir()
-        elapsed_s = step * STEP_S
+        elapsed_s = step * FRAME_S
         before: _Ego | None = None
         speeds: dict[int, float] = {}
         for index in range(0, self.length, step):

@@ -14,13 +14,13 @@ import simplejpeg
 from msgspec import Struct
 
 from routestore import evidence
+from routestore.frames.clock import FRAME_S
 from scoring import decoding
 from scoring.report.drives import COLLISION, Row
 
 Item = TypeVar("Item")
 Line = list[tuple[float, float]]
 
-FRAME_S = 0.25
 SAMPLED_FRAMES = 60
 PICTURES = 4
 TURN_DEG, TURN_REACH_M = 20.0, 10.0

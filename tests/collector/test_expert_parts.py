@@ -10,7 +10,6 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from collector.capture.sensors import TICK_S
 from collector.expert import interface
 from collector.expert.control import REAR_AXLE_M, Pedals, Steering
 from collector.expert.interface import Cause
@@ -20,6 +19,7 @@ from collector.scenarios import acts, xml_types
 from collector.world import weather
 from collector.world.scene import Body
 from routestore.errors import InputError
+from routestore.frames.clock import TICK_S
 from routestore.routes import WeatherKey
 
 CAUSE = Cause("vehicle", 1, "vehicle.test", 0.0)

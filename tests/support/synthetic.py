@@ -11,6 +11,7 @@ import simplejpeg
 
 from routestore import evidence
 from routestore.evidence import Header, Lane, Tick
+from routestore.frames import clock
 from routestore.records import Drive, RouteRecord, ServerFacts
 from routestore.routes import Route
 from scoring.results import KINDS
@@ -124,7 +125,7 @@ def _speeds(frames, wait_frames):
 def write_route(folder, frames=30, *, ours=True, wait_frames=0, brightness=1.0, seed=0, collisions=(), standin=True):
     """With `ours`, it has evidence and a record and awaits its verdict. Otherwise it brings another tool's result."""
     speeds = _speeds(frames, wait_frames)
-    along = np.cumsum(np.array(speeds) * evidence.TICK_S).tolist()
+    along = np.cumsum(np.array(speeds) * clock.TICK_S).tolist()
     for stream in ("measurements", "rgb", "rgb_augmented", "boxes"):
         (folder / stream).mkdir(parents=True)
     car = {"class": "car", "position": [9, 3, 0], "extent": [2, 1, 0.8], "yaw": 0.1, "speed": 3.0, "brake": 0.0}
@@ -141,7 +142,7 @@ def write_route(folder, frames=30, *, ours=True, wait_frames=0, brightness=1.0, 
     for frame, (at, speed) in enumerate(zip(along, speeds, strict=True)):
         x, y, yaw = pose_at(at)
         velocity, lane = (speed * math.cos(yaw), speed * math.sin(yaw)), Lane((1, -1), False, math.degrees(yaw), -1.75)
-        log.add(Tick(frame, frame * evidence.TICK_S, (x, y, 0.0), math.degrees(yaw), velocity, 30.0, lane))
+        log.add(Tick(frame, frame * clock.TICK_S, (x, y, 0.0), math.degrees(yaw), velocity, 30.0, lane))
     for collision in collisions:
         log.add(collision)
     log.finish(1.0)

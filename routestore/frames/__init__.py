@@ -1,0 +1,1 @@
+"""What a frame is. The writer and every reader take the format from here."""
