@@ -31,7 +31,7 @@ def finished(root: Path, count: int) -> Layout:
     root.mkdir()
     prepared = examine(layout, Request(count=count, assignments=["server.standin=true"]), root)
     prepared.planning.choose_towns([f"Town0{number}" for number in range(1, 8)])
-    config.save(layout, prepared.outfit.config)
+    config.save(layout, prepared.setup.config)
     entries = []
     for planned in prepared.planning.commit():
         folder = layout.destination("standin", planned.split, planned.town, planned.name)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from collector.worker import ExternalError, serve
 from routestore import descendants
 from routestore.errors import InputError
-from routestore.messages import Failed, Line
+from routestore.messages import DaemonConnection, Failed
 
 
 def _failure(error: Exception) -> Failed:
@@ -20,7 +20,7 @@ def _failure(error: Exception) -> Failed:
 
 
 descendants.adopt_orphans()
-line, code = Line(), 0
+line, code = DaemonConnection(), 0
 try:
     serve(line)
 except Exception as error:

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from routestore.settings import CODE, PATH, Section
+from routestore.settings import CODE, PATH, SettingsTable
 
 
-class CollectorSettings(Section, frozen=True):
+class CollectorSettings(SettingsTable, frozen=True):
     """Who drives, and what is saved."""
 
     sensors: Annotated[
@@ -65,7 +65,7 @@ class CollectorSettings(Section, frozen=True):
         return bool(self.command or self.checkout)
 
 
-class TrafficSettings(Section, frozen=True):
+class TrafficSettings(SettingsTable, frozen=True):
     """Background traffic, driven by CARLA's Traffic Manager."""
 
     vehicles: Annotated[
@@ -77,7 +77,7 @@ class TrafficSettings(Section, frozen=True):
     ] = 4.0
 
 
-class HazardWeights(Section, frozen=True):
+class HazardWeights(SettingsTable, frozen=True):
     """Relative frequencies. The defaults are percentages of US crashes, from NHTSA's report DOT HS 810 767."""
 
     lead_stopped: Annotated[float, Meta(ge=0, le=1e6, description="A car stands in the lane, then drives off.")] = 16.41
@@ -88,7 +88,7 @@ class HazardWeights(Section, frozen=True):
     crossing_pedestrian: Annotated[float, Meta(ge=0, le=1e6, description="Someone steps into the road.")] = 0.66
 
 
-class HazardSettings(Section, frozen=True):
+class HazardSettings(SettingsTable, frozen=True):
     """Hazards that the collector stages."""
 
     share: Annotated[float, Meta(ge=0, le=1, description="Share of generated routes that get a hazard.")] = 0.5

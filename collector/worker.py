@@ -12,7 +12,7 @@ from collector.navigation.planner import UnplannableError
 from collector.settings import DriveSettings
 from collector.world import client_cache, connection, server_probe
 from routestore import descendants, identity
-from routestore.messages import Connect, Driven, Failed, Job, Line, Progress, Ready, Warned
+from routestore.messages import Connect, DaemonConnection, DriveJob, Driven, DriveProgress, Failed, Ready, Warned
 from routestore.plan import town_on_server
 from routestore.records import RouteRecord, ServerFacts
 from routestore.routes import Route
@@ -24,20 +24,20 @@ class ExternalError(Exception):
     """The user's collector ended without a route."""
 
 
-class _Reporter:
+class _ProgressSender:
     """Passes on every change of phase, and a sample of the ticks."""
 
-    def __init__(self, line: Line) -> None:
+    def __init__(self, line: DaemonConnection) -> None:
         self._line, self._phase, self._sent_at = line, "", -math.inf
 
     def __call__(self, phase: str, frames: int) -> None:
         now = time.monotonic()
         if phase != self._phase or now - self._sent_at >= REPORT_EVERY_S:
             self._phase, self._sent_at = phase, now
-            self._line.send(Progress(phase, frames))
+            self._line.send(DriveProgress(phase, frames))
 
 
-def _connect(order: Connect, settings: DriveSettings, line: Line) -> tuple[Any, ServerFacts]:
+def _connect(order: Connect, settings: DriveSettings, line: DaemonConnection) -> tuple[Any, ServerFacts]:
     """Our own driver or an external one. Each imports only what it uses, since every restart waits for this."""
     allowed, context = settings.collector.allow_version_mismatch, line.settings
     if settings.collector.is_external:
@@ -69,7 +69,7 @@ def _on_server(route: Route, facts: ServerFacts) -> Route:
     return msgspec.structs.replace(route, town=town_on_server(route.town, facts.towns) or route.town)
 
 
-def serve(line: Line) -> None:
+def serve(line: DaemonConnection) -> None:
     tables = line.settings["tables"]
     settings, orders = msgspec.convert(tables, DriveSettings), iter(line)
     connect = next(orders)
@@ -80,13 +80,13 @@ def serve(line: Line) -> None:
     helpers = descendants.children()  # what an expert's import started, such as a model server, serves every route
     line.send(Ready(facts))
     for job in orders:
-        assert isinstance(job, Job)
+        assert isinstance(job, DriveJob)
         if settings.collector.is_external:  # it is read anew for each route, and an expert only once
             code_digest.require(fingerprint.get(identity.CODE), settings.collector, workdir)
         out = Path(job.out)
         out.mkdir(parents=True)
         try:
-            drive = driver.drive(_on_server(job.route, facts), job.seed, out, _Reporter(line))
+            drive = driver.drive(_on_server(job.route, facts), job.seed, out, _ProgressSender(line))
         except UnplannableError as error:
             line.send(Failed("unplannable", str(error)))
             continue

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from curation.sources.recording import ActorClass, Signal
-from routestore.settings import Section
+from routestore.settings import SettingsTable
 from routestore.situations import Daytime
 
 Place = Literal["in_path", "entering", "aside"]
@@ -89,7 +89,7 @@ BUILT_IN = (
 # fmt: on
 
 
-class RiskSettings(Section, frozen=True):
+class RiskSettings(SettingsTable, frozen=True):
     """The rules that `select` and `label` judge a moment by."""
 
     built_in: Annotated[bool, Meta(description="Whether the built-in rules apply.")] = True

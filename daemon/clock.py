@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
-class Clock:
+class LoopClock:
     def now(self) -> float:
         return time.monotonic()
 

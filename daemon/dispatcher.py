@@ -7,19 +7,19 @@ from pathlib import Path
 import xxhash
 
 from daemon.monitoring.events import Events
-from daemon.policy.blame import Blame
+from daemon.policy.blame import CrashBlame
 from daemon.policy.disk import Debris, leftovers
-from daemon.policy.faults import GPU_FAULT, Fault
-from daemon.policy.gate import SmokeGate, YieldWatch
+from daemon.policy.faults import GPU_FAULT, ProcessFault
 from daemon.policy.ledger import NEEDS_A_PERSON, Ledger
 from daemon.policy.route_queue import RouteQueue
-from daemon.policy.states import State
-from daemon.scorer import Scorers
+from daemon.policy.smoke_gate import SmokeGate, YieldWatch
+from daemon.policy.states import SlotState
+from daemon.scorer import ScorerPool
 from daemon.settings import DaemonSettings
 from daemon.slot import Slot
 from routestore import journal
 from routestore.journal import Ended, Outcome, Requeued
-from routestore.messages import Job, Score, Scored, Smoke, Smoked
+from routestore.messages import DriveJob, Scored, ScoreRequest, Smoked, SmokeRequest
 from routestore.plan import Planned
 from routestore.records import RECORD_FILE, Verdict
 
@@ -37,17 +37,17 @@ class Attempt:
     smoked: bool = False
 
 
-class Dispatcher:
+class RouteDispatcher:
     def __init__(
-        self, ledger: Ledger, settings: DaemonSettings, town_block: int, scorers: Scorers, events: Events
+        self, ledger: Ledger, settings: DaemonSettings, town_block: int, scorers: ScorerPool, events: Events
     ) -> None:
         self.ledger, self._settings, self._scorers, self._events = ledger, settings, scorers, events
         self.queue = RouteQueue(town_block)
         self.in_flight: dict[str, Attempt] = {}  # by staging folder; being driven or scored
-        self.benched: dict[str, str] = {}  # towns in which every route crashes, to how
+        self.suspended_towns: dict[str, str] = {}  # towns in which every route crashes, to how
         self.debris = Debris(ledger.layout, settings.disk)
         self.run = ""  # the <run> folder, known once a server has answered
-        self._blame = Blame(settings.watchdog.attempts)
+        self._blame = CrashBlame(settings.watchdog.attempts)
         self._gate = SmokeGate(settings.watchdog.smoke_frames, ledger.totals.frames)
         self._yield = YieldWatch()
         self._retries_read = ledger.layout.retries.stat().st_size if ledger.layout.retries.exists() else 0
@@ -82,7 +82,7 @@ class Dispatcher:
         for name in names:
             history = self.ledger.open.get(name)
             waiting = history and name not in busy and self.ledger.standing(history) == "pending"
-            if history and waiting and history.planned.town not in self.benched:
+            if history and waiting and history.planned.town not in self.suspended_towns:
                 self.queue.put(history.planned)
 
     def follow_retries(self) -> None:
@@ -110,7 +110,7 @@ class Dispatcher:
         staged = self.ledger.layout.staging / f"{planned.name}.{number}"
         self.in_flight[str(staged)] = Attempt(planned, number, staged, slot, slot.server.pid)
         seed = xxhash.xxh32_intdigest(f"{self._settings.seed}/{staged.name}".encode()) >> 1
-        slot.drive(Job(planned.name, planned.route, number, seed, str(staged)), now)
+        slot.drive(DriveJob(planned.name, planned.route, number, seed, str(staged)), now)
 
     def smoke_check(self, slot: Slot) -> None:
         """A first route may be very long, so it is checked as soon as it has frames enough."""
@@ -118,25 +118,25 @@ class Dispatcher:
             attempt = self.in_flight[slot.job.out]
             if not attempt.smoked:
                 attempt.smoked = True
-                self._scorers.submit(Smoke(slot.job.out), slot.number)
+                self._scorers.submit(SmokeRequest(slot.job.out), slot.number)
 
     def smoked(self, staged: str, reply: Smoked, now: float) -> None:
         attempt = self.in_flight.get(staged)
         slot = attempt.slot if attempt else None
-        if not (attempt and slot and slot.job and slot.job.out == staged and slot.state is not State.STOPPING):
+        if not (attempt and slot and slot.job and slot.job.out == staged and slot.state is not SlotState.STOPPING):
             return  # the route has ended since, and gets the check again with its score
         if not reply.findings:
             self._gate.passed(slot.number, slot.frames)
             return
         self._gate.failed(slot.number, attempt.server_pid, reply.findings)
-        slot.fail(Fault(reply.findings[0].kind, f"smoke test: {reply.findings[0].message}", "host"), now)
+        slot.fail(ProcessFault(reply.findings[0].kind, f"smoke test: {reply.findings[0].message}", "host"), now)
 
     def driven(self, staged: str) -> None:
         attempt, layout = self.in_flight[staged], self.ledger.layout
         planned = attempt.planned
         accepted = layout.destination(self.run, planned.split, planned.name.rpartition("_Rep")[0], planned.name)
         smoke = bool(self._gate.frames_left and attempt.slot)
-        order = Score(staged, str(accepted), str(layout.rejected / attempt.staged.name), smoke)
+        order = ScoreRequest(staged, str(accepted), str(layout.rejected / attempt.staged.name), smoke)
         self._scorers.submit(order, attempt.slot.number if attempt.slot else 0)
 
     def unplannable(self, staged: str, message: str) -> None:
@@ -147,7 +147,7 @@ class Dispatcher:
     def interrupted(self, staged: str) -> None:
         self._end(self.in_flight[staged], "interrupted", Verdict(outcome="broken"))
 
-    def crashed(self, staged: str, fault: Fault, evidence: str | None) -> None:
+    def crashed(self, staged: str, fault: ProcessFault, evidence: str | None) -> None:
         verdict = Verdict(outcome="broken", reason=fault.cause, message=fault.message)
         suspect = fault.blame == "route" or fault.cause == GPU_FAULT
         self._end(self.in_flight[staged], "crashed" if suspect else "interrupted", verdict, evidence)
@@ -162,7 +162,7 @@ class Dispatcher:
                 slot.recycle(f"its last route had {verdict.reason}")
         elif slot:
             slot.published()
-            self._blame.whole(slot.number, attempt.planned.town)
+            self._blame.completed(slot.number, attempt.planned.town)
             self._gate.passed(slot.number, verdict.frames)
         if verdict.outcome == "rejected":
             evidence = str(self.ledger.layout.rejected / attempt.staged.name)
@@ -180,9 +180,9 @@ class Dispatcher:
         may_be_free = history.uncharged < MAX_UNCHARGED
         if outcome == "interrupted" and verdict.reason not in NEEDS_A_PERSON and not may_be_free:
             outcome = "crashed"
-        newcomer, crash = not history.crashed, outcome in ("crashed", "broken")
+        first_crash, crash = not history.crashed, outcome in ("crashed", "broken")
         # A lost GPU is the host's fault once. If it goes on, it is this route or town that the card cannot take.
-        excused = (slot and slot.number in self._blame.bad_slots) or (newcomer and verdict.reason == GPU_FAULT)
+        excused = (slot and slot.number in self._blame.faulty_slots) or (first_crash and verdict.reason == GPU_FAULT)
         charged = outcome != "interrupted" and not (crash and excused and may_be_free)
         hazards, not_staged = list(verdict.hazards) or None, list(verdict.not_staged) or None
         facts = (verdict.reason, verdict.message, verdict.frames, hazards, not_staged)
@@ -198,7 +198,7 @@ class Dispatcher:
         del self.in_flight[str(attempt.staged)]
         self.debris.discard(attempt.staged)
         if crash and slot:
-            self._look_for_culprit(attempt.planned, slot.number, newcomer, verdict.message)
+            self._blame_slot_or_town(attempt.planned, slot.number, first_crash, verdict.message)
         self.offer([name])
         standing = "accepted" if outcome == "accepted" else self.ledger.standing(history)
         if standing == "pending" and (outcome == "crashed" or (outcome == "interrupted" and not verdict.findings)):
@@ -224,33 +224,35 @@ class Dispatcher:
             evidence=evidence,
         )
 
-    def _look_for_culprit(self, planned: Planned, slot: int, newcomer: bool, message: str) -> None:
+    def _blame_slot_or_town(self, planned: Planned, slot: int, first_crash: bool, message: str) -> None:
         town = planned.town
-        self._blame.crashed(slot, town, planned.name, newcomer)
-        if self._blame.is_troubled(town):
+        self._blame.crashed(slot, town, planned.name, first_crash)
+        if self._blame.keeps_crashing(town):
             self.queue.try_elsewhere(slot, town)
-        refunds = self._blame.convict_slot(slot, town in self.ledger.working_towns)
+        refunds = self._blame.mark_slot_faulty(slot, town in self.ledger.working_towns)
         if refunds:
             text = f"Routes crash here while other slots finish theirs: {message}. They are not charged for it."
             self._events.emit("error", "slot_fault", text, slot=slot)
-        elif refunds := self._blame.convict_town(town, sum(h.planned.town == town for h in self.ledger.open.values())):
-            self.benched[town] = message
+        elif refunds := self._blame.suspend_town(town, sum(h.planned.town == town for h in self.ledger.open.values())):
+            self.suspended_towns[town] = message
             self.queue.withdraw(town)
             text = f"Route after route crashes in {town}: {message}. Its routes are put off, with their attempts back."
             self._events.emit("error", "town_fault", text, town=town)
         self.ledger.record(*(Requeued(time.time(), name) for name in refunds if name in self.ledger.open))
         self.offer(sorted(refunds))
 
-    def fail_benched_towns(self) -> bool:
+    def fail_suspended_towns(self) -> bool:
         """A town that has never worked, where another has, is at fault itself. Otherwise the host may be: False."""
         working = self.ledger.working_towns
-        if self.benched and (not working or working & self.benched.keys()):
+        if self.suspended_towns and (not working or working & self.suspended_towns.keys()):
             return False
         self.ledger.record(
             *(
-                Ended(time.time(), name, history.attempts, "unplannable", False, "town_fault", self.benched[town])
+                Ended(
+                    time.time(), name, history.attempts, "unplannable", False, "town_fault", self.suspended_towns[town]
+                )
                 for name, history in self.ledger.open.items()
-                if (town := history.planned.town) in self.benched and self.ledger.standing(history) == "pending"
+                if (town := history.planned.town) in self.suspended_towns and self.ledger.standing(history) == "pending"
             )
         )
         return True

@@ -7,22 +7,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
-from daemon.clock import Clock, waking_on_signals
+from daemon.clock import LoopClock, waking_on_signals
 from daemon.deployment import gpus
-from daemon.dispatcher import Dispatcher
+from daemon.dispatcher import RouteDispatcher
 from daemon.monitoring.notify import notify
-from daemon.monitoring.reporter import Observer, Reporter
+from daemon.monitoring.reporter import Observer, StatusReporter
 from daemon.monitoring.status import Status
 from daemon.policy import disk, recycling
-from daemon.policy.faults import Fault
+from daemon.policy.faults import ProcessFault
 from daemon.policy.ledger import Ledger
-from daemon.policy.states import State
+from daemon.policy.states import SlotState
 from daemon.processes import docker
-from daemon.processes.guardian import Guardian
 from daemon.processes.launchers import LOW_QUALITY_WARNING, Launcher
-from daemon.scorer import Scorers
+from daemon.processes.orphan_reaper import OrphanReaper
+from daemon.scorer import ScorerPool
 from daemon.settings import DaemonSettings
-from daemon.slot import Faulted, Finished, Recycled, Report, Slot, Workshop
+from daemon.slot import Faulted, Finished, Recycled, Report, Slot, SlotContext
 from routestore import held
 from routestore.errors import HostNotReadyError, InputError
 from routestore.journal import Restarted
@@ -33,7 +33,7 @@ from routestore.text import count, percent
 
 BEAT_S = 1.0
 ABSENCE_S = 5.0  # a pass that took this long means that the daemon itself was held up
-HOPELESS_STARTS = 8
+MAX_FAILED_STARTS = 8
 LAST_SCORES_S = 2.0  # on a stop, the time that the scorer gets for its backlog
 LAST_LINES = 40  # of a collector's output, enough for a traceback
 
@@ -55,7 +55,7 @@ class Work(Protocol):
 
 
 @dataclass(frozen=True)
-class Orders:
+class DaemonSetup:
     settings: DaemonSettings
     launcher: Launcher
     collector_settings: bytes
@@ -70,22 +70,22 @@ def _last_lines(output: bytes) -> str:
 class Daemon:
     """The caller holds the lock on the ledger's layout."""
 
-    def __init__(self, orders: Orders, ledger: Ledger, work: Work, observer: Observer, clock: Clock) -> None:
+    def __init__(self, orders: DaemonSetup, ledger: Ledger, work: Work, observer: Observer, clock: LoopClock) -> None:
         settings, layout = orders.settings, ledger.layout
         self._orders, self._settings, self._ledger, self._work, self._clock = orders, settings, ledger, work, clock
         self._selector = selectors.DefaultSelector()
-        self._reporter = Reporter(ledger, settings, work.frame_target, observer)
+        self._reporter = StatusReporter(ledger, settings, work.frame_target, observer)
         self._events = self._reporter.events
         real = orders.launcher.kind != "standin"
         cards = gpus.usable(settings.gpus) if real else settings.gpus
         slots = settings.slots or len(cards) or 1
-        self._scorers = Scorers(slots, layout, orders.scorer_settings, settings, self._selector)
-        self._dispatcher = Dispatcher(ledger, settings, work.town_block, self._scorers, self._events)
+        self._scorers = ScorerPool(slots, layout, orders.scorer_settings, settings, self._selector)
+        self._dispatcher = RouteDispatcher(ledger, settings, work.town_block, self._scorers, self._events)
         watch, memory_mib = gpus.GpuWatch(real), recycling.memory_share_mib(slots)
-        self._room, self._guardian = disk.Room(layout, settings.disk), Guardian()
-        shared = (self._selector, watch, memory_mib, self._room, self._guardian)
-        shop = Workshop(layout, settings, orders.launcher, orders.collector_settings, *shared)
-        self.slots = [Slot(number, cards[number % len(cards)] if cards else None, shop) for number in range(slots)]
+        self._room, self._reaper = disk.DiskSpace(layout, settings.disk), OrphanReaper()
+        shared = (self._selector, watch, memory_mib, self._room, self._reaper)
+        context = SlotContext(layout, settings, orders.launcher, orders.collector_settings, *shared)
+        self.slots = [Slot(number, cards[number % len(cards)] if cards else None, context) for number in range(slots)]
         self._stop_asked = self._met = False
         self._paused = self._journal_refusal = ""
         self._has_room, self._had_work = True, bool(ledger.counts.pending)
@@ -111,7 +111,7 @@ class Daemon:
                 raise
             finally:
                 self._wind_down()
-                self._guardian.close()
+                self._reaper.close()
                 status = self._conclude(state, message)
         return status
 
@@ -120,7 +120,7 @@ class Daemon:
         for slot in self.slots:
             slot.progress_at = now
         try:
-            self._guardian.start(self._ledger.layout.run)
+            self._reaper.start(self._ledger.layout.run)
         except OSError as error:
             raise HostNotReadyError(f"Cannot start a process: {error}.") from error
         self._log_warnings()
@@ -173,8 +173,8 @@ class Daemon:
         self._top_up()
         if dispatcher.queue or dispatcher.in_flight or self._work.needs_server:
             return True
-        if not dispatcher.fail_benched_towns():
-            towns, cause = ", ".join(dispatcher.benched), next(iter(dispatcher.benched.values()))
+        if not dispatcher.fail_suspended_towns():
+            towns, cause = ", ".join(dispatcher.suspended_towns), next(iter(dispatcher.suspended_towns.values()))
             text, failures = f"Route after route crashes in {towns}: {cause}.", self._ledger.layout.logs / "failures"
             if self._orders.launcher.low_quality_off_screen and not self._ledger.working_towns:
                 raise InputError(f"{text} The routes stay pending. {self._how_started()} See {failures}")
@@ -225,7 +225,7 @@ class Daemon:
 
     def _top_up(self) -> None:
         if not self._dispatcher.queue and not self._work.needs_server:
-            self._take_on(self._work.top_up(self._ledger, self._dispatcher.benched))
+            self._take_on(self._work.top_up(self._ledger, self._dispatcher.suspended_towns))
 
     def _take_on(self, routes: list[Planned]) -> None:
         if routes:
@@ -252,7 +252,7 @@ class Daemon:
 
     def _score(self, now: float, wanted: bool) -> None:
         for scorer, order, reply in self._scorers.tick(now, wanted):
-            if isinstance(reply, Fault):
+            if isinstance(reply, ProcessFault):
                 self._restarted(None, reply.cause, reply.message, str(scorer.log.path))
             elif order and isinstance(reply, Scored):
                 self._dispatcher.scored(order.staged, reply)
@@ -305,8 +305,8 @@ class Daemon:
             self._dispatcher.crashed(job.out, fault, evidence)
         if fault.blame == "setup":
             raise InputError(fault.message)
-        if any(other.failed_starts < HOPELESS_STARTS for other in self.slots):
-            if slot.failed_starts == HOPELESS_STARTS:
+        if any(other.failed_starts < MAX_FAILED_STARTS for other in self.slots):
+            if slot.failed_starts == MAX_FAILED_STARTS:
                 text = f"This slot keeps failing: {fault.message}. It rests between tries; other slots take its routes."
                 self._events.emit("error", "slot_fault", text, slot=slot.number, evidence=evidence)
             return
@@ -331,7 +331,7 @@ class Daemon:
             if self._stop_asked and self._scorers.backlog and now - began < LAST_SCORES_S:
                 with suppress(InputError, HostNotReadyError):  # no failure may cut the stopping short
                     self._score(now, wanted=False)
-            elif self._scorers.end(now) and all(slot.state is State.DOWN for slot in self.slots):
+            elif self._scorers.end(now) and all(slot.state is SlotState.DOWN for slot in self.slots):
                 break
             notify(WATCHDOG=1)
             self._clock.wait(self._selector, 0.01)

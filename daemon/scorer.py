@@ -8,7 +8,7 @@ from pathlib import Path
 
 from daemon.monitoring.logfile import LogFile
 from daemon.policy import disk, faults
-from daemon.policy.faults import Fault
+from daemon.policy.faults import ProcessFault
 from daemon.processes import launchers
 from daemon.processes.child import Child
 from daemon.processes.identity import PidFile
@@ -16,33 +16,38 @@ from daemon.settings import DaemonSettings
 from routestore.errors import HostNotReadyError, InputError
 from routestore.layout import Layout
 from routestore.manifest import MANIFEST_FILE
-from routestore.messages import Deferred, Listening, Message, Score, Scored, Smoke, Smoked
+from routestore.messages import Deferred, Listening, Message, Scored, ScoreRequest, Smoked, SmokeRequest
 from routestore.records import Verdict
 
-PATIENCE_S = 1800.0  # an hour's drive with every sensor, on a slow network disk
+TIMEOUT_S = 1800.0  # an hour's drive with every sensor, on a slow network disk
 START_S = 120.0
 FROZEN_S = 5.0
 BACKOFF_MAX_S = 30.0
 FULL_DISK_RETRY_S = 5.0
 TRIES = 3
-HOPELESS_STARTS = 8
+MAX_FAILED_STARTS = 8
 SLOTS_A_SCORER = 2  # with every sensor, a frame takes about half as long to check as to collect
 _SET_UP_ERRORS = (errno.EXDEV, errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ELOOP)
 _HOST_ERRORS = (errno.EROFS, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # they say nothing of a drive
 
-Order = Score | Smoke
-News = Iterator[tuple[Order | None, Message | Fault]]
+ScorerRequest = ScoreRequest | SmokeRequest
+News = Iterator[tuple[ScorerRequest | None, Message | ProcessFault]]
 
 
-class Scorer:
+class ScorerProcess:
     """Raises InputError or HostNotReadyError where no route can be published. The drives then stay in staging/."""
 
     def __init__(
-        self, name: str, layout: Layout, greeting: bytes, settings: DaemonSettings, selector: selectors.BaseSelector
+        self,
+        name: str,
+        layout: Layout,
+        settings_line: bytes,
+        settings: DaemonSettings,
+        selector: selectors.BaseSelector,
     ) -> None:
-        self.backlog: deque[Order] = deque()  # the first is in hand if `_listens` and `_asked_at` are set
+        self.backlog: deque[ScorerRequest] = deque()  # the first is in hand if `_listens` and `_asked_at` are set
         self.refusal = ""  # how the disk last showed that it is full
-        self._name, self._layout, self._greeting, self._selector = name, layout, greeting, selector
+        self._name, self._layout, self._settings_line, self._selector = name, layout, settings_line, selector
         self.log = LogFile(layout.logs / f"{name}.log", settings.disk.log_mib)
         self._backoff_max_s = min(BACKOFF_MAX_S, settings.watchdog.backoff_max_s)
         self._child: Child | None = None
@@ -64,12 +69,14 @@ class Scorer:
         if self.ending or now < self._due:
             return
         if self._child is None and (wanted or self.backlog):
-            launch = launchers.python_child("scoring.inline", self._layout.run, self._greeting)
+            launch = launchers.python_child("scoring.inline", self._layout.run, self._settings_line)
             try:
                 self._child = Child(launch, PidFile(self._layout.run, self._name), self.log, self._selector)
                 self._asked_at = now
             except OSError as error:
-                yield from self._failed_to_start(Fault("scorer_cannot_start", f"the scorer cannot start: {error}"), now)
+                yield from self._failed_to_start(
+                    ProcessFault("scorer_cannot_start", f"the scorer cannot start: {error}"), now
+                )
         if self._child and self.backlog and self._asked_at is None:
             self._asked_at = now
             self._child.send(self.backlog[0])
@@ -80,13 +87,13 @@ class Scorer:
             reply, self._asked_at = child.inbox.pop(), None
             if isinstance(reply, Listening):
                 self._listens, self._failed_starts = True, 0
-            elif isinstance(reply, Deferred) and isinstance(self.backlog[0], Score):
+            elif isinstance(reply, Deferred) and isinstance(self.backlog[0], ScoreRequest):
                 yield from self._refused(reply, now)
             else:
                 yield self._next(), reply
         if code is None and not self._is_hung(child, now):
             return
-        fault = Fault("scorer_hang", "the scorer hung") if code is None else faults.exited("scorer", code)
+        fault = ProcessFault("scorer_hang", "the scorer hung") if code is None else faults.exited("scorer", code)
         listened, in_hand = self._listens, self._asked_at is not None
         self._asked_at, self._listens, self.ending = None, False, True
         if not listened:
@@ -108,16 +115,16 @@ class Scorer:
         if silent_s < FROZEN_S or now - self._checked_at < 1:
             return False
         self._checked_at = now
-        return silent_s > (PATIENCE_S if self._listens else START_S) or any(one.frozen for one in child.members())
+        return silent_s > (TIMEOUT_S if self._listens else START_S) or any(one.frozen for one in child.members())
 
-    def _failed_to_start(self, fault: Fault, now: float) -> News:
+    def _failed_to_start(self, fault: ProcessFault, now: float) -> News:
         """No drive is blamed for it."""
         self._failed_starts += 1
         self._due = now + faults.backoff_s(self._failed_starts, self._backoff_max_s)
         yield None, fault
-        if self._failed_starts >= HOPELESS_STARTS:
+        if self._failed_starts >= MAX_FAILED_STARTS:
             raise HostNotReadyError(
-                f"No scorer starts, in {HOPELESS_STARTS} tries: {fault.message}. The finished drives stay in "
+                f"No scorer starts, in {MAX_FAILED_STARTS} tries: {fault.message}. The finished drives stay in "
                 f"{self._layout.staging} for the next run. See {self.log.path}"
             )
 
@@ -139,14 +146,14 @@ class Scorer:
             f"system. The drive stays in {self.backlog[0].staged}, and the next run publishes it."
         )
 
-    def _next(self) -> Order:
+    def _next(self) -> ScorerRequest:
         self.refusal, self._refusals, self._deaths = "", 0, 0
         return self.backlog.popleft()
 
-    def _give_up(self, message: str) -> tuple[Order, Message]:
+    def _give_up(self, message: str) -> tuple[ScorerRequest, Message]:
         """The answer that the scorer could not give: it may have died just after its rename."""
         order = self._next()
-        if isinstance(order, Smoke):
+        if isinstance(order, SmokeRequest):
             return order, Smoked(())
         for outcome, folder in (("accepted", Path(order.accepted)), ("rejected", Path(order.rejected))):
             if folder.exists():
@@ -163,14 +170,19 @@ class Scorer:
         return self._child is None
 
 
-class Scorers:
+class ScorerPool:
     """Enough of them that no slot waits. A slot's orders all go to the same one, so they keep their sequence."""
 
     def __init__(
-        self, slots: int, layout: Layout, greeting: bytes, settings: DaemonSettings, selector: selectors.BaseSelector
+        self,
+        slots: int,
+        layout: Layout,
+        settings_line: bytes,
+        settings: DaemonSettings,
+        selector: selectors.BaseSelector,
     ) -> None:
         names = (f"scorer-{first}" if first else "scorer" for first in range(0, slots, SLOTS_A_SCORER))
-        self.all = [Scorer(name, layout, greeting, settings, selector) for name in names]
+        self.all = [ScorerProcess(name, layout, settings_line, settings, selector) for name in names]
 
     @property
     def backlog(self) -> int:
@@ -180,13 +192,15 @@ class Scorers:
     def refusal(self) -> str:
         return next((scorer.refusal for scorer in self.all if scorer.refusal), "")
 
-    def submit(self, order: Order, slot: int) -> None:
+    def submit(self, order: ScorerRequest, slot: int) -> None:
         self.all[slot // SLOTS_A_SCORER].backlog.append(order)
 
     def wake_in_s(self) -> float:
         return 0.02 if any(scorer.ending for scorer in self.all) else float("inf")
 
-    def tick(self, now: float, wanted: bool) -> Iterator[tuple[Scorer, Order | None, Message | Fault]]:
+    def tick(
+        self, now: float, wanted: bool
+    ) -> Iterator[tuple[ScorerProcess, ScorerRequest | None, Message | ProcessFault]]:
         return ((scorer, *answer) for scorer in self.all for answer in scorer.tick(now, wanted))
 
     def end(self, now: float) -> bool:

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from routestore.settings import PATH, WORDS, Section
+from routestore.settings import PATH, WORDS, SettingsTable
 
 
-class ServerSettings(Section, frozen=True):
+class ServerSettings(SettingsTable, frozen=True):
     """Which server to start. Name one of `carla_root`, `image`, `command` and `standin`."""
 
     carla_root: Annotated[
@@ -64,7 +64,7 @@ class ServerSettings(Section, frozen=True):
     )
 
 
-class WatchdogSettings(Section, frozen=True):
+class WatchdogSettings(SettingsTable, frozen=True):
     """When a slot counts as hung, and how often things are tried."""
 
     stall_s: Annotated[
@@ -94,7 +94,7 @@ class WatchdogSettings(Section, frozen=True):
     ] = 200
 
 
-class RecycleSettings(Section, frozen=True):
+class RecycleSettings(SettingsTable, frozen=True):
     """When a worn server and its collector are replaced. It happens between routes and costs no attempt."""
 
     routes: Annotated[int, Meta(ge=1, description="Routes since the server started.")] = 250
@@ -116,7 +116,7 @@ class RecycleSettings(Section, frozen=True):
     ] = 0.5
 
 
-class DiskSettings(Section, frozen=True):
+class DiskSettings(SettingsTable, frozen=True):
     """When to pause, and how much to keep besides `data/`, from which nothing is ever deleted."""
 
     min_free_mib: Annotated[int, Meta(ge=0, description="No route starts with less space free.")] = 2048
@@ -130,7 +130,7 @@ class DiskSettings(Section, frozen=True):
     )
 
 
-class SlurmSettings(Section, frozen=True):
+class SlurmSettings(SettingsTable, frozen=True):
     """How `submit` asks for its job array."""
 
     tasks: Annotated[
@@ -142,7 +142,7 @@ class SlurmSettings(Section, frozen=True):
     ] = ()
 
 
-class DaemonSettings(Section, frozen=True, kw_only=True):
+class DaemonSettings(SettingsTable, frozen=True, kw_only=True):
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Seed of all randomness.")] = 0
     gpus: Annotated[
         tuple[Annotated[int, Meta(ge=0)], ...],

@@ -23,7 +23,7 @@ class Connect(_Message, frozen=True):
     first_contact: str  # the file for the results of that check
 
 
-class Job(_Message, frozen=True):
+class DriveJob(_Message, frozen=True):
     name: str
     route: Route
     attempt: int
@@ -35,7 +35,7 @@ class Ready(_Message, frozen=True):
     server: ServerFacts
 
 
-class Progress(_Message, frozen=True):
+class DriveProgress(_Message, frozen=True):
     phase: str
     frames: int
 
@@ -65,14 +65,14 @@ class Listening(_Message, frozen=True):
     """A scorer has started, and takes orders."""
 
 
-class Score(_Message, frozen=True):
+class ScoreRequest(_Message, frozen=True):
     staged: str
     accepted: str  # where it goes if fit to train on
     rejected: str
     smoke: bool  # whether a failure gets the smoke check too
 
 
-class Smoke(_Message, frozen=True):
+class SmokeRequest(_Message, frozen=True):
     """Check the frames so far of a route that is still being driven."""
 
     staged: str
@@ -99,7 +99,19 @@ class Deferred(_Message, frozen=True):
 
 
 Message = (
-    Connect | Job | Ready | Progress | Warned | Driven | Failed | Listening | Score | Smoke | Scored | Smoked | Deferred
+    Connect
+    | DriveJob
+    | Ready
+    | DriveProgress
+    | Warned
+    | Driven
+    | Failed
+    | Listening
+    | ScoreRequest
+    | SmokeRequest
+    | Scored
+    | Smoked
+    | Deferred
 )
 _decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 decode = _decoder.decode
@@ -109,7 +121,7 @@ def encode(message: Message) -> bytes:
     return msgspec.json.encode(message) + b"\n"
 
 
-class Line:
+class DaemonConnection:
     """A child's end. The first line that it hears is its settings."""
 
     def __init__(self) -> None:

@@ -12,11 +12,11 @@ CODE = {"path_if": r"\.py:|\.onnx$"}  # `module:name` is no path
 WORDS = {"words": True}  # a list that `--set` also takes as a,b
 
 
-class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class SettingsTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """One table of config.toml. Each field carries its limits and its description in a `Meta`."""
 
 
-class PlanSettings(Section, frozen=True):
+class PlanSettings(SettingsTable, frozen=True):
     """Which routes to drive."""
 
     routes: Annotated[

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from daemon.clock import Clock
+from daemon.clock import LoopClock
 from daemon.deployment.host import Check
 from daemon.loop import Daemon
 from daemon.policy.ledger import Ledger
-from daemon.policy.states import State, patience_s
+from daemon.policy.states import SlotState, deadline_s
 from daemon.processes import lock
 from daemon.settings import DiskSettings
 from routestore import first_contact, identity, ownership
@@ -24,12 +24,12 @@ from routestore.records import ServerFacts
 from routestore.routes import Route
 from routewarden.config import Config, Request, user_files
 from routewarden.forecast import forecast
-from routewarden.outfit import Outfit
 from routewarden.planning import Planning
+from routewarden.run_setup import RunSetup
 from routewarden.running import examine
 
 
-class _Questioning:
+class _ServerQuery:
     """Work that ends when a server has answered."""
 
     def __init__(self) -> None:
@@ -64,16 +64,16 @@ def _first_contact(config: Config, scratch: Layout) -> Iterator[Check]:
         yield Check(result.name, result.message, "setup" if result.outcome == "failed" else result.outcome)
 
 
-def _question(outfit: Outfit, scratch: Layout, scene_routes: list[Route]) -> tuple[ServerFacts, str]:
+def _question(setup: RunSetup, scratch: Layout, scene_routes: list[Route]) -> tuple[ServerFacts, str]:
     """What the server says of itself, and its launch line."""
     anywhere = DiskSettings(min_free_mib=0, min_free_inodes=0)
-    limits = outfit.config.watchdog
-    start_s = limits.start_s + limits.load_s + patience_s(State.PREPARING, limits)  # the scene is staged meanwhile
-    watchdog, work = msgspec.structs.replace(limits, start_s=start_s), _Questioning()
-    config = msgspec.structs.replace(outfit.config, slots=1, on_event="", disk=anywhere, watchdog=watchdog)
+    limits = setup.config.watchdog
+    start_s = limits.start_s + limits.load_s + deadline_s(SlotState.PREPARING, limits)  # the scene is staged meanwhile
+    watchdog, work = msgspec.structs.replace(limits, start_s=start_s), _ServerQuery()
+    config = msgspec.structs.replace(setup.config, slots=1, on_event="", disk=anywhere, watchdog=watchdog)
     with lock.exclusive(scratch):
-        orders = Outfit(config).orders(check_on=scene_routes)
-        daemon = Daemon(orders, Ledger(scratch, [], 1), work, lambda _: None, Clock())
+        orders = RunSetup(config).daemon_setup(check_on=scene_routes)
+        daemon = Daemon(orders, Ledger(scratch, [], 1), work, lambda _: None, LoopClock())
         daemon.run()
     if work.server is None:
         raise KeyboardInterrupt
@@ -95,20 +95,20 @@ def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
             ownership.check(layout.root, *user_files(layout, request))
             ownership.check_publishing(layout.root)
         prepared = examine(layout, request, scratch.root)
-        outfit, planning, stage = prepared.outfit, prepared.planning, "server"
+        setup, planning, stage = prepared.setup, prepared.planning, "server"
         yield from _warnings(planning)
         if planning.held_out:
             yield Check("plan", planning.held_out)
-        checks = list(outfit.checks())
+        checks = list(setup.checks())
         yield from checks
-        ledger = Ledger(layout, planning.plan.routes, outfit.config.watchdog.attempts)
+        ledger = Ledger(layout, planning.plan.routes, setup.config.watchdog.attempts)
         more = max(planning.to_generate, planning.routes_short(ledger))
         routes = ledger.pending() + planning.wanted_additions
         if routes or more:
-            yield forecast(layout.root if root else Path.cwd(), outfit.config, routes, more, outfit.standin)
+            yield forecast(layout.root if root else Path.cwd(), setup.config, routes, more, setup.standin)
         if all(check.result in ("ok", "warning") for check in checks):
-            scene_routes = _scene_routes(routes, planning.towns, outfit.config.plan.length_m)
-            server, launch_line = _question(outfit, scratch, scene_routes)
+            scene_routes = _scene_routes(routes, planning.towns, setup.config.plan.length_m)
+            server, launch_line = _question(setup, scratch, scene_routes)
             yield Check("launch", launch_line)
             yield Check("versions", f"client {server.client_version}, server {server.version}")
             if server.standin:
@@ -119,7 +119,7 @@ def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
             yield from _warnings(planning)
             identity.check_server(layout, server.standin)
             yield Check("towns", ", ".join(server.towns))
-            yield from _first_contact(outfit.config, scratch)
+            yield from _first_contact(setup.config, scratch)
     except (InputError, HostNotReadyError) as error:
         for line in str(error).split("\n"):
             yield Check(stage, line, "setup" if isinstance(error, InputError) else "host")

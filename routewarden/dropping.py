@@ -18,7 +18,7 @@ from routestore.plan import Planned
 from routewarden.operations import recount
 
 
-class Change(msgspec.Struct):
+class PlanChange(msgspec.Struct):
     """Each list holds names of routes."""
 
     routes: list[str]  # that have left the plan, or have come back
@@ -64,12 +64,12 @@ def _move_to_rejected(layout: Layout, folder: Path, why: str) -> None:
     files.sync(folder.parent)
 
 
-def drop(layout: Layout, towns: Collection[str], names: Collection[str], *, accepted: bool) -> Change:
+def drop(layout: Layout, towns: Collection[str], names: Collection[str], *, accepted: bool) -> PlanChange:
     with _changing(layout):
         routes, before, published = plan.load(layout).routes, dropped.load(layout), _published(layout)
         choice = _choice(routes, towns, names)
         dropped.save(layout, Dropped(towns=before.towns | choice.towns, routes=before.routes | choice.routes))
-        change = Change([])
+        change = PlanChange([])
         for planned in filter(choice.covers, routes):
             if planned.name not in published:
                 change.routes += [] if before.covers(planned) else [planned.name]
@@ -83,7 +83,7 @@ def drop(layout: Layout, towns: Collection[str], names: Collection[str], *, acce
     return change
 
 
-def undo(layout: Layout, towns: Collection[str], names: Collection[str]) -> Change:
+def undo(layout: Layout, towns: Collection[str], names: Collection[str]) -> PlanChange:
     with _changing(layout):
         routes, before, published = plan.load(layout).routes, dropped.load(layout), _published(layout)
         choice = _choice(routes, towns, names)
@@ -93,7 +93,7 @@ def undo(layout: Layout, towns: Collection[str], names: Collection[str]) -> Chan
         if still := next(filter(after.covers, chosen), None):
             raise InputError(f"{still.name} is dropped with all of {still.town}. Undo that with --town.")
         dropped.save(layout, after)
-    return Change(
+    return PlanChange(
         [one.name for one in routes if before.covers(one) and not after.covers(one) and one.name not in published]
     )
 

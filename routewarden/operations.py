@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from daemon.deployment import slurm as array
+from daemon.deployment import slurm
 from daemon.monitoring import snapshot, status
 from daemon.monitoring.snapshot import Snapshot
-from daemon.policy.ledger import History, Ledger
+from daemon.policy.ledger import Ledger, RouteHistory
 from routestore import journal, ownership, plan
 from routestore.errors import InputError
 from routestore.layout import Layout
@@ -25,9 +25,9 @@ def existing(root: Path) -> Layout:
 
 
 def ledger_of(layout: Layout) -> Ledger:
-    job, routes = array.load(layout), plan.load(layout).routes
+    job, routes = slurm.load(layout), plan.load(layout).routes
     if job and layout.task is not None:
-        routes = array.chunk(routes, layout.task, job.tasks)
+        routes = slurm.chunk(routes, layout.task, job.tasks)
     return Ledger(layout, routes, configuration.load(layout, Request())[0].watchdog.attempts)
 
 
@@ -45,7 +45,7 @@ def recount(layout: Layout) -> None:
 
 def set_aside(
     layout: Layout, routes: Collection[str], towns: Collection[str], reasons: Collection[str]
-) -> list[History]:
+) -> list[RouteHistory]:
     """The rejected and failed routes that match every filter given. A route matches by its name or its id."""
     everything = ledger_of(layout).set_aside()
     chosen = [
@@ -63,39 +63,39 @@ def set_aside(
     return chosen
 
 
-def requeue(layout: Layout, histories: list[History]) -> None:
+def requeue(layout: Layout, histories: list[RouteHistory]) -> None:
     if histories:
         journal.append(layout.retries, *(journal.Requeued(time.time(), one.planned.name) for one in histories))
         recount(layout)
 
 
-def submit(root: Path, request: Request, warn: Callable[[str], None]) -> array.Array | None:
+def submit(root: Path, request: Request, warn: Callable[[str], None]) -> slurm.JobArray | None:
     """None if there is nothing to drive."""
     from routewarden.forecast import forecast
     from routewarden.running import storing
 
     layout = ownership.locate(root)
     with storing(layout, request) as prepared:
-        outfit, planning, config = prepared.outfit, prepared.planning, prepared.outfit.config
+        setup, planning, config = prepared.setup, prepared.planning, prepared.setup.config
         for warning in planning.warnings:
             warn(warning)
-        planning.choose_towns(outfit.default_towns())
+        planning.choose_towns(setup.default_towns())
         planning.commit()
         planning.commit(planning.routes_short(Ledger(layout, planning.plan.routes, config.watchdog.attempts)))
         configuration.save(layout, config)
         routes = planning.plan.routes
         tasks, recorded = min(config.slurm.tasks, len(routes)), Ledger.recorded(layout)
         ledgers = [
-            Ledger(Layout(layout.root, task), array.chunk(routes, task, tasks), config.watchdog.attempts, recorded)
+            Ledger(Layout(layout.root, task), slurm.chunk(routes, task, tasks), config.watchdog.attempts, recorded)
             for task in range(tasks)
         ]
         if not any(ledger.counts.pending for ledger in ledgers):
             return None
         pending = [planned for ledger in ledgers for planned in ledger.pending()]
         in_all = msgspec.structs.replace(config, slots=tasks * (config.slots or config.slurm.gpus or 1))
-        warn(forecast(layout.root, in_all, pending, 0, outfit.standin).message)
+        warn(forecast(layout.root, in_all, pending, 0, setup.standin).message)
         first = [Snapshot(state="queued", routes=ledger.counts, totals=ledger.totals) for ledger in ledgers]
-        job = array.submit(layout, config.slurm, 0 if outfit.standin else config.slurm.gpus, first)
-        array.hand_over(layout, {name: task for task, ledger in enumerate(ledgers) for name in ledger.open})
-    array.release(job)
+        job = slurm.submit(layout, config.slurm, 0 if setup.standin else config.slurm.gpus, first)
+        slurm.hand_over(layout, {name: task for task, ledger in enumerate(ledgers) for name in ledger.open})
+    slurm.release(job)
     return job

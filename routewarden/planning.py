@@ -20,7 +20,7 @@ from routestore.text import count as counted
 from routewarden import route_checks
 from routewarden.config import Config
 from routewarden.fingerprint import fingerprint
-from routewarden.route_checks import Problems
+from routewarden.route_checks import PlanProblems
 
 METRES_A_FRAME = 1.15  # of a typical drive, stops included
 FRUITLESS_ROUTES = 20  # generated in a row without a clean frame, after which a target of frames is given up
@@ -60,7 +60,7 @@ class Planning:
         self.additions: list[Planned] = []
         self.warnings: list[str] = []  # for the user, before anything is driven
         self._held_out_by: list[str] = []
-        self._problems = Problems()
+        self._problems = PlanProblems()
         if sources := self._still_there(named):
             self._read_sources(sources)
         count = max([config.plan.count, *(index + 1 for index in self._recovered)])
@@ -187,7 +187,7 @@ class Planning:
 
     def _settle_problems(self) -> None:
         """Raises InputError with all of them, or leaves out the routes that may be skipped."""
-        problems, self._problems = self._problems, Problems()
+        problems, self._problems = self._problems, PlanProblems()
         warnings = problems.enforce(self._config.plan.skip_unplannable)
         self.additions = [planned for planned in self.additions if planned.id not in problems.bad_routes]
         if problems.skippable and not self.size and not self.frame_target:

@@ -20,7 +20,7 @@ SKIP_REMEDY = "To go on without what cannot be planned, add --set plan.skip_unpl
 
 
 @dataclass
-class Problems:
+class PlanProblems:
     """Each message is one line, with the place and the remedy."""
 
     fatal: list[str] = field(default_factory=list)
@@ -63,7 +63,7 @@ def _by_town(routes: Mapping[str, Route]) -> dict[str, dict[str, Route]]:
     return groups
 
 
-def check_towns(routes: Mapping[str, Route], towns: Collection[str], problems: Problems) -> None:
+def check_towns(routes: Mapping[str, Route], towns: Collection[str], problems: PlanProblems) -> None:
     """`routes` is by id, here and below."""
     for town, group in _by_town(routes).items():
         if message := missing_town(town, _place(group), towns):
@@ -71,7 +71,7 @@ def check_towns(routes: Mapping[str, Route], towns: Collection[str], problems: P
             problems.bad_routes.update(group)
 
 
-def check_scenarios(routes: Mapping[str, Route], problems: Problems) -> None:
+def check_scenarios(routes: Mapping[str, Route], problems: PlanProblems) -> None:
     good = (route for key, route in routes.items() if key not in problems.bad_routes)
     found = [(s.type, route.source) for route in good for s in route.scenarios if xml_types.unsupported(s.type)]
     if found:
@@ -112,7 +112,7 @@ def _ask(question: Question, run: Path) -> Answer:
     return msgspec.json.decode(answer.stdout, type=Answer)
 
 
-def check_on_maps(routes: Mapping[str, Route], maps: Mapping[str, Path], run: Path, problems: Problems) -> None:
+def check_on_maps(routes: Mapping[str, Route], maps: Mapping[str, Path], run: Path, problems: PlanProblems) -> None:
     """Plans each route whose map is at hand. A generated one stands for all in its town, so it cannot be skipped."""
     question = Question("", {})
     for town, group in _by_town(routes).items():

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from daemon.clock import Clock
+from daemon.clock import LoopClock
 from daemon.deployment import slurm
 from daemon.loop import Daemon
 from daemon.monitoring.reporter import Observer
@@ -21,14 +21,14 @@ from routewarden import config as configuration
 from routewarden.config import Request
 from routewarden.fingerprint import check_dataset
 from routewarden.forecast import forecast
-from routewarden.outfit import Outfit, with_default_server
 from routewarden.planning import METRES_A_FRAME, Planning
+from routewarden.run_setup import RunSetup, with_default_server
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedRun:
     layout: Layout
-    outfit: Outfit
+    setup: RunSetup
     planning: Planning
     survivors: int = 0
 
@@ -45,23 +45,23 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def examine(layout: Layout, request: Request, scratch: Path) -> Prepared:
+def examine(layout: Layout, request: Request, scratch: Path) -> PreparedRun:
     """Reads and checks all input, and changes nothing."""
     config, named = configuration.load(layout, request)
-    outfit = Outfit(with_default_server(config, layout))
+    setup = RunSetup(with_default_server(config, layout))
     check_dataset(layout, config)
-    if outfit.standin:
+    if setup.standin:
         identity.check_server(layout, standin=True)
     with _without_garbage_collection():
-        planning = Planning(layout, outfit.config, named, outfit.maps())
+        planning = Planning(layout, setup.config, named, setup.maps())
         planning.warnings += configuration.damage_warnings(layout)
-        planning.check(outfit.sure_towns(), scratch, outfit.default_towns())
-    outfit.check_size(max(planning.size, round(config.plan.frames * METRES_A_FRAME / config.plan.length_m)))
-    return Prepared(layout, outfit, planning)
+        planning.check(setup.sure_towns(), scratch, setup.default_towns())
+    setup.check_size(max(planning.size, round(config.plan.frames * METRES_A_FRAME / config.plan.length_m)))
+    return PreparedRun(layout, setup, planning)
 
 
 @contextmanager
-def claimed(layout: Layout, request: Request) -> Iterator[Prepared]:
+def claimed(layout: Layout, request: Request) -> Iterator[PreparedRun]:
     """Holds the dataset's lock. A request that is refused leaves the folder as it was."""
     check_loadable(layout.root)
     with lock.claimed(layout, *configuration.user_files(layout, request)) as survivors:
@@ -70,11 +70,11 @@ def claimed(layout: Layout, request: Request) -> Iterator[Prepared]:
         prepared = examine(layout, request, layout.run)
         if not prepared.planning.size and not prepared.planning.frame_target:
             raise InputError(f"{layout.root} has no routes yet. Give --count N to generate some, or --routes PATH.")
-        yield Prepared(layout, prepared.outfit, prepared.planning, survivors)
+        yield PreparedRun(layout, prepared.setup, prepared.planning, survivors)
 
 
 @contextmanager
-def storing(layout: Layout, request: Request) -> Iterator[Prepared]:
+def storing(layout: Layout, request: Request) -> Iterator[PreparedRun]:
     """Like `claimed`, for `submit` and `service`: if they fail, the settings and the plan are put back."""
     with claimed(layout, request) as prepared:
         before = files.Backup(
@@ -94,25 +94,25 @@ def run(root: Path, request: Request, observer: Observer, chunk: tuple[int, int]
     if chunk:
         slurm.refuse_stray_task(layout)
     with claimed(layout, request) as prepared:
-        outfit, planning, config = prepared.outfit, prepared.planning, prepared.outfit.config
+        setup, planning, config = prepared.setup, prepared.planning, prepared.setup.config
         ledger = Ledger(layout, slurm.chunk(planning.plan.routes, *(chunk or (0, 1))), config.watchdog.attempts)
         more = max(planning.to_generate, planning.routes_short(ledger))
         notes = [f"Ended {prepared.survivors} processes left by an earlier daemon."] if prepared.survivors else []
         if ledger.counts.pending or planning.wanted_additions or more:
-            for check in outfit.checks():
+            for check in setup.checks():
                 check.enforce()
                 notes += [check.message] if check.result == "warning" else []
             notes += [planning.held_out] if planning.held_out else []
             pending = ledger.pending() + planning.wanted_additions
-            notes.append(forecast(layout.root, config, pending, more, outfit.standin).message)
+            notes.append(forecast(layout.root, config, pending, more, setup.standin).message)
         before = files.Backup(layout.config, layout.config_copy)
         planning.warnings += repair_state(layout)
         if chunk is None:
-            if outfit.sure_towns() is not None:
-                planning.choose_towns(outfit.default_towns())
+            if setup.sure_towns() is not None:
+                planning.choose_towns(setup.default_towns())
                 planning.check_has_towns()
             configuration.save(layout, config)
-            if outfit.sure_towns() is not None:
+            if setup.sure_towns() is not None:
                 ledger.add(planning.commit())
                 if not ledger.counts.pending:  # so that a target of frames starts with its routes and its forecast
                     ledger.add(planning.top_up(ledger, ()))
@@ -122,7 +122,7 @@ def run(root: Path, request: Request, observer: Observer, chunk: tuple[int, int]
             slurm.hand_over(layout, {})
             slurm.retire(layout)
         try:
-            return Daemon(outfit.orders(*notes), ledger, planning, observer, Clock()).run()
+            return Daemon(setup.daemon_setup(*notes), ledger, planning, observer, LoopClock()).run()
         except InputError:
             if planning.refused:  # the next run must not repeat a request that the server cannot meet
                 before.restore()

@@ -15,7 +15,7 @@ from msgspec import inspect
 
 from routestore import files
 from routestore.errors import InputError
-from routestore.settings import Section
+from routestore.settings import SettingsTable
 
 FORMAT = 1
 MAX_MIB = 4
@@ -23,7 +23,7 @@ COMMANDS = ("on_event", "server.command", "collector.command")
 FIRST_WORKDIR = "workdir, unless it is set"
 
 Flat = dict[str, Any]  # by dotted key
-S = TypeVar("S", bound=Section)
+S = TypeVar("S", bound=SettingsTable)
 
 
 def _members(struct: inspect.Type, prefix: str) -> Iterator[tuple[str, inspect.Metadata]]:
@@ -36,7 +36,7 @@ def _members(struct: inspect.Type, prefix: str) -> Iterator[tuple[str, inspect.M
 
 
 @cache
-def fields(kind: type[Section]) -> dict[str, inspect.Metadata]:
+def fields(kind: type[SettingsTable]) -> dict[str, inspect.Metadata]:
     """Every setting's type and description, by dotted key."""
     return dict(_members(inspect.type_info(kind), ""))
 
@@ -50,7 +50,7 @@ def _flatten(tables: Mapping[str, Any], defaults: Any, prefix: str = "") -> Iter
             yield prefix + key, value
 
 
-def flat(settings: Section) -> Flat:
+def flat(settings: SettingsTable) -> Flat:
     return dict(_flatten(msgspec.json.decode(msgspec.json.encode(settings)), settings))
 
 
@@ -76,7 +76,7 @@ def _tied(value: Any, pattern: str, base: Path) -> Any:
     return value
 
 
-def _type_of(kind: type[Section], key: str) -> Any:
+def _type_of(kind: type[SettingsTable], key: str) -> Any:
     found: Any = kind
     for name in key.split("."):
         found = next(field.type for field in msgspec.structs.fields(found) if field.name == name)
@@ -103,7 +103,7 @@ def _choices(type_: inspect.Type, complaint: str) -> Sequence[object]:
                 return ()
 
 
-def checked(kind: type[Section], values: Flat, origin: str, base: Path) -> Flat:
+def checked(kind: type[SettingsTable], values: Flat, origin: str, base: Path) -> Flat:
     """Refuses unknown and mistyped settings, and ties relative paths to `base`."""
     known, defaults, found = fields(kind), flat(kind()), {}
     for key, given in values.items():
@@ -134,12 +134,12 @@ def checked(kind: type[Section], values: Flat, origin: str, base: Path) -> Flat:
     return found
 
 
-def read(kind: type[Section], path: Path, others: Collection[str]) -> Flat:
+def read(kind: type[SettingsTable], path: Path, others: Collection[str]) -> Flat:
     """One file may serve all commands: `others` are the top-level names that are not for `kind`."""
     return parse(kind, files.user_text(path, MAX_MIB), path, others)
 
 
-def parse(kind: type[Section], text: str, path: Path, others: Collection[str]) -> Flat:
+def parse(kind: type[SettingsTable], text: str, path: Path, others: Collection[str]) -> Flat:
     """Like `read`, for the text of that file."""
     if deep := re.search(r"^[\s\[]{0,80}(?:[\w\"' -]{1,80}\.){16}", text, re.MULTILINE):
         raise InputError(f"{path}: the key {deep[0].strip()[:40]}... is nested too deeply to be a setting.")
@@ -162,7 +162,7 @@ def _listed(field: inspect.Metadata, text: str, value: Any) -> list[Any]:
     return words if isinstance(item, inspect.StrType) else [int(word) if word.isdecimal() else word for word in words]
 
 
-def assigned(kind: type[Section], assignments: Sequence[str]) -> Flat:
+def assigned(kind: type[SettingsTable], assignments: Sequence[str]) -> Flat:
     values, defaults = {}, flat(kind())
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -180,5 +180,5 @@ def assigned(kind: type[Section], assignments: Sequence[str]) -> Flat:
     return checked(kind, values, "--set", Path.cwd())
 
 
-def from_python(kind: type[Section], values: Mapping[str, Any], origin: str = "settings") -> Flat:
+def from_python(kind: type[SettingsTable], values: Mapping[str, Any], origin: str = "settings") -> Flat:
     return checked(kind, msgspec.to_builtins(dict(values), enc_hook=os.fspath), origin, Path.cwd())

@@ -13,7 +13,7 @@ from typing import Any
 _READER_GONE = (errno.EPIPE, errno.EIO, errno.EBADF, errno.ECONNRESET)
 
 
-class _Output(io.FileIO):
+class _ProtectedStream(io.FileIO):
     failed = False
 
     def write(self, data: Any) -> int:
@@ -30,7 +30,7 @@ class _Output(io.FileIO):
 
 
 def _wrapped(descriptor: int, original: Any) -> io.TextIOWrapper:
-    raw = _Output(descriptor, "w", closefd=False)
+    raw = _ProtectedStream(descriptor, "w", closefd=False)
     by_line = descriptor == 2 or raw.isatty() or bool(original and original.write_through)
     encoding = original.encoding if original else "utf-8"
     return io.TextIOWrapper(io.BufferedWriter(raw), encoding, "backslashreplace", line_buffering=by_line)

@@ -6,7 +6,16 @@ from pathlib import Path
 
 import msgspec
 
-from routestore.messages import Deferred, Line, Listening, Message, Score, Scored, Smoke, Smoked
+from routestore.messages import (
+    DaemonConnection,
+    Deferred,
+    Listening,
+    Message,
+    Scored,
+    ScoreRequest,
+    Smoked,
+    SmokeRequest,
+)
 from routestore.publish import publish
 from routestore.records import Verdict
 from scoring import kinds, loaders, smoke
@@ -14,7 +23,7 @@ from scoring.settings import ScoringSettings
 from scoring.verdict import SERVER_FAULTS, broken, judge_with_digests
 
 
-def score(order: Score, settings: ScoringSettings, fingerprint: kinds.Kind | None = None) -> Scored | Deferred:
+def score(order: ScoreRequest, settings: ScoringSettings, fingerprint: kinds.Kind | None = None) -> Scored | Deferred:
     staged = Path(order.staged)
     verdict, digests = judge_with_digests(staged, settings)
     data = Path(order.accepted).parents[loaders.DEPTH - 1]
@@ -39,17 +48,17 @@ def main() -> None:
     with suppress(OSError):
         # It interrupts no slot, yet gets its full share of a busy host. At a lower priority it would starve there.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    line = Line()
+    line = DaemonConnection()
     fingerprint = line.settings.pop("fingerprint", None)
     settings = msgspec.convert(line.settings, ScoringSettings)
     line.send(Listening())
     for order in line:
         reply: Message
         try:
-            if isinstance(order, Smoke):
+            if isinstance(order, SmokeRequest):
                 reply = Smoked(tuple(smoke.check(Path(order.staged))[:5]))
             else:
-                assert isinstance(order, Score)
+                assert isinstance(order, ScoreRequest)
                 reply = score(order, settings, fingerprint)
         except OSError as error:
             reply = Deferred(str(error), error.errno or 0)

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from routestore.settings import Section
+from routestore.settings import SettingsTable
 
 Leaderboard = Literal["2.0", "2.1"]
 
 
-class ScoringSettings(Section, frozen=True):
+class ScoringSettings(SettingsTable, frozen=True):
     """How drives are scored."""
 
     leaderboard: Annotated[

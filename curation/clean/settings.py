@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from routestore.settings import PATH, Section
+from routestore.settings import PATH, SettingsTable
 
 Signal = Literal["speed_mps", "acceleration_mps2", "yaw_rate_rps"]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 
-class KnownClock(Section, frozen=True):
+class KnownClock(SettingsTable, frozen=True):
     """What the user knows of one sensor's clock: its offset and skew, or the latency that lets them be measured."""
 
     topic: str
@@ -19,7 +19,7 @@ class KnownClock(Section, frozen=True):
     latency_ns: Annotated[int, Meta(ge=0, le=10**11)] | None = None  # the shortest, from stamp to recorder
 
 
-class ClockSettings(Section, frozen=True):
+class ClockSettings(SettingsTable, frozen=True):
     tolerance_ms: Annotated[float, Meta(gt=0, le=1e6, description="Largest residual of an aligned clock.")] = 5.0
     max_latency_ms: Annotated[
         float, Meta(ge=0, le=1e9, description="A lag up to this may be latency, so it is reported and not corrected.")
@@ -30,7 +30,7 @@ class ClockSettings(Section, frozen=True):
     ] = ()
 
 
-class NormaliseSettings(Section, frozen=True):
+class NormaliseSettings(SettingsTable, frozen=True):
     pictures: Annotated[bool, Meta(description="Also write each picture as RGB in [-1, 1].")] = False
     imu: Annotated[bool, Meta(description="Add IMU columns in [-1, 1] to the aligned table.")] = False
     lidar: Annotated[bool, Meta(description="Add each point's range on a log scale in [0, 1].")] = False
@@ -39,7 +39,7 @@ class NormaliseSettings(Section, frozen=True):
     range_m: Annotated[float, Meta(gt=0, le=1e6, description="The lidar range that becomes 1.")] = 200.0
 
 
-class TagSettings(Section, frozen=True):
+class TagSettings(SettingsTable, frozen=True):
     sharpness: Annotated[float, Meta(ge=0, le=2, description="V_BLUR below this. A crisp picture has about 1.")] = 0.7
     brightness: Annotated[Share, Meta(description="V_LOWLUX below this mean grey level.")] = 0.15
     points_share: Annotated[Share, Meta(description="L_SPARSE below this share of the lidar's usual returns.")] = 0.5
@@ -58,7 +58,7 @@ def _check_words(words: tuple[str, ...]) -> None:
         raise ValueError("a rule needs words, each with a letter or a digit")
 
 
-class SignalRule(Section, frozen=True):
+class SignalRule(SettingsTable, frozen=True):
     """A label with one of `words` needs `signal` to reach the bounds at some moment of its span."""
 
     words: tuple[str, ...]
@@ -72,7 +72,7 @@ class SignalRule(Section, frozen=True):
             raise ValueError("a signal rule needs at_least or at_most")
 
 
-class ZoneRule(Section, frozen=True):
+class ZoneRule(SettingsTable, frozen=True):
     """A label with one of `words` is suspect inside a polygon of the kind `zone`."""
 
     words: tuple[str, ...]
@@ -82,7 +82,7 @@ class ZoneRule(Section, frozen=True):
         _check_words(self.words)
 
 
-class LabelRuleSettings(Section, frozen=True):
+class LabelRuleSettings(SettingsTable, frozen=True):
     file: Annotated[str, Meta(extra=PATH, description="Labels to check, as JSON lines.")] = ""
     topics: Annotated[
         tuple[str, ...], Meta(description="Patterns of topics whose text messages are labels to check.")
@@ -107,7 +107,7 @@ class LabelRuleSettings(Section, frozen=True):
     )
 
 
-class PrivacySettings(Section, frozen=True):
+class PrivacySettings(SettingsTable, frozen=True):
     key_file: Annotated[
         str,
         Meta(
@@ -132,7 +132,7 @@ class PrivacySettings(Section, frozen=True):
     drop: Annotated[tuple[str, ...], Meta(description="`topic:field` patterns to leave out as well.")] = ()
 
 
-class CleanSettings(Section, frozen=True):
+class CleanSettings(SettingsTable, frozen=True):
     """The [clean] table."""
 
     rate_hz: Annotated[float, Meta(ge=0.01, le=1000, description="Rate of the common timeline.")] = 10.0

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from routestore.settings import PATH, WORDS, Section
+from routestore.settings import PATH, WORDS, SettingsTable
 
 
-class StudioSettings(Section, frozen=True):
+class StudioSettings(SettingsTable, frozen=True):
     """Review in Label Studio."""
 
     url: Annotated[str, Meta(description="Your Label Studio server. `--url` sets this.")] = ""
@@ -21,7 +21,7 @@ class StudioSettings(Section, frozen=True):
     timeout_s: Annotated[float, Meta(gt=0, le=3600, description="How long to wait for the server's answer.")] = 120.0
 
 
-class AgreementSettings(Section, frozen=True):
+class AgreementSettings(SettingsTable, frozen=True):
     """When labellers' work goes back to review. A label folder remembers these."""
 
     min_kappa: Annotated[
@@ -36,7 +36,7 @@ class AgreementSettings(Section, frozen=True):
     ] = ()
 
 
-class CoverageSettings(Section, frozen=True):
+class CoverageSettings(SettingsTable, frozen=True):
     """What counts as covered. A label folder remembers these."""
 
     min_recordings: Annotated[
@@ -52,7 +52,7 @@ class CoverageSettings(Section, frozen=True):
     ] = ()
 
 
-class EnrichSettings(Section, frozen=True):
+class EnrichSettings(SettingsTable, frozen=True):
     """The synthetic, risk-enriched subset."""
 
     count: Annotated[int, Meta(ge=1, le=100_000, description="How many clips to make. `--count` sets this.")] = 20
@@ -76,7 +76,7 @@ class EnrichSettings(Section, frozen=True):
     dropout_share: Annotated[float, Meta(ge=0, le=1, description="Share of clips with lidar that lose points.")] = 0.4
 
 
-class LabelSettings(Section, frozen=True):
+class LabelSettings(SettingsTable, frozen=True):
     """Hazard labels."""
 
     catalogue: Annotated[

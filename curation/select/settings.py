@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from routestore.settings import CODE, PATH, Section
+from routestore.settings import CODE, PATH, SettingsTable
 
 
-class Weights(Section, frozen=True):
+class Weights(SettingsTable, frozen=True):
     """A moment's value is the sum of its signals by these weights, which count relative to each other."""
 
     uncertainty: Annotated[float, Meta(ge=0, le=1000, description="Weight of the model's uncertainty.")] = 0.4
@@ -16,7 +16,7 @@ class Weights(Section, frozen=True):
     drift: Annotated[float, Meta(ge=0, le=1000, description="Weight of a sustained shift from the reference.")] = 0.1
 
 
-class Triggers(Section, frozen=True):
+class Triggers(SettingsTable, frozen=True):
     """A signal that reaches its own threshold keeps a clip, whatever the sum. One above 1 never does."""
 
     uncertainty: Annotated[float, Meta(gt=0, le=1000, description="Threshold of uncertainty alone.")] = 0.97
@@ -25,7 +25,7 @@ class Triggers(Section, frozen=True):
     drift: Annotated[float, Meta(gt=0, le=1000, description="Threshold of drift alone.")] = 0.97
 
 
-class OnnxSettings(Section, frozen=True):
+class OnnxSettings(SettingsTable, frozen=True):
     """How an ONNX model in `select.model` is fed and read."""
 
     mean: Annotated[
@@ -40,7 +40,7 @@ class OnnxSettings(Section, frozen=True):
     embedding: Annotated[str, Meta(description="The name of the output that holds the embedding.")] = "embedding"
 
 
-class SelectSettings(Section, frozen=True):
+class SelectSettings(SettingsTable, frozen=True):
     """What `routewarden select` keeps."""
 
     keep: Annotated[float, Meta(gt=0, le=1, description="Share of the frames to keep. `--keep` sets this.")] = 0.1

@@ -90,9 +90,9 @@ def _docker(image: str) -> Check:
         return Check("Docker", "server.image needs Docker. Install it, with the NVIDIA Container Toolkit.", "setup")
     try:
         argv = ["docker", "image", "inspect", "--", image]
-        asked = subprocess.run(argv, capture_output=True, text=True, check=False, timeout=docker.PATIENCE_S)
+        asked = subprocess.run(argv, capture_output=True, text=True, check=False, timeout=docker.TIMEOUT_S)
     except subprocess.TimeoutExpired:
-        return Check("Docker", f"Docker does not answer within {docker.PATIENCE_S:.0f} s.", "host")
+        return Check("Docker", f"Docker does not answer within {docker.TIMEOUT_S:.0f} s.", "host")
     complaint = asked.stderr.strip().rpartition("\n")[2]
     if not asked.returncode:
         return Check("Docker", f"image {image}")

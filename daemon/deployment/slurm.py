@@ -40,7 +40,7 @@ exit $status
 """
 
 
-class Array(msgspec.Struct):
+class JobArray(msgspec.Struct):
     job: int
     tasks: Annotated[int, msgspec.Meta(ge=1)]
     format: int = FORMAT
@@ -55,8 +55,8 @@ def _path(layout: Layout) -> Path:
     return layout.root / "state" / "array.json"
 
 
-def load(layout: Layout) -> Array | None:
-    return files.read_versioned(_path(layout), Array, FORMAT)
+def load(layout: Layout) -> JobArray | None:
+    return files.read_versioned(_path(layout), JobArray, FORMAT)
 
 
 def script_path(layout: Layout) -> Path:
@@ -74,7 +74,7 @@ def _slurm(*argv: str) -> str:
     return answer.stdout.strip()
 
 
-def _belongs_to_another(layout: Layout, array: Array) -> bool:
+def _belongs_to_another(layout: Layout, array: JobArray) -> bool:
     """Whether this is a copy or a snapshot of a dataset that still has the job."""
     original = Layout(Path(array.root))
     if not array.root or original.root == layout.root or load(original) != array:
@@ -82,7 +82,7 @@ def _belongs_to_another(layout: Layout, array: Array) -> bool:
     return not original.root.samefile(layout.root)
 
 
-def active(layout: Layout) -> Array | None:
+def active(layout: Layout) -> JobArray | None:
     """The dataset's array, while any task of it is queued or running."""
     array = load(layout)
     if array is None or not shutil.which("squeue") or _belongs_to_another(layout, array):
@@ -112,11 +112,11 @@ def hand_over(layout: Layout, tasks: Mapping[str, int]) -> None:
     """
     for writer in {*layout.writers(), *_staging_tasks(layout)}:
         for folder in disk.leftovers(writer):
-            heir = Layout(layout.root, tasks.get(folder.name.rpartition(".")[0]))
-            if heir != writer and not folder.name.startswith(TASK_PREFIX):
-                heir.staging.mkdir(exist_ok=True)
+            next_owner = Layout(layout.root, tasks.get(folder.name.rpartition(".")[0]))
+            if next_owner != writer and not folder.name.startswith(TASK_PREFIX):
+                next_owner.staging.mkdir(exist_ok=True)
                 with suppress(OSError):  # the heir has that attempt already
-                    folder.rename(heir.staging / folder.name)
+                    folder.rename(next_owner.staging / folder.name)
 
 
 def _staging_tasks(layout: Layout) -> list[Layout]:
@@ -134,7 +134,7 @@ def retire(layout: Layout) -> None:
     _path(layout).unlink(missing_ok=True)
 
 
-def submit(layout: Layout, settings: SlurmSettings, gpus: int, first: list[snapshot.Snapshot]) -> Array:
+def submit(layout: Layout, settings: SlurmSettings, gpus: int, first: list[snapshot.Snapshot]) -> JobArray:
     """Queues a held task for each of `first`, its status until it starts. The caller holds the lock, then releases."""
     script = script_path(layout)
     command = shlex.join([sys.executable, "-m", "routewarden", "run", str(layout.root), "--task"])
@@ -149,7 +149,7 @@ def submit(layout: Layout, settings: SlurmSettings, gpus: int, first: list[snaps
         raise InputError(f"sbatch answered {job[:200]!r}, which is no job number. Check slurm.options.")
     retire(layout)
     layout.status.unlink(missing_ok=True)
-    array = Array(int(job.partition(";")[0]), len(first), root=str(layout.root))
+    array = JobArray(int(job.partition(";")[0]), len(first), root=str(layout.root))
     files.replace_with_copy(_path(layout), msgspec.json.encode(array))
     for task, own in enumerate(first):
         Layout(layout.root, task).run.mkdir(exist_ok=True)
@@ -157,9 +157,9 @@ def submit(layout: Layout, settings: SlurmSettings, gpus: int, first: list[snaps
     return array
 
 
-def release(array: Array) -> None:
+def release(array: JobArray) -> None:
     _slurm("scontrol", "release", str(array.job))
 
 
-def cancel(array: Array) -> None:
+def cancel(array: JobArray) -> None:
     _slurm("scancel", str(array.job))

@@ -50,7 +50,7 @@ class _Cursor:
             self._file.close()
 
 
-class Follower:
+class EventFollower:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._cursors: dict[Path, _Cursor] = {}

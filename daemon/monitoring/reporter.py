@@ -14,7 +14,7 @@ from daemon.monitoring.logfile import LogFile
 from daemon.monitoring.notify import notify
 from daemon.monitoring.snapshot import LIVE_STATES, SlotView, Snapshot
 from daemon.policy.ledger import Ledger
-from daemon.policy.states import State
+from daemon.policy.states import SlotState
 from daemon.settings import DaemonSettings
 from daemon.slot import Slot
 
@@ -25,14 +25,14 @@ Observer = Callable[[Event | status.Status], None]
 
 
 def _waits_for(slot: Slot, obstacle: str, now: float) -> str | None:
-    if slot.state not in (State.IDLE, State.DOWN):
+    if slot.state not in (SlotState.IDLE, SlotState.DOWN):
         return None
     if not obstacle and now < slot.start_at:
         return f"its next start, in {slot.start_at - now:.0f} s"
     return obstacle or None
 
 
-class Reporter:
+class StatusReporter:
     def __init__(self, ledger: Ledger, settings: DaemonSettings, frame_target: int, observer: Observer) -> None:
         layout = self._layout = ledger.layout
         self._ledger, self._settings, self._frame_target, self._observer = ledger, settings, frame_target, observer

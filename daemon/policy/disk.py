@@ -32,7 +32,7 @@ def shortage(root: Path, settings: DiskSettings) -> str | None:
     return None
 
 
-class Room:
+class DiskSpace:
     """Whether routes can be written. A quota does not show in the free space, so after a fault it tries a write."""
 
     def __init__(self, layout: Layout, settings: DiskSettings) -> None:

@@ -10,7 +10,7 @@ ROOT_REMEDY = "CARLA refuses to run as root. Run as an ordinary user, or set ser
 
 
 @dataclass(frozen=True)
-class Fault:
+class ProcessFault:
     """A route is charged an attempt only for `route`. For `setup`, trying again cannot help."""
 
     cause: str
@@ -20,10 +20,10 @@ class Fault:
 
 
 _REFUSALS_TO_START = (
-    (rb"Refusing to run with the root privileges", Fault("root", ROOT_REMEDY, "setup")),
+    (rb"Refusing to run with the root privileges", ProcessFault("root", ROOT_REMEDY, "setup")),
     (
         rb"No CARLA launcher in the image",
-        Fault(
+        ProcessFault(
             "no_launcher", "server.image holds no CARLA launcher where we look. Use server.command instead.", "setup"
         ),
     ),
@@ -31,11 +31,11 @@ _REFUSALS_TO_START = (
 _ENGINE_ERRORS = (
     (
         rb"VK_ERROR_DEVICE_LOST|VK_ERROR_OUT_OF_DEVICE_MEMORY|Out of video memory",
-        Fault(GPU_FAULT, "the GPU was lost, or ran out of memory", "host"),
+        ProcessFault(GPU_FAULT, "the GPU was lost, or ran out of memory", "host"),
     ),
     (
         rb"GameThread timed out waiting for RenderThread",
-        Fault(
+        ProcessFault(
             "render_timeout",
             "the server's render thread hung, as it does on an adapter that it cannot use: compare `vulkaninfo "
             "--summary` with gpus and server.adapters",
@@ -43,24 +43,26 @@ _ENGINE_ERRORS = (
     ),
     (
         rb"Vulkan failed to select physical device|Cannot find a compatible Vulkan",
-        Fault("no_vulkan", "the server found no Vulkan driver or card that it can use"),
+        ProcessFault("no_vulkan", "the server found no Vulkan driver or card that it can use"),
     ),
 )
 
 
-def explained(fault: Fault, server_output: bytes, starting: bool) -> Fault:
+def explained(fault: ProcessFault, server_output: bytes, starting: bool) -> ProcessFault:
     """Names what only the engine can know. Whether a disk is full or a port is taken is asked of the host instead."""
     signs = (*_REFUSALS_TO_START, *_ENGINE_ERRORS) if starting else _ENGINE_ERRORS
     return next((known for pattern, known in signs if re.search(pattern, server_output)), fault)
 
 
-def exited(role: str, code: int) -> Fault:
+def exited(role: str, code: int) -> ProcessFault:
     number = -code if code < 0 else code - 128  # a launcher script passes on its engine's signal as 128 + n
     if number == signal.SIGKILL:
-        return Fault(f"{role}_killed", f"the {role} got a SIGKILL that we did not send, possibly for lack of memory")
+        return ProcessFault(
+            f"{role}_killed", f"the {role} got a SIGKILL that we did not send, possibly for lack of memory"
+        )
     if 0 < number < signal.SIGRTMIN - 2:
-        return Fault(f"{role}_crashed", f"the {role} died of {signal.Signals(number).name}")
-    return Fault(f"{role}_exited", f"the {role} exited with status {code}")
+        return ProcessFault(f"{role}_crashed", f"the {role} died of {signal.Signals(number).name}")
+    return ProcessFault(f"{role}_exited", f"the {role} exited with status {code}")
 
 
 def backoff_s(faults: int, limit_s: float) -> float:

@@ -19,7 +19,7 @@ NEEDS_A_PERSON = ("", "setup")  # the reasons of a stop and of exit 2, after whi
 
 
 @dataclass(slots=True)
-class History:
+class RouteHistory:
     """Of a route that is not accepted."""
 
     planned: Planned
@@ -29,7 +29,7 @@ class History:
     abandoned: int = 0  # attempts during which the daemon died
     whole: bool = False
     crashed: bool = False
-    hopeless: bool = False
+    unplannable: bool = False
     reason: str = ""
     message: str = ""
 
@@ -74,8 +74,8 @@ class Ledger:
             self.open |= added
             self._standings["pending"] += len(added)
 
-    def _histories(self, routes: list[Planned]) -> dict[str, History]:
-        return {planned.name: History(planned) for planned in routes if not self._dropped.covers(planned)}
+    def _histories(self, routes: list[Planned]) -> dict[str, RouteHistory]:
+        return {planned.name: RouteHistory(planned) for planned in routes if not self._dropped.covers(planned)}
 
     def _replay(self, published: dict[str, str], entries: list[Entry]) -> None:
         frames: dict[str, int] = {}
@@ -119,14 +119,14 @@ class Ledger:
             return
         if isinstance(entry, Requeued):
             history.charged = history.uncharged = history.abandoned = 0
-            history.hopeless = False
+            history.unplannable = False
             return
         history.attempts = max(history.attempts, entry.attempt)
         if isinstance(entry, Ended) and not entry.charged and entry.reason not in NEEDS_A_PERSON:
             history.uncharged += 1
         if isinstance(entry, Ended) and entry.outcome != "interrupted":
             history.charged += entry.charged
-            history.hopeless = entry.outcome == "unplannable"
+            history.unplannable = entry.outcome == "unplannable"
             history.crashed |= entry.outcome in ("crashed", "broken")
             if entry.outcome == "rejected" or not history.whole:
                 history.reason, history.message = entry.reason, entry.message
@@ -161,8 +161,8 @@ class Ledger:
         """Whether the journal has the start of an attempt at this route, and no end."""
         return name in self._in_flight
 
-    def standing(self, history: History) -> Standing:
-        if history.charged < self._attempts and not history.hopeless:
+    def standing(self, history: RouteHistory) -> Standing:
+        if history.charged < self._attempts and not history.unplannable:
             return "pending"
         return "rejected" if history.whole else "failed"
 
@@ -206,5 +206,5 @@ class Ledger:
     def pending(self) -> list[Planned]:
         return [history.planned for history in self.open.values() if self.standing(history) == "pending"]
 
-    def set_aside(self) -> list[History]:
+    def set_aside(self) -> list[RouteHistory]:
         return [history for history in self.open.values() if self.standing(history) != "pending"]

@@ -20,7 +20,7 @@ def memory_share_mib(slots: int) -> int:
     return int(0.7 * total_mib / slots)
 
 
-class Wear:
+class RecyclePolicy:
     """One server's life."""
 
     def __init__(self, settings: RecycleSettings, memory_mib: int, now: float) -> None:

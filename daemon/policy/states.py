@@ -15,7 +15,7 @@ TIMEOUT_S, TIMEOUT_S_PER_M = 300.0, 1 / (0.1 * 30 / 3.6)
 DETOUR_M = 1000.0  # the way between two points of a route file may lead round several blocks
 
 
-class State(Enum):
+class SlotState(Enum):
     DOWN = "down"
     STARTING = "starting"
     IDLE = "idle"
@@ -28,23 +28,27 @@ class State(Enum):
 
 # Progress reports are sampled, so a route may skip any of its phases.
 MOVES = {
-    State.DOWN: {State.STARTING},
-    State.STARTING: {State.IDLE, State.STOPPING},
-    State.IDLE: {State.LOADING, State.STOPPING},
-    State.LOADING: {State.PREPARING, State.DRIVING, State.CLEANING, State.IDLE, State.STOPPING},
-    State.PREPARING: {State.LOADING, State.DRIVING, State.CLEANING, State.IDLE, State.STOPPING},
-    State.DRIVING: {State.CLEANING, State.IDLE, State.STOPPING},
-    State.CLEANING: {State.IDLE, State.STOPPING},
-    State.STOPPING: {State.DOWN},
+    SlotState.DOWN: {SlotState.STARTING},
+    SlotState.STARTING: {SlotState.IDLE, SlotState.STOPPING},
+    SlotState.IDLE: {SlotState.LOADING, SlotState.STOPPING},
+    SlotState.LOADING: {SlotState.PREPARING, SlotState.DRIVING, SlotState.CLEANING, SlotState.IDLE, SlotState.STOPPING},
+    SlotState.PREPARING: {SlotState.LOADING, SlotState.DRIVING, SlotState.CLEANING, SlotState.IDLE, SlotState.STOPPING},
+    SlotState.DRIVING: {SlotState.CLEANING, SlotState.IDLE, SlotState.STOPPING},
+    SlotState.CLEANING: {SlotState.IDLE, SlotState.STOPPING},
+    SlotState.STOPPING: {SlotState.DOWN},
 }
 
 
-def patience_s(state: State, watchdog: WatchdogSettings, town: str = "") -> float:
-    if state is State.PREPARING:
+def deadline_s(state: SlotState, watchdog: WatchdogSettings, town: str = "") -> float:
+    if state is SlotState.PREPARING:
         return max(5 * watchdog.stall_s, LARGE_MAP_SPAWN_S if town in LARGE_MAPS else 10.0)
-    if state is State.CLEANING:
+    if state is SlotState.CLEANING:
         return max(2 * watchdog.stall_s, 10.0)
-    limits = {State.STARTING: watchdog.start_s, State.LOADING: watchdog.load_s, State.DRIVING: watchdog.stall_s}
+    limits = {
+        SlotState.STARTING: watchdog.start_s,
+        SlotState.LOADING: watchdog.load_s,
+        SlotState.DRIVING: watchdog.stall_s,
+    }
     return limits.get(state, float("inf"))
 
 

@@ -20,13 +20,15 @@ LOOK_EVERY_S = 0.01
 UNKILLABLE_S = 10.0
 
 
-class Ending(NamedTuple):
+class CommandResult(NamedTuple):
     code: int | None  # None if it ran past its deadline
     output: bytes
     errors: str  # the end of its standard error
 
 
-def run(argv: Sequence[str], data: bytes, cwd: str, env: Mapping[str, str], limit_s: float, linger_s: float) -> Ending:
+def run(
+    argv: Sequence[str], data: bytes, cwd: str, env: Mapping[str, str], limit_s: float, linger_s: float
+) -> CommandResult:
     """`data` is its standard input. What it leaves running in the background gets `linger_s` more."""
     # Files, unlike pipes, have no end to wait for and never fill up.
     with _scratch() as given, _scratch() as output, _scratch() as errors:
@@ -50,7 +52,7 @@ def run(argv: Sequence[str], data: bytes, cwd: str, env: Mapping[str, str], limi
         output.seek(0)
         errors.seek(max(0, errors.seek(0, os.SEEK_END) - TAIL_BYTES))
         late = code == -signal.SIGALRM
-        return Ending(
+        return CommandResult(
             None if late else code, output.read(MAX_OUTPUT_BYTES), errors.read().decode(errors="replace").strip()
         )
 

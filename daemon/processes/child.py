@@ -14,7 +14,7 @@ from typing import Any
 
 from daemon.monitoring.logfile import LogFile
 from daemon.processes import tree
-from daemon.processes.identity import PidFile, Stat, start_of
+from daemon.processes.identity import PidFile, ProcessStat, start_of
 from routestore import descendants, messages
 
 TAIL_BYTES = 8192
@@ -26,7 +26,7 @@ class Launch:
     env: Mapping[str, str]
     cwd: Path
     user: pwd.struct_passwd | None = None
-    greeting: bytes | None = None  # a child that has one gets a socket as its standard input, and hears this first
+    settings_line: bytes | None = None  # a child that has one gets a socket as its standard input, and hears this first
 
 
 class Child:
@@ -40,7 +40,7 @@ class Child:
         self._cid_file = pid_file.container
         self._heard = self._unsent = b""
         self._kill_at: float | None = None
-        self._members: list[Stat] = []
+        self._members: list[ProcessStat] = []
         self._remover: subprocess.Popen[bytes] | None = None
         self._line, theirs = socket.socketpair()
         account: dict[str, Any] = {}
@@ -51,14 +51,14 @@ class Child:
             try:
                 self._process = subprocess.Popen(
                     launch.argv,
-                    stdin=subprocess.DEVNULL if launch.greeting is None else theirs.fileno(),
+                    stdin=subprocess.DEVNULL if launch.settings_line is None else theirs.fileno(),
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     cwd=launch.cwd,
                     env={**launch.env, tree.MARK: self._mark},
                     start_new_session=True,
                     # Our own children see to this themselves. It takes no lock, so other threads do not matter.
-                    preexec_fn=descendants.adopt_orphans if launch.greeting is None else None,  # noqa: PLW1509
+                    preexec_fn=descendants.adopt_orphans if launch.settings_line is None else None,  # noqa: PLW1509
                     **account,
                 )
             except OSError:
@@ -73,9 +73,9 @@ class Child:
         os.set_blocking(self._output.fileno(), False)
         self._line.setblocking(False)
         selector.register(self._output, selectors.EVENT_READ, self._read_output)
-        if launch.greeting is not None:
+        if launch.settings_line is not None:
             selector.register(self._line, selectors.EVENT_READ, self._converse)
-            self._unsent = launch.greeting + b"\n"
+            self._unsent = launch.settings_line + b"\n"
             self._converse()
 
     def _read_output(self) -> None:
@@ -123,7 +123,7 @@ class Child:
         self._converse()
         return result.si_status if result.si_code == os.CLD_EXITED else -result.si_status
 
-    def members(self) -> list[Stat]:
+    def members(self) -> list[ProcessStat]:
         self._members = tree.members(self._mark, (self.pid,), self._start, self._members)
         return self._members
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 
 from daemon.processes import tree
-from daemon.processes.identity import Stat, stat
+from daemon.processes.identity import ProcessStat, stat
 
-PATIENCE_S = 30.0
+TIMEOUT_S = 30.0
 RUNTIME_REMEDY = "Register it: sudo nvidia-ctk runtime configure --runtime=docker, then restart Docker."
 
 
@@ -18,9 +18,7 @@ def _ask(*arguments: str) -> bytes:
     """Empty if Docker does not answer."""
     with suppress(OSError, subprocess.SubprocessError):
         argv = ["docker", *arguments]
-        return subprocess.run(
-            argv, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=PATIENCE_S
-        ).stdout
+        return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=TIMEOUT_S).stdout
     return b""
 
 
@@ -31,7 +29,7 @@ def lacks_nvidia_runtime() -> bool:
     return False
 
 
-def _first_process(cid_file: Path, argument: str) -> Stat | None:
+def _first_process(cid_file: Path, argument: str) -> ProcessStat | None:
     container = tree.container_id(cid_file)
     pid = _ask("inspect", "--format={{.State.Pid}}", container).strip() if container else b""
     # A dockerd on another host, or outside our own container, names a PID that means another process here.
@@ -46,14 +44,14 @@ class Container:
 
     def __init__(self, cid_file: Path, argument: str) -> None:
         pool = ThreadPoolExecutor(1)
-        self._first: Future[Stat | None] = pool.submit(_first_process, cid_file, argument)
+        self._first: Future[ProcessStat | None] = pool.submit(_first_process, cid_file, argument)
         pool.shutdown(wait=False)
 
     @property
     def is_looked_up(self) -> bool:
         return self._first.done()
 
-    def members(self) -> list[Stat]:
+    def members(self) -> list[ProcessStat]:
         """Empty if they cannot be seen from here."""
         first = self._first.result() if self._first.done() else None
         return tree.members(None, (), first.start, [first]) if first else []

@@ -13,7 +13,7 @@ from routestore import files, held
 _PF_EXITING = 4
 
 
-class Stat(NamedTuple):
+class ProcessStat(NamedTuple):
     """A process as /proc shows it now."""
 
     pid: int
@@ -41,7 +41,7 @@ class Stat(NamedTuple):
                 os.kill(self.pid, number)
 
 
-def stat(pid: int) -> Stat | None:
+def stat(pid: int) -> ProcessStat | None:
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
             fields = file.read(1024).rpartition(b")")[2].split()
@@ -50,7 +50,9 @@ def stat(pid: int) -> Stat | None:
     if not fields:
         return None
     exiting = bool(int(fields[6]) & _PF_EXITING)
-    return Stat(pid, fields[0].decode(), int(fields[1]), int(fields[3]), int(fields[19]), int(fields[17]), exiting)
+    return ProcessStat(
+        pid, fields[0].decode(), int(fields[1]), int(fields[3]), int(fields[19]), int(fields[17]), exiting
+    )
 
 
 @cache
@@ -65,7 +67,7 @@ def start_of(child: int) -> int:
     return found.start
 
 
-class Identity(msgspec.Struct, frozen=True):
+class ProcessIdentity(msgspec.Struct, frozen=True):
     pid: int
     start: int
     host: str
@@ -85,7 +87,7 @@ class Identity(msgspec.Struct, frozen=True):
         """Whether a daemon in another container of this host is gone. The kernel frees a dead process's lock."""
         return self.boot == _here()[1] and files.is_unlocked(lock)
 
-    def find(self) -> Stat | None:
+    def find(self) -> ProcessStat | None:
         """That very process, if it lives here."""
         found = stat(self.pid) if (self.boot, self.namespace) == _here()[1:] else None
         return found if found and found.start == self.start and found.alive else None
@@ -108,22 +110,22 @@ class PidFile(NamedTuple):
 
     def write(self, pid: int) -> None:
         folder = self.folder.stat()
-        identity = Identity(pid, start_of(pid), *_here(), folder.st_ino, device=folder.st_dev)
+        identity = ProcessIdentity(pid, start_of(pid), *_here(), folder.st_ino, device=folder.st_dev)
         files.replace(self.path.with_suffix(".json"), msgspec.json.encode(identity), durable=False)
         files.replace(self.path, b"%d\n" % pid, durable=False)
 
-    def read(self) -> Identity | None:
-        identity = files.read_versioned(self.path.with_suffix(".json"), Identity, 1)
+    def read(self) -> ProcessIdentity | None:
+        identity = files.read_versioned(self.path.with_suffix(".json"), ProcessIdentity, 1)
         return identity if identity and self._written_here(identity) else None
 
-    def _written_here(self, identity: Identity) -> bool:
+    def _written_here(self, identity: ProcessIdentity) -> bool:
         folder = self.folder.stat()
         same_device = identity.boot != _here()[1] or identity.device in (None, folder.st_dev)
         return same_device and identity.folder == folder.st_ino
 
     def is_copy(self) -> bool:
         """Whether the file came here with a copy or a snapshot of the dataset."""
-        identity = files.read_versioned(self.path.with_suffix(".json"), Identity, 1)
+        identity = files.read_versioned(self.path.with_suffix(".json"), ProcessIdentity, 1)
         return identity is not None and not self._written_here(identity)
 
     def remove(self) -> None:

@@ -64,7 +64,7 @@ def unattended_environment() -> dict[str, str]:
 def python_child(module: str, run: Path, settings: bytes) -> Launch:
     """It starts in the run folder, where no file of the user's can shadow a module."""
     env = _ONE_THREAD | unattended_environment() | {"PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1"}
-    return Launch([sys.executable, "-m", module], env, run, greeting=settings)
+    return Launch([sys.executable, "-m", module], env, run, settings_line=settings)
 
 
 def install_script(root: Path) -> Path:

@@ -15,7 +15,7 @@ from stat import S_ISSOCK
 
 import psutil
 
-from daemon.processes.identity import Stat, stat
+from daemon.processes.identity import ProcessStat, stat
 
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438  # the same on every architecture
 _GONE = (errno.ENOENT, errno.ESRCH, errno.EBADF)  # the process or its descriptor, since we looked
@@ -57,7 +57,7 @@ def _internet_sockets(process: int, pid: int) -> Iterator[socket.socket]:
                 yield borrowed
 
 
-def _seal(member: Stat, closed: set[int]) -> None:
+def _seal(member: ProcessStat, closed: set[int]) -> None:
     """Adds the ports that it listens on to `closed`."""
     if os.readlink(f"/proc/{member.pid}/ns/net") != os.readlink("/proc/self/ns/net"):
         return  # a container: its ports are as open as its owner made them, and we reach them from outside
@@ -99,7 +99,7 @@ def open_among(ports: Collection[int]) -> int | None:
     return next((port for port, _ in _listeners() if port in ports), None)
 
 
-def seal(members: Iterable[Stat], ports: Collection[int]) -> str | None:
+def seal(members: Iterable[ProcessStat], ports: Collection[int]) -> str | None:
     """Says which port stays open, and why. A process that we may not look into is taken to hold `ports`."""
     refusals: dict[int, str] = {}
     closed: set[int] = set()

@@ -13,11 +13,11 @@ from daemon.processes.identity import PidFile
 from routestore.errors import HostNotReadyError, InputError
 from routestore.layout import Layout
 
-PATIENCE_S = 90.0
+TIMEOUT_S = 90.0
 
 
 def _wait(done: Callable[[], bool], every_s: float) -> bool:
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not done():
         if time.monotonic() > deadline:
             return False

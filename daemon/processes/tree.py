@@ -14,7 +14,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from daemon.processes.identity import PidFile, Stat, start_of, stat
+from daemon.processes.identity import PidFile, ProcessStat, start_of, stat
 from routestore.errors import HostNotReadyError
 
 MARK = "ROUTEWARDEN_OWNER"
@@ -43,13 +43,15 @@ def _marked(pid: int, mark: bytes) -> bool:
         return False
 
 
-def members(mark: str | None, sessions: Collection[int], since: int = 0, known: Collection[Stat] = ()) -> list[Stat]:
+def members(
+    mark: str | None, sessions: Collection[int], since: int = 0, known: Collection[ProcessStat] = ()
+) -> list[ProcessStat]:
     """The living processes of a tree. `sessions` must be led by processes known to be ours."""
     stats = (stat(int(name)) for name in os.listdir("/proc") if name.isdigit())
     candidates = [found for found in stats if found and found.start >= since and found.pid != os.getpid()]
     needle, seen = f"\0{MARK}={mark}".encode(), {(found.pid, found.start) for found in known}
-    tree: list[Stat] = []
-    others: defaultdict[int, list[Stat]] = defaultdict(list)
+    tree: list[ProcessStat] = []
+    others: defaultdict[int, list[ProcessStat]] = defaultdict(list)
     for found in candidates:
         ours = found.session in sessions or (found.pid, found.start) in seen
         ours = ours or (mark is not None and _marked(found.pid, needle))
@@ -81,7 +83,7 @@ def remove_container(container: str) -> None:
 def end_all(mark: str, sessions: set[int]) -> int:
     """Kills a whole tree, waits until it is gone, and says how many processes it had."""
     deadline, ended = time.monotonic() + UNKILLABLE_S, set[int]()
-    survivors: list[Stat] = []
+    survivors: list[ProcessStat] = []
     while survivors := members(mark, sessions, known=survivors):
         if time.monotonic() > deadline:
             raise HostNotReadyError(

@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 
 from daemon.monitoring.events import LEVELS, Event, readable
-from daemon.monitoring.follow import Follower
+from daemon.monitoring.follow import EventFollower
 from routestore import ownership
 from routewarden.streams import reader_has_left
 
@@ -52,7 +52,7 @@ def _matches(event: Event, args: argparse.Namespace) -> bool:
 
 def main(args: argparse.Namespace) -> int:
     last = FOLLOW_LINES if args.lines is None and args.follow else args.lines
-    with closing(Follower(ownership.of_run(args.dir).root)) as follower, suppress(KeyboardInterrupt):
+    with closing(EventFollower(ownership.of_run(args.dir).root)) as follower, suppress(KeyboardInterrupt):
         while True:
             events = [event for event in follower.news() if _matches(event, args)]
             shown = events if last is None else events[max(0, len(events) - last) :]

@@ -66,12 +66,12 @@ def main(args: argparse.Namespace) -> int:
     if os.environ.get("SUDO_USER") and os.geteuid() == 0:
         raise InputError("Under sudo, DIR would become root's. Give those options once without sudo, then add it.")
     with running.storing(ownership.locate(args.dir), request_of(args)) as prepared:
-        for check in prepared.outfit.checks():
+        for check in prepared.setup.checks():
             if check.result == "setup":
                 check.enforce()
         for warning in prepared.planning.warnings:
             warn(warning)
-        config.save(prepared.layout, prepared.outfit.config)
+        config.save(prepared.layout, prepared.setup.config)
         prepared.planning.postpone()
         _deliver(prepared.layout, args)
     return 0

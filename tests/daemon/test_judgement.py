@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.runs import SHORT, standin_command
 
-from daemon.clock import Clock
+from daemon.clock import LoopClock
 from daemon.loop import Daemon
-from daemon.monitoring.follow import Follower
+from daemon.monitoring.follow import EventFollower
 from daemon.monitoring.logfile import LogFile
-from daemon.policy.blame import Blame
+from daemon.policy.blame import CrashBlame
 from daemon.policy.ledger import Ledger
-from daemon.policy.recycling import Wear
+from daemon.policy.recycling import RecyclePolicy
 from daemon.policy.route_queue import RouteQueue
-from daemon.policy.states import MOVES, State, patience_s
+from daemon.policy.states import MOVES, SlotState, deadline_s
 from daemon.processes import lock
 from daemon.settings import RecycleSettings, WatchdogSettings
 from routestore import plan
@@ -34,7 +34,7 @@ def planned(count, towns=("Town90",)):
     return [plan.entry(*generate(index, 0, towns, 230.0, 0)) for index in range(count)]
 
 
-class Jumping(Clock):
+class Jumping(LoopClock):
     """Skips each backoff."""
 
     def __init__(self):
@@ -45,7 +45,7 @@ class Jumping(Clock):
 
     def wait(self, selector, seconds):
         (slot,) = self.daemon.slots
-        backoff_s = max(0, slot.start_at - self.now()) if slot.state is State.DOWN else 0
+        backoff_s = max(0, slot.start_at - self.now()) if slot.state is SlotState.DOWN else 0
         self.skipped_s += backoff_s
         super().wait(selector, 0 if backoff_s else seconds)
 
@@ -63,7 +63,7 @@ def test_an_hour_of_failed_starts_backs_off_to_the_cap_then_gives_up(run):
 
     with lock.exclusive(layout):
         ledger = Ledger(layout, prepared.planning.plan.routes, 3)
-        clock.daemon = Daemon(prepared.outfit.orders(), ledger, prepared.planning, observe, clock)
+        clock.daemon = Daemon(prepared.setup.daemon_setup(), ledger, prepared.planning, observe, clock)
         with pytest.raises(HostNotReadyError, match="exited with status 1"):
             clock.daemon.run()
     waits = [later - earlier for earlier, later in pairwise(starts)]
@@ -75,22 +75,22 @@ def test_an_hour_of_failed_starts_backs_off_to_the_cap_then_gives_up(run):
 
 
 def test_default_deadlines_sit_out_a_real_servers_slow_moments():
-    patience = {state: patience_s(state, WatchdogSettings()) for state in State}
-    assert patience[State.STARTING] >= 2 * 120
-    assert patience[State.LOADING] >= 300
-    assert 2 * 30 <= patience[State.DRIVING] <= patience[State.CLEANING] <= 120
-    assert patience[State.PREPARING] >= 300
-    assert patience_s(State.PREPARING, WatchdogSettings(stall_s=5), "Town12") >= 300
+    patience = {state: deadline_s(state, WatchdogSettings()) for state in SlotState}
+    assert patience[SlotState.STARTING] >= 2 * 120
+    assert patience[SlotState.LOADING] >= 300
+    assert 2 * 30 <= patience[SlotState.DRIVING] <= patience[SlotState.CLEANING] <= 120
+    assert patience[SlotState.PREPARING] >= 300
+    assert deadline_s(SlotState.PREPARING, WatchdogSettings(stall_s=5), "Town12") >= 300
 
 
 class SlowSpawn(Jumping):
     """Lets 290 s pass, with nothing heard, while the slot prepares."""
 
     def wait(self, selector, seconds):
-        skipping = self.daemon.slots[0].state is State.PREPARING and self.skipped_s < 290
+        skipping = self.daemon.slots[0].state is SlotState.PREPARING and self.skipped_s < 290
         self.skipped_s += seconds * skipping
         if not skipping:
-            Clock.wait(self, selector, seconds)
+            LoopClock.wait(self, selector, seconds)
 
 
 def test_a_spawn_that_blocks_for_as_long_as_the_leaderboard_allows_is_no_hang(run):
@@ -102,15 +102,17 @@ def test_a_spawn_that_blocks_for_as_long_as_the_leaderboard_allows_is_no_hang(ru
     with lock.exclusive(layout):
         prepared = examine(layout, Request(count=1, values=values), layout.run)
         prepared.planning.needs_server = True
-        clock.daemon = Daemon(prepared.outfit.orders(), Ledger(layout, [], 1), prepared.planning, lambda _: None, clock)
+        clock.daemon = Daemon(
+            prepared.setup.daemon_setup(), Ledger(layout, [], 1), prepared.planning, lambda _: None, clock
+        )
         ended = clock.daemon.run()
     assert (ended.routes.accepted, ended.attempts, clock.skipped_s > 289) == (1, 1, True)
     assert set(ended.restarts_by_cause) <= {"scorer_hang"}  # the skipped time can fall into the scorer's start
 
 
 def test_every_state_has_a_way_to_stop():
-    assert set(MOVES) == set(State)
-    assert all(State.STOPPING in MOVES[state] for state in set(State) - {State.DOWN, State.STOPPING})
+    assert set(MOVES) == set(SlotState)
+    assert all(SlotState.STOPPING in MOVES[state] for state in set(SlotState) - {SlotState.DOWN, SlotState.STOPPING})
 
 
 def test_towns_rotate_in_blocks():
@@ -122,32 +124,32 @@ def test_towns_rotate_in_blocks():
 
 
 def test_a_slot_is_blamed_only_where_another_finishes():
-    blame = Blame(attempts=3)
+    blame = CrashBlame(attempts=3)
     for route in "abc":
-        blame.crashed(0, "Town01", route, newcomer=True)
-    assert not blame.convict_slot(0, town_works=True)
-    blame.whole(1, "Town01")
-    blame.crashed(0, "Town01", "d", newcomer=True)
-    assert blame.convict_slot(0, town_works=True) == set("abcd")
-    blame.whole(0, "Town01")
-    assert not blame.bad_slots
+        blame.crashed(0, "Town01", route, first_crash=True)
+    assert not blame.mark_slot_faulty(0, town_works=True)
+    blame.completed(1, "Town01")
+    blame.crashed(0, "Town01", "d", first_crash=True)
+    assert blame.mark_slot_faulty(0, town_works=True) == set("abcd")
+    blame.completed(0, "Town01")
+    assert not blame.faulty_slots
 
 
 def test_known_bad_routes_at_the_end_of_a_plan_do_not_convict_their_town():
-    blame = Blame(attempts=3)
+    blame = CrashBlame(attempts=3)
     for route in "abcd" * 3:
-        blame.crashed(0, "Town01", route, newcomer=False)
-        assert not blame.convict_town("Town01", routes_left=4)
+        blame.crashed(0, "Town01", route, first_crash=False)
+        assert not blame.suspend_town("Town01", routes_left=4)
 
 
 def test_only_a_lasting_drop_in_one_towns_speed_is_wear():
-    wear = Wear(RecycleSettings(), 1000, now=0)
+    policy = RecyclePolicy(RecycleSettings(), 1000, now=0)
     for town, rate in [("A", 10), ("A", 11), ("A", 9), ("B", 2), ("B", 2), ("A", 3), ("A", 10), ("A", 4), ("A", 4)]:
-        wear.drove(town, rate)
-        assert wear.reason(1, [], None) is None
-    wear.drove("A", 4)
-    assert "slower" in wear.reason(1, [], None)
-    assert "old" in Wear(RecycleSettings(), 1000, now=0).reason(7 * 3600, [], None)
+        policy.drove(town, rate)
+        assert policy.reason(1, [], None) is None
+    policy.drove("A", 4)
+    assert "slower" in policy.reason(1, [], None)
+    assert "old" in RecyclePolicy(RecycleSettings(), 1000, now=0).reason(7 * 3600, [], None)
 
 
 OUTCOMES = st.sampled_from(["accepted", "rejected", "broken", "crashed", "interrupted", "unplannable", "retry"])
@@ -175,7 +177,7 @@ def test_a_ledger_read_back_from_disk_equals_the_one_that_wrote_it(tmp_path_fact
 @given(bursts=st.lists(st.integers(0, 25), max_size=12))
 def test_following_a_log_across_rotation_loses_and_repeats_nothing(tmp_path_factory, bursts):
     layout = Layout(tmp_path_factory.mktemp("log"))
-    log, follower, heard, written = LogFile(layout.events, limit_mib=120 / 2**20), Follower(layout.root), [], 0
+    log, follower, heard, written = LogFile(layout.events, limit_mib=120 / 2**20), EventFollower(layout.root), [], 0
     for burst in bursts:
         for _ in range(burst):
             log.write(b'{"n":%4d}\n' % written)
@@ -188,7 +190,7 @@ def test_following_a_log_across_rotation_loses_and_repeats_nothing(tmp_path_fact
 
 def test_a_process_near_its_limit_of_descriptors_is_worn():
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
-        wear, watched = Wear(RecycleSettings(), 1000, now=0), psutil.Process(process.pid)
-        assert wear.reason(1, [process.pid], None) is None
+        policy, watched = RecyclePolicy(RecycleSettings(), 1000, now=0), psutil.Process(process.pid)
+        assert policy.reason(1, [process.pid], None) is None
         watched.rlimit(psutil.RLIMIT_NOFILE, (3, 3))
-        assert "file descriptors" in wear.reason(1, [process.pid], None)
+        assert "file descriptors" in policy.reason(1, [process.pid], None)

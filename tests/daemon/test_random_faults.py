@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 from support.fake_host import FAULTS, DaemonKilled, FakeHost
 
-from daemon.dispatcher import MAX_ABANDONED, MAX_UNCHARGED, Dispatcher
-from daemon.loop import Daemon, Orders
+from daemon.dispatcher import MAX_ABANDONED, MAX_UNCHARGED, RouteDispatcher
+from daemon.loop import Daemon, DaemonSetup
 from daemon.policy.ledger import Ledger
 from daemon.processes import lock
 from daemon.processes.launchers import Launcher
@@ -30,21 +30,21 @@ def collect(root, patch, host, routes, slots, attempts):
     patch.setattr("daemon.policy.disk.shortage", host.shortage)
     patch.setattr("daemon.slot.is_free", host.is_free)
     patch.setattr("daemon.slot.listened_on", lambda pids: set(range(21000, 21200)) if isinstance(pids, set) else set())
-    for name in ("scorer.PATIENCE_S", "scorer.START_S"):
+    for name in ("scorer.TIMEOUT_S", "scorer.START_S"):
         patch.setattr(f"daemon.{name}", 6)
     for name in (
-        "daemon.processes.guardian.Guardian.start",
+        "daemon.processes.orphan_reaper.OrphanReaper.start",
         "daemon.monitoring.snapshot.write",
         "daemon.monitoring.metrics.write",
         "os.fdatasync",
     ):
         patch.setattr(name, lambda *_: None)
     patch.setattr("daemon.policy.disk.TRIAL_BYTES", 1)
-    interrupted = Dispatcher.interrupted  # a killed daemon writes no last lines
-    patch.setattr(Dispatcher, "interrupted", lambda *call: sys.exc_info()[0] is DaemonKilled or interrupted(*call))
+    interrupted = RouteDispatcher.interrupted  # a killed daemon writes no last lines
+    patch.setattr(RouteDispatcher, "interrupted", lambda *call: sys.exc_info()[0] is DaemonKilled or interrupted(*call))
     limits = {"stall_s": 2, "start_s": 3, "load_s": 3, "route_s": 12, "backoff_max_s": 2, "give_up_s": 30}
     settings = DaemonSettings(slots=slots, watchdog=WatchdogSettings(attempts=attempts, **limits))
-    orders, layout = Orders(settings, Launcher(settings, ["standin"]), b"", b""), Layout(root)
+    orders, layout = DaemonSetup(settings, Launcher(settings, ["standin"]), b"", b""), Layout(root)
     planned = [plan.entry(*generate(index, 0, ("Town01", "Town02"), 100.0, 0)) for index in range(routes)]
     work = SimpleNamespace(run="standin", needs_server=False, frame_target=0, town_block=2, warnings=[])
     work.meet = work.top_up = lambda *_: []

@@ -18,7 +18,7 @@ from support import runs
 from support.runs import SHORT, names, routewarden, until
 
 from daemon.processes import bounded, tree
-from daemon.processes.guardian import Guardian
+from daemon.processes.orphan_reaper import OrphanReaper
 
 QUICK = {"watchdog.backoff_max_s": 0, "watchdog.attempts": 1, "watchdog.grace_s": 0}
 slow = pytest.mark.slow
@@ -236,15 +236,15 @@ def test_the_guardian_ends_processes_and_containers_when_no_successor_comes(tmp_
     (tmp_path / "docker").chmod(0o755)
     (tmp_path / "daemon.pid").touch()
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    monkeypatch.setattr("daemon.processes.guardian.GRACE_S", 0.1)
+    monkeypatch.setattr("daemon.processes.orphan_reaper.GRACE_S", 0.1)
     ours, others = (
         subprocess.Popen(["sleep", "600"], env={tree.MARK: mark}, start_new_session=True)
         for mark in (tree.new_mark(tmp_path), f"{tree.owner(tmp_path)}-a-successor")
     )
-    guardian = Guardian()
-    guardian.start(tmp_path)
-    guardian.note_container("c" * 64)
-    guardian._process.communicate()  # the pipe closes, as at the daemon's death
+    reaper = OrphanReaper()
+    reaper.start(tmp_path)
+    reaper.note_container("c" * 64)
+    reaper._process.communicate()  # the pipe closes, as at the daemon's death
     spared = others.poll() is None
     others.kill()
     assert (ours.wait(10), others.wait(), spared) == (-signal.SIGKILL, -signal.SIGKILL, True)

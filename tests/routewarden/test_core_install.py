@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from support import synthetic
 
 from routestore.layout import Layout
-from routestore.messages import Score
+from routestore.messages import ScoreRequest
 from scoring import inline
 from scoring.settings import ScoringSettings
 
@@ -45,7 +45,7 @@ def test_it_selects_and_labels_and_names_the_extra_for_the_rest(tmp_path_factory
     folder = tmp_path_factory.mktemp("core")
     route = Layout(folder / "drives").destination("standin", "training", "Town90", "Town90_Rep0_a")
     synthetic.write_route(folder / "staged", 80)
-    inline.score(Score(str(folder / "staged"), str(route), "", False), ScoringSettings())
+    inline.score(ScoreRequest(str(folder / "staged"), str(route), "", False), ScoringSettings())
     (folder / "drive.mcap").touch()
     done = subprocess.run([sys.executable, "-c", SCRIPT], cwd=folder, capture_output=True, text=True, check=False)
     assert done.stdout.startswith("True\n"), done.stderr

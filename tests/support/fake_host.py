@@ -6,7 +6,7 @@ import random
 import signal
 from pathlib import Path
 
-from daemon.clock import Clock
+from daemon.clock import LoopClock
 from routestore import messages
 from routestore.records import RECORD_FILE, Finding, ServerFacts, Verdict
 
@@ -30,7 +30,7 @@ class DaemonKilled(BaseException):
     pass
 
 
-class FakeHost(Clock):
+class FakeHost(LoopClock):
     """`chances` gives each fault's chance at every point where it can strike."""
 
     def __init__(self, seed, chances):
@@ -98,11 +98,11 @@ class FakeChild:
         match order:
             case messages.Connect() if self.server.works:
                 self.inbox.append(messages.Ready(FACTS))
-            case messages.Job():
+            case messages.DriveJob():
                 self.task = self._drive(Path(order.out), self.host.fault(DRIVE_FAULTS))
-            case messages.Smoke():
+            case messages.SmokeRequest():
                 self.inbox.append(messages.Smoked(()))
-            case messages.Score():
+            case messages.ScoreRequest():
                 self.task = self._score(order, self.host.fault(SCORE_FAULTS))
 
     def _drive(self, out, fault):
@@ -110,7 +110,7 @@ class FakeChild:
         out.mkdir()
         for step in itertools.count() if fault in ("endless frames", "endless preparing") else range(1):
             phase = "preparing" if fault == "endless preparing" else "driving"
-            yield self.inbox.append(messages.Progress(phase, 1000 * step * (phase == "driving")))
+            yield self.inbox.append(messages.DriveProgress(phase, 1000 * step * (phase == "driving")))
         if fault in (None, "dies when done"):
             (out / RECORD_FILE).touch()
         match fault:

@@ -19,7 +19,7 @@ GRACE_S = 30.0  # a drive that ends in this time is scored by the next run, and 
 _SCRIPT = 'containers=$(tail -n 256); exec "$@" $containers'
 
 
-class Guardian:
+class OrphanReaper:
     """It carries the daemon's mark, so the next `run` or `stop` ends it with the other survivors."""
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ class Guardian:
                 "routewarden-guardian",
                 sys.executable,
                 "-m",
-                "daemon.processes.guardian",
+                "daemon.processes.orphan_reaper",
                 *arguments,
             ],
             bufsize=0,

@@ -11,7 +11,7 @@ import msgspec
 from collector.external import checkout
 from daemon.deployment import host
 from daemon.deployment.host import Check
-from daemon.loop import Orders
+from daemon.loop import DaemonSetup
 from daemon.processes import launchers
 from daemon.processes.launchers import Launcher
 from routestore import identity
@@ -39,7 +39,7 @@ def with_default_server(config: Config, layout: Layout | None) -> Config:
     return msgspec.structs.replace(config, server=server)
 
 
-class Outfit:
+class RunSetup:
     def __init__(self, config: Config) -> None:
         self.config = config
         server = config.server
@@ -92,7 +92,7 @@ class Outfit:
         if collector.python and not shutil.which(collector.python):
             yield Check("collector", f"collector.python: {collector.python} cannot be run. Check the path.", "setup")
 
-    def orders(self, *notes: str, check_on: Sequence[Route] | None = None) -> Orders:
+    def daemon_setup(self, *notes: str, check_on: Sequence[Route] | None = None) -> DaemonSetup:
         """With `check_on`, the collector opens with the first-contact check, on one of those routes."""
         config = self.config
         tables = {"collector": config.collector, "traffic": config.traffic, "hazards": config.hazards}
@@ -109,4 +109,4 @@ class Outfit:
             "carla_root": config.server.carla_root or os.environ.get("CARLA_ROOT", ""),
         }
         for_scorer = msgspec.structs.asdict(config.scoring) | {"fingerprint": self._fingerprint}
-        return Orders(config, self.launcher, msgspec.json.encode(greeting), msgspec.json.encode(for_scorer), notes)
+        return DaemonSetup(config, self.launcher, msgspec.json.encode(greeting), msgspec.json.encode(for_scorer), notes)
