@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 _PROBES, _PROBE_BYTES = 61, 512  # of a large content, so many evenly spread pieces are compared
+_MAX_CACHED_BYTES = 16 << 20  # of the files last written, which may not have reached the disk yet
 
 
 class Media(ABC):
@@ -24,6 +25,8 @@ class Media(ABC):
         self._folder = folder
         self._rows: dict[int, tuple[Any, ...]] = {}
         self._last = b""
+        self._cached: deque[tuple[str, int]] = deque()  # paths and sizes
+        self._cached_bytes = 0
 
     @abstractmethod
     def _add(self, message: Any, time_ns: int, row: int) -> None:
@@ -48,13 +51,24 @@ class Media(ABC):
 
     def write(self, row: int, suffix: str, *parts: Any) -> str:
         """`parts` are buffers of bytes. Returns the name of the file."""
-        path = self.path(row, suffix)
+        path, size = self.path(row, suffix), sum(map(len, parts))
         with open(path, "wb") as file:
             with suppress(OSError):  # reserving all blocks at once only saves time
-                os.posix_fallocate(file.fileno(), 0, sum(map(len, parts)))
+                os.posix_fallocate(file.fileno(), 0, size)
             file.writelines(parts)
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # the disk starts now, and not at the sync
+        self._free_cache(path, size)
         return os.path.basename(path)
+
+    def _free_cache(self, path: str, size: int) -> None:
+        """Takes older files out of the page cache. Writing into reused memory takes a fraction of the CPU time."""
+        self._cached.append((path, size))
+        self._cached_bytes += size
+        while self._cached_bytes > _MAX_CACHED_BYTES:
+            path, size = self._cached.popleft()
+            self._cached_bytes -= size
+            with open(path, "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def record(self, row: int, content: Any, file: str | None, *values: Any) -> None:
         """`content` is compared with that of the message before, since a sensor that hangs repeats itself."""

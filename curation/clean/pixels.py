@@ -3,7 +3,6 @@
 import math
 import re
 import struct
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,6 +22,11 @@ _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")  # in coded data, FF is followed 
 _FRAME_STARTS, _QUANTISATION, _SCAN, _END = (0xC0, 0xC1, 0xC2), 0xDB, 0xDA, 0xD9
 _CORNER_ROWS, _CORNER_COLUMNS, _CORNER_BYTES = 8, 128, 1 << 12
 _DEPTH_HEADER = struct.Struct("<iff")  # of compressedDepth: a format, and two numbers that undo its quantisation
+_ZLIB_HEAD = b"\x78\x01"
+_BLOCK_HEAD = struct.Struct(
+    "<?HH"
+)  # of a stored block of deflate: whether it is the last, its length, and that inverted
+_MAX_STORED_WIDTH = 0xFFFE // 3  # a wider row does not fit into one block
 # ROS names a Bayer pattern by its first two rows, and OpenCV by the second and third.
 _COLOURS: dict[str, tuple[int, int | None]] = {
     "mono": (1, None),
@@ -99,16 +103,33 @@ def as_bgr(pixels: Pixels) -> Pixels:
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else np.ascontiguousarray(pixels[:, :, :3])
 
 
-def _stored_png(pixels: Pixels) -> list[bytes]:
-    """Deflate would take several times as long as all the rest, and only halve a camera's colour picture."""
+def _png_chunk(name: bytes, *parts: Any) -> list[Any]:
+    checksum = 0
+    for part in (name, *parts):
+        checksum = isal_zlib.crc32(part, checksum)
+    return [sum(map(len, parts)).to_bytes(4, "big"), name, *parts, checksum.to_bytes(4, "big")]
+
+
+def _stored_png(pixels: Pixels) -> list[Any]:
+    """An uncompressed PNG. The fastest deflate takes 20 times as long, and only halves a camera's colour picture.
+
+    Each row is one stored block of deflate, so the pixels are copied once, straight to their place in the file.
+    """
     height, width = pixels.shape[:2]
-    rows = np.zeros((height, 1 + 3 * width), np.uint8)  # each starts with its filter, which is none
-    cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, rows[:, 1:].reshape(pixels.shape))
-    chunks = {b"IHDR": struct.pack(">IIBB3x", width, height, 8, 2), b"IDAT": zlib.compress(rows.data, 0), b"IEND": b""}
-    parts = [_PNG]
-    for name, data in chunks.items():
-        parts += len(data).to_bytes(4, "big"), name, data, isal_zlib.crc32(data, zlib.crc32(name)).to_bytes(4, "big")
-    return parts
+    length, head = 1 + 3 * width, _BLOCK_HEAD.size  # a row starts with its filter, which is 0 for none
+    blocks = np.empty((height, head + length), np.uint8)
+    blocks[:, : head + 1] = list(_BLOCK_HEAD.pack(False, length, length ^ 0xFFFF) + b"\0")
+    blocks[-1, 0] = True
+    cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, blocks[:, head + 1 :].reshape(pixels.shape))
+    adler = 1
+    for row in blocks[:, head:]:
+        adler = isal_zlib.adler32(row, adler)
+    return [
+        _PNG,
+        *_png_chunk(b"IHDR", struct.pack(">IIBB3x", width, height, 8, 2)),
+        *_png_chunk(b"IDAT", _ZLIB_HEAD, blocks.ravel().data, adler.to_bytes(4, "big")),
+        *_png_chunk(b"IEND"),
+    ]
 
 
 def encode(pixels: Pixels, *, lossy: bool) -> tuple[str, Sequence[Any]]:
@@ -117,7 +138,7 @@ def encode(pixels: Pixels, *, lossy: bool) -> tuple[str, Sequence[Any]]:
         return "jpg", [simplejpeg.encode_jpeg(pixels, QUALITY, "BGR")]
     if pixels.dtype not in (np.uint8, np.uint16):
         return "tiff", [cv2.imencode(".tiff", pixels, (cv2.IMWRITE_TIFF_COMPRESSION, 1))[1]]
-    if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,):
+    if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) and pixels.shape[1] <= _MAX_STORED_WIDTH:
         return "png", _stored_png(pixels)
     return "png", [cv2.imencode(".png", pixels)[1]]
 

@@ -1,6 +1,7 @@
 import json
 import shutil
 import sqlite3
+import zlib
 from contextlib import closing
 from fractions import Fraction
 
@@ -29,6 +30,7 @@ from support.bags import (
     write_mcap,
 )
 
+from curation.clean.pixels import encode
 from curation.ros_messages import header
 
 ODOMETRY = "nav_msgs/msg/Odometry"
@@ -377,3 +379,17 @@ def test_a_copied_or_converted_bag_is_noticed(tmp_path):
     original, *copies = Cleaned(bags, tmp_path / "out").report.bags
     assert original.status == "clean"
     assert [f"copy of bags/{original.name}" in each.findings[0] for each in copies] == [True, True]
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 7), (2, 21_844), (2, 21_845)])
+def test_a_colour_png_has_right_checksums_at_any_width(size):
+    pixels = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    content = b"".join(encode(pixels, lossy=False)[1])
+    np.testing.assert_equal(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED), pixels)
+    start, packed = 8, b""
+    while start < len(content):
+        end = start + 8 + int.from_bytes(content[start : start + 4], "big")
+        assert zlib.crc32(content[start + 4 : end]).to_bytes(4, "big") == content[end : end + 4]
+        packed += content[start + 8 : end] if content[start + 4 : start + 8] == b"IDAT" else b""
+        start = end + 4
+    assert len(zlib.decompress(packed)) == pixels.size + len(pixels)
