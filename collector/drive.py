@@ -19,15 +19,17 @@ from collector.expert.interface import ExpertClass, Task
 from collector.expert.user_expert import UserExpert
 from collector.first_contact import FirstContact
 from collector.navigation.planner import UnplannableError
-from collector.navigation.signals import Signals
+from collector.navigation.signals import RouteSignals
+from collector.navigation.stop_lines import TownSignals
 from collector.recorder import Recorder
 from collector.scenarios.sites import Sites
 from collector.scenarios.stage import Stage
 from collector.settings import CollectorSettings, DriveSettings
 from collector.traffic.background import Traffic
 from collector.world import versions
+from collector.world.actors import ActorTracker
 from collector.world.light_timing import ShorterWaits
-from collector.world.scene import Lookout
+from collector.world.scene import SceneBuilder
 from collector.world.town import Town
 from collector.world.weather import Weather
 from routestore.frames.clock import TICKS_PER_FRAME
@@ -53,7 +55,7 @@ class Saving(Protocol):
     def finish(self, snapshot: carla.WorldSnapshot, tick: Tick) -> int: ...
 
 
-RigClass = Callable[[carla.World, carla.Vehicle, CollectorSettings, Path, random.Random], Saving]
+RigClass = Callable[[carla.World, ActorTracker, TownSignals, CollectorSettings, Path, random.Random], Saving]
 
 
 class Driver:
@@ -117,7 +119,7 @@ class Driver:
         weather.read_back()
         if weather.needs_headlights:
             ego.set_light_state(_HEADLIGHTS)
-        signals = Signals(town.world, town.map, course)
+        signals = RouteSignals(town.signals, course)
         sites, not_staged = Sites(course, town.planner.roads, signals).choose(route, settings.hazards)
         stage = Stage(town, course, signals, sites, rng)
         traffic = Traffic(town, course, rng)
@@ -127,15 +129,16 @@ class Driver:
         if isinstance(expert, UserExpert):
             cleanup.push(expert.close)
 
-        rig = self._rig(town.world, ego, self._rig_settings, out, rng)
-        recorder = Recorder(town.world, town.map, ego, scored_path, out)
-        lookout = Lookout(town.world, ego, course, town.speed_limits.along(course))
+        actors = ActorTracker(town.world, ego)
+        rig = self._rig(town.world, actors, town.signals, self._rig_settings, out, rng)
+        recorder = Recorder(town.world, town.map, actors, town.signals, scored_path, out)
+        scenes = SceneBuilder(actors, course, town.speed_limits.along(course))
         measurer = Measurer(course, signals, rig.augmentation)
         waits = ShorterWaits(signals, settings.traffic.cross_green_s)
         snapshot = rig.warm_up(town.ticker.advance)
 
         while True:
-            scene = lookout.look(snapshot)
+            scene = scenes.build(snapshot)
             decision = expert.step(scene)
             control = carla.VehicleControl(float(decision.throttle), float(decision.steer), float(decision.brake))
             commands = [carla.command.ApplyVehicleControl(scene.ego.id, control), *stage.tick(scene)]
@@ -178,7 +181,7 @@ class Driver:
             for seed in range(route.generated.seed, route.generated.seed + _MOST_RECIPES):
                 other = replace(route, generated=replace(route.generated, seed=seed))
                 course = town.planner.plan(other)
-                sites = Sites(course, town.planner.roads, Signals(town.world, town.map, course))
+                sites = Sites(course, town.planner.roads, RouteSignals(town.signals, course))
                 if sites.choose(other, self._settings.hazards)[0]:
                     return other
                 progress("preparing", 0)

@@ -12,6 +12,8 @@ import carla
 import numpy as np
 from numpy.typing import NDArray
 
+from routestore.routes import Point
+
 Points = NDArray[np.complex128]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -20,6 +22,10 @@ Indices = NDArray[np.intp]
 
 def flat(vector: carla.Vector3D) -> complex:
     return complex(vector.x, vector.y)
+
+
+def point(vector: carla.Vector3D) -> Point:
+    return vector.x, vector.y, vector.z
 
 
 def facing(rotation: carla.Rotation) -> complex:

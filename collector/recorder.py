@@ -7,8 +7,9 @@ from queue import Empty, SimpleQueue
 
 import carla
 
-from collector.navigation import stop_lines
-from collector.navigation.stop_lines import lane_id, point
+from collector.geometry import point
+from collector.navigation.stop_lines import TownSignal, TownSignals, lane_id
+from collector.world.actors import ActorTracker
 from routestore import evidence
 from routestore.evidence import Collision, Header, Lane, LaneId, Pose, Tick
 from routestore.routes import Point
@@ -16,37 +17,44 @@ from scoring.rules import LANE_STEP_M, LIGHT_REACH_M, STOP_REACH_M, TAIL_MARGIN_
 
 BACKGROUND_ROLES = ("background", "autopilot")
 TRAFFIC_REACH_M = 100.0  # the leaderboard keeps its background traffic around the ego; ours roams the town
-_SURVEY_TICKS = 20
-_SURVEY_REACH_M = LIGHT_REACH_M + 55.0  # no car covers the difference between two surveys
+_NEARBY_EVERY_TICKS = 20
+_NEARBY_SIGNAL_M = LIGHT_REACH_M + 55.0  # no car covers the extra 55 m in one second
 _QUIET_S = 0.05
 
 
 class Recorder:
     """Make it once the ego has settled, call `tick` after every simulator tick, and `finish` once."""
 
-    def __init__(self, world: carla.World, carla_map: carla.Map, ego: carla.Vehicle, path: list[Pose], out: Path):
+    def __init__(
+        self,
+        world: carla.World,
+        carla_map: carla.Map,
+        actors: ActorTracker,
+        signals: TownSignals,
+        path: list[Pose],
+        out: Path,
+    ) -> None:
         self.oncoming_allowed = False  # for whoever stages an obstacle that can only be passed in the oncoming lane
-        self._world, self._map, self._ego = world, carla_map, ego
-        self._ego_id = ego.id
-        self._signals = stop_lines.along(world, carla_map, path)
+        self._world, self._map, self._actors = world, carla_map, actors
+        self._ego = actors.ego.actor
+        self._signals = signals.along(path)
         header = Header(
             path=[(float(x), float(y), float(z), float(yaw)) for x, y, z, yaw in path],
-            half_length_m=ego.bounding_box.extent.x,
-            lights=tuple(signal.light for signal in self._signals if signal.is_light),
-            stop_signs=tuple(signal.stop_sign for signal in self._signals if not signal.is_light),
+            half_length_m=actors.ego.known_box().extent[0],
+            lights=tuple(signal.as_light() for signal in self._signals if signal.is_light),
+            stop_signs=tuple(signal.as_stop_sign() for signal in self._signals if not signal.is_light),
         )
         self._tail_m = header.half_length_m + TAIL_MARGIN_M
         self._referee = Referee(header)
         self._log = evidence.Writer(out, header)
-        self._is_background: dict[int, bool] = {}
         self._near_traffic: list[int] = []
-        self._near_lights: list[stop_lines.Signal] = []
+        self._near_lights: list[TownSignal] = []
         self._near_stops: list[Point] = []
         self._ticks = 0
         self._started = time.monotonic()
         self._events: SimpleQueue[Collision] = SimpleQueue()
         blueprint = world.get_blueprint_library().find("sensor.other.collision")
-        self._sensor = world.spawn_actor(blueprint, carla.Transform(), attach_to=ego)
+        self._sensor = world.spawn_actor(blueprint, carla.Transform(), attach_to=self._ego)
         self._sensor.listen(self._on_collision)
 
     @property
@@ -65,14 +73,12 @@ class Recorder:
         return self._referee.completion
 
     def tick(self, snapshot: carla.WorldSnapshot) -> None:
-        state = snapshot.find(self._ego_id)
-        if state is None:
-            raise RuntimeError("the ego has vanished from the world")
+        state = self._actors.ego_state(snapshot)
         placed, velocity = state.get_transform(), state.get_velocity()
         location, yaw_deg = placed.location, placed.rotation.yaw
         position = point(location)
-        if self._ticks % _SURVEY_TICKS == 0:
-            self._survey(snapshot, location)
+        if self._ticks % _NEARBY_EVERY_TICKS == 0:
+            self._find_nearby(snapshot, position)
         self._ticks += 1
         waypoint = self._map.get_waypoint(location)
         centre = waypoint.transform
@@ -123,21 +129,14 @@ class Recorder:
         self._log.add(event)
         self._referee.collision(event)
 
-    def _survey(self, snapshot: carla.WorldSnapshot, location: carla.Location) -> None:
+    def _find_nearby(self, snapshot: carla.WorldSnapshot, position: Point) -> None:
         """Once a second, picks out what is near enough to be looked at on every tick."""
-        states = {state.id: state for state in snapshot}
-        if new := list(states.keys() - self._is_background.keys()):
-            self._is_background.update(dict.fromkeys(new, False))
-            for actor in self._world.get_actors(new).filter("vehicle.*"):
-                self._is_background[actor.id] = actor.attributes.get("role_name") in BACKGROUND_ROLES
-            self._is_background[self._ego_id] = False
         self._near_traffic = [
-            actor_id
-            for actor_id, state in states.items()
-            if self._is_background[actor_id] and state.get_transform().location.distance(location) <= TRAFFIC_REACH_M
+            tracked.id
+            for tracked, _ in self._actors.within(snapshot, TRAFFIC_REACH_M)
+            if tracked.kind == "vehicle" and tracked.attributes.get("role_name") in BACKGROUND_ROLES
         ]
-        position = point(location)
-        near = [signal for signal in self._signals if math.dist(signal.trigger, position) <= _SURVEY_REACH_M]
+        near = [signal for signal in self._signals if math.dist(signal.trigger, position) <= _NEARBY_SIGNAL_M]
         self._near_lights = [signal for signal in near if signal.is_light]
         self._near_stops = [signal.trigger for signal in near if not signal.is_light]
 

@@ -12,7 +12,7 @@ from collector.capture import road_raster
 from collector.capture.encoding import Pixels
 from collector.capture.road_raster import FRACTION_BITS, Shape, fixed_point
 from collector.capture.sensors import Shift
-from collector.world.census import LIGHT, Scene
+from collector.capture.surroundings import LIGHT, Surroundings
 
 SIZE = 256
 PIXELS_PER_M = 2
@@ -37,7 +37,7 @@ def _rectangle(transform: carla.Transform, half_x: float, half_y: float, centre:
     return corners
 
 
-def _shapes(scene: Scene) -> Iterator[Shape]:
+def _shapes(scene: Surroundings) -> Iterator[Shape]:
     for signal in scene.signals:
         kind = LIGHTS.get(str(signal.state)) if signal.kind == LIGHT else STOP_SIGN
         if kind and signal.affects_ego:
@@ -57,7 +57,7 @@ class BirdsEye:
     def __init__(self, town: carla.Map) -> None:
         self._ground = road_raster.Ground(town)
 
-    def draw(self, scene: Scene, shifts: list[Shift]) -> Iterator[Pixels]:
+    def draw(self, scene: Surroundings, shifts: list[Shift]) -> Iterator[Pixels]:
         """One picture for each shift of the ego."""
         roads, corner = self._ground.around(scene.ego.transform.location, _REACH_M)
         shapes = sorted(_shapes(scene), key=lambda shape: shape[0])

@@ -9,20 +9,20 @@ import numpy as np
 from collector.capture import lidar
 from collector.capture.ego_info import EgoInfo
 from collector.capture.encoding import Record
-from collector.world.census import LIGHT, RADIUS_M, Mover, Scene
+from collector.capture.surroundings import LIGHT, RADIUS_M, SeenActor, Surroundings
 
 _LINE_EXTENT = (1.5, 1.5, 0.5)  # the size that carla_garage's detector learns for a light or a stop sign
 _LIGHT_STATES = ("Red", "Yellow", "Green")
 
 
-def _mover(mover: Mover) -> tuple[Record, carla.Transform]:
+def _mover(mover: SeenActor) -> tuple[Record, carla.Transform]:
     fields = mover.body.fields | {"speed": round(mover.velocity.dot(mover.transform.get_forward_vector()), 4)}
     if (control := mover.control) is not None:
         fields.update(brake=round(control.brake, 4), steer=round(control.steer, 4), throttle=round(control.throttle, 4))
     return fields, mover.transform
 
 
-def _stop_lines(scene: Scene) -> Iterator[tuple[Record, carla.Transform]]:
+def _stop_lines(scene: Surroundings) -> Iterator[tuple[Record, carla.Transform]]:
     here = scene.ego.transform.location
     for signal in scene.signals:
         fields = {"class": signal.kind, "id": signal.id, "extent": _LINE_EXTENT, "affects_ego": signal.affects_ego}
@@ -35,7 +35,7 @@ def _stop_lines(scene: Scene) -> Iterator[tuple[Record, carla.Transform]]:
                 yield fields.copy(), line.transform
 
 
-def label(scene: Scene, cloud: lidar.Cloud | None, ego_info: EgoInfo) -> list[Record]:
+def label(scene: Surroundings, cloud: lidar.Cloud | None, ego_info: EgoInfo) -> list[Record]:
     """With a `cloud`, each body says how many of its points lie on it."""
     boxes, poses = zip(*map(_mover, [scene.ego, *scene.others]), *_stop_lines(scene), strict=True)
     matrices = np.array([pose.get_matrix() for pose in poses])

@@ -9,7 +9,7 @@ import numpy as np
 from collector.expert.interface import Cause, Decision
 from collector.geometry import Points, distances_along
 from collector.navigation.course import Command, Course
-from collector.navigation.signals import Signals
+from collector.navigation.signals import RouteSignals
 from collector.world.scene import Scene
 
 _ROUTE_M = 2.5 + np.arange(40.0)
@@ -26,7 +26,7 @@ def _pair(point: complex) -> list[float]:
 
 
 class Measurer:
-    def __init__(self, course: Course, signals: Signals, augmentation: tuple[float, float]) -> None:
+    def __init__(self, course: Course, signals: RouteSignals, augmentation: tuple[float, float]) -> None:
         self._course, self._signals, self._augmentation = course, signals, augmentation
         self._target = 1  # the index of the goal ahead
         self._stopped_at: float | None = None  # the station of the last stop sign that the ego stood at

@@ -14,9 +14,11 @@ from collector.capture.birds_eye import BirdsEye
 from collector.capture.ego_info import EgoInfo
 from collector.capture.picture_numbers import PictureNumbers
 from collector.capture.sensors import LIDAR, MAX_LATE_TICKS, SHIFTED, SensorError, Shift
+from collector.capture.surroundings import Surroundings, SurroundingsReader
 from collector.capture.writer import Files, Writer
+from collector.navigation.stop_lines import TownSignals
 from collector.settings import CollectorSettings
-from collector.world.census import Census, Scene
+from collector.world.actors import ActorTracker
 from routestore.frames.clock import TICKS_PER_FRAME
 
 __all__ = ["Rig", "SensorError"]
@@ -36,7 +38,13 @@ class Rig:
     """`warm_up`, `save` that frame and every fifth after it, then `finish`. Call `before_tick` before each tick."""
 
     def __init__(
-        self, world: carla.World, ego: carla.Vehicle, settings: CollectorSettings, out: Path, rng: random.Random
+        self,
+        world: carla.World,
+        actors: ActorTracker,
+        signals: TownSignals,
+        settings: CollectorSettings,
+        out: Path,
+        rng: random.Random,
     ) -> None:
         self._set = sensors.SETS[settings.sensors]
         self._every_tick = settings.render_every_tick
@@ -52,7 +60,7 @@ class Rig:
             (out / stream).mkdir(parents=True, exist_ok=True)
 
         town = world.get_map()
-        self._census = Census(world, town, ego)
+        self._surroundings = SurroundingsReader(actors, signals)
         self._ego_info = EgoInfo(town)
         self._birds_eye = BirdsEye(town)
         self._remedy = "" if self._every_tick else _CADENCE_REMEDY
@@ -60,8 +68,8 @@ class Rig:
         self._period = 1 if self._every_tick else TICKS_PER_FRAME
         first_frame = world.get_snapshot().frame + 1
         self._numbers = PictureNumbers(self._cameras, first_frame, self._period, waits=settings.wait_for_pictures)
-        self._sensors = sensors.attach(world, ego, mounts, self._deliver)
-        self._ego_id: int = ego.id
+        self._sensors = sensors.attach(world, actors.ego.actor, mounts, self._deliver)
+        self._ego_id = actors.ego.id
         self._warmed = self._previous = world.get_snapshot()
         self._saved_frame = self._frames = 0
         self._writer = Writer(out)
@@ -119,7 +127,7 @@ class Rig:
         if self._set.lidar:
             readings += (LIDAR, frame - 1), (LIDAR, frame)
         self._inbox.claim(frame, readings)
-        scene = self._census.take(snapshot, affecting)
+        scene = self._surroundings.read(snapshot, affecting)
         pose_before = self._previous.find(self._ego_id).get_transform()
         self._writer.submit(partial(self._files, f"{self._frames:04}", frame, scene, pose_before, measurements))
         self._frames += 1
@@ -145,7 +153,7 @@ class Rig:
         return self._frames
 
     def _files(
-        self, stem: str, frame: int, scene: Scene, pose_before: carla.Transform, measurements: encoding.Record
+        self, stem: str, frame: int, scene: Surroundings, pose_before: carla.Transform, measurements: encoding.Record
     ) -> Files:
         for stream, (extension, encode) in self._cameras.items():
             picture = self._inbox.take(stream, frame)

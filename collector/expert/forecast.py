@@ -5,7 +5,7 @@ import numpy as np
 
 from collector.geometry import Boxes, Floats, Points
 from collector.navigation.roads import WAY_STEP_M, Lane, Roads
-from collector.navigation.signals import Signals
+from collector.navigation.signals import RouteSignals
 from collector.world.scene import Body, Scene
 from routestore.frames.clock import TICK_S
 
@@ -35,7 +35,7 @@ class Forecast:
 
 
 class Forecaster:
-    def __init__(self, roads: Roads, signals: Signals) -> None:
+    def __init__(self, roads: Roads, signals: RouteSignals) -> None:
         self._roads, self._signals = roads, signals
         self._speeds: dict[int, float] = {}
         self._tick = -1

@@ -16,7 +16,7 @@ import carla
 from collector.geometry import Points
 from collector.navigation.course import Course
 from collector.navigation.roads import Roads
-from collector.navigation.signals import Signals
+from collector.navigation.signals import RouteSignals
 from collector.world.scene import Scene
 from collector.world.scenery import Scenery
 from routestore.errors import InputError
@@ -29,7 +29,7 @@ class Task:
     world: carla.World
     ego: carla.Vehicle
     course: Course
-    signals: Signals
+    signals: RouteSignals
     roads: Roads
     scenery: Scenery
 

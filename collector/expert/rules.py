@@ -5,7 +5,7 @@ import carla
 from collector.expert.interface import Cause, Task
 from collector.expert.limits import FIRM_BRAKING_MPS2, Limit, braking_for
 from collector.geometry import flat
-from collector.navigation.signals import Light
+from collector.navigation.signals import RouteLight
 from collector.world.scene import Scene
 
 _SETBACK_M = (2.0, 6.0)  # from the bumper to the junction; the light should stay in the camera's view
@@ -21,7 +21,7 @@ class Rules:
         self._lights = list(task.signals.lights)
         self._signs = list(task.signals.stop_signs)
         self._junctions = [(a, b) for a, b in task.course.junctions() if b - a < _LONGEST_BOX_M]
-        self._through_yellow: Light | None = None
+        self._through_yellow: RouteLight | None = None
         self._standing_since: int | None = None
 
     def limits(self, scene: Scene, sight_m: float) -> list[Limit]:
@@ -45,7 +45,7 @@ class Rules:
                 return [Limit(hold, 0.0, nose_m, cause)]
         return []
 
-    def _goes_on(self, scene: Scene, light: Light) -> bool:
+    def _goes_on(self, scene: Scene, light: RouteLight) -> bool:
         """On yellow: only if stopping would be harsh, and the tail will be over the line before red."""
         speed, half_length_m = scene.ego.speed, scene.ego.box.half_size.real
         to_line_m = light.station - scene.station

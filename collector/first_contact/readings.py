@@ -23,6 +23,7 @@ from collector.capture.sensors import SETS, SHIFTED, SensorError
 from collector.first_contact.scene import StagedScene
 from collector.settings import CollectorSettings
 from collector.world import versions
+from collector.world.actors import ActorTracker
 from routestore.first_contact import Result
 from routestore.frames.clock import TICKS_PER_FRAME
 
@@ -68,7 +69,8 @@ def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, f
     held = [[place] * TICKS_PER_FRAME for place in _RIGHT_M]
     trial = ["after"] * (TICKS_PER_FRAME - 3) + ["before", "before", "saved"]
     places = [place for frame in (*held, *[trial] * _TRIALS) for place in frame]
-    rig = Rig(scene.town.world, scene.ego, settings, folder, random.Random(0))
+    world = scene.town.world
+    rig = Rig(world, ActorTracker(world, scene.ego), scene.town.signals, settings, folder, random.Random(0))
     try:
         rig.warm_up(scene.tick)
         rig.save(scene.snapshot, {}, set())

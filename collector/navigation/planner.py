@@ -8,13 +8,12 @@ from itertools import groupby, pairwise
 import carla
 import numpy as np
 
-from collector.geometry import flat
+from collector.geometry import flat, point
 from collector.navigation import course
 from collector.navigation.course import LANE_CHANGES, Course, Step, change_lane, commands_of, follow
 from collector.navigation.generate import generate
 from collector.navigation.road_graph import Edge, Node, RoadGraph, node
 from collector.navigation.roads import CAR_WIDTH_M, Lane, Roads, Spot
-from collector.navigation.stop_lines import point
 from routestore.routes import Point, Route
 
 FARTHEST_FROM_ROAD_M = 10.0

@@ -6,21 +6,21 @@ import carla
 import numpy as np
 
 from collector.geometry import Box, Boxes, facing, touching
-from collector.navigation import stop_lines
 from collector.navigation.course import Course
+from collector.navigation.stop_lines import TownSignal, TownSignals, stop_line
 from routestore.evidence import LaneId
-from scoring.rules import LIGHT_REACH_M, STOP_REACH_M
+from scoring.rules import STOP_REACH_M
 
 _SIGN_BOX_SCALE = 1.2
 
 
-class Light(NamedTuple):
+class RouteLight(NamedTuple):
     actor: carla.TrafficLight
     station: float  # of the stop line, which is where the junction begins
     setback_m: float  # from the line back to the middle of the light's trigger volume
 
 
-class StopSign(NamedTuple):
+class RouteStopSign(NamedTuple):
     actor: carla.TrafficSign
     station: float  # nearest to the middle of its trigger volume
     reach_m: float  # a stop counts from this far before it
@@ -36,13 +36,13 @@ def _passes(stations: list[int]) -> list[list[int]]:
     return [run.tolist() for run in np.split(stations, np.flatnonzero(np.diff(stations) > 1) + 1) if len(run)]
 
 
-class Signals:
-    def __init__(self, world: carla.World, carla_map: carla.Map, course: Course) -> None:
+class RouteSignals:
+    def __init__(self, signals: TownSignals, course: Course) -> None:
         self._course = course
-        self.lights: list[Light] = []
-        self.stop_signs: list[StopSign] = []
+        self.lights: list[RouteLight] = []
+        self.stop_signs: list[RouteStopSign] = []
         self.by_lane: dict[LaneId, LaneLight] = {}  # of every approach to the junctions on the course
-        for signal in stop_lines.along(world, carla_map, course.poses()):
+        for signal in signals.along(course.poses()):
             if signal.is_light:
                 self._add_light(signal)
             else:
@@ -50,14 +50,12 @@ class Signals:
         self.lights.sort(key=lambda light: light.station)
         self.stop_signs.sort(key=lambda sign: sign.station)
 
-    def _add_light(self, signal: stop_lines.Signal) -> None:
+    def _add_light(self, signal: TownSignal) -> None:
         course, trigger = self._course, complex(*signal.trigger[:2])
         found: list[float] = []
-        for line in signal.light.lines:
+        for line in map(stop_line, signal.stop_waypoints):
             middle, heading = complex(line.x, line.y), np.exp(1j * np.radians(line.yaw_deg))
             setback_m = ((middle - trigger) / heading).real
-            if abs(setback_m) > LIGHT_REACH_M:  # the volume also touches a lane that leads away from the junction
-                continue
             self.by_lane[line.lane] = LaneLight(signal.actor, middle)
             local = (course.points - middle) / heading
             crossing = (np.abs(local.real) < 1) & (np.abs(local.imag) < 0.6 * line.width_m)
@@ -66,15 +64,15 @@ class Signals:
                 station = float(first - local.real[first])
                 if all(abs(station - other) > 5 for other in found):
                     found.append(station)
-                    self.lights.append(Light(signal.actor, station, float(setback_m)))
+                    self.lights.append(RouteLight(signal.actor, station, float(setback_m)))
 
-    def _add_stop_sign(self, signal: stop_lines.Signal) -> None:
+    def _add_stop_sign(self, signal: TownSignal) -> None:
         course, middle = self._course, complex(*signal.trigger[:2])
         away_m = np.hypot(np.abs(course.points - middle), course.z - signal.trigger[2])
         if away_m.min() >= STOP_REACH_M:
             return
         # The leaderboard holds a driver to the volume as if it were not rotated. Either one obliges.
-        half_size = complex(*signal.stop_sign.half_size_m) * _SIGN_BOX_SCALE
+        half_size = complex(*signal.as_stop_sign().half_size_m) * _SIGN_BOX_SCALE
         turned = facing(signal.actor.get_transform().rotation)
         volumes = Boxes.of([Box(middle, turned, half_size), Box(middle, 1, half_size)])
         inside = set(touching(volumes, course.points, course.headings, 0.5 + 0.1j)[1].tolist())
@@ -82,4 +80,4 @@ class Signals:
             if inside.intersection(run):
                 nearest = min(run, key=away_m.item)
                 station = course.locate(middle, nearest)
-                self.stop_signs.append(StopSign(signal.actor, station, max(station - run[0], 0.5)))
+                self.stop_signs.append(RouteStopSign(signal.actor, station, max(station - run[0], 0.5)))

@@ -1,35 +1,48 @@
-"""The traffic lights and stop signs along a route, placed as the leaderboard places them."""
+"""Where a car must stop for each traffic light and stop sign of a town, placed as the leaderboard places it.
+
+The labels, the expert and the score all take their stop lines from here.
+"""
 
 import math
 from functools import cached_property
 from itertools import groupby
+from typing import NamedTuple
 
 import carla
 import numpy as np
 
+from collector.geometry import facing, flat, point
 from routestore.evidence import LaneId, Light, Pose, StopLine, StopSign
-from routestore.routes import Point
 from scoring.rules import LIGHT_REACH_M, MAX_DEVIATION_M
 from scoring.stop_signs import trigger_height
 
-_MAX_STEPS_TO_JUNCTION = 400  # of 0.5 m; a light on a ring road never meets one
+_STEP_M = 0.5
+_MAX_STEPS_TO_JUNCTION = 400  # a light on a ring road never meets a junction
+_TRIGGER_SHARE = 0.9  # the leaderboard looks for lanes in this share of a trigger volume's width
 
 
-def point(location: carla.Vector3D) -> Point:
-    return location.x, location.y, location.z
+class StopArea(NamedTuple):
+    """Where a label draws a light or a stop sign."""
+
+    transform: carla.Transform
+    width_m: float
 
 
 def lane_id(waypoint: carla.Waypoint) -> LaneId:
     return waypoint.road_id, waypoint.lane_id
 
 
-def _stop_line(waypoint: carla.Waypoint) -> StopLine:
+def _before_junction(waypoint: carla.Waypoint) -> carla.Waypoint:
     for _ in range(_MAX_STEPS_TO_JUNCTION):
-        if waypoint.is_junction or not (ahead := waypoint.next(0.5)) or ahead[0].is_junction:
+        if waypoint.is_junction or not (ahead := waypoint.next(_STEP_M)) or ahead[0].is_junction:
             break
         waypoint = ahead[0]
-    at = waypoint.transform
-    return StopLine(lane_id(waypoint), at.location.x, at.location.y, at.rotation.yaw, waypoint.lane_width)
+    return waypoint
+
+
+def stop_line(waypoint: carla.Waypoint) -> StopLine:
+    pose = waypoint.transform
+    return StopLine(lane_id(waypoint), pose.location.x, pose.location.y, pose.rotation.yaw, waypoint.lane_width)
 
 
 def _trigger(actor: carla.TrafficSign) -> carla.Location:
@@ -50,47 +63,74 @@ def trigger_on_road(sign: carla.TrafficSign, carla_map: carla.Map) -> carla.Loca
     return trigger
 
 
-class Signal:
-    """A light or a stop sign. Its stop lines are worked out when a route first comes near."""
+class TownSignal:
+    """A traffic light or a stop sign. Its stop lines are worked out when they are first needed."""
 
-    def __init__(self, actor: carla.Actor, carla_map: carla.Map) -> None:
+    def __init__(self, actor: carla.TrafficSign, carla_map: carla.Map) -> None:
         self.actor = actor
         self.is_light = "traffic_light" in actor.type_id
         self._map = carla_map
-        placed, volume = actor.get_transform(), actor.trigger_volume
-        self._position = point(placed.location)
-        self._yaw = math.radians(placed.rotation.yaw)
+        self._pose, volume = actor.get_transform(), actor.trigger_volume
         self._half_size_m = volume.extent.x, volume.extent.y
         self.trigger = point(_trigger(actor) if self.is_light else trigger_on_road(actor, carla_map))
 
     @cached_property
-    def light(self) -> Light:
-        (x, y, z), reach_m = self.trigger, 0.9 * self._half_size_m[0]
+    def _lane_ends(self) -> list[carla.Waypoint]:
+        """For each lane that a light's trigger volume touches, the last waypoint before a junction."""
+        x, y, z = self.trigger
+        yaw = math.radians(self._pose.rotation.yaw)
+        reach_m = _TRIGGER_SHARE * self._half_size_m[0]
         across = (
-            self._map.get_waypoint(carla.Location(x + step * math.cos(self._yaw), y + step * math.sin(self._yaw), z))
+            self._map.get_waypoint(carla.Location(x + step * math.cos(yaw), y + step * math.sin(yaw), z))
             for step in np.arange(-reach_m, reach_m).tolist()
         )
-        lines = tuple(_stop_line(next(same_lane)) for _, same_lane in groupby(across, lane_id))
-        return Light(self.actor.id, self._position, self.trigger, lines)
+        return [_before_junction(next(same_lane)) for _, same_lane in groupby(across, lane_id)]
 
-    @property
-    def stop_sign(self) -> StopSign:
-        return StopSign(self.actor.id, self._position, self.trigger, self._half_size_m)
+    @cached_property
+    def stop_waypoints(self) -> list[carla.Waypoint]:
+        """A light's stop lines, without those that are too far from its trigger volume for the score to enforce.
+
+        Such a line arises where the volume also touches a lane that leads away, to another junction.
+        """
+        near = []
+        for waypoint in self._lane_ends:
+            pose = waypoint.transform
+            offset = (flat(pose.location) - complex(*self.trigger[:2])) / facing(pose.rotation)
+            if abs(offset.real) <= LIGHT_REACH_M and abs(offset.imag) <= LIGHT_REACH_M + waypoint.lane_width:
+                near.append(waypoint)
+        return near
+
+    @cached_property
+    def stop_areas(self) -> list[StopArea]:
+        """One for each stop line of a light, or one for the trigger volume of a stop sign."""
+        if self.is_light:
+            return [StopArea(waypoint.transform, waypoint.lane_width) for waypoint in self.stop_waypoints]
+        pose = carla.Transform(carla.Location(*self.trigger), self._pose.rotation)
+        return [StopArea(pose, 2 * max(self._half_size_m))]
+
+    def as_light(self) -> Light:
+        return Light(self.actor.id, point(self._pose.location), self.trigger, tuple(map(stop_line, self._lane_ends)))
+
+    def as_stop_sign(self) -> StopSign:
+        return StopSign(self.actor.id, point(self._pose.location), self.trigger, self._half_size_m)
 
 
-_known: dict[tuple[int, int], Signal] = {}  # by episode and actor, for the episode last seen
+class TownSignals:
+    """The traffic lights and stop signs of one episode."""
 
+    def __init__(self, world: carla.World, carla_map: carla.Map) -> None:
+        self._world, self._map = world, carla_map
+        self._by_id: dict[int, TownSignal] = {}
 
-def along(world: carla.World, carla_map: carla.Map, path: list[Pose]) -> list[Signal]:
-    """Those that the ego can reach without being stopped for leaving the route."""
-    actors, episode = world.get_actors(), world.id
-    current = {
-        (episode, actor.id): _known.get((episode, actor.id)) or Signal(actor, carla_map)
-        for pattern in ("*traffic_light*", "*traffic.stop*")
-        for actor in actors.filter(pattern)
-    }
-    _known.clear()
-    _known.update(current)
-    route = np.array([complex(x, y) for x, y, _, _ in path])
-    reach_m = MAX_DEVIATION_M + LIGHT_REACH_M
-    return [each for each in current.values() if np.abs(route - complex(*each.trigger[:2])).min() <= reach_m]
+    def of(self, actor: carla.TrafficSign) -> TownSignal:
+        if actor.id not in self._by_id:
+            self._by_id[actor.id] = TownSignal(actor, self._map)
+        return self._by_id[actor.id]
+
+    def along(self, path: list[Pose]) -> list[TownSignal]:
+        """Those that the ego can reach without being stopped for leaving the route."""
+        actors = self._world.get_actors()
+        signals = map(self.of, (*actors.filter("*traffic_light*"), *actors.filter("*traffic.stop*")))
+        route = np.array([complex(x, y) for x, y, _, _ in path])
+        reach_m = MAX_DEVIATION_M + LIGHT_REACH_M
+        return [signal for signal in signals if np.abs(route - complex(*signal.trigger[:2])).min() <= reach_m]

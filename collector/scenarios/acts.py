@@ -11,7 +11,7 @@ import numpy as np
 from collector.expert.control import Pedals, Steering
 from collector.geometry import Points, distances_along, ease, tangents
 from collector.navigation.course import Course
-from collector.navigation.signals import Signals
+from collector.navigation.signals import RouteSignals
 from collector.scenarios.sites import Site
 from collector.world.moving_off import WalkerSpeed
 from collector.world.scene import Body, Scene
@@ -58,7 +58,7 @@ class Act:
 
     site: Site
     course: Course
-    signals: Signals
+    signals: RouteSignals
     rng: random.Random
     set_off_tick: int | None = None
 

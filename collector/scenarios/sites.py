@@ -9,7 +9,7 @@ import numpy as np
 from collector.geometry import Mask
 from collector.navigation.course import Course
 from collector.navigation.roads import LEFT, RIGHT, Lane, Roads, kerb_side, next_lane, oncoming_lane
-from collector.navigation.signals import Signals
+from collector.navigation.signals import RouteSignals
 from collector.scenarios.xml_types import STAGED_AS
 from collector.settings import HazardSettings
 from routestore.routes import Route, Scenario
@@ -31,7 +31,7 @@ class Site(NamedTuple):
 
 
 class Sites:
-    def __init__(self, course: Course, roads: Roads, signals: Signals) -> None:
+    def __init__(self, course: Course, roads: Roads, signals: RouteSignals) -> None:
         self._course, self._roads, self._signals = course, roads, signals
         self._plain: Mask = ~(course.junction | course.changing)
         self._plain[course.end :] = False

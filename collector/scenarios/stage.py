@@ -7,7 +7,7 @@ import numpy as np
 
 from collector.geometry import Points
 from collector.navigation.course import Course
-from collector.navigation.signals import Signals
+from collector.navigation.signals import RouteSignals
 from collector.scenarios.acts import Act, Script
 from collector.scenarios.sites import Site
 from collector.traffic.background import dress, instruct
@@ -35,7 +35,9 @@ class _Part:
 
 
 class Stage:
-    def __init__(self, town: Town, course: Course, signals: Signals, sites: list[Site], rng: random.Random) -> None:
+    def __init__(
+        self, town: Town, course: Course, signals: RouteSignals, sites: list[Site], rng: random.Random
+    ) -> None:
         self._town, self._course, self._rng = town, course, rng
         self._parts = [_Part(Act(site, course, signals, rng)) for site in sites]
         self._waiting = list(self._parts)

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import carla
 
+from routestore.routes import Point
 from scoring import box_sizes
 
-Triple = tuple[float, float, float]
-
-_USUAL_HALF_M: dict[str, Triple] = {  # two-wheelers with their riders
+_USUAL_HALF_M: dict[str, Point] = {  # two-wheelers with their riders
     "bicycle": (0.85, 0.38, 0.85),
     "motorcycle": (1.1, 0.42, 0.8),
     "walker": (0.19, 0.19, 0.93),
@@ -25,8 +24,8 @@ _USUAL_HALF_M: dict[str, Triple] = {  # two-wheelers with their riders
 class ActorBox(NamedTuple):
     """In metres, in the actor's own frame."""
 
-    centre: Triple
-    extent: Triple  # half sizes
+    centre: Point
+    extent: Point  # half sizes
     estimated: bool = False  # the usual size of its kind, since the server's was impossible
 
 

@@ -3,7 +3,7 @@
 import carla
 
 from collector.geometry import flat
-from collector.navigation.signals import Signals
+from collector.navigation.signals import RouteSignals
 
 # On a large map, a light far from the ego is dormant: it has no group, and ignores its times being set.
 _SHORTEN_WITHIN_M, _RESTORE_BEYOND_M = 300.0, 400.0
@@ -12,7 +12,7 @@ _SHORTEN_WITHIN_M, _RESTORE_BEYOND_M = 300.0, 400.0
 class ShorterWaits:
     """Changes a junction's times while the ego is near it."""
 
-    def __init__(self, signals: Signals, cross_green_s: float) -> None:
+    def __init__(self, signals: RouteSignals, cross_green_s: float) -> None:
         self._cross_green_s = cross_green_s
         self._own = {light.actor.id: light.actor for light in signals.lights} if cross_green_s else {}
         self._places = {key: flat(light.get_location()) for key, light in self._own.items()}

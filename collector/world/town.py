@@ -9,6 +9,7 @@ from collector.geometry import transform
 from collector.navigation.course import Course
 from collector.navigation.planner import Planner, UnplannableError
 from collector.navigation.speed_limits import SpeedLimits
+from collector.navigation.stop_lines import TownSignals
 from collector.world import client_cache, versions
 from collector.world.moving_off import SleepingVehicles, first_gear
 from collector.world.scenery import Scenery
@@ -42,6 +43,7 @@ class Town:
         self.world.tick()
         self.map: carla.Map = self.world.get_map()
         self.planner = Planner(self.map)
+        self.signals = TownSignals(self.world, self.map)
         self.library: carla.BlueprintLibrary = self.world.get_blueprint_library()
         self.cars = versions.car_blueprints(self.library)
         self.walkers = sorted(self.library.filter("walker.pedestrian.*"), key=lambda blueprint: blueprint.id)

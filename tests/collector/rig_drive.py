@@ -15,8 +15,10 @@ import carla
 
 from collector.capture import sensors
 from collector.capture.rig import Rig
+from collector.navigation.stop_lines import TownSignals
 from collector.settings import CollectorSettings
 from collector.world import versions
+from collector.world.actors import ActorTracker
 
 SPEED = 8.0
 VAN_FRAMES = range(2, 4)
@@ -74,7 +76,7 @@ def drive(port, out, frames=6, late_s=60, full_disk_at=None, nan_at=None, **sett
     car.apply_control(carla.VehicleControl(brake=0.75))
     sensors.LATE_S = sensors.OVERTAKEN_S = 60
     settings.setdefault("wait_for_pictures", versions.numbers_pictures_late(client))
-    rig = Rig(world, ego, CollectorSettings(**settings), out, Largest())
+    rig = Rig(world, ActorTracker(world, ego), TownSignals(world, town), CollectorSettings(**settings), out, Largest())
     if full_disk_at is not None:
         (out / f"rgb/{full_disk_at:04}.jpg").symlink_to("/dev/full")
     facts = {"car": car.id, "walker": walker.id, "light": light.id, "saved": []}

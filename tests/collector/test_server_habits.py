@@ -14,13 +14,14 @@ from hypothesis import strategies as st
 from support.maps import write_far_town
 from support.standin import standin
 
+from collector.capture.surroundings import SurroundingsReader
 from collector.external import checkout
 from collector.geometry import flat
-from collector.navigation.signals import Signals
+from collector.navigation.signals import RouteSignals
 from collector.traffic.background import Traffic
 from collector.world import client_cache
 from collector.world.actor_boxes import ActorBoxes
-from collector.world.census import Census
+from collector.world.actors import ActorTracker
 from collector.world.light_timing import ShorterWaits
 from collector.world.moving_off import WalkerSpeed
 from routestore.routes import Generated, Route
@@ -55,7 +56,7 @@ def in_child(function, port, town, folder):
 def with_ego(town):
     """A course that passes a light, and the ego at rest on its start."""
     courses = (town.planner.plan(Route(town.name, (), generated=Generated(seed, 130))) for seed in range(100))
-    course = next(course for course in courses if Signals(town.world, town.map, course).lights)
+    course = next(course for course in courses if RouteSignals(town.signals, course).lights)
     ego = town.spawn_ego(course)
     town.settle(ego, lambda: None)
     return course, ego
@@ -97,7 +98,7 @@ def on_scenery(town):
 
 def on_dormant_lights(town):
     course, ego = with_ego(town)
-    signals = Signals(town.world, town.map, course)
+    signals = RouteSignals(town.signals, course)
     group = signals.lights[0].actor.get_group_traffic_lights()
     waits = ShorterWaits(signals, 4.0)
 
@@ -130,7 +131,8 @@ def on_boxes(town):
     assert boxes.of(far) is None
     move(town, far, -900)
     assert boxes.of(far).extent == pytest.approx((2.09, 1.0, 0.69))
-    bodies = [mover.body for mover in Census(town.world, town.map, ego).take(snapshot, set()).others]
+    reader = SurroundingsReader(ActorTracker(town.world, ego), town.signals)
+    bodies = [seen.body for seen in reader.read(snapshot, set()).others]
     assert len(bodies) == len(two_wheelers) > 0
     for body in bodies:
         assert body.fields["extent_estimated"]

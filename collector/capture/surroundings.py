@@ -1,0 +1,91 @@
+"""What the labels of a saved frame need to know about the actors near the ego.
+
+This runs on the tick thread, because controls and light states are not part of a snapshot. The labels are built from
+its result on the writer's thread.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import carla
+
+from collector.navigation.stop_lines import StopArea, TownSignals
+from collector.world.actors import ActorTracker, TrackedActor
+from routestore.routes import Point
+
+RADIUS_M = 64.0
+LIGHT, STOP_SIGN = "traffic_light", "stop_sign"
+
+_POLE_TO_LINE_M = 50.0  # a light can stand across the junction from its stop line
+_CLASSES = {"vehicle": "car", "walker": "walker", "static": "static"}
+
+
+@dataclass(frozen=True, slots=True)
+class FixedLabel:
+    """The part of an actor's label that never changes."""
+
+    kind: str
+    extent: Point
+    centre: Point  # of its box, in its own frame
+    fields: dict[str, Any]
+
+
+class SeenActor(NamedTuple):
+    body: FixedLabel
+    transform: carla.Transform
+    velocity: carla.Vector3D
+    control: carla.VehicleControl | None
+
+
+class SeenSignal(NamedTuple):
+    id: int
+    kind: str
+    lines: list[StopArea]
+    state: carla.TrafficLightState | None
+    affects_ego: bool
+
+
+class Surroundings(NamedTuple):
+    ego: SeenActor
+    others: list[SeenActor]
+    signals: list[SeenSignal]
+
+
+def _fixed_label(tracked: TrackedActor, kind: str) -> FixedLabel:
+    attributes, box = tracked.attributes, tracked.known_box()
+    x, y, z = box.extent
+    extent = (round(x, 4), round(y, 4), round(z, 4))
+    fields = {"class": kind, "id": tracked.id, "type_id": tracked.actor.type_id, "extent": extent}
+    fields["role_name"] = attributes.get("role_name", "")
+    for name in ("base_type", "number_of_wheels", "gender", "age", "mesh_path"):
+        if name in attributes:
+            fields[name] = attributes[name]
+    if colour := attributes.get("color"):
+        fields["color_rgb"] = [int(part) for part in colour.split(",")]
+    if box.estimated:
+        fields["extent_estimated"] = True
+    return FixedLabel(kind, extent, box.centre, fields)
+
+
+class SurroundingsReader:
+    def __init__(self, actors: ActorTracker, signals: TownSignals) -> None:
+        self._actors, self._signals = actors, signals
+        self._labels = {actors.ego.id: _fixed_label(actors.ego, "ego_car")}
+
+    def read(self, snapshot: carla.WorldSnapshot, affecting: set[int]) -> Surroundings:
+        """Call it before the next tick."""
+        actors = self._actors
+        ego = self._seen(actors.ego, actors.ego_state(snapshot))
+        others = [self._seen(tracked, state) for tracked, state in actors.within(snapshot, RADIUS_M)]
+        signals = []
+        for actor in actors.signals_within(snapshot, RADIUS_M + _POLE_TO_LINE_M):
+            signal = self._signals.of(actor)
+            kind, state = (LIGHT, actor.state) if signal.is_light else (STOP_SIGN, None)
+            signals.append(SeenSignal(actor.id, kind, signal.stop_areas, state, actor.id in affecting))
+        return Surroundings(ego, others, signals)
+
+    def _seen(self, tracked: TrackedActor, state: carla.ActorSnapshot) -> SeenActor:
+        if tracked.id not in self._labels:
+            self._labels[tracked.id] = _fixed_label(tracked, _CLASSES[tracked.kind])
+        control = tracked.actor.get_control() if tracked.kind == "vehicle" else None
+        return SeenActor(self._labels[tracked.id], state.get_transform(), state.get_velocity(), control)
