@@ -17,10 +17,12 @@ from pathlib import Path
 
 from routestore import journal
 from routestore.evidence import EVIDENCE_FILE
+from routestore.frames import folders
 from routestore.layout import Layout
 from routestore.manifest import MANIFEST_FILE
+from routestore.processes import parallel
 from routestore.records import RECORD_FILE
-from scoring import folders, smoke
+from scoring import smoke
 from scoring.audit import audit
 from scoring.settings import ScoringSettings
 from scoring.verdict import Examination, objection_to
@@ -78,13 +80,15 @@ def main() -> None:
     layout, rng = Layout(args.dir), random.Random(args.seed)
     published = sorted(Path(entry.path) for entry in layout.published())
     totals: Counter[str] = Counter()
-    for counts in folders.in_parallel(look, [*published, *folders.find(layout.rejected)], None, None):
+    for counts in parallel.in_parallel(look, [*published, *folders.find(layout.rejected)], None, None):
         totals.update(counts)
     ends = [entry for entry in journal.read(layout) if isinstance(entry, journal.Ended)]
     totals["broken attempts"] = sum(end.outcome == "broken" for end in ends)
     print(", ".join(f"{name}: {count:d}" for name, count in totals.items()))
     cases = [(name, rng.choice(published), rng.getrandbits(32)) for name in DAMAGES for _ in range(args.damaged)]
-    print(f"{len(DAMAGES)} kinds of damage: {sum(folders.in_parallel(found, cases, None, None))} of {len(cases)} found")
+    print(
+        f"{len(DAMAGES)} kinds of damage: {sum(parallel.in_parallel(found, cases, None, None))} of {len(cases)} found"
+    )
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ from curation.clean.batch import clean
 from curation.clean.reading.ros_types import standard_types
 from curation.clean.settings import CleanSettings
 from curation.ros_messages import Messages
-from scoring.folders import in_parallel
+from routestore.processes.parallel import in_parallel
 
 JOBS = 2
 REPEATS = 3

@@ -35,8 +35,8 @@ from curation.select.survey import Survey
 from curation.settings import CurationSettings
 from curation.sources import find
 from curation.sources.recording import Recording
+from routestore.frames import decoding
 from routestore.records import read_record
-from scoring import decoding
 
 Floats = NDArray[np.float32]
 Numbers = NDArray[np.int64]

@@ -32,13 +32,13 @@ from collector.settings import (
     TrafficSettings,
 )
 from routestore import evidence
+from routestore.frames.decoding import Measurement
 from routestore.generate import generate
 from routestore.records import Drive
 from routestore.routes import Route
 from routestore.settings import PlanSettings
 from routestore.situations import HazardKind
 from scoring import motion, results
-from scoring.decoding import Measurement
 from scoring.verdict import objection_to
 from tests.support.standin import standin
 

@@ -5,9 +5,9 @@ import traceback
 from contextlib import suppress
 
 from collector.worker import ExternalError, serve
-from routestore import descendants
 from routestore.errors import InputError
 from routestore.messages import DaemonConnection, Failed
+from routestore.processes import descendants
 
 
 def _failure(error: Exception) -> Failed:

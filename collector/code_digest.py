@@ -13,8 +13,8 @@ from pathlib import Path
 
 from collector.external import checkout
 from collector.settings import CollectorSettings
-from routestore import command
 from routestore.errors import InputError
+from routestore.processes import command
 
 MAX_FILES = 500
 MAX_FILE_BYTES = 4 << 20

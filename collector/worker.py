@@ -11,9 +11,10 @@ from collector import code_digest
 from collector.navigation.planner import UnplannableError
 from collector.settings import DriveSettings
 from collector.world import client_cache, connection, server_probe
-from routestore import descendants, identity
+from routestore import identity
 from routestore.messages import Connect, DaemonConnection, DriveJob, Driven, DriveProgress, Failed, Ready, Warned
 from routestore.plan import town_on_server
+from routestore.processes import descendants
 from routestore.records import RouteRecord, ServerFacts
 from routestore.routes import Route
 

@@ -18,9 +18,8 @@ from curation import extras
 from curation.ros_messages import Messages, cloud, header
 from routestore import evidence, files, ownership
 from routestore.errors import InputError
-from routestore.frames import clock
-from scoring import decoding
-from scoring.decoding import Measurement
+from routestore.frames import clock, decoding
+from routestore.frames.decoding import Measurement
 
 START_NS = 1_577_836_800 * 10**9  # 2020-01-01: simulated time has no date, and ROS tools take a stamp of 0 for none
 FRAME_NS = round(clock.FRAME_S * 1e9)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from scoring.decoding import Pixels
+from routestore.frames.decoding import Pixels
 
 
 def narrowed(pixels: Pixels, max_width: int) -> Pixels:

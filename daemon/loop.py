@@ -23,13 +23,13 @@ from daemon.processes.orphan_reaper import OrphanReaper
 from daemon.scorer import ScorerPool
 from daemon.settings import DaemonSettings
 from daemon.slot import Faulted, Finished, Recycled, Report, Slot, SlotContext
-from routestore import held
+from routestore import dataset_guard
+from routestore.display.text import count, percent
 from routestore.errors import HostNotReadyError, InputError
 from routestore.journal import Restarted
 from routestore.messages import Scored, Smoked, Warned
 from routestore.plan import Planned
 from routestore.records import ServerFacts
-from routestore.text import count, percent
 
 BEAT_S = 1.0
 ABSENCE_S = 5.0  # a pass that took this long means that the daemon itself was held up
@@ -240,7 +240,7 @@ class Daemon:
         return self._has_room
 
     def _check_folder(self) -> None:
-        if held.is_lost(self._ledger.layout.root):
+        if dataset_guard.is_lost(self._ledger.layout.root):
             raise HostNotReadyError(f"{self._ledger.layout.root} has been moved, deleted or unmounted.")
 
     def _pause(self, reason: str) -> None:

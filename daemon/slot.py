@@ -23,11 +23,11 @@ from daemon.processes.identity import PidFile, ProcessStat
 from daemon.processes.orphan_reaper import OrphanReaper
 from daemon.processes.ports import Ports, is_free, listened_on
 from daemon.settings import DaemonSettings
+from routestore.display.text import printable
 from routestore.errors import HostNotReadyError
 from routestore.layout import Layout
 from routestore.messages import Connect, DriveJob, Driven, DriveProgress, Failed, Message, Ready, Warned
 from routestore.records import RECORD_FILE, ServerFacts
-from routestore.text import printable
 
 FROZEN_S = 10.0
 INSPECT_EVERY_S = 0.5  # under the loop's beat, so that each beat has an inspection

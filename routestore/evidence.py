@@ -11,6 +11,8 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
+from routestore import formats
+from routestore.errors import InputError
 from routestore.routes import Point
 
 FORMAT = 1
@@ -126,10 +128,6 @@ class Writer:
             self._file.write(self._encode(End(self._counts[Tick], self._counts[Collision], wall_s)) + b"\n")
 
 
-class _Versioned(Struct):
-    format: int
-
-
 _lines: msgspec.json.Decoder[Tick | Collision | End] = msgspec.json.Decoder(Tick | Collision | End)
 
 
@@ -140,10 +138,11 @@ def read(folder: Path) -> Evidence:
         if path.stat().st_size > MAX_BYTES:
             raise EvidenceError(f"the evidence is larger than {MAX_BYTES >> 20} MiB")
         first, _, rest = path.read_bytes().partition(b"\n")
-        if (version := msgspec.json.decode(first, type=_Versioned).format) > FORMAT:
-            raise EvidenceError(f"the evidence has format {version}, from a newer routewarden: upgrade to read it")
+        formats.refuse_newer("the evidence", formats.number_in(first), FORMAT)
         header = msgspec.json.decode(first, type=Header)
         lines = _lines.decode_lines(rest)
+    except InputError as error:
+        raise EvidenceError(str(error)) from error
     except OSError as error:
         raise EvidenceError(f"the evidence cannot be read: {error.strerror}") from error
     except (msgspec.DecodeError, ValueError, RecursionError) as error:

@@ -11,15 +11,11 @@ from typing import TypeVar
 import msgspec
 import xxhash
 
-from routestore import held
+from routestore import dataset_guard, formats
 from routestore.errors import InputError
 
 T = TypeVar("T")
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # Lustre without `flock`, NFS without its lock service
-
-
-class _Versioned(msgspec.Struct):
-    format: int
 
 
 @contextmanager
@@ -48,7 +44,7 @@ def sync_file_system(path: Path) -> None:
 
 def replace(path: Path, data: bytes, *, durable: bool = True, mode: int | None = None) -> None:
     """Readers see the old content or the new, never a part."""
-    held.check(path)
+    dataset_guard.check(path)
     path.parent.mkdir(exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
@@ -109,7 +105,7 @@ class Backup:
 
     def restore(self) -> None:
         for path, earlier in self._before.items():
-            held.check(path)
+            dataset_guard.check(path)
             if earlier is None:
                 path.unlink(missing_ok=True)
             elif _content(path) != earlier[0]:
@@ -168,14 +164,10 @@ def _decoded(path: Path, data: bytes, kind: type[T], newest: int) -> T | None:
             value = msgspec.json.decode(data, type=kind)
         except msgspec.ValidationError:
             value = None
-        found = getattr(value or msgspec.json.decode(data, type=_Versioned), "format")  # noqa: B009
+        found = formats.number_in(data) if value is None else getattr(value, "format")  # noqa: B009
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
-    if found > newest:
-        raise InputError(
-            f"{path} has format {found}, from a newer routewarden. Upgrade to read it. "
-            "If no newer one has worked here, the file is damaged: delete it."
-        )
+    formats.refuse_newer(path, found, newest, "If no newer one has worked here, the file is damaged: delete it.")
     return value
 
 

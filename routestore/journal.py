@@ -18,7 +18,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from routestore import files, held
+from routestore import dataset_guard, files
 from routestore.layout import TASK_PREFIX, Layout
 
 Outcome = Literal["accepted", "rejected", "broken", "crashed", "unplannable", "interrupted"]
@@ -99,7 +99,7 @@ def _in_order(path: Path, entries: Iterable[Entry]) -> Iterator[Entry]:
 
 
 def append(path: Path, *entries: Entry, durable: bool = True) -> None:
-    held.check(path)
+    dataset_guard.check(path)
     lines = msgspec.json.Encoder().encode_lines(list(_in_order(path, entries)))
     path.parent.mkdir(exist_ok=True)
     files.move_away_unless_file(path)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from routestore.errors import InputError
+from routestore.frames.names import RESERVED_WORDS
 
 STANDIN_RUN = "standin"
 REAL_RUN = "carla"
@@ -117,7 +118,7 @@ def check_loadable(root: Path) -> None:
     path = str(root.resolve())
     if not path.isascii():
         problem = "holds a character outside ASCII, on which both loaders fail"
-    elif word := next((word for word in ("rgb", "measurements", "lb1_split") if word in path), None):
+    elif word := next((word for word in RESERVED_WORDS if word in path), None):
         problem = f"holds '{word}', which SimLingo's loader looks for in the whole path"
     elif any(character in path for character in "*?["):
         problem = "holds one of * ? [, which SimLingo's loader reads as a pattern"

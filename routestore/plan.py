@@ -11,6 +11,7 @@ import xxhash
 from msgspec import Raw, Struct
 
 from routestore import files
+from routestore.frames.names import RESERVED_PATTERN
 from routestore.layout import REAL_RUN, STANDIN_RUN, Layout
 from routestore.records import read_record
 from routestore.routes import Route, Split
@@ -18,7 +19,7 @@ from routestore.routes import Route, Split
 FORMAT = 1
 LARGE_MAPS = ("Town11", "Town12", "Town13", "Town15")
 NUMBERED_TOWN = re.compile(r"Town\d+\w*", re.ASCII)  # as CARLA names its own
-_LOADERS_LOOK_FOR = re.compile(r"rgb|measurements|lb1_split|routes_training|routes_validation|_Rep(etition)?\d")
+_LOADERS_LOOK_FOR = re.compile(rf"{RESERVED_PATTERN}|_Rep(etition)?\d")
 _MAX_TOWN_CHARACTERS = 64
 _canonical = msgspec.json.Encoder(order="sorted")
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from routestore import formats
 from routestore.errors import InputError
 from routestore.routes import Point, Route
 
@@ -79,8 +80,7 @@ def read_record_strictly(folder: Path) -> RouteRecord | None:
         raise InputError(f"{path}: {error.strerror}") from error
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from error
-    if record.format > FORMAT:
-        raise InputError(f"{path} has format {record.format}, from a newer routewarden. Upgrade to read it.")
+    formats.refuse_newer(path, record.format, FORMAT)
     return record
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from routestore import xml_reader
+from routestore.display.text import printable
 from routestore.errors import InputError
 from routestore.routes import Point, Route, Scenario, WeatherKey
-from routestore.text import printable
 
 MAX_FAULTS = 1000
 MAX_TOWN_CHARACTERS = 255

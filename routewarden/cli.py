@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from routestore import ownership
+from routestore.display.text import printable
 from routestore.errors import HostNotReadyError, InputError
-from routestore.text import printable
 from routewarden import streams
 
 COMMANDS = {

@@ -5,8 +5,9 @@ import os
 import msgspec
 
 from collector import code_digest
-from routestore import command, identity
+from routestore import identity
 from routestore.layout import Layout
+from routestore.processes import command
 from routewarden import config as configuration
 from routewarden.config import Config, Request
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from routestore.text import count
+from routestore.display.text import count
 from routewarden.terminal import table
 
 if TYPE_CHECKING:

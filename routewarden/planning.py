@@ -9,6 +9,7 @@ import msgspec
 
 from daemon.policy.ledger import Ledger
 from routestore import dropped, files, identity, plan
+from routestore.display.text import count as counted
 from routestore.errors import InputError
 from routestore.generate import fill, generate, index_of
 from routestore.layout import Layout
@@ -16,7 +17,6 @@ from routestore.plan import Planned
 from routestore.records import ServerFacts
 from routestore.routes import Route
 from routestore.situations import Order
-from routestore.text import count as counted
 from routewarden import route_checks
 from routewarden.config import Config
 from routewarden.fingerprint import fingerprint

@@ -11,10 +11,10 @@ import msgspec
 from collector.scenarios import xml_types
 from daemon.processes import bounded, launchers, tree
 from routestore import plan
+from routestore.display.text import count
 from routestore.errors import InputError
 from routestore.route_check import Answer, Question
 from routestore.routes import Route
-from routestore.text import count
 
 SKIP_REMEDY = "To go on without what cannot be planned, add --set plan.skip_unplannable=true."
 

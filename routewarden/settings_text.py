@@ -13,7 +13,7 @@ import msgspec
 import tomli
 from msgspec import inspect
 
-from routestore import files
+from routestore import files, formats
 from routestore.errors import InputError
 from routestore.settings import SettingsTable
 
@@ -147,8 +147,10 @@ def parse(kind: type[SettingsTable], text: str, path: Path, others: Collection[s
         tables = tomli.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Mend it there; text needs straight quotes.") from error
-    if tables.pop("format", FORMAT) != FORMAT:
-        raise InputError(f"{path} has a format other than {FORMAT}, from a newer routewarden. Upgrade to read it.")
+    found = tables.pop("format", FORMAT)
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{path}: format must be a whole number, such as {FORMAT}. Mend it there.")
+    formats.refuse_newer(path, found, FORMAT)
     own = {name: value for name, value in tables.items() if name not in others}
     return checked(kind, dict(_flatten(own, kind())), str(path), path.absolute().parent)
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from daemon.monitoring.status import Status
-from routestore.text import count, percent, printable
+from routestore.display.text import count, percent, printable
 from routewarden.terminal import duration, size, table
 
 _ADVICE = {

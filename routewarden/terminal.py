@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from routestore.text import printable
+from routestore.display.text import printable
 
 
 def duration(seconds: float) -> str:

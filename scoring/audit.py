@@ -13,10 +13,13 @@ from msgspec import Struct, field
 
 from routestore import evidence, files, journal, manifest, plan
 from routestore.errors import InputError
+from routestore.frames import folders, names
 from routestore.layout import STANDIN_RUN, Layout, check_loadable
+from routestore.processes import parallel
 from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, read_record
-from scoring import checks, folders, kinds, loaders, results
-from scoring.results import Result, UnscoredError
+from routestore.result_file import UnscoredError
+from scoring import kinds, loaders, results
+from scoring.results import Result
 from scoring.settings import Leaderboard, ScoringSettings
 from scoring.verdict import Examination, objection_to
 
@@ -96,7 +99,7 @@ def _has_unproven_pictures(folder: Path) -> bool:
 def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, distrust_pictures: bool, route: str) -> _Checked:
     folder = layout.root / route
     frames, score, findings, older_gate = 0, None, [], False
-    if fault := loaders.naming_fault(folder.relative_to(layout.data).parts):
+    if fault := names.naming_fault(folder.relative_to(layout.data).parts):
         findings.append(Finding("misplaced", fault))
     try:
         if any((folder / name).exists() for name in (manifest.MANIFEST_FILE, RECORD_FILE)):
@@ -114,7 +117,7 @@ def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, distrust_pic
                     findings.append(Finding(*objection, RESULTS_FILE))
                 rescore = rescore or "stored"
         else:
-            frames, unpaired = checks.pairing(checks.list_streams(folder))
+            frames, unpaired = folders.pair_frames(folders.list_streams(folder))
             findings += () if changes else unpaired
         stored = results.read(folder)
         if objection := objection_to(stored, frames):
@@ -170,18 +173,18 @@ def audit(
     update_manifests: bool = False,
     distrust_pictures: bool = False,
     jobs: int | None = None,
-    progress: folders.Progress | None = None,
+    progress: parallel.Progress | None = None,
 ) -> Audit:
     """A route that the present checks have passed is compared with its manifest, unless `decode` asks for more.
 
     Nothing is changed unless `update_manifests` is set, for which the caller holds the dataset's lock.
     """
     layout = Layout(require_dataset(root).root.resolve())
-    routes = [str(folder.relative_to(layout.root)) for folder in folders.find(layout.data, leaves_at=loaders.DEPTH)]
+    routes = [str(folder.relative_to(layout.root)) for folder in folders.find(layout.data, leaves_at=names.ROUTE_DEPTH)]
     report = Audit(routes=len(routes))
     report.findings += _dataset_findings(layout, {run for route in routes for run in route.split("/")[2:3]})
     tally = kinds.Tally()
-    for checked in folders.in_parallel(
+    for checked in parallel.in_parallel(
         partial(_inspect, layout, decode, rescore, distrust_pictures), routes, jobs, progress
     ):
         tally.add(checked.kind, Path(checked.route).name)

@@ -1,6 +1,5 @@
 """Whether a route's frames are whole: every stream paired up, every file decoded."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,54 +8,16 @@ from typing import TypeVar
 import msgspec
 
 from routestore import manifest
+from routestore.frames import box_sizes, decoding, folders
+from routestore.frames.rig import KNOWN_STREAMS
+from routestore.frames.streams import BOXES, LIDAR, MAX_PIXEL_VALUES, REQUIRED
 from routestore.records import Finding
-from scoring import box_sizes, clouds, decoding, pictures
+from scoring import clouds, pictures
 from scoring.motion import Track
 
 T = TypeVar("T")
 
-NEEDED = ("measurements", "rgb", "rgb_augmented")
-_LABEL_IMAGES = {"semantics": 28, "depth": 255, "bev_semantics": 10}  # the highest value in each
 _STILL_MAP_FRAMES = 40  # seen from above, a plain straight road does look the same for a while
-SUFFIXES = {
-    "measurements": ".json.gz",
-    "boxes": ".json.gz",
-    "rgb": ".jpg",
-    "rgb_augmented": ".jpg",
-    "lidar": ".laz",
-    **{stream + twin: ".png" for stream in _LABEL_IMAGES for twin in ("", "_augmented")},
-}
-
-SENSOR_SETS = {"camera": {*NEEDED, "boxes"}, "simlingo": {*NEEDED, "boxes", "lidar"}, "garage": set(SUFFIXES)}
-
-
-def list_streams(folder: Path) -> dict[str, list[str]]:
-    """Each subfolder's sorted names."""
-    with os.scandir(folder) as entries:
-        return {entry.name: sorted(os.listdir(entry)) for entry in entries if entry.is_dir()}
-
-
-def _suffix(stream: str, names: list[str]) -> str:
-    """A stream that we do not know may be of any one type."""
-    return SUFFIXES.get(stream) or "".join(names[-1].partition(".")[1:] if names else "")
-
-
-def pairing(streams: dict[str, list[str]]) -> tuple[int, list[Finding]]:
-    """The number of frames, and how the streams fall short of holding exactly those."""
-    numbers = (name.partition(".")[0] for stream in NEEDED for name in streams.get(stream, ()))
-    count = 1 + max((int(number) for number in numbers if len(number) == 4 and number.isdecimal()), default=-1)
-    count = max(count, min(len(streams.get(stream, ())) for stream in NEEDED))
-    findings = [Finding("missing_stream", "the folder is missing", name) for name in NEEDED if name not in streams]
-    for stream, names in sorted(streams.items()):
-        suffix = _suffix(stream, names)
-        wanted = {f"{index:04}{suffix}" for index in range(count)}
-        if missing := sorted(wanted.difference(names)):
-            message = f"{len(missing)} of {count} frames are missing from {stream}/"
-            findings.append(Finding("missing_frame", message, f"{stream}/{missing[0]}"))
-        if stray := sorted(set(names) - wanted):
-            message = f"{stream}/ holds {len(stray)} besides frames 0000-{count - 1:04}, and loaders count files"
-            findings.append(Finding("stray_file", message, f"{stream}/{stray[0]}"))
-    return count, findings
 
 
 class Frames:
@@ -82,7 +43,7 @@ class Frames:
         self._cameras()
         self._boxes()
         self._lidar(lidar_range_m)
-        for stream in sorted(streams.keys() - {*NEEDED, "boxes", "lidar"}):
+        for stream in sorted(streams.keys() - {stream.name for stream in (*REQUIRED, BOXES, LIDAR)}):
             self._other(stream)
 
     @property
@@ -101,7 +62,7 @@ class Frames:
 
     def _decoded(self, stream: str, decode: Callable[[bytes], T]) -> Iterator[tuple[int, str, bytes, T]]:
         names = self._streams.get(stream, [])
-        suffix, present = _suffix(stream, names), set(names)
+        suffix, present = folders.suffix_of(stream, names), set(names)
         for index in range(self._count):
             if (name := f"{index:04}{suffix}") not in present:
                 continue
@@ -171,10 +132,10 @@ class Frames:
             self._note("lidar_misses_vehicles", message, file)
 
     def _other(self, stream: str) -> None:
-        if highest := _LABEL_IMAGES.get(stream.removesuffix("_augmented")):
+        if highest := stream in KNOWN_STREAMS and MAX_PIXEL_VALUES.get(KNOWN_STREAMS[stream].kind):
             self._label_images(stream, highest)
         else:
-            by_suffix = decoding.jpeg if _suffix(stream, self._streams[stream]) == ".jpg" else len
+            by_suffix = decoding.jpeg if folders.suffix_of(stream, self._streams[stream]) == ".jpg" else len
             for _ in self._decoded(stream, by_suffix):
                 pass
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from scoring.decoding import Box, Cloud
+from routestore.frames.decoding import Box, Cloud
 
 OWN_RANGE_M = 90.0  # our lidar's 85 m, its height, and a tick's travel between the two halves of a sweep
 ANY_RANGE_M = 250.0  # for other tools, whose routes do not say how far their lidar reaches

@@ -1,34 +1,30 @@
 """Adopts route folders from other tools: through the same gate as our own, and without touching the originals."""
 
 import errno
-import os
-import re
 import shutil
-import unicodedata
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import xxhash
 from msgspec import Struct
 
-from routestore import identity, manifest
+from routestore import copying, identity, manifest, result_file
 from routestore.errors import InputError
 from routestore.evidence import EVIDENCE_FILE
+from routestore.frames import folders, names
 from routestore.layout import STANDIN_RUN, Layout, check_loadable
+from routestore.processes import parallel
 from routestore.publish import publish
 from routestore.records import RECORD_FILE, RESULTS_FILE, read_record
-from scoring import folders, intake, kinds, results
-from scoring.results import UnscoredError
+from routestore.result_file import UnscoredError
+from scoring import kinds, results
 from scoring.settings import ScoringSettings
 from scoring.verdict import judge_with_digests
 
 FORMAT = 1
 IMPORTED_RUN = "imported"
-UNKNOWN_TOWN = "Town00"
 
 Outcome = Literal["imported", "present", "unscored", "rejected", "broken", "unlike"]
 _STANDIN_HINT = "or pass --standin if another tool drove these routes on the stand-in."
@@ -67,7 +63,7 @@ class _Job(NamedTuple):
     layout: Layout
     scratch: Path
     vouch: bool
-    bring: intake.Bring
+    copy_file: copying.CopyFile
 
 
 class _Done(NamedTuple):
@@ -77,31 +73,10 @@ class _Done(NamedTuple):
     frames: int = 0
 
 
-def _digest(source: Path, name: str) -> str:
-    digest = xxhash.xxh3_64(os.fsencode(name))
-    for first in (source / "measurements" / "0000.json.gz", source / "rgb" / "0000.jpg"):
-        with suppress(OSError):
-            digest.update(first.read_bytes() if first.is_file() else b"")
-    return digest.hexdigest()[:10]
-
-
-def loadable_name(source: Path, name: str = "") -> str:
-    """One that both loaders accept. It stays the same wherever the source is moved, and as it grows."""
-    name = name or source.name
-    towns = (re.search(r"town([0-9]{1,4})(hd)?", part, re.IGNORECASE) for part in reversed(source.parts))
-    town = next((f"Town{found[1]}{(found[2] or '').upper()}" for found in towns if found), UNKNOWN_TOWN)
-    repetition = re.search(r"_Rep([0-9]{1,4})", name)
-    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-    rest = re.sub(r"Town\d+(HD)?|_Rep\d+|rgb|measurements|lb1_split|routes_(training|validation)", "-", plain)
-    # Hyphens between the words, so that none that a loader looks for can form again.
-    words = "-".join(re.findall(r"[A-Za-z0-9]+", rest))[:80]
-    return "_".join(filter(None, (town, f"Rep{int(repetition[1]) if repetition else 0}", words, _digest(source, name))))
-
-
 def _is_unpublished(route: Path, source: Path) -> bool:
     """A drive in a run's staging/ has no verdict yet. One in its rejected/ was taken out, and counts only if named."""
-    names = ("staging",) if "rejected" in source.parts else ("staging", "rejected")
-    runs = (Layout(folder.parent) for folder in route.parents if folder.name in names)
+    places = ("staging",) if "rejected" in source.parts else ("staging", "rejected")
+    runs = (Layout(folder.parent) for folder in route.parents if folder.name in places)
     return any(run.run.is_dir() and (run.config.is_file() or run.data.is_dir()) for run in runs)
 
 
@@ -111,7 +86,7 @@ def _describe(source: Path, standin: bool) -> _Route:
     # Outside data/, the folder of one of our drives has the number of its attempt after the route's name.
     name = record.name if record and source.name.startswith(f"{record.name}.") else source.name
     split = "validation" if "routes_validation" in source.parts else "training"
-    return _Route(source, loadable_name(source, name), split, standin, name, kinds.of_route(source))
+    return _Route(source, names.loadable_name(source, name), split, standin, name, kinds.of_route(source))
 
 
 def _completed(raw: dict[str, Any], vouch: bool) -> dict[str, Any]:
@@ -137,34 +112,34 @@ def _completed(raw: dict[str, Any], vouch: bool) -> dict[str, Any]:
     return raw
 
 
-def _stage(source: Path, staged: Path, bring: intake.Bring) -> None:
+def _stage(source: Path, staged: Path, copy_file: copying.CopyFile) -> None:
     staged.mkdir()
-    intake.take_frames(source, staged, intake.frame_streams(source), bring)
+    copying.copy_frames(source, staged, folders.frame_streams(source), copy_file)
     foreign = read_record(source) is None and not (source / EVIDENCE_FILE).exists()
     for path in source.iterdir():
         if path.name == RESULTS_FILE:
-            intake.clone(str(path), str(staged / path.name))
-        elif intake.is_safe_to_take(path, RECORD_FILE, EVIDENCE_FILE, manifest.MANIFEST_FILE):
+            copying.clone(str(path), str(staged / path.name))
+        elif copying.is_safe_to_copy(path, RECORD_FILE, EVIDENCE_FILE, manifest.MANIFEST_FILE):
             clashes = foreign and path.name in (RECORD_FILE, manifest.MANIFEST_FILE)
-            bring(str(path), str(staged / (intake.original_name(path.name) if clashes else path.name)))
+            copy_file(str(path), str(staged / (copying.original_name(path.name) if clashes else path.name)))
 
 
 def _adopt(job: _Job, route: _Route) -> _Done:
     layout, staged = job.layout, job.scratch / route.name
     try:
-        raw = results.read_raw(route.source)
+        raw = result_file.read(route.source)
         result = results.parse(whole := _completed(raw, job.vouch))
     except UnscoredError as error:
         return _Done("unscored", "unscored", str(error))
     if objection := results.objection(result):
         return _Done("rejected", *objection)
     try:
-        _stage(route.source, staged, job.bring)
+        _stage(route.source, staged, job.copy_file)
         if changes := manifest.verify(staged):
             return _Done("broken", changes[0].kind, f"{changes[0].file}: {changes[0].message}")
         if whole is not raw:
-            (staged / RESULTS_FILE).rename(staged / intake.original_name(RESULTS_FILE))
-            results.write(staged, whole)
+            (staged / RESULTS_FILE).rename(staged / copying.original_name(RESULTS_FILE))
+            result_file.write(staged, whole)
         settings = ScoringSettings(leaderboard=ours.leaderboard) if (ours := result.routewarden) else ScoringSettings()
         verdict, digests = judge_with_digests(staged, settings)
         if verdict.outcome != "accepted":
@@ -227,7 +202,7 @@ def _unlike(difference: str) -> _Done:
 def _already_there(route: _Route, held: dict[str, Path]) -> _Done | None:
     twin = held.get(route.name)
     namesake = held.get(route.own_name)
-    if not twin and namesake and _digest(namesake, "") == _digest(route.source, ""):
+    if not twin and namesake and names.content_digest(namesake, "") == names.content_digest(route.source, ""):
         twin = namesake
     if twin is None:
         return None
@@ -259,7 +234,7 @@ def _adopt_all(job: _Job, routes: Sequence[_Route], jobs: int | None) -> Iterato
         copies: dict[str, list[_Route]] = {}  # by name: the copies of one route, of which only some may be whole
         for route in group:
             copies.setdefault(route.name, []).append(route)
-        adopted = folders.in_parallel(partial(_adopt_one_of, job), list(copies.values()), jobs, None)
+        adopted = parallel.in_parallel(partial(_adopt_one_of, job), list(copies.values()), jobs, None)
         for route, done in chain.from_iterable(adopted):
             if done.outcome == "imported":
                 tally.add(route.kind)
@@ -280,7 +255,7 @@ def adopt(
     standin: bool = False,
     link: bool = False,
     jobs: int | None = None,
-    progress: folders.Progress | None = None,
+    progress: parallel.Progress | None = None,
 ) -> Adoption:
     """Publishes the clean routes below `source` that `root` lacks. The caller holds the dataset's lock."""
     check_folders(source, root)
@@ -291,7 +266,7 @@ def adopt(
     scratch = layout.staging / "import"
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
-    job = _Job(layout, scratch, vouch, intake.link if link else intake.clone)
+    job = _Job(layout, scratch, vouch, copying.link if link else copying.clone)
     try:
         for number, (route, done) in enumerate(_adopt_all(job, routes, jobs), 1):
             setattr(report, done.outcome, getattr(report, done.outcome) + 1)

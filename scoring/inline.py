@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from routestore.frames import names
 from routestore.messages import (
     DaemonConnection,
     Deferred,
@@ -18,7 +19,7 @@ from routestore.messages import (
 )
 from routestore.publish import publish
 from routestore.records import Verdict
-from scoring import kinds, loaders, smoke
+from scoring import kinds, smoke
 from scoring.settings import ScoringSettings
 from scoring.verdict import SERVER_FAULTS, broken, judge_with_digests
 
@@ -26,7 +27,7 @@ from scoring.verdict import SERVER_FAULTS, broken, judge_with_digests
 def score(order: ScoreRequest, settings: ScoringSettings, fingerprint: kinds.Kind | None = None) -> Scored | Deferred:
     staged = Path(order.staged)
     verdict, digests = judge_with_digests(staged, settings)
-    data = Path(order.accepted).parents[loaders.DEPTH - 1]
+    data = Path(order.accepted).parents[names.ROUTE_DEPTH - 1]
     if verdict.outcome == "accepted" and (unlike := kinds.unlike_dataset(staged, data, fingerprint or {})):
         verdict = broken([unlike])
     # What passes the whole gate passes the smoke check, which only says more about a failure.

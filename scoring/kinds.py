@@ -9,9 +9,10 @@ from pathlib import Path
 import msgspec
 import simplejpeg
 
-from routestore import identity, manifest
+from routestore import identity, manifest, result_file
+from routestore.frames import decoding, folders
+from routestore.frames.streams import REQUIRED
 from routestore.records import RECORD_FILE, Finding
-from scoring import checks, decoding, intake, results
 
 PICTURE_SIZE = "picture_size"
 SENSOR_SET = "sensor_set"
@@ -24,7 +25,7 @@ Kind = dict[str, str]  # a fingerprint; what cannot be told is left out, and is 
 def _of_files(route: Path) -> Kind:
     kind = {}
     with suppress(OSError, ValueError):
-        if (streams := intake.frame_streams(route)).keys() >= set(checks.NEEDED):
+        if (streams := folders.frame_streams(route)).keys() >= {stream.name for stream in REQUIRED}:
             kind[SENSOR_SET] = " ".join(sorted(streams))
         if os.path.isfile(first := route / "rgb" / "0000.jpg"):
             with first.open("rb") as file:
@@ -35,8 +36,8 @@ def _of_files(route: Path) -> Kind:
 
 def _of_labels(route: Path) -> Kind:
     """Another tool's route does not name its driver. What tells two such tools apart is the labels that they write."""
-    with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError, results.UnscoredError):
-        if "clip_of" not in results.read_raw(route):
+    with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError, result_file.UnscoredError):
+        if "clip_of" not in result_file.read(route):
             data = decoding.unzip(decoding.read(route / "measurements" / "0000.json.gz"))
             names = sorted(msgspec.json.decode(data, type=dict[str, msgspec.Raw]))
             checksum = manifest.digest_of(" ".join(names).encode())[:6]

@@ -9,13 +9,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
+from routestore.frames import decoding
+from routestore.frames.names import ROUTE_DEPTH
+from routestore.frames.streams import LIDAR, RGB
 from routestore.records import RESULTS_FILE
-from scoring import decoding
 from scoring.rules import MIN_SPEED, OUTSIDE_LANES
 
 Fate = Literal["kept", "skipped", "raises"]
 
-DEPTH = 4  # of a route below data/simlingo
 _GARAGE_FAILURES = (
     "Failed",
     "Failed - Agent crashed",
@@ -43,7 +44,7 @@ def _simlingo(folder: Path, parts: tuple[str, ...]) -> Fate:
         harmless = len(result["infractions"][MIN_SPEED]) + len(result["infractions"][OUTSIDE_LANES])
         if not (result["num_infractions"] == harmless and result["scores"]["score_route"] > 94):
             return "skipped"
-    return "kept" if (folder / "rgb").is_dir() else "raises"
+    return "kept" if (folder / RGB.name).is_dir() else "raises"
 
 
 def _garage(folder: Path, parts: tuple[str, ...]) -> Fate:
@@ -58,7 +59,9 @@ def _garage(folder: Path, parts: tuple[str, ...]) -> Fate:
     result = _result(folder)
     below = result["scores"]["score_composed"] < 100
     faulted = below and result["num_infractions"] != len(result["infractions"][MIN_SPEED])
-    return "skipped" if result["status"] in _GARAGE_FAILURES or faulted or not (folder / "lidar").exists() else "kept"
+    return (
+        "skipped" if result["status"] in _GARAGE_FAILURES or faulted or not (folder / LIDAR.name).exists() else "kept"
+    )
 
 
 LOADERS: dict[str, Callable[[Path, tuple[str, ...]], Fate]] = {"simlingo": _simlingo, "carla_garage": _garage}
@@ -70,23 +73,9 @@ def fates(data: Path, folder: Path) -> dict[str, Fate]:
 
     def fate(loader: Callable[[Path, tuple[str, ...]], Fate]) -> Fate:
         try:
-            outcome = loader(folder, parts) if len(parts) == DEPTH else "skipped"
+            outcome = loader(folder, parts) if len(parts) == ROUTE_DEPTH else "skipped"
         except (*_UNREADABLE, KeyError, TypeError):
             return "raises"
         return "raises" if outcome == "kept" and not str(folder).isascii() else outcome
 
     return {name: fate(loader) for name, loader in LOADERS.items()}
-
-
-def naming_fault(parts: tuple[str, ...]) -> str | None:
-    """What is wrong with a route's path below data/simlingo."""
-    path = "/".join(parts)
-    if len(parts) != DEPTH:
-        return f"it is {len(parts)} folders below data/simlingo, and the loaders look only {DEPTH} deep"
-    if not re.match(r"Town\d.*_Rep\d", parts[-1]):
-        return "its name must start with Town<number> and hold _Rep<number>"
-    if not path.isascii():
-        return "its path holds a character outside ASCII, on which both loaders fail"
-    if word := next((word for word in ("rgb", "measurements") if word in path), None):
-        return f"its path holds '{word}', which SimLingo's loader replaces in the whole path"
-    return None

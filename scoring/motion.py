@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from routestore.evidence import Evidence
 from routestore.frames.clock import FRAME_S, TICK_S, TICKS_PER_FRAME
+from routestore.frames.decoding import Measurement
 from routestore.records import Finding
-from scoring.decoding import Measurement
 
 SKIPPED_FRAMES = 10  # no loader reads the first ten
 WAYPOINTS = 10  # SimLingo's label is the next ten positions

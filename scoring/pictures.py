@@ -3,7 +3,7 @@
 import numpy as np
 import xxhash
 
-from scoring.decoding import Pixels
+from routestore.frames.decoding import Pixels
 
 FAULTS = {
     "black_frames": "the picture is black",

@@ -1,6 +1,5 @@
 """`results.json.gz`: the leaderboard's route record, written from evidence or read from another tool."""
 
-import gzip
 import math
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,10 +8,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from routestore import files
+from routestore import result_file
 from routestore.evidence import Evidence
-from routestore.records import RESULTS_FILE
-from scoring import decoding, stop_signs
+from routestore.result_file import UnscoredError
+from scoring import stop_signs
 from scoring.rules import MIN_SPEED, OUTSIDE_LANES, Infraction, Referee
 from scoring.settings import Leaderboard
 
@@ -37,10 +36,6 @@ KINDS = (*PENALTIES, OUTSIDE_LANES, MIN_SPEED, *FAILURES)
 _ALWAYS_LISTED = set(KINDS) - {"yield_emergency_vehicle_infractions", "scenario_timeouts"}
 
 Percent = Annotated[float, Meta(ge=0, le=100)]
-
-
-class UnscoredError(Exception):
-    """There is no true result."""
 
 
 class Scores(Struct, frozen=True):
@@ -131,20 +126,6 @@ def score(evidence: Evidence, leaderboard: Leaderboard, route_id: str) -> Result
     )
 
 
-def write(folder: Path, result: Result | dict[str, Any], *, durable: bool = False) -> None:
-    """The same record always gives the same bytes."""
-    files.replace(folder / RESULTS_FILE, gzip.compress(msgspec.json.encode(result), mtime=0), durable=durable)
-
-
-def read_raw(folder: Path) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(decoding.unzip(decoding.read(folder / RESULTS_FILE)), type=dict[str, Any])
-    except FileNotFoundError:
-        raise UnscoredError("there is no result") from None
-    except (OSError, msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise UnscoredError(f"the result is unreadable: {error}") from error
-
-
 def parse(raw: dict[str, Any]) -> Result:
     """Raises UnscoredError unless this is a whole record that agrees with itself."""
     if "scores" in raw and "infractions" not in raw:
@@ -167,7 +148,7 @@ def parse(raw: dict[str, Any]) -> Result:
 
 
 def read(folder: Path) -> Result:
-    return parse(read_raw(folder))
+    return parse(result_file.read(folder))
 
 
 def objection(result: Result) -> tuple[str, str] | None:

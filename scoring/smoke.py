@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from routestore.frames import clock
+from routestore.frames import clock, folders
+from routestore.frames.rig import KNOWN_STREAMS
+from routestore.frames.streams import REQUIRED
 from routestore.records import Finding
 from scoring import checks, motion
 from scoring.motion import Track
@@ -79,11 +81,11 @@ def _speed(track: Track) -> Iterator[Finding]:
 def check(folder: Path) -> list[Finding]:
     """For a route that may still be being written. It finds nothing until there are frames enough to tell."""
     try:
-        streams = {name: files for name, files in checks.list_streams(folder).items() if name in checks.SUFFIXES}
+        streams = {name: files for name, files in folders.list_streams(folder).items() if name in KNOWN_STREAMS}
     except FileNotFoundError:
         return []
     measured = len(streams.get("measurements", ()))
-    silent = [stream for stream in checks.NEEDED if not streams.get(stream)]
+    silent = [stream.name for stream in REQUIRED if not streams.get(stream.name)]
     if silent and max(map(len, streams.values()), default=0) >= 5 * MIN_SAMPLE:
         cause = "no frame has been written here. The sensor is probably not set up, and the loaders need it."
         return [Finding("missing_stream", cause, stream) for stream in silent]

@@ -10,9 +10,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from routestore.evidence import Evidence, Tick
+from routestore.frames.decoding import Box
 from routestore.records import Finding
 from routestore.routes import Point
-from scoring.decoding import Box
 from scoring.motion import Track
 from scoring.rules import LANE_STEP_M, STOP_REACH_M
 

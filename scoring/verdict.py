@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from routestore import evidence, manifest
+from routestore import evidence, manifest, result_file
 from routestore.errors import InputError
+from routestore.frames import folders
+from routestore.frames.rig import SENSOR_SETS
+from routestore.frames.streams import REQUIRED
 from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, RouteRecord, Verdict, read_record_strictly
+from routestore.result_file import UnscoredError
 from scoring import checks, clouds, completion, motion, pictures, results, stop_signs
-from scoring.results import Result, UnscoredError
+from scoring.results import Result
 from scoring.settings import ScoringSettings
 
 MIN_FRAMES = 24  # SimLingo takes N - 23 samples from N frames
@@ -23,8 +27,8 @@ class Examination:
         self.record: RouteRecord | None = None
         self._folder = folder
         self._evidence: evidence.Evidence | None = None
-        self._streams = streams = checks.list_streams(folder)
-        self._frames, self._damage = checks.pairing(streams)
+        self._streams = streams = folders.list_streams(folder)
+        self._frames, self._damage = folders.pair_frames(streams)
         bad_record = None
         try:
             self.record = read_record_strictly(folder)
@@ -55,7 +59,8 @@ class Examination:
                 message = f"the collector saved {record.drive.frames} frames, and {self._frames} are here"
                 self._damage.append(Finding("missing_frame", message, "measurements"))
             sensors = str(record.collector_settings.get("sensors"))
-            for stream in sorted(checks.SENSOR_SETS.get(sensors, set()) - {*self._streams, *checks.NEEDED}):
+            expected = set(SENSOR_SETS[sensors].streams) - set(REQUIRED) if sensors in SENSOR_SETS else set()
+            for stream in sorted({each.name for each in expected} - self._streams.keys()):
                 self._damage.append(Finding("missing_stream", f"the {sensors} sensor set has this folder", stream))
             self._evidence = evidence.read(self._folder)
         except UnscoredError as error:
@@ -129,7 +134,7 @@ def judge_with_digests(folder: Path, settings: ScoringSettings) -> Judged:
     examination = Examination(folder, settings)
     digests |= examination.frame_digests
     if examination.result and examination.from_evidence:
-        results.write(folder, examination.result)
+        result_file.write(folder, examination.result)
         digests[RESULTS_FILE] = manifest.digest(folder / RESULTS_FILE)
     elif examination.record and examination.record.collector == "routewarden":
         (folder / RESULTS_FILE).unlink(missing_ok=True)

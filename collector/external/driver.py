@@ -19,14 +19,15 @@ from collector.external.output import Output
 from collector.navigation.planner import Planner, UnplannableError
 from collector.settings import CollectorSettings
 from collector.world import client_cache, server_probe
-from routestore import command, descendants, route_xml
+from routestore import copying, route_xml
 from routestore.errors import InputError
 from routestore.evidence import EVIDENCE_FILE
+from routestore.frames import folders
 from routestore.manifest import MANIFEST_FILE
 from routestore.messages import Connect
+from routestore.processes import command, descendants
 from routestore.records import RECORD_FILE, RESULTS_FILE, Drive
 from routestore.routes import Route
-from scoring import intake
 
 LOOK_EVERY_S = 0.2
 WORK_FOLDER = "work"
@@ -59,16 +60,16 @@ def _take(folder: Path, out: Path, beat: Callable[[], None]) -> None:
     """Copies the route, since a container or a service that the collector has called on may still hold its files."""
 
     def bring(source: str, destination: str) -> None:
-        intake.clone(source, destination)
+        copying.clone(source, destination)
         beat()
 
-    streams = intake.frame_streams(folder)
+    streams = folders.frame_streams(folder)
     streams.pop(WORK_FOLDER, None)
-    intake.take_frames(folder, out, streams, bring)
+    copying.copy_frames(folder, out, streams, bring)
     for path in folder.iterdir():
-        if intake.is_safe_to_take(path, RESULTS_FILE):
+        if copying.is_safe_to_copy(path, RESULTS_FILE):
             clashes = path.name in (RECORD_FILE, MANIFEST_FILE, EVIDENCE_FILE, WORK_FOLDER)
-            bring(str(path), str(out / (intake.original_name(path.name) if clashes else path.name)))
+            bring(str(path), str(out / (copying.original_name(path.name) if clashes else path.name)))
 
 
 class ExternalDriver:

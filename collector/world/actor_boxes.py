@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import carla
 
+from routestore.frames import box_sizes
 from routestore.routes import Point
-from scoring import box_sizes
 
 _USUAL_HALF_M: dict[str, Point] = {  # two-wheelers with their riders
     "bicycle": (0.85, 0.38, 0.85),

@@ -19,9 +19,9 @@ from curation.clean.privacy import keys
 from curation.clean.results import BAG_FILE, BAGS_FOLDER, FORMAT, MARKER_FILE, BagReport, Report
 from curation.clean.settings import CleanSettings
 from routestore import files
+from routestore.display import page
 from routestore.errors import InputError
-from scoring.folders import Progress, in_parallel
-from scoring.report import page
+from routestore.processes.parallel import Progress, in_parallel
 
 if TYPE_CHECKING:
     from curation.clean.bag import Job

@@ -9,7 +9,7 @@ from curation.clean.privacy import allow_list
 from curation.clean.privacy.pseudonyms import Scrubber
 from curation.clean.results import SENSORS, BagReport, Clock, Gap, StreamReport
 from curation.clean.streams import Stream
-from routestore.text import count
+from routestore.display.text import count
 
 MAX_GAPS = 20
 _NOTABLE_NS = 10**6

@@ -13,7 +13,7 @@ from curation.clean.privacy.names import has_word
 from curation.clean.resample import Timeline
 from curation.clean.settings import CleanSettings
 from curation.clean.streams import Stream
-from routestore.text import count
+from routestore.display.text import count
 
 _SILENT_NS, _SILENT_PERIODS = 10**9, 3
 _IRREGULAR_PERIODS = 10  # a stream without a period of its own is given longer

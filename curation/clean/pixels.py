@@ -12,7 +12,7 @@ import simplejpeg
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from scoring.decoding import MAX_PIXELS
+from routestore.frames.decoding import MAX_PIXELS
 
 Pixels = NDArray[Any]  # grey, BGR or BGRA, in the camera's own type of number
 

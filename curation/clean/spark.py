@@ -10,7 +10,7 @@ from typing import Any
 
 from curation.clean.results import BagReport
 from routestore.errors import InputError
-from scoring.folders import Progress
+from routestore.processes.parallel import Progress
 
 
 def _context(master: str) -> Any:

@@ -17,7 +17,7 @@ from curation.clean.settings import CleanSettings
 from curation.clean.signals import Signals
 from curation.clean.streams import Stream
 from curation.clean.tables import write_parquet
-from routestore.text import count
+from routestore.display.text import count
 
 _PAUSE_PERIODS = 3
 _BUSY_MESSAGES = 10

@@ -16,7 +16,7 @@ from curation.clean.known_types import Poses
 from curation.clean.privacy import allow_list, names
 from curation.clean.scans import Scans
 from curation.clean.streams import Stream
-from routestore.text import count
+from routestore.display.text import count
 
 _EARTH_RADIUS_M = (6.33e6, 6.42e6)
 _MOUNT_M, _MOUNT_PLAY_M = 30, 1  # a link that is no longer than this, and moves no more, holds a sensor

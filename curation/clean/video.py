@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scoring.decoding import MAX_PIXELS
+from routestore.frames.decoding import MAX_PIXELS
 
 _CODECS = {"h264": r"h\.?264|x264|avc", "hevc": r"h\.?265|x265|hevc", "vp9": "vp9", "libdav1d": "av1"}
 _MAX_WAITING = 64  # no codec holds a picture back for so many messages

@@ -22,9 +22,10 @@ from curation.sources.recording import Recording
 from curation.sources.routes import RouteRecording
 from routestore import files
 from routestore.errors import InputError
+from routestore.frames import folders
 from routestore.layout import Layout
+from routestore.processes import parallel
 from routestore.records import read_record
-from scoring import folders
 
 _DETECTOR = 2  # raise it when `detect` changes, so that stored sheets are made again
 
@@ -121,7 +122,7 @@ def _names(recordings: Sequence[Recording], source: Path, prefix: str = "") -> l
 
 
 def auto(
-    src: Path, out: Path, settings: CurationSettings, jobs: int | None = None, progress: folders.Progress | None = None
+    src: Path, out: Path, settings: CurationSettings, jobs: int | None = None, progress: parallel.Progress | None = None
 ) -> Labelled:
     """Labellers' work under `out` is kept, and so is any OpenLABEL file that was changed by hand.
 
@@ -140,7 +141,7 @@ def auto(
             for recording, name in zip(group, _names(group, source, "rejected." * rejected), strict=True)
         ]
         sheets, traits, left_out = {}, [], list(found.left_out)
-        for job, outcome in zip(work, folders.in_parallel(_attempt, work, jobs, progress), strict=True):
+        for job, outcome in zip(work, parallel.in_parallel(_attempt, work, jobs, progress), strict=True):
             if not isinstance(outcome, str):
                 sheets[job.name] = outcome[0]
                 traits += [] if job.rejected else [outcome[1]]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from curation import risk
 from curation.sources.recording import Actor, Frame, Recording
-from scoring import decoding
+from routestore.frames import decoding
 
 _AROUND_S = 3.0
 _HARD_LOSS_MPS = 3.0

@@ -8,7 +8,7 @@ import numpy as np
 from curation.label import sources
 from curation.pictures import narrowed
 from curation.sources.recording import Recording
-from scoring.decoding import Pixels
+from routestore.frames.decoding import Pixels
 
 _STRIP_COLUMNS, _STRIP_ROWS, _TILE_PX = 4, 3, 320
 

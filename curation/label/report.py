@@ -15,8 +15,8 @@ from curation.label.hazards import RECORDING
 from curation.label.records import Label, Sheet, Task
 from curation.label.state import State
 from curation.label.store import Store
+from routestore.display import page
 from routestore.errors import InputError
-from scoring.report import page
 
 _MOST_TASKS = 24
 _MOST_EXAMPLES = 10  # of each hazard

@@ -12,8 +12,8 @@ from curation.sources import bags
 from curation.sources.recording import Recording
 from curation.sources.routes import RouteRecording
 from routestore.errors import InputError
-from scoring import decoding
-from scoring.decoding import Pixels
+from routestore.frames import decoding
+from routestore.frames.decoding import Pixels
 
 
 def fingerprint(recording: Recording) -> str:

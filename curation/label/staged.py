@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from curation.risk import EGO_HALF_LENGTH_M, EGO_HALF_WIDTH_M
 from curation.sources.recording import Actor, Frame
+from routestore.frames import decoding
 from routestore.records import StagedHazard
-from scoring import decoding
 
 _LONGEST_FRAMES = 720
 _SOUGHT_FRAMES = 24  # on a fast road, an actor is set off before it is near enough to have a box

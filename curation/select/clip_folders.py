@@ -10,10 +10,10 @@ import xxhash
 
 from curation.select.selection import FORMAT, KeptClip
 from curation.sources.recording import Recording
-from routestore import manifest
-from scoring import checks, loaders, results
-from scoring.importing import loadable_name
-from scoring.intake import link
+from routestore import manifest, result_file
+from routestore.copying import link
+from routestore.frames import folders, names
+from routestore.frames.streams import file_name
 
 CLIP_FILE = "clip.json"
 CONTEXT_BEFORE, CONTEXT_AFTER = 10, 13  # SimLingo's loader takes no sample from so many frames at each end
@@ -34,10 +34,10 @@ def place(recording: Recording, first: int, last: int) -> Path:
     parts, span = recording.folder.parts, f"_f{first:04}-{last:04}"
     if recording.kind == "bag":
         return Path("data", "bags", recording.name + span)
-    above, below = parts[-loaders.DEPTH - 2 : -loaders.DEPTH], parts[-loaders.DEPTH :]
-    if above == ("data", "simlingo") and not loaders.naming_fault(below) and below[1].startswith("routes_"):
-        return Path(*above, *below[:-1], recording.name + span)
-    name = loadable_name(recording.folder)
+    below = parts[-names.ROUTE_DEPTH :]
+    if names.is_published(recording.folder) and not names.naming_fault(below) and below[1].startswith("routes_"):
+        return Path("data", "simlingo", *below[:-1], recording.name + span)
+    name = names.loadable_name(recording.folder)
     split = "routes_validation" if "routes_validation" in parts else "routes_training"
     group = f"{name.partition('_')[0]}-{xxhash.xxh32_hexdigest(bytes(recording.folder.parent))}_Repetition0"
     return Path("data", "simlingo", LOOSE_RUN, split, group, name + span)
@@ -45,7 +45,7 @@ def place(recording: Recording, first: int, last: int) -> Path:
 
 def _result(source: Path, clip: KeptClip) -> dict[str, Any]:
     """The whole route's, and saying so. What rests on the route's evidence moves aside, since a clip has none."""
-    result = results.read_raw(source)
+    result = result_file.read(source)
     origin = {"route": clip.route, "first_frame": clip.stored_first_frame, "last_frame": clip.stored_last_frame}
     aside = {key: result.pop(key) for key in ("routewarden", "clip_of") if key in result}
     return result | {"clip_of": origin | {"note": "scores and meta are those of the whole route"} | aside}
@@ -53,21 +53,21 @@ def _result(source: Path, clip: KeptClip) -> dict[str, Any]:
 
 def write(recording: Recording, clip: KeptClip, root: Path, *, copy: bool) -> None:
     folder, numbers = root / clip.folder, range(clip.stored_first_frame, clip.stored_last_frame + 1)
-    bring = shutil.copyfile if copy else link
+    copy_file = shutil.copyfile if copy else link
     folder.mkdir(parents=True)
     if recording.kind == "route":
-        for stream, names in checks.list_streams(recording.folder).items():
+        for stream, listed in folders.list_streams(recording.folder).items():
             (folder / stream).mkdir()
-            by_number = {int(name.partition(".")[0]): name.partition(".") for name in names}
+            suffix = folders.suffix_of(stream, listed)
             for new, old in enumerate(numbers):
-                stem, dot, suffix = by_number[old]
-                bring(f"{recording.folder}/{stream}/{stem}{dot}{suffix}", f"{folder}/{stream}/{new:04}{dot}{suffix}")
-        results.write(folder, _result(recording.folder, clip))
+                source = f"{recording.folder}/{stream}/{file_name(old, suffix)}"
+                copy_file(source, f"{folder}/{stream}/{file_name(new, suffix)}")
+        result_file.write(folder, _result(recording.folder, clip))
     else:
         (folder / "pictures").mkdir()
         for new, old in enumerate(numbers):
             if picture := recording.picture(old):
-                bring(str(picture), f"{folder}/pictures/{new:04}{picture.suffix}")
+                copy_file(str(picture), f"{folder}/pictures/{file_name(new, picture.suffix)}")
         frames = islice(recording.frames(), numbers.start, numbers.stop)
         renumbered = [msgspec.structs.replace(frame, index=new) for new, frame in enumerate(frames)]
         (folder / "frames.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(renumbered))

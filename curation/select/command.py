@@ -22,7 +22,7 @@ from curation.sources import find
 from curation.sources.recording import Recording
 from routestore.errors import InputError
 from routestore.layout import Layout, check_loadable
-from scoring.folders import Progress
+from routestore.processes.parallel import Progress
 
 Stage = Callable[[str], AbstractContextManager[Progress | None]]
 

@@ -12,7 +12,7 @@ import numpy as np
 from curation.risk import Encounter
 from curation.select.packing import Floats
 from curation.sources.recording import Frame
-from scoring.decoding import Pixels
+from routestore.frames.decoding import Pixels
 
 SCENE, LOOK = 27, 30
 SIZE = SCENE + LOOK

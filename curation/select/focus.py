@@ -13,9 +13,9 @@ from msgspec.structs import asdict, replace
 from curation.select.clipper import Clip
 from curation.sources.recording import Recording
 from routestore.errors import InputError
+from routestore.frames.names import UNKNOWN_TOWN
 from routestore.records import read_record
 from routestore.situations import Focus, HazardKind, Situation
-from scoring.importing import UNKNOWN_TOWN
 
 STEERING_FILE = "steering.toml"
 MAX_ENTRIES = 100

@@ -21,7 +21,7 @@ from curation.select.models import Reading
 from curation.select.observer import Observation
 from curation.select.packing import Floats, pack, unpack
 from curation.sources.recording import Frame
-from routestore import files
+from routestore import files, formats
 from routestore.errors import InputError
 
 FORMAT = 1
@@ -77,10 +77,6 @@ class State(Struct):
         return not self.trained
 
 
-class _Header(Struct):
-    format: int
-
-
 @contextmanager
 def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
@@ -114,8 +110,7 @@ class History:
         for number, given in enumerate(map(Path, paths)):
             path = (given / HISTORY_FILE if given.is_dir() else given).absolute()
             with _opened(path) as archive:
-                if (found := msgspec.json.decode(archive.read("history.json"), type=_Header).format) > FORMAT:
-                    raise InputError(f"{path} has format {found}, from a newer routewarden. Upgrade to read it.")
+                formats.refuse_newer(path, formats.number_in(archive.read("history.json")), FORMAT)
                 state = unpack(archive.read("state"), State)
                 if state.index.shape[1:] != (dedup.KEY_SIZE,):
                     raise ValueError("its dedup index has the wrong size")
@@ -146,7 +141,7 @@ class History:
         keys = dict.fromkeys(stretch.key for stretch in (*self.state.reference, *self.state.trained))
         try:
             with zipfile.ZipFile(draft, "w") as archive:
-                archive.writestr(zipfile.ZipInfo("history.json"), msgspec.json.encode(_Header(FORMAT)))
+                archive.writestr(zipfile.ZipInfo("history.json"), msgspec.json.encode({"format": FORMAT}))
                 archive.writestr(zipfile.ZipInfo("state"), pack(self.state))
                 for key in keys:
                     archive.writestr(zipfile.ZipInfo(f"scenes/{key}"), pack(self.scenes[key]()))

@@ -16,7 +16,7 @@ from curation.select.packing import Floats
 from curation.select.settings import OnnxSettings, SelectSettings
 from curation.sources.recording import Frame
 from routestore.errors import InputError
-from scoring.decoding import Pixels
+from routestore.frames.decoding import Pixels
 
 Model = Callable[[Frame, Pixels | None], Mapping[str, Any] | None]
 

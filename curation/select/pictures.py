@@ -8,8 +8,8 @@ import simplejpeg
 
 from curation.pictures import narrowed
 from routestore.errors import InputError
-from scoring import decoding
-from scoring.decoding import Pixels
+from routestore.frames import decoding
+from routestore.frames.decoding import Pixels
 
 Picture = Pixels | bytes | Path | None
 

@@ -12,8 +12,8 @@ from curation.select.selection import KeptClip, Selection
 from curation.select.signals import NAMES
 from curation.select.survey import Kept, Survey
 from curation.sources.recording import Recording
+from routestore.display.page import render
 from routestore.situations import Focus
-from scoring.report.page import render
 
 MAX_TIMELINES, MAX_PICTURES, MAX_LEFT_OUT = 200, 60, 50
 _BINS = 200

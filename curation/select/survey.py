@@ -20,8 +20,8 @@ from curation.select.stream import Selector
 from curation.settings import CurationSettings
 from curation.sources.recording import Recording
 from routestore.errors import InputError
-from scoring import folders
-from scoring.motion import MOVING_MPS
+from routestore.processes import parallel
+from scoring import fitness
 
 MAX_REFERENCE = 3600  # observations: half an hour at the default rate
 _REFERENCE_STRETCH = 120
@@ -64,7 +64,7 @@ class Survey:
         history: History,
         model: Model | None = None,
         jobs: int | None = None,
-        progress: folders.Progress | None = None,
+        progress: parallel.Progress | None = None,
     ) -> None:
         self.recordings, self.frames = recordings, sum(each.length for each in recordings)
         self._scratch, self._settings, self._history = scratch, settings, history
@@ -74,7 +74,7 @@ class Survey:
         if self._model and not isinstance(self._model, OnnxModel):
             jobs = 1  # a callable need not pickle, nor survive a fork
         work = [(each, self._steps[number], scratch / f"{number}.seen") for number, each in enumerate(recordings)]
-        for _ in folders.in_parallel(partial(_observe, selector.observer), work, jobs, progress):
+        for _ in parallel.in_parallel(partial(_observe, selector.observer), work, jobs, progress):
             pass
         self._fitted = not history.state.reference
         if self._fitted:
@@ -120,7 +120,7 @@ class Survey:
     def _stream(self, clipper: Clipper) -> Iterator[tuple[int, Clip]]:
         for number, each in enumerate(self.recordings):
             # A route in which the car never gets going is not fit to train on, and neither is such a clip of one.
-            min_speed_mps = MOVING_MPS if each.kind == "route" else 0.0
+            min_speed_mps = fitness.MIN_SPEED_MPS if each.kind == "route" else 0.0
             for clip in clipper.replay(each.name, each.period_s, each.length, self.moments(number), min_speed_mps):
                 yield number, clip
 

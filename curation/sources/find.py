@@ -8,15 +8,14 @@ from msgspec import Struct
 
 from curation.sources.recording import Recording
 from curation.sources.routes import RouteRecording
-from routestore import manifest
+from routestore.display.text import count
 from routestore.errors import InputError
+from routestore.frames import folders
+from routestore.frames.names import ROUTE_DEPTH
 from routestore.layout import Layout
-from routestore.records import RECORD_FILE, Finding
-from routestore.text import count
-from scoring import checks, folders, results
-from scoring.loaders import DEPTH
-from scoring.settings import ScoringSettings
-from scoring.verdict import Examination, objection_to
+from routestore.processes import parallel
+from routestore.records import Finding
+from scoring import fitness
 
 
 class LeftOut(Struct, frozen=True):
@@ -30,34 +29,10 @@ class Found(NamedTuple):
     left_out: list[LeftOut]
 
 
-def _fault(folder: Path, frames: int, unpaired: list[Finding]) -> Finding | None:
-    if objection := objection_to(results.read(folder), frames):
-        return Finding(*objection)
-    changes = manifest.verify(folder)
-    # Nothing trains on the record, so a change to it alone is no damage. It does void the manifest.
-    if damage := [change for change in changes or () if change.file != RECORD_FILE] or unpaired:
-        return damage[0]
-    # A manifest vouches for a route only under data/: rejected routes have one too.
-    if changes == [] and folder.parts[-DEPTH - 2 : -DEPTH] == ("data", "simlingo"):
-        return None
-    verdict = Examination(folder, ScoringSettings()).verdict()
-    return None if verdict.outcome == "accepted" else Finding(verdict.reason, verdict.message)
-
-
-def _checked(folder: Path) -> RouteRecording | Finding:
-    try:
-        frames, unpaired = checks.pairing(checks.list_streams(folder))
-        return _fault(folder, frames, unpaired) or RouteRecording(folder, frames)
-    except results.UnscoredError as error:
-        return Finding("unscored", str(error))
-    except OSError as error:
-        return Finding("unreadable", str(error))
-
-
 def search(
     src: Path,
     jobs: int | None = None,
-    progress: folders.Progress | None = None,
+    progress: parallel.Progress | None = None,
     trusted: Callable[[Path], int | None] = lambda _: None,
 ) -> Found:
     """Raises InputError if nothing under `src` can be used. Routes without a manifest are decoded in full.
@@ -68,7 +43,7 @@ def search(
         raise InputError(f"{src}: no such folder. Name a dataset, a folder of routes, or the output of `clean`.")
     layout = Layout(src.resolve())
     is_dataset = layout.data.is_dir() or layout.plan.is_file()
-    routes = list(folders.find(layout.data, leaves_at=DEPTH) if is_dataset else folders.find(layout.root))
+    routes = list(folders.find(layout.data, leaves_at=ROUTE_DEPTH) if is_dataset else folders.find(layout.root))
     if not routes:
         from curation.clean.results import BAG_FILE, BAGS_FOLDER
         from curation.sources import bags
@@ -78,16 +53,16 @@ def search(
             empty = sorted(str(each.relative_to(layout.root)) for each in published - {bag.folder for bag in cleaned})
             return Found([*cleaned], [LeftOut(name, "no_frames", "cleaning gave it no timeline") for name in empty])
     found = Found([], [])
-    known = {folder: RouteRecording(folder, frames) for folder in routes if (frames := trusted(folder))}
+    known = {folder: frames for folder in routes if (frames := trusted(folder))}
     unknown = [folder for folder in routes if folder not in known]
-    outcomes = known | dict(zip(unknown, folders.in_parallel(_checked, unknown, jobs, progress), strict=True))
+    outcomes = known | dict(zip(unknown, parallel.in_parallel(fitness.check, unknown, jobs, progress), strict=True))
     for folder in routes:
         outcome = outcomes[folder]
         if isinstance(outcome, Finding):
             message = ": ".join(filter(None, (outcome.file, outcome.message)))
             found.left_out.append(LeftOut(str(folder.relative_to(layout.root)), outcome.kind, message))
         else:
-            found.recordings.append(outcome)
+            found.recordings.append(RouteRecording(folder, outcome))
     if found.left_out and not found.recordings:
         first = found.left_out[0]
         raise InputError(

@@ -14,10 +14,10 @@ from msgspec import Struct, field
 
 from curation.sources.recording import Actor, ActorClass, Frame, Signal
 from routestore.errors import InputError
+from routestore.frames import decoding
 from routestore.frames.clock import FRAME_S
 from routestore.records import RECORD_FILE
 from routestore.situations import Situation, daytime_of, sky_of
-from scoring import decoding
 
 _KINDS: dict[str, ActorClass] = {"car": "vehicle", "walker": "walker", "static": "static", "static_car": "static"}
 _LIGHTS: dict[str | int | None, Signal] = {"Red": "red", "Yellow": "yellow", "Green": "green"}

@@ -16,8 +16,8 @@ from daemon.processes import docker
 from daemon.processes.launchers import IMAGE_FOLDERS, LOW_QUALITY_WARNING, SCRIPTS, Launcher, install_script
 from daemon.processes.ports import Ports
 from daemon.settings import DaemonSettings
-from routestore import command
 from routestore.errors import HostNotReadyError, InputError
+from routestore.processes import command
 
 DESCRIPTORS, DESCRIPTORS_A_SLOT = 32, 12
 

@@ -10,8 +10,8 @@ from daemon.monitoring.events import Event
 from daemon.processes import bounded
 from daemon.processes.launchers import unattended_environment
 from daemon.settings import DaemonSettings
-from routestore import command
 from routestore.layout import Layout
+from routestore.processes import command
 
 ALERTS = frozenset({"finished", "gave_up", "paused", "resumed", "yield_fell", "slot_fault", "town_fault", "uncharged"})
 RELAYED = "ROUTEWARDEN_RELAY_ALERTS"  # set by a unit whose daemon cannot reach the network

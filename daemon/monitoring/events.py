@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from daemon.monitoring.logfile import LogFile
-from routestore.text import printable
+from routestore.display.text import printable
 
 LEVELS = ("debug", "info", "warning", "error")
 Event = Mapping[str, Any]

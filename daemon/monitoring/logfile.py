@@ -5,7 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
-from routestore import held
+from routestore import dataset_guard
 
 OLDER_PARTS = 3
 
@@ -28,7 +28,7 @@ class LogFile:
             if self._file and self._file.tell() + len(data) > self._limit:
                 self._rotate()
             if self._file is None:
-                held.check(self.path)
+                dataset_guard.check(self.path)
                 self.path.parent.mkdir(exist_ok=True)
                 self._file = self.path.open("ab", buffering=0)
             end = self._file.tell()
@@ -37,7 +37,7 @@ class LogFile:
                 self._file.seek(end)
 
     def _rotate(self) -> None:
-        held.check(self.path)
+        dataset_guard.check(self.path)
         self.close()
         for newer, older in reversed(list(pairwise(parts(self.path)))):
             with suppress(FileNotFoundError):

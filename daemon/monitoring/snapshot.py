@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from routestore import files, held
+from routestore import dataset_guard, files
 from routestore.layout import Layout
 
 FORMAT = 1
@@ -86,7 +86,7 @@ class Snapshot(Struct, kw_only=True):
 
 
 def write(layout: Layout, snapshot: Snapshot) -> None:
-    if held.is_lost(layout.root):
+    if dataset_guard.is_lost(layout.root):
         return
     data = msgspec.json.encode(snapshot)
     try:

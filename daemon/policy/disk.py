@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from daemon.settings import DiskSettings
-from routestore import held
+from routestore import dataset_guard
 from routestore.layout import Layout
 
 _OURS = re.compile(r"(dropped-)?Town\w+_Rep\d+_[0-9a-f]{16}\.\d+|task-\d+")
@@ -70,7 +70,7 @@ class Debris:
 
     def discard(self, folder: Path) -> None:
         assert self._layout.root / "staging" in folder.parents, "only what is in staging/ is ever deleted"
-        if not held.is_lost(folder):
+        if not dataset_guard.is_lost(folder):
             self._pool.submit(shutil.rmtree, folder, ignore_errors=True)
 
     def trim_rejected(self, folders: deque[str]) -> None:

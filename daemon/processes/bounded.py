@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
-from routestore import descendants
+from routestore.processes import descendants
 
 TAIL_BYTES = 4096
 MAX_OUTPUT_BYTES = 1 << 20

@@ -15,7 +15,8 @@ from typing import Any
 from daemon.monitoring.logfile import LogFile
 from daemon.processes import tree
 from daemon.processes.identity import PidFile, ProcessStat, start_of
-from routestore import descendants, messages
+from routestore import messages
+from routestore.processes import descendants
 
 TAIL_BYTES = 8192
 

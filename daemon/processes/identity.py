@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from routestore import files, held
+from routestore import dataset_guard, files
 
 _PF_EXITING = 4
 
@@ -129,7 +129,7 @@ class PidFile(NamedTuple):
         return identity is not None and not self._written_here(identity)
 
     def remove(self) -> None:
-        if held.is_lost(self.folder):
+        if dataset_guard.is_lost(self.folder):
             return
         self.path.unlink(missing_ok=True)
         self.path.with_suffix(".json").unlink(missing_ok=True)

@@ -12,8 +12,8 @@ from daemon.deployment import gpus, vulkan
 from daemon.processes import docker
 from daemon.processes.child import Launch
 from daemon.settings import DaemonSettings
-from routestore import command
 from routestore.errors import HostNotReadyError, InputError
+from routestore.processes import command
 
 Kind = Literal["install", "docker", "apptainer", "command", "standin"]
 

@@ -11,7 +11,7 @@ from daemon.monitoring import snapshot
 from daemon.monitoring.status import liveness
 from daemon.processes import tree
 from daemon.processes.identity import PidFile
-from routestore import files, held, ownership
+from routestore import dataset_guard, files, ownership
 from routestore.errors import HostNotReadyError, InputError
 from routestore.layout import OWN_FOLDERS, Layout
 
@@ -73,13 +73,13 @@ def _announced(layout: Layout) -> Iterator[int]:
                 files.move_away_unless_file(path)
             if path.suffix == ".cid" and pid_file.is_copy():  # the container belongs to the original
                 path.unlink(missing_ok=True)
-    with held.holding(layout):
+    with dataset_guard.holding(layout):
         ended = tree.end_survivors(layout.run) if ours else 0
         try:
             pid_file.write(os.getpid())
             yield ended
         except (OSError, InputError) as error:
-            if held.is_lost(layout.root):
+            if dataset_guard.is_lost(layout.root):
                 raise HostNotReadyError(f"{layout.root} has been moved, deleted or unmounted.") from error
             raise
         finally:

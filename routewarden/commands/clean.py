@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from routestore.text import count, printable
+from routestore.display.text import count, printable
 from routewarden.commands.options import add_jobs, add_json, add_settings
 from routewarden.terminal import print_json, progress_bar, size
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from routestore.text import printable
+from routestore.display.text import printable
 from routewarden import doctor_checks
 from routewarden.commands.options import add_json
 from routewarden.commands.request import add_request_arguments, request_of

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from routestore import dropped
+from routestore.display.text import count
 from routestore.errors import InputError
-from routestore.text import count
 from routewarden import dropping, operations
 from routewarden.commands.options import add_json
 from routewarden.terminal import print_json, table

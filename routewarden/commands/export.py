@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from routestore.text import count, printable
+from routestore.display.text import count, printable
 from routewarden.commands.options import add_json
 from routewarden.terminal import print_json, size
 

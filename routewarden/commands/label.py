@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from routestore.display.text import printable
 from routestore.errors import InputError
-from routestore.text import printable
 from routewarden import label_text
 from routewarden.commands.options import add_jobs, add_json, add_settings
 from routewarden.config import load_curation

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from routestore.text import printable
+from routestore.display.text import printable
 from routewarden.commands.options import add_jobs
 from routewarden.terminal import progress_bar
 

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from routestore.display.text import count
 from routestore.errors import InputError
 from routestore.layout import Layout
-from routestore.text import count
 from routewarden import dropping, operations
 from routewarden.commands.options import add_json
 from routewarden.terminal import print_json, table

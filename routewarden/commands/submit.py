@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from routestore.text import count
+from routestore.display.text import count
 from routewarden import operations
 from routewarden.commands.request import add_request_arguments, request_of
 from routewarden.terminal import warn

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from routestore import files, journal, plan
+from routestore.display import page
 from routestore.errors import InputError
 from routestore.layout import Layout
-from scoring import folders
-from scoring.report import causes, drives, figures, page, tracks
+from routestore.processes import parallel
+from scoring.report import causes, drives, figures, tracks
 from scoring.report.drives import Row
 
 Item = TypeVar("Item")
@@ -29,7 +30,7 @@ _MESSAGE_CHARACTERS = 240
 class _Reader:
     """Several rounds of parallel work behind one progress count."""
 
-    def __init__(self, progress: folders.Progress, expected: int, jobs: int | None) -> None:
+    def __init__(self, progress: parallel.Progress, expected: int, jobs: int | None) -> None:
         self._progress, self._jobs = progress, jobs
         self._done, self._expected = 0, expected
 
@@ -39,7 +40,7 @@ class _Reader:
 
     def run(self, work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
         found = []
-        for outcome in folders.in_parallel(work, items, self._jobs, None):
+        for outcome in parallel.in_parallel(work, items, self._jobs, None):
             found.append(outcome)
             self._done += 1
             self._progress(self._done, self._expected)
@@ -67,7 +68,7 @@ def _listing(rows: Sequence[Row], detailed: list[int]) -> list[tuple[Any, ...]]:
     ]
 
 
-def _content(layout: Layout, progress: folders.Progress, wanted: Collection[str], jobs: int | None) -> dict[str, Any]:
+def _content(layout: Layout, progress: parallel.Progress, wanted: Collection[str], jobs: int | None) -> dict[str, Any]:
     found = drives.list_folders(layout)
     entries = journal.read(layout)
     batches = [found[start : start + _BATCH] for start in range(0, len(found), _BATCH)]
@@ -134,7 +135,7 @@ def write_report(
     root: Path, out: Path, progress: Callable[[int, int], None], routes: Collection[str] = (), jobs: int | None = None
 ) -> None:
     """Changes nothing under `root`. The page shows track, speed and pictures for a selection, and for all `routes`."""
-    html = page.render(_content(Layout(root), progress, frozenset(routes), jobs))
+    html = page.render(_content(Layout(root), progress, frozenset(routes), jobs), "scoring.report")
     try:
         files.replace(out, html)
     except OSError as error:

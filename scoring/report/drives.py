@@ -11,11 +11,13 @@ from msgspec import Struct
 
 from routestore import journal
 from routestore.errors import InputError
+from routestore.frames import folders
 from routestore.layout import STANDIN_RUN, Layout
 from routestore.records import RouteRecord, read_record
+from routestore.result_file import UnscoredError
 from routestore.situations import daytime_of, sky_of
-from scoring import folders, results
-from scoring.results import Result, UnscoredError
+from scoring import results
+from scoring.results import Result
 from scoring.rules import MIN_SPEED
 from scoring.verdict import objection_to
 

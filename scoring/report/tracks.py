@@ -14,8 +14,8 @@ import simplejpeg
 from msgspec import Struct
 
 from routestore import evidence
+from routestore.frames import decoding
 from routestore.frames.clock import FRAME_S
-from scoring import decoding
 from scoring.report.drives import COLLISION, Row
 
 Item = TypeVar("Item")

@@ -11,10 +11,10 @@ from daemon.monitoring import status
 from daemon.monitoring.snapshot import Snapshot
 from daemon.policy.ledger import Ledger
 from routestore import journal, plan
+from routestore.display.text import percent
 from routestore.generate import generate
 from routestore.journal import Ended
 from routestore.layout import Layout
-from routestore.text import percent
 from scoring.report import drives, figures
 
 

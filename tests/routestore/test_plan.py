@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from routestore import command, manifest, plan, route_files, route_xml
+from routestore import manifest, plan, route_files, route_xml
 from routestore.errors import InputError
 from routestore.generate import generate
 from routestore.layout import Layout
+from routestore.processes import command
 from routestore.publish import publish
 from routestore.settings import PlanSettings
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from routestore import plan, route_files
+from routestore.frames.names import naming_fault
 from routestore.routes import Route
 from routestore.settings import PlanSettings
-from scoring.loaders import naming_fault
 
 
 def route(x=90, town="Town01", scenarios=()):

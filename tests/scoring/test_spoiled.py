@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support.damage import label_stop_sign
 from support.synthetic import laz, read_json, sweep, write_json, write_route
 
+from routestore.frames.decoding import Box
 from scoring import clouds, smoke
-from scoring.decoding import Box
 from scoring.settings import ScoringSettings
 from scoring.verdict import judge
 

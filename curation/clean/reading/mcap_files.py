@@ -19,7 +19,7 @@ from mcap.reader import SeekingReader
 from mcap.stream_reader import get_chunk_data_stream
 
 from curation.clean.reading.channels import MAX_CHUNK_BYTES, BagError, Channel, Contents, Message
-from routestore.text import count
+from routestore.display.text import count
 
 MAGIC = b"\x89MCAP0\r\n"
 _RECORD = struct.Struct("<BQ")  # opcode, length

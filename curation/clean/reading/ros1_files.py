@@ -15,7 +15,7 @@ from typing import IO, Any
 import lz4.frame
 
 from curation.clean.reading.channels import MAX_CHUNK_BYTES, BagError, Channel, Contents, Message
-from routestore.text import count
+from routestore.display.text import count
 
 MAGIC = b"#ROSBAG V2.0\n"
 _MESSAGE, _CHUNK, _CHUNK_INFO, _CONNECTION = b"\x02", b"\x05", b"\x06", b"\x07"

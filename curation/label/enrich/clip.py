@@ -19,7 +19,7 @@ from curation.label.settings import EnrichSettings
 from curation.sources.recording import Frame, Recording
 from routestore import files
 from routestore.errors import InputError
-from scoring import decoding
+from routestore.frames import decoding
 
 NOTICE = (
     "Synthetic. The pictures and points show the recorded drive, with effects added. They were not rendered again: "

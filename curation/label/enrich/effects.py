@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from curation.label import camera
 from curation.label.settings import EnrichSettings
-from scoring.decoding import Pixels
+from routestore.frames.decoding import Pixels
 
 MARK = "SYNTHETIC routewarden"
 Plane = NDArray[np.float32]

@@ -22,9 +22,9 @@ from curation.label.hazards import DATASET, level_of
 from curation.label.records import FORMAT, Label, Sheet, digest
 from curation.label.settings import EnrichSettings
 from routestore import files
+from routestore.display import page
 from routestore.errors import InputError
-from scoring.folders import Progress, in_parallel
-from scoring.report import page
+from routestore.processes.parallel import Progress, in_parallel
 
 _MARKER = "SYNTHETIC"
 _INDEX = "synthetic.json"

@@ -16,8 +16,8 @@ from msgspec import Struct
 
 from curation.label.settings import StudioSettings
 from routestore import files
+from routestore.display.text import printable
 from routestore.errors import HostNotReadyError, InputError
-from routestore.text import printable
 
 T = TypeVar("T")
 TOKEN_VARIABLE = "LABEL_STUDIO_API_KEY"

@@ -13,7 +13,7 @@ from curation.label.studio import form, queue
 from curation.label.studio.client import Client, Project
 from curation.sources.recording import Recording
 from routestore.errors import InputError
-from scoring.folders import Progress
+from routestore.processes.parallel import Progress
 
 KEY = "routewarden_task"
 _BATCH = 20

@@ -16,7 +16,7 @@ from support.synthetic import contents
 from collector.capture import lidar
 from curation.label.enrich import effects, perturb, subset
 from curation.label.settings import EnrichSettings
-from scoring import folders
+from routestore.frames import folders
 
 
 @given(st.floats(0, 25), st.floats(-0.6, 0.6), st.integers(2, 60), st.integers(0, 1000))

@@ -1,4 +1,4 @@
-"""Takes another tool's route into staging/ as plain files of our own, which that tool can no longer change."""
+"""Copies or links the files of a route, as `import`, `select` and the external collector's wrapper do."""
 
 import errno
 import fcntl
@@ -7,9 +7,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from scoring import checks
-
-Bring = Callable[[str, str], None]
+CopyFile = Callable[[str, str], None]
 
 _FICLONE = 0x40049409
 _CANNOT_LINK = (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.EOPNOTSUPP)
@@ -34,29 +32,13 @@ def link(source: str, destination: str) -> None:
         clone(source, destination)
 
 
-def frame_streams(route: Path) -> dict[str, list[str]]:
-    """The subfolders that hold frames, and their names. Logs, debug output and hidden files are left out."""
-    streams = {
-        stream: [name for name in names if not name.startswith(".")]
-        for stream, names in checks.list_streams(route).items()
-    }
-    count, _ = checks.pairing(streams)
-    numbers = {f"{index:04}" for index in range(count)}
-    # One that has most frames is a stream with gaps, for the gate to find.
-    return {
-        stream: names
-        for stream, names in streams.items()
-        if stream in checks.SUFFIXES or len(numbers & {name.partition(".")[0] for name in names}) > count / 2
-    }
-
-
-def take_frames(source: Path, staged: Path, streams: dict[str, list[str]], bring: Bring) -> None:
+def copy_frames(source: Path, staged: Path, streams: dict[str, list[str]], copy_file: CopyFile) -> None:
     """A link gives the content of its file. Pipes and devices are left behind, and so count as missing."""
     for stream, names in streams.items():
         (staged / stream).mkdir()
         for name in names:
             if os.path.isfile(file := f"{source}/{stream}/{name}"):
-                bring(file, f"{staged}/{stream}/{name}")
+                copy_file(file, f"{staged}/{stream}/{name}")
 
 
 def original_name(name: str) -> str:
@@ -65,6 +47,6 @@ def original_name(name: str) -> str:
     return f"{stem}.original.{suffixes}"
 
 
-def is_safe_to_take(path: Path, *checked: str) -> bool:
+def is_safe_to_copy(path: Path, *checked: str) -> bool:
     """Of a file at the top of a route. A link could bring any file of this host, unless a check reads that name."""
     return path.is_file() and (path.name in checked or not path.is_symlink())

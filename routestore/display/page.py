@@ -1,4 +1,4 @@
-"""The frame of every report page. Data travels as JSON and reaches the document only as text nodes, never as markup."""
+"""The HTML around every report. Data travels as JSON and reaches the document only as text nodes, never as markup."""
 
 import base64
 import hashlib
@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 
 
-def _asset(name: str, package: str = "scoring.report") -> str:
+def _asset(name: str, package: str = "routestore.display") -> str:
     return files(package).joinpath(name).read_text(encoding="utf-8")
 
 
-def render(content: dict[str, Any], package: str = "scoring.report") -> bytes:
+def render(content: dict[str, Any], package: str) -> bytes:
     """That package's page.js draws `content`, which it finds in `data`, with the help of charts.js."""
     script = _asset("charts.js") + _asset("page.js", package)
     data = json.dumps(content, default=msgspec.structs.asdict, separators=(",", ":"), allow_nan=False)

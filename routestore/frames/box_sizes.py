@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from scoring.decoding import Box
+    from routestore.frames.decoding import Box
 
 # Half sizes in metres: the least and the most for length, width and height. CARLA's vehicles reach from a bicycle of
 # 0.75 x 0.18 x 0.5 to a bus of 5.1 x 2 x 2.1, and the rest is room for users' own.

@@ -1,0 +1,1 @@
+"""Starting and ending other processes, for all the packages that do so. It knows nothing of datasets."""

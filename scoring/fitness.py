@@ -1,0 +1,38 @@
+"""Whether a stored route is fit to train on. This is the only part of `scoring` that `curation` uses."""
+
+from pathlib import Path
+
+from routestore import manifest
+from routestore.frames import folders, names
+from routestore.records import RECORD_FILE, Finding
+from routestore.result_file import UnscoredError
+from scoring import motion, results
+from scoring.settings import ScoringSettings
+from scoring.verdict import Examination, objection_to
+
+MIN_SPEED_MPS = motion.MOVING_MPS  # a route is unfit unless the car holds more than this for two frames
+
+
+def _fault(folder: Path, frames: int, unpaired: list[Finding]) -> Finding | None:
+    if objection := objection_to(results.read(folder), frames):
+        return Finding(*objection)
+    changes = manifest.verify(folder)
+    # Nothing trains on the record, so a change to it alone is no damage. The route is then decoded in full.
+    if damage := [change for change in changes or () if change.file != RECORD_FILE] or unpaired:
+        return damage[0]
+    # A matching manifest is enough only under data/, since rejected routes have one too.
+    if changes == [] and names.is_published(folder):
+        return None
+    verdict = Examination(folder, ScoringSettings()).verdict()
+    return None if verdict.outcome == "accepted" else Finding(verdict.reason, verdict.message)
+
+
+def check(folder: Path) -> int | Finding:
+    """The number of frames of a route that is fit to train on, or else why it is not. Changes nothing."""
+    try:
+        frames, unpaired = folders.pair_frames(folders.list_streams(folder))
+        return _fault(folder, frames, unpaired) or frames
+    except UnscoredError as error:
+        return Finding("unscored", str(error))
+    except OSError as error:
+        return Finding("unreadable", str(error))
