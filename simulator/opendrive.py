@@ -51,7 +51,7 @@ def parse(name: str, opendrive: str) -> tuple[carla.Map, Outline]:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
-def _top_level(opendrive: str) -> Iterator[ElementTree.Element]:
+def top_level(opendrive: str) -> Iterator[ElementTree.Element]:
     """The root's children, each dropped after use: the whole tree of a large map takes 700 MB."""
     opendrive = _DEFAULT_NAMESPACE.sub("", opendrive, count=1)  # CARLA's parser knows no namespaces
     builder = ElementTree.TreeBuilder()
@@ -71,7 +71,7 @@ def _outline(opendrive: str) -> Outline:
     elevations: list[list[float]] = []
     members: dict[str | None, list[str]] = {}
     turns: list[list[str | None]] = []
-    for element in _top_level(opendrive):
+    for element in top_level(opendrive):
         if element.tag == "road":
             try:
                 length_m = _number(element, "length")

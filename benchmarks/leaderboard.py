@@ -1,0 +1,155 @@
+"""Our expert and PDM-Lite under the CARLA leaderboard's own evaluator, on the stand-in and without cameras.
+
+    tests/isolated PYTHON -m benchmarks.leaderboard @FLAGS_FILE --results DIR --routes FILE_OR_FOLDER ...
+
+PYTHON has carla 0.9.15, routewarden's dependencies and upstream's. A FLAGS_FILE has one `--flag=value` a line. Each
+drive's result is stored in DIR, so the same command goes on where it stopped.
+"""
+
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads would spin, and count as the drive's CPU time
+
+import argparse
+import ctypes
+import math
+from contextlib import ExitStack
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from benchmarks import leaderboard_routes as route_files
+from benchmarks.leaderboard_drive import FORK, drive, forked
+from benchmarks.leaderboard_evaluator import EXPERT, PDM_LITE, Evaluator, Upstream
+from benchmarks.leaderboard_results import Result, load, table
+from benchmarks.leaderboard_routes import NO_SCENARIO, Route
+from simulator.towns import files_in
+
+
+def _existing(text: str) -> Path:
+    if not Path(text).exists():
+        raise argparse.ArgumentTypeError(f"{text} does not exist")
+    return Path(text).resolve()
+
+
+def _absolute(text: str) -> Path:
+    return Path(text).resolve()
+
+
+def _positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("it must be 1 or more")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, fromfile_prefix_chars="@"
+    )
+    add = parser.add_argument_group("where things are").add_argument
+    add("--leaderboard", type=_existing, required=True, help="a checkout of carla-simulator/leaderboard")
+    add("--scenario-runner", type=_existing, required=True, help="a checkout of carla-simulator/scenario_runner")
+    add("--carla-agents", type=_existing, required=True, help="the folder that holds CARLA's `agents` package")
+    add("--simlingo", type=_existing, help="a checkout of RenzKa/simlingo, for PDM-Lite")
+    add("--maps", type=_existing, required=True, help="a folder of towns, as .xodr or .xodr.gz files")
+    add("--cache", type=_absolute, required=True, help="a folder for cut towns")
+    add("--results", type=_absolute, required=True, help="a folder for each drive's result, log and trace")
+    add = parser.add_argument_group("which routes").add_argument
+    add("--routes", type=_existing, nargs="+", required=True, help="route files, and folders of them")
+    add("--types", nargs="+", default=["*"], help="only these scenario types; * and ? are wildcards")
+    add("--ids", nargs="+", default=["*"], help="only these route ids, or names as printed; with wildcards too")
+    add("--exclude", type=_existing, nargs="+", default=[], help="none with the type and the place of one of these")
+    add("--sample", type=_positive, metavar="N", help="draw N, spread evenly over the types; --types and --ids follow")
+    add("--seed", type=_positive, default=1, help="of the sample, the scenarios, the traffic and the dynamics")
+    add = parser.add_argument_group("how to drive").add_argument
+    add("--drivers", nargs="+", choices=[EXPERT, PDM_LITE], default=[EXPERT])
+    add("--dynamics-off", action="store_true", help="draw the cars' dynamics for each route, up to 30%% off")
+    add("--time-limit", type=float, default=math.inf, metavar="S", help="for tuning: stop after S simulated seconds")
+    add("--stop-at-collision", action="store_true", help="for tuning: stop at the first collision")
+    add("--trace", action="store_true", help="write each tick and each infraction to a .jsonl file beside the result")
+    add("--again", choices=["all", "failed"], help="drive these routes again although they have a result")
+    add("--jobs", type=_positive, default=1, help="drives at a time")
+    add("--table-only", action="store_true", help="drive nothing, and print what is stored")
+    return parser
+
+
+def _chosen(options: argparse.Namespace) -> list[Route]:
+    """Raises ValueError if there is nothing to drive."""
+    known = route_files.scenario_types(options.scenario_runner)
+    routes = route_files.read(options.routes)
+    if unknown := {route.type for route in routes} - known - {NO_SCENARIO}:
+        print("Left out, since this scenario_runner does not have them:", ", ".join(sorted(unknown)))
+    if NO_SCENARIO in options.types or not options.sample:
+        known.add(NO_SCENARIO)
+    routes = route_files.without([each for each in routes if each.type in known], route_files.read(options.exclude))
+    if options.sample:
+        routes = route_files.sample(routes, options.sample, options.seed)
+    routes = [
+        route
+        for route in routes
+        if any(fnmatchcase(route.type, pattern) for pattern in options.types)
+        and any(fnmatchcase(name, pattern) for pattern in options.ids for name in (route.id, route.name))
+    ]
+    if not routes:
+        raise ValueError("no route is left; check --routes, --types, --ids and --exclude")
+    if missing := {route.town for route in routes} - files_in(options.maps).keys():
+        raise ValueError(f"--maps {options.maps} lacks {', '.join(sorted(missing))}")
+    return routes
+
+
+def _stored(options: argparse.Namespace, driver: str, route: Route) -> Path:
+    return options.results / f"{driver}-seed{options.seed}{'-off' * options.dynamics_off}" / f"{route.name}.json"
+
+
+def _is_due(result: Result | None, options: argparse.Namespace) -> bool:
+    """A drive that was stopped early stands only for a run that would have stopped it too."""
+    if result is None or result.scenario == "no result" or options.again == "all":
+        return True
+    if options.again == "failed" and result.counts and not result.clean:
+        return True
+    if result.stopped == "collision":
+        return not options.stop_at_collision
+    return result.stopped == "time limit" and options.time_limit > result.game_s + 1
+
+
+def _drive_all(options: argparse.Namespace, driver: str, routes: list[Route]) -> None:
+    taken = FORK.Value(ctypes.c_long)
+
+    def work() -> None:
+        evaluator = Evaluator(Upstream.of(driver, options))
+        while True:
+            with taken.get_lock():
+                index, taken.value = taken.value, taken.value + 1
+            if index >= len(routes):
+                return
+            result = drive(evaluator, routes[index], options, _stored(options, driver, routes[index]))
+            print(f"{index + 1}/{len(routes)} {driver} {result.line()}", flush=True)
+
+    with ExitStack() as stack:
+        workers = [stack.enter_context(forked(work)) for _ in range(min(options.jobs, len(routes)))]
+        for worker in workers:
+            worker.join()
+    if any(worker.exitcode for worker in workers):
+        raise SystemExit(f"The drives of {driver} ended with the error above.")
+
+
+def main() -> None:
+    parser = _parser()
+    options = parser.parse_args()
+    if PDM_LITE in options.drivers and not options.simlingo:
+        parser.error(f"{PDM_LITE} needs --simlingo")
+    try:
+        routes = _chosen(options)
+    except ValueError as error:
+        parser.error(str(error))
+    results = {}
+    for driver in options.drivers:
+        files = {route: _stored(options, driver, route) for route in routes}
+        if not options.table_only:
+            _drive_all(options, driver, [route for route, file in files.items() if _is_due(load(file), options)])
+        results[driver] = [result for result in map(load, files.values()) if result]
+        print(f"{driver} has results for {len(results[driver])} of {len(routes)} routes")
+    print(table(results))
+
+
+if __name__ == "__main__":
+    main()
