@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from curation.clean import known_types
-from curation.clean.privacy.pseudonyms import Scrubber
 from curation.clean.resample import Sampler, Timeline, is_angle
 from curation.clean.settings import CleanSettings
 from curation.clean.streams import Stream
@@ -18,7 +17,7 @@ _CAN_IDS = ("id", "can_id", "arbitration_id")
 
 
 def period_of(stream: Stream) -> int | None:
-    """An irregular sensor has gaps all the same."""
+    """A sensor without a period gets its longer intervals for one, so that its gaps are masked too."""
     if stream.timing.period_ns or not stream.sensor or len(stream.order) < 2:
         return stream.timing.period_ns
     return int(np.quantile(np.diff(stream.times()), 0.9))
@@ -30,10 +29,10 @@ def _scalars(stream: Stream) -> dict[str, Any]:
     return {each.name: each.type for each in columns if pa.types.is_primitive(each.type)}
 
 
-def _by_source(stream: Stream, sources: Any, timeline: Timeline, scrub: Scrubber) -> Iterator[dict[str, Any]]:
+def _by_source(stream: Stream, sources: Any, timeline: Timeline) -> Iterator[dict[str, Any]]:
     """A row for each frame and each source that has sent since the frame before, with its last message."""
     times, frames = stream.times(), timeline.frames
-    columns = {column_name(name, scrub): stream.published(name) for name in _scalars(stream)}
+    columns = {column_name(stream, name): stream.published(name) for name in _scalars(stream)}
     edges = np.append(0, np.searchsorted(times, frames, "right"))
     edges[-1] = np.searchsorted(times, frames[-1] + timeline.period_ns)
     for first in range(0, len(frames), _BLOCK_FRAMES):
@@ -51,21 +50,19 @@ def _by_source(stream: Stream, sources: Any, timeline: Timeline, scrub: Scrubber
 
 
 def valid(stream: Stream, sampler: Sampler) -> Any:
-    return sampler.near if _is_whole(stream) else sampler.valid
+    return sampler.near if _takes_nearest(stream) else sampler.valid
 
 
-def _is_whole(stream: Stream) -> bool:
+def _takes_nearest(stream: Stream) -> bool:
     return stream.kind in ("camera", "lidar", "radar", "audio")
 
 
-def _resampled(
-    stream: Stream, sampler: Sampler, timeline: Timeline, settings: CleanSettings, scrub: Scrubber
-) -> dict[str, Any]:
-    picked, absent = sampler.nearest if _is_whole(stream) else sampler.previous, ~valid(stream, sampler)
+def _resampled(stream: Stream, sampler: Sampler, timeline: Timeline, settings: CleanSettings) -> dict[str, Any]:
+    picked, absent = sampler.nearest if _takes_nearest(stream) else sampler.previous, ~valid(stream, sampler)
     rows = pa.array(stream.order[picked], pa.int64(), mask=absent)
     found = {"time_ns": timeline.frames, "valid": ~absent, "row": rows}
     found["delta_ns"] = pa.array(stream.times()[picked] - timeline.frames, mask=absent)
-    if _is_whole(stream):
+    if _takes_nearest(stream):
         return found | {name: values.take(rows) for name, values in stream.computed.items()}
     scalars, smooth = _scalars(stream), bool(stream.sensor or stream.timing.period_ns)
     scales = {
@@ -73,7 +70,7 @@ def _resampled(
         "angular_velocity": settings.normalise.angular_rate_rps,
     }
     for field, kind in scalars.items():
-        name, parent = column_name(field, scrub), field.rpartition(".")[0]
+        name, parent = column_name(stream, field), field.rpartition(".")[0]
         axes = [f"{parent}.{axis}".lstrip(".") for axis in "xyzw"]
         if name in found:
             continue
@@ -82,7 +79,7 @@ def _resampled(
         elif field in axes and scalars.keys() >= set(axes):
             rotations = sampler.slerp(map(stream.numbers, axes))
             for axis, part in zip(axes, rotations.T, strict=True):
-                found[column_name(axis, scrub)] = pa.array(part, mask=absent)
+                found[column_name(stream, axis)] = pa.array(part, mask=absent)
         else:
             named = stream.channel.topic.rpartition("/")[2] if field == "data" else field
             values = (sampler.angle if is_angle(named) else sampler.linear)(stream.numbers(field))
@@ -92,13 +89,11 @@ def _resampled(
     return found
 
 
-def table(
-    stream: Stream, sampler: Sampler, timeline: Timeline, settings: CleanSettings, scrub: Scrubber
-) -> Iterator[dict[str, Any]]:
+def table(stream: Stream, sampler: Sampler, timeline: Timeline, settings: CleanSettings) -> Iterator[dict[str, Any]]:
     """Groups of rows. `row` points into the stream's own table, which also has the lists and the text."""
     ids = [name for name in _CAN_IDS if name in _scalars(stream)]
     if known_types.is_can(stream.channel) and ids:
-        return _by_source(stream, stream.spool.array(ids[0]).to_numpy(), timeline, scrub)
+        return _by_source(stream, stream.spool.array(ids[0]).to_numpy(), timeline)
     if stream.sources is not None:
-        return _by_source(stream, stream.sources[stream.readable], timeline, scrub)
-    return iter([_resampled(stream, sampler, timeline, settings, scrub)])
+        return _by_source(stream, stream.sources[stream.readable], timeline)
+    return iter([_resampled(stream, sampler, timeline, settings)])

@@ -17,8 +17,7 @@ import numpy as np
 from curation.clean import audio, clocks, findings, motion, tables, timeline, tracks, user_files
 from curation.clean.label_rules import rules_for
 from curation.clean.pictures import Camera
-from curation.clean.privacy.allow_list import Policy
-from curation.clean.privacy.names import words_of
+from curation.clean.privacy.allow_list import Policy, allowed_names
 from curation.clean.privacy.pseudonyms import Scrubber
 from curation.clean.privacy.screening import screen_for
 from curation.clean.reading import search
@@ -45,7 +44,8 @@ class Job:
     key: bytes = field(repr=False)
 
     def scrubber(self) -> Scrubber:
-        return Scrubber(self.key, positions=self.settings.privacy.gnss)
+        privacy = self.settings.privacy
+        return Scrubber(self.key, positions=privacy.gnss, allowed_names=allowed_names(privacy))
 
     def suffix(self, path: Path) -> str:
         """The end of a bag's folder name. It tells bags of one name apart, and finds the folder again."""
@@ -107,22 +107,20 @@ def _write(path: Path, streams: Sequence[Stream], staged: Path, job: Job, scrub:
     _align_clocks(readable, job.settings)
     if not job.settings.privacy.gnss:
         tracks.untie(list(dict.fromkeys([*motion.own(readable, job.settings), *readable])))
-    # The names of topics are written, so a frame gives nothing away by using their words.
-    scrub.known_words |= {word for each in streams for word in words_of(scrub.name(each.channel.topic)).split()}
     names: dict[Stream, str] = {}
     for stream in readable:
-        names[stream] = _unique(_slug(scrub.name(stream.channel.topic)), list(names.values()))
-        tables.write(stream, staged / "streams" / f"{names[stream]}.parquet", scrub)
+        names[stream] = _unique(_slug(stream.policy.topic), list(names.values()))
+        tables.write(stream, staged / "streams" / f"{names[stream]}.parquet")
     rules = rules_for(job.settings.labels, job.fingerprint)
     shares = timeline.write(path, names, staged, job.settings, rules, scrub, report) if names else {}
     for stream in streams:
-        entry = findings.stream_report(stream, scrub)
+        entry = findings.stream_report(stream)
         entry.name, entry.valid_share = names.get(stream, ""), shares.get(stream)
         if stream.kind == "audio" and stream in names:
             entry.media["written"] = audio.write(stream, readable)
         if stream.media_folder.exists():
             stream.media_folder.rename(stream.media_folder.with_name(entry.name))
-        report.streams[_unique(scrub.name(stream.channel.topic), list(report.streams))] = entry
+        report.streams[_unique(stream.policy.topic, list(report.streams))] = entry
 
 
 def _note_settings(streams: Sequence[Stream], settings: CleanSettings, scrub: Scrubber, report: BagReport) -> None:
@@ -143,8 +141,7 @@ def _note_settings(streams: Sequence[Stream], settings: CleanSettings, scrub: Sc
         )
 
 
-def _clean(path: Path, staged: Path, job: Job, stack: ExitStack) -> BagReport:
-    scrub = job.scrubber()
+def _clean(path: Path, staged: Path, job: Job, scrub: Scrubber, stack: ExitStack) -> BagReport:
     bag = BagReader(path, scrub.file_name)
     report = BagReport(path=scrub.file_name(path), status="clean", source=job.source(path))
     report.size_bytes = sum(size for size, _ in search.sizes_and_dates(path))
@@ -175,6 +172,7 @@ def _clean(path: Path, staged: Path, job: Job, stack: ExitStack) -> BagReport:
 def clean_bag(job: Job, path: Path) -> BagReport:
     """Publishes the bag's folder by one rename. What is wrong with the bag is in the report, and is never raised."""
     cv2.setNumThreads(1)
+    scrub = job.scrubber()
     with ExitStack() as stack, np.errstate(all="ignore"):
         gc.freeze()  # reading makes many objects, and each collection would go through all that was imported
         stack.callback(gc.unfreeze)
@@ -183,10 +181,10 @@ def clean_bag(job: Job, path: Path) -> BagReport:
         (staged := private / "bag").mkdir()
         (staged / "media").mkdir()
         try:
-            report = _clean(path, staged, job, stack)
+            report = _clean(path, staged, job, scrub, stack)
         except BagError as error:
             return job.broken(path, str(error))
-        except (InputError, OSError):  # our settings or our disk: the next bag would fare no better
+        except (InputError, OSError):  # our settings or our disk: the next bag would fail too
             raise
         except Exception as error:  # its text may quote the bag
             place = traceback.extract_tb(error.__traceback__)[-1]
@@ -195,4 +193,5 @@ def clean_bag(job: Job, path: Path) -> BagReport:
             (staged / BAG_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(report)))
             # Spark may run a task twice, with the same result, so it does not matter whose copy wins.
             files.move_into_place(staged, job.out / BAGS_FOLDER / report.name)
+        report.original_names = scrub.original_names
         return report

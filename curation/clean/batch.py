@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from curation import extras, out_folder
@@ -99,7 +100,8 @@ def clean(
 ) -> Report:
     """Cleans bags, or folders of them, into `out`. The report lists them in order, then those of earlier calls.
 
-    The report that is returned has the paths of the bags. The one under `out` does not.
+    The report that is returned has the paths of the bags and the names behind pseudonyms. The one under `out`
+    has neither.
     """
     extras.require("bags", "`clean`")
     if spark is not None:
@@ -163,13 +165,17 @@ def clean(
         summary.note_copies(listed)
         summary.note_missing_parts(reports)
         whole = Report(
-            privacy=list(summary.of_privacy(settings.privacy, listed, job.scrubber())),
-            findings=list(summary.of_user_files(rules, screen, listed)),
+            privacy=list(summary.of_privacy(settings.privacy, listed)),
+            findings=[
+                *summary.of_patterns(settings.privacy, listed, job.scrubber()),
+                *summary.of_user_files(rules, screen, listed),
+            ],
             tolerance_ms=settings.clocks.tolerance_ms,
             bags=listed,
         )
-        files.replace(out / "report.json", msgspec.json.format(msgspec.json.encode(whole)))
-        files.replace(out / "report.html", page.render(msgspec.to_builtins(whole), "curation.clean"))
+        shared = replace(whole, bags=[replace(each, original_names={}) for each in listed])
+        files.replace(out / "report.json", msgspec.json.format(msgspec.json.encode(shared)))
+        files.replace(out / "report.html", page.render(msgspec.to_builtins(shared), "curation.clean"))
     for path in paths:
         reports[path].path = os.fsencode(path).decode(errors="replace")
     return whole

@@ -6,7 +6,6 @@ import numpy as np
 
 from curation.clean import clocks
 from curation.clean.privacy import allow_list
-from curation.clean.privacy.pseudonyms import Scrubber
 from curation.clean.results import SENSORS, BagReport, Clock, Gap, StreamReport
 from curation.clean.streams import Stream
 from routestore.display.text import count
@@ -16,17 +15,16 @@ _NOTABLE_NS = 10**6
 _UNUSUAL_LATENCY_NS = 500_000_000
 
 
-def stream_report(stream: Stream, scrub: Scrubber) -> StreamReport:
-    report = StreamReport(type=scrub.name(stream.channel.type), kind=stream.kind, messages=len(stream))
-    report.error = scrub.name(stream.error)
+def stream_report(stream: Stream) -> StreamReport:
+    policy = stream.policy
+    report = StreamReport(type=policy.type, kind=stream.kind, messages=len(stream), error=stream.error)
     if not len(stream):
         return report
     for field, reason in stream.left_out.items():
-        report.left_out.setdefault(reason, []).append(scrub.field(field))
-    report.changed = {what: sorted(map(scrub.field, fields)) for what, fields in stream.changed.items()}
-    topic = scrub.name(stream.channel.topic)
+        report.left_out.setdefault(reason, []).append(policy.field_name(field))
+    report.changed = {what: sorted(map(policy.field_name, fields)) for what, fields in stream.changed.items()}
     for reason, fields in (report.left_out | report.changed).items():
-        if line := allow_list.line_that_keeps(reason, topic, fields):
+        if line := allow_list.line_that_keeps(reason, policy.topic, fields):
             report.to_keep[reason] = line
     timing = stream.timing
     report.missing = sum(gap.missing for gap in timing.gaps)
@@ -59,8 +57,8 @@ def _of_stream(stream: StreamReport, duration_ns: int) -> Iterator[str]:
         yield f"{count(stream.messages, 'message')} read, but {stream.declared:,} declared."
     if not stream.messages and stream.kind in SENSORS:
         yield "this sensor's topic has no messages."
-    if misfits := stream.left_out.get(allow_list.MISFIT):
-        yield f"fields that do not fit their description are left out: {', '.join(misfits)}."
+    if malformed := stream.left_out.get(allow_list.MALFORMED):
+        yield f"fields that do not fit their description are left out: {', '.join(malformed)}."
     if stream.error and stream.messages:
         yield stream.error.rstrip(".") + "."
     faults = {

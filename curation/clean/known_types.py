@@ -39,7 +39,7 @@ class KnownType(NamedTuple):
     names: str = ""  # likewise, of text that names a frame or a format
     payload: tuple[str, ...] = ()  # the fields that become files under media/
     poses: Poses | None = None
-    generic: bool = False  # the type says nothing of its content, so the topic must name a vehicle signal
+    topic_words: str = ""  # if the type says nothing of its content, the topic must have one of these words
 
 
 HEADER_NUMBERS = r"header\.(stamp|seq)|stamp|timestamp"
@@ -71,7 +71,13 @@ _TF = KnownType(
 )
 _FIX = KnownType("gnss")
 _AUDIO_INFO = KnownType("signal", "channels|sample_rate|bitrate", "(sample|coding)_format")
-_SCALARS = "Bool Float32 Float64 Int8 Int16 Int32 UInt8 UInt16 UInt32 Float32MultiArray Float64MultiArray"
+_SCALARS = "Bool Float32 Float64 Int8 Int16 Int32 UInt8 UInt16 UInt32"
+# There is no array of numbers here. Nothing says what each of its elements is, and one may be a latitude.
+_VECTOR_SIGNALS = "velocity vel accel acceleration rpy gyro mag magnetometer magnetic"
+_SIGNALS = f"""
+    {_VECTOR_SIGNALS} speed speeds speedometer twist accelerator steer steering throttle brake braking gear rpm torque
+    pedal clutch yaw pitch roll indicator blinker wiper voltage temperature
+"""
 
 _TYPES = {
     "sensor_msgs/Imu": KnownType(
@@ -185,9 +191,9 @@ _TYPES = {
             "WheelSpeedReport": "(front|rear)_(left|right)",
         }.items()
     },
-    **{f"std_msgs/{name}": KnownType("signal", "data", generic=True) for name in _SCALARS.split()},
+    **{f"std_msgs/{name}": KnownType("signal", "data", topic_words=_SIGNALS) for name in _SCALARS.split()},
     **{
-        f"geometry_msgs/{name}": KnownType("signal", numbers, generic=True)
+        f"geometry_msgs/{name}": KnownType("signal", numbers, topic_words=_SIGNALS)
         for name, numbers in {
             "Twist": _TWIST,
             "TwistStamped": rf"twist\.{_TWIST}",
@@ -195,16 +201,11 @@ _TYPES = {
             "Accel": _TWIST,
             "AccelStamped": rf"accel\.{_TWIST}",
             "AccelWithCovarianceStamped": rf"accel\.(accel\.{_TWIST}|covariance)",
-            "Vector3": "[xyz]",
-            "Vector3Stamped": r"vector\.[xyz]",
         }.items()
     },
+    "geometry_msgs/Vector3": KnownType("signal", "[xyz]", topic_words=_VECTOR_SIGNALS),
+    "geometry_msgs/Vector3Stamped": KnownType("signal", r"vector\.[xyz]", topic_words=_VECTOR_SIGNALS),
 }
-_SIGNALS = """
-    speed speeds speedometer velocity vel twist accel acceleration accelerator steer steering throttle brake braking
-    gear rpm torque pedal clutch yaw pitch roll rpy gyro mag magnetometer magnetic indicator blinker wiper voltage
-    temperature
-"""
 _QUALIFIERS = """
     vehicle ego can wheel wheels tire engine motor battery front rear left right turn longitudinal lateral linear
     angular angle rate field pressure level percent cmd command target current actual measured estimated filtered raw
@@ -214,11 +215,11 @@ _QUALIFIERS = """
 _SHARED = "Log DiagnosticArray ParameterEvent Marker MarkerArray Clock"
 
 
-def _names_signal(topic: str) -> bool:
+def _names_signal(topic: str, signals: str) -> bool:
     """Its last part says only what the signal is, as in `/vehicle/steering_angle` or `/brake/status`."""
     last_two = "/".join(topic.split("/")[-2:])
     words = set(words_of(topic.rpartition("/")[2]).split())
-    return has_word(last_two, _SIGNALS) and words <= {*_SIGNALS.split(), *_QUALIFIERS.split()}
+    return has_word(last_two, signals) and words <= {*_SIGNALS.split(), *_QUALIFIERS.split()}
 
 
 def _short(kind: str) -> str:
@@ -227,7 +228,7 @@ def _short(kind: str) -> str:
 
 def known_type(channel: Channel) -> KnownType | None:
     known = _AUDIO_INFO if channel.type.endswith("/AudioInfo") else _TYPES.get(_short(channel.type))
-    return None if known and known.generic and not _names_signal(channel.topic) else known
+    return None if known and known.topic_words and not _names_signal(channel.topic, known.topic_words) else known
 
 
 def pictures_in(columns: Sequence[Column]) -> list[str]:

@@ -36,9 +36,13 @@ function withheld(bag) {
   return rows.length > 0 && table(["Left out of, or changed in", "What", "Why", "To keep it"], rows, 4);
 }
 
-function motion({ speed, speed_unit: unit, speed_checked_against: poses, yaw_rate: turns }) {
-  const check = poses ? `agrees with the poses of ${poses}` : "is not checked against other poses";
-  return [speed && `The speed comes from ${speed}, in ${unit}, and ${check}.`, turns && `The yaw rate comes from ${turns}.`].filter(Boolean).join(" ");
+function motion(found) {
+  const sentence = (what, key) => {
+    const poses = found[`${key}_checked_against`];
+    const check = poses ? `agrees with the poses of ${poses}` : "is not checked against other poses";
+    return found[key] && `The ${what} comes from ${found[key]}, in ${found[`${key}_unit`]}, and ${check}.`;
+  };
+  return [sentence("speed", "speed"), sentence("yaw rate", "yaw_rate")].filter(Boolean).join(" ");
 }
 
 function details(bag) {
@@ -78,7 +82,7 @@ build(document.querySelector("main"), {}, [
     tile(count(data.bags.length), "bags"), tile(count(unsound.length), "damaged or broken"), tile(total("messages"), "messages"),
     tile(total("missing"), "missing"), tile(total("duplicates"), "duplicates"), tile(total("out_of_order"), "out of order")),
   grid(card("Privacy", "What was left out, and what was let through.", list(data.privacy))),
-  data.findings.length > 0 ? grid(card("Your files", "What was given and could not be used.", list(data.findings))) : "",
+  data.findings.length > 0 ? grid(card("Your files and patterns", "What was given and could not be used.", list(data.findings))) : "",
   html("h2", {}, "Bags"),
   [...unsound, ...data.bags.filter((bag) => !bag.error)].map(section),
 ]);

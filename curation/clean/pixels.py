@@ -23,9 +23,8 @@ _FRAME_STARTS, _QUANTISATION, _SCAN, _END = (0xC0, 0xC1, 0xC2), 0xDB, 0xDA, 0xD9
 _CORNER_ROWS, _CORNER_COLUMNS, _CORNER_BYTES = 8, 128, 1 << 12
 _DEPTH_HEADER = struct.Struct("<iff")  # of compressedDepth: a format, and two numbers that undo its quantisation
 _ZLIB_HEAD = b"\x78\x01"
-_BLOCK_HEAD = struct.Struct(
-    "<?HH"
-)  # of a stored block of deflate: whether it is the last, its length, and that inverted
+# Of a stored block of deflate: whether it is the last, its length, and that length inverted.
+_BLOCK_HEAD = struct.Struct("<?HH")
 _MAX_STORED_WIDTH = 0xFFFE // 3  # a wider row does not fit into one block
 # ROS names a Bayer pattern by its first two rows, and OpenCV by the second and third.
 _COLOURS: dict[str, tuple[int, int | None]] = {

@@ -17,16 +17,16 @@ _PADDING = ("", "_")
 @lru_cache(maxsize=64)
 def _layout(fields: tuple[tuple[str, int, str | None, int], ...], step: int) -> tuple[np.dtype[Any], list[str]]:
     usable: dict[str, tuple[Any, int]] = {}
-    misfits = []
+    malformed = []
     for name, offset, kind, count in fields:
         item = kind and np.dtype((kind, (count,)) if count > 1 else kind)
         if isinstance(item, np.dtype) and name not in (*usable, *_PADDING) and offset + item.itemsize <= step:
             usable[name] = item, offset
         elif name not in _PADDING:
-            misfits.append(name)
+            malformed.append(name)
     formats, offsets = zip(*usable.values(), strict=True)
     layout = np.dtype({"names": list(usable), "formats": list(formats), "offsets": list(offsets), "itemsize": step})
-    return layout, misfits
+    return layout, malformed
 
 
 def _ros_cloud(message: Any) -> tuple[Points, list[str]]:
@@ -37,18 +37,18 @@ def _ros_cloud(message: Any) -> tuple[Points, list[str]]:
     )
     if not fields and not len(message.data):  # some radars send this when they see nothing
         return np.empty(0, [(axis, "f4") for axis in "xyz"]), []
-    layout, misfits = _layout(fields, step)
+    layout, malformed = _layout(fields, step)
     if message.height * message.width * step > len(message.data):
         raise ValueError("too few bytes")
     strides = max(message.row_step, message.width * step), step
     points = np.ndarray((message.height, message.width), layout, message.data, strides=strides)
-    return points.ravel(), misfits
+    return points.ravel(), malformed
 
 
 def _foxglove_cloud(message: Any) -> tuple[Points, list[str]]:
     fields = tuple((each.name, each.offset, _FOXGLOVE_TYPES.get(each.type), 1) for each in message.fields)
-    layout, misfits = _layout(fields, message.point_stride)
-    return np.frombuffer(message.data, layout), misfits
+    layout, malformed = _layout(fields, message.point_stride)
+    return np.frombuffer(message.data, layout), malformed
 
 
 def _joined(required: dict[str, Any], optional: dict[str, Any]) -> tuple[Points, list[str]]:

@@ -76,6 +76,8 @@ class Motion(Struct):
     speed_unit: str = ""  # of the source
     speed_checked_against: str = ""  # the topic whose poses agree with it
     yaw_rate: str = ""
+    yaw_rate_unit: str = ""
+    yaw_rate_checked_against: str = ""
 
 
 class Flag(Struct, frozen=True):
@@ -113,11 +115,12 @@ class BagReport(Struct, kw_only=True):
     patterns_used: dict[str, list[int]] = {}  # the places in clean.privacy.keep and drop of those that matched
     lines_used: dict[str, list[tuple[int, int]]] = {}  # spans of lines in the files of labels and boxes
     pseudonyms: list[str] = []  # the kinds that were given
+    original_names: dict[str, str] = {}  # by pseudonym. Empty under OUT, and for a bag of an earlier call
 
 
 class Report(Struct, kw_only=True):
     format: int = FORMAT
     privacy: list[str]  # what was left out or let through, in sentences
-    findings: list[str] = []  # about the files that the user gave beside the bags
+    findings: list[str] = []  # about the user's files and patterns
     tolerance_ms: float
     bags: list[BagReport]

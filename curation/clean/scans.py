@@ -15,16 +15,15 @@ from numpy.typing import NDArray
 
 from curation.clean.media import Media
 from curation.clean.points import Converter, Points
-from curation.clean.privacy import allow_list, names
+from curation.clean.privacy import allow_list, names, places
 from curation.clean.privacy.allow_list import Policy
 from curation.clean.settings import CleanSettings
 
 _SAMPLES = 1024
 _GOLDEN = (np.arange(_SAMPLES) * (5**0.5 - 1) / 2) % 1  # spread evenly, and in step with no ring pattern
 _GOLDEN.sort()
-_REACH_M = 500  # if most points are farther than this, they are not in a sensor's frame
-_CAMERA_WORDS = "camera cam optical depth stereo rgbd tof zed realsense kinect"
 _IN_VIEW = 0.1  # the cosine of the widest angle from its axis at which a camera sees anything
+_MIN_SHARE_IN_VIEW = 0.9
 _DIRECTIONS = 255  # how many points show where a cloud looks
 _ALONG_Z = 0.8  # a camera's own frame looks along z, which no lidar's does
 
@@ -41,6 +40,23 @@ def _axes(points: Points) -> NDArray[np.float64]:
 
 def _ranges(axes: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(np.sqrt(np.einsum("ij,ij->j", axes, axes)))
+
+
+def _view_axis(axes: NDArray[np.float64]) -> NDArray[np.float64] | None:
+    """The direction in which a camera could see nearly all these points. None if they lie further around."""
+    directions = axes / _ranges(axes)
+    axis = directions.sum(axis=1)
+    axis /= max(math.hypot(*axis), 1e-9)
+    in_view = np.count_nonzero(axis @ directions > _IN_VIEW)
+    return axis if in_view >= _MIN_SHARE_IN_VIEW * directions.shape[1] else None
+
+
+def _is_one_sweep(axes: NDArray[np.float64]) -> bool:
+    """Whether the points are one turn of a single level beam, which is too little for a picture."""
+    if axes.shape[1] < 2 or axes[2].any():
+        return False
+    steps = np.diff(np.unwrap(np.arctan2(axes[1], axes[0])))
+    return bool((np.all(steps >= 0) or np.all(steps <= 0)) and 0 < abs(steps.sum()) <= math.tau)
 
 
 @lru_cache(maxsize=256)
@@ -71,15 +87,16 @@ class Scans(Media):
         self._topic, self._settings, self._policy = topic, settings, policy
         self._converter = Converter()
         self._anywhere = settings.privacy.gnss or policy.kept(payload)
-        # Only the whole bag shows whether a frame of any other name than a sensor's is a map. Such scans wait here.
+        self._extent = places.Extent()
+        # Scans wait here until the whole bag shows that their frame is no map, and that their points are no degrees.
         self._held = tempfile.SpooledTemporaryFile(1, dir=str(folder.parent))  # noqa: SIM115
         self._waiting: list[tuple[int, str, int]] = []  # the row, frame and bytes of each
         self._written_fields = lru_cache(maxsize=64)(self._choose_fields)
 
-    def _choose_fields(self, layout: np.dtype[Any], from_camera: bool) -> tuple[str, ...]:
+    def _choose_fields(self, layout: np.dtype[Any], known_sensor: bool) -> tuple[str, ...]:
         found = []
         for name in layout.names or ():
-            if reason := self._policy.point_reason(name, int(np.prod(layout[name].shape)), from_camera=from_camera):
+            if reason := self._policy.point_reason(name, int(np.prod(layout[name].shape)), known_sensor=known_sensor):
                 self.left_out[name] = reason
             else:
                 found.append(name)
@@ -90,21 +107,24 @@ class Scans(Media):
         named = f"{self._topic} {frame}"
         return "radar" in named.lower() or (_has(layout, allow_list.RADAR) and not names.has_word(named, "lidar"))
 
-    def _from_camera(self, message: Any, layout: np.dtype[Any], frame: str, axes: NDArray[np.float64]) -> bool:
-        """A cloud that was made from a camera has the picture in its intensity. Some cameras time their points."""
-        if self.radar or hasattr(message, "ranges") or _has(layout, allow_list.BEAMS):
-            return False
-        if names.has_word(f"{self._topic} {frame}", _CAMERA_WORDS):
+    def _is_known_sensor(self, message: Any, layout: np.dtype[Any], frame: str, axes: NDArray[np.float64]) -> bool:
+        """Whether the cloud is known to be a lidar's or a radar's. Any other may have a picture in its intensity.
+
+        `axes` are those of some returns. A cloud may have been moved into a sensor's frame, so the frame's name alone
+        does not count for points that one camera could see.
+        """
+        if hasattr(message, "ranges") or hasattr(message, "packets"):
             return True
-        if _has(layout, allow_list.TIMES):
+        if names.is_camera(f"{self._topic} {frame}"):
             return False
-        directions = axes / _ranges(axes)
-        directions = directions[:, np.isfinite(directions[0])]
-        axis = directions.sum(axis=1)
-        axis /= max(math.hypot(*axis), 1e-9)
-        if getattr(message, "height", 1) <= 1 and axis[2] < _ALONG_Z:
+        if _has(layout, allow_list.BEAMS) or _is_one_sweep(axes):
+            return True
+        named = names.is_lidar(self._topic) or "radar" in self._topic.lower() or _has(layout, allow_list.RADAR)
+        if not (named or self.radar or names.is_lidar(frame)):
             return False
-        return bool(np.all(axis @ directions > _IN_VIEW))
+        if _has(layout, allow_list.TIMES) or (axis := _view_axis(axes)) is None:
+            return True
+        return named and getattr(message, "height", 1) <= 1 and bool(axis[2] < _ALONG_Z)
 
     def _write(self, points: Points, fields: tuple[str, ...], row: int, frame: str) -> str | None:
         packed = _packed(points.dtype, fields)  # the bytes between fields stay behind
@@ -114,17 +134,17 @@ class Scans(Media):
             added = np.rec.fromarrays([np.nan_to_num(scaled)], dtype=[("range_normalised", "f4")])
             written = recfunctions.merge_arrays([written, added], flatten=True)
         parts = _head(written.dtype, len(written)), written.view(np.uint8).data
-        if self._anywhere or names.is_body_frame(frame):
+        if self._anywhere or (names.is_body_frame(frame) and not self._extent.may_be_degrees):
             return self.write(row, "npy", *parts)
         self._waiting.append((row, frame.lstrip("/"), self._held.write(parts[0]) + self._held.write(parts[1])))
         return None
 
     def release(self, world: set[str]) -> None:
-        """Writes the scans that wait, unless their frame is one of `world`."""
+        """Writes the scans that wait, unless their frame is one of `world` or their points may be degrees."""
         self._held.seek(0)
         for row, frame, size in self._waiting:
             content = self._held.read(size)
-            if frame in world:
+            if frame in world or self._extent.may_be_degrees:
                 self.left_out[self._payload] = allow_list.POSITION
             else:
                 self._rows[row] = (self.write(row, "npy", content), *self._rows[row][1:])
@@ -138,9 +158,9 @@ class Scans(Media):
 
     def _add(self, message: Any, time_ns: int, row: int) -> None:
         """Returns and intensity are estimated from a sample of the points."""
-        points, misfits = self._converter.points(message)
+        points, malformed = self._converter.points(message)
         frame, layout = getattr(message, "header", message).frame_id or "", points.dtype
-        self.left_out |= dict.fromkeys(misfits, allow_list.MISFIT)
+        self.left_out |= dict.fromkeys(malformed, allow_list.MALFORMED)
         self.radar = self.radar or self._is_radar(layout, frame)
         sample = points.take((_GOLDEN * len(points)).astype(int)) if len(points) > _SAMPLES else points
         axes = _axes(sample)
@@ -149,10 +169,12 @@ class Scans(Media):
         ranges = ranges[returned]
         name = next((name for name in allow_list.INTENSITIES if name in (layout.names or ())), None)
         intensity = float(sample[name][returned].mean()) if name and len(ranges) else None
-        far = 2 * np.count_nonzero(ranges > _REACH_M) > len(ranges)
-        placed = far or names.is_world_frame(frame) or names.is_about_earth(frame)
-        from_camera = self._from_camera(message, layout, frame, axes[:, :: len(sample) // _DIRECTIONS + 1])
-        fields, file = self._written_fields(layout, from_camera), None
+        placed = places.beyond_sensor_range(ranges) or names.is_world_frame(frame) or names.is_about_earth(frame)
+        if not self._extent.in_metres and not hasattr(message, "ranges"):
+            self._extent.add(axes[:2].T)
+        some = axes[:, np.flatnonzero(returned)[:: len(ranges) // _DIRECTIONS + 1]]
+        known_sensor = not len(points) or self._is_known_sensor(message, layout, frame, some)
+        fields, file = self._written_fields(layout, known_sensor), None
         if placed and not self._anywhere:
             self.left_out[self._payload] = allow_list.POSITION
         elif fields:

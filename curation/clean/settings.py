@@ -129,6 +129,10 @@ class PrivacySettings(SettingsTable, frozen=True):
     keep: Annotated[
         tuple[str, ...], Meta(description="`topic:field` patterns to write besides those known to be safe.")
     ] = ()
+    names: Annotated[
+        tuple[str, ...],
+        Meta(description="Patterns of the parts of topic, type, field and frame names to write without a pseudonym."),
+    ] = ()
     drop: Annotated[tuple[str, ...], Meta(description="`topic:field` patterns to leave out as well.")] = ()
 
 

@@ -1,4 +1,4 @@
-"""The vehicle's speed, acceleration and yaw rate on the timeline. The speed is checked against the vehicle's poses."""
+"""The vehicle's speed, acceleration and yaw rate on the timeline, checked against the vehicle's poses."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from curation.clean import motion
+from curation.clean import motion, yaw_rate
 from curation.clean.clocks import Values
 from curation.clean.privacy import names
 from curation.clean.resample import Sampler, Timeline
@@ -23,6 +23,7 @@ _NOT_THE_VEHICLE = "wheel wheels engine motor fan wind steering"
 _MOVING_MPS, _FASTEST_MPS = 0.5, 100
 _SLACK_MPS, _SLACK_SHARE, _AGREEING_SHARE = 0.5, 0.15, 0.8
 _FEWEST_FRAMES = 5
+_MIN_COURSE_MPS = 3  # below this, noise hides the direction of travel
 _EARTH_RADIUS_M = 6_371_000
 
 
@@ -34,7 +35,7 @@ class _Source(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.stream.channel.topic}:{self.field}"
+        return f"{self.stream.policy.topic}:{self.stream.policy.field_name(self.field)}"
 
 
 class _Track(NamedTuple):
@@ -84,7 +85,7 @@ class Signals:
             self.values |= {"x_m": self._ego.positions[:, 0], "y_m": self._ego.positions[:, 1]}
         self._own = [stream for stream in self._own if not self._is_of_another(stream)]
         self._find_speed()
-        self._find_turns()
+        self._find_yaw_rate()
 
     def _sampled(self, stream: Stream, name: str) -> Values:
         return self._samplers[stream].linear(stream.recorded(name))
@@ -110,7 +111,7 @@ class Signals:
         rivals = [each for each in tracks[1:] if each.stream.kind == "odometry" and each.moves]
         if rival := next((each for each in rivals if _agree(first.speeds, each.speeds) is False), None):
             self.findings.append(
-                f"{first.stream.channel.topic} and {rival.stream.channel.topic} disagree on the speed. The first is "
+                f"{first.stream.policy.topic} and {rival.stream.policy.topic} disagree on the speed. The first is "
                 "taken for the vehicle's own. Name the right one in clean.odometry."
             )
             return first
@@ -158,7 +159,7 @@ class Signals:
             for name in (column.name for column in stream.public() if stream.has(column.name)):
                 named = _SPEED.fullmatch(names.words_of(topic.rpartition("/")[2] if name == "data" else name))
                 if named and not (name == "data" and names.has_word(topic, _NOT_THE_VEHICLE)):
-                    defined = stream.policy.known and not stream.policy.known.generic
+                    defined = stream.policy.known and not stream.policy.known.topic_words
                     yield _Source(
                         stream, name, self._sampled(stream, name), _UNITS.get(named[1], "m/s" if defined else None)
                     )
@@ -173,7 +174,7 @@ class Signals:
     def _take(self, source: _Source, unit: str, *, checked: bool) -> None:
         self.values["speed_mps"] = source.values * _FACTORS[unit]
         self.report.speed, self.report.speed_unit = source.name, unit
-        self.report.speed_checked_against = self._ego.stream.channel.topic if checked and self._ego else ""
+        self.report.speed_checked_against = self._ego.stream.policy.topic if checked and self._ego else ""
         if unit != (source.unit or "m/s"):
             self.findings.append(f"{source.name} is read as {unit}, since that agrees with the poses.")
         elif not checked and source.unit is None and np.any(np.abs(source.values) > 0):
@@ -192,12 +193,12 @@ class Signals:
 
     def _disagree(self, source: _Source, track: _Track) -> None:
         self.findings.append(
-            f"{source.name} disagrees with the poses of {track.stream.channel.topic} on the speed, which is taken from "
+            f"{source.name} disagrees with the poses of {track.stream.policy.topic} on the speed, which is taken from "
             f"{self.report.speed}. clean.speed, clean.speed_unit and clean.odometry name the right source."
         )
 
     def _checked_speed(self, sources: Sequence[_Source], track: _Track) -> None:
-        speeds, topic = track.speeds, track.stream.channel.topic
+        speeds, topic = track.speeds, track.stream.policy.topic
         for source in sources:
             unit = min(_FACTORS, key=lambda each: _mean(np.abs(np.abs(source.values) * _FACTORS[each] - speeds)))
             if source.unit and (self._settings.speed or _agree(source.values * _FACTORS[source.unit], speeds)):
@@ -235,10 +236,20 @@ class Signals:
                 self.values["acceleration_mps2"] = self._sampled(stream, "linear_acceleration.x")
                 return
 
-    def _find_turns(self) -> None:
-        for stream in sorted(self._own, key=lambda stream: stream.kind != "imu"):
-            if (found := motion.yaw_rate(stream)) and (found[1].any() or not self.report.yaw_rate):
-                self.values["yaw_rate_rps"] = self._samplers[stream].linear(found[1])
-                self.report.yaw_rate = f"{stream.channel.topic}:{found[0]}"
-                if found[1].any():
-                    return
+    def _turns(self, track: _Track) -> yaw_rate.Turns:
+        """From the rotations of the poses. If those do not turn, from the direction of travel."""
+        headings = self._headings(track.stream)
+        if headings is None or not np.any(np.abs(np.diff(headings, axis=0)) > 0):
+            headings = np.where((track.speeds > _MIN_COURSE_MPS)[:, None], track.velocities, np.nan)
+        angles = np.arctan2(headings[:, 1], headings[:, 0])
+        return yaw_rate.Turns(track.stream.policy.topic, angles, rough=track.stream.kind == "gnss")
+
+    def _find_yaw_rate(self) -> None:
+        sources = [
+            (f"{stream.policy.topic}:{found[0]}", self._samplers[stream].linear(found[1]))
+            for stream in sorted(self._own, key=lambda stream: stream.kind != "imu")
+            if (found := motion.yaw_rate(stream))
+        ]
+        if sources:
+            poses = self._turns(self._ego) if self._ego else None
+            self.values["yaw_rate_rps"] = yaw_rate.choose(sources, poses, self._timeline, self.report, self.findings)

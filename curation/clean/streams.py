@@ -52,17 +52,16 @@ class Stream:
         self._decode: Any = None
         self._stamp: Any = None
         self._has_header = self._has_child = False
-        self.spool = Spool(self._sorted_out(self._columns(), screen))
+        self.spool = Spool(self._apply_policy(self._columns(), screen))
 
     def _columns(self) -> list[Column]:
         try:
             decoder = decoder_for(self.channel, self._settings.definitions)
             columns = columns_of(decoder.fields)
-        except BagError as error:
-            self.kind, self.error = "unknown", str(error)
-            return []
-        except (ValueError, RecursionError):
-            self.kind, self.error = "unknown", f"the type {self.channel.type} is too large to flatten"
+        except (BagError, ValueError, RecursionError) as error:
+            cause = error if isinstance(error, BagError) else "it has too many fields or levels"
+            self.kind = "unknown"
+            self.error = f"unknown type {self.policy.type}: {cause}. Its messages are counted and not written."
             return []
         self._decode = decoder.decode
         stamps = {column.name: column for column in columns if column.name in _STAMPS and column.type == pa.int64()}
@@ -75,7 +74,7 @@ class Stream:
         )
         return columns
 
-    def _sorted_out(self, columns: list[Column], screen: Screen) -> list[Column]:
+    def _apply_policy(self, columns: list[Column], screen: Screen) -> list[Column]:
         """Notes what is left out. Returns the columns to hold: those to write, and those that checks need."""
         known, topic = self.policy.known, self.channel.topic
         if known and known.payload and columns:
@@ -168,7 +167,7 @@ class Stream:
             self.note_media(self.media)
         if isinstance(self.media, Scans) and self.media.radar:
             self.kind = "radar"
-        self._settle_texts()
+        self._check_text_columns()
 
     def note_media(self, media: Media) -> None:
         self.computed |= media.columns(self.readable.tolist())
@@ -179,7 +178,7 @@ class Stream:
         if self.media:
             self.media.close()
 
-    def _settle_texts(self) -> None:
+    def _check_text_columns(self) -> None:
         """Two columns are judged by their content: a lidar's description, and what a JSON schema does not describe."""
         described = any(self.policy.treatment(column) == "calibration" for column in self.public())
         if described and len(self.order) and ouster.calibration(self.spool.array("data")[0].as_py()) is None:

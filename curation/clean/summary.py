@@ -55,17 +55,25 @@ def of_user_files(rules: Rules, screen: Screen, bags: Sequence[BagReport]) -> It
         yield f"clean.labels.map has kinds that no zone rule names: {', '.join(kinds[:10])}. Check their spelling."
 
 
-def of_privacy(settings: PrivacySettings, bags: Sequence[BagReport], scrub: Scrubber) -> Iterator[str]:
+def of_patterns(settings: PrivacySettings, bags: Sequence[BagReport], scrub: Scrubber) -> Iterator[str]:
+    for setting, patterns, result in (("drop", settings.drop, "left out"), ("keep", settings.keep, "kept")):
+        used = {place for bag in bags for place in bag.patterns_used.get(setting, ())}
+        for place, pattern in enumerate(patterns):
+            if place not in used:
+                shown = "*".join(map(scrub.name, pattern.split("*")))
+                yield (
+                    f"clean.privacy.{setting}, pattern {place + 1}: {shown} matches no topic or field in any bag, so "
+                    f"nothing was {result} for it. Correct it, and clean again into a new --out."
+                )
+
+
+def of_privacy(settings: PrivacySettings, bags: Sequence[BagReport]) -> Iterator[str]:
     streams = [stream for bag in bags for stream in bag.streams.values()]
     reasons = {reason for stream in streams for reason in (*stream.left_out, *stream.changed)}
 
     def total(kind: str, what: str) -> int:
         return sum(stream.media.get(what, 0) for stream in streams if stream.kind == kind)
 
-    for setting, patterns in (("drop", settings.drop), ("keep", settings.keep)):
-        used = {place for bag in bags for place in bag.patterns_used.get(setting, ())}
-        for pattern in (each for place, each in enumerate(patterns) if place not in used):
-            yield f"`clean.privacy.{setting}` has {scrub.name(pattern)}, which matches NOTHING in any bag. Check it."
     if left_out := total("camera", "left_out"):
         yield (
             f"Pictures left out because they were not screened for faces and plates: {left_out:,}. Give "
@@ -92,6 +100,11 @@ def of_privacy(settings: PrivacySettings, bags: Sequence[BagReport], scrub: Scru
         yield (
             "Free text and all fields that are not known to be safe are left out. The report lists each, with the "
             "`clean.privacy.keep` line that writes it."
+        )
+    if any("name" in bag.pseudonyms for bag in bags):
+        yield (
+            "Parts of names that are not made of known words are pseudonyms, since they may name a person. "
+            "`clean.privacy.names` lists the parts to write as they are."
         )
     if settings.keep:
         yield (

@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 from curation.clean import clocks
 from curation.clean.columns import KEY_END, Column
 from curation.clean.privacy import allow_list, ouster
-from curation.clean.privacy.pseudonyms import Scrubber
 from curation.clean.streams import Stream
 
 _GROUP_BYTES = 8 << 20
@@ -20,8 +19,8 @@ _GROUP_ROWS = 1 << 18
 _OWN_COLUMNS = ("time_ns", "arrival_ns", "duplicate", "out_of_order", "valid", "row", "delta_ns")
 
 
-def column_name(field: str, scrub: Scrubber) -> str:
-    return f"message.{field}" if field in _OWN_COLUMNS else scrub.field(field)
+def column_name(stream: Stream, field: str) -> str:
+    return f"message.{field}" if field in _OWN_COLUMNS else stream.policy.field_name(field)
 
 
 def write_parquet(path: Path, groups: Iterable[dict[str, Any]]) -> None:
@@ -42,15 +41,15 @@ def _each_text(values: Any, change: Callable[[str], str | None]) -> Any:
     return pa.array(map(change, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 
 
-def _treated(stream: Stream, column: Column, values: Any, scrub: Scrubber) -> Any:
+def _treated(stream: Stream, column: Column, values: Any) -> Any:
     field = re.sub(r"(^|\.)(data|text)$", "", column.name).rpartition(".")[2] or stream.channel.topic.rpartition("/")[2]
 
     def text(stored: str) -> str:
         key, _, value = stored.rpartition(KEY_END)
-        return scrub.text(value, key or field)
+        return stream.policy.scrub.text(value, key or field)
 
     def name(stored: str) -> str:
-        if (found := scrub.plain_name(stored)) != stored:
+        if (found := stream.policy.scrub.name(stored)) != stored:
             stream.note_change(allow_list.RENAMED, [column.name])
         return found
 
@@ -78,9 +77,10 @@ def _groups(stream: Stream, names: list[str]) -> Iterator[tuple[int, Any]]:
         yield sum(map(len, pending)), pa.Table.from_batches(pending)
 
 
-def _rows(stream: Stream, scrub: Scrubber) -> Iterator[dict[str, Any]]:
+def _rows(stream: Stream) -> Iterator[dict[str, Any]]:
     start, timing, public = 0, stream.timing, stream.public()
     measured = [name for name in stream.computed if name not in {column.name for column in stream.spool.columns}]
+    names = {column.name: column_name(stream, column.name) for column in public}
     for length, group in _groups(stream, [column.name for column in public if column.name not in stream.computed]):
         rows = stream.readable[start : start + length]
         columns = {
@@ -93,12 +93,12 @@ def _rows(stream: Stream, scrub: Scrubber) -> Iterator[dict[str, Any]]:
             if column.name in stream.computed:
                 values = stream.computed[column.name].slice(start, length)
             else:
-                values = _treated(stream, column, group.column(column.name), scrub)
-            columns[column_name(column.name, scrub)] = values
+                values = _treated(stream, column, group.column(column.name))
+            columns[names[column.name]] = values
         yield columns | {name: stream.computed[name].slice(start, length) for name in measured}
         start += length
 
 
-def write(stream: Stream, path: Path, scrub: Scrubber) -> None:
+def write(stream: Stream, path: Path) -> None:
     """Every readable message in the order of the file. Duplicates and late ones are marked, not deleted."""
-    write_parquet(path, _rows(stream, scrub))
+    write_parquet(path, _rows(stream))

@@ -12,7 +12,7 @@ from curation.clean import aligned, clocks, health, resample, review, tags
 from curation.clean.label_rules import Rules
 from curation.clean.privacy.pseudonyms import Scrubber
 from curation.clean.resample import Sampler, Timeline
-from curation.clean.results import FRAMES_FILE, TIMELINE_FILE, BagReport, Motion, Segment
+from curation.clean.results import FRAMES_FILE, TIMELINE_FILE, BagReport, Segment
 from curation.clean.settings import CleanSettings
 from curation.clean.signals import Signals
 from curation.clean.streams import Stream
@@ -94,12 +94,12 @@ def write(
             stream.times(), timeline, aligned.period_of(stream), settings.max_gap_periods
         )
         write_parquet(
-            staged / "aligned" / f"{names[stream]}.parquet", aligned.table(stream, sampler, timeline, settings, scrub)
+            staged / "aligned" / f"{names[stream]}.parquet", aligned.table(stream, sampler, timeline, settings)
         )
         shares[stream] = round(float(aligned.valid(stream, sampler).mean()), 4)
     signals = Signals(samplers, timeline, settings)
-    report.motion = Motion(*map(scrub.name, msgspec.structs.astuple(signals.report)))
-    report.findings += map(scrub.name, signals.findings)
+    report.motion = signals.report
+    report.findings += signals.findings
     faults = health.check(streams, timeline, signals.values["speed_mps"], settings)
     tagged, confidence = tags.tag(samplers, faults, timeline, settings.tags)
     report.tags = dict(Counter("+".join(each) for each in tagged if each).most_common())

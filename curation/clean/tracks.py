@@ -13,28 +13,18 @@ from numpy.typing import NDArray
 
 from curation.clean.clocks import Values
 from curation.clean.known_types import Poses
-from curation.clean.privacy import allow_list, names
+from curation.clean.privacy import allow_list, names, places
 from curation.clean.scans import Scans
 from curation.clean.streams import Stream
 from routestore.display.text import count
 
+_POINT_COLUMNS = (("points.x", "points.y"), ("tracks.position.x", "tracks.position.y"))
+_LISTS_OF_NUMBERS = (pa.list_(pa.float32()), pa.list_(pa.float64()))
 _EARTH_RADIUS_M = (6.33e6, 6.42e6)
 _MOUNT_M, _MOUNT_PLAY_M = 30, 1  # a link that is no longer than this, and moves no more, holds a sensor
 _SIGHT_M = 300  # a link from the vehicle is at most this long
 _NEARBY_M = 200  # a track that starts farther from the frame's first one is not in the same coordinates
 _JUMP_M, _FASTEST_MPS, _LONGEST_STEP_S = 50, 100, 10
-_DEGREES_PLAY = 2  # a drive that is given in degrees stays within so many
-
-
-def _may_be_degrees(positions: Values) -> bool:
-    """Some drivers put longitude and latitude into x and y, and zeros while they have no fix."""
-    places = positions[positions[:, :2].any(axis=1), :2]
-    if not len(places):
-        return False
-    start = np.abs(places[0])
-    in_range = 1 < start.max() <= 180 and 0 < start.min() <= 90
-    precise = np.abs(start - start.round(2)).max() > 1e-5  # fewer decimals would place it only to a kilometre
-    return bool(in_range and precise and np.ptp(places, axis=0).max() < _DEGREES_PLAY)
 
 
 class _Table:
@@ -140,11 +130,11 @@ class _Origins:
             rotations = table.rotations[track.rows]
             start = positions[0] + _rotated(vehicle[:1], rotations[:1])[0]
             positions = positions + _rotated(origins, rotations)
-        origin, degrees = positions[0], _may_be_degrees(positions)
+        origin, degrees = positions[0], places.may_be_degrees(positions)
         if track.frame in self._first:
             vehicle, origins = self._at(track.frame, times[:1])
-            doubt = degrees or _may_be_degrees(self._first[track.frame][1])
-            if np.linalg.norm(start - vehicle[0]) <= (_DEGREES_PLAY if doubt else _NEARBY_M):
+            doubt = degrees or places.may_be_degrees(self._first[track.frame][1])
+            if np.linalg.norm(start - vehicle[0]) <= (places.MAX_SPAN_DEGREES if doubt else _NEARBY_M):
                 origin = origins[0]
         steps = np.diff(positions, axis=0, prepend=positions[:1])
         seconds = np.diff(times, prepend=times[0]).clip(0, _LONGEST_STEP_S)
@@ -186,7 +176,9 @@ def _untie(track: _Track, world: set[str], origins: _Origins, *, into_world: boo
     table, stream = track.table, track.table.stream
     # Only the correction of odometry is known to join two local frames. Any other may be a place on Earth.
     correction = track.frame in world and names.has_word(track.child, "odom odometry")
-    far = track.frame not in world and track.reach_m() > (_MOUNT_M if _may_be_degrees(track.positions) else _SIGHT_M)
+    far = track.frame not in world and track.reach_m() > (
+        _MOUNT_M if places.may_be_degrees(track.positions) else _SIGHT_M
+    )
     seen = names.is_body_frame(track.frame) and stream.kind != "odometry" and not far  # from the vehicle: no track
     if table.rotations is not None and (track.is_on_earth() or far or (into_world and not correction)):
         table.positions[track.rows] = table.rotations[track.rows] = np.nan
@@ -203,6 +195,20 @@ def _untie(track: _Track, world: set[str], origins: _Origins, *, into_world: boo
             stream.note_change(allow_list.SHIFTED, table.layout.positions)
 
 
+def _holds_places(stream: Stream) -> bool:
+    """For a lidar or radar whose points are columns of its table."""
+    lists = {each.name for each in stream.spool.columns if each.type in _LISTS_OF_NUMBERS}
+    columns = next((pair for pair in _POINT_COLUMNS if lists.issuperset(pair)), ())
+    extent = places.Extent()
+    for batch in stream.spool.batches(columns):
+        axes = [column.flatten().to_numpy(zero_copy_only=False) for column in batch.columns]
+        points = np.stack(axes, axis=1, dtype=float)
+        if places.beyond_sensor_range(np.linalg.norm(points, axis=1)):
+            return True
+        extent.add(points)
+    return extent.may_be_degrees
+
+
 def _untie_sensor(stream: Stream, world: set[str]) -> None:
     """Points in a world frame are places. So is any direction along the Earth's axes, such as that of gravity."""
     if isinstance(stream.media, Scans):
@@ -210,8 +216,9 @@ def _untie_sensor(stream: Stream, world: set[str]) -> None:
         stream.note_media(stream.media)
     elif stream.policy.known and not (stream.media or stream.poses):
         frames = [frame.lstrip("/") for frame, _ in stream.frames]
-        placed = any(frame in world or names.is_world_frame(frame) for frame in frames)
-        if (placed and stream.kind in ("lidar", "radar")) or any(map(names.is_earth_frame, frames)):
+        in_world = any(frame in world or names.is_world_frame(frame) for frame in frames)
+        has_places = stream.kind in ("lidar", "radar") and (in_world or _holds_places(stream))
+        if has_places or any(map(names.is_earth_frame, frames)):
             _leave_out(stream, tuple(each.name for each in stream.public() if not each.name.startswith("header.")))
 
 

@@ -32,11 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
-def _print_lines(lines: Sequence[str]) -> None:
+def _print_lines(lines: Sequence[str], rest: str = "the report") -> None:
     for line in lines[:MAX_FINDINGS]:
         print(printable(f"  {line}"))
     if len(lines) > MAX_FINDINGS:
-        print(f"  and {len(lines) - MAX_FINDINGS:,} more, in the report")
+        print(f"  and {len(lines) - MAX_FINDINGS:,} more, in {rest}")
 
 
 def _print_left_out(report: "Report") -> None:
@@ -51,6 +51,13 @@ def _print_left_out(report: "Report") -> None:
         _print_lines(sorted(topics))
 
 
+def _print_original_names(report: "Report") -> None:
+    names = {pseudonym: name for bag in report.bags for pseudonym, name in bag.original_names.items()}
+    if names:
+        print("The names behind the pseudonyms, which are not written to the output:")
+        _print_lines([f"{pseudonym} is {name}" for pseudonym, name in names.items()], "the output of --json")
+
+
 def _print(report: "Report", out: Path) -> None:
     noted = sorted((bag for bag in report.bags if bag.status != "clean"), key=lambda bag: not bag.error)
     for bag in noted[:MAX_BAGS]:
@@ -63,6 +70,7 @@ def _print(report: "Report", out: Path) -> None:
     for line in (*report.findings, *report.privacy):
         print(printable(line))
     _print_left_out(report)
+    _print_original_names(report)
     if sources := sorted({bag.motion.speed for bag in report.bags} - {""}):
         print(printable(f"The speed comes from {', '.join(sources[:MAX_FINDINGS])}."))
     statuses = Counter(bag.status.replace("findings", "with findings") for bag in report.bags)

@@ -23,7 +23,7 @@ POSITION = "tied to the Earth"
 AUDIO = "audio, which may hold speech"
 UNSCREENED = "pictures that were not screened for faces and plates"
 CAMERA_CLOUD = "may be a camera's picture"
-MISFIT = "does not fit its own description"
+MALFORMED = "does not fit its own description"
 DROPPED = "clean.privacy.drop"
 # How a field is changed.
 SHIFTED = "moved so that the track starts at its own origin"
@@ -59,9 +59,15 @@ def folded(point_field: str) -> str:
     return point_field.lower().replace("_", "")
 
 
+def allowed_names(settings: PrivacySettings) -> list[str]:
+    """Patterns of parts of names. What the user spells out in `keep` is written under that name."""
+    spelled_out = (part for pattern in settings.keep for part, _ in names.parts_of(pattern))
+    return [*settings.names, *(part for part in spelled_out if not glob.has_magic(part))]
+
+
 def line_that_keeps(reason: str, topic: str, fields: Iterable[str]) -> str | None:
     """A line for `--set` or a settings file."""
-    if reason in (DROPPED, MISFIT):
+    if reason in (DROPPED, MALFORMED):
         return None
     if reason in _SWITCHES:
         return f"clean.privacy.{_SWITCHES[reason]}"
@@ -70,23 +76,31 @@ def line_that_keeps(reason: str, topic: str, fields: Iterable[str]) -> str | Non
 
 
 class Policy:
-    """For one channel. A pattern may name a topic or field as the bag has it, or as the report does."""
+    """For one channel. A pattern may name a topic or field as the bag has it, or as the report does.
+
+    `topic`, `type` and `field_name` give the only forms of the channel's names that may be written under OUT.
+    """
 
     def __init__(self, channel: Channel, settings: PrivacySettings, scrub: Scrubber) -> None:
         self.known = known_types.known_type(channel)
         self.matched: set[tuple[str, int]] = set()  # the setting, and the place in it of each pattern that matched
-        self._channel, self._settings, self._scrub = channel, settings, scrub
-        self._topics = {channel.topic, scrub.name(channel.topic)}
+        self._channel, self._settings, self.scrub = channel, settings, scrub
+        self.topic, self.type = scrub.name(channel.topic), scrub.name(channel.type)
         self._about_earth = names.is_about_earth(channel.topic) or names.is_about_earth(channel.type)
         self._sound = known_types.kind_of(channel) == "audio" or names.has_word(channel.topic, "audio mic microphone")
+        self.kept("")  # a pattern for the whole topic matches, even if it has no field that can be decoded
+        self.dropped("")
 
     def _named_in(self, setting: Literal["keep", "drop"], field: str) -> bool:
         """A pattern that names a field names all below it too."""
+        if not getattr(self._settings, setting):
+            return False
+        spellings = {field, self.scrub.name(field), self.scrub.kept_name(field)}
         found = {
             (setting, place)
             for place, pattern in enumerate(getattr(self._settings, setting))
-            for topic in self._topics
-            for name in {field, self._scrub.field(field)}
+            for topic in (self._channel.topic, self.topic)
+            for name in spellings
             if any(fnmatchcase(f"{topic}:{name}", pattern + end) for end in (("", ".*") if ":" in pattern else (":*",)))
         }
         self.matched |= found
@@ -97,6 +111,9 @@ class Policy:
 
     def kept(self, field: str) -> bool:
         return self._named_in("keep", field)
+
+    def field_name(self, field: str) -> str:
+        return self.scrub.kept_name(field) if self.kept(field) and not self.dropped(field) else self.scrub.name(field)
 
     def _listed(self, column: Column) -> bool:
         if self.known is None or column.item == pa.large_binary():
@@ -112,7 +129,7 @@ class Policy:
             return not self._listed(column)
         if self.known.poses:
             return self._about_earth and column.name.startswith((self.known.poses.position, self.known.poses.rotation))
-        return self._about_earth and self.known.generic and not column.name.startswith("header.")
+        return self._about_earth and bool(self.known.topic_words) and not column.name.startswith("header.")
 
     def _is_lidar_description(self, column: Column) -> bool:
         text = (self._channel.type, column.name, column.type) == ("std_msgs/msg/String", "data", pa.string())
@@ -141,7 +158,7 @@ class Policy:
             return "text"
         return "calibration" if self._is_lidar_description(column) else "name"
 
-    def point_reason(self, field: str, count: int, *, from_camera: bool) -> str | None:
+    def point_reason(self, field: str, count: int, *, known_sensor: bool) -> str | None:
         """Why that field of a cloud's points is left out. None if it is written."""
         kept = self.kept(field)
         if self.dropped(field):
@@ -150,4 +167,4 @@ class Policy:
             return None
         if count > 1 or not _POINT_FIELDS.fullmatch(folded(field)):
             return UNKNOWN
-        return CAMERA_CLOUD if from_camera and field.lower() not in ("x", "y", "z") else None
+        return None if known_sensor or field.lower() in ("x", "y", "z") else CAMERA_CLOUD

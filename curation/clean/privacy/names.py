@@ -1,28 +1,21 @@
-"""Reads the names of frames, topics and files word by word."""
+"""Reads names word by word: whether they are safe to write, and what the name of a frame says about it."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
+from importlib.resources import files
 
-# A name that a bag or its owner chose is written only if it is made of these words, which say nothing about anyone.
-_VOCABULARY = """
-    front rear back left right top bottom center centre middle mid side upper lower roof corner main aux near far long
-    short wide narrow tele up down inner outer fl fr rl rr lf rf base link footprint frame body chassis axle wheel
-    steering joint hinge suspension bumper mount plate rack kit ego hero vehicle car truck van robot lead target object
-    map odom odometry world earth utm ecef enu ned local global origin init combined filtered ground truth reference
-    sensor sensors camera cam optical stereo mono color colour rgb depth ir infra thermal fisheye semantic rect aligned
-    lidar laser scan scanner cloud points radar sonar ultrasonic imu gyro accel mag gps gnss ins antenna can mic shifted
-    velodyne vlp vls hdl ouster os hesai pandar xt qt livox robosense rslidar luminar sick zed realsense xsens novatel
-    image video raw compressed jpeg jpg png tiff hevc bgr rgba bgra bayer rggb bggr gbrg grbg yuv yuy yuyv uyvy nv uc sc
-    fc av vp nvenc libx plumb bob rational polynomial equidistant kannala brandt pinhole wave mp le be
-    bag rosbag ros mcap db sqlite active zstd lz bz cdr json protobuf profile channel type name schema schemaless chunk
-    chunked unchunked summary index empty no with without plus and drive run trip route log logs record recording
-    session test data sample example demo part split copy backup new old day night morning evening dusk dawn rain snow
-    fog highway city urban rural parking town sim calibration
-"""
-KNOWN_WORDS = frozenset(_VOCABULARY.split())
+_WORDS_FILE = files(__package__).joinpath("words.txt")
+KNOWN_WORDS = frozenset(re.sub("#.*", "", _WORDS_FILE.read_text()).split())
 _DATE = re.compile(r"(?<!\d)20\d\d([_-]?)[01]\d\1[0-3]\d(?:[T_-][0-2]\d([_-]?)[0-5]\d\2[0-5]\d)?(?!\d)")
-_BODY_WORDS = "base body chassis ego vehicle sensor camera cam lidar laser velodyne livox rslidar hesai radar imu"
-_MAX_LOOSE = 5  # digits and single letters, as in `os1_128` or `lidar_a`
+_LIDAR_WORDS = """
+    lidar lidars laser velodyne vlp vls hdl ouster os livox rslidar robosense hesai pandar luminar innoviz cepton ibeo
+    lms hokuyo rplidar
+"""
+_BODY_WORDS = f"base body chassis ego vehicle sensor camera cam radar imu {_LIDAR_WORDS}"
+_MAX_LOOSE = 5  # digits and single letters in a part, as in `os1_128` or `lidar_a`. A name may have one more
+_MAX_PART_LENGTH = 100
+_SEPARATOR = re.compile(r"([/:]|(?<!\d)\.|\.(?!\d))")  # but no decimal point
 
 
 @lru_cache(maxsize=4096)
@@ -37,13 +30,42 @@ def has_word(name: str, words: str) -> bool:
     return not set(words_of(name).split()).isdisjoint(words.split())
 
 
-def is_plain(name: str, known: frozenset[str] = KNOWN_WORDS) -> bool:
-    """Whether it consists of known words, a date, and at most a few digits or single letters."""
-    name = _DATE.sub("_", name, count=1)
-    if not re.fullmatch(r"[A-Za-z0-9_./; -]{0,100}", name) or re.search(r"\d\.\d", name):
-        return False
-    others = [word for word in words_of(name).split() if word not in known]
-    return all(len(word) == 1 for word in others) and len(others) + sum(map(str.isdigit, name)) <= _MAX_LOOSE
+def _loose_characters(part: str) -> int | None:
+    """How many digits and single letters it has beside a date. None unless all the rest is known words."""
+    if part in KNOWN_WORDS:
+        return 0
+    part = _DATE.sub("_", part, count=1)
+    if len(part) > _MAX_PART_LENGTH or not re.fullmatch(r"[A-Za-z0-9_; -]*", part):
+        return None
+    others = [word for word in words_of(part).split() if KNOWN_WORDS.isdisjoint((word, word.removesuffix("s")))]
+    return len(others) + sum(map(str.isdigit, part)) if all(len(word) == 1 for word in others) else None
+
+
+def parts_of(name: str) -> Iterator[tuple[str, bool]]:
+    """The parts of a name and the separators between them, each with whether it is safe to write.
+
+    A part with one unknown word is unsafe as a whole, since `max_mustermann` must not become `max_...`.
+    """
+    remaining = _MAX_LOOSE + 1
+    for place, part in enumerate(_SEPARATOR.split(name)):
+        loose = 0 if place % 2 else _loose_characters(part)
+        if loose is None or loose > min(remaining, _MAX_LOOSE):
+            yield part, False
+        else:
+            remaining -= loose
+            yield part, True
+
+
+def is_plain(name: str) -> bool:
+    return all(safe for _, safe in parts_of(name))
+
+
+def is_camera(name: str) -> bool:
+    return has_word(name, "camera cam optical depth stereo rgbd tof zed realsense kinect")
+
+
+def is_lidar(name: str) -> bool:
+    return has_word(name, _LIDAR_WORDS)
 
 
 def is_earth_frame(frame: str) -> bool:

@@ -1,14 +1,15 @@
-"""Replaces VINs, plates, phone numbers and e-mail addresses by keyed pseudonyms, in the text that the user keeps.
+"""Gives keyed pseudonyms: to names that are not known to be safe, and to identifiers in text that the user keeps.
 
-No pattern knows every country's plates, so in text whatever has the shape of one is replaced. Names of topics and
-fields have to stay usable, and there only the clear shapes are.
+The identifiers are VINs, plates, phone numbers and e-mail addresses. No pattern knows every country's plates, so
+whatever has the shape of one is replaced.
 """
 
 import hmac
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ _KEYWORDS = {
     "PHONE": r"(?:tele|cell)?phone|tel|msisdn|imei|imsi|mobile.?(?:no|number)",
 }
 _PLACE_WORDS = "lat|latitude|lon|lng|long|longitude|easting|northing|utm|ecef|mgrs|geohash|coords?|coordinates?"
-_TELLING = re.compile(rf"(?<![a-z])(?:{'|'.join(_KEYWORDS.values())}|{_PLACE_WORDS})(?![a-z])", re.IGNORECASE)
+_ANY_KEYWORD = re.compile(rf"(?<![a-z])(?:{'|'.join(_KEYWORDS.values())}|{_PLACE_WORDS})(?![a-z])", re.IGNORECASE)
 _FILLER = r"(?:[\W_]{1,3}(?i:number|num|no|nr|id|is|was|text)(?![a-z]))*"
 _AFTER_KEYWORD = {
     kind: re.compile(
@@ -90,6 +91,7 @@ _POSITION = re.compile(
 )
 _DECIMAL = re.compile(r"(?<![\d.])\d+\.\d{5,}(?!\.?\d)")
 _PHONE_NUMBERS, _TIME_WORDS = range(10**8, 10**15), "time timestamp stamp date ns us ms sec nsec nanosec"
+_MAX_ORIGINAL_NAMES = 10_000
 _TOKEN = re.compile(r"[^\W_]+")
 
 
@@ -115,10 +117,11 @@ def _around(pattern: re.Pattern[str], text: str, change: Callable[[str], str]) -
 
 
 class Scrubber:
-    def __init__(self, key: bytes, *, positions: bool) -> None:
-        self._key, self._positions = key, positions
+    def __init__(self, key: bytes, *, positions: bool, allowed_names: Sequence[str] = ()) -> None:
+        """`allowed_names` are patterns of the parts of names that are written although their words are not known."""
+        self._key, self._positions, self._allowed_names = key, positions, allowed_names
         self.kinds: set[str] = set()  # of the pseudonyms given so far
-        self.known_words = names.KNOWN_WORDS
+        self.original_names: dict[str, str] = {}  # by pseudonym. They must not be written under OUT
         self._cached = lru_cache(maxsize=4096)(self._text)
 
     def digest(self, text: str) -> str:
@@ -130,15 +133,14 @@ class Scrubber:
         self.kinds.add(kind)
         return f"{kind}_{self.digest(_plain(found))}"
 
-    def _vin(self, match: re.Match[str], strict: bool) -> str:
+    def _vin(self, match: re.Match[str]) -> str:
         text = match[0]
         exact = re.search(r"(?<![A-Z0-9])[A-HJ-NPR-Z0-9]{17}(?![A-Z0-9])", text)
         if exact and not exact[0].isdigit() and not exact[0].isalpha():
             return text.replace(exact[0], self._pseudonym("VIN", exact[0]))
-        digits = sum(map(str.isdigit, text))
-        shaped = re.fullmatch(r"(?i:vin)?[A-Za-z0-9]{17}", text) or text.isupper()
-        if text.isdigit() or digits < 4 or (strict and not shaped):
+        if text.isdigit() or sum(map(str.isdigit, text)) < 4:
             return text
+        shaped = re.fullmatch(r"(?i:vin)?[A-Za-z0-9]{17}", text) or text.isupper()
         return self._pseudonym("VIN", text[-17:] if shaped else text)
 
     def _plate(self, match: re.Match[str], *, capitals: bool) -> str:
@@ -150,48 +152,39 @@ class Scrubber:
             return match[0]
         return self._pseudonym("PLATE", match[0])
 
-    def _emails(self, text: str) -> str:
-        return (
-            _EMAIL.sub(lambda match: self._pseudonym("EMAIL", match[0]), text) if "@" in text or "%" in text else text
-        )
-
-    def _identifiers(self, text: str, strict: bool) -> str:
+    def _identifiers(self, text: str) -> str:
         def keyed(match: re.Match[str], kind: str) -> str:
             if len(_plain(match["it"])) < 3:
                 return match[0]
             return match[0][: match.start("it") - match.start()] + self._pseudonym(kind, match["it"])
 
-        text = _VIN.sub(lambda match: self._vin(match, strict), text)
+        text = _VIN.sub(self._vin, text)
         for kind, pattern in _AFTER_KEYWORD.items():
             text = pattern.sub(lambda match: keyed(match, kind), text)  # noqa: B023
         if not text.isascii():
             text = _OTHER_SCRIPT_PLATE.sub(lambda match: self._pseudonym("PLATE", match[0]), text)
         text = _PHONE.sub(lambda match: self._pseudonym("PHONE", match[0]), text)
         text = _PLATE.sub(lambda match: self._plate(match, capitals=True), text)
-        text = _CLEAR_PLATE.sub(lambda match: self._plate(match, capitals=False), text)
-        if not strict:
-            for pattern in (_LOOSE_PLATE, _SPACED_PLATE):
-                text = pattern.sub(lambda match: self._plate(match, capitals=False), text)
+        for pattern in (_CLEAR_PLATE, _LOOSE_PLATE, _SPACED_PLATE):
+            text = pattern.sub(lambda match: self._plate(match, capitals=False), text)
         return text
 
+    def _part(self, part: str) -> str:
+        if any(fnmatchcase(part, pattern) for pattern in self._allowed_names):
+            return self.text(part)
+        self.kinds.add("name")
+        pseudonym = f"name_{self.digest(part)}"
+        if len(self.original_names) < _MAX_ORIGINAL_NAMES:
+            self.original_names[pseudonym] = part[:200].encode(errors="replace").decode()
+        return pseudonym
+
     def name(self, text: str) -> str:
-        """A topic or type, or a message of ours that quotes one."""
-        if re.fullmatch("[a-z_./]*", text):
-            return text
-        parts = text.encode(errors="replace").decode().split("/")
-        return "/".join(
-            _around(_DATE, self._emails(part), lambda rest: self._identifiers(rest, True)) for part in parts
-        )
+        """A topic, type, field, frame or format. Equal names stay equal, so transforms still connect."""
+        return "".join(part if safe else self._part(part) for part, safe in names.parts_of(text))
 
-    def field(self, text: str) -> str:
-        """Points and JSON messages can call a field anything. What does not look like a field's name is replaced."""
-        if re.fullmatch(r"(?:[A-Za-z_]\w{0,63}(?:\.|$))+", text):
-            return self.name(text)
-        return f"field_{self.digest(text)}"
-
-    def plain_name(self, text: str) -> str:
-        """The name of a frame, joint or format. Equal names stay equal, so transforms still connect."""
-        return text if names.is_plain(text, self.known_words) else f"name_{self.digest(text.lstrip('/'))}"
+    def kept_name(self, text: str) -> str:
+        """The name of a field that the user keeps. It is treated like kept text."""
+        return "".join(part if safe else self.text(part) for part, safe in names.parts_of(text))
 
     def file_name(self, path: Path) -> str:
         """What a bag or one of its files is called under OUT."""
@@ -204,7 +197,7 @@ class Scrubber:
     def _json(self, value: Any, key: str) -> Any:
         """Numbers stay numbers, unless they are as long as a phone number, or their key says what they are."""
         if isinstance(value, dict):
-            return {self.name(name): self._json(each, name) for name, each in value.items()}
+            return {self.kept_name(name): self._json(each, name) for name, each in value.items()}
         if isinstance(value, list):
             return [self._json(each, key) for each in value]
         if isinstance(value, str):
@@ -228,16 +221,18 @@ class Scrubber:
         plain = unicodedata.normalize("NFKC", text).translate(_DASHES)
         if kind and kind != "PLACE" and 0 < len(_plain(plain)) <= 17:
             return self._pseudonym(kind, plain)
-        changed = self._emails(_BLOB.sub("[data]", plain))
+        changed = _BLOB.sub("[data]", plain)
+        if "@" in changed or "%" in changed:  # the pattern is slow on long text
+            changed = _EMAIL.sub(lambda match: self._pseudonym("EMAIL", match[0]), changed)
 
         def rest(part: str) -> str:
-            return _around(_DATE, part, lambda inner: self._identifiers(inner, False))
+            return _around(_DATE, part, self._identifiers)
 
         def unmeasured(part: str) -> str:
             return _around(_DECIMAL, part, rest) if self._positions else rest(_POSITION.sub(_position, part))
 
         def sentence(part: str) -> str:
-            return unmeasured(part) if _TELLING.search(part) else _around(_MEASUREMENT, part, unmeasured)
+            return unmeasured(part) if _ANY_KEYWORD.search(part) else _around(_MEASUREMENT, part, unmeasured)
 
         changed = _around(_NMEA, changed, sentence) if self._positions else sentence(_NMEA.sub("[position]", changed))
         return text if changed == plain else changed

@@ -127,11 +127,8 @@ def decoder_for(channel: Channel, definitions: str) -> Decoder:
     if channel.encoding in ("cdr", "ros1"):
         return ros_types.decoder(channel, definitions)
     if channel.encoding not in _DECODERS:
-        raise BagError("its messages are not CDR, ROS 1, protobuf or JSON. They are counted and not written.")
+        raise BagError("its messages are not CDR, ROS 1, protobuf or JSON")
     try:
         return _DECODERS[channel.encoding](channel)
     except Exception as error:  # protobuf's errors have no other base in common
-        raise BagError(
-            f"unknown type {channel.type}: its schema in the bag cannot be used. Its messages are counted and not "
-            "written."
-        ) from error
+        raise BagError("its schema in the bag cannot be used") from error

@@ -41,7 +41,7 @@ def standard_types(definitions: str) -> Typestore:
             if name not in store.fielddefs:
                 store.register(get_types_from_msg(path.read_text("utf-8-sig"), name))
         except Exception as error:
-            raise InputError(f"{path} is no message definition: {str(error)[:200]}. Mend or remove it.") from error
+            raise InputError(f"{path} is no message definition: {str(error)[:200]}. Correct or remove it.") from error
     for name, text in _DRIVERS.items():
         if name not in store.fielddefs:
             store.register(get_types_from_msg(text, name))
@@ -100,9 +100,9 @@ def decoder(channel: Channel, definitions: str) -> Decoder:
         store = _embedded(name, channel.definition, definitions) if embedded else standard_types(definitions)
         fields = _fields(store, name)
     except Exception as error:
-        cause = "its definition in the bag cannot be used" if embedded else "the bag does not embed its definition"
-        remedy = "" if embedded else " Give its .msg file in clean.definitions."
-        raise BagError(f"unknown type {name}: {cause}. Its messages are counted and not written.{remedy}") from error
+        if embedded:
+            raise BagError("its definition in the bag cannot be used") from error
+        raise BagError("the bag does not embed its definition. Give its .msg file in clean.definitions") from error
 
     def from_cdr(data: Payload) -> Any:
         if data[0] and data[:4] == ZSTD_MAGIC:  # rosbag2 can compress each message. CDR itself starts with 0

@@ -12,6 +12,7 @@ import pytest
 import tomli
 from mcap.writer import Writer
 from rosbags.interfaces import Nodetype
+from rosbags.typesys import get_types_from_msg
 from support.bags import (
     MS,
     T0,
@@ -26,6 +27,7 @@ from support.bags import (
     picture,
     scan,
     scene,
+    straight,
     ticks,
     transforms,
     write_bag,
@@ -124,12 +126,35 @@ def test_what_is_left_out_can_be_asked_for(tmp_path):
     assert sum("WITHOUT screening" in line for line in done.report.privacy) == 2
 
 
-def test_a_pattern_that_matches_nothing_is_named(tmp_path):
+def test_a_pattern_that_matches_nothing_is_a_finding(tmp_path, monkeypatch, capsys):
     bag = write_bag(tmp_path / "bag", [(T0, "/notes", builder().make("std_msgs/String", data="Jo drives"))])
     for _ in ("first", "resumed"):
         privacy = {"drop": ["/notes", "/note:data"], "keep": ["/Notes"]}
-        said = Cleaned([bag], tmp_path / "out", privacy=privacy).report.privacy
-        assert [line.split()[2] for line in said if "NOTHING" in line] == ["/note:data,", "/Notes,"]
+        said = Cleaned([bag], tmp_path / "out", privacy=privacy).report.findings
+        assert [line.partition(" matches no topic")[0] for line in said] == [
+            "clean.privacy.drop, pattern 2: /note:data",
+            "clean.privacy.keep, pattern 1: /Notes",
+        ]
+    command = ["clean", str(write_mcap(tmp_path / "drive.mcap", straight(1))), "--out", str(tmp_path / "other")]
+    monkeypatch.setattr(sys, "argv", ["routewarden", *command, "--set=clean.privacy.drop=/odom:twists"])
+    assert main() == 3
+    assert "/odom:twists matches no topic or field" in capsys.readouterr().out
+
+
+def test_names_are_shown_to_the_user_and_written_only_on_request(tmp_path, monkeypatch, capsys):
+    build = builder(Car="float64 uispeed\nfloat64 erika")
+    entries = [*straight(1, topic="/erika/odom"), (T0, "/herbie/state", build.make("acme_msgs/Car", uispeed=3.0))]
+    bag = write_mcap(tmp_path / "drive.mcap", entries, build)
+    monkeypatch.setattr(sys, "argv", ["routewarden", "clean", str(bag), "--out", str(tmp_path / "out")])
+    assert main() == 0
+    pseudonym = re.search(r"(name_\w+) is erika\n", capsys.readouterr().out)[1]
+    default = Cleaned([bag], tmp_path / "out")
+    assert default.bag.motion.speed == f"/{pseudonym}/odom:twist.twist.linear.x"
+    assert not re.search("erika|herbie|uispeed", default.everything())
+    kept = Cleaned([bag], tmp_path / "kept", privacy={"keep": ["/herbie/state:ui*"], "drop": [f"/{pseudonym}/*:twist"]})
+    assert (kept.table("streams/herbie_state")["uispeed"], "erika" in kept.everything()) == ([3], False)
+    assert "twist.twist.linear.x" not in kept.table(f"streams/{pseudonym}_odom")
+    assert "/erika/odom" in Cleaned([bag], tmp_path / "named", privacy={"names": ["eri*"]}).streams
 
 
 def test_the_lines_in_the_report_keep_all_that_was_left_out(tmp_path):
@@ -206,32 +231,62 @@ def planted(build, kind, rng, text, number):
         return np.full(length or 2, value(inner_node, inner), inner[0])
 
     fields = build.store.get_msgdef(kind).fields
-    message = build.store.types[kind](**{name: value(*description) for name, description in fields})
-    if kind == "sensor_msgs/msg/PointField":  # the names of fields are part of the schema, which the report lists
-        message.name = "x"
-    return message
+    return build.store.types[kind](**{name: value(*description) for name, description in fields})
 
 
-@pytest.mark.parametrize("seed", range(2))
+def named(rng, word, name):
+    """A name that has the secret word in one of the ways in which people join words."""
+    return rng.choice([f"{word}/{name}", f"{word}_{name}", f"{name}{word.title()}", f"{name}/{word.upper()}2"]).item()
+
+
+def camera_cloud(rng, grey):
+    """The fields of a cloud with that picture as its intensity, which looks anywhere and may be shuffled."""
+    v, u = np.indices(grey.shape).reshape(2, -1) / 30 - 0.4
+    rays = np.stack([u, v, np.ones(grey.size)]) * rng.uniform(3, 30, grey.size)
+    x, y, z = np.linalg.qr(rng.normal(size=(3, 3)))[0] @ rays
+    order = rng.permutation(grey.size) if rng.random() < 0.5 else np.arange(grey.size)
+    fields = {"x": x, "y": y, "z": z, rng.choice(["intensity", "i", "amplitude"]).item(): grey.ravel()}
+    return {name: values[order].astype("f4") for name, values in fields.items()}
+
+
+def planted_numbers(build, rng, word, grey, degrees):
+    """Messages by topic, with the picture and the degrees where a sensor's own values would be."""
+    track = np.array(degrees) + np.arange(rng.integers(1, 30))[:, None] * 1e-7
+    frames = rng.choice(["lidar", "base_link", "roof", "velodyne_top", "radar", word], 2).tolist()
+    fields = {"x": track[:, 0], "y": track[:, 1], "z": track[:, 0] * 0, word: track[:, 1]}
+    array = build.make("std_msgs/Float64MultiArray", data=rng.permutation([*degrees, 8.0]))
+    return {
+        "/points": fielded_cloud(build, T0, camera_cloud(rng, grey), frames[0], height=rng.choice([1, 1, 16]).item()),
+        rng.choice(["/lidar/track", "/radar/points", "/cloud"]).item(): fielded_cloud(build, T0, fields, frames[1]),
+        rng.choice(["/vehicle/speed", "/wheel_speeds", "/imu/mag"]).item(): array,
+        "/steering_angle": build.make("geometry_msgs/Vector3", x=degrees[0], y=degrees[1]),
+    }
+
+
+@pytest.mark.parametrize("seed", range(20))
 def test_a_secret_anywhere_stays_out_and_the_sensors_arrive_unchanged(tmp_path, seed):
     rng, build = np.random.default_rng(seed), builder(**SECRET_TYPES)
-    text = "".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), 9)) + rng.choice(["", "@example.com", " Street 12"])
-    number = int(rng.integers(10**8, 10**9))
+    word = "".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), 9))
+    text = word + rng.choice(["", "@example.com", " Street 12"])
+    number, degrees = int(rng.integers(10**8, 10**9)), rng.uniform(41, 79, 2).tolist()  # beyond all other points
+    grey = rng.integers(1, 255, (16, 24)).astype("f4") + 0.4375  # no other output has such values
     sensors = re.compile(r"sensor_msgs/msg/(?!NavSat)|Clock")  # their numbers are measurements, and are written
     kinds = [
-        *rng.choice(sorted(build.store.fielddefs), 10, replace=False),
+        *rng.choice(sorted(build.store.fielddefs), 5, replace=False),
         *(f"acme_msgs/msg/{each}" for each in SECRET_TYPES),
     ]
     kinds += ["sensor_msgs/msg/NavSatFix", "std_msgs/msg/Float64", "tf2_msgs/msg/TFMessage"]
     entries = []
     for place, kind in enumerate(kinds):
         measured = sensors.search(kind) or re.search("/(Pose|Transform).*Stamped|nav_msgs/msg/Odometry|TFMessage", kind)
-        entries.append((T0, f"/topic{place}", planted(build, str(kind), rng, text, None if measured else number)))
+        message = planted(build, str(kind), rng, text, None if measured else number)
+        entries.append((T0, f"/{named(rng, word, f'topic{place}')}", message))
+    entries += [(T0, *each) for each in planted_numbers(build, rng, word, grey, degrees).items()]
     turns, scans = rng.normal(size=10), [scan(build, at) for _, at in ticks(1)]
     for (time, at), turn, points in zip(ticks(1), turns, scans, strict=True):
         place = (number + 8 * time, number, 0)
         entries += [(at, "/imu", imu(build, at, turn)), (at, "/lidar", points)]
-        entries.append((at, "/odom", odometry(build, at, position=place, frame=text, child=text)))
+        entries.append((at, f"/{word}/odom", odometry(build, at, position=place, frame=text, child=word)))
     (path := tmp_path / text / f"drive {text}.mcap").parent.mkdir()
     with path.open("wb") as file:
         writer, channels = Writer(file), {}
@@ -242,22 +297,35 @@ def test_a_secret_anywhere_stays_out_and_the_sensors_arrive_unchanged(tmp_path, 
                 schema = writer.register_schema(message.__msgtype__, "ros2msg", definition)
                 channels[topic] = writer.register_channel(topic, "cdr", schema, {text: text})
             writer.add_message(channels[topic], at, bytes(build.store.serialize_cdr(message, message.__msgtype__)), at)
-        writer.add_message(writer.register_channel("/json", "json", 0), T0, json.dumps({text: number}).encode(), T0)
+        properties = json.dumps({"properties": {text: {"type": "number"}}}).encode()
+        for topic, encoding, kind, definition, data in (
+            (f"/{text}", "json", text, properties, json.dumps({text: number, f"{word}2": text}).encode()),
+            ("/custom", "ros1", f"{word}_msgs/{word.title()}", f"int64 {word}_id".encode(), np.int64(number).tobytes()),
+            ("/air", "ros1", "sensor_msgs/Temperature", f"int64 {word}".encode(), np.int64(number).tobytes()),
+            ("/other", "cdr", f"acme_msgs/{word.title()}", b"", text.encode()),
+            ("/unknown", word, word, text.encode(), text.encode()),
+        ):
+            schema = writer.register_schema(kind, word, definition)
+            writer.add_message(writer.register_channel(topic, encoding, schema), T0, data, T0)
         writer.add_metadata(text, {text: text})
         writer.add_attachment(T0, T0, text, "text/plain", text.encode())
         writer.finish()
     (broken := path.with_suffix(".db3")).write_text(text)
     done = Cleaned([path, broken], tmp_path / "out")
-    everything = done.everything()
-    assert [
-        each for each in (text[:9], str(number)[:8], str(list(text[:4].encode()))[1:-1]) if each in everything
-    ] == []
-    assert not any(stream.unreadable or stream.error for stream in done.streams.values())
+    everything = done.everything().lower()
+    secrets = [word, str(number)[:8], str(list(text[:4].encode()))[1:-1], *(str(each)[:7] for each in degrees)]
+    assert [each for each in secrets if each in everything] == []
+    for points in map(np.load, done.out.rglob("*.npy")):
+        values = np.concatenate([points[name] for name in points.dtype.names])
+        assert np.isin(values, grey).sum() < 3
+        assert not np.isclose(values[:, None], degrees, rtol=0, atol=1e-6).any()
+    assert {topic for topic, each in done.streams.items() if each.unreadable or each.error} == {"/other", "/unknown"}
     assert done.bag.left_out == {"attachments": 1, "metadata records": 1}
     assert done.table("streams/imu")["angular_velocity.z"] == turns.tolist()
     assert [done.points("lidar", row).tobytes() for row in range(10)] == [each.data.tobytes() for each in scans]
-    assert done.table("streams/odom")["pose.pose.position.x"] == pytest.approx(0.8 * np.arange(10), abs=1e-6)
-    assert done.bag.path == str(path)
+    [track] = (each.name for each in done.streams.values() if each.kind == "odometry" and each.messages == 10)
+    assert done.table(f"streams/{track}")["pose.pose.position.x"] == pytest.approx(0.8 * np.arange(10), abs=1e-6)
+    assert (done.bag.path, word in done.bag.original_names.values()) == (str(path), True)
 
 
 def test_a_field_that_a_bag_adds_to_a_known_type_is_left_out(tmp_path):
@@ -410,16 +478,52 @@ def test_a_cameras_cloud_loses_its_picture_and_a_lidars_keeps_its_intensity(tmp_
         "/tof_camera": (forward | {"t": u}, 1),
         "/spinning": (around, 16),
         "/solid_state": (forward | {"ring": v.astype("u2")}, 16),
+        "/forward_flattened": (forward, 1),
+        "/front_lidar": (forward, 1),
+        "/lidar/z_axis": (optical, 1),
     }
     done = cleaned(
         tmp_path, [(T0, topic, fielded_cloud(build, T0, *each[:1], height=each[1])) for topic, each in clouds.items()]
     )
-    assert [topic for topic in clouds if "intensity" in done.points(topic[1:]).dtype.names] == [
+    assert [topic for topic in clouds if "intensity" in done.points(done.streams[topic].name).dtype.names] == [
         "/spinning",
         "/solid_state",
+        "/front_lidar",
     ]
     assert done.streams["/organised"].left_out == {"may be a camera's picture": ["intensity"]}
     assert done.points("capitals").dtype.names == ("X", "Y", "Z")
+
+
+def test_a_cloud_without_a_lidars_name_keeps_its_intensity_only_with_beams_or_as_one_sweep(tmp_path):
+    angles = np.linspace(-2, 2, 200, dtype="f4")
+    sweep = {"x": 9 * np.cos(angles), "y": 9 * np.sin(angles), "z": angles * 0, "intensity": angles}
+    panorama = sweep | {"z": angles % 0.1}
+    clouds = {"/a": sweep, "/b": panorama, "/c": panorama | {"t": angles}, "/d": panorama | {"ring": angles * 0}}
+    done = cleaned(
+        tmp_path, [(T0, topic, fielded_cloud(builder(), T0, each, "cloud")) for topic, each in clouds.items()]
+    )
+    assert [topic for topic in clouds if "intensity" in done.points(topic[1:]).dtype.names] == ["/a", "/d"]
+
+
+def test_points_are_written_once_their_topic_shows_them_to_be_metres(tmp_path):
+    build, entries = builder(Unused="bool b"), []
+    build.store.register(get_types_from_msg("geometry_msgs/Point position", "radar_msgs/msg/RadarTrack"))
+    build.store.register(get_types_from_msg("RadarTrack[] tracks", "radar_msgs/msg/RadarTracks"))
+    for time, at in ticks(0.5):
+        places = {"near": (31.234 - 9 * time, 2.345), "degrees": (11.576124, 48.137154 + time / 1e4)}
+        for name, (x, y) in (places | {"utm": (691607.86 + 9 * time, 5334760.39)}).items():
+            tracks = [build.make("radar_msgs/RadarTrack", position=(x, y, 0))]
+            entries += [
+                (at, f"/radar/{name}", cloud(build, header(at, "radar"), np.array([[x, y, 0]]))),
+                (at, f"/tracks/{name}", build.make("radar_msgs/RadarTracks", tracks=tracks)),
+            ]
+    done = cleaned(tmp_path, entries, build)
+    assert [topic for topic, each in done.streams.items() if "tied to the Earth" not in each.left_out] == [
+        "/radar/near",
+        "/tracks/near",
+    ]
+    assert [str(path.parent.name) for path in done.out.rglob("*.npy")] == ["radar_near"] * 5
+    assert not re.search(r"11\.576|48\.137|5334760", done.everything())
 
 
 def test_ousters_calibration_is_written_whole_and_its_addresses_are_not(tmp_path):

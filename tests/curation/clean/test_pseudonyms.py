@@ -3,6 +3,7 @@ import re
 import stat
 
 import pytest
+from rosbags.typesys import Stores, get_typestore
 
 from curation.clean.privacy import keys
 from curation.clean.privacy.pseudonyms import Scrubber
@@ -103,7 +104,9 @@ def test_ordinary_names_stay():
 
 
 def test_pseudonyms_follow_the_key_and_not_the_spelling():
-    assert scrubber().text("ABC-1234") == scrubber().text("abc 1234", "license_plate") == scrubber().name("ABC1234")
+    assert (
+        scrubber().text("ABC-1234") == scrubber().text("abc 1234", "license_plate") == scrubber().kept_name("ABC1234")
+    )
     assert scrubber().text(f"VIN: {VIN}") == f"VIN: {scrubber().text(VIN)}"
     assert scrubber().text(VIN) != scrubber(b"another").text(VIN)
     assert "GOFAST" not in scrubber().text("licence plate: GOFAST")
@@ -149,9 +152,27 @@ def test_only_names_of_known_words_are_plain():
         "32FC1",
         "",
     ):
-        assert scrubber().plain_name(name) == name
+        assert scrubber().name(name) == name
     for name in ("erika_lidar", "lidar_4155550132", "48.13", "B-MW 1234", "лидар", "a@b", "e_r_i_k_a_m"):
-        assert re.fullmatch("name_[a-z]{12}", scrubber().plain_name(name))
+        assert re.fullmatch("name_[a-z]{12}", scrubber().name(name))
+
+
+def test_only_the_unknown_parts_of_a_name_become_pseudonyms():
+    for name, shape in {
+        "/erika/imu/data": "/*/imu/data",
+        "/max_mustermann/odom": "/*/odom",
+        "mustermann_msgs/msg/ErikaState": "*/msg/*",
+        "driver.erikaMustermann.speed": "driver.*.speed",
+        "/car/415/555/0132": "/car/415/555/*",
+        "/48.137/11.576": "/*/*",
+    }.items():
+        assert re.sub("name_[a-z]{12}", "*", scrubber().name(name)) == shape
+
+
+def test_the_standard_types_and_their_fields_keep_their_names():
+    for store in (Stores.ROS1_NOETIC, Stores.ROS2_HUMBLE):
+        for kind, (_, fields) in get_typestore(store).fielddefs.items():
+            assert [name for name in (kind, *(field for field, _ in fields)) if scrubber().name(name) != name] == []
 
 
 def test_the_first_run_makes_a_private_key_that_a_file_overrides(tmp_path, monkeypatch):

@@ -187,6 +187,39 @@ def test_the_speed_is_checked_and_its_source_named(tmp_path, entries, settings, 
     assert [finding in each for each in done.bag.findings] == ([True] if finding else [])
 
 
+def bend(gyro, twist, *, rotations=True):
+    """A left bend of 0.2 rad/s, in which the IMU and the odometry's twist report these yaw rates."""
+    entries = []
+    for time, at in ticks(3):
+        yaw = 3 + 0.2 * time
+        place = (50 * math.sin(yaw), -50 * math.cos(yaw), 0)
+        entries += [(at, "/imu", imu(builder(), at, gyro))]
+        entries += [(at, "/odom", odometry(builder(), at, 10.0, twist, place, yaw=yaw * rotations))]
+    return entries
+
+
+@pytest.mark.parametrize(
+    ("entries", "source", "finding"),
+    [
+        (lambda: bend(0.2, 0.0), "/imu:angular_velocity", None),
+        (lambda: bend(math.degrees(0.2), 0.0), "/imu:angular_velocity", "is read as deg/s"),
+        (lambda: bend(math.degrees(0.2), 0.0, rotations=False), "/imu:angular_velocity", "is read as deg/s"),
+        (lambda: bend(0.0, math.degrees(0.2)), "/odom:twist.twist.angular.z", "is read as deg/s"),
+        (lambda: bend(-0.2, 0.2), "/odom:twist.twist.angular.z", "/imu:angular_velocity disagrees"),
+        (lambda: bend(0.6, 0.0), "the poses of /odom", "/imu:angular_velocity disagrees"),
+    ],
+)
+def test_the_yaw_rate_is_checked_against_the_poses(tmp_path, entries, source, finding):
+    done = cleaned(tmp_path, entries())
+    assert (done.table("timeline")["yaw_rate_rps"][15], done.bag.motion.yaw_rate) == (pytest.approx(0.2), source)
+    assert [finding in each for each in done.bag.findings if "speed" not in each] == ([True] if finding else [])
+
+
+def test_a_yaw_rate_that_is_too_fast_and_cannot_be_checked_is_a_finding(tmp_path):
+    done = cleaned(tmp_path, [(at, "/imu", imu(builder(), at, 11.5)) for _, at in ticks(2)])
+    assert ["no poses confirm it" in each for each in done.bag.findings] == [True]
+
+
 def with_labels(folder, labels, kind="crosswalk", side=10, **settings):
     square = {"type": "Polygon", "coordinates": [[[0, 0], [side, 0], [side, side], [0, side], [0, 0]]]}
     (folder / "map.json").write_text(json.dumps({"features": [{"properties": {"kind": kind}, "geometry": square}]}))
