@@ -16,7 +16,7 @@ import carla
 import numpy as np
 
 from collector.capture import sensors
-from collector.traffic.background import Traffic
+from collector.traffic.background import BackgroundTraffic
 from collector.world.town import Town
 from routestore.frames import clock
 from routestore.generate import generate
@@ -42,7 +42,7 @@ class Bin:
 
 def frames_a_second(town: Town, index: int, length_m: float, vehicles: int) -> float:
     course, rng = town.planner.plan(generate(index, 0, [town.name], length_m, 0)[0]), random.Random(index)
-    ego, traffic = town.spawn_ego(course), Traffic(town, course, rng)
+    ego, traffic = town.spawn_ego(course), BackgroundTraffic(town, course, rng)
     town.ticker.advance()
     town.ticker.rest()
     traffic.spawn(vehicles, np.zeros(0, complex))

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import carla
 from msgspec.structs import replace
 
+from collector.capture.evidence_recorder import EvidenceRecorder
 from collector.capture.measurements import Measurer
 from collector.capture.rig import Rig, Tick
 from collector.expert import interface
@@ -21,24 +22,24 @@ from collector.first_contact import FirstContact
 from collector.navigation.planner import UnplannableError
 from collector.navigation.signals import RouteSignals
 from collector.navigation.stop_lines import TownSignals
-from collector.recorder import Recorder
-from collector.scenarios.sites import Sites
-from collector.scenarios.stage import Stage
+from collector.scenarios.manager import ScenarioManager
+from collector.scenarios.placement import choose_sites
+from collector.scenarios.sites import RoadLayout
 from collector.settings import CollectorSettings, DriveSettings
-from collector.traffic.background import Traffic
+from collector.traffic.background import BackgroundTraffic
+from collector.traffic.light_timing import CrossGreenShortener
 from collector.world import versions
 from collector.world.actors import ActorTracker
-from collector.world.light_timing import ShorterWaits
 from collector.world.scene import SceneBuilder
 from collector.world.town import Town
-from collector.world.weather import Weather
+from collector.world.weather import RouteWeather
 from routestore.frames.clock import TICKS_PER_FRAME
 from routestore.records import Drive, StagedHazard
 from routestore.routes import Generated, Route
 
 Progress = Callable[[str, int], None]
 
-_MOST_RECIPES = 40
+_MAX_SEEDS_TRIED = 40
 _LIGHT_TIMING_TICKS = 20
 _CHECK_ROUTE_M = 60.0
 _HEADLIGHTS = carla.VehicleLightState(carla.VehicleLightState.Position | carla.VehicleLightState.LowBeam)
@@ -114,16 +115,17 @@ class Driver:
         settings, rng = self._settings, random.Random(seed)
         town.manager.set_random_device_seed(rng.getrandbits(31))
         ego = town.spawn_ego(course)
-        weather = Weather(town.world, route.weather)
+        weather = RouteWeather(town.world, route.weather)
         town.ticker.advance()  # a large map loads the ground and the signals around the ego
         weather.read_back()
         if weather.needs_headlights:
             ego.set_light_state(_HEADLIGHTS)
         signals = RouteSignals(town.signals, course)
-        sites, not_staged = Sites(course, town.planner.roads, signals).choose(route, settings.hazards)
-        stage = Stage(town, course, signals, sites, rng)
-        traffic = Traffic(town, course, rng)
-        traffic.spawn(settings.traffic.vehicles, stage.reserved())
+        layout = RoadLayout(course, town.planner.roads, signals)
+        sites, not_staged = choose_sites(layout, route, settings.hazards)
+        scenarios = ScenarioManager(town, layout, sites, rng)
+        traffic = BackgroundTraffic(town, course, rng)
+        traffic.spawn(settings.traffic.vehicles, scenarios.reserved())
         town.settle(ego, lambda: progress("preparing", 0))
         expert = self._expert(Task(town.world, ego, course, signals, town.planner.roads, town.scenery))
         if isinstance(expert, UserExpert):
@@ -131,40 +133,40 @@ class Driver:
 
         actors = ActorTracker(town.world, ego)
         rig = self._rig(town.world, actors, town.signals, self._rig_settings, out, rng)
-        recorder = Recorder(town.world, town.map, actors, town.signals, scored_path, out)
+        recorder = EvidenceRecorder(town.world, town.map, actors, town.signals, scored_path, out)
         scenes = SceneBuilder(actors, course, town.speed_limits.along(course))
         measurer = Measurer(course, signals, rig.augmentation)
-        waits = ShorterWaits(signals, settings.traffic.cross_green_s)
+        light_timing = CrossGreenShortener(signals, settings.traffic.cross_green_s)
         snapshot = rig.warm_up(town.ticker.advance)
 
         while True:
             scene = scenes.build(snapshot)
             decision = expert.step(scene)
             control = carla.VehicleControl(float(decision.throttle), float(decision.steer), float(decision.brake))
-            commands = [carla.command.ApplyVehicleControl(scene.ego.id, control), *stage.tick(scene)]
-            recorder.oncoming_allowed = stage.allows_oncoming(scene.station)
+            commands = [carla.command.ApplyVehicleControl(scene.ego.id, control), *scenarios.tick(scene)]
+            recorder.oncoming_allowed = scenarios.allows_oncoming(scene.station)
             recorder.tick(snapshot)
             if scene.tick % TICKS_PER_FRAME == 0:
                 rig.save(snapshot, measurer.measure(scene, decision), measurer.affecting(scene, decision))
                 weather.follow(100 * scene.station / course.end)
             if scene.tick % _LIGHT_TIMING_TICKS == 0:
-                waits.follow(scene.ego.box.centre)
+                light_timing.follow(scene.ego.box.centre)
             progress("driving", scene.tick // TICKS_PER_FRAME + 1)
             if recorder.ended or (recorder.doomed and settings.collector.end_early):
                 break
-            commands += town.sleeping.wake(snapshot, chain([scene.ego.id], stage.ids, traffic.ids))
-            commands += traffic.recycle(scene, stage.reserved)
+            commands += town.sleeping.wake(snapshot, chain([scene.ego.id], scenarios.ids, traffic.ids))
+            commands += traffic.recycle(scene, scenarios.reserved)
             rig.before_tick(snapshot)
             snapshot = town.ticker.advance(commands)
 
         progress("cleaning", scene.tick // TICKS_PER_FRAME + 1)
         cleanup.close()  # while the ego still exists
-        waits.finish()
+        light_timing.finish()
         town.ticker.rest()
         recorder.finish()
         frames = rig.finish(snapshot, town.ticker.advance_and_rest)
-        town.remove([ego.id, *traffic.ids, *stage.ids])
-        hazards, missed = stage.report()
+        town.remove([ego.id, *traffic.ids, *scenarios.ids])
+        hazards, missed = scenarios.report()
         if route.generated and route.generated.hazard and not sites:
             hazards = (StagedHazard(route.generated.hazard, None, f"no way through {route.town} has room for it"),)
         return Drive(
@@ -178,11 +180,11 @@ class Driver:
     def _with_room(self, town: Town, route: Route, progress: Progress) -> Route:
         """For a route that is to have a certain hazard: the first recipe from its seed on with a place for it."""
         if route.generated and route.generated.hazard:
-            for seed in range(route.generated.seed, route.generated.seed + _MOST_RECIPES):
+            for seed in range(route.generated.seed, route.generated.seed + _MAX_SEEDS_TRIED):
                 other = replace(route, generated=replace(route.generated, seed=seed))
                 course = town.planner.plan(other)
-                sites = Sites(course, town.planner.roads, RouteSignals(town.signals, course))
-                if sites.choose(other, self._settings.hazards)[0]:
+                layout = RoadLayout(course, town.planner.roads, RouteSignals(town.signals, course))
+                if choose_sites(layout, other, self._settings.hazards)[0]:
                     return other
                 progress("preparing", 0)
         return route

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from collector import code_digest
 from collector.navigation.planner import UnplannableError
+from collector.preflight import code_digest
 from collector.settings import DriveSettings
 from collector.world import client_cache, connection, server_probe
 from routestore import identity

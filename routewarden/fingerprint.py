@@ -4,7 +4,7 @@ import os
 
 import msgspec
 
-from collector import code_digest
+from collector.preflight import code_digest
 from routestore import identity
 from routestore.layout import Layout
 from routestore.processes import command

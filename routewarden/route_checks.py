@@ -85,7 +85,7 @@ def check_scenarios(routes: Mapping[str, Route], problems: PlanProblems) -> None
 
 def check_expert(expert: str, limit_s: float, run: Path) -> None:
     """Imports a user's expert in a process of its own, and ends whatever that starts."""
-    launch = launchers.python_child("collector.route_check", run, b"")
+    launch = launchers.python_child("collector.preflight.route_check", run, b"")
     env, problem = {**launch.env, tree.MARK: tree.new_mark(run)}, f"collector.expert = {expert!r}"
     ending = bounded.run(launch.argv, msgspec.json.encode(Question(expert, {})), str(run), env, limit_s, 0)
     last_words = f" Its last output:\n{ending.errors}" if ending.errors else ""
@@ -103,7 +103,7 @@ def check_expert(expert: str, limit_s: float, run: Path) -> None:
 def _ask(question: Question, run: Path) -> Answer:
     if not question.routes:
         return Answer()
-    launch = launchers.python_child("collector.route_check", run, b"")
+    launch = launchers.python_child("collector.preflight.route_check", run, b"")
     asked = msgspec.json.encode(question)
     answer = subprocess.run(launch.argv, input=asked, capture_output=True, cwd=run, env=launch.env, check=False)
     if answer.returncode:

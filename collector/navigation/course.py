@@ -13,9 +13,9 @@ from collector.navigation.roads import CAR_WIDTH_M, LEFT, Lane, Spot
 
 RUN_OUT_M = 60  # beyond the end, so that the last frames have a full route label
 LANE_CHANGE_LEAP = 5  # waypoints; CARLA's planner lands this far ahead in the new lane
-_LEAST_MERGE_M = 1.0
+_MIN_MERGE_M = 1.0
 _GOAL_SPACING_M = 200.0
-_SHORTEST_CHANGE_M, _LONGEST_CHANGE_M = 12.0, 28.0
+_MIN_CHANGE_M, _MAX_CHANGE_M = 12.0, 28.0
 
 
 class Command(IntEnum):
@@ -150,15 +150,15 @@ def _blend_lane_changes(steps: list[Step], points: Points, headings: Points) -> 
     for index in leaps:
         ahead_m = along_m[index + 1 :] - along_m[index]
         room_m = ahead_m[junction[index + 1 :]].min(initial=math.inf)
-        together = sum(abs(along_m[other] - along_m[index]) < _SHORTEST_CHANGE_M for other in leaps)
-        length_m = max(_SHORTEST_CHANGE_M, min(room_m, _LONGEST_CHANGE_M * math.sqrt(together)))
+        together = sum(abs(along_m[other] - along_m[index]) < _MIN_CHANGE_M for other in leaps)
+        length_m = max(_MIN_CHANGE_M, min(room_m, _MAX_CHANGE_M * math.sqrt(together)))
         offsets[index + 1 :] -= hops.imag[index] * (1 - ease(ahead_m / length_m))
-    for index in np.flatnonzero(np.abs(hops.imag) > _LEAST_MERGE_M).tolist():
+    for index in np.flatnonzero(np.abs(hops.imag) > _MIN_MERGE_M).tolist():
         widths_m = [step.spot.waypoint.lane_width for step in steps[index : index + 2]]
         if index not in leaps and min(widths_m) < CAR_WIDTH_M:
             # The ramp lies in the lane that closes or opens, where it is wide enough to be left or entered.
             before = np.arange(len(points)) <= index
-            share = 1 - ease(np.abs(along_m - along_m[index]) / _LONGEST_CHANGE_M)
+            share = 1 - ease(np.abs(along_m - along_m[index]) / _MAX_CHANGE_M)
             offsets += hops.imag[index] * share * (before if widths_m[0] < widths_m[1] else -1 * ~before)
     changing = np.abs(offsets) > 0.05
     changing[leaps] = True

@@ -7,7 +7,7 @@ import numpy as np
 
 from collector.geometry import Floats, distances_along, flat
 from collector.navigation.course import LANE_CHANGES, Command, Step, change_lane, commands_of, follow
-from collector.navigation.roads import CAR_WIDTH_M, LEFT, LONGEST_TAPER, RIGHT, Lane, Roads, Spot, may_cross, next_lane
+from collector.navigation.roads import CAR_WIDTH_M, LEFT, MAX_TAPER, RIGHT, Lane, Roads, Spot, may_cross, next_lane
 from routestore.routes import Generated
 
 # What a route should hold. Most routes cross junctions whatever they are picked for.
@@ -17,7 +17,7 @@ _SEARCH_M = 6000.0  # walked in search of the theme, which the town may not offe
 _CLEAR_OF_JUNCTION = 20  # waypoints at the start, so that the ego is not placed on a stop line
 _ROOM_TO_CHANGE = 45
 _PAST_JUNCTION = 8
-_SHORTEST_LANE_M = 0.01  # what a shorter one counts as, so that a ring of them ends a search
+_MIN_LANE_M = 0.01  # what a shorter one counts as, so that a ring of them ends a search
 _MIN_SHARE = 0.8  # of the length asked for; a walk counts a metre for a lane of a few centimetres
 _MAX_OVERRUN_M = 1000.0  # in search of a place to end
 
@@ -35,7 +35,7 @@ def _start_on_short_lanes(lanes: list[Lane], rng: random.Random) -> Spot | None:
     while room_m < _CLEAR_OF_JUNCTION:
         if len(ahead.successors) != 1 or (ahead := ahead.successors[0]).is_junction:
             return None
-        room_m += max(ahead.length_m, _SHORTEST_LANE_M)
+        room_m += max(ahead.length_m, _MIN_LANE_M)
     # A lane's first waypoint is also the end of whatever lies before it.
     return Spot(lane, 1) if len(lane.waypoints) > 1 else None
 
@@ -87,7 +87,7 @@ def _walk(
             steps += follow(Spot(lane, 0), command)
             past_junction = 0
         to_exit_m = abs(flat(spot.lane.exit.transform.location) - road[-1].spot.position) if short_lanes else 1
-        to_exit_m = max(to_exit_m, _SHORTEST_LANE_M)
+        to_exit_m = max(to_exit_m, _MIN_LANE_M)
         walked_m += along_m[-1] + to_exit_m + sum(lane.length_m for lane in lanes[1:-1])
         spot = Spot(lanes[-1], 0)
     return None
@@ -97,7 +97,7 @@ def _has_room(steps: list[Step]) -> bool:
     """A lane may be narrower than the car only in passing, where it opens or closes beside another."""
     for is_narrow, run in groupby(steps, lambda step: step.spot.waypoint.lane_width < CAR_WIDTH_M):
         narrow = list(run)
-        if is_narrow and (len(narrow) > LONGEST_TAPER or not all(_is_taper(step.spot) for step in narrow)):
+        if is_narrow and (len(narrow) > MAX_TAPER or not all(_is_taper(step.spot) for step in narrow)):
             return False
     return True
 

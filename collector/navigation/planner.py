@@ -16,8 +16,8 @@ from collector.navigation.road_graph import Edge, Node, RoadGraph, node
 from collector.navigation.roads import CAR_WIDTH_M, Lane, Roads, Spot
 from routestore.routes import Point, Route
 
-FARTHEST_FROM_ROAD_M = 10.0
-_SHORTEST_M = 5
+MAX_FROM_ROAD_M = 10.0
+_MIN_ROUTE_M = 5
 _MAX_FROM_ORIGIN_M = 200_000.0  # a position there has steps of 1.6 cm
 _SAME_PLACE_M = 1.0
 _OVERSHOOT = 15  # waypoints; a key point this little behind was leapt over by a lane change
@@ -55,8 +55,8 @@ class Planner:
     def plan(self, route: Route) -> Course:
         """Raises UnplannableError, which names the point at fault."""
         planned = course.build(self.steps(route))
-        if planned.end < _SHORTEST_M:
-            raise UnplannableError(f"its points are under {_SHORTEST_M} m apart along the road; move the last one on")
+        if planned.end < _MIN_ROUTE_M:
+            raise UnplannableError(f"its points are under {_MIN_ROUTE_M} m apart along the road; move the last one on")
         return planned
 
     def key_points(self, route: Route) -> list[Point]:
@@ -106,7 +106,7 @@ class Planner:
         away_m = abs(flat(waypoint.transform.location) - flat(location)) if waypoint else math.inf
         if lane is not None and lane.breaks_off:
             away_m = np.abs(lane.points - flat(location)).min()
-        if lane is None or away_m > FARTHEST_FROM_ROAD_M:
+        if lane is None or away_m > MAX_FROM_ROAD_M:
             how_far = f"{away_m:.0f} m" if lane else "far"
             raise UnplannableError(
                 f"{_named(number, at)} is {how_far} from any road of {self._town}; move it onto a driving lane, or "

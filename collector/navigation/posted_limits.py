@@ -29,7 +29,7 @@ _END_OF_LIMIT_SIGNS = ("274.2", "278", "282")
 _Attributes = dict[str, str]
 
 
-class Record(NamedTuple):
+class SpeedRecord(NamedTuple):
     """A <speed> record. It holds from `s` to the next one."""
 
     s: float
@@ -37,7 +37,7 @@ class Record(NamedTuple):
     editor_default: bool = False  # in mph on a road of type `town`, as RoadRunner leaves every road that nobody has set
 
 
-class Sign(NamedTuple):
+class SpeedSign(NamedTuple):
     s: float
     kmh: float | None  # None for the end of a limit
     t: float  # to the left of the reference line
@@ -49,14 +49,16 @@ class PostedLane(NamedTuple):
     """One lane of one section."""
 
     length_m: float
-    changes: list[tuple[float, Record | Sign]]  # with their metres from the lane's entry, in the order of driving
+    changes: list[
+        tuple[float, SpeedRecord | SpeedSign]
+    ]  # with their metres from the lane's entry, in the order of driving
 
 
 @dataclass
-class _Section:
+class _LaneSection:
     s: float
     driving: set[int] = field(default_factory=set)
-    records: dict[int, list[Record]] = field(default_factory=dict)
+    records: dict[int, list[SpeedRecord]] = field(default_factory=dict)
 
 
 def _attributes(tag: str) -> _Attributes:
@@ -90,16 +92,16 @@ def _object_kmh(road_object: _Attributes) -> float | None:
     return float(named[1]) if named else None
 
 
-class _Road:
+class _RoadLimits:
     """`signals` holds the map's limit signs by id, for <signalReference>."""
 
     def __init__(self, tags: list[str], signals: dict[str, float | None]) -> None:
         self._length_m = _number(_attributes(tags[0]).get("length"))
         self._types: list[tuple[float, str]] = []
-        self._records: list[Record] = []
-        self._sections: list[_Section] = []
-        self._signs: list[Sign] = []
-        parent, lane, section = "", 0, _Section(0.0)
+        self._records: list[SpeedRecord] = []
+        self._sections: list[_LaneSection] = []
+        self._signs: list[SpeedSign] = []
+        parent, lane, section = "", 0, _LaneSection(0.0)
         for tag in tags[1:]:
             name, values = tag.split(maxsplit=1)[0], _attributes(tag)
             s = _number(values.get("s"))
@@ -107,7 +109,7 @@ class _Road:
                 parent = name
                 self._types.append((s, values.get("type", "")))
             elif name == "laneSection":
-                section = _Section(s)
+                section = _LaneSection(s)
                 self._sections.append(section)
             elif name == "lane":
                 parent, lane = name, int(_number(values.get("id")))
@@ -124,10 +126,10 @@ class _Road:
                 first, last = sorted(int(_number(values.get(end))) for end in ("fromLane", "toLane"))
                 self._signs[-1].lanes.append(range(first, last + 1))
 
-    def _record(self, s: float, speed: _Attributes) -> Record:
+    def _record(self, s: float, speed: _Attributes) -> SpeedRecord:
         unit = speed.get("unit") or "m/s"
         road_type = next((kind for start, kind in reversed(self._types) if start <= s), "")
-        return Record(s, _kmh(speed.get("max"), unit), unit == "mph" and road_type == "town")
+        return SpeedRecord(s, _kmh(speed.get("max"), unit), unit == "mph" and road_type == "town")
 
     def _add_sign(self, name: str, values: _Attributes, signals: dict[str, float | None]) -> bool:
         kmh: float | None
@@ -141,7 +143,7 @@ class _Road:
         elif not (kmh := _signal_kmh(values)) and values.get("type") not in _END_OF_LIMIT_SIGNS:
             return False
         s, t = _number(values.get("s")), _number(values.get("t"))
-        self._signs.append(Sign(s, kmh, t, values.get("orientation", "none"), []))
+        self._signs.append(SpeedSign(s, kmh, t, values.get("orientation", "none"), []))
         return True
 
     def lane(self, section_id: int, lane: int, entry_s: float) -> PostedLane:
@@ -151,7 +153,7 @@ class _Road:
         along_s = entry_s < (start + end) / 2
         own = section.records.get(lane, [])
         edges = sorted({start, end, *(record.s for record in (*self._records, *own) if start < record.s < end)})
-        changes: list[tuple[float, Record | Sign]] = []
+        changes: list[tuple[float, SpeedRecord | SpeedSign]] = []
         for low, high in pairwise(edges):
             if record := _in_force(own, low) or _in_force(self._records, low):
                 changes.append((low - start if along_s else end - high, record))
@@ -163,12 +165,12 @@ class _Road:
         return PostedLane(end - start, sorted(changes, key=lambda change: change[0]))
 
 
-def _in_force(records: list[Record], s: float) -> Record | None:
+def _in_force(records: list[SpeedRecord], s: float) -> SpeedRecord | None:
     last = next((record for record in reversed(records) if record.s <= s), None)
     return last if last and last.kmh else None
 
 
-def _applies(sign: Sign, lane: int, driving_lanes: set[int], *, along_s: bool) -> bool:
+def _applies(sign: SpeedSign, lane: int, driving_lanes: set[int], *, along_s: bool) -> bool:
     if sign.lanes:
         return any(lane in lanes for lanes in sign.lanes)
     if sign.t == 0:
@@ -215,10 +217,10 @@ def _add_signal(found: SpeedTags, signal: _Attributes) -> None:
 class PostedLimits:
     def __init__(self, tags: SpeedTags) -> None:
         self._tags, self._signals, self.signs_kmh = tags
-        self._roads: dict[int, _Road] = {}
+        self._roads: dict[int, _RoadLimits] = {}
 
     def lane(self, road_id: int, section_id: int, lane_id: int, entry_s: float) -> PostedLane:
         """The ids are CARLA's, and `entry_s` is the coordinate s at which traffic enters the lane."""
         if road_id not in self._roads:
-            self._roads[road_id] = _Road(self._tags[road_id].split("\0"), self._signals)
+            self._roads[road_id] = _RoadLimits(self._tags[road_id].split("\0"), self._signals)
         return self._roads[road_id].lane(section_id, lane_id, entry_s)

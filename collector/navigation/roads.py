@@ -14,11 +14,11 @@ from collector.world.map_cache import MapCache
 LEFT, RIGHT = -1, 1
 WAY_STEP_M = 0.5
 CAR_WIDTH_M = 2.2  # with its mirrors
-LONGEST_TAPER = 30  # waypoints; a lane that opens or closes is narrower than a car for about this long
+MAX_TAPER = 30  # waypoints; a lane that opens or closes is narrower than a car for about this long
 _PROBE_M = 20.0
 _MAX_GAP_M = 10.0
 _WAY_BEYOND_M = 45.0
-_MOST_WAYS = 6
+_MAX_WAYS = 6
 
 LaneKey = tuple[int, int, int]
 
@@ -112,7 +112,7 @@ class Lane:
     @cached_property
     def is_strip(self) -> bool:
         """Whether it is too narrow for a car all along. Some maps give gutters and cycle lanes the type "driving"."""
-        if self.entry.lane_width >= CAR_WIDTH_M or len(self.waypoints) <= LONGEST_TAPER:
+        if self.entry.lane_width >= CAR_WIDTH_M or len(self.waypoints) <= MAX_TAPER:
             return False
         return all(waypoint.lane_width < CAR_WIDTH_M for waypoint in self.waypoints)
 
@@ -132,7 +132,7 @@ class Lane:
         """Where a vehicle in this lane can drive next."""
         ways: list[Way] = []
         chains = [([self], 0.0)]
-        while chains and len(ways) < _MOST_WAYS:
+        while chains and len(ways) < _MAX_WAYS:
             chain, beyond_m = chains.pop(0)
             if beyond_m < _WAY_BEYOND_M and chain[-1].successors:
                 chains += [([*chain, lane], beyond_m + max(lane.length_m, 0.5)) for lane in chain[-1].successors]

@@ -12,7 +12,15 @@ import numpy as np
 
 from collector.geometry import Floats
 from collector.navigation.course import Course
-from collector.navigation.posted_limits import CACHE_NAME, PostedLane, PostedLimits, Record, Sign, SpeedTags, speed_tags
+from collector.navigation.posted_limits import (
+    CACHE_NAME,
+    PostedLane,
+    PostedLimits,
+    SpeedRecord,
+    SpeedSign,
+    SpeedTags,
+    speed_tags,
+)
 from collector.navigation.roads import LEFT, RIGHT, Lane, Roads
 
 DEFAULT_KMH = 30.0  # CARLA's, where the file says nothing
@@ -36,16 +44,16 @@ def _turns_off(lane: Lane) -> bool:
     return lane.is_junction and (forks or joins) and _straightness(lane) < _TURN_COS
 
 
-class _Limit:
+class _CurrentLimit:
     """The limit of a driver who passes signs and records, one after the other."""
 
     def __init__(self) -> None:
-        self._record = Record(0.0, None)
+        self._record = SpeedRecord(0.0, None)
         self._sign_kmh: float | None = None
         self._sign_at_m = -math.inf
 
-    def meet(self, change: Record | Sign, at_m: float) -> None:
-        if isinstance(change, Sign):
+    def meet(self, change: SpeedRecord | SpeedSign, at_m: float) -> None:
+        if isinstance(change, SpeedSign):
             self._sign_kmh, self._sign_at_m = change.kmh, at_m
             return
         is_new = self._record.kmh not in (None, change.kmh) and not change.editor_default
@@ -87,7 +95,7 @@ class SpeedLimits:
             entry_m -= posted.length_m
             changes[:0] = [(entry_m + at_m, change) for at_m, change in posted.changes]
         highest_default_kmh = TOWN_STREET_KMH if self._is_town_street(lane) else self._highest_default_kmh
-        limit = _Limit()
+        limit = _CurrentLimit()
         limits_kmh = [limit.kmh(highest_default_kmh)]
         for at_m, change in changes:
             limit.meet(change, at_m)

@@ -1,8 +1,7 @@
 """What becomes of each scenario type of route XML. Light to import: plans are checked with it."""
 
-from routestore.situations import HazardKind
-
-STAGED_AS: dict[str, HazardKind] = {
+# The values are keys of `kinds.HAZARDS`.
+STAGED_AS = {
     "BlockedIntersection": "lead_stopped",
     "HardBreakRoute": "lead_braking",
     "HighwayCutIn": "cut_in",

@@ -1,1 +1,1 @@
-"""The background traffic."""
+"""The background traffic, and the timing of the traffic lights."""

@@ -21,14 +21,14 @@ _RECYCLE_TICKS = 21  # falls on every phase of the saved frames in turn
 _SLOWER_PERCENT = (0.0, 25.0)
 
 
-def dress(blueprint: carla.ActorBlueprint, role: str, rng: random.Random) -> carla.ActorBlueprint:
+def with_role_and_colour(blueprint: carla.ActorBlueprint, role: str, rng: random.Random) -> carla.ActorBlueprint:
     blueprint.set_attribute("role_name", role)
     if blueprint.has_attribute("color"):
         blueprint.set_attribute("color", rng.choice(blueprint.get_attribute("color").recommended_values))
     return blueprint
 
 
-def instruct(manager: carla.TrafficManager, vehicle: carla.Vehicle, rng: random.Random) -> None:
+def configure_autopilot(manager: carla.TrafficManager, vehicle: carla.Vehicle, rng: random.Random) -> None:
     """How a background vehicle drives. It keeps its lane, as on the leaderboard; changing, it clips the car ahead."""
     manager.auto_lane_change(vehicle, False)
     manager.vehicle_percentage_speed_difference(vehicle, rng.uniform(*_SLOWER_PERCENT))
@@ -39,7 +39,7 @@ def _gaps_m(places: Points, others: Points) -> Floats:
     return np.asarray(np.abs(places[:, None] - others).min(axis=1, initial=np.inf))
 
 
-class Traffic:
+class BackgroundTraffic:
     def __init__(self, town: Town, course: Course, rng: random.Random) -> None:
         self._town, self._course, self._rng = town, course, rng
         self._places: Points = np.array([flat(place.location) for place in town.spawn_points], np.complex128)
@@ -52,7 +52,7 @@ class Traffic:
         places = self._free_places(course.points[:_AROUND_M:5], course.points[:1], _CLEAR_OF_EGO_M, reserved)
         while town.cars and len(self.ids) < count:
             batch = [
-                carla.command.SpawnActor(dress(rng.choice(town.cars), "background", rng), place)
+                carla.command.SpawnActor(with_role_and_colour(rng.choice(town.cars), "background", rng), place)
                 .then(carla.command.ApplyVehicleControl(carla.command.FutureActor, first_gear()))
                 .then(carla.command.SetAutopilot(carla.command.FutureActor, True, town.tm_port))
                 for _, place in zip(range(count - len(self.ids)), places, strict=False)
@@ -61,7 +61,7 @@ class Traffic:
                 break
             self.ids += (reply.actor_id for reply in town.client.apply_batch_sync(batch) if not reply.error)
         for vehicle in town.world.get_actors(self.ids):
-            instruct(town.manager, vehicle, rng)
+            configure_autopilot(town.manager, vehicle, rng)
 
     def recycle(self, scene: Scene, reserved: Callable[[], Points]) -> list[carla.command.ApplyTransform]:
         """Now and then, moves one vehicle that was left behind to the road ahead, out of sight at both ends."""

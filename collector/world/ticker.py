@@ -17,7 +17,7 @@ import msgpack
 _STEP = msgpack.packb([0, 0, "synchronous_tick", []])
 _STEPPED = msgpack.packb([1, 0, None, True])
 _FRAME_TIMEOUT_S = 900.0  # the watchdog gives up long before
-_PATIENCE_S, _MOST_PATIENCE_S = 0.2, 5.0  # a step takes a few milliseconds
+_PATIENCE_S, _MAX_PATIENCE_S = 0.2, 5.0  # a step takes a few milliseconds
 _STRAY_STEP_S = 0.05
 
 
@@ -78,7 +78,7 @@ class Ticker:
             self._world.get_settings()  # sits out a stall of the server, which the step has to wait for as well
             if not self._replies.poll(1000 * patience_s):
                 self._nudge()
-                patience_s = min(2 * patience_s, _MOST_PATIENCE_S)
+                patience_s = min(2 * patience_s, _MAX_PATIENCE_S)
         if self._stepping and (reply := self._line.recv(len(_STEPPED), socket.MSG_WAITALL)) != _STEPPED:
             raise RuntimeError(f"The Traffic Manager did not make its step; it answered {reply!r}.")
         self._stepping = False

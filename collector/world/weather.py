@@ -21,7 +21,7 @@ def at(keys: tuple[WeatherKey, ...], percent: float) -> dict[str, float]:
     }
 
 
-class Weather:
+class RouteWeather:
     """`reported` is what the server said of its weather at the start, or None if it has none."""
 
     def __init__(self, world: carla.World, keys: tuple[WeatherKey, ...]) -> None:

@@ -13,7 +13,8 @@ from support.standin import standin
 import simulator
 from collector.navigation.course import Command
 from collector.navigation.planner import Planner
-from collector.scenarios.sites import Sites
+from collector.scenarios.placement import choose_sites
+from collector.scenarios.sites import RoadLayout
 from collector.settings import (
     CollectorSettings,
     DriveSettings,
@@ -70,8 +71,8 @@ def only(kind):
 def with_hazard(kind, fits=lambda site: True):
     """The first generated route that has room for it."""
     for seed in range(200):
-        sites = Sites(PLANNER.plan(generated(seed)), PLANNER.roads, SimpleNamespace(lights=[]))
-        if any(map(fits, sites.choose(generated(seed), only(kind).hazards)[0])):
+        layout = RoadLayout(PLANNER.plan(generated(seed)), PLANNER.roads, SimpleNamespace(lights=[]))
+        if any(map(fits, choose_sites(layout, generated(seed), only(kind).hazards)[0])):
             return Job(generated(seed), only(kind))
     raise AssertionError(f"Town90 has no room for {kind}")
 

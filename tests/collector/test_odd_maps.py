@@ -21,7 +21,8 @@ from collector.geometry import Box
 from collector.navigation.course import LANE_CHANGES
 from collector.navigation.planner import Planner, UnplannableError
 from collector.navigation.roads import CAR_WIDTH_M, LEFT
-from collector.scenarios.sites import Sites
+from collector.scenarios.placement import choose_sites
+from collector.scenarios.sites import RoadLayout
 from collector.settings import DriveSettings, HazardSettings, TrafficSettings
 from routestore.routes import Generated, Route, Scenario
 from simulator.settings import StandinSettings
@@ -175,7 +176,7 @@ def test_in_left_hand_traffic_a_blocked_lane_is_passed_and_a_pedestrian_comes_fr
     assert max(frame["pos_global"][1] for frame in blocked.frames) == pytest.approx(1.75, abs=0.5)
     assert any(frame["walker_hazard"] for frame in crossing.frames)
     planner = planner_of(OddMap(rule="LHT"))
-    [site], _ = Sites(planner.plan(routes[1]), planner.roads, None).choose(routes[1], empty.hazards)
+    [site], _ = choose_sites(RoadLayout(planner.plan(routes[1]), planner.roads, None), routes[1], empty.hazards)
     assert site.side == LEFT
 
 

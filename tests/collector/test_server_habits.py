@@ -18,11 +18,11 @@ from collector.capture.surroundings import SurroundingsReader
 from collector.external import checkout
 from collector.geometry import flat
 from collector.navigation.signals import RouteSignals
-from collector.traffic.background import Traffic
+from collector.traffic.background import BackgroundTraffic
+from collector.traffic.light_timing import CrossGreenShortener
 from collector.world import client_cache
 from collector.world.actor_boxes import ActorBoxes
 from collector.world.actors import ActorTracker
-from collector.world.light_timing import ShorterWaits
 from collector.world.moving_off import WalkerSpeed
 from routestore.routes import Generated, Route
 
@@ -100,7 +100,7 @@ def on_dormant_lights(town):
     course, ego = with_ego(town)
     signals = RouteSignals(town.signals, course)
     group = signals.lights[0].actor.get_group_traffic_lights()
-    waits = ShorterWaits(signals, 4.0)
+    waits = CrossGreenShortener(signals, 4.0)
 
     def greens_after(*moves):
         for by in moves:
@@ -141,7 +141,7 @@ def on_boxes(town):
 
 def on_traffic(town):
     course, _ = with_ego(town)
-    traffic = Traffic(town, course, random.Random(0))
+    traffic = BackgroundTraffic(town, course, random.Random(0))
     traffic.spawn(8, np.zeros(0, complex))
     for _ in range(30):
         snapshot = town.ticker.advance()

@@ -168,7 +168,7 @@ def test_a_map_that_cannot_be_driven_stops_the_run_before_it_starts(run, maps, t
 
 SURVEY = """
 import json, os, sys, time
-from collector import route_check
+from collector.preflight import route_check
 from routestore.routes import Route
 from routestore.route_check import Question
 

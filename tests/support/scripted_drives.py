@@ -8,8 +8,8 @@ from pathlib import Path
 
 import carla
 
+from collector.capture.evidence_recorder import EvidenceRecorder
 from collector.navigation.stop_lines import TownSignals
-from collector.recorder import Recorder
 from collector.world.actors import ActorTracker
 
 
@@ -50,7 +50,7 @@ def drive(world, carla_map, out, lane, *, aside=lambda index: 0.0, steer=None, h
     poses = [waypoint.transform for waypoint in lane]
     path = [(at.location.x, at.location.y, at.location.z, at.rotation.yaw) for at in poses[:-10]]
     out.mkdir()
-    recorder = Recorder(world, carla_map, ActorTracker(world, ego), TownSignals(world, carla_map), path, out)
+    recorder = EvidenceRecorder(world, carla_map, ActorTracker(world, ego), TownSignals(world, carla_map), path, out)
     for _ in range(500):
         at, speed = ego.get_transform(), ego.get_velocity().length()
         index = min(range(len(path)), key=lambda i: poses[i].location.distance(at.location))

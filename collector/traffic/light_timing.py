@@ -9,7 +9,7 @@ from collector.navigation.signals import RouteSignals
 _SHORTEN_WITHIN_M, _RESTORE_BEYOND_M = 300.0, 400.0
 
 
-class ShorterWaits:
+class CrossGreenShortener:
     """Changes a junction's times while the ego is near it."""
 
     def __init__(self, signals: RouteSignals, cross_green_s: float) -> None:

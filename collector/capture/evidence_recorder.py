@@ -22,7 +22,7 @@ _NEARBY_SIGNAL_M = LIGHT_REACH_M + 55.0  # no car covers the extra 55 m in one s
 _QUIET_S = 0.05
 
 
-class Recorder:
+class EvidenceRecorder:
     """Make it once the ego has settled, call `tick` after every simulator tick, and `finish` once."""
 
     def __init__(
