@@ -32,7 +32,7 @@ from collector.settings import (
     TrafficSettings,
 )
 from routestore import evidence
-from routestore.frames.decoding import Measurement
+from routestore.frames.labels import Measurement
 from routestore.generate import generate
 from routestore.records import Drive
 from routestore.routes import Route
@@ -87,8 +87,8 @@ class BlindRig:
     def before_tick(self, snapshot: carla.WorldSnapshot) -> None:
         pass
 
-    def save(self, snapshot: carla.WorldSnapshot, measurements: dict[str, Any], affecting: set[int]) -> None:
-        self.frames.append(measurements)
+    def save(self, snapshot: carla.WorldSnapshot, measurement: Measurement, affecting: set[int]) -> None:
+        self.frames.append(msgspec.structs.asdict(measurement))
         self.affecting.append(sorted(affecting))
 
     def finish(self, snapshot: carla.WorldSnapshot, tick: Tick) -> int:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import carla
 from msgspec.structs import replace
@@ -34,6 +34,7 @@ from collector.world.scene import SceneBuilder
 from collector.world.town import Town
 from collector.world.weather import RouteWeather
 from routestore.frames.clock import TICKS_PER_FRAME
+from routestore.frames.labels import Measurement
 from routestore.records import Drive, StagedHazard
 from routestore.routes import Generated, Route
 
@@ -52,7 +53,7 @@ class Saving(Protocol):
     def augmentation(self) -> tuple[float, float]: ...
     def warm_up(self, tick: Tick) -> carla.WorldSnapshot: ...
     def before_tick(self, snapshot: carla.WorldSnapshot) -> None: ...
-    def save(self, snapshot: carla.WorldSnapshot, measurements: dict[str, Any], affecting: set[int]) -> None: ...
+    def save(self, snapshot: carla.WorldSnapshot, measurement: Measurement, affecting: set[int]) -> None: ...
     def finish(self, snapshot: carla.WorldSnapshot, tick: Tick) -> int: ...
 
 

@@ -1,9 +1,10 @@
 """The settings that shape a drive. Light to import: the daemon reads them too."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from routestore.frames.rig import SensorSetName
 from routestore.settings import CODE, PATH, SettingsTable
 
 
@@ -11,7 +12,7 @@ class CollectorSettings(SettingsTable, frozen=True):
     """Who drives, and what is saved."""
 
     sensors: Annotated[
-        Literal["camera", "simlingo", "garage"],
+        SensorSetName,
         Meta(description="`camera`: two cameras and boxes. `simlingo`: lidar as well. `garage`: every stream."),
     ] = "camera"
     jpeg_quality: Annotated[int, Meta(ge=1, le=100, description="Quality of the saved camera images.")] = 95

@@ -7,6 +7,7 @@ from pathlib import Path
 from curation.sources import bags
 from routestore import files
 from routestore.errors import InputError
+from routestore.frames import folders
 
 
 def _is_managed(folder: Path) -> bool:
@@ -15,7 +16,7 @@ def _is_managed(folder: Path) -> bool:
         return True
     if folder.name == "bags" and bags.is_output(folder.parent):
         return True
-    return folder.parts[-2:] == ("data", "simlingo") or (folder / "measurements").is_dir()
+    return folder.parts[-2:] == ("data", "simlingo") or folders.is_route(folder)
 
 
 def check_place(out: Path) -> None:

@@ -14,6 +14,7 @@ from daemon.processes.child import Child
 from daemon.processes.identity import PidFile
 from daemon.settings import DaemonSettings
 from routestore.errors import HostNotReadyError, InputError
+from routestore.frames.folders import count_frames
 from routestore.layout import Layout
 from routestore.manifest import MANIFEST_FILE
 from routestore.messages import Deferred, Listening, Message, Scored, ScoreRequest, Smoked, SmokeRequest
@@ -157,7 +158,7 @@ class ScorerProcess:
             return order, Smoked(())
         for outcome, folder in (("accepted", Path(order.accepted)), ("rejected", Path(order.rejected))):
             if folder.exists():
-                frames = sum(1 for _ in folder.glob("measurements/*"))
+                frames = count_frames(folder)
                 return order, Scored(
                     Verdict(outcome="accepted" if outcome == "accepted" else "rejected", frames=frames)
                 )

@@ -16,7 +16,7 @@ _HOMES = {
     "curation.select.history": ("History",),
     "curation.select.clipper": ("Clip",),
     "curation.sources.recording": ("Frame", "Actor"),
-    "curation.export": ("export",),
+    "curation.export.mcap": ("export",),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

@@ -7,14 +7,14 @@ from itertools import pairwise
 from pathlib import Path
 
 from daemon.deployment.host import Check
+from routestore.frames.clock import TICKS_PER_FRAME
+from routestore.frames.rig import SENSOR_SETS
 from routestore.plan import Planned
 from routewarden.config import Config
 from routewarden.planning import METRES_A_FRAME
 from routewarden.terminal import duration, size
 
-# Bytes and files for one frame. Pictures are taken to be of a real server's size.
-_FRAME = {"camera": (420_000, 4), "simlingo": (530_000, 5), "garage": (750_000, 11)}
-_FRAMES_PER_S = {True: 40.0, False: 5.0}  # for a slot: on the stand-in, and on a server at 25 ticks a second
+_FRAMES_PER_S = {True: 200 / TICKS_PER_FRAME, False: 25 / TICKS_PER_FRAME}  # for a slot: on the stand-in, or not
 _WINDING = 1.25  # road length over the straight line between key points
 _SAMPLE = 200
 
@@ -33,7 +33,8 @@ def forecast(root: Path, config: Config, routes: Sequence[Planned], more: int, s
     sample = routes[:: len(routes) // _SAMPLE + 1]
     metres = sum(map(_length_m, sample)) * len(routes) / max(len(sample), 1) + more * config.plan.length_m
     frames = round(metres / METRES_A_FRAME)
-    needed_bytes, needed_files = (frames * each for each in _FRAME[config.collector.sensors])
+    streams = SENSOR_SETS[config.collector.sensors].streams
+    needed_bytes, needed_files = frames * sum(stream.typical_bytes for stream in streams), frames * len(streams)
     seconds = frames / _FRAMES_PER_S[standin] / (config.slots or len(config.gpus) or 1)
     disk = os.statvfs(next(folder for folder in (root, *root.parents) if folder.exists()))
     free_bytes = disk.f_bavail * disk.f_frsize

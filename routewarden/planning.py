@@ -11,6 +11,7 @@ from daemon.policy.ledger import Ledger
 from routestore import dropped, files, identity, plan
 from routestore.display.text import count as counted
 from routestore.errors import InputError
+from routestore.frames.clock import FRAME_S
 from routestore.generate import fill, generate, index_of
 from routestore.layout import Layout
 from routestore.plan import Planned
@@ -22,7 +23,7 @@ from routewarden.config import Config
 from routewarden.fingerprint import fingerprint
 from routewarden.route_checks import PlanProblems
 
-METRES_A_FRAME = 1.15  # of a typical drive, stops included
+METRES_A_FRAME = 4.6 * FRAME_S  # at the mean speed of a typical drive, stops included
 FRUITLESS_ROUTES = 20  # generated in a row without a clean frame, after which a target of frames is given up
 
 

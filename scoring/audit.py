@@ -14,6 +14,7 @@ from msgspec import Struct, field
 from routestore import evidence, files, journal, manifest, plan
 from routestore.errors import InputError
 from routestore.frames import folders, names
+from routestore.frames.streams import RGB
 from routestore.layout import STANDIN_RUN, Layout, check_loadable
 from routestore.processes import parallel
 from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, read_record
@@ -131,7 +132,7 @@ def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, distrust_pic
         findings.append(Finding("unreadable", str(error.strerror), Path(error.filename or "").name))
     unproven = _has_unproven_pictures(folder)
     if unproven and distrust_pictures:
-        findings.append(Finding("unproven_pictures", "its pictures may be a tick older than its labels", "rgb"))
+        findings.append(Finding("unproven_pictures", "its pictures may be a tick older than its labels", RGB.name))
     findings = list(dict.fromkeys(findings))
     if (more := len(findings) - MAX_FINDINGS_A_ROUTE) > 1:
         last = findings[MAX_FINDINGS_A_ROUTE]

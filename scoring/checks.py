@@ -8,39 +8,50 @@ from typing import TypeVar
 import msgspec
 
 from routestore import manifest
-from routestore.frames import box_sizes, decoding, folders
+from routestore.frames import box_sizes, decoding, folders, labels
+from routestore.frames.clock import FRAME_S
 from routestore.frames.rig import KNOWN_STREAMS
-from routestore.frames.streams import BOXES, LIDAR, MAX_PIXEL_VALUES, REQUIRED
+from routestore.frames.streams import (
+    BOXES,
+    LIDAR,
+    MAX_PIXEL_VALUES,
+    MEASUREMENTS,
+    REQUIRED,
+    RGB,
+    RGB_AUGMENTED,
+    Stream,
+    file_name,
+)
 from routestore.records import Finding
 from scoring import clouds, pictures
 from scoring.motion import Track
 
 T = TypeVar("T")
 
-_STILL_MAP_FRAMES = 40  # seen from above, a plain straight road does look the same for a while
+_STILL_MAP_FRAMES = round(10 / FRAME_S)  # seen from above, a plain straight road does look the same for a while
 
 
 class Frames:
     """Decodes the first `count` frames of every stream, one file at a time.
 
-    `track` is None unless all measurements could be read. Missing files are left for `pairing` to report.
+    `track` is None unless all measurements could be read. Missing files are left for `folders.pair_frames` to report.
     `stop_signs` holds the boxes of that class, by frame, and `digests` the checksum of each file as it was read.
     """
 
     def __init__(
         self, folder: Path, streams: dict[str, list[str]], count: int, lidar_range_m: float = clouds.ANY_RANGE_M
     ) -> None:
-        self.stop_signs: dict[int, list[decoding.Box]] = {}
+        self.stop_signs: dict[int, list[labels.BoxLabel]] = {}
         self.digests: manifest.Digests = {}
-        self._near_vehicles: dict[int, list[decoding.Box]] = {}
+        self._near_vehicles: dict[int, list[labels.BoxLabel]] = {}
         self._folder = folder
         self._streams = streams
         self._count = count
         self._first: dict[tuple[str, str], Finding] = {}
         self._repeats: Counter[tuple[str, str]] = Counter()
-        frames = [frame for _, _, _, frame in self._decoded("measurements", decoding.measurement)]
+        frames = [frame for _, _, _, frame in self._decoded(MEASUREMENTS.name, decoding.measurement)]
         self.track = Track(frames) if frames and len(frames) == count else None
-        self._cameras()
+        self._cameras(RGB, RGB_AUGMENTED)
         self._boxes()
         self._lidar(lidar_range_m)
         for stream in sorted(streams.keys() - {stream.name for stream in (*REQUIRED, BOXES, LIDAR)}):
@@ -64,7 +75,7 @@ class Frames:
         names = self._streams.get(stream, [])
         suffix, present = folders.suffix_of(stream, names), set(names)
         for index in range(self._count):
-            if (name := f"{index:04}{suffix}") not in present:
+            if (name := file_name(index, suffix)) not in present:
                 continue
             file = f"{stream}/{name}"
             try:
@@ -81,31 +92,32 @@ class Frames:
     def _moving(self, index: int) -> bool:
         return bool(self.track and index and self.track.moving[index - 1])
 
-    def _changing(self, stream: str, decode: Callable[[bytes], T]) -> Iterator[tuple[int, str, T]]:
+    def _changing(self, stream: Stream, decode: Callable[[bytes], T]) -> Iterator[tuple[int, str, T]]:
         """Decodes a sensor's stream, and notes where it stays the same while the car drives on."""
         limit, last, still = pictures.STILL_FRAMES, b"", 0
-        if stream.startswith("bev_") and self.track:
+        if stream.kind == "birds_eye" and self.track:
             limit = max(limit, min(_STILL_MAP_FRAMES, int(self.track.moving.sum())))
-        for index, file, data, value in self._decoded(stream, decode):
+        for index, file, data, value in self._decoded(stream.name, decode):
             still = still + self._moving(index) if data == last else 0
             if still >= limit:
                 self._note("frozen_frames", "the same file is repeated while the car moves", file)
             last = data
             yield index, file, value
 
-    def _cameras(self) -> None:
+    def _cameras(self, *streams: Stream) -> None:
+        """The pictures of all `streams` must have one size."""
         track, size = self.track, None
         plain: dict[int, int] = {}
-        for stream in ("rgb", "rgb_augmented"):
+        for stream in streams:
             camera = pictures.Camera()
-            for index, file, data, (this_size, grey) in self._decoded(stream, decoding.jpeg):
+            for index, file, data, (this_size, grey) in self._decoded(stream.name, decoding.jpeg):
                 if this_size != (size := size or this_size):
                     self._note("picture_size", "{}x{} among pictures of {}x{}".format(*this_size, *size), file)
-                elif this_size[0] <= this_size[1]:
+                elif stream in REQUIRED and this_size[0] <= this_size[1]:
                     self._note("picture_size", "{}x{}, and the loaders crop a wide picture".format(*this_size), file)
                 if kind := camera.fault(data, grey, moving=self._moving(index)):
                     self._note(kind, pictures.FAULTS[kind], file)
-                elif stream == "rgb":
+                elif not stream.augmented:
                     plain[index] = hash(data)
                 elif track and plain.get(index) == hash(data):
                     frame = track.frames[index]
@@ -113,7 +125,7 @@ class Frames:
                         self._note("unshifted_camera", "a copy of rgb/, yet its labels will be shifted", file)
 
     def _boxes(self) -> None:
-        for index, file, _, boxes in self._decoded("boxes", decoding.boxes):
+        for index, file, _, boxes in self._decoded(BOXES.name, decoding.boxes):
             if message := next(filter(None, map(box_sizes.fault, boxes)), None):
                 self._note("impossible_box", message, file)
             self._near_vehicles[index] = list(filter(clouds.is_near_vehicle, boxes))
@@ -121,7 +133,7 @@ class Frames:
 
     def _lidar(self, range_m: float) -> None:
         sightings = clouds.Sightings()
-        for index, file, cloud in self._changing("lidar", decoding.lidar):
+        for index, file, cloud in self._changing(LIDAR, decoding.lidar):
             if not cloud.size:
                 self._note("empty_lidar", "the sweep has no points", file)
             elif message := clouds.misplacement(cloud, range_m):
@@ -131,15 +143,19 @@ class Frames:
         for message, file in sightings.faults():
             self._note("lidar_misses_vehicles", message, file)
 
-    def _other(self, stream: str) -> None:
-        if highest := stream in KNOWN_STREAMS and MAX_PIXEL_VALUES.get(KNOWN_STREAMS[stream].kind):
-            self._label_images(stream, highest)
+    def _other(self, name: str) -> None:
+        stream = KNOWN_STREAMS.get(name)
+        if stream and stream.kind == "rgb":
+            self._cameras(stream)
+        elif stream and stream.kind in MAX_PIXEL_VALUES:
+            self._label_images(stream, MAX_PIXEL_VALUES[stream.kind])
         else:
-            by_suffix = decoding.jpeg if folders.suffix_of(stream, self._streams[stream]) == ".jpg" else len
-            for _ in self._decoded(stream, by_suffix):
+            # Of a stream that we do not know, only JPEG files can be decoded. The rest are read for their checksums.
+            is_jpeg = folders.suffix_of(name, self._streams[name]) == RGB.suffix
+            for _ in self._decoded(name, decoding.jpeg if is_jpeg else len):
                 pass
 
-    def _label_images(self, stream: str, highest: int) -> None:
+    def _label_images(self, stream: Stream, highest: int) -> None:
         shape = None
         for _, file, image in self._changing(stream, decoding.png):
             if image.shape != (shape := shape or image.shape):

@@ -7,14 +7,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from routestore.frames.decoding import Box, Cloud
+from routestore.frames.decoding import Cloud
+from routestore.frames.labels import BoxLabel
+from routestore.frames.rig import ROOF_LIDAR
 
-OWN_RANGE_M = 90.0  # our lidar's 85 m, its height, and a tick's travel between the two halves of a sweep
+OWN_RANGE_M = ROOF_LIDAR.range_m + 5  # for its height, and a tick's travel between the two halves of a sweep
 ANY_RANGE_M = 250.0  # for other tools, whose routes do not say how far their lidar reaches
 _OFF_CENTRE_M = 12.0  # the median of half a sweep lies about 6 m from the sensor, and that of a whole one nearer
 _SAMPLE_POINTS = 2000
 
-_LIDAR_Z_M = 2.5
 _NEAR_M, _SAME_LEVEL_M = 20.0, 2.0
 _MIN_HALF_WIDTH_M = 0.6  # a two-wheeler can slip between the beams
 _MARGIN_M = 0.3  # around a box for a tick's motion, and under it to leave out the road
@@ -32,13 +33,13 @@ def misplacement(cloud: Cloud, range_m: float) -> str | None:
     return None
 
 
-def is_near_vehicle(box: Box) -> bool:
+def is_near_vehicle(box: BoxLabel) -> bool:
     x, y, z = box.position
     is_near = 1 < math.hypot(x, y) < _NEAR_M and abs(z) < _SAME_LEVEL_M
     return box.kind == "car" and is_near and box.extent[1] >= _MIN_HALF_WIDTH_M
 
 
-def _is_missed(vehicle: Box, cloud: Cloud) -> bool | None:
+def _is_missed(vehicle: BoxLabel, cloud: Cloud) -> bool | None:
     """Whether a vehicle has no point, in the cloud or by its own `num_points`. None if the lidar cannot see it."""
     (x, y, floor), (half_length, half_width, half_height) = vehicle.position, vehicle.extent
     place, points, heights = complex(x, y), cloud[0] + 1j * cloud[1], cloud[2] - floor
@@ -52,7 +53,7 @@ def _is_missed(vehicle: Box, cloud: Cloud) -> bool | None:
     toward = np.abs(along.imag) * abs(place) < _SIGHT_HALF_WIDTH_M * along.real
     if np.count_nonzero(toward) < _MANY_POINTS:  # the sweep does not cover this direction
         return None
-    share, sensor_m = along.real[toward], _LIDAR_Z_M - floor
+    share, sensor_m = along.real[toward], ROOF_LIDAR.mount.z - floor
     beam_m = sensor_m + (heights[toward] - sensor_m) / share  # each beam's height where it would reach the vehicle
     aimed = (beam_m > _MARGIN_M) & (beam_m < 2 * half_height)
     is_hidden = np.count_nonzero(aimed & (share < 1)) > np.count_nonzero(aimed & (share >= 1))
@@ -65,7 +66,7 @@ class Sightings:
     def __init__(self) -> None:
         self._by_vehicle: defaultdict[int | None, list[tuple[str, bool]]] = defaultdict(list)
 
-    def add(self, file: str, vehicles: Sequence[Box], cloud: Cloud) -> None:
+    def add(self, file: str, vehicles: Sequence[BoxLabel], cloud: Cloud) -> None:
         for vehicle in vehicles:
             missed = _is_missed(vehicle, cloud)
             if missed is not None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from routestore.frames.clock import FRAME_S
+from routestore.frames.streams import MEASUREMENTS
 from routestore.records import RESULTS_FILE, Finding, RouteRecord
 from routestore.routes import Point
 from scoring.motion import SKIPPED_FRAMES, Track
@@ -55,13 +56,13 @@ def _against_points(track: Track, points: Sequence[Point]) -> Iterator[Finding]:
     reach_m[0] = REACH_M + speeds[0] * UNSAVED_S / 2  # it has sped up evenly from rest
     if (away_m := abs(positions[0] - places[0])) > reach_m[0]:
         message = f"the drive starts {away_m:.0f} m from the first point of its route"
-        yield Finding("wrong_route", message, "measurements/0000.json.gz")
+        yield Finding("wrong_route", message, MEASUREMENTS.file(0))
         return
     passed = 0
     for position, reach in zip(positions, reach_m, strict=True):
         while passed < len(places) and abs(position - places[passed]) <= reach:
             passed += 1
-    away_m, last = abs(positions[-1] - places[-1]), f"measurements/{len(positions) - 1:04}.json.gz"
+    away_m, last = abs(positions[-1] - places[-1]), MEASUREMENTS.file(len(positions) - 1)
     at_goal = away_m <= reach_m[-1]
     legs_m = np.abs(np.diff(places))
     ended_early = at_goal and legs_m[:passed].sum() >= MIN_PASSED_SHARE * legs_m.sum()
@@ -80,4 +81,4 @@ def against_route(track: Track, record: RouteRecord) -> Iterator[Finding]:
         yield from _against_points(track, points)
     elif route.generated and _far_too_short(track, route.generated.length_m):  # format 1 has no key points
         message = f"the route is {route.generated.length_m:.0f} m long, and the frames cover {_driven_m(track):.0f} m"
-        yield Finding("wrong_route", message, "measurements")
+        yield Finding("wrong_route", message, MEASUREMENTS.name)

@@ -11,7 +11,7 @@ import simplejpeg
 
 from routestore import identity, manifest, result_file
 from routestore.frames import decoding, folders
-from routestore.frames.streams import REQUIRED
+from routestore.frames.streams import MEASUREMENTS, REQUIRED, RGB
 from routestore.records import RECORD_FILE, Finding
 
 PICTURE_SIZE = "picture_size"
@@ -27,7 +27,7 @@ def _of_files(route: Path) -> Kind:
     with suppress(OSError, ValueError):
         if (streams := folders.frame_streams(route)).keys() >= {stream.name for stream in REQUIRED}:
             kind[SENSOR_SET] = " ".join(sorted(streams))
-        if os.path.isfile(first := route / "rgb" / "0000.jpg"):
+        if os.path.isfile(first := route / RGB.file(0)):
             with first.open("rb") as file:
                 height, width, _, _ = simplejpeg.decode_jpeg_header(file.read(_HEADER_BYTES))
             kind[PICTURE_SIZE] = f"{width}x{height}"
@@ -38,7 +38,7 @@ def _of_labels(route: Path) -> Kind:
     """Another tool's route does not name its driver. What tells two such tools apart is the labels that they write."""
     with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError, result_file.UnscoredError):
         if "clip_of" not in result_file.read(route):
-            data = decoding.unzip(decoding.read(route / "measurements" / "0000.json.gz"))
+            data = decoding.unzip(decoding.read(route / MEASUREMENTS.file(0)))
             names = sorted(msgspec.json.decode(data, type=dict[str, msgspec.Raw]))
             checksum = manifest.digest_of(" ".join(names).encode())[:6]
             return {DRIVER: f"one that writes {len(names)} labels, with checksum {checksum}"}

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from routestore.evidence import Evidence
-from routestore.frames.clock import FRAME_S, TICK_S, TICKS_PER_FRAME
-from routestore.frames.decoding import Measurement
+from routestore.frames.clock import FRAME_S, TICK_S, TICKS_PER_FRAME, TICKS_PER_SECOND
+from routestore.frames.labels import Measurement
+from routestore.frames.streams import MEASUREMENTS
 from routestore.records import Finding
 
 SKIPPED_FRAMES = 10  # no loader reads the first ten
@@ -40,7 +41,7 @@ class Track:
 def _at(wrong: Mask, kind: str, message: str, first: int = 0) -> Iterator[Finding]:
     if count := int(wrong.sum()):
         more = f" ({count} frames)" if count > 1 else ""
-        yield Finding(kind, message + more, f"measurements/{int(wrong.argmax()) + first:04}.json.gz")
+        yield Finding(kind, message + more, MEASUREMENTS.file(int(wrong.argmax()) + first))
 
 
 def misposed(track: Track) -> Mask:
@@ -74,10 +75,10 @@ def pace(track: Track) -> float | None:
 def cadence(track: Track) -> Iterator[Finding]:
     ratio = pace(track)
     if ratio is None:
-        yield Finding("never_moves", f"the car never holds more than {MOVING_MPS:g} m/s", "measurements")
+        yield Finding("never_moves", f"the car never holds more than {MOVING_MPS:g} m/s", MEASUREMENTS.name)
     elif abs(ratio - 1) > 0.1:
         message = f"by speed and distance the frames are {ratio * FRAME_S:.3f} s apart, not {FRAME_S} s"
-        yield Finding("cadence", message, "measurements")
+        yield Finding("cadence", message, MEASUREMENTS.name)
     else:
         jumps = np.abs(np.abs(track.step) - track.expected_m) > 0.5 + 0.25 * track.expected_m
         yield from _at(jumps, "jump", "the distance from the frame before does not fit the speed", 1)
@@ -143,13 +144,13 @@ def check(track: Track) -> list[Finding]:
 
 
 def against_evidence(track: Track, evidence: Evidence) -> Iterator[Finding]:
-    """The saved frames are every fifth tick of the drive that was scored."""
+    """The saved frames must be evenly spaced ticks of the drive that was scored."""
     ticks = evidence.ticks
     if len(ticks) > 1 and abs((tick_s := (ticks[-1].time_s - ticks[0].time_s) / (len(ticks) - 1)) / TICK_S - 1) > 0.01:
-        yield Finding("cadence", f"the simulator's step was {tick_s:.4f} s, not {TICK_S} s", "measurements")
+        yield Finding("cadence", f"the simulator's step was {tick_s:.4f} s, not {TICK_S} s", MEASUREMENTS.name)
     driven = _plane([tick.position[:2] for tick in ticks])
     # The first saved frame may fall on any tick of the first second, or just before the first one recorded.
-    indices = np.arange(-TICKS_PER_FRAME, 20)[:, None] + TICKS_PER_FRAME * np.arange(len(track.frames))
+    indices = np.arange(-TICKS_PER_FRAME, TICKS_PER_SECOND)[:, None] + TICKS_PER_FRAME * np.arange(len(track.frames))
     apart = np.abs(driven.take(indices, mode="clip") - track.position) > 0.05
     best = apart[apart.sum(axis=1).argmin()]
     yield from _at(best, "evidence_mismatch", "the frame's position is not the one in the evidence")

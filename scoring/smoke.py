@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from routestore.frames import clock, folders
-from routestore.frames.rig import KNOWN_STREAMS
-from routestore.frames.streams import REQUIRED
+from routestore.frames.rig import FRONT_CAMERA, KNOWN_STREAMS
+from routestore.frames.streams import MEASUREMENTS, REQUIRED
 from routestore.records import Finding
 from scoring import checks, motion
 from scoring.motion import Track
@@ -28,7 +28,8 @@ _CAUSES = {
     "white_frames": "Exposure or the post-process profile is probably wrong, or the GPU is out of memory.",
     "frozen_frames": "The camera has stopped rendering, is not attached to the car, or its buffer is being reused.",
     "unshifted_camera": "Mount a second, really shifted camera, or write 0 for both augmentation values.",
-    "picture_size": "Both cameras must have one size; the loaders are made for 1024x512.",
+    "picture_size": "Both cameras must have one size; the loaders are made for "
+    f"{FRONT_CAMERA.width}x{FRONT_CAMERA.height}.",
     "empty_lidar": "The lidar's range or its points a second are probably 0.",
     "misplaced_lidar": "The points must be in the ego frame. On a large map, a sensor's own transform is relative to a "
     "moving origin, so place the points by the sensor's mount.",
@@ -55,27 +56,30 @@ def _heading(track: Track) -> Iterator[Finding]:
             "heading",
             f"the car starts {off_deg:.0f} degrees off its route. Its spawn heading is probably mirrored (swapped "
             "arguments of atan2), or the route label is not in the ego frame (x forward, y right).",
-            "measurements/0000.json.gz",
+            MEASUREMENTS.file(0),
         )
     elif motion.sideways(track).sum() >= max(MIN_SAMPLE, 0.8 * track.moving.sum()):
         message = "the car does not move the way it faces. theta is probably mirrored, or is the compass, not the yaw."
-        yield Finding("heading", message, "measurements")
+        yield Finding("heading", message, MEASUREMENTS.name)
 
 
 def _speed(track: Track) -> Iterator[Finding]:
     travelling = np.abs(track.step) > motion.MOVING_MPS * clock.FRAME_S
     if track.moving.sum() >= MIN_SAMPLE and (ratio := motion.pace(track)) is not None and abs(ratio - 1) > 0.1:
         if abs(ratio * 3.6 - 1) < 0.1:
-            yield Finding("speed", "speed is 3.6 times the distance covered: it is probably in km/h.", "measurements")
+            yield Finding(
+                "speed", "speed is 3.6 times the distance covered: it is probably in km/h.", MEASUREMENTS.name
+            )
         else:
             message = (
                 f"frames are {ratio * clock.FRAME_S:.3f} s apart, and training assumes {clock.FRAME_S} s. The server "
-                "is probably not in synchronous mode at 20 Hz, or not every fifth tick is saved."
+                f"is probably not in synchronous mode at {clock.TICKS_PER_SECOND} Hz, or the collector does not save "
+                f"one tick in {clock.TICKS_PER_FRAME}."
             )
-            yield Finding("cadence", message, "measurements")
+            yield Finding("cadence", message, MEASUREMENTS.name)
     elif travelling.sum() >= MIN_SAMPLE and np.median(track.expected_m[travelling] / abs(track.step[travelling])) < 0.3:
         message = "the car covers ground while its speed reads near 0. The speed is probably read from a stale actor."
-        yield Finding("speed", message, "measurements")
+        yield Finding("speed", message, MEASUREMENTS.name)
 
 
 def check(folder: Path) -> list[Finding]:
@@ -84,7 +88,7 @@ def check(folder: Path) -> list[Finding]:
         streams = {name: files for name, files in folders.list_streams(folder).items() if name in KNOWN_STREAMS}
     except FileNotFoundError:
         return []
-    measured = len(streams.get("measurements", ()))
+    measured = len(streams.get(MEASUREMENTS.name, ()))
     silent = [stream.name for stream in REQUIRED if not streams.get(stream.name)]
     if silent and max(map(len, streams.values()), default=0) >= 5 * MIN_SAMPLE:
         cause = "no frame has been written here. The sensor is probably not set up, and the loaders need it."

@@ -10,7 +10,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from routestore.evidence import Evidence, Tick
-from routestore.frames.decoding import Box
+from routestore.frames.labels import BoxLabel
+from routestore.frames.streams import BOXES
 from routestore.records import Finding
 from routestore.routes import Point
 from scoring.motion import Track
@@ -68,12 +69,12 @@ def with_triggers_on_road(evidence: Evidence) -> Evidence:
     return evidence._replace(header=replace(evidence.header, stop_signs=tuple(signs)), ticks=ticks)
 
 
-def run_by_labels(track: Track, labelled: Mapping[int, Sequence[Box]]) -> Iterator[Finding]:
+def run_by_labels(track: Track, labelled: Mapping[int, Sequence[BoxLabel]]) -> Iterator[Finding]:
     """For a route without evidence: the stop signs among each frame's boxes that the car passed without stopping.
 
     Another tool's result cannot be relied on for this, since its evaluator overlooks the misplaced triggers too.
     """
-    nearest: dict[object, tuple[float, int, Box]] = {}
+    nearest: dict[object, tuple[float, int, BoxLabel]] = {}
     obliging = set()
     for index, signs in labelled.items():
         for sign in signs:
@@ -89,10 +90,10 @@ def run_by_labels(track: Track, labelled: Mapping[int, Sequence[Box]]) -> Iterat
         if _is_run(track, index, sign, obliging=key in obliging):
             height_m = sign.position[2]
             where = "" if _is_on_road(height_m) else f", whose trigger lies {abs(height_m):.1f} m off the road's level"
-            yield Finding("stop_infraction", f"the car drives through a stop sign{where}", f"boxes/{index:04}.json.gz")
+            yield Finding("stop_infraction", f"the car drives through a stop sign{where}", BOXES.file(index))
 
 
-def _is_run(track: Track, index: int, sign: Box, *, obliging: bool) -> bool:
+def _is_run(track: Track, index: int, sign: BoxLabel, *, obliging: bool) -> bool:
     """`sign` is from the boxes of frame `index`, on which it lies a little way ahead."""
     ahead, height_m = complex(*sign.position[:2]), sign.position[2]
     route = np.array([complex(*point) for point in track.frames[index].route_original])

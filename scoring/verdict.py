@@ -8,7 +8,7 @@ from routestore import evidence, manifest, result_file
 from routestore.errors import InputError
 from routestore.frames import folders
 from routestore.frames.rig import SENSOR_SETS
-from routestore.frames.streams import REQUIRED
+from routestore.frames.streams import MEASUREMENTS, REQUIRED
 from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, RouteRecord, Verdict, read_record_strictly
 from routestore.result_file import UnscoredError
 from scoring import checks, clouds, completion, motion, pictures, results, stop_signs
@@ -57,7 +57,7 @@ class Examination:
                 return
             if self._frames != record.drive.frames:
                 message = f"the collector saved {record.drive.frames} frames, and {self._frames} are here"
-                self._damage.append(Finding("missing_frame", message, "measurements"))
+                self._damage.append(Finding("missing_frame", message, MEASUREMENTS.name))
             sensors = str(record.collector_settings.get("sensors"))
             expected = set(SENSOR_SETS[sensors].streams) - set(REQUIRED) if sensors in SENSOR_SETS else set()
             for stream in sorted({each.name for each in expected} - self._streams.keys()):

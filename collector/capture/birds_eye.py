@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from collector.capture import road_raster
-from collector.capture.encoding import Pixels
 from collector.capture.road_raster import FRACTION_BITS, Shape, fixed_point
-from collector.capture.sensors import Shift
 from collector.capture.surroundings import LIGHT, Surroundings
+from routestore.frames.decoding import Pixels
+from routestore.frames.rig import Shift
 
 SIZE = 256
 PIXELS_PER_M = 2
@@ -23,7 +23,7 @@ _CENTRE = complex(SIZE - 1, SIZE - 1) / 2
 _REACH_M = SIZE / PIXELS_PER_M / math.sqrt(2) + 2  # to a corner of the shifted view
 _CORNERS = np.array([1 + 1j, 1 - 1j, -1 - 1j, -1 + 1j])
 # carla_garage's conventions, which keep small things visible at this scale.
-_SMALLEST_HALF_M, _WALKER_SCALE, _STOP_LINE_HALF_M, _OTHER_LEVEL_M = 0.8, 2, 1.5, 8.0
+_MIN_HALF_M, _WALKER_SCALE, _STOP_LINE_HALF_M, _OTHER_LEVEL_M = 0.8, 2, 1.5, 8.0
 
 
 def _pose(transform: carla.Transform) -> tuple[complex, complex]:
@@ -47,9 +47,9 @@ def _shapes(scene: Surroundings) -> Iterator[Shape]:
     for body, transform, _, _ in scene.others:
         if abs(transform.location.z - scene.ego.transform.location.z) > _OTHER_LEVEL_M:
             continue
-        if body.kind != "static" or "Car" in body.fields.get("mesh_path", ""):
+        if body.kind != "static" or "Car" in (body.label.mesh_path or ""):
             kind, scale = (WALKER, _WALKER_SCALE) if body.kind == "walker" else (VEHICLE, 1)
-            half_x, half_y = (max(half * scale, _SMALLEST_HALF_M) for half in body.extent[:2])
+            half_x, half_y = (max(half * scale, _MIN_HALF_M) for half in body.extent[:2])
             yield kind, _rectangle(transform, half_x, half_y, complex(*body.centre[:2]))
 
 

@@ -8,12 +8,10 @@ import cv2
 import msgspec
 import numpy as np
 from isal import igzip
-from numpy.typing import NDArray
 
-Pixels = NDArray[np.uint8]
-Record = dict[str, Any]
+from routestore.frames.decoding import Pixels
+from routestore.frames.streams import DEPTH_RANGE_M
 
-DEPTH_RANGE_M = 50.0
 # CARLA spreads 1,000 m over 24 bits, with the high byte in blue.
 _DEPTH_WEIGHTS = np.array([[65536, 256, 1, 0]]) * (1000 / (2**24 - 1) * 255 / DEPTH_RANGE_M)
 _RED = 2
@@ -23,18 +21,20 @@ _encoder = msgspec.json.Encoder(enc_hook=lambda numpy_value: numpy_value.tolist(
 
 def _check_finite(field: Any, place: str) -> None:
     try:
-        json.dumps(field, allow_nan=False, default=_encoder.enc_hook)
+        json.dumps(field, allow_nan=False)
     except ValueError:
         raise ValueError(f"{place} is not finite: {field}") from None
 
 
-def json_gz(value: Record | list[Record], name: str) -> bytes:
+def json_gz(value: object, name: str) -> bytes:
     """Raises ValueError on NaN or infinity, which the encoder would write as null."""
     text = _encoder.encode(value)
-    records = value if isinstance(value, list) else [value]
-    if (nulls := text.count(b"null")) and nulls != sum(field is None for one in records for field in one.values()):
-        for record in records:
-            for key, field in record.items():
+    if nulls := text.count(b"null"):
+        plain = msgspec.to_builtins(value, enc_hook=_encoder.enc_hook)
+        records = plain if isinstance(plain, list) else [plain]
+        fields = [pair for record in records for pair in record.items()]
+        if nulls != sum(field is None for _, field in fields):
+            for key, field in fields:
                 _check_finite(field, f"{name}: '{key}'")
     return igzip.compress(text, 1, mtime=0)
 

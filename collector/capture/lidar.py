@@ -11,25 +11,28 @@ import numpy as np
 from laspy.vlrs.known import LasZipVlr
 from numpy.typing import NDArray
 
-from collector.capture.sensors import LIDAR_MOUNT, SensorError
-
-Cloud = NDArray[np.float32]  # three rows, x, y and z, in metres in the ego frame
+from collector.capture.sensors import SensorError, transform_of
+from routestore.frames.decoding import Cloud
+from routestore.frames.rig import Mount
 
 SCALE_M = 0.01
-_SKIN_M = 0.05  # hits lie on a box's faces, so it is grown by this much, and lifted off the road by as much
+_MARGIN_M = 0.05  # hits lie on a box's faces, so it is grown by this much, and lifted off the road by as much
 _RECORD_WORDS = 5  # point format 0 is x, y, z and eight bytes that stay zero
 _SLICE_POINTS = 6000
 
 
-def merge(halves: Iterable[tuple[carla.LidarMeasurement, carla.Transform]], ego: carla.Transform) -> Cloud:
+def merge(
+    halves: Iterable[tuple[carla.LidarMeasurement, carla.Transform]], ego: carla.Transform, mount: Mount
+) -> Cloud:
     """Each half comes with the ego's pose on its tick.
 
     A reading's own `transform` is of no use: on a large map it counts from an origin that moves with the ego.
     """
-    world_to_ego, mount = np.linalg.inv(ego.get_matrix()), np.array(LIDAR_MOUNT.get_matrix())
+    world_to_ego = np.linalg.inv(ego.get_matrix())
+    sensor_to_ego = np.array(transform_of(mount).get_matrix())
     parts = []
-    for half, then in halves:
-        to_ego = (world_to_ego @ np.array(then.get_matrix()) @ mount).astype(np.float32)
+    for half, pose in halves:
+        to_ego = (world_to_ego @ np.array(pose.get_matrix()) @ sensor_to_ego).astype(np.float32)
         points = np.frombuffer(half.raw_data, np.float32).reshape(-1, 4)
         parts.append(np.einsum("ij,jn->in", to_ego[:3, :3], np.ascontiguousarray(points.T[:3])) + to_ego[:3, 3:])
     cloud: Cloud = np.concatenate(parts, axis=1)
@@ -41,11 +44,11 @@ def merge(halves: Iterable[tuple[carla.LidarMeasurement, carla.Transform]], ego:
 def hits(cloud: Cloud, box_to_ego: NDArray[np.float64], extent: tuple[float, float, float]) -> int:
     """How many points lie on a box, given by the transform of its centre and its half sizes."""
     x, y = box_to_ego[:2, 3].tolist()
-    reach = sum(extent) + _SKIN_M
+    reach = sum(extent) + _MARGIN_M
     near = np.flatnonzero((np.abs(cloud[0] - x) < reach) & (np.abs(cloud[1] - y) < reach))
     local = box_to_ego[:3, :3].T @ (cloud[:, near] - box_to_ego[:3, 3:])
-    inside = (np.abs(local) < np.array(extent)[:, None] + _SKIN_M).all(axis=0)
-    return int(np.count_nonzero(inside & (local[2] > _SKIN_M - extent[2])))
+    inside = (np.abs(local) < np.array(extent)[:, None] + _MARGIN_M).all(axis=0)
+    return int(np.count_nonzero(inside & (local[2] > _MARGIN_M - extent[2])))
 
 
 def laz(cloud: Cloud) -> bytes:

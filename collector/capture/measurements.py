@@ -2,7 +2,6 @@
 
 import cmath
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from collector.geometry import Points, distances_along
 from collector.navigation.course import Command, Course
 from collector.navigation.signals import RouteSignals
 from collector.world.scene import Scene
+from routestore.frames.labels import Measurement, Point2
 
 _ROUTE_M = 2.5 + np.arange(40.0)
 _GOAL_REACHED_M = 7.5
@@ -21,8 +21,8 @@ _STOPPED_MPS = 0.1
 _HAZARD_SHARE = 0.5  # a cause counts as a hazard once it holds the expert below this share of the speed limit
 
 
-def _pair(point: complex) -> list[float]:
-    return [round(point.real, 4), round(point.imag, 4)]
+def _pair(point: complex) -> Point2:
+    return round(point.real, 4), round(point.imag, 4)
 
 
 class Measurer:
@@ -31,7 +31,7 @@ class Measurer:
         self._target = 1  # the index of the goal ahead
         self._stopped_at: float | None = None  # the station of the last stop sign that the ego stood at
 
-    def measure(self, scene: Scene, decision: Decision) -> dict[str, Any]:
+    def measure(self, scene: Scene, decision: Decision) -> Measurement:
         course, ego = self._course, scene.ego
         position, heading = ego.box.centre, ego.box.heading
         self._pass_goals(scene)
@@ -41,31 +41,52 @@ class Measurer:
         here = min(round(scene.station), len(course.points) - 1)
         original = self._route(scene, course.points)
         state = scene.snapshot.find(ego.id)
-        return {
-            "pos_global": _pair(position),
-            "theta": cmath.phase(heading),
-            "ego_matrix": state.get_transform().get_matrix(),
-            "speed": state.get_velocity().length(),
-            "target_speed": float(decision.target_speed),
-            "speed_limit": scene.speed_limit,
-            "target_point": _pair((target.position - position) / heading),
-            "target_point_next": _pair((after.position - position) / heading),
-            "command": int(goals[self._target - 1].command if self._target > 1 else Command.FOLLOW),
-            "next_command": int(target.command),
-            "route": original if decision.line is None else self._route(scene, decision.line),
-            "route_original": original,
-            "changed_route": decision.line is not None and bool(decision.line[here] != course.points[here]),
-            "aim_wp": _pair(aim),
-            "angle": cmath.phase(aim) / (math.pi / 2),
-            "steer": float(decision.steer),
-            "throttle": float(decision.throttle),
-            "brake": bool(decision.target_speed == 0),
-            "control_brake": bool(decision.brake > 0),
-            "junction": bool(course.junction[here]),
-            "augmentation_translation": self._augmentation[0],
-            "augmentation_rotation": self._augmentation[1],
-            **self._hazards(scene, decision),
-        }
+        slowed = decision.target_speed < _HAZARD_SHARE * min(scene.speed_limit, 10.0)
+        by_kind: dict[str, Cause] = {cause.kind: cause for cause in reversed(decision.causes) if slowed}
+        vehicle, walker = by_kind.get("vehicle"), by_kind.get("walker")
+        first = decision.causes[0] if decision.causes else None
+        walkers = [
+            (abs(body.box.centre - scene.ego.box.centre), body.id) for body in scene.others if body.kind == "walker"
+        ]
+        walker_m, walker_id = min(walkers, default=(math.inf, None))
+        return Measurement(
+            pos_global=_pair(position),
+            theta=cmath.phase(heading),
+            ego_matrix=state.get_transform().get_matrix(),
+            speed=state.get_velocity().length(),
+            target_speed=float(decision.target_speed),
+            speed_limit=scene.speed_limit,
+            target_point=_pair((target.position - position) / heading),
+            target_point_next=_pair((after.position - position) / heading),
+            command=int(goals[self._target - 1].command if self._target > 1 else Command.FOLLOW),
+            next_command=int(target.command),
+            route=original if decision.line is None else self._route(scene, decision.line),
+            route_original=original,
+            changed_route=decision.line is not None and bool(decision.line[here] != course.points[here]),
+            aim_wp=_pair(aim),
+            angle=cmath.phase(aim) / (math.pi / 2),
+            steer=float(decision.steer),
+            throttle=float(decision.throttle),
+            brake=bool(decision.target_speed == 0),
+            control_brake=bool(decision.brake > 0),
+            junction=bool(course.junction[here]),
+            augmentation_translation=self._augmentation[0],
+            augmentation_rotation=self._augmentation[1],
+            light_hazard="light" in by_kind,
+            stop_sign_hazard="stop_sign" in by_kind,
+            vehicle_hazard=vehicle is not None,
+            vehicle_affecting_id=vehicle.id if vehicle else None,
+            walker_hazard=walker is not None,
+            walker_affecting_id=walker.id if walker else None,
+            stop_sign_close=any(
+                -_CLEARED_AFTER_M < sign.station - scene.station < _CLOSE_M for sign in self._signals.stop_signs
+            ),
+            walker_close=walker_m < _CLOSE_M,
+            walker_close_id=walker_id if walker_m < _CLOSE_M else None,
+            speed_reduced_by_obj_type=first.type_id if first else None,
+            speed_reduced_by_obj_id=first.id if first else None,
+            speed_reduced_by_obj_distance=round(float(first.distance_m), 4) if first else None,
+        )
 
     def affecting(self, scene: Scene, decision: Decision) -> set[int]:
         """The next light on the course, and the next stop sign until the stop there has been made, if they are near."""
@@ -88,36 +109,9 @@ class Measurer:
                 self._target = index + 1
 
     @staticmethod
-    def _route(scene: Scene, line: Points) -> list[list[float]]:
+    def _route(scene: Scene, line: Points) -> list[Point2]:
         first = min(int(scene.station), len(line) - 2)
         ahead = line[first : first + len(_ROUTE_M) + 10]
         points = np.interp(_ROUTE_M + (scene.station - first), distances_along(ahead), ahead)
         local = (points - scene.ego.box.centre) / scene.ego.box.heading
-        pairs: list[list[float]] = local.view(np.float64).reshape(-1, 2).round(4).tolist()
-        return pairs
-
-    def _hazards(self, scene: Scene, decision: Decision) -> dict[str, Any]:
-        held = decision.target_speed < _HAZARD_SHARE * min(scene.speed_limit, 10.0)
-        by_kind: dict[str, Cause] = {cause.kind: cause for cause in reversed(decision.causes) if held}
-        vehicle, walker = by_kind.get("vehicle"), by_kind.get("walker")
-        first = decision.causes[0] if decision.causes else None
-        walkers = [
-            (abs(body.box.centre - scene.ego.box.centre), body.id) for body in scene.others if body.kind == "walker"
-        ]
-        walker_m, walker_id = min(walkers, default=(math.inf, None))
-        return {
-            "light_hazard": "light" in by_kind,
-            "stop_sign_hazard": "stop_sign" in by_kind,
-            "vehicle_hazard": vehicle is not None,
-            "vehicle_affecting_id": vehicle and vehicle.id,
-            "walker_hazard": walker is not None,
-            "walker_affecting_id": walker and walker.id,
-            "stop_sign_close": any(
-                -_CLEARED_AFTER_M < sign.station - scene.station < _CLOSE_M for sign in self._signals.stop_signs
-            ),
-            "walker_close": walker_m < _CLOSE_M,
-            "walker_close_id": walker_id if walker_m < _CLOSE_M else None,
-            "speed_reduced_by_obj_type": first and first.type_id,
-            "speed_reduced_by_obj_id": first and first.id,
-            "speed_reduced_by_obj_distance": first and round(float(first.distance_m), 4),
-        }
+        return [(x, y) for x, y in local.view(np.float64).reshape(-1, 2).round(4).tolist()]

@@ -11,15 +11,18 @@ import carla
 
 from collector.capture import boxes, encoding, lidar, sensors
 from collector.capture.birds_eye import BirdsEye
-from collector.capture.ego_info import EgoInfo
+from collector.capture.ego_info import EgoInfoReader
 from collector.capture.picture_numbers import PictureNumbers
-from collector.capture.sensors import LIDAR, MAX_LATE_TICKS, SHIFTED, SensorError, Shift
+from collector.capture.sensors import MAX_LATE_TICKS, SensorError
 from collector.capture.surroundings import Surroundings, SurroundingsReader
 from collector.capture.writer import Files, Writer
 from collector.navigation.stop_lines import TownSignals
 from collector.settings import CollectorSettings
 from collector.world.actors import ActorTracker
 from routestore.frames.clock import TICKS_PER_FRAME
+from routestore.frames.labels import Measurement
+from routestore.frames.rig import NO_SHIFT, SENSOR_SETS
+from routestore.frames.streams import BOXES, MEASUREMENTS, StreamKind
 
 __all__ = ["Rig", "SensorError"]
 
@@ -30,12 +33,11 @@ _FIRST_READINGS_S = 1.0
 _CONNECT_S = 0.05  # for the streams; one that misses its first tick costs a long wait
 _HELD_BACK_S = 2.0  # a picture that takes longer is taken to come only with a later tick
 _WARM_UP_TICKS = 4  # two readings, from a GPU that may be two frames behind
-_BIRDS_EYE = ("bev_semantics", "bev_semantics" + SHIFTED)
 _CADENCE_REMEDY = " This server may not keep to sensor_tick: set collector.render_every_tick = true."
 
 
 class Rig:
-    """`warm_up`, `save` that frame and every fifth after it, then `finish`. Call `before_tick` before each tick."""
+    """`warm_up`, `save` that tick and then one in every frame, `finish`. Call `before_tick` before each tick."""
 
     def __init__(
         self,
@@ -46,29 +48,29 @@ class Rig:
         out: Path,
         rng: random.Random,
     ) -> None:
-        self._set = sensors.SETS[settings.sensors]
+        self._set = SENSOR_SETS[settings.sensors]
         self._every_tick = settings.render_every_tick
-        self.augmentation = self._set.draw_shift(rng)
-        mounts = sensors.mounts(self._set, self.augmentation, render_every_tick=self._every_tick)
-        formats: dict[str, tuple[str, Callable[[carla.Image], memoryview]]] = {
-            "rgb": ("jpg", partial(encoding.jpeg, quality=settings.jpeg_quality)),
-            "semantics": ("png", encoding.semantics_png),
-            "depth": ("png", encoding.depth_png),
+        self.augmentation = sensors.draw_shift(self._set, rng)
+        specs = sensors.specs(self._set, self.augmentation, render_every_tick=self._every_tick)
+        self._encoders: dict[StreamKind, Callable[[carla.Image], memoryview]] = {
+            "rgb": partial(encoding.jpeg, quality=settings.jpeg_quality),
+            "semantics": encoding.semantics_png,
+            "depth": encoding.depth_png,
         }
-        self._cameras = {kind + suffix: formats[kind] for kind in self._set.cameras for suffix in ("", SHIFTED)}
-        for stream in ("measurements", "boxes", *mounts, *(_BIRDS_EYE if self._set.birds_eye else ())):
-            (out / stream).mkdir(parents=True, exist_ok=True)
+        self._cameras = {camera.stream.name: camera.stream for camera in self._set.cameras}
+        for stream in self._set.streams:
+            (out / stream.name).mkdir(parents=True, exist_ok=True)
 
         town = world.get_map()
         self._surroundings = SurroundingsReader(actors, signals)
-        self._ego_info = EgoInfo(town)
+        self._ego_info = EgoInfoReader(town)
         self._birds_eye = BirdsEye(town)
         self._remedy = "" if self._every_tick else _CADENCE_REMEDY
-        self._inbox = sensors.Inbox(mounts, self._remedy)
+        self._inbox = sensors.Inbox(specs, self._remedy)
         self._period = 1 if self._every_tick else TICKS_PER_FRAME
         first_frame = world.get_snapshot().frame + 1
         self._numbers = PictureNumbers(self._cameras, first_frame, self._period, waits=settings.wait_for_pictures)
-        self._sensors = sensors.attach(world, actors.ego.actor, mounts, self._deliver)
+        self._sensors = sensors.attach(world, actors.ego.actor, specs, self._deliver)
         self._ego_id = actors.ego.id
         self._warmed = self._previous = world.get_snapshot()
         self._saved_frame = self._frames = 0
@@ -116,20 +118,20 @@ class Rig:
         if self._numbers.waits and (snapshot.frame - self._saved_frame) % TICKS_PER_FRAME in (0, TICKS_PER_FRAME - 1):
             self._numbers.wait(snapshot.frame, sensors.LATE_S)
 
-    def save(self, snapshot: carla.WorldSnapshot, measurements: encoding.Record, affecting: set[int]) -> None:
-        """Queues the tick that has just run. `measurements` must not be changed afterwards.
+    def save(self, snapshot: carla.WorldSnapshot, measurement: Measurement | None, affecting: set[int]) -> None:
+        """Queues the tick that has just run. Without a `measurement`, that stream gets no file.
 
         `affecting` holds the ids of the lights and stop signs that govern the ego's path. Raises what went wrong with
         an earlier frame: SensorError, OSError, or ValueError for a label that is not finite.
         """
         frame = self._saved_frame = snapshot.frame
         readings = [(stream, frame) for stream in self._cameras]
-        if self._set.lidar:
-            readings += (LIDAR, frame - 1), (LIDAR, frame)
+        if sensor := self._set.lidar:
+            readings += (sensor.stream.name, frame - 1), (sensor.stream.name, frame)
         self._inbox.claim(frame, readings)
         scene = self._surroundings.read(snapshot, affecting)
         pose_before = self._previous.find(self._ego_id).get_transform()
-        self._writer.submit(partial(self._files, f"{self._frames:04}", frame, scene, pose_before, measurements))
+        self._writer.submit(partial(self._files, self._frames, frame, scene, pose_before, measurement))
         self._frames += 1
 
     def finish(self, snapshot: carla.WorldSnapshot, tick: Tick) -> int:
@@ -153,22 +155,23 @@ class Rig:
         return self._frames
 
     def _files(
-        self, stem: str, frame: int, scene: Surroundings, pose_before: carla.Transform, measurements: encoding.Record
+        self, index: int, frame: int, scene: Surroundings, pose_before: carla.Transform, measurement: Measurement | None
     ) -> Files:
-        for stream, (extension, encode) in self._cameras.items():
-            picture = self._inbox.take(stream, frame)
-            self._numbers.check(stream, frame)
-            yield f"{stream}/{stem}.{extension}", encode(picture)
+        """`index` numbers the files, and `frame` is the simulator's number for their tick."""
+        for stream in self._cameras.values():
+            picture = self._inbox.take(stream.name, frame)
+            self._numbers.check(stream.name, frame)
+            yield stream.file(index), self._encoders[stream.kind](picture)
         cloud = None
-        if self._set.lidar:
+        if sensor := self._set.lidar:
             poses = {frame: scene.ego.transform, frame - 1: pose_before}
-            halves = [(self._inbox.take(LIDAR, half), pose) for half, pose in poses.items()]
-            cloud = lidar.merge(halves, scene.ego.transform)
-            yield f"{LIDAR}/{stem}.laz", lidar.laz(cloud)
-        if self._set.birds_eye:
-            views = self._birds_eye.draw(scene, [Shift(0.0, 0.0), self.augmentation])
-            for stream, view in zip(_BIRDS_EYE, views, strict=True):
-                yield f"{stream}/{stem}.png", encoding.png(view)
-        labels = boxes.label(scene, cloud, self._ego_info)
-        yield (name := f"boxes/{stem}.json.gz"), encoding.json_gz(labels, name)
-        yield (name := f"measurements/{stem}.json.gz"), encoding.json_gz(measurements, name)
+            halves = [(self._inbox.take(sensor.stream.name, half), pose) for half, pose in poses.items()]
+            cloud = lidar.merge(halves, scene.ego.transform, sensor.mount)
+            yield sensor.stream.file(index), lidar.laz(cloud)
+        if streams := self._set.birds_eye:
+            shifts = [self.augmentation if stream.augmented else NO_SHIFT for stream in streams]
+            for stream, view in zip(streams, self._birds_eye.draw(scene, shifts), strict=True):
+                yield stream.file(index), encoding.png(view)
+        yield BOXES.file(index), encoding.json_gz(boxes.label(scene, cloud, self._ego_info), BOXES.file(index))
+        if measurement:
+            yield MEASUREMENTS.file(index), encoding.json_gz(measurement, MEASUREMENTS.file(index))

@@ -13,8 +13,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from collector.capture.encoding import Pixels
 from collector.navigation.roads import has_place
+from routestore.frames.decoding import Pixels
 
 ROAD, SIDEWALK, MARKING, BROKEN_MARKING = 1, 2, 3, 4
 PIXELS_PER_M = 4

@@ -9,30 +9,19 @@ from typing import Any, NamedTuple
 import carla
 
 from routestore.frames.clock import FRAME_S, TICKS_PER_FRAME
-
-WIDTH, HEIGHT, FOV_DEG = 1024, 512, 110
-CAMERA_X_M, CAMERA_Z_M = -1.5, 2.0
-LIDAR_MOUNT = carla.Transform(carla.Location(z=2.5), carla.Rotation(yaw=-90.0))
-LIDAR = "lidar"
-SHIFTED = "_augmented"
+from routestore.frames.rig import Mount, SensorSet, Shift
 
 LATE_S = 10.0  # how long a reading may lag once the simulation has moved on
 MAX_LATE_TICKS = 20  # how many further ticks a server may need to send a reading
 OVERTAKEN_S = 1.0  # how long it may lag a later reading of the same sensor
 _UNCLAIMED_TICKS = 3  # a reading can arrive before anyone knows that its frame will be saved
 
-_CAMERAS = {
+_CAMERA_BLUEPRINTS = {
     "rgb": "sensor.camera.rgb",
     "semantics": "sensor.camera.semantic_segmentation",
     "depth": "sensor.camera.depth",
 }
-_LIDAR_ATTRIBUTES = {
-    "range": 85,
-    "rotation_frequency": 10,
-    "points_per_second": 600_000,
-    "channels": 64,
-    "upper_fov": 10,
-    "lower_fov": -30,
+_LIDAR_DROP_OFF = {
     "atmosphere_attenuation_rate": 0.004,
     "dropoff_general_rate": 0.45,
     "dropoff_intensity_limit": 0.8,
@@ -44,62 +33,54 @@ class SensorError(Exception):
     """A reading never came, so the route would have a gap."""
 
 
-class Shift(NamedTuple):
-    """Of the second camera against the first. Both are positive to the right."""
+class SensorSpec(NamedTuple):
+    """A sensor in the terms that CARLA spawns it from."""
 
-    translation_m: float
-    rotation_deg: float
-
-
-class SensorSet(NamedTuple):
-    cameras: tuple[str, ...]  # each has a shifted twin
-    lidar: bool
-    birds_eye: bool
-    largest_shift: Shift
-
-    def draw_shift(self, rng: random.Random) -> Shift:
-        return Shift(*(round(rng.uniform(-limit, limit), 4) for limit in self.largest_shift))
-
-
-SETS = {
-    "camera": SensorSet(("rgb",), lidar=False, birds_eye=False, largest_shift=Shift(1.5, 20.0)),
-    "simlingo": SensorSet(("rgb",), lidar=True, birds_eye=False, largest_shift=Shift(1.5, 20.0)),
-    "garage": SensorSet(("rgb", "semantics", "depth"), lidar=True, birds_eye=True, largest_shift=Shift(1.0, 5.0)),
-}
-
-
-class Mount(NamedTuple):
     blueprint: str
     attributes: dict[str, Any]
     transform: carla.Transform
 
 
-def mounts(sensors: SensorSet, shift: Shift, *, render_every_tick: bool) -> dict[str, Mount]:
+def transform_of(mount: Mount) -> carla.Transform:
+    return carla.Transform(carla.Location(mount.x, mount.y, mount.z), carla.Rotation(yaw=mount.yaw_deg))
+
+
+def draw_shift(sensors: SensorSet, rng: random.Random) -> Shift:
+    return Shift(*(round(rng.uniform(-limit, limit), 4) for limit in sensors.max_shift))
+
+
+def specs(sensors: SensorSet, shift: Shift, *, render_every_tick: bool) -> dict[str, SensorSpec]:
     """By the name of the stream that each sensor feeds."""
-    lens: dict[str, float] = {"image_size_x": WIDTH, "image_size_y": HEIGHT, "fov": FOV_DEG}
-    if not render_every_tick:
-        lens["sensor_tick"] = FRAME_S
-    found = {
-        kind + suffix: Mount(
-            _CAMERAS[kind], lens, carla.Transform(carla.Location(CAMERA_X_M, y, CAMERA_Z_M), carla.Rotation(yaw=yaw))
-        )
-        for kind in sensors.cameras
-        for suffix, (y, yaw) in (("", (0.0, 0.0)), (SHIFTED, shift))
-    }
-    if sensors.lidar:
-        found[LIDAR] = Mount("sensor.lidar.ray_cast", _LIDAR_ATTRIBUTES, LIDAR_MOUNT)
+    found = {}
+    for camera in sensors.cameras:
+        attributes = {"image_size_x": camera.width, "image_size_y": camera.height, "fov": camera.fov_deg}
+        if not render_every_tick:
+            attributes["sensor_tick"] = FRAME_S
+        blueprint = _CAMERA_BLUEPRINTS[camera.stream.kind]
+        found[camera.stream.name] = SensorSpec(blueprint, attributes, transform_of(camera.mount_with(shift)))
+    if lidar := sensors.lidar:
+        attributes = {
+            "range": lidar.range_m,
+            "rotation_frequency": lidar.rotation_hz,
+            "points_per_second": lidar.points_per_second,
+            "channels": lidar.channels,
+            "upper_fov": lidar.upper_fov_deg,
+            "lower_fov": lidar.lower_fov_deg,
+            **_LIDAR_DROP_OFF,
+        }
+        found[lidar.stream.name] = SensorSpec("sensor.lidar.ray_cast", attributes, transform_of(lidar.mount))
     return found
 
 
 def attach(
-    world: carla.World, ego: carla.Actor, wanted: dict[str, Mount], deliver: Callable[[str, Any], None]
+    world: carla.World, ego: carla.Actor, wanted: dict[str, SensorSpec], deliver: Callable[[str, Any], None]
 ) -> list[carla.Sensor]:
     library, attached = world.get_blueprint_library(), []
-    for stream, mount in wanted.items():
-        blueprint = library.find(mount.blueprint)
-        for key, value in mount.attributes.items():
+    for stream, spec in wanted.items():
+        blueprint = library.find(spec.blueprint)
+        for key, value in spec.attributes.items():
             blueprint.set_attribute(key, str(value))
-        attached.append(world.spawn_actor(blueprint, mount.transform, attach_to=ego))
+        attached.append(world.spawn_actor(blueprint, spec.transform, attach_to=ego))
         attached[-1].listen(partial(deliver, stream))
     return attached
 
@@ -175,12 +156,13 @@ class Inbox:
             return silent()
 
     def phase(self, streams: list[str]) -> int:
-        """Which of every five frames these sensors render. Ask once they are flowing."""
+        """On which tick of a saved frame these sensors render. Ask once they are flowing."""
         with self._changed:
             seen = {stream: self._last_two[stream] for stream in streams}
         phases = {last % TICKS_PER_FRAME for _, last in seen.values()}
         if len(phases) > 1 or any(last - before != TICKS_PER_FRAME for before, last in seen.values()):
             raise SensorError(
-                f"The cameras do not render together on every fifth tick. Their last two frames: {seen}.{self._remedy}"
+                f"The cameras do not render together every {TICKS_PER_FRAME} ticks. "
+                f"Their last two frames: {seen}.{self._remedy}"
             )
         return phases.pop()

@@ -5,12 +5,13 @@ its result on the writer's thread.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import carla
 
 from collector.navigation.stop_lines import StopArea, TownSignals
 from collector.world.actors import ActorTracker, TrackedActor
+from routestore.frames.labels import BoxLabel
 from routestore.routes import Point
 
 RADIUS_M = 64.0
@@ -27,7 +28,7 @@ class FixedLabel:
     kind: str
     extent: Point
     centre: Point  # of its box, in its own frame
-    fields: dict[str, Any]
+    label: BoxLabel  # as if the actor stood at the ego's origin
 
 
 class SeenActor(NamedTuple):
@@ -55,16 +56,24 @@ def _fixed_label(tracked: TrackedActor, kind: str) -> FixedLabel:
     attributes, box = tracked.attributes, tracked.known_box()
     x, y, z = box.extent
     extent = (round(x, 4), round(y, 4), round(z, 4))
-    fields = {"class": kind, "id": tracked.id, "type_id": tracked.actor.type_id, "extent": extent}
-    fields["role_name"] = attributes.get("role_name", "")
-    for name in ("base_type", "number_of_wheels", "gender", "age", "mesh_path"):
-        if name in attributes:
-            fields[name] = attributes[name]
-    if colour := attributes.get("color"):
-        fields["color_rgb"] = [int(part) for part in colour.split(",")]
-    if box.estimated:
-        fields["extent_estimated"] = True
-    return FixedLabel(kind, extent, box.centre, fields)
+    colour = attributes.get("color")
+    label = BoxLabel(
+        kind=kind,
+        id=tracked.id,
+        type_id=tracked.actor.type_id,
+        extent=extent,
+        role_name=attributes.get("role_name", ""),
+        base_type=attributes.get("base_type"),
+        number_of_wheels=attributes.get("number_of_wheels"),
+        gender=attributes.get("gender"),
+        age=attributes.get("age"),
+        mesh_path=attributes.get("mesh_path"),
+        color_rgb=[int(part) for part in colour.split(",")] if colour else None,
+        extent_estimated=box.estimated,
+        position=(0.0, 0.0, 0.0),
+        yaw=0.0,
+    )
+    return FixedLabel(kind, extent, box.centre, label)
 
 
 class SurroundingsReader:

@@ -23,6 +23,7 @@ from routestore import copying, route_xml
 from routestore.errors import InputError
 from routestore.evidence import EVIDENCE_FILE
 from routestore.frames import folders
+from routestore.frames.streams import MEASUREMENTS
 from routestore.manifest import MANIFEST_FILE
 from routestore.messages import Connect
 from routestore.processes import command, descendants
@@ -36,17 +37,15 @@ WORK_FOLDER = "work"
 def _route_folder(out: Path) -> Path | None:
     """The collector writes into `out` itself, or into one folder of its own naming below it."""
     for folder, children, _ in os.walk(out):
-        if "measurements" in children:
+        if MEASUREMENTS.name in children:
             return Path(folder)
-        if linked := next((name for name in children if os.path.isdir(f"{folder}/{name}/measurements")), None):
+        if linked := next((name for name in children if folders.is_route(f"{folder}/{name}")), None):
             return Path(folder, linked)  # os.walk does not enter a link
     return None
 
 
 def _frames(folder: Path | None) -> int:
-    with suppress(FileNotFoundError):  # it may rename its folder when done
-        return len(os.listdir(folder / "measurements")) if folder else 0
-    return 0
+    return folders.count_frames(folder) if folder else 0
 
 
 def _make_removable(work: Path) -> None:

@@ -5,8 +5,6 @@ each looks like. Then it is in one place on the saved tick, in another on the ti
 after, so each saved picture tells which tick it shows.
 """
 
-import gzip
-import json
 import random
 import tempfile
 from pathlib import Path
@@ -19,19 +17,22 @@ from numpy.typing import NDArray
 
 from collector.capture.picture_numbers import REMEDY, PictureNumberError
 from collector.capture.rig import Rig
-from collector.capture.sensors import SETS, SHIFTED, SensorError
+from collector.capture.sensors import SensorError
 from collector.first_contact.scene import StagedScene
 from collector.settings import CollectorSettings
 from collector.world import versions
 from collector.world.actors import ActorTracker
 from routestore.first_contact import Result
 from routestore.frames.clock import TICKS_PER_FRAME
+from routestore.frames.reader import RouteReader
+from routestore.frames.rig import SENSOR_SETS
+from routestore.frames.streams import RGB, RGB_AUGMENTED, Stream
 
 _AHEAD_M = 9
 _RIGHT_M = {"saved": 0.0, "before": -1.6, "after": 1.6}  # the car's place on each kind of tick
 _TRIALS = 4
 _TRIES = 2  # a reading that is lost once is an ordinary fault
-_CAMERAS = ("rgb", "rgb" + SHIFTED)
+_CAMERAS = (RGB, RGB_AUGMENTED)
 _CHANGED_LEVELS, _MIN_CHANGED_PIXELS = 20, 40  # of 255, in a picture of a quarter the size
 _CLEARLY_NEARER = 0.7
 _MIN_POINTS = 20
@@ -73,19 +74,19 @@ def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, f
     rig = Rig(world, ActorTracker(world, scene.ego), scene.town.signals, settings, folder, random.Random(0))
     try:
         rig.warm_up(scene.tick)
-        rig.save(scene.snapshot, {}, set())
+        rig.save(scene.snapshot, None, set())
         for tick, place in enumerate(places, 1):
             rig.before_tick(scene.snapshot)
             scene.tick([carla.command.ApplyTransform(car.id, scene.pose(_AHEAD_M, _RIGHT_M[place]))])
             if tick % TICKS_PER_FRAME == 0:
-                rig.save(scene.snapshot, {}, set())
+                rig.save(scene.snapshot, None, set())
     finally:
         scene.town.ticker.rest()
         rig.finish(scene.snapshot, scene.tick_and_rest)
 
 
-def _read(folder: Path, camera: str, number: int) -> Picture:
-    return np.asarray(cv2.imread(str(folder / camera / f"{number:04}.jpg"), cv2.IMREAD_REDUCED_COLOR_4), np.int16)
+def _read(folder: Path, camera: Stream, number: int) -> Picture:
+    return np.asarray(cv2.imread(str(folder / camera.file(number)), cv2.IMREAD_REDUCED_COLOR_4), np.int16)
 
 
 def _pictures(folder: Path, settings: CollectorSettings) -> Result:
@@ -111,12 +112,12 @@ def _pictures(folder: Path, settings: CollectorSettings) -> Result:
 def _lidar(folder: Path, car_id: int, settings: CollectorSettings) -> Result:
     counts = []
     for number in range(1, 1 + len(_RIGHT_M)):
-        boxes = json.loads(gzip.decompress((folder / "boxes" / f"{number:04}.json.gz").read_bytes()))
-        counts += [box["num_points"] for box in boxes if box["id"] == car_id]
+        boxes = RouteReader(folder).boxes(number).values()
+        counts += [box.num_points or 0 for box in boxes if box.id == car_id]
     points = max(counts, default=0)
     message = f"{points} lidar points lie on a car {_AHEAD_M} m ahead."
     if points >= _MIN_POINTS:
         return Result("lidar", "ok", message)
-    if SETS[settings.sensors].lidar:
+    if SENSOR_SETS[settings.sensors].lidar:
         return Result("lidar", "failed", f'Only {message} collector.sensors = "camera" collects without the lidar.')
     return Result("lidar", "warning", f"Only {message} These settings save no lidar.")

@@ -23,6 +23,7 @@ from curation.sources.routes import RouteRecording
 from routestore import files
 from routestore.errors import InputError
 from routestore.frames import folders
+from routestore.frames.streams import MEASUREMENTS
 from routestore.layout import Layout
 from routestore.processes import parallel
 from routestore.records import read_record
@@ -107,7 +108,7 @@ def _known_length(source: Path, out: Path, route: Path) -> int | None:
 def _rejected(source: Path, left_out: Sequence[LeftOut]) -> list[Recording]:
     """The drives that cleaning took away: by the gate, or just now for damage."""
     places = [*folders.find(Layout(source).rejected), *(source / each.route for each in left_out)]
-    counted = {place: sum(1 for _ in place.glob("measurements/*.json.gz")) for place in places}
+    counted = {place: sum(1 for _ in place.glob(f"{MEASUREMENTS.name}/*{MEASUREMENTS.suffix}")) for place in places}
     return [RouteRecording(place, length) for place, length in counted.items() if length]
 
 

@@ -1,17 +1,14 @@
 """Where an actor appears in a route's front picture, and how near it is to the ego."""
 
 import cmath
-import math
 
 import shapely
 
 from curation.label.records import WHOLE_PICTURE, Box, area, intersection
 from curation.risk import EGO_HALF_LENGTH_M, EGO_HALF_WIDTH_M
 from curation.sources.recording import Actor
+from routestore.frames.rig import FRONT_CAMERA
 
-WIDTH_PX, HEIGHT_PX = 1024, 512
-BEHIND_M, ABOVE_M = 1.5, 2.0  # of the ego's origin
-FOCAL_PX = WIDTH_PX / 2 / math.tan(math.radians(110 / 2))
 CONTACT_M = 0.1  # a gap no wider counts as touching
 _NEAREST_M = 0.3
 
@@ -33,16 +30,17 @@ def _footprint(actor: Actor) -> list[complex]:
 
 def project(actor: Actor) -> Box | None:
     """The box round its whole body, hidden parts included. None if it is outside the picture."""
-    corners = [corner + BEHIND_M for corner in _footprint(actor)]
+    camera = FRONT_CAMERA
+    corners = [corner - complex(camera.mount.x, camera.mount.y) for corner in _footprint(actor)]
     ahead = [corner for corner in corners if corner.real >= _NEAREST_M]
     for one, other in zip(corners, corners[1:] + corners[:1], strict=True):
         if (one.real < _NEAREST_M) != (other.real < _NEAREST_M):
             ahead.append(one + (other - one) * (_NEAREST_M - one.real) / (other.real - one.real))
     if not ahead:
         return None
-    below_m = [ABOVE_M - middle_height_m(actor) + sign * actor.extent[2] for sign in (-1, 1)]
-    xs = [0.5 + FOCAL_PX / WIDTH_PX * corner.imag / corner.real for corner in ahead]
-    ys = [0.5 + FOCAL_PX / HEIGHT_PX * down / corner.real for corner in ahead for down in below_m]
+    below_m = [camera.mount.z - middle_height_m(actor) + sign * actor.extent[2] for sign in (-1, 1)]
+    xs = [0.5 + camera.focal_px / camera.width * corner.imag / corner.real for corner in ahead]
+    ys = [0.5 + camera.focal_px / camera.height * down / corner.real for corner in ahead for down in below_m]
     left, top, right, bottom = intersection((min(xs), min(ys), max(xs), max(ys)), WHOLE_PICTURE)
     box = round(left, 4), round(top, 4), round(right, 4), round(bottom, 4)
     return box if area(box) else None

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from curation import risk
 from curation.sources.recording import Actor, Frame, Recording
-from routestore.frames import decoding
+from routestore.frames.reader import RouteReader
 
 _AROUND_S = 3.0
 _HARD_LOSS_MPS = 3.0
@@ -80,8 +80,7 @@ def _came_across(case: Case) -> bool:
 
 def _came_in(case: Case) -> bool:
     """From beside the ego's lane into it, and not because the ego changes lanes."""
-    data = decoding.read(case.recording.folder / f"measurements/{case.first:04}.json.gz")
-    plan = decoding.measurement(data)
+    plan = RouteReader(case.recording.folder).measurement(case.first)
     if plan.command in _LANE_CHANGES or plan.next_command in _LANE_CHANGES:
         return False
     return _arrived(case) and all(math.cos(actor.yaw) > 0.8 for _, actor in case.seen(_AROUND_S, 0))

@@ -14,14 +14,17 @@ from curation.sources.routes import RouteRecording
 from routestore.errors import InputError
 from routestore.frames import decoding
 from routestore.frames.decoding import Pixels
+from routestore.frames.reader import RouteReader
+from routestore.frames.streams import MEASUREMENTS
 
 
 def fingerprint(recording: Recording) -> str:
     """Changes when frame numbers come to mean other moments."""
     if recording.kind == "bag":
         return digest(recording.name, recording.length, recording.period_s)
-    samples = (recording.folder / f"measurements/{at:04}.json.gz" for at in (0, recording.length // 2))
-    return digest(recording.length, *(xxhash.xxh3_64_hexdigest(decoding.read(path)) for path in samples))
+    route = RouteReader(recording.folder)
+    samples = (route.read(MEASUREMENTS, index) for index in (0, recording.length // 2))
+    return digest(recording.length, *map(xxhash.xxh3_64_hexdigest, samples))
 
 
 class Source:

@@ -5,25 +5,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
-from msgspec import Struct
 
 from curation.risk import EGO_HALF_LENGTH_M, EGO_HALF_WIDTH_M
 from curation.sources.recording import Actor, Frame
-from routestore.frames import decoding
+from routestore.frames.reader import RouteReader
 from routestore.records import StagedHazard
 
-_LONGEST_FRAMES = 720
-_SOUGHT_FRAMES = 24  # on a fast road, an actor is set off before it is near enough to have a box
+_MAX_HAZARD_S = 180.0
+_MAX_ALIGNING_S = 2.0  # of a car that has cut in
+_MAX_CROSSING_S = 4.0  # of a car that runs a red light
+_SEARCH_S = 6.0  # on a fast road, an actor is set off before it is near enough to have a box
 _MOVING_MPS = 0.3
 _IN_LANE_M = 1.0
 _CLEAR_M = 5.0
-
-
-class _Role(Struct, gc=False):
-    id: int | None = None
-    role_name: str | None = None
 
 
 class _Moment(NamedTuple):
@@ -53,7 +48,7 @@ def _first(moments: Sequence[_Moment], test: Callable[[_Moment], bool], start: i
     return next((at for at in range(start, len(moments)) if test(moments[at])), len(moments))
 
 
-def _course(kind: str, moments: list[_Moment]) -> list[_Moment]:
+def _course(kind: str, moments: list[_Moment], frame_s: float) -> list[_Moment]:
     """The moments that the hazard lasts, or none if the actor did not do what its kind says."""
     moments = moments[: _first(moments, lambda each: each.passed)]
     moved = _first(moments, lambda each: each.moves)
@@ -65,20 +60,23 @@ def _course(kind: str, moments: list[_Moment]) -> list[_Moment]:
     if kind == "cut_in":
         inside = _first(moments, lambda each: each.off_path_m < _IN_LANE_M, moved)
         aligned = _first(moments, lambda each: each.off_path_m < _IN_LANE_M / 2, inside)
-        return moments[moved : min(aligned, inside + 8) + 1] if inside < len(moments) else []
+        return (
+            moments[moved : min(aligned, inside + round(_MAX_ALIGNING_S / frame_s)) + 1]
+            if inside < len(moments)
+            else []
+        )
     if kind == "red_light_runner":
         inside = _first(moments, lambda each: each.off_path_m < _CLEAR_M / 2, moved)
         left = _first(moments, lambda each: each.off_path_m > _CLEAR_M or not each.moves, inside + 1)
-        return moments[moved : min(left, inside + 16)] if inside < len(moments) else []
+        return moments[moved : min(left, inside + round(_MAX_CROSSING_S / frame_s))] if inside < len(moments) else []
     inside = _first(moments, lambda each: each.off_path_m < EGO_HALF_WIDTH_M + 1, moved)
     left = _first(moments, lambda each: each.off_path_m > EGO_HALF_WIDTH_M + 1.5, inside)
     return moments[moved:left] if inside < len(moments) else []
 
 
-def _cast(folder: Path, frame: Frame) -> Iterator[Actor]:
+def _staged_actors(route: RouteReader, frame: Frame) -> Iterator[Actor]:
     """The actors that the collector placed for hazards."""
-    text = decoding.unzip(decoding.read(folder / f"boxes/{frame.index:04}.json.gz"))
-    ids = {role.id for role in msgspec.json.decode(text, type=list[_Role]) if role.role_name == "scenario"}
+    ids = {box.id for box in route.boxes(frame.index).values() if box.role_name == "scenario"}
     return (actor for actor in frame.actors if actor.id in ids)
 
 
@@ -86,22 +84,24 @@ def locate(
     folder: Path, frames: Sequence[Frame], hazards: Iterable[StagedHazard]
 ) -> Iterator[tuple[str, tuple[int, int, int] | None]]:
     """For each hazard that was set off: its kind, and its actor's id and first and last frame, if they show it."""
+    route = RouteReader(folder)
+    search_frames, max_frames = round(_SEARCH_S / route.frame_s), round(_MAX_HAZARD_S / route.frame_s)
     taken: set[int] = set()
     for start, kind in sorted((hazard.frame, hazard.kind) for hazard in hazards if hazard.frame is not None):
         found = None
         tried = set(taken)
-        for frame in frames[start : start + _SOUGHT_FRAMES]:
-            for actor in sorted(_cast(folder, frame), key=lambda actor: math.hypot(*actor.position[:2])):
+        for frame in frames[start : start + search_frames]:
+            for actor in sorted(_staged_actors(route, frame), key=lambda actor: math.hypot(*actor.position[:2])):
                 if found or actor.id in tried or (actor.kind == "walker") != (kind == "crossing_pedestrian"):
                     continue
                 tried.add(actor.id)
                 moments = [
                     _Moment(later.index, seen, _off_path_m(later, seen))
-                    for later in frames[frame.index : start + _LONGEST_FRAMES]
+                    for later in frames[frame.index : start + max_frames]
                     for seen in later.actors
                     if seen.id == actor.id
                 ]
-                if course := _course(kind, moments):
+                if course := _course(kind, moments, route.frame_s):
                     found = actor.id, course[0].frame, course[-1].frame
                     taken.add(actor.id)
             if found:

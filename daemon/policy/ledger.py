@@ -9,6 +9,7 @@ from typing import Literal
 
 from daemon.monitoring.snapshot import Counts, Totals
 from routestore import dropped, journal
+from routestore.frames.streams import MEASUREMENTS
 from routestore.journal import Ended, Entry, Requeued, Restarted, Started
 from routestore.layout import Layout
 from routestore.plan import Planned
@@ -89,7 +90,7 @@ class Ledger:
         # A daemon that died between a rename and its journal line leaves the tree ahead. The tree is right.
         for name in self.accepted - frames.keys():
             with suppress(FileNotFoundError):
-                frames[name] = len(os.listdir(f"{published[name]}/measurements"))
+                frames[name] = len(os.listdir(f"{published[name]}/{MEASUREMENTS.name}"))
                 self._unwritten.append(Ended(time.time(), name, 0, "accepted", frames=frames[name]))
                 self._apply(self._unwritten[-1])
         self.totals.frames = sum(frames.get(name, 0) for name in self.accepted)

@@ -1,10 +1,8 @@
 """Sizes that nothing could have. A server gives them for dormant actors, and has given them for two-wheelers."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from routestore.frames.decoding import Box
+from routestore.frames.labels import BoxLabel
 
 # Half sizes in metres: the least and the most for length, width and height. CARLA's vehicles reach from a bicycle of
 # 0.75 x 0.18 x 0.5 to a bus of 5.1 x 2 x 2.1, and the rest is room for users' own.
@@ -27,7 +25,7 @@ def is_possible(kind: str, extent: Sequence[float]) -> bool:
     return any(extent) and all(least <= half <= most for half, (least, most) in zip(extent, _LIMITS[kind], strict=True))
 
 
-def fault(box: "Box") -> str | None:
+def fault(box: BoxLabel) -> str | None:
     """Classes that only other tools' language labels read, such as `landmark`, may have any size."""
     if box.kind not in _LIMITS or box.type_id == _ANY_MESH or is_possible(box.kind, box.extent):
         return None

@@ -1,17 +1,20 @@
-"""Strict readers for the files of a frame. Each raises ValueError on what a loader would choke on or misread."""
+"""Decodes the files of a frame. Each function raises ValueError on what a loader would fail on or misread."""
 
 import io
 import json
-import math
 import os
-from typing import Annotated, Any, NamedTuple
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 import simplejpeg
 from isal import isal_zlib
-from msgspec import Meta, Struct
+from msgspec import Struct
 from numpy.typing import NDArray
+
+from routestore.frames.labels import PLACEMENT_FIELDS, REQUIRED_BOX_FIELDS, BoxLabel, EgoState, Measurement
 
 MAX_FILE_BYTES = 64 << 20
 MAX_JSON_BYTES = 16 << 20
@@ -20,67 +23,10 @@ MAX_LIDAR_POINTS = 5_000_000
 
 Pixels = NDArray[np.uint8]
 Cloud = NDArray[np.float32]  # three rows: x, y and z in metres
-Metres = Annotated[float, Meta(ge=-1e6, le=1e6)]
-Point2 = tuple[Metres, Metres]
-Row = tuple[Metres, Metres, Metres, Metres]
-Polyline = Annotated[list[Point2], Meta(min_length=2, max_length=10_000)]
-Command = Annotated[int, Meta(ge=1, le=6)]
-Flag = bool | Annotated[float, Meta(ge=0, le=1)]
+Label = TypeVar("Label", bound=Struct)
 
-
-class Measurement(Struct, frozen=True, gc=False):
-    """The fields that some loader needs, with the values that are possible."""
-
-    ego_matrix: tuple[Row, Row, Row, Row]
-    pos_global: Point2
-    theta: Annotated[float, Meta(ge=-2 * math.pi, le=2 * math.pi)]
-    speed: Annotated[float, Meta(ge=-10, le=100)]  # some collectors give it a sign
-    target_speed: Annotated[float, Meta(ge=0, le=100)]
-    route: Polyline
-    route_original: Polyline
-    target_point: Point2
-    target_point_next: Point2
-    aim_wp: Point2
-    command: Command
-    next_command: Command
-    augmentation_translation: Annotated[float, Meta(ge=-10, le=10)]
-    augmentation_rotation: Annotated[float, Meta(ge=-180, le=180)]
-    steer: Annotated[float, Meta(ge=-1, le=1)]
-    throttle: Annotated[float, Meta(ge=0, le=1)]
-    angle: Annotated[float, Meta(ge=-2.001, le=2.001)]
-    brake: Flag
-    junction: Flag
-    light_hazard: Flag
-    stop_sign_hazard: Flag
-
-
-_measurement = msgspec.json.Decoder(Measurement)
-_PLACED = frozenset({"position", "extent", "yaw"})
-_BOX_FIELDS = {
-    "car": _PLACED | {"speed", "brake"},
-    "walker": _PLACED | {"speed"},
-    "traffic_light": _PLACED | {"state", "affects_ego"},
-    "stop_sign": _PLACED | {"affects_ego"},
-}
-
-
-class _Placement(Struct, gc=False):
-    position: tuple[Metres, Metres, Metres]
-    extent: tuple[Metres, Metres, Metres]
-    yaw: Annotated[float, Meta(ge=-4 * math.pi, le=4 * math.pi)]
-
-
-class Box(NamedTuple):
-    """An entry of `boxes` that has a place. Its position is that of the actor's origin, in the ego frame."""
-
-    kind: str
-    position: tuple[float, float, float]
-    extent: tuple[float, float, float]  # half sizes
-    yaw: float
-    id: int | None
-    type_id: str
-    num_points: int | None
-    affects_ego: bool
+_CHECKED_IF_PLACED = ("ego_car", "static")
+_fields = cache(msgspec.structs.fields)
 
 
 def read(path: str | os.PathLike[str]) -> bytes:
@@ -104,28 +50,76 @@ def unzip(data: bytes) -> bytes:
     return text
 
 
+def _fits(value: Any, kind: Any) -> bool:
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError:
+        return False
+    return True
+
+
+def _convert(entry: dict[str, Any], kind: type[Label]) -> Label:
+    """An optional field counts as absent if another tool has given it another type."""
+    try:
+        return msgspec.convert(entry, kind)
+    except msgspec.ValidationError:
+        optional = (field for field in _fields(kind) if not field.required and field.encode_name in entry)
+        odd = {field.encode_name for field in optional if not _fits(entry[field.encode_name], field.type)}
+        return msgspec.convert({key: value for key, value in entry.items() if key not in odd}, kind)
+
+
+def _object(data: bytes, kind: type[Label]) -> Label:
+    text = unzip(data)
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except msgspec.ValidationError:
+        return _convert(msgspec.json.decode(text, type=dict[str, Any]), kind)
+
+
 def measurement(data: bytes) -> Measurement:
-    return _measurement.decode(unzip(data))
+    return _object(data, Measurement)
 
 
-def _placed(kind: str, entry: dict[str, Any]) -> Box:
-    placed = msgspec.convert(entry, _Placement)
-    actor_id, num_points = (entry[key] if isinstance(entry.get(key), int) else None for key in ("id", "num_points"))
-    type_id, affects_ego = str(entry.get("type_id") or ""), bool(entry.get("affects_ego"))
-    return Box(kind, placed.position, placed.extent, placed.yaw, actor_id, type_id, num_points, affects_ego)
+def ego_state(data: bytes) -> EgoState:
+    return _object(data, EgoState)
 
 
-def boxes(data: bytes) -> list[Box]:
-    """The entries of the classes that loaders read, and the ego and the props where they have a place."""
+def _entries(data: bytes) -> list[dict[str, Any]]:
+    text = unzip(data)
+    try:
+        return msgspec.json.decode(text, type=list[dict[str, Any]])
+    except msgspec.DecodeError:
+        # Other collectors write NaN and Infinity into fields that no loader reads. Only this slower parser takes them.
+        return msgspec.convert(json.loads(text), list[dict[str, Any]])
+
+
+def _box(entry: dict[str, Any]) -> BoxLabel:
+    if "affects_ego" in entry:
+        entry["affects_ego"] = bool(entry["affects_ego"])  # some tools write 0 and 1
+    return _convert(entry, BoxLabel)
+
+
+def boxes(data: bytes) -> list[BoxLabel]:
+    """The entries of the classes that loaders read, and the ego and the props if they have a position."""
     found = []
-    # Other collectors write NaN and Infinity into fields that no loader reads, which only this parser takes.
-    for entry in msgspec.convert(json.loads(unzip(data)), list[dict[str, Any]]):
+    for entry in _entries(data):
         if not isinstance(kind := entry.get("class"), str):
             raise msgspec.ValidationError("a box has no class")
-        if missing := _BOX_FIELDS.get(kind, frozenset()) - entry.keys():
+        if missing := REQUIRED_BOX_FIELDS.get(kind, frozenset()) - entry.keys():
             raise msgspec.ValidationError(f"a box of class {kind} lacks {', '.join(sorted(missing))}")
-        if kind in _BOX_FIELDS or (kind in ("ego_car", "static") and entry.keys() >= _PLACED):
-            found.append(_placed(kind, entry))
+        if kind in REQUIRED_BOX_FIELDS or (kind in _CHECKED_IF_PLACED and entry.keys() >= PLACEMENT_FIELDS):
+            found.append(_box(entry))
+    return found
+
+
+def usable_boxes(data: bytes) -> dict[int, BoxLabel]:
+    """The entries of any class that have a valid position and size, by their place in the file."""
+    found = {}
+    for number, entry in enumerate(_entries(data)):
+        if entry.get("position") and entry.get("extent"):
+            entry["yaw"] = entry.get("yaw") or 0.0
+            with suppress(msgspec.ValidationError):
+                found[number] = _box(entry)
     return found
 
 

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from curation.export import export
+    from curation.export.mcap import export
 
     counts = export(args.route, args.out)
     if args.json:

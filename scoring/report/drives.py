@@ -1,9 +1,7 @@
 """One row for each drive, from the small files of its folder and from the journal."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -11,7 +9,7 @@ from msgspec import Struct
 
 from routestore import journal
 from routestore.errors import InputError
-from routestore.frames import folders
+from routestore.frames import folders, names
 from routestore.layout import STANDIN_RUN, Layout
 from routestore.records import RouteRecord, read_record
 from routestore.result_file import UnscoredError
@@ -27,7 +25,6 @@ COLLISION = "collisions_"
 # "unfit" lies where training reads it, although it should not. The last four have no true score.
 Outcome = Literal["accepted", "unfit", "rejected", "broken", "crashed", "unplannable", "interrupted"]
 
-_TOWN = re.compile(r"Town\d+(?:HD)?")
 _OTHER = re.compile(r"type=(\S{1,80})")
 _PLACE = re.compile(r"\(x=(-?\d{1,7}(?:\.\d+)?), y=(-?\d{1,7}(?:\.\d+)?)")
 
@@ -63,7 +60,7 @@ class Row(Struct, kw_only=True, gc=False):
 
 
 def town_of(route: str) -> str:
-    return match[0] if (match := _TOWN.search(route)) else UNKNOWN
+    return names.town_in(route) or UNKNOWN
 
 
 def list_folders(layout: Layout) -> list[Folder]:
@@ -109,8 +106,7 @@ def _read(folder: Folder) -> Row:
     row.standin = f"/data/simlingo/{STANDIN_RUN}" in f"/{folder.path}"
     if record := read_record(path):
         _add_record(row, record)
-    with suppress(OSError):
-        row.frames = row.frames or len(os.listdir(path / "measurements"))
+    row.frames = row.frames or folders.count_frames(path)
     try:
         result = results.read(path)
     except UnscoredError as error:

@@ -2,7 +2,6 @@
 
 import base64
 import math
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,9 @@ from msgspec import Struct
 
 from routestore import evidence
 from routestore.frames import decoding
-from routestore.frames.clock import FRAME_S
+from routestore.frames.labels import EgoState
+from routestore.frames.reader import RouteReader
+from routestore.frames.streams import RGB
 from scoring.report.drives import COLLISION, Row
 
 Item = TypeVar("Item")
@@ -29,17 +30,9 @@ _LINE_POINTS = 120
 _PICTURE_WIDTH = 256
 
 
-class Frame(Struct, gc=False):
-    """Only what the report shows, so that other collectors' files need no more."""
-
-    pos_global: decoding.Point2
-    speed: decoding.Metres
-    command: int = 0
-
-
 class Sample(NamedTuple):
     weight: float  # how many of the route's frames each of these stands for
-    frames: list[Frame]
+    frames: list[EgoState]
 
 
 class Surroundings(NamedTuple):
@@ -55,9 +48,6 @@ class Detail(Struct):
     incidents: list[tuple[str, float, float]]
 
 
-_frame = msgspec.json.Decoder(Frame)
-
-
 def spread(items: Sequence[Item], most: int) -> list[Item]:
     """Evenly from the first to the last."""
     if len(items) <= most:
@@ -69,14 +59,12 @@ def rounded(points: Sequence[Sequence[float]], most: int = _LINE_POINTS) -> Line
     return [(round(point[0], 1), round(point[1], 1)) for point in spread(points, most)]
 
 
-def _frames(row: Row, most: int) -> dict[int, Frame]:
+def _frames(row: Row, most: int) -> dict[int, EgoState]:
     """By number. Damaged ones are left out: finding those is the audit's job."""
-    found = {}
+    route, found = RouteReader(Path(row.folder)), {}
     for number in spread(range(row.frames), most):
         with suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
-            with open(f"{row.folder}/measurements/{number:04}.json.gz", "rb", buffering=0) as file:
-                data = file.readall()
-            found[number] = _frame.decode(decoding.unzip(data))
+            found[number] = route.ego_state(number)
     return found
 
 
@@ -109,9 +97,7 @@ def surroundings(row: Row) -> Surroundings:
     return Surroundings(rounded(line, 40), [_in_turn(line, hit.place) if hit.place else None for hit in hits])
 
 
-def _thumbnail(path: str) -> str:
-    with open(path, "rb") as file:
-        data = file.read()
+def _thumbnail(data: bytes) -> str:
     height, width, _, _ = simplejpeg.decode_jpeg_header(data)
     if height * width > decoding.MAX_PIXELS:
         raise ValueError("too large")
@@ -120,14 +106,15 @@ def _thumbnail(path: str) -> str:
 
 
 def detail(row: Row) -> Detail:
+    route = RouteReader(Path(row.folder))
     frames, pictures = _frames(row, 2 * _LINE_POINTS), []
     for number in spread(range(row.frames), PICTURES):
         with suppress(OSError, ValueError):
-            pictures.append((number * FRAME_S, _thumbnail(os.path.join(row.folder, "rgb", f"{number:04}.jpg"))))
+            pictures.append((number * route.frame_s, _thumbnail(route.read(RGB, number))))
     return Detail(
         track=rounded([frame.pos_global for frame in frames.values()]),
         planned=rounded(_planned(row)),
-        speeds=[(number * FRAME_S, round(abs(frame.speed), 1)) for number, frame in frames.items()],
+        speeds=[(number * route.frame_s, round(abs(frame.speed), 1)) for number, frame in frames.items()],
         pictures=pictures,
         incidents=[(kind, *place) for kind, place, _, _ in spread(row.incidents, 50) if place],
     )

@@ -24,12 +24,12 @@ from routestore.routes import Generated, Route
 MERGE = lidar.merge
 
 
-def by_the_readings_own_pose(halves, ego):
+def by_the_readings_own_pose(halves, ego, mount):
     def of_carrier(reading):
         at, turn = reading.transform.location, reading.transform.rotation
         return carla.Transform(carla.Location(at.x, at.y, at.z - 2.5), carla.Rotation(yaw=turn.yaw + 90))
 
-    return MERGE([(half, of_carrier(half)) for half, _ in halves], ego)
+    return MERGE([(half, of_carrier(half)) for half, _ in halves], ego, mount)
 
 
 PATCHES = {

@@ -15,7 +15,7 @@ from support.odd_maps import OddMap, odd_maps
 from support.standin import standin
 
 from collector.capture import road_raster
-from collector.capture.ego_info import EgoInfo
+from collector.capture.ego_info import EgoInfoReader
 from collector.expert.passing import Passing
 from collector.geometry import Box
 from collector.navigation.course import LANE_CHANGES
@@ -89,8 +89,8 @@ def test_an_odd_map_is_planned_on_wherever_a_car_fits(odd):
     assert abs(again.points[again.end] - course.points[course.end]) < 2
 
     here = carla.Location(*course.poses()[course.end // 2][:3])
-    info = EgoInfo(planner.roads.map).at(here, "None")
-    assert info["num_lanes_same_direction"] + info["num_lanes_opposite_direction"] == len(widths)
+    info = EgoInfoReader(planner.roads.map).at(here, "None")
+    assert info.num_lanes_same_direction + info.num_lanes_opposite_direction == len(widths)
     picture, corner = road_raster.Ground(planner.roads.map).around(here, 1)
     pixel = (complex(here.x, here.y) - corner) * road_raster.PIXELS_PER_M
     assert picture[int(pixel.imag), int(pixel.real)] in (

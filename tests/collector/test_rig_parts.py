@@ -75,7 +75,7 @@ def test_a_cadence_other_than_every_fifth_tick_together_is_refused(left, right):
     for stream, frames in (("left", left), ("right", right)):
         for frame in frames:
             inbox.deliver(stream, Reading(frame))
-    with pytest.raises(SensorError, match="do not render together on every fifth tick"):
+    with pytest.raises(SensorError, match="do not render together every 5 ticks"):
         inbox.phase(["left", "right"])
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.damage import label_stop_sign
 from support.synthetic import laz, read_json, sweep, write_json, write_route
 
-from routestore.frames.decoding import Box
+from routestore.frames.labels import BoxLabel
 from scoring import clouds, smoke
 from scoring.settings import ScoringSettings
 from scoring.verdict import judge
@@ -96,7 +96,10 @@ _vehicles = st.tuples(_places, st.sampled_from([(1.8, 0.75, 0.7), (2.4, 1, 0.75)
 @settings(max_examples=40)
 def test_no_true_scene_is_taken_for_a_spoiled_one(vehicles, walls):
     cloud = sweep([*vehicles, *((at, (3, 0.2, 1.5), at[0]) for at in walls)]).T.astype(np.float32)
-    boxes = [Box("car", *vehicle, number, "", None, affects_ego=False) for number, vehicle in enumerate(vehicles)]
+    boxes = [
+        BoxLabel(kind="car", id=number, position=position, extent=extent, yaw=yaw)
+        for number, (position, extent, yaw) in enumerate(vehicles)
+    ]
     sightings = clouds.Sightings()
     for index in range(10):
         sightings.add(str(index), list(filter(clouds.is_near_vehicle, boxes)), cloud)

@@ -20,6 +20,8 @@ from curation.sources.recording import Frame, Recording
 from routestore import files
 from routestore.errors import InputError
 from routestore.frames import decoding
+from routestore.frames.reader import RouteReader
+from routestore.frames.streams import DEPTH, LIDAR
 
 NOTICE = (
     "Synthetic. The pictures and points show the recorded drive, with effects added. They were not rendered again: "
@@ -72,8 +74,7 @@ def _recorded(recording: Recording, frames: Sequence[Frame]) -> Trajectory:
         return perturb.dead_reckoned(
             speeds, np.array([each.yaw_rate_rps for each in frames], float), recording.period_s
         )
-    paths = (recording.folder / f"measurements/{frame.index:04}.json.gz" for frame in frames)
-    poses = [decoding.measurement(decoding.read(path)) for path in paths]
+    poses = [RouteReader(recording.folder).measurement(frame.index) for frame in frames]
     points, yaws = np.array([complex(*pose.pos_global) for pose in poses]), np.unwrap([pose.theta for pose in poses])
     return Trajectory((points - points[0]) * np.exp(-1j * yaws[0]), yaws - yaws[0], speeds)
 
@@ -119,9 +120,9 @@ def _rows(recorded: Trajectory, changed: Perturbed, frames: Sequence[Frame]) -> 
 
 def _sensors(order: Order, window: range, draft: Path, rng: np.random.Generator) -> effects.Effects:
     recording = order.recording
-    has_lidar, has_depth = (
-        recording.kind == "route" and (recording.folder / each).is_dir() for each in ("lidar", "depth")
-    )
+    route = RouteReader(recording.folder)
+    has_lidar = recording.kind == "route" and route.has(LIDAR)
+    has_depth = recording.kind == "route" and route.has(DEPTH)
     drawn = effects.draw(order.settings, rng, pictures=any(map(recording.picture, window)), lidar=has_lidar)
     for number, index in enumerate(window):
         path, target = recording.picture(index), draft / f"synthetic_{number:04}.jpg"
@@ -129,10 +130,10 @@ def _sensors(order: Order, window: range, draft: Path, rng: np.random.Generator)
             target.write_bytes(effects.marked(decoding.read(path)))
         elif (pixels := sources.picture(recording, index)) is not None:
             wanted = has_depth and drawn.fog_visibility_m
-            depth = decoding.png(decoding.read(recording.folder / f"depth/{index:04}.png")) if wanted else None
+            depth = route.depth(index) if wanted else None
             target.write_bytes(drawn.on_picture(pixels, depth))
         if has_lidar:
-            points = decoding.read(recording.folder / f"lidar/{index:04}.laz")
+            points = route.read(LIDAR, index)
             (draft / f"synthetic_{number:04}.laz").write_bytes(drawn.on_lidar(points, rng))
     return drawn
 

@@ -9,13 +9,13 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from curation.label import camera
 from curation.label.settings import EnrichSettings
 from routestore.frames.decoding import Pixels
+from routestore.frames.rig import FRONT_CAMERA
+from routestore.frames.streams import DEPTH_RANGE_M
 
 MARK = "SYNTHETIC routewarden"
 Plane = NDArray[np.float32]
-_DEPTH_RANGE_M = 50.0
 _FAR_M = 120.0
 _CONTRAST_LEFT = 0.05  # at the meteorological optical range
 
@@ -78,9 +78,10 @@ def marked(jpeg: bytes) -> bytes:
 
 def _distances_m(height: int, depth: Pixels | None) -> Plane:
     if depth is not None:
-        return np.where(depth == 255, _FAR_M, depth * (_DEPTH_RANGE_M / 255)).astype(np.float32)
-    below_px = np.maximum((np.arange(height) + 0.5) / height - 0.5, 1e-6) * camera.HEIGHT_PX
-    return np.asarray(np.minimum(camera.ABOVE_M * camera.FOCAL_PX / below_px, _DEPTH_RANGE_M)[:, None], np.float32)
+        return np.where(depth == 255, _FAR_M, depth * (DEPTH_RANGE_M / 255)).astype(np.float32)
+    below_px = np.maximum((np.arange(height) + 0.5) / height - 0.5, 1e-6) * FRONT_CAMERA.height
+    ground_m = FRONT_CAMERA.mount.z * FRONT_CAMERA.focal_px / below_px
+    return np.asarray(np.minimum(ground_m, DEPTH_RANGE_M)[:, None], np.float32)
 
 
 def _veiled(pixels: cv2.typing.MatLike, opacity: Plane, colour: tuple[float, ...]) -> cv2.typing.MatLike:

@@ -9,7 +9,7 @@ from mcap_ros2.decoder import DecoderFactory
 from support.bags import Cleaned
 from support.synthetic import RADIUS_M, SPEED, contents, write_route
 
-from curation.export import export
+from curation.export.mcap import export
 from curation.sources import bags
 from routestore.errors import InputError
 

@@ -8,6 +8,7 @@ import math
 import os
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,15 @@ from curation import extras
 from curation.ros_messages import Messages, cloud, header
 from routestore import evidence, files, ownership
 from routestore.errors import InputError
-from routestore.frames import clock, decoding
-from routestore.frames.decoding import Measurement
+from routestore.frames import clock
+from routestore.frames.labels import Measurement
+from routestore.frames.reader import RouteReader
+from routestore.frames.rig import ROOF_LIDAR, Camera, Mount, Shift
+from routestore.frames.streams import MEASUREMENTS, RGB, RGB_AUGMENTED
 
 START_NS = 1_577_836_800 * 10**9  # 2020-01-01: simulated time has no date, and ROS tools take a stamp of 0 for none
-FRAME_NS = round(clock.FRAME_S * 1e9)
 TICK_NS = round(clock.TICK_S * 1e9)
-CAMERA_M, FOV_DEG, LIDAR_Z_M = (-1.5, 0.0, 2.0), 110, 2.5  # the rig that the upstream loaders expect
-CAMERAS = {"front": "rgb", "shifted": "rgb_augmented"}
+CAMERA_NAMES = {RGB: "front", RGB_AUGMENTED: "shifted"}  # any other camera is named after its stream
 GRAVITY = 9.80665
 EARTH_RADIUS_M = 6_378_137
 
@@ -36,12 +38,33 @@ def _about_z(yaw: float) -> tuple[float, ...]:
     return 0.0, 0.0, math.sin(yaw / 2), math.cos(yaw / 2)
 
 
-def _poses(route: Path, frames: list[Measurement]) -> tuple[Any, Any]:
+def _position(mount: Mount) -> tuple[float, float, float]:
+    return mount.x, 0 - mount.y, mount.z  # a plain minus would turn 0 into -0
+
+
+def _frame_ns(route: RouteReader) -> int:
+    return round(route.frame_s * 1e9)
+
+
+def _cameras(route: RouteReader) -> dict[str, Camera]:
+    colour = (camera for camera in route.cameras if camera.stream.kind == "rgb")
+    return {CAMERA_NAMES.get(camera.stream, camera.stream.name): camera for camera in colour}
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OSError, evidence.EvidenceError) as error:
+        raise InputError(f"{path} cannot be read: {error}. `routewarden audit` checks a dataset.") from error
+
+
+def _poses(route: RouteReader, frames: list[Measurement]) -> tuple[Any, Any]:
     """Times, and rows of x, y, z, yaw, vx, vy in ROS's axes: for each tick of the evidence, or else each frame."""
-    if (route / evidence.EVIDENCE_FILE).exists():
-        ticks = evidence.read(route).ticks
+    if (route.folder / evidence.EVIDENCE_FILE).exists():
+        ticks = evidence.read(route.folder).ticks
         rows = np.array([(*tick.position, math.radians(tick.yaw_deg), *tick.velocity) for tick in ticks])
-        places, step = np.array([frame.pos_global for frame in frames]), FRAME_NS // TICK_NS
+        places, step = np.array([frame.pos_global for frame in frames]), _frame_ns(route) // TICK_NS
         starts = range(len(ticks) - step * (len(frames) - 1))
         errors = [np.abs(rows[start::step, :2][: len(frames)] - places).sum() for start in starts]
         if not errors:
@@ -60,13 +83,13 @@ def _poses(route: Path, frames: list[Measurement]) -> tuple[Any, Any]:
                 for each in frames
             ]
         )
-        times = START_NS + FRAME_NS * np.arange(len(frames))
+        times = START_NS + _frame_ns(route) * np.arange(len(frames))
     rows *= (1, -1, 1, -1, 1, -1)
     rows[:, 3] = np.unwrap(rows[:, 3])
     return times, rows
 
 
-def _motion(build: Messages, times: Any, rows: Any) -> Iterator[Entry]:
+def _motion(build: Messages, times: Any, rows: Any, frame_ns: int) -> Iterator[Entry]:
     """The route has no IMU or GNSS of its own. They are worked out from the poses, level and free of noise."""
     rates = np.gradient(rows[:, 3:], (times - times[0]) / 1e9, axis=0) if len(rows) > 1 else np.zeros((1, 3))
     for time_ns, (x, y, z, yaw, vx, vy), (turn, ax, ay) in zip(
@@ -94,7 +117,7 @@ def _motion(build: Messages, times: Any, rows: Any) -> Iterator[Entry]:
             "geometry_msgs/TransformStamped", header=world, child_frame_id="base_link", transform=pose["pose"]
         )
         yield time_ns, "/tf", build.make("tf2_msgs/TFMessage", transforms=[link])
-        if (time_ns - START_NS) % FRAME_NS == 0:
+        if (time_ns - START_NS) % frame_ns == 0:
             north, east = math.degrees(math.atan(math.sinh(y / EARTH_RADIUS_M))), math.degrees(x / EARTH_RADIUS_M)
             fix = build.make(
                 "sensor_msgs/NavSatFix", header=body, status=(0, 1), latitude=north, longitude=east, altitude=z
@@ -102,19 +125,14 @@ def _motion(build: Messages, times: Any, rows: Any) -> Iterator[Entry]:
             yield time_ns, "/gnss/fix", fix
 
 
-def _mounts(build: Messages, time_ns: int, first: Measurement) -> Any:
-    x, _, z = CAMERA_M
+def _mounts(build: Messages, time_ns: int, cameras: dict[str, Camera], first: Measurement) -> Any:
+    shift = Shift(first.augmentation_translation, first.augmentation_rotation)
+    links: list[tuple[str, str, Any]] = [("base_link", "lidar", (_position(ROOF_LIDAR.mount), _about_z(0)))]
+    for name, camera in cameras.items():
+        mount = camera.mount_with(shift)
+        links.append(("base_link", f"camera_{name}", (_position(mount), _about_z(math.radians(0 - mount.yaw_deg)))))
     optical = ((0, 0, 0), (-0.5, 0.5, -0.5, 0.5))  # z forward, x right, y down
-    links = [
-        ("base_link", "lidar", ((0, 0, LIDAR_Z_M), _about_z(0))),
-        ("base_link", "camera_front", (CAMERA_M, _about_z(0))),
-        (
-            "base_link",
-            "camera_shifted",
-            ((x, -first.augmentation_translation, z), _about_z(-math.radians(first.augmentation_rotation))),
-        ),
-        *((f"camera_{name}", f"camera_{name}_optical", optical) for name in CAMERAS),
-    ]
+    links += [(f"camera_{name}", f"camera_{name}_optical", optical) for name in cameras]
     made = [
         build.make(
             "geometry_msgs/TransformStamped", header=header(time_ns, parent), child_frame_id=child, transform=transform
@@ -124,9 +142,10 @@ def _mounts(build: Messages, time_ns: int, first: Measurement) -> Any:
     return build.make("tf2_msgs/TFMessage", transforms=made)
 
 
-def _camera(build: Messages, time_ns: int, name: str, jpeg: bytes) -> Iterator[Entry]:
+def _camera(build: Messages, time_ns: int, name: str, camera: Camera, jpeg: bytes) -> Iterator[Entry]:
     height, width = simplejpeg.decode_jpeg_header(jpeg)[:2]
-    focal, head = width / 2 / math.tan(math.radians(FOV_DEG / 2)), header(time_ns, f"camera_{name}_optical")
+    focal = camera._replace(width=width).focal_px  # another tool may have saved another size
+    head = header(time_ns, f"camera_{name}_optical")
     lens = np.array([[focal, 0, width / 2, 0], [0, focal, height / 2, 0], [0, 0, 1, 0]])
     picture = build.make("sensor_msgs/CompressedImage", header=head, format="jpeg", data=np.frombuffer(jpeg, np.uint8))
     yield time_ns, f"/camera/{name}/image/compressed", picture
@@ -144,20 +163,17 @@ def _camera(build: Messages, time_ns: int, name: str, jpeg: bytes) -> Iterator[E
     )
 
 
-def _frames(build: Messages, route: Path, frames: list[Measurement]) -> Iterator[Entry]:
-    import laspy
-
+def _frames(build: Messages, route: RouteReader, frames: list[Measurement]) -> Iterator[Entry]:
+    cameras, lidar = _cameras(route), route.lidar
     for index, frame in enumerate(frames):
-        time_ns, path = START_NS + index * FRAME_NS, route
-        try:
-            for name, folder in CAMERAS.items():
-                if (route / folder).is_dir():
-                    yield from _camera(build, time_ns, name, (path := route / folder / f"{index:04}.jpg").read_bytes())
-            if (route / "lidar").is_dir():
-                points = laspy.read(path := route / "lidar" / f"{index:04}.laz").xyz * (1, -1, 1) - (0, 0, LIDAR_Z_M)
-                yield time_ns, "/lidar/points", cloud(build, header(time_ns, "lidar"), points)
-        except Exception as error:  # laspy and lazrs raise half a dozen unrelated types
-            raise InputError(f"{path} cannot be read: {error}. `routewarden audit` checks a dataset.") from error
+        time_ns = START_NS + index * _frame_ns(route)
+        for name, camera in cameras.items():
+            with _reading(route.path(camera.stream, index)):
+                yield from _camera(build, time_ns, name, camera, route.read(camera.stream, index))
+        if lidar:
+            with _reading(route.path(lidar.stream, index)):
+                points = route.points(index).T * (1, -1, 1) - _position(lidar.mount)
+            yield time_ns, "/lidar/points", cloud(build, header(time_ns, "lidar"), points)
         signals = {
             "speed": frame.speed,
             "steering": -frame.steer,
@@ -168,21 +184,19 @@ def _frames(build: Messages, route: Path, frames: list[Measurement]) -> Iterator
             yield time_ns, f"/vehicle/{name}", build.make("std_msgs/Float32", data=value)
 
 
-def _entries(build: Messages, route: Path) -> Iterator[Entry]:
-    paths = sorted((route / "measurements").glob("*.json.gz"), key=lambda path: (len(path.name), path.name))
-    if not paths:
-        raise InputError(f"{route} is no route. Name the folder that holds measurements/ and rgb/.")
-    frames, path = [], route
-    try:
-        for index in range(len(paths)):
-            path = route / "measurements" / f"{index:04}.json.gz"
-            frames.append(decoding.measurement(path.read_bytes()))
-        path = route / evidence.EVIDENCE_FILE
+def _entries(build: Messages, route: RouteReader) -> Iterator[Entry]:
+    count = len(list(route.folder.glob(f"{MEASUREMENTS.name}/*{MEASUREMENTS.suffix}")))
+    if not count:
+        raise InputError(f"{route.folder} is no route. Name the folder that holds measurements/ and rgb/.")
+    frames = []
+    for index in range(count):
+        with _reading(route.path(MEASUREMENTS, index)):
+            frames.append(route.measurement(index))
+    with _reading(route.folder / evidence.EVIDENCE_FILE):
         times, rows = _poses(route, frames)
-    except (ValueError, OSError, evidence.EvidenceError) as error:
-        raise InputError(f"{path} cannot be read: {error}. `routewarden audit` checks a dataset.") from error
-    mounts = (int(times[0]), "/tf_static", _mounts(build, int(times[0]), frames[0]))
-    return heapq.merge([mounts], _motion(build, times, rows), _frames(build, route, frames), key=lambda entry: entry[0])
+    mounts = (int(times[0]), "/tf_static", _mounts(build, int(times[0]), _cameras(route), frames[0]))
+    motion = _motion(build, times, rows, _frame_ns(route))
+    return heapq.merge([mounts], motion, _frames(build, route, frames), key=lambda entry: entry[0])
 
 
 def export(route: Path, out: Path) -> dict[str, int]:
@@ -199,7 +213,7 @@ def export(route: Path, out: Path) -> dict[str, int]:
     if os.path.lexists(out):
         raise InputError(f"{out} exists. Delete it, or give another --out.")
     store, never = get_typestore(Stores.ROS2_HUMBLE), ros.QosTime(0, 0)
-    entries = _entries(Messages(store), route)
+    entries = _entries(Messages(store), RouteReader(route))
     if out.resolve().is_relative_to(route.resolve()):
         raise InputError(f"{out} is inside the route, which would then fail its audit. Give another --out.")
     latched = ros.Qos(

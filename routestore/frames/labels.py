@@ -1,0 +1,133 @@
+"""The labels in `measurements/` and `boxes/`. The collector writes these structs, and every reader gets them back.
+
+The fields are stored in the order in which they stand here. docs/dataset.md says what each means. A field with a
+default is optional, since other tools' routes may lack it. The bounds hold for reading only.
+"""
+
+import math
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+Metres = Annotated[float, Meta(ge=-1e6, le=1e6)]
+Point2 = tuple[Metres, Metres]
+Point3 = tuple[Metres, Metres, Metres]
+MatrixRow = tuple[Metres, Metres, Metres, Metres]
+Polyline = Annotated[list[Point2], Meta(min_length=2, max_length=10_000)]
+CommandNumber = Annotated[int, Meta(ge=1, le=6)]
+Flag = bool | Annotated[float, Meta(ge=0, le=1)]
+
+
+class Measurement(Struct, frozen=True, kw_only=True, gc=False):
+    """A file of `measurements/`. The required fields are those that some loader needs."""
+
+    pos_global: Point2
+    theta: Annotated[float, Meta(ge=-2 * math.pi, le=2 * math.pi)]
+    ego_matrix: tuple[MatrixRow, MatrixRow, MatrixRow, MatrixRow]
+    speed: Annotated[float, Meta(ge=-10, le=100)]  # some collectors give it a sign
+    target_speed: Annotated[float, Meta(ge=0, le=100)]
+    speed_limit: float | None = None
+    target_point: Point2
+    target_point_next: Point2
+    command: CommandNumber
+    next_command: CommandNumber
+    route: Polyline
+    route_original: Polyline
+    changed_route: bool | None = None
+    aim_wp: Point2
+    angle: Annotated[float, Meta(ge=-2.001, le=2.001)]
+    steer: Annotated[float, Meta(ge=-1, le=1)]
+    throttle: Annotated[float, Meta(ge=0, le=1)]
+    brake: Flag
+    control_brake: bool | None = None
+    junction: Flag
+    augmentation_translation: Annotated[float, Meta(ge=-10, le=10)]
+    augmentation_rotation: Annotated[float, Meta(ge=-180, le=180)]
+    light_hazard: Flag
+    stop_sign_hazard: Flag
+    vehicle_hazard: bool | None = None
+    vehicle_affecting_id: int | None = None
+    walker_hazard: bool | None = None
+    walker_affecting_id: int | None = None
+    stop_sign_close: bool | None = None
+    walker_close: bool | None = None
+    walker_close_id: int | None = None
+    speed_reduced_by_obj_type: str | None = None
+    speed_reduced_by_obj_id: int | None = None
+    speed_reduced_by_obj_distance: float | None = None
+
+
+class EgoState(Struct, frozen=True, gc=False):
+    """A part of `Measurement`, without the expert's decisions. It can be read from a route that the gate refuses."""
+
+    pos_global: Point2
+    speed: Metres
+    theta: float = 0.0
+    speed_limit: float | None = None
+    command: int = 0
+    route_original: tuple[tuple[float, float], ...] = ()
+    junction: bool | float = False
+
+
+class BoxLabel(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """An actor or a stop line in `boxes/`. Its position is that of the actor's origin, in the ego frame."""
+
+    kind: str = field(name="class")
+    id: int | None = None
+    type_id: str | None = None
+    extent: Point3  # half sizes
+    role_name: str | None = None
+    base_type: str | None = None
+    number_of_wheels: str | int | None = None
+    gender: str | None = None
+    age: str | None = None
+    mesh_path: str | None = None
+    color_rgb: list[int] | None = None
+    extent_estimated: bool = False
+    speed: float | None = None
+    brake: float | None = None
+    steer: float | None = None
+    throttle: float | None = None
+    affects_ego: bool | None = None
+    state: str | int | None = None  # PDM-Lite gives some classes a number
+    position: Point3
+    yaw: Annotated[float, Meta(ge=-4 * math.pi, le=4 * math.pi)]
+    distance: float | None = None
+    matrix: list[list[float]] | None = None
+    num_points: int | None = None
+
+
+PLACEMENT_FIELDS = frozenset({"position", "extent", "yaw"})
+REQUIRED_BOX_FIELDS = {  # by class: those that the loaders read
+    "car": PLACEMENT_FIELDS | {"speed", "brake"},
+    "walker": PLACEMENT_FIELDS | {"speed"},
+    "traffic_light": PLACEMENT_FIELDS | {"state", "affects_ego"},
+    "stop_sign": PLACEMENT_FIELDS | {"affects_ego"},
+}
+
+
+class NeighbourLane(Struct, frozen=True, gc=False):
+    kind: str = field(name="type:")  # the colon is SimLingo's
+    width: float
+
+
+class EgoInfo(Struct, frozen=True, kw_only=True, tag_field="class", tag="ego_info"):
+    """The last entry of `boxes/`: the road around the ego, as SimLingo's bucket and dreamer generators read it."""
+
+    id: int = -1  # PlanT's loader reads the id of every entry
+    road_id: int
+    lane_id: int
+    lane_type_str: str
+    lane_change: int
+    is_in_junction: bool
+    distance_to_junction: float | None
+    traffic_light_state: str
+    left_lanes: list[NeighbourLane]
+    parking_left: bool
+    sidewalk_left: bool
+    right_lanes: list[NeighbourLane]
+    parking_right: bool
+    sidewalk_right: bool
+    ego_lane_number: int
+    num_lanes_same_direction: int
+    num_lanes_opposite_direction: int
