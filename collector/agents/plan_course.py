@@ -13,7 +13,7 @@ import numpy as np
 from collector.geometry import facing, flat
 from collector.navigation import course
 from collector.navigation.course import LANE_CHANGES, Command, Course, Step
-from collector.navigation.planner import FARTHEST_FROM_ROAD_M, UnplannableError
+from collector.navigation.planner import MAX_FROM_ROAD_M, UnplannableError
 from collector.navigation.roads import LEFT, RIGHT, Lane, Roads, Spot
 
 Plan = Sequence[tuple[carla.Transform, int]]
@@ -59,7 +59,7 @@ def _spots(roads: Roads, places: list[carla.Transform]) -> list[Spot]:
     for number, place in enumerate(places, 1):
         position = flat(place.location)
         nearest = roads.lane_of(roads.map.get_waypoint(place.location))
-        if nearest is None or np.abs(nearest.points - position).min() > FARTHEST_FROM_ROAD_M:
+        if nearest is None or np.abs(nearest.points - position).min() > MAX_FROM_ROAD_M:
             raise UnplannableError(f"point {number} of the plan is not on a road of {roads.map.name}")
         ways_in: dict[Lane, tuple[float, _Match | None]] = {}
         for match in matches:  # the cheapest first

@@ -15,7 +15,7 @@ from collector.expert.control import REAR_AXLE_M, Pedals, Steering
 from collector.expert.interface import Cause
 from collector.expert.limits import Limit
 from collector.geometry import Box, Boxes, distances_along, touching
-from collector.scenarios import acts, xml_types
+from collector.scenarios import movers, xml_types
 from collector.world import weather
 from collector.world.scene import Body
 from routestore.errors import InputError
@@ -93,7 +93,7 @@ def test_following_leaves_room_for_the_hardest_stop(speed):
 
 def test_a_hazards_walker_crosses_at_its_pace_although_the_server_starts_it_slowly():
     scene = SimpleNamespace(ego=SimpleNamespace(kind=""), others=[])
-    script, x, speed = acts._walk(10 + 0j, 1.5, range(100)), 0.0, 0.0
+    script, x, speed = movers.walk(10 + 0j, 1.5, range(100)), 0.0, 0.0
     next(script)
     for _ in range(40):
         told = script.send((scene, SimpleNamespace(box=Box(complex(x), 1, 0j), speed=speed))).speed
