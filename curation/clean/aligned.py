@@ -9,27 +9,27 @@ import pyarrow as pa
 from curation.clean import known_types
 from curation.clean.resample import Sampler, Timeline, is_angle
 from curation.clean.settings import CleanSettings
-from curation.clean.streams import Stream
+from curation.clean.streams import TopicStream
 from curation.clean.tables import column_name
 
 _BLOCK_FRAMES = 1024
 _CAN_IDS = ("id", "can_id", "arbitration_id")
 
 
-def period_of(stream: Stream) -> int | None:
+def period_of(stream: TopicStream) -> int | None:
     """A sensor without a period gets its longer intervals for one, so that its gaps are masked too."""
     if stream.timing.period_ns or not stream.sensor or len(stream.order) < 2:
         return stream.timing.period_ns
     return int(np.quantile(np.diff(stream.times()), 0.9))
 
 
-def _scalars(stream: Stream) -> dict[str, Any]:
+def _scalars(stream: TopicStream) -> dict[str, Any]:
     """Types by name."""
     columns = (each for each in stream.public() if each.name.rpartition(".")[0] != "header")
     return {each.name: each.type for each in columns if pa.types.is_primitive(each.type)}
 
 
-def _by_source(stream: Stream, sources: Any, timeline: Timeline) -> Iterator[dict[str, Any]]:
+def _by_source(stream: TopicStream, sources: Any, timeline: Timeline) -> Iterator[dict[str, Any]]:
     """A row for each frame and each source that has sent since the frame before, with its last message."""
     times, frames = stream.times(), timeline.frames
     columns = {column_name(stream, name): stream.published(name) for name in _scalars(stream)}
@@ -49,15 +49,15 @@ def _by_source(stream: Stream, sources: Any, timeline: Timeline) -> Iterator[dic
         yield found | {name: values.take(rows) for name, values in columns.items()}
 
 
-def valid(stream: Stream, sampler: Sampler) -> Any:
+def valid(stream: TopicStream, sampler: Sampler) -> Any:
     return sampler.near if _takes_nearest(stream) else sampler.valid
 
 
-def _takes_nearest(stream: Stream) -> bool:
+def _takes_nearest(stream: TopicStream) -> bool:
     return stream.kind in ("camera", "lidar", "radar", "audio")
 
 
-def _resampled(stream: Stream, sampler: Sampler, timeline: Timeline, settings: CleanSettings) -> dict[str, Any]:
+def _resampled(stream: TopicStream, sampler: Sampler, timeline: Timeline, settings: CleanSettings) -> dict[str, Any]:
     picked, absent = sampler.nearest if _takes_nearest(stream) else sampler.previous, ~valid(stream, sampler)
     rows = pa.array(stream.order[picked], pa.int64(), mask=absent)
     found = {"time_ns": timeline.frames, "valid": ~absent, "row": rows}
@@ -89,7 +89,9 @@ def _resampled(stream: Stream, sampler: Sampler, timeline: Timeline, settings: C
     return found
 
 
-def table(stream: Stream, sampler: Sampler, timeline: Timeline, settings: CleanSettings) -> Iterator[dict[str, Any]]:
+def table(
+    stream: TopicStream, sampler: Sampler, timeline: Timeline, settings: CleanSettings
+) -> Iterator[dict[str, Any]]:
     """Groups of rows. `row` points into the stream's own table, which also has the lists and the text."""
     ids = [name for name in _CAN_IDS if name in _scalars(stream)]
     if known_types.is_can(stream.channel) and ids:

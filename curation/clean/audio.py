@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from curation.clean.streams import Stream
+from curation.clean.streams import TopicStream
 
 _WIDTHS = {"U8": 1, "S16LE": 2, "S24LE": 3, "S32LE": 4}
 _INFO = ("channels", "sample_rate", "sample_format", "coding_format")
 
 
-def _chunks(stream: Stream, name: str) -> Iterator[bytes]:
+def _chunks(stream: TopicStream, name: str) -> Iterator[bytes]:
     repeated = iter(stream.timing.duplicate[stream.readable])
     for batch in stream.spool.batches([name]):
         yield from (chunk for chunk in batch.column(0).to_pylist() if not next(repeated))
 
 
-def write(stream: Stream, streams: Sequence[Stream]) -> int:
+def write(stream: TopicStream, streams: Sequence[TopicStream]) -> int:
     """WAV if an AudioInfo topic beside it says that it is PCM, else the plain bytes. Returns the files made."""
     names = [column.name for column in stream.public() if column.type == pa.large_binary()]
     if not names:

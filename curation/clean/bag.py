@@ -16,16 +16,16 @@ import numpy as np
 
 from curation.clean import audio, clocks, findings, motion, tables, timeline, tracks, user_files
 from curation.clean.label_rules import rules_for
-from curation.clean.pictures import Camera
-from curation.clean.privacy.allow_list import Policy, allowed_names
-from curation.clean.privacy.pseudonyms import Scrubber
+from curation.clean.pictures import PictureWriter
+from curation.clean.privacy.allow_list import FieldPolicy, allowed_names
+from curation.clean.privacy.pseudonyms import Pseudonymiser
 from curation.clean.privacy.screening import screen_for
 from curation.clean.reading import search
 from curation.clean.reading.channels import BagError, Channel
 from curation.clean.reading.reader import BagReader
 from curation.clean.results import BAG_FILE, BAGS_FOLDER, BagReport
 from curation.clean.settings import CleanSettings
-from curation.clean.streams import Stream
+from curation.clean.streams import TopicStream
 from routestore import files
 from routestore.errors import InputError
 
@@ -35,7 +35,7 @@ MAX_MESSAGES = 100_000_000  # a worker takes up to about 75 bytes for each
 
 
 @dataclass(frozen=True)
-class Job:
+class CleanJob:
     """What all bags of one call share."""
 
     out: Path
@@ -43,19 +43,19 @@ class Job:
     fingerprint: str
     key: bytes = field(repr=False)
 
-    def scrubber(self) -> Scrubber:
+    def pseudonymiser(self) -> Pseudonymiser:
         privacy = self.settings.privacy
-        return Scrubber(self.key, positions=privacy.gnss, allowed_names=allowed_names(privacy))
+        return Pseudonymiser(self.key, positions=privacy.gnss, allowed_names=allowed_names(privacy))
 
     def suffix(self, path: Path) -> str:
         """The end of a bag's folder name. It tells bags of one name apart, and finds the folder again."""
-        return self.scrubber().digest(str(path.resolve()))
+        return self.pseudonymiser().digest(str(path.resolve()))
 
     def source(self, path: Path) -> str:
-        return self.scrubber().digest(str(search.sizes_and_dates(path)))
+        return self.pseudonymiser().digest(str(search.sizes_and_dates(path)))
 
     def broken(self, path: Path, error: str) -> BagReport:
-        return BagReport(path=self.scrubber().file_name(path), status="broken", error=error)
+        return BagReport(path=self.pseudonymiser().file_name(path), status="broken", error=error)
 
 
 def _slug(name: str) -> str:
@@ -66,13 +66,17 @@ def _unique(name: str, taken: Sequence[str]) -> str:
     return next(each for n in range(len(taken) + 1) if (each := f"{name}_{n + 1}" if n else name) not in taken)
 
 
-def _read(bag: BagReader, job: Job, staged: Path, scrub: Scrubber, stack: ExitStack) -> list[Stream]:
+def _read(
+    bag: BagReader, job: CleanJob, staged: Path, pseudonyms: Pseudonymiser, stack: ExitStack
+) -> list[TopicStream]:
     screen = screen_for(job.settings.privacy, job.fingerprint)
-    streams: dict[Channel, Stream] = {}
+    streams: dict[Channel, TopicStream] = {}
 
-    def begin(channel: Channel) -> Stream:
-        policy = Policy(channel, job.settings.privacy, scrub)
-        stream = streams[channel] = Stream(channel, staged / "media" / f".{len(streams)}", job.settings, screen, policy)
+    def begin(channel: Channel) -> TopicStream:
+        policy = FieldPolicy(channel, job.settings.privacy, pseudonyms)
+        stream = streams[channel] = TopicStream(
+            channel, staged / "media" / f".{len(streams)}", job.settings, screen, policy
+        )
         stack.enter_context(closing(stream))
         return stream
 
@@ -92,27 +96,34 @@ def _read(bag: BagReader, job: Job, staged: Path, scrub: Scrubber, stack: ExitSt
     return sorted(streams.values(), key=lambda stream: (stream.channel.topic, -len(stream)))
 
 
-def _align_clocks(streams: Sequence[Stream], settings: CleanSettings) -> None:
+def _align_clocks(streams: Sequence[TopicStream], settings: CleanSettings) -> None:
     clocked = {stream: stream.clock for stream in streams if stream.clock}
     for stream, clock in zip(clocked, clocks.shared_offsets(list(clocked.values())), strict=True):
         stream.clock = clock
     motion.align_by_turns(streams, settings)
 
 
-def _write(path: Path, streams: Sequence[Stream], staged: Path, job: Job, scrub: Scrubber, report: BagReport) -> None:
+def _write(
+    path: Path,
+    streams: Sequence[TopicStream],
+    staged: Path,
+    job: CleanJob,
+    pseudonyms: Pseudonymiser,
+    report: BagReport,
+) -> None:
     """Also fills in `report.streams`."""
     for stream in filter(len, streams):
         stream.finish()
     readable = [stream for stream in filter(len, streams) if len(stream.order)]
     _align_clocks(readable, job.settings)
     if not job.settings.privacy.gnss:
-        tracks.untie(list(dict.fromkeys([*motion.own(readable, job.settings), *readable])))
-    names: dict[Stream, str] = {}
+        tracks.remove_places(list(dict.fromkeys([*motion.ego_streams(readable, job.settings), *readable])))
+    names: dict[TopicStream, str] = {}
     for stream in readable:
         names[stream] = _unique(_slug(stream.policy.topic), list(names.values()))
         tables.write(stream, staged / "streams" / f"{names[stream]}.parquet")
     rules = rules_for(job.settings.labels, job.fingerprint)
-    shares = timeline.write(path, names, staged, job.settings, rules, scrub, report) if names else {}
+    shares = timeline.write(path, names, staged, job.settings, rules, pseudonyms, report) if names else {}
     for stream in streams:
         entry = findings.stream_report(stream)
         entry.name, entry.valid_share = names.get(stream, ""), shares.get(stream)
@@ -123,16 +134,18 @@ def _write(path: Path, streams: Sequence[Stream], staged: Path, job: Job, scrub:
         report.streams[_unique(stream.policy.topic, list(report.streams))] = entry
 
 
-def _note_settings(streams: Sequence[Stream], settings: CleanSettings, scrub: Scrubber, report: BagReport) -> None:
+def _note_settings(
+    streams: Sequence[TopicStream], settings: CleanSettings, pseudonyms: Pseudonymiser, report: BagReport
+) -> None:
     """Notes what the settings name that this bag has, and what they name that it lacks."""
     topics = {stream.channel.topic for stream in streams}
     named = [("clocks.known", clock.topic) for clock in settings.clocks.known]
     for setting, topic in (*named, ("camera", settings.camera), ("odometry", settings.odometry)):
         if topic and topic not in topics:
-            report.findings.append(f"clean.{setting} names {scrub.name(topic)}, which is not in this bag.")
+            report.findings.append(f"clean.{setting} names {pseudonyms.name(topic)}, which is not in this bag.")
     for setting, place in sorted({match for stream in streams for match in stream.policy.matched}):
         report.patterns_used.setdefault(setting, []).append(place)
-    cameras = [stream.media for stream in streams if isinstance(stream.media, Camera)]
+    cameras = [stream.media for stream in streams if isinstance(stream.media, PictureWriter)]
     report.lines_used["boxes"] = user_files.line_spans({line for camera in cameras for line in camera.box_lines})
     if misplaced := {line for camera in cameras for line in camera.misplaced_lines}:
         report.findings.append(
@@ -141,12 +154,12 @@ def _note_settings(streams: Sequence[Stream], settings: CleanSettings, scrub: Sc
         )
 
 
-def _clean(path: Path, staged: Path, job: Job, scrub: Scrubber, stack: ExitStack) -> BagReport:
-    bag = BagReader(path, scrub.file_name)
-    report = BagReport(path=scrub.file_name(path), status="clean", source=job.source(path))
+def _clean(path: Path, staged: Path, job: CleanJob, pseudonyms: Pseudonymiser, stack: ExitStack) -> BagReport:
+    bag = BagReader(path, pseudonyms.file_name)
+    report = BagReport(path=pseudonyms.file_name(path), status="clean", source=job.source(path))
     report.size_bytes = sum(size for size, _ in search.sizes_and_dates(path))
-    streams = _read(bag, job, staged, scrub, stack)
-    _write(path, streams, staged, job, scrub, report)
+    streams = _read(bag, job, staged, pseudonyms, stack)
+    _write(path, streams, staged, job, pseudonyms, report)
     declared = bag.declared()
     for stream, (topic, entry) in zip(streams, report.streams.items(), strict=True):
         entry.declared = declared[stream.channel] if declared else None
@@ -160,19 +173,19 @@ def _clean(path: Path, staged: Path, job: Job, scrub: Scrubber, stack: ExitStack
         return report
     if not any(stream.has_data for stream in filter(len, streams)):
         report.findings.append("Only times are written: all its data is left out. The report says how to keep it.")
-    _note_settings(streams, job.settings, scrub, report)
-    report.pseudonyms = sorted(scrub.kinds)
-    report.content = scrub.digest(str(sorted(stream.checksum for stream in filter(len, streams))))
+    _note_settings(streams, job.settings, pseudonyms, report)
+    report.pseudonyms = sorted(pseudonyms.kinds)
+    report.content = pseudonyms.digest(str(sorted(stream.checksum for stream in filter(len, streams))))
     report.status = "damaged" if report.error else "findings" if report.findings else "clean"
     stem = search.stem(Path(report.path)).removesuffix(f"-{job.suffix(path)}")
     report.name = f"{_slug(stem)}-{job.suffix(path)}"
     return report
 
 
-def clean_bag(job: Job, path: Path) -> BagReport:
+def clean_bag(job: CleanJob, path: Path) -> BagReport:
     """Publishes the bag's folder by one rename. What is wrong with the bag is in the report, and is never raised."""
     cv2.setNumThreads(1)
-    scrub = job.scrubber()
+    pseudonyms = job.pseudonymiser()
     with ExitStack() as stack, np.errstate(all="ignore"):
         gc.freeze()  # reading makes many objects, and each collection would go through all that was imported
         stack.callback(gc.unfreeze)
@@ -181,7 +194,7 @@ def clean_bag(job: Job, path: Path) -> BagReport:
         (staged := private / "bag").mkdir()
         (staged / "media").mkdir()
         try:
-            report = _clean(path, staged, job, scrub, stack)
+            report = _clean(path, staged, job, pseudonyms, stack)
         except BagError as error:
             return job.broken(path, str(error))
         except (InputError, OSError):  # our settings or our disk: the next bag would fail too
@@ -193,5 +206,5 @@ def clean_bag(job: Job, path: Path) -> BagReport:
             (staged / BAG_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(report)))
             # Spark may run a task twice, with the same result, so it does not matter whose copy wins.
             files.move_into_place(staged, job.out / BAGS_FOLDER / report.name)
-        report.original_names = scrub.original_names
+        report.original_names = pseudonyms.original_names
         return report

@@ -25,7 +25,7 @@ from routestore.errors import InputError
 from routestore.processes.parallel import Progress, in_parallel
 
 if TYPE_CHECKING:
-    from curation.clean.bag import Job
+    from curation.clean.bag import CleanJob
 
 
 class _Marker(msgspec.Struct):
@@ -34,8 +34,8 @@ class _Marker(msgspec.Struct):
 
 
 def _fingerprint(settings: CleanSettings, key: bytes) -> str:
-    """Of the key, the settings and the content of the files that they name. It gives none of them away."""
-    from curation.clean.privacy.pseudonyms import Scrubber
+    """Of the key, the settings and the content of the files that they name. None of them can be read from it."""
+    from curation.clean.privacy.pseudonyms import Pseudonymiser
 
     values = msgspec.to_builtins(settings)
     del values["privacy"]["key_file"]
@@ -45,12 +45,12 @@ def _fingerprint(settings: CleanSettings, key: bytes) -> str:
         if not path.is_file():
             raise InputError(f"clean.{table}.{name}: {path} is no file. Check the path.")
         values[table][name] = xxh3_64_hexdigest(path.read_bytes())
-    return Scrubber(key, positions=False).digest(repr(values))
+    return Pseudonymiser(key, positions=False).digest(repr(values))
 
 
 @contextmanager
 def _claimed(out: Path, fingerprint: str) -> Iterator[None]:
-    """One OUT holds the work of one set of settings, so that a stricter run never sits beside a laxer one's files."""
+    """One OUT holds the work of one set of settings, so that it never mixes files of different privacy settings."""
     marker = out / MARKER_FILE
     with out_folder.claimed(out, MARKER_FILE):
         found = files.read_versioned(marker, _Marker, FORMAT)
@@ -72,7 +72,9 @@ def _claimed(out: Path, fingerprint: str) -> Iterator[None]:
         yield
 
 
-def _pooled(work: Callable[[Path], BagReport], bags: list[Path], jobs: int | None, job: "Job") -> Iterator[BagReport]:
+def _pooled(
+    work: Callable[[Path], BagReport], bags: list[Path], jobs: int | None, job: "CleanJob"
+) -> Iterator[BagReport]:
     """If a worker dies, the first unfinished bag is tried on its own, to tell whether it was the cause."""
     done = 0
     while done < len(bags):
@@ -120,7 +122,7 @@ def clean(
     ):
         raise InputError(f"{out} and the bag {inside} lie one inside the other. Give --out a folder elsewhere.")
     key = keys.load(settings.privacy.key_file, out)
-    job = bag.Job(out, settings, _fingerprint(settings, key), key)
+    job = bag.CleanJob(out, settings, _fingerprint(settings, key), key)
     screen = screening.screen_for(settings.privacy, job.fingerprint)  # bad files are refused before anything is written
     rules = label_rules.rules_for(settings.labels, job.fingerprint)
     if settings.definitions:
@@ -167,7 +169,7 @@ def clean(
         whole = Report(
             privacy=list(summary.of_privacy(settings.privacy, listed)),
             findings=[
-                *summary.of_patterns(settings.privacy, listed, job.scrubber()),
+                *summary.of_patterns(settings.privacy, listed, job.pseudonymiser()),
                 *summary.of_user_files(rules, screen, listed),
             ],
             tolerance_ms=settings.clocks.tolerance_ms,

@@ -1,7 +1,8 @@
 """Brings each sensor's stamps onto the recorder's clock.
 
 Arrival minus stamp is latency minus the sensor's offset. Latency is never less than some floor, so the shortest lags
-follow a line whose slope is the skew. Its height mixes offset and latency, which only more knowledge can part.
+follow a line whose slope is the skew. Its height is latency minus offset. Telling those apart needs a setting or a
+second sensor.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from curation.clean.continuity import Times
-from curation.clean.results import Clock
+from curation.clean.results import ClockFit
 from curation.clean.settings import ClockSettings, KnownClock
 
 Values = NDArray[np.float64]
@@ -22,19 +23,19 @@ _WINDOW_MESSAGES = 25
 _WINDOW_NS = 10**9
 _RESOLUTION_NS = 200_000  # less than this is not worth a correction
 _STEP_NS = 2_000_000
-_CRYSTAL_PPM = 500  # a lag that grows faster than any clock drifts may be a queue that fills
+_MAX_DRIFT_PPM = 500  # a lag that grows faster than any clock drifts may be a queue that fills
 _SAME_CLOCK_NS = 500_000_000
-_FAR_NS = 10**9
-_MOTION_ERROR_NS = 300_000
-_MOTION_SAMPLES = 20_000
+_MIN_SHARED_OFFSET_NS = 10**9
+_MAX_MOTION_ERROR_NS = 300_000
+_MAX_MOTION_SAMPLES = 20_000
 
 
-class Fit(NamedTuple):
-    clock: Clock
-    lost: list[tuple[int, int, float]]  # first stamp, last stamp, and the tolerance as a share of the residual
+class FitResult(NamedTuple):
+    clock: ClockFit
+    unsynced: list[tuple[int, int, float]]  # first stamp, last stamp, and the tolerance as a share of the residual
 
 
-def corrected(stamps: Times, clock: Clock | None) -> Times:
+def corrected(stamps: Times, clock: ClockFit | None) -> Times:
     if clock is None:
         return stamps
     drift = np.rint((stamps - clock.reference_ns) * (clock.skew_ppm / 1e6)).astype(np.int64)
@@ -53,7 +54,7 @@ def _slope(x: Values, y: Values, noise: float) -> float:
     return slope if abs(slope) * (x[-1] - x[0]) > max(_RESOLUTION_NS, 2.3 * noise / len(few) ** 0.5) else 0.0
 
 
-def fit(stamps: Times, arrivals: Times, known: KnownClock | None, settings: ClockSettings) -> Fit:
+def fit(stamps: Times, arrivals: Times, known: KnownClock | None, settings: ClockSettings) -> FitResult:
     """`stamps` rise strictly."""
     reference, base = int(stamps[0]), int(arrivals[0] - stamps[0])
     x, lags = (stamps - reference).astype(float), (arrivals - stamps - base).astype(float)
@@ -75,13 +76,13 @@ def fit(stamps: Times, arrivals: Times, known: KnownClock | None, settings: Cloc
     shortest = base + lags[lowest]
     if (
         not known
-        and slope > _CRYSTAL_PPM / 1e6
+        and slope > _MAX_DRIFT_PPM / 1e6
         and 0 <= shortest.min() <= shortest.max() <= settings.max_latency_ms * 1e6
     ):
         slope, floor = 0.0, lags[lowest]
     middle = float(np.quantile(floor, 0.5, method="lower"))
     lag, residuals = base + round(middle), np.abs(floor - middle)
-    clock = Clock(
+    clock = ClockFit(
         method="arrival",
         reference_ns=reference,
         offset_ns=0 if -_RESOLUTION_NS - noise <= lag <= settings.max_latency_ms * 1e6 else -lag,
@@ -99,20 +100,20 @@ def fit(stamps: Times, arrivals: Times, known: KnownClock | None, settings: Cloc
     elif known and known.latency_ns is not None:
         clock = replace(clock, method="latency", offset_ns=known.latency_ns - lag, ambiguous=False)
     limit = settings.tolerance_ms * 1e6 + noise
-    lost = [
+    unsynced = [
         (int(stamps[window.start]), int(stamps[window.stop - 1]), limit / float(residual))
         for window, residual in zip(windows, residuals, strict=True)
         if residual > limit
     ]
-    return Fit(replace(clock, residual_ns=round(float(residuals.max())), within_tolerance=not lost), lost)
+    return FitResult(replace(clock, residual_ns=round(float(residuals.max())), within_tolerance=not unsynced), unsynced)
 
 
-def shared_offsets(clocks: Sequence[Clock]) -> list[Clock]:
+def shared_offsets(clocks: Sequence[ClockFit]) -> list[ClockFit]:
     """Sensors that are far from the recorder's clock by about the same time share a clock, and so get one offset.
 
-    Their lags then differ by their latencies, and to take out each one's own would set them apart.
+    Their lags then differ by their latencies, so removing each one's own lag would move them against each other.
     """
-    far = [clock.method == "arrival" and abs(clock.offset_ns) > _FAR_NS for clock in clocks]
+    far = [clock.method == "arrival" and abs(clock.offset_ns) > _MIN_SHARED_OFFSET_NS for clock in clocks]
     found, offset_ns = list(clocks), None
     for place in sorted(np.flatnonzero(far).tolist(), key=lambda place: -clocks[place].offset_ns):
         if offset_ns is None or offset_ns - clocks[place].offset_ns > _SAME_CLOCK_NS:
@@ -130,25 +131,25 @@ def motion_shift(times: Times, rates: Values, other_times: Times, other_rates: V
         return None if shift is None else -shift
     dense, sparse = (times - times[0]).astype(float), (other_times - times[0]).astype(float)
     inside = np.flatnonzero((sparse > reach_ns) & (sparse < dense[-1] - reach_ns))
-    inside = inside[:: len(inside) // _MOTION_SAMPLES + 1]
+    inside = inside[:: len(inside) // _MAX_MOTION_SAMPLES + 1]
     if len(inside) < 50 or not other_rates[inside].std() > 1e-3:
         return None
     at, wanted = sparse[inside], other_rates[inside] - other_rates[inside].mean()
 
-    def misfit(shift: float) -> float:
+    def mismatch(shift: float) -> float:
         seen = np.interp(at + shift, dense, rates)
         seen -= seen.mean()
         return float(1 - (seen @ wanted) ** 2 / max(1e-30, (seen @ seen) * (wanted @ wanted)))
 
     shifts = np.linspace(-reach_ns, reach_ns, 41)
-    best = float(shifts[np.argmin([misfit(shift) for shift in shifts])])
-    if abs(best) == reach_ns or not misfit(best) < 0.02:
+    best = float(shifts[np.argmin([mismatch(shift) for shift in shifts])])
+    if abs(best) == reach_ns or not mismatch(best) < 0.02:
         return None
     for width in (20e6, 10e6):  # a parabola over many samples, since interpolation smooths noise between them
         around = np.linspace(-1, 1, 21)
-        curve, tilt, _ = np.polyfit(around, [misfit(best + width * step) for step in around], 2)
+        curve, tilt, _ = np.polyfit(around, [mismatch(best + width * step) for step in around], 2)
         if curve <= 0 or abs(tilt) > 2 * curve:
             return None
         best -= width * tilt / (2 * curve)
-    error = width * np.sqrt(max(0, misfit(best)) / (len(at) * curve))
-    return round(best) if error < _MOTION_ERROR_NS else None
+    error = width * np.sqrt(max(0, mismatch(best)) / (len(at) * curve))
+    return round(best) if error < _MAX_MOTION_ERROR_NS else None

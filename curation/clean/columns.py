@@ -73,7 +73,7 @@ def _inside(field: Field, column: Column) -> Column:
     return column._replace(name=name, get=column.get and (lambda message: get(outer(message))))
 
 
-def _behind(key: str) -> Callable[[Any], str]:
+def _keyed_value(key: str) -> Callable[[Any], str]:
     return lambda message: f"{getattr(message, key) or ''}{KEY_END}{message.value or ''}"
 
 
@@ -87,7 +87,7 @@ def columns_of(fields: Sequence[Field], depth: int = 0) -> list[Column]:
         if field.inner:
             found += (_inside(field, column) for column in columns_of(field.inner(), depth + 1))
         elif field.name == "value" and "value" in texts and (keys := sorted(texts & {"key", "name"})):
-            found.append(Column("value", pa.string(), _behind(keys[0])))
+            found.append(Column("value", pa.string(), _keyed_value(keys[0])))
         else:
             found.append(_of_value(field))
     return found

@@ -12,9 +12,10 @@ from curation.clean.results import Gap
 Times = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-_SHORT, _LONG = 0.6, 1.5  # in periods: an interval outside these is irregular
+_MIN_STEP_PERIODS = 0.6  # an interval outside these two is irregular
+_MAX_STEP_PERIODS = 1.5
 _NEIGHBOURS = 8
-_WILD_NS = 60 * 10**9
+_MAX_STAMP_ERROR_NS = 60 * 10**9  # beyond the length of the recording. A stamp that is further off is impossible
 
 
 @dataclass
@@ -31,16 +32,16 @@ class Continuity:
     several_sources: bool = False
 
 
-def firsts(values: Times) -> Mask:
+def differs_from_previous(values: Times) -> Mask:
     """Entries that differ from the one before. On sorted values it takes a fifth of the memory of `np.unique`."""
     return np.append(True, values[1:] != values[:-1])[: len(values)]
 
 
-def _repeats(*keys: Times) -> Mask:
+def _equals_earlier(*keys: Times) -> Mask:
     """Entries that equal an earlier one in every key."""
     order = np.lexsort(keys)
     found = np.zeros(len(order), bool)
-    found[order[1:]] = np.logical_and.reduce([~firsts(key[order])[1:] for key in keys])
+    found[order[1:]] = np.logical_and.reduce([~differs_from_previous(key[order])[1:] for key in keys])
     return found
 
 
@@ -72,14 +73,14 @@ def runs(mask: Mask) -> list[tuple[int, int]]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def _holes(times: Times, period: float) -> list[tuple[int, int, int]]:
+def _gap_spans(times: Times, period: float) -> list[tuple[int, int, int]]:
     """First and last index and the number missing, for each run of irregular intervals that holds too few messages.
 
-    A stall that a burst makes up for is one run, and lacks nothing.
+    If a sensor pauses and then sends the late messages in a burst, that is one run, and none counts as missing.
     """
     steps = np.diff(times) / period
-    irregular = (steps < _SHORT) | (steps > _LONG)
-    irregular[1:-1] |= irregular[:-2] & irregular[2:]  # a burst may falter
+    irregular = (steps < _MIN_STEP_PERIODS) | (steps > _MAX_STEP_PERIODS)
+    irregular[1:-1] |= irregular[:-2] & irregular[2:]  # one regular interval does not end a burst
     error = steps - 1
     error[(error <= -0.75) | (error >= 0.75)] = 0
     # Stamps that jitter about a fixed grid give intervals that alternate. Then their neighbours place the grid better.
@@ -89,7 +90,7 @@ def _holes(times: Times, period: float) -> list[tuple[int, int, int]]:
     def level(first: int, last: int) -> float:
         return float(np.mean(times[first : last + 1] - times[0]) / period - (first + last) / 2)
 
-    spans = [(first, last) for first, last in runs(irregular) if steps[first:last].max() > _LONG]
+    spans = [(first, last) for first, last in runs(irregular) if steps[first:last].max() > _MAX_STEP_PERIODS]
     for number, (first, last) in enumerate(spans):
         low, high = first, last
         if on_grid:
@@ -100,10 +101,10 @@ def _holes(times: Times, period: float) -> list[tuple[int, int, int]]:
     return found
 
 
-def _exact_period(times: Times, holes: list[tuple[int, int, int]]) -> float:
-    """To count a long gap takes the period to a small fraction of itself: the slope that all stretches share."""
+def _exact_period(times: Times, spans: list[tuple[int, int, int]]) -> float:
+    """The slope of time over index between the gaps. Counting the messages of a long gap needs a precise period."""
     products = squares = 0.0
-    starts, ends = [0, *(last for _, last, _ in holes)], [*(first + 1 for first, _, _ in holes), len(times)]
+    starts, ends = [0, *(last for _, last, _ in spans)], [*(first + 1 for first, _, _ in spans), len(times)]
     for start, end in zip(starts, ends, strict=True):
         index = np.arange(end - start) - (end - start - 1) / 2
         products += float(np.einsum("i,i", times[start:end] - times[start], index))
@@ -127,37 +128,37 @@ def _rough_period(times: Times, sensor: bool) -> tuple[float, float] | None:
 
 
 def period_and_gaps(times: Times, sensor: bool) -> tuple[int | None, list[Gap]]:
-    """`times` rise. A sensor is taken to have a period unless it clearly lacks one; other topics have to prove it."""
+    """`times` rise. A sensor has a period unless it is clearly irregular. Other topics must be clearly regular."""
     if (rough := _rough_period(times, sensor)) is None:
         return None, []
     period, jitter = rough
-    if holes := _holes(times, period):
-        period = _exact_period(times, holes) or period
-        holes = _holes(times, period)
-    gaps = [Gap(int(times[first]), int(times[last]), missing) for first, last, missing in holes]
+    if spans := _gap_spans(times, period):
+        period = _exact_period(times, spans) or period
+        spans = _gap_spans(times, period)
+    gaps = [Gap(int(times[first]), int(times[last]), missing) for first, last, missing in spans]
     if not sensor and gaps:
-        # Events may come in regular bursts. Their pauses are long, or end off the beat.
-        beats = np.array([(gap.before_ns - gap.after_ns) / period for gap in gaps])
-        off_beat = np.abs(beats - beats.round()) > 0.05 + 4 * jitter
-        if sum(gap.missing for gap in gaps) > len(times) or (len(gaps) >= 2 and off_beat.mean() > 0.5):
+        # Events may come in regular bursts. Their pauses are long, or are no whole number of periods.
+        periods = np.array([(gap.before_ns - gap.after_ns) / period for gap in gaps])
+        fractional = np.abs(periods - periods.round()) > 0.05 + 4 * jitter
+        if sum(gap.missing for gap in gaps) > len(times) or (len(gaps) >= 2 and fractional.mean() > 0.5):
             return None, []
     return round(period), gaps
 
 
-def _echoes(times: Times, digests: Times) -> Mask:
-    """Without a stamp, a duplicate is the same content again at once, where the beat has no place for it."""
+def _unstamped_duplicates(times: Times, digests: Times) -> Mask:
+    """Without a stamp, a duplicate is an immediate repeat of the same content between two regular messages."""
     found = np.zeros(len(times), bool)
     steps = np.diff(times)
     if len(steps) < 12:
         return found
-    echo = (steps < np.quantile(steps, 0.75) / 4) & (np.diff(digests) == 0)
-    period = period_and_gaps(times[~np.append(False, echo)], sensor=False)[0] if echo.any() else None
+    repeat = (steps < np.quantile(steps, 0.75) / 4) & (np.diff(digests) == 0)
+    period = period_and_gaps(times[~np.append(False, repeat)], sensor=False)[0] if repeat.any() else None
     if period:
-        for first, last in runs(echo):
+        for first, last in runs(repeat):
             around = np.append(steps[max(0, first - 2) : first], steps[last : last + 2]) / period
             surplus = around.sum() + steps[first:last].sum() / period < len(around) + 0.4
             found[first + 1 : last + 1] = (
-                (first or last == 1) and surplus and np.all((around > _SHORT) & (around < _LONG))
+                (first or last == 1) and surplus and np.all((around > _MIN_STEP_PERIODS) & (around < _MAX_STEP_PERIODS))
             )
     return found
 
@@ -173,36 +174,36 @@ def _sources(frames: Times) -> list[Mask]:
 def examine_shared(arrivals: Times, digests: Times) -> Continuity:
     """A topic with many publishers has neither a period nor an order."""
     none = np.zeros(len(arrivals), bool)
-    return Continuity(arrivals, False, none, _repeats(arrivals, digests), none, None, [])
+    return Continuity(arrivals, False, none, _equals_earlier(arrivals, digests), none, None, [])
 
 
 def examine(arrivals: Times, stamps: Times, digests: Times, frames: Times, *, sensor: bool) -> Continuity:
-    """A stamp of 0 is none."""
-    copies = _repeats(stamps, digests)
+    """A stamp of 0 means that the message has none."""
+    copies = _equals_earlier(stamps, digests)
     distinct = ~copies & (stamps != 0)
     sources = _sources(frames)
-    # Stamps that are stuck, or coarser than the rate, are no clock.
-    stuck = _repeats(stamps[distinct], frames[distinct])
+    # Stamps that are stuck, or coarser than the rate, cannot be used as times.
+    stuck = _equals_earlier(stamps[distinct], frames[distinct])
     stamped = bool(np.mean(stamps != 0) > 0.5 and stuck.mean() <= (0.3 if sensor else 0.9))
     times, bad = arrivals, np.zeros(len(arrivals), bool)
     if stamped:
         lag = np.sort((arrivals - stamps)[distinct])[distinct.sum() // 2]
-        margin = _WILD_NS + int(np.ptp(arrivals))
+        margin = _MAX_STAMP_ERROR_NS + int(np.ptp(arrivals))
         bad = np.abs(stamps + lag - arrivals) > np.where(stamps == 0, 10**9, margin)  # simulated time does start at 0
         times = np.where(bad, arrivals - lag, stamps)
     by_stamp = sensor and stamped
-    duplicate = _repeats(times, frames if by_stamp and len(sources) > 1 else digests * (not by_stamp))
+    duplicate = _equals_earlier(times, frames if by_stamp and len(sources) > 1 else digests * (not by_stamp))
     late = np.zeros(len(times), bool)
     periods, gaps = [], []
     for source in sources:
         rows = np.flatnonzero(source & ~duplicate).astype(np.int32)
         arrived = rows[np.argsort(arrivals[rows], kind="stable")]
         if not stamped:
-            duplicate[arrived] = _echoes(times[arrived], digests[arrived])
+            duplicate[arrived] = _unstamped_duplicates(times[arrived], digests[arrived])
             rows, arrived = rows[~duplicate[rows]], arrived[~duplicate[arrived]]
         late[max((order[misplaced(times[order])] for order in (arrived, rows)), key=len)] = True
         rising = np.sort(times[rows])
-        rising = rising[firsts(rising)] if stamped else rising
+        rising = rising[differs_from_previous(rising)] if stamped else rising
         del rows, arrived
         period, found = period_and_gaps(rising, sensor)
         periods.append(period)

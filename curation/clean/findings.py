@@ -6,8 +6,8 @@ import numpy as np
 
 from curation.clean import clocks
 from curation.clean.privacy import allow_list
-from curation.clean.results import SENSORS, BagReport, Clock, Gap, StreamReport
-from curation.clean.streams import Stream
+from curation.clean.results import SENSORS, BagReport, ClockFit, Gap, StreamReport
+from curation.clean.streams import TopicStream
 from routestore.display.text import count
 
 MAX_GAPS = 20
@@ -15,7 +15,7 @@ _NOTABLE_NS = 10**6
 _UNUSUAL_LATENCY_NS = 500_000_000
 
 
-def stream_report(stream: Stream) -> StreamReport:
+def stream_report(stream: TopicStream) -> StreamReport:
     policy = stream.policy
     report = StreamReport(type=policy.type, kind=stream.kind, messages=len(stream), error=stream.error)
     if not len(stream):
@@ -39,7 +39,7 @@ def stream_report(stream: Stream) -> StreamReport:
     return report
 
 
-def _of_clock(clock: Clock, duration_ns: int) -> Iterator[str]:
+def _of_clock(clock: ClockFit, duration_ns: int) -> Iterator[str]:
     if clock.method != "given" and abs(clock.offset_ns) + abs(clock.skew_ppm) * duration_ns / 1e6 > _NOTABLE_NS:
         doubt = " Its offset cannot be told from latency." if clock.ambiguous else ""
         yield f"clock corrected by {-clock.offset_ns / 1e6 + 0:.1f} ms and {-clock.skew_ppm + 0:.1f} ppm.{doubt}"

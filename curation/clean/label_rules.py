@@ -1,4 +1,4 @@
-"""Flags labels that contradict the signals or the map. Such scenes do happen, so a flag asks for review and no more."""
+"""Flags labels that contradict the signals or the map. Such scenes do happen, so a flag only asks for review."""
 
 import math
 import re
@@ -22,11 +22,11 @@ from curation.clean.reading.channels import Channel
 from curation.clean.settings import LabelRuleSettings, SignalRule
 from routestore.errors import InputError
 
-SLACK_NS = 10**9  # a label is seldom placed on the very moment
+SLACK_NS = 10**9  # people seldom place a label at the exact time
 Instant = Annotated[int, Meta(ge=0, le=2**62)]
 _EPOCH_NS = 10**17  # a recorder's time beyond this is a date, and not the time since a simulation began
 _UNITS = {"microseconds": 10**3, "milliseconds": 10**6, "seconds": 10**9}
-_SMALLEST_ZONE_M2 = 1e-3
+_MIN_ZONE_M2 = 1e-3
 # Chinese, Japanese and Thai put no spaces between words, so there each character is matched on its own.
 _UNSPACED = re.compile("([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff])")
 _NEGATIONS = ("no", "not", "不", "未", "无", "無", "非", "没", "没 有")
@@ -49,7 +49,7 @@ def holds_labels(channel: Channel, settings: LabelRuleSettings) -> bool:
     return named and channel.type == "std_msgs/msg/String"
 
 
-class Label(Struct, frozen=True, forbid_unknown_fields=True):
+class TimedLabel(Struct, frozen=True, forbid_unknown_fields=True):
     """One with a position is about another object than the vehicle itself."""
 
     label: str
@@ -73,15 +73,15 @@ class Label(Struct, frozen=True, forbid_unknown_fields=True):
         return next((each for each in said if all(f" {no}{_words(each)}" not in words for no in _NEGATIONS)), None)
 
 
-class Given(NamedTuple):
+class FileLabel(NamedTuple):
     """A label of the user's file that is about one bag."""
 
     line: int
-    label: Label
+    label: TimedLabel
     unit: str  # in which the file gave its times, if those were not nanoseconds
 
 
-class Objection(NamedTuple):
+class RuleViolation(NamedTuple):
     phrase: str  # of the rule
     reason: str | None  # None if the rule cannot be checked
 
@@ -107,7 +107,7 @@ def _zones(path: str) -> dict[str, Any]:
     try:
         for number, feature in enumerate(msgspec.json.decode(text, type=_Map).features, 1):
             shape = shapely.from_geojson(msgspec.json.encode(feature.geometry))
-            if shapely.envelope(shape).area < _SMALLEST_ZONE_M2 or not shape.geom_type.endswith("Polygon"):
+            if shapely.envelope(shape).area < _MIN_ZONE_M2 or not shape.geom_type.endswith("Polygon"):
                 raise InputError(
                     f"{path}: feature {number} is no polygon, or too small to be in metres. Give polygons in the "
                     "odometry's frame, not in degrees."
@@ -130,11 +130,11 @@ def _contradiction(rule: SignalRule, values: Values) -> str | None:
     return f"{rule.signal} should be {' and '.join(bounds)}, and comes no closer than {values[distances.argmin()]:.2f}"
 
 
-class Rules:
+class LabelChecker:
     def __init__(self, settings: LabelRuleSettings) -> None:
         example = '{"label": "emergency braking", "start_ns": 1700000000000000000}'
         self.settings = settings
-        self._labels = dict(user_files.json_lines(settings.file, Label, example)) if settings.file else {}
+        self._labels = dict(user_files.json_lines(settings.file, TimedLabel, example)) if settings.file else {}
         self._zones = _zones(settings.map) if settings.map else None
 
     def lines(self) -> set[int]:
@@ -145,7 +145,7 @@ class Rules:
         wanted = {_kind(rule.zone) for rule in self.settings.zone_rules}
         return sorted(self._zones.keys() - wanted) if self._zones and wanted - self._zones.keys() else []
 
-    def given_for(self, bag: Path, frames: Times) -> Iterator[Given]:
+    def given_for(self, bag: Path, frames: Times) -> Iterator[FileLabel]:
         """Those that name this bag or one of its files, and those that name none and fall into its time."""
         if not self._labels:
             return
@@ -165,40 +165,40 @@ class Rules:
             for unit, factor in units.items():
                 start_ns, last_ns = label.start_ns * factor, label.last_ns * factor
                 if start_ns <= last + factor and first - factor <= last_ns <= 2**62:
-                    yield Given(line, replace(label, start_ns=start_ns, end_ns=label.end_ns * factor), unit)
+                    yield FileLabel(line, replace(label, start_ns=start_ns, end_ns=label.end_ns * factor), unit)
                     break
             else:
                 if label.bag:
-                    yield Given(line, label, "")
+                    yield FileLabel(line, label, "")
 
-    def check(self, label: Label, frames: Times, signals: Mapping[str, Values]) -> Iterator[Objection]:
+    def check(self, label: TimedLabel, frames: Times, signals: Mapping[str, Values]) -> Iterator[RuleViolation]:
         """One for each rule that the label breaks, or that cannot be checked."""
         span = slice(*np.searchsorted(frames, [label.start_ns - SLACK_NS, label.last_ns + SLACK_NS]))
         if span.start == span.stop:
-            yield Objection("a label", "it lies outside the time of the recording")
+            yield RuleViolation("a label", "it lies outside the time of the recording")
             return
         for rule in self.settings.signal_rules:
             if label.position is None and (phrase := label.says(rule.words)):
                 values = signals[rule.signal][span]
                 if not np.isfinite(values).any():
-                    yield Objection(phrase, None)
+                    yield RuleViolation(phrase, None)
                 elif reason := _contradiction(rule, values[np.isfinite(values)]):
-                    yield Objection(phrase, reason)
+                    yield RuleViolation(phrase, reason)
         middle = min(len(frames) - 1, int(np.searchsorted(frames, (label.start_ns + label.last_ns) // 2)))
         place = label.position or (signals["x_m"][middle], signals["y_m"][middle])
         for zone_rule in self.settings.zone_rules:
             if not (phrase := label.says(zone_rule.words)):
                 continue
             if self._zones is None or not np.isfinite(place).all():
-                yield Objection(phrase, None)
+                yield RuleViolation(phrase, None)
             elif (zones := self._zones.get(_kind(zone_rule.zone))) is not None:
                 import shapely
 
                 if len(zones.query(shapely.Point(place), "intersects")):
-                    yield Objection(phrase, f"it lies on a polygon of the kind {zone_rule.zone}")
+                    yield RuleViolation(phrase, f"it lies on a polygon of the kind {zone_rule.zone}")
 
 
 @lru_cache(maxsize=1)
-def rules_for(settings: LabelRuleSettings, fingerprint: str) -> Rules:
+def rules_for(settings: LabelRuleSettings, fingerprint: str) -> LabelChecker:
     """A worker reads the files once. The fingerprint changes with their content."""
-    return Rules(settings)
+    return LabelChecker(settings)

@@ -12,11 +12,12 @@ import cv2
 import numpy as np
 import pyarrow as pa
 
-_PROBES, _PROBE_BYTES = 61, 512  # of a large content, so many evenly spread pieces are compared
+_PROBES = 61  # of a large content, only this many evenly spread pieces are compared
+_PROBE_BYTES = 512
 _MAX_CACHED_BYTES = 16 << 20  # of the files last written, which may not have reached the disk yet
 
 
-class Media(ABC):
+class MediaWriter(ABC):
     COLUMNS: ClassVar[tuple[tuple[str, Any], ...]]  # names and Arrow types. The first is the file's name
 
     def __init__(self, folder: Path) -> None:

@@ -9,38 +9,39 @@ from curation.clean import clocks
 from curation.clean.clocks import Values
 from curation.clean.privacy.names import has_word
 from curation.clean.settings import CleanSettings
-from curation.clean.streams import Stream
+from curation.clean.streams import TopicStream
 
-_WISHED = "cmd command target goal desired setpoint limit max initial initialpose planned predicted"
-_OTHERS = (
+_COMMAND_WORDS = "cmd command target goal desired setpoint limit max initial initialpose planned predicted"
+_OTHER_ACTOR_WORDS = (
     "lead leader leading follower preceding other npc object objects obstacle obstacles tracked actor actors traffic "
     "remote neighbor neighbour opponent pedestrian trailer"
 )
 TWISTS = ("twist.twist", "twist")
 IMU = [f"{part}.{axis}" for part in ("linear_acceleration", "angular_velocity") for axis in "xyz"]
-_REACH_NS = 270e6
+_MAX_SHIFT_NS = 270e6
+MAX_SPEED_MPS = 100
 
 
-def _names(stream: Stream) -> str:
+def _names(stream: TopicStream) -> str:
     return " ".join((stream.channel.topic, *(child for _, child in stream.frames)))
 
 
-def named_ego(stream: Stream) -> bool:
+def named_ego(stream: TopicStream) -> bool:
     return has_word(_names(stream), "ego hero")
 
 
-def chosen(stream: Stream, settings: CleanSettings) -> bool:
+def is_configured(stream: TopicStream, settings: CleanSettings) -> bool:
     return stream.channel.topic in (settings.odometry, settings.speed.rpartition(":")[0])
 
 
-def own(streams: Sequence[Stream], settings: CleanSettings) -> list[Stream]:
-    """Those that may tell what this vehicle does: not what it is asked to, nor what another does. Best first."""
+def ego_streams(streams: Sequence[TopicStream], settings: CleanSettings) -> list[TopicStream]:
+    """The streams about this vehicle's own motion, best first. Commands and other road users are left out."""
 
-    def rank(stream: Stream) -> tuple[bool, bool, bool, bool, bool, int, int]:
+    def rank(stream: TopicStream) -> tuple[bool, bool, bool, bool, bool, int, int]:
         topic, based = stream.channel.topic, any(child.lstrip("/").startswith("base") for _, child in stream.frames)
         return (
             topic != settings.odometry,
-            not chosen(stream, settings),
+            not is_configured(stream, settings),
             stream.kind != "odometry",
             not named_ego(stream),
             not based,
@@ -50,17 +51,21 @@ def own(streams: Sequence[Stream], settings: CleanSettings) -> list[Stream]:
 
     single = (stream for stream in streams if len(stream.order) > 1 and stream.sources is None and not stream.shared)
     return sorted(
-        (each for each in single if chosen(each, settings) or not has_word(_names(each), f"{_WISHED} {_OTHERS}")),
+        (
+            each
+            for each in single
+            if is_configured(each, settings) or not has_word(_names(each), f"{_COMMAND_WORDS} {_OTHER_ACTOR_WORDS}")
+        ),
         key=rank,
     )
 
 
-def position_names(stream: Stream) -> list[str]:
+def position_names(stream: TopicStream) -> list[str]:
     """Empty unless the stream is a track."""
     return stream.poses.positions if stream.poses and stream.has(*stream.poses.positions) else []
 
 
-def yaw_rate(stream: Stream) -> tuple[str, Values] | None:
+def yaw_rate(stream: TopicStream) -> tuple[str, Values] | None:
     """The field and its values. An IMU may be mounted any way up, and gravity tells which."""
     if stream.kind != "imu":
         name = next((name for twist in TWISTS if stream.has(name := f"{twist}.angular.z")), None)
@@ -76,22 +81,24 @@ def yaw_rate(stream: Stream) -> tuple[str, Values] | None:
     return "angular_velocity", np.asarray(rates)
 
 
-def align_by_turns(streams: Sequence[Stream], settings: CleanSettings) -> None:
-    """Sensors that feel the same turns show their offset from each other, whatever their latencies.
+def align_by_turns(streams: Sequence[TopicStream], settings: CleanSettings) -> None:
+    """Finds the offsets between clocks by matching yaw rates, which does not depend on latency.
 
-    The anchor is a clock that is known, or else the one that is closest to the recorder's.
+    The reference is a clock that is known, or else the one that is closest to the recorder's.
     """
-    turning = [(each, each.clock) for each in own(streams, settings) if each.clock and each.kind in ("imu", "odometry")]
+    turning = [
+        (each, each.clock) for each in ego_streams(streams, settings) if each.clock and each.kind in ("imu", "odometry")
+    ]
     if len(turning) < 2:
         return
-    anchor, base = min(turning, key=lambda each: (each[1].ambiguous, bool(each[1].offset_ns), abs(each[1].lag_ns)))
-    wanted = yaw_rate(anchor)
+    reference, base = min(turning, key=lambda each: (each[1].ambiguous, bool(each[1].offset_ns), abs(each[1].lag_ns)))
+    wanted = yaw_rate(reference)
     for stream, clock in turning:
-        if stream is anchor or not clock.ambiguous or wanted is None or (rates := yaw_rate(stream)) is None:
+        if stream is reference or not clock.ambiguous or wanted is None or (rates := yaw_rate(stream)) is None:
             continue
-        # Either its stamps are about right, or it is about as prompt as the anchor.
+        # Either its stamps are about right, or it is about as fast to arrive as the reference.
         for guess in dict.fromkeys((0, base.latency_ns - clock.latency_ns)):
-            shift = clocks.motion_shift(stream.times() - guess, rates[1], anchor.times(), wanted[1], _REACH_NS)
+            shift = clocks.motion_shift(stream.times() - guess, rates[1], reference.times(), wanted[1], _MAX_SHIFT_NS)
             if shift is not None:
                 offset_ns = clock.offset_ns + guess + shift
                 offset_ns = offset_ns if abs(offset_ns) > 500_000 else 0

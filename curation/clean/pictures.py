@@ -11,20 +11,23 @@ import simplejpeg
 
 from curation.clean import pixels as codecs
 from curation.clean import video
-from curation.clean.media import Media
+from curation.clean.media import MediaWriter
 from curation.clean.pixels import Pixels
 from curation.clean.privacy import allow_list
-from curation.clean.privacy.screening import MisplacedBoxError, Screen, blur
+from curation.clean.privacy.screening import MisplacedBoxError, PictureScreener, blur
 from curation.clean.settings import CleanSettings
 
 _MEASURED_WIDTH = 320
 _MIN_SIDE = 32
-_FLAT = 0.2  # grey levels from one pixel to the next: less has no edges to judge by
-# A JPEG that turns dark or blurred shrinks, or its camera makes up for that with other quantisation. While the outline
-# of a large one holds, its last measurement stands a while.
-_LARGE_BYTES, _LIKE_SIZE, _LIKE_GREY, _STANDS_NS = 32 << 10, 0.08, 0.15, 10**9
-_JUMP = 0.25  # a picture whose size changes by this share is measured, however soon after the last
-_FEWEST_BITS = 10  # that a camera uses of a pixel of 16
+_MIN_GRADIENT = 0.2  # grey levels from one pixel to the next. With less, there are no edges to measure sharpness on
+# A JPEG that turns dark or blurred gets smaller, or its camera changes the quantisation. So while the summary of a
+# large JPEG stays within these limits, the last measurement is reused.
+_MIN_LARGE_BYTES = 32 << 10
+_MAX_SIZE_CHANGE = 0.08
+_MAX_GREY_CHANGE = 0.15
+_MAX_REUSE_NS = 10**9
+_MIN_SIZE_JUMP = 0.25  # a picture whose size changes by this share is measured, however soon after the last
+_MIN_BITS = 10  # that a camera uses of a 16-bit pixel
 
 
 class _Measures(NamedTuple):
@@ -56,7 +59,7 @@ def sharpness(grey: Pixels) -> float | None:
     half = cv2.pyrDown(grey.astype(np.float32))  # evens out sensor noise, which would pass for detail
     firsts = (np.diff(half, axis=axis) for axis in (0, 1))
     norms = [(cv2.norm(np.diff(first, axis=axis)), cv2.norm(first)) for axis, first in enumerate(firsts)]
-    return min((second / first for second, first in norms if first > _FLAT * half.size**0.5), default=None)
+    return min((second / first for second, first in norms if first > _MIN_GRADIENT * half.size**0.5), default=None)
 
 
 def _is_depth(message: Any) -> bool:
@@ -64,7 +67,7 @@ def _is_depth(message: Any) -> bool:
     return bool(layout[:2] in ("16", "32", "64"))
 
 
-class Camera(Media):
+class PictureWriter(MediaWriter):
     COLUMNS = (
         ("file", pa.string()),
         ("screened", pa.string()),
@@ -72,7 +75,7 @@ class Camera(Media):
         ("sharpness", pa.float32()),
     )
 
-    def __init__(self, topic: str, folder: Path, settings: CleanSettings, screen: Screen) -> None:
+    def __init__(self, topic: str, folder: Path, settings: CleanSettings, screen: PictureScreener) -> None:
         super().__init__(folder)
         self.box_lines: set[int] = set()  # of the file of boxes, that name one of these pictures
         self.misplaced_lines: set[int] = set()
@@ -80,10 +83,10 @@ class Camera(Media):
         self._normalise = settings.normalise.pictures
         self._thresholds = {"V_LOWLUX": settings.tags.brightness, "V_BLUR": settings.tags.sharpness}
         self._spacing_ns = 0 if settings.tags.every_picture else 0.75e9 / settings.rate_hz
-        self._measures, self._measured_ns, self._outline = _Measures(), -(2**62), (b"", 0, 0.0)
+        self._measures, self._measured_ns, self._summary = _Measures(), -(2**62), (b"", 0, 0.0)
         self._seen_ns, self._seen_bytes = -(2**62), 0
-        self._bits = _FEWEST_BITS
-        self._video: video.Video | None = None
+        self._bits = _MIN_BITS
+        self._video: video.VideoDecoder | None = None
 
     def _measure(self, message: Any) -> _Measures:
         grey = _small_grey(message)
@@ -100,26 +103,26 @@ class Camera(Media):
         blank = found is None and brightness >= self._thresholds["V_LOWLUX"]
         return _Measures(brightness, 0.0 if blank else found)
 
-    def _stands(self, message: Any, time_ns: int) -> bool:
-        """Whether the last measurement holds for this picture too. If not, this one's outline is noted."""
-        if not self._spacing_ns or len(message.data) <= _LARGE_BYTES or not codecs.is_jpeg(message):
-            self._outline = (b"", 0, 0.0)
+    def _reuse_measures(self, message: Any, time_ns: int) -> bool:
+        """Whether the last measurement holds for this picture too. If not, this one's summary is noted."""
+        if not self._spacing_ns or len(message.data) <= _MIN_LARGE_BYTES or not codecs.is_jpeg(message):
+            self._summary = (b"", 0, 0.0)
             return False
-        tables, size, grey = outline = codecs.outline(memoryview(message.data))
-        last_tables, last_size, last_grey = self._outline
-        alike = abs(size - last_size) < _LIKE_SIZE * size and abs(grey - last_grey) <= _LIKE_GREY * grey
-        if alike and tables == last_tables and abs(time_ns - self._measured_ns) < _STANDS_NS:
+        tables, size, grey = summary = codecs.jpeg_summary(memoryview(message.data))
+        last_tables, last_size, last_grey = self._summary
+        alike = abs(size - last_size) < _MAX_SIZE_CHANGE * size and abs(grey - last_grey) <= _MAX_GREY_CHANGE * grey
+        if alike and tables == last_tables and abs(time_ns - self._measured_ns) < _MAX_REUSE_NS:
             return True
-        self._outline = outline
+        self._summary = summary
         return False
 
     def _measures_of(self, message: Any, time_ns: int, *, written: bool) -> _Measures:
-        """Any picture that is written may become a frame's, so none of those goes without."""
+        """Every picture that is written gets measures, since it may become a frame's picture."""
         size = len(message.data)
         soon = abs(time_ns - self._seen_ns) < self._spacing_ns
-        if soon and abs(size - self._seen_bytes) < _JUMP * size and not written:
+        if soon and abs(size - self._seen_bytes) < _MIN_SIZE_JUMP * size and not written:
             return _Measures()
-        if not self._stands(message, time_ns):
+        if not self._reuse_measures(message, time_ns):
             self._measures, self._measured_ns = self._measure(message), time_ns
         self._seen_ns, self._seen_bytes = time_ns, size
         return self._measures
@@ -145,7 +148,7 @@ class Camera(Media):
         if jpeg and not len(boxes):
             suffix, content = "jpg", [codecs.without_metadata(bytes(message.data))]
         else:
-            suffix, content = codecs.encode(pixels, lossy=jpeg or isinstance(message, video.Picture))
+            suffix, content = codecs.encode(pixels, lossy=jpeg or isinstance(message, video.VideoPicture))
         self.counts.update(f"screened_for_{subject}" for subject in subjects)
         return self.write(row, suffix, *content), "+".join(sorted(subjects))
 
@@ -167,7 +170,7 @@ class Camera(Media):
 
     def _add(self, message: Any, time_ns: int, row: int) -> None:
         if self._video is None and (codec := video.codec_of(message)):
-            self._video = video.Video(codec)
+            self._video = video.VideoDecoder(codec)
         if self._video is None:
             self._add_picture(message, time_ns, row)
             return

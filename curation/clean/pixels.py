@@ -168,8 +168,8 @@ def without_metadata(jpeg: bytes) -> bytes:
     return b"".join((_JPEG, *kept, b"\xff\xd9"))
 
 
-def outline(jpeg: memoryview) -> tuple[bytes, int, float]:
-    """What a JPEG tells for little work: its quantisation, its size without padding, and the grey of a corner."""
+def jpeg_summary(jpeg: memoryview) -> tuple[bytes, int, float]:
+    """What is cheap to read from a JPEG: its quantisation, its size without padding, and the grey of a corner."""
     tables, size_at, end = b"", 0, 0
     for marker, start, end in _segments(jpeg):
         if marker == _QUANTISATION:

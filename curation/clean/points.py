@@ -72,7 +72,7 @@ def _sweep(message: Any) -> tuple[Points, list[str]]:
     return _joined(axes, {"intensity": message.intensities, "range": measured})
 
 
-class Converter:
+class PointDecoder:
     """One for each topic, since a Velodyne's decoder learns the model from its first packets."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ Kind = Literal["camera", "lidar", "radar", "imu", "gnss", "odometry", "audio", "
 SENSORS: tuple[Kind, ...] = ("camera", "lidar", "radar", "imu", "gnss", "odometry")
 
 
-class Clock(Struct, frozen=True, kw_only=True):
+class ClockFit(Struct, frozen=True, kw_only=True):
     """recorder's time = stamp - offset_ns - skew_ppm * (stamp - reference_ns) / 1e6"""
 
     method: Literal["given", "latency", "motion", "arrival"]
@@ -52,7 +52,7 @@ class StreamReport(Struct, kw_only=True):
     bad_stamps: int = 0
     period_ns: int | None = None
     gaps: list[Gap] = []  # the longest
-    clock: Clock | None = None
+    clock: ClockFit | None = None
     valid_share: float | None = None  # of the timeline
     name: str = ""  # of its tables and its media folder
     media: dict[str, int] = {}  # how many were written, measured, screened for faces, and so on
@@ -69,7 +69,7 @@ class Segment(Struct, frozen=True):
     frames: int
 
 
-class Motion(Struct):
+class MotionSources(Struct):
     """Where the timeline's signals come from, as `topic:field`. Empty if the bag has none."""
 
     speed: str = ""
@@ -93,7 +93,7 @@ class BagReport(Struct, kw_only=True):
     """Damaged means that the part which could be read is published; broken, that nothing is."""
 
     format: int = FORMAT
-    path: str  # under OUT only a file name that tells nothing; the caller of `clean` gets the whole path
+    path: str  # under OUT only a file name of known words; the caller of `clean` gets the whole path
     status: Literal["clean", "findings", "damaged", "broken"]
     error: str = ""
     name: str = ""  # of its folder under OUT/bags
@@ -104,7 +104,7 @@ class BagReport(Struct, kw_only=True):
     period_ns: int = 0
     frames: int = 0
     segments: list[Segment] = []
-    motion: Motion = field(default_factory=Motion)
+    motion: MotionSources = field(default_factory=MotionSources)
     streams: dict[str, StreamReport] = {}
     left_out: dict[str, int] = {}  # attachments and metadata records, which are never written
     findings: list[str] = []

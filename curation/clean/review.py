@@ -7,16 +7,16 @@ import numpy as np
 
 from curation.clean import user_files
 from curation.clean.clocks import Values
-from curation.clean.label_rules import Label, Rules, holds_labels
+from curation.clean.label_rules import LabelChecker, TimedLabel, holds_labels
 from curation.clean.privacy import allow_list
-from curation.clean.privacy.pseudonyms import Scrubber
+from curation.clean.privacy.pseudonyms import Pseudonymiser
 from curation.clean.resample import Timeline
 from curation.clean.results import BagReport, Flag
 from curation.clean.settings import LabelRuleSettings
-from curation.clean.streams import Stream
+from curation.clean.streams import TopicStream
 
 
-def _in_topics(streams: Sequence[Stream], settings: LabelRuleSettings) -> Iterator[tuple[Label, bool]]:
+def _in_topics(streams: Sequence[TopicStream], settings: LabelRuleSettings) -> Iterator[tuple[TimedLabel, bool]]:
     """Each label, and whether its text may be quoted. A text that repeats at once is one label."""
     for stream in streams:
         reason = stream.left_out.get("data")
@@ -25,17 +25,17 @@ def _in_topics(streams: Sequence[Stream], settings: LabelRuleSettings) -> Iterat
             first = 0
             for index, text in enumerate(texts):
                 if index + 1 == len(texts) or texts[index + 1] != text or times[index + 1] - times[index] > 10**9:
-                    yield Label(text, times[first], times[index]), stream.policy.kept("data")
+                    yield TimedLabel(text, times[first], times[index]), stream.policy.kept("data")
                     first = index + 1
 
 
 def flags(
     path: Path,
-    streams: Sequence[Stream],
+    streams: Sequence[TopicStream],
     timeline: Timeline,
     signals: Mapping[str, Values],
-    rules: Rules,
-    scrub: Scrubber,
+    rules: LabelChecker,
+    pseudonyms: Pseudonymiser,
     report: BagReport,
 ) -> list[list[str]]:
     """Each frame's flags. Where a label's text is left out, its flag has the words of the rule instead."""
@@ -48,12 +48,12 @@ def flags(
     flagged: list[list[str]] = [[]] * len(frames)
     report.labels = len(labels)
     for label, quoted in labels:
-        objections = list(rules.check(label, frames, signals))
-        report.labels_unchecked += any(reason is None for _, reason in objections)
-        for phrase, reason in objections:
+        violations = list(rules.check(label, frames, signals))
+        report.labels_unchecked += any(reason is None for _, reason in violations)
+        for phrase, reason in violations:
             if reason is None:
                 continue
-            flag = Flag(scrub.text(label.label)[:200] if quoted else phrase, label.start_ns, label.last_ns, reason)
+            flag = Flag(pseudonyms.text(label.label)[:200] if quoted else phrase, label.start_ns, label.last_ns, reason)
             report.flags.append(flag)
             for index in range(*np.searchsorted(frames, [label.start_ns - timeline.period_ns, label.last_ns], "right")):
                 flagged[index] = [*flagged[index], f"{flag.label}: {reason}"]

@@ -13,19 +13,19 @@ import pyarrow as pa
 from numpy.lib import recfunctions
 from numpy.typing import NDArray
 
-from curation.clean.media import Media
-from curation.clean.points import Converter, Points
+from curation.clean.media import MediaWriter
+from curation.clean.points import PointDecoder, Points
 from curation.clean.privacy import allow_list, names, places
-from curation.clean.privacy.allow_list import Policy
+from curation.clean.privacy.allow_list import FieldPolicy
 from curation.clean.settings import CleanSettings
 
 _SAMPLES = 1024
-_GOLDEN = (np.arange(_SAMPLES) * (5**0.5 - 1) / 2) % 1  # spread evenly, and in step with no ring pattern
-_GOLDEN.sort()
-_IN_VIEW = 0.1  # the cosine of the widest angle from its axis at which a camera sees anything
+_SAMPLE_PLACES = (np.arange(_SAMPLES) * (5**0.5 - 1) / 2) % 1  # the golden ratio spreads them over all beams
+_SAMPLE_PLACES.sort()
+_MIN_VIEW_COSINE = 0.1  # the cosine of the widest angle from its axis at which a camera sees anything
 _MIN_SHARE_IN_VIEW = 0.9
 _DIRECTIONS = 255  # how many points show where a cloud looks
-_ALONG_Z = 0.8  # a camera's own frame looks along z, which no lidar's does
+_MIN_OPTICAL_Z = 0.8  # a camera's own frame looks along z, which no lidar's does
 
 
 def _axes(points: Points) -> NDArray[np.float64]:
@@ -47,7 +47,7 @@ def _view_axis(axes: NDArray[np.float64]) -> NDArray[np.float64] | None:
     directions = axes / _ranges(axes)
     axis = directions.sum(axis=1)
     axis /= max(math.hypot(*axis), 1e-9)
-    in_view = np.count_nonzero(axis @ directions > _IN_VIEW)
+    in_view = np.count_nonzero(axis @ directions > _MIN_VIEW_COSINE)
     return axis if in_view >= _MIN_SHARE_IN_VIEW * directions.shape[1] else None
 
 
@@ -76,18 +76,18 @@ def _head(layout: np.dtype[Any], length: int) -> bytes:
     return head.getvalue()
 
 
-class Scans(Media):
+class ScanWriter(MediaWriter):
     COLUMNS = (("file", pa.string()), ("returns", pa.int64()), ("intensity", pa.float32()))
 
-    def __init__(self, topic: str, folder: Path, settings: CleanSettings, policy: Policy, payload: str) -> None:
+    def __init__(self, topic: str, folder: Path, settings: CleanSettings, policy: FieldPolicy, payload: str) -> None:
         """`payload` is the field that stands for the whole scan in patterns and reports."""
         super().__init__(folder)
         self.radar = False
         self._payload = payload
         self._topic, self._settings, self._policy = topic, settings, policy
-        self._converter = Converter()
-        self._anywhere = settings.privacy.gnss or policy.kept(payload)
-        self._extent = places.Extent()
+        self._converter = PointDecoder()
+        self._places_allowed = settings.privacy.gnss or policy.kept(payload)
+        self._extent = places.PointExtent()
         # Scans wait here until the whole bag shows that their frame is no map, and that their points are no degrees.
         self._held = tempfile.SpooledTemporaryFile(1, dir=str(folder.parent))  # noqa: SIM115
         self._waiting: list[tuple[int, str, int]] = []  # the row, frame and bytes of each
@@ -124,7 +124,7 @@ class Scans(Media):
             return False
         if _has(layout, allow_list.TIMES) or (axis := _view_axis(axes)) is None:
             return True
-        return named and getattr(message, "height", 1) <= 1 and bool(axis[2] < _ALONG_Z)
+        return named and getattr(message, "height", 1) <= 1 and bool(axis[2] < _MIN_OPTICAL_Z)
 
     def _write(self, points: Points, fields: tuple[str, ...], row: int, frame: str) -> str | None:
         packed = _packed(points.dtype, fields)  # the bytes between fields stay behind
@@ -134,7 +134,7 @@ class Scans(Media):
             added = np.rec.fromarrays([np.nan_to_num(scaled)], dtype=[("range_normalised", "f4")])
             written = recfunctions.merge_arrays([written, added], flatten=True)
         parts = _head(written.dtype, len(written)), written.view(np.uint8).data
-        if self._anywhere or (names.is_body_frame(frame) and not self._extent.may_be_degrees):
+        if self._places_allowed or (names.is_body_frame(frame) and not self._extent.may_be_degrees):
             return self.write(row, "npy", *parts)
         self._waiting.append((row, frame.lstrip("/"), self._held.write(parts[0]) + self._held.write(parts[1])))
         return None
@@ -162,7 +162,7 @@ class Scans(Media):
         frame, layout = getattr(message, "header", message).frame_id or "", points.dtype
         self.left_out |= dict.fromkeys(malformed, allow_list.MALFORMED)
         self.radar = self.radar or self._is_radar(layout, frame)
-        sample = points.take((_GOLDEN * len(points)).astype(int)) if len(points) > _SAMPLES else points
+        sample = points.take((_SAMPLE_PLACES * len(points)).astype(int)) if len(points) > _SAMPLES else points
         axes = _axes(sample)
         ranges = _ranges(axes)
         returned = (ranges > 0) & (ranges < np.inf)
@@ -175,7 +175,7 @@ class Scans(Media):
         some = axes[:, np.flatnonzero(returned)[:: len(ranges) // _DIRECTIONS + 1]]
         known_sensor = not len(points) or self._is_known_sensor(message, layout, frame, some)
         fields, file = self._written_fields(layout, known_sensor), None
-        if placed and not self._anywhere:
+        if placed and not self._places_allowed:
             self.left_out[self._payload] = allow_list.POSITION
         elif fields:
             file = self._write(points, fields, row, frame)

@@ -14,15 +14,15 @@ from curation.clean.clocks import Values
 from curation.clean.columns import Column, Spool, columns_of
 from curation.clean.continuity import Times
 from curation.clean.label_rules import holds_labels
-from curation.clean.media import Media
-from curation.clean.pictures import Camera
+from curation.clean.media import MediaWriter
+from curation.clean.pictures import PictureWriter
 from curation.clean.privacy import allow_list, ouster
-from curation.clean.privacy.allow_list import Policy
-from curation.clean.privacy.screening import Screen
+from curation.clean.privacy.allow_list import FieldPolicy
+from curation.clean.privacy.screening import PictureScreener
 from curation.clean.reading.channels import BagError, Channel, Payload
 from curation.clean.reading.decoders import OTHER_KEYS, decoder_for
-from curation.clean.results import SENSORS, Clock, Kind
-from curation.clean.scans import Scans
+from curation.clean.results import SENSORS, ClockFit, Kind
+from curation.clean.scans import ScanWriter
 from curation.clean.settings import CleanSettings
 
 _HASHED_BYTES = 1 << 13  # of a picture or scan, whose stamp is in them
@@ -30,10 +30,12 @@ _MAX_SOURCES = 64
 _STAMPS = ("header.stamp", "stamp", "timestamp")
 
 
-class Stream:
+class TopicStream:
     """Call `add` for each message, then `finish`. Only times and row numbers stay in memory."""
 
-    def __init__(self, channel: Channel, media: Path, settings: CleanSettings, screen: Screen, policy: Policy) -> None:
+    def __init__(
+        self, channel: Channel, media: Path, settings: CleanSettings, screen: PictureScreener, policy: FieldPolicy
+    ) -> None:
         self.channel, self.media_folder, self.policy, self._settings = channel, media, policy, settings
         self.kind: Kind = known_types.kind_of(channel)
         self.shared = known_types.is_shared(channel)
@@ -43,9 +45,9 @@ class Stream:
         self.changed: dict[str, set[str]] = {}  # fields, by what was done to them
         self.computed: dict[str, Any] = {}  # columns that are written in place of the spool's, or beside them
         self.findings: list[str] = []
-        self.media: Media | None = None
-        self.clock: Clock | None = None
-        self.lost: list[tuple[int, int, float]] = []
+        self.media: MediaWriter | None = None
+        self.clock: ClockFit | None = None
+        self.unsynced: list[tuple[int, int, float]] = []
         self.unreadable = array("q")
         self.frames: dict[tuple[str, str], int] = {}  # the number of each source, by its frame and child frame
         self._arrivals, self._stamps, self._digests, self._sources = array("q"), array("q"), array("q"), array("b")
@@ -74,7 +76,7 @@ class Stream:
         )
         return columns
 
-    def _apply_policy(self, columns: list[Column], screen: Screen) -> list[Column]:
+    def _apply_policy(self, columns: list[Column], screen: PictureScreener) -> list[Column]:
         """Notes what is left out. Returns the columns to hold: those to write, and those that checks need."""
         known, topic = self.policy.known, self.channel.topic
         if known and known.payload and columns:
@@ -82,9 +84,9 @@ class Stream:
             if dropped := [field for field in dict.fromkeys((*known.payload, "data")) if self.policy.dropped(field)]:
                 self.left_out[dropped[0]] = allow_list.DROPPED
             elif self.kind == "camera":
-                self.media = Camera(topic, self.media_folder, self._settings, screen)
+                self.media = PictureWriter(topic, self.media_folder, self._settings, screen)
             else:
-                self.media = Scans(topic, self.media_folder, self._settings, self.policy, known.payload[0])
+                self.media = ScanWriter(topic, self.media_folder, self._settings, self.policy, known.payload[0])
         for column in columns:
             if reason := self.policy.reason(column):
                 self.left_out[column.name] = reason
@@ -150,7 +152,7 @@ class Stream:
         # Rows of the spool in the order of time. Unless the topic has several sources, there is one for each instant.
         self.order = np.flatnonzero(~timing.duplicate[self.readable]).astype(np.int32)
         self.order = self.order[np.argsort(timing.times[self.readable[self.order]], kind="stable")]
-        instants = continuity.firsts(timing.times[self.readable[self.order]])
+        instants = continuity.differs_from_previous(timing.times[self.readable[self.order]])
         self.known_clock = next(
             (each for each in self._settings.clocks.known if each.topic == self.channel.topic), None
         )
@@ -159,17 +161,17 @@ class Stream:
             rows = rows[~timing.bad_stamp[rows]]
             if len(rows) and (self.known_clock or self.sensor or timing.period_ns or len(rows) >= 25):
                 stamps, arrivals = timing.times[rows], self.arrivals[rows]
-                self.clock, self.lost = clocks.fit(stamps, arrivals, self.known_clock, self._settings.clocks)
+                self.clock, self.unsynced = clocks.fit(stamps, arrivals, self.known_clock, self._settings.clocks)
         if not self.shared and self.sources is None:
             self.order = self.order[instants]
         if self.media:
             self.media.finish()
             self.note_media(self.media)
-        if isinstance(self.media, Scans) and self.media.radar:
+        if isinstance(self.media, ScanWriter) and self.media.radar:
             self.kind = "radar"
         self._check_text_columns()
 
-    def note_media(self, media: Media) -> None:
+    def note_media(self, media: MediaWriter) -> None:
         self.computed |= media.columns(self.readable.tolist())
         self.left_out |= media.left_out
 

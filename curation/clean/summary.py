@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from curation.clean import user_files
-from curation.clean.label_rules import Rules
+from curation.clean.label_rules import LabelChecker
 from curation.clean.privacy import allow_list
-from curation.clean.privacy.pseudonyms import Scrubber
-from curation.clean.privacy.screening import Screen
+from curation.clean.privacy.pseudonyms import Pseudonymiser
+from curation.clean.privacy.screening import PictureScreener
 from curation.clean.reading import search
 from curation.clean.results import BAGS_FOLDER, BagReport
 from curation.clean.settings import PrivacySettings
@@ -36,7 +36,7 @@ def note_missing_parts(bags: Mapping[Path, BagReport]) -> None:
         _note(bags[path], f"It is part {numbers.stop} of a split recording, whose {parts} missing.")
 
 
-def of_user_files(rules: Rules, screen: Screen, bags: Sequence[BagReport]) -> Iterator[str]:
+def of_user_files(rules: LabelChecker, screen: PictureScreener, bags: Sequence[BagReport]) -> Iterator[str]:
     def unused(lines: set[int], file: str) -> set[int]:
         spans = (span for bag in bags for span in bag.lines_used.get(file, ()))
         return lines.difference(*(range(first, last + 1) for first, last in spans))
@@ -55,12 +55,12 @@ def of_user_files(rules: Rules, screen: Screen, bags: Sequence[BagReport]) -> It
         yield f"clean.labels.map has kinds that no zone rule names: {', '.join(kinds[:10])}. Check their spelling."
 
 
-def of_patterns(settings: PrivacySettings, bags: Sequence[BagReport], scrub: Scrubber) -> Iterator[str]:
+def of_patterns(settings: PrivacySettings, bags: Sequence[BagReport], pseudonyms: Pseudonymiser) -> Iterator[str]:
     for setting, patterns, result in (("drop", settings.drop, "left out"), ("keep", settings.keep, "kept")):
         used = {place for bag in bags for place in bag.patterns_used.get(setting, ())}
         for place, pattern in enumerate(patterns):
             if place not in used:
-                shown = "*".join(map(scrub.name, pattern.split("*")))
+                shown = "*".join(map(pseudonyms.name, pattern.split("*")))
                 yield (
                     f"clean.privacy.{setting}, pattern {place + 1}: {shown} matches no topic or field in any bag, so "
                     f"nothing was {result} for it. Correct it, and clean again into a new --out."

@@ -12,14 +12,14 @@ import pyarrow.parquet as pq
 from curation.clean import clocks
 from curation.clean.columns import KEY_END, Column
 from curation.clean.privacy import allow_list, ouster
-from curation.clean.streams import Stream
+from curation.clean.streams import TopicStream
 
 _GROUP_BYTES = 8 << 20
 _GROUP_ROWS = 1 << 18
 _OWN_COLUMNS = ("time_ns", "arrival_ns", "duplicate", "out_of_order", "valid", "row", "delta_ns")
 
 
-def column_name(stream: Stream, field: str) -> str:
+def column_name(stream: TopicStream, field: str) -> str:
     return f"message.{field}" if field in _OWN_COLUMNS else stream.policy.field_name(field)
 
 
@@ -41,15 +41,15 @@ def _each_text(values: Any, change: Callable[[str], str | None]) -> Any:
     return pa.array(map(change, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 
 
-def _treated(stream: Stream, column: Column, values: Any) -> Any:
+def _treated(stream: TopicStream, column: Column, values: Any) -> Any:
     field = re.sub(r"(^|\.)(data|text)$", "", column.name).rpartition(".")[2] or stream.channel.topic.rpartition("/")[2]
 
     def text(stored: str) -> str:
         key, _, value = stored.rpartition(KEY_END)
-        return stream.policy.scrub.text(value, key or field)
+        return stream.policy.pseudonyms.text(value, key or field)
 
     def name(stored: str) -> str:
-        if (found := stream.policy.scrub.name(stored)) != stored:
+        if (found := stream.policy.pseudonyms.name(stored)) != stored:
             stream.note_change(allow_list.RENAMED, [column.name])
         return found
 
@@ -63,7 +63,7 @@ def _treated(stream: Stream, column: Column, values: Any) -> Any:
     return _each_text(values.combine_chunks(), {"text": text, "name": name, "calibration": calibration}[treatment])
 
 
-def _groups(stream: Stream, names: list[str]) -> Iterator[tuple[int, Any]]:
+def _groups(stream: TopicStream, names: list[str]) -> Iterator[tuple[int, Any]]:
     """The number of rows, and those columns of the spool."""
     if not names:
         yield from ((_GROUP_ROWS, None) for _ in range(0, len(stream.readable), _GROUP_ROWS))
@@ -77,7 +77,7 @@ def _groups(stream: Stream, names: list[str]) -> Iterator[tuple[int, Any]]:
         yield sum(map(len, pending)), pa.Table.from_batches(pending)
 
 
-def _rows(stream: Stream) -> Iterator[dict[str, Any]]:
+def _rows(stream: TopicStream) -> Iterator[dict[str, Any]]:
     start, timing, public = 0, stream.timing, stream.public()
     measured = [name for name in stream.computed if name not in {column.name for column in stream.spool.columns}]
     names = {column.name: column_name(stream, column.name) for column in public}
@@ -99,6 +99,6 @@ def _rows(stream: Stream) -> Iterator[dict[str, Any]]:
         start += length
 
 
-def write(stream: Stream, path: Path) -> None:
+def write(stream: TopicStream, path: Path) -> None:
     """Every readable message in the order of the file. Duplicates and late ones are marked, not deleted."""
     write_parquet(path, _rows(stream))

@@ -6,10 +6,10 @@ import numpy as np
 
 from curation.clean import clocks
 from curation.clean.clocks import Values
-from curation.clean.health import Fault
+from curation.clean.health import TaggedSpan
 from curation.clean.resample import Sampler, Timeline
 from curation.clean.settings import TagSettings
-from curation.clean.streams import Stream
+from curation.clean.streams import TopicStream
 
 TAGS = ("V_BLUR", "V_LOWLUX", "L_SPARSE", "L_LOWLUX", "SYNC_LOSS", "V_FROZEN", "L_FROZEN", "IMU_FROZEN")
 
@@ -26,7 +26,7 @@ def _usual(values: Values) -> float:
 
 
 def _evidence(
-    stream: Stream, sampler: Sampler, timeline: Timeline, settings: TagSettings
+    stream: TopicStream, sampler: Sampler, timeline: Timeline, settings: TagSettings
 ) -> Iterator[tuple[str, Values]]:
     frames = timeline.frames
     if stream.media and stream.kind == "camera":
@@ -45,18 +45,18 @@ def _evidence(
             values = stream.numbers(name)
             yield tag, sampler.near * _below(values[sampler.nearest], max(floor, share * _usual(values)))
     if stream.sensor:
-        lost = np.zeros(len(frames))
-        for first, last, share in stream.lost:
+        unsynced = np.zeros(len(frames))
+        for first, last, share in stream.unsynced:
             start, end = clocks.corrected(np.array([first, last]), stream.clock)
-            lost[np.searchsorted(frames, start) : np.searchsorted(frames, end, "right")] = 1 - 0.5 * share
+            unsynced[np.searchsorted(frames, start) : np.searchsorted(frames, end, "right")] = 1 - 0.5 * share
         if stream.timing.gaps:
-            lost[sampler.spanned & ~(sampler.near if stream.media else sampler.valid)] = 1
-        yield "SYNC_LOSS", lost
+            unsynced[sampler.spanned & ~(sampler.near if stream.media else sampler.valid)] = 1
+        yield "SYNC_LOSS", unsynced
 
 
 def tag(
-    samplers: Mapping[Stream, Sampler],
-    faults: Mapping[Stream, Sequence[Fault]],
+    samplers: Mapping[TopicStream, Sampler],
+    faults: Mapping[TopicStream, Sequence[TaggedSpan]],
     timeline: Timeline,
     settings: TagSettings,
 ) -> tuple[list[list[str]], Values]:

@@ -9,37 +9,37 @@ import numpy as np
 import pyarrow as pa
 
 from curation.clean import aligned, clocks, health, resample, review, tags
-from curation.clean.label_rules import Rules
-from curation.clean.privacy.pseudonyms import Scrubber
+from curation.clean.label_rules import LabelChecker
+from curation.clean.privacy.pseudonyms import Pseudonymiser
 from curation.clean.resample import Sampler, Timeline
 from curation.clean.results import FRAMES_FILE, TIMELINE_FILE, BagReport, Segment
 from curation.clean.settings import CleanSettings
-from curation.clean.signals import Signals
-from curation.clean.streams import Stream
+from curation.clean.signals import VehicleSignals
+from curation.clean.streams import TopicStream
 from curation.clean.tables import write_parquet
 from routestore.display.text import count
 
 _PAUSE_PERIODS = 3
-_BUSY_MESSAGES = 10
-_UNCOVERED_S = 5
+_MIN_STEADY_MESSAGES = 10
+_MAX_UNCOVERED_S = 5
 
 
-def _is_steady(stream: Stream) -> bool:
+def _is_steady(stream: TopicStream) -> bool:
     """Topics such as /tf and CAN have no period, yet send all the time."""
-    busy = stream.shared and stream.has_data and len(stream) >= max(_BUSY_MESSAGES, np.ptp(stream.arrivals) / 1e9)
+    busy = stream.shared and stream.has_data and len(stream) >= max(_MIN_STEADY_MESSAGES, np.ptp(stream.arrivals) / 1e9)
     return bool(stream.sensor or stream.timing.period_ns or busy)
 
 
-def _uncovered(steady: Sequence[Stream], streams: Sequence[Stream]) -> Iterator[str]:
+def _uncovered(steady: Sequence[TopicStream], streams: Sequence[TopicStream]) -> Iterator[str]:
     """If all sensors fail at once, only the other topics show that the recording went on."""
     for side, pick in (("before the first", np.min), ("after the last", np.max)):
         sensed, recorded = (pick([pick(each.arrivals) for each in some]) for some in (steady or streams, streams))
-        if (seconds := abs(recorded - sensed) / 1e9) > _UNCOVERED_S:
+        if (seconds := abs(recorded - sensed) / 1e9) > _MAX_UNCOVERED_S:
             yield f"The bag has {seconds:,.0f} s {side} message of any sensor or steady signal."
 
 
-def _timeline(streams: Sequence[Stream], settings: CleanSettings, report: BagReport) -> Timeline:
-    """A pause of the whole recording lacks no messages, so it is taken out of the streams' gaps."""
+def _timeline(streams: Sequence[TopicStream], settings: CleanSettings, report: BagReport) -> Timeline:
+    """Also removes pauses of the whole recording from the streams' gaps, since no message is missing there."""
     steady = list(filter(_is_steady, streams))
     period_ns = round(1e9 / settings.rate_hz)
     fastest_ns = min(filter(None, (stream.timing.period_ns for stream in steady)), default=0)
@@ -60,7 +60,9 @@ def _timeline(streams: Sequence[Stream], settings: CleanSettings, report: BagRep
     return timeline
 
 
-def _front_pictures(samplers: Mapping[Stream, Sampler], names: Mapping[Stream, str], chosen: str) -> list[str | None]:
+def _front_pictures(
+    samplers: Mapping[TopicStream, Sampler], names: Mapping[TopicStream, str], chosen: str
+) -> list[str | None]:
     cameras = [each for each in samplers if each.kind == "camera" and each.has_data]
     cameras.sort(
         key=lambda each: (
@@ -78,13 +80,13 @@ def _front_pictures(samplers: Mapping[Stream, Sampler], names: Mapping[Stream, s
 
 def write(
     path: Path,
-    names: Mapping[Stream, str],
+    names: Mapping[TopicStream, str],
     staged: Path,
     settings: CleanSettings,
-    rules: Rules,
-    scrub: Scrubber,
+    rules: LabelChecker,
+    pseudonyms: Pseudonymiser,
     report: BagReport,
-) -> dict[Stream, float]:
+) -> dict[TopicStream, float]:
     """Writes the timeline and the aligned tables. Returns the share of the frames in which each stream is valid."""
     streams = list(names)
     timeline = _timeline(streams, settings, report)
@@ -97,13 +99,13 @@ def write(
             staged / "aligned" / f"{names[stream]}.parquet", aligned.table(stream, sampler, timeline, settings)
         )
         shares[stream] = round(float(aligned.valid(stream, sampler).mean()), 4)
-    signals = Signals(samplers, timeline, settings)
+    signals = VehicleSignals(samplers, timeline, settings)
     report.motion = signals.report
     report.findings += signals.findings
     faults = health.check(streams, timeline, signals.values["speed_mps"], settings)
     tagged, confidence = tags.tag(samplers, faults, timeline, settings.tags)
     report.tags = dict(Counter("+".join(each) for each in tagged if each).most_common())
-    flagged = review.flags(path, streams, timeline, signals.values, rules, scrub, report)
+    flagged = review.flags(path, streams, timeline, signals.values, rules, pseudonyms, report)
     pictures = _front_pictures(samplers, names, settings.camera)
     columns = {
         "time_ns": timeline.frames,

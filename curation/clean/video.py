@@ -12,7 +12,7 @@ _CODECS = {"h264": r"h\.?264|x264|avc", "hevc": r"h\.?265|x265|hevc", "vp9": "vp
 _MAX_WAITING = 64  # no codec holds a picture back for so many messages
 
 
-class Picture(NamedTuple):
+class VideoPicture(NamedTuple):
     """It has the fields of a raw image message."""
 
     data: Any
@@ -27,7 +27,7 @@ def codec_of(message: Any) -> str | None:
     return next((codec for codec, pattern in _CODECS.items() if re.search(pattern, named.lower())), None)
 
 
-class Video:
+class VideoDecoder:
     """Gives each picture with the time and the row of its message. A picture may come out some messages later."""
 
     def __init__(self, codec: str) -> None:
@@ -39,7 +39,7 @@ class Video:
         self._context.options = {"max_pixels": str(MAX_PIXELS)}
         self._waiting: dict[int, int] = {}  # times by row
 
-    def _pictures(self, packet: Any) -> Iterator[tuple[Picture, int, int]]:
+    def _pictures(self, packet: Any) -> Iterator[tuple[VideoPicture, int, int]]:
         try:
             frames = self._context.decode(packet)
         except self._av.FFmpegError:
@@ -53,10 +53,10 @@ class Video:
                 row = min(self._waiting, key=self._waiting.__getitem__)
             if row in self._waiting and not frame.is_corrupt:
                 pixels = np.ascontiguousarray(frame.to_ndarray(format="bgr24")).ravel()
-                yield Picture(pixels, frame.height, frame.width, 3 * frame.width), self._waiting[row], row
+                yield VideoPicture(pixels, frame.height, frame.width, 3 * frame.width), self._waiting[row], row
             self._waiting.pop(row, None)
 
-    def decode(self, data: Any, time_ns: int, row: int) -> Iterator[tuple[Picture, int, int]]:
+    def decode(self, data: Any, time_ns: int, row: int) -> Iterator[tuple[VideoPicture, int, int]]:
         if not len(data):  # an empty packet would end the stream
             return iter(())
         packet = self._av.Packet(bytes(data))
@@ -66,5 +66,5 @@ class Video:
             del self._waiting[min(self._waiting)]
         return self._pictures(packet)
 
-    def flush(self) -> Iterator[tuple[Picture, int, int]]:
+    def flush(self) -> Iterator[tuple[VideoPicture, int, int]]:
         return self._pictures(None)

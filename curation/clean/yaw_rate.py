@@ -8,21 +8,24 @@ import numpy as np
 
 from curation.clean.clocks import Values
 from curation.clean.resample import Timeline
-from curation.clean.results import Motion
+from curation.clean.results import MotionSources
 
 _FACTORS = {"rad/s": 1.0, "deg/s": math.pi / 180}
-_MIN_TURNING_RPS, _MIN_TURNING_FRAMES = 0.05, 10
-_SLACK_RPS, _SLACK_SHARE, _MIN_AGREEING_SHARE = 0.02, 0.3, 0.6
+_MIN_TURNING_RPS = 0.05
+_MIN_TURNING_FRAMES = 10
+_TOLERANCE_RPS = 0.02
+_TOLERANCE_SHARE = 0.3
+_MIN_AGREEING_SHARE = 0.6
 _MAX_VEHICLE_RPS = 3
 _SMOOTHING_NS = 10**9
 
 
-class Turns(NamedTuple):
+class TrackHeadings(NamedTuple):
     """What the vehicle's own track says."""
 
     topic: str
     yaw_angles: Values  # in radians, one a frame
-    rough: bool  # too rough to replace a signal, as GNSS is
+    rough: bool  # too noisy to replace a signal, as GNSS is
 
 
 def _turn_rates(angles: Values, timeline: Timeline) -> Values:
@@ -39,15 +42,19 @@ def _agreeing_unit(rates: Values, expected: Values, timeline: Timeline) -> str |
     if np.count_nonzero(turning) < _MIN_TURNING_FRAMES:
         return None
     smooth, expected = smooth[turning], expected[turning]
-    slack = _SLACK_RPS + _SLACK_SHARE * np.abs(expected)
+    tolerance = _TOLERANCE_RPS + _TOLERANCE_SHARE * np.abs(expected)
     for unit, factor in _FACTORS.items():
-        if np.mean(np.abs(smooth * factor - expected) <= slack) >= _MIN_AGREEING_SHARE:
+        if np.mean(np.abs(smooth * factor - expected) <= tolerance) >= _MIN_AGREEING_SHARE:
             return unit
     return ""
 
 
 def choose(
-    sources: Sequence[tuple[str, Values]], poses: Turns | None, timeline: Timeline, report: Motion, findings: list[str]
+    sources: Sequence[tuple[str, Values]],
+    poses: TrackHeadings | None,
+    timeline: Timeline,
+    report: MotionSources,
+    findings: list[str],
 ) -> Values:
     """In rad/s. `sources` are names and one value a frame, best first. Fills in `report`, and adds to `findings`."""
     filled = [source for source in sources if np.any(np.abs(source[1]) > 0)] or sources  # some drivers send zeros

@@ -12,7 +12,7 @@ import pyarrow as pa
 from curation.clean import known_types
 from curation.clean.columns import Column
 from curation.clean.privacy import names
-from curation.clean.privacy.pseudonyms import Scrubber
+from curation.clean.privacy.pseudonyms import Pseudonymiser
 from curation.clean.reading.channels import Channel
 from curation.clean.settings import PrivacySettings
 
@@ -75,17 +75,17 @@ def line_that_keeps(reason: str, topic: str, fields: Iterable[str]) -> str | Non
     return f"clean.privacy.keep={json.dumps(patterns, ensure_ascii=False, separators=(',', ':'))}"
 
 
-class Policy:
+class FieldPolicy:
     """For one channel. A pattern may name a topic or field as the bag has it, or as the report does.
 
     `topic`, `type` and `field_name` give the only forms of the channel's names that may be written under OUT.
     """
 
-    def __init__(self, channel: Channel, settings: PrivacySettings, scrub: Scrubber) -> None:
+    def __init__(self, channel: Channel, settings: PrivacySettings, pseudonyms: Pseudonymiser) -> None:
         self.known = known_types.known_type(channel)
         self.matched: set[tuple[str, int]] = set()  # the setting, and the place in it of each pattern that matched
-        self._channel, self._settings, self.scrub = channel, settings, scrub
-        self.topic, self.type = scrub.name(channel.topic), scrub.name(channel.type)
+        self._channel, self._settings, self.pseudonyms = channel, settings, pseudonyms
+        self.topic, self.type = pseudonyms.name(channel.topic), pseudonyms.name(channel.type)
         self._about_earth = names.is_about_earth(channel.topic) or names.is_about_earth(channel.type)
         self._sound = known_types.kind_of(channel) == "audio" or names.has_word(channel.topic, "audio mic microphone")
         self.kept("")  # a pattern for the whole topic matches, even if it has no field that can be decoded
@@ -95,7 +95,7 @@ class Policy:
         """A pattern that names a field names all below it too."""
         if not getattr(self._settings, setting):
             return False
-        spellings = {field, self.scrub.name(field), self.scrub.kept_name(field)}
+        spellings = {field, self.pseudonyms.name(field), self.pseudonyms.kept_name(field)}
         found = {
             (setting, place)
             for place, pattern in enumerate(getattr(self._settings, setting))
@@ -113,7 +113,11 @@ class Policy:
         return self._named_in("keep", field)
 
     def field_name(self, field: str) -> str:
-        return self.scrub.kept_name(field) if self.kept(field) and not self.dropped(field) else self.scrub.name(field)
+        return (
+            self.pseudonyms.kept_name(field)
+            if self.kept(field) and not self.dropped(field)
+            else self.pseudonyms.name(field)
+        )
 
     def _listed(self, column: Column) -> bool:
         if self.known is None or column.item == pa.large_binary():

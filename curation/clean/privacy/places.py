@@ -23,7 +23,7 @@ def beyond_sensor_range(ranges: NDArray[np.float64]) -> bool:
     return bool(2 * np.count_nonzero(ranges > _MAX_SENSOR_RANGE_M) > len(ranges))
 
 
-class Extent:
+class PointExtent:
     """Collects the points of one topic. They are known to be metres once they span more than degrees would."""
 
     def __init__(self) -> None:

@@ -69,7 +69,7 @@ _HARMLESS = re.compile(
     r"(?:0?\d|16|32|40|64|84|128|360|422|[012](?:32|64|128))[CEU]?|[DLT][245]\d[05]I?|\d+[USF]C\d|H26[45]"
 )
 _QUANTITY = re.compile(r"\d+ ?(?:[numk]?[sm]|[kMG]?[Hh]z|[kMG]i?B|kmh|mph|fps|deg|rad|rpm|ppm)|\d{3,4}x\d{3,4}")
-# A unit shows a number to be a measurement. Those that can also be a group of a plate or a hemisphere need more.
+# A number with a unit is a measurement. `m` and `s` need decimals, as they may also be in a plate or mean south.
 _MEASUREMENT = re.compile(
     r"(?<![\w.,+-])(?<!\d[ /)])(?<!\d\) )-?(?:"
     r"\d{1,6}(?:\.\d+)? ?(?:%(?![\dA-F]{2})|(?:[num\u03bc]s|[kMG]?Hz|[kMG]iB|kB|fps|rpm|ppm|m/s|km/h|rad)\b)"
@@ -90,7 +90,8 @@ _POSITION = re.compile(
     re.IGNORECASE,
 )
 _DECIMAL = re.compile(r"(?<![\d.])\d+\.\d{5,}(?!\.?\d)")
-_PHONE_NUMBERS, _TIME_WORDS = range(10**8, 10**15), "time timestamp stamp date ns us ms sec nsec nanosec"
+_PHONE_NUMBERS = range(10**8, 10**15)
+_TIME_WORDS = "time timestamp stamp date ns us ms sec nsec nanosec"
 _MAX_ORIGINAL_NAMES = 10_000
 _TOKEN = re.compile(r"[^\W_]+")
 
@@ -116,7 +117,7 @@ def _around(pattern: re.Pattern[str], text: str, change: Callable[[str], str]) -
     return "".join(parts) + change(text[position:])
 
 
-class Scrubber:
+class Pseudonymiser:
     def __init__(self, key: bytes, *, positions: bool, allowed_names: Sequence[str] = ()) -> None:
         """`allowed_names` are patterns of the parts of names that are written although their words are not known."""
         self._key, self._positions, self._allowed_names = key, positions, allowed_names
@@ -125,7 +126,7 @@ class Scrubber:
         self._cached = lru_cache(maxsize=4096)(self._text)
 
     def digest(self, text: str) -> str:
-        """Letters only, so that it has the shape of nothing that is looked for."""
+        """Letters only, so that no pattern takes it for a plate or a number."""
         number = hmac.digest(self._key, text.encode(errors="backslashreplace"), "sha256")
         return "".join(chr(ord("a") + byte % 26) for byte in number[:12])
 

@@ -25,7 +25,7 @@ _CELLS = 3
 _MAX_SIDE = 1920
 
 
-class _Given(Struct, forbid_unknown_fields=True):
+class _BoxesLine(Struct, forbid_unknown_fields=True):
     topic: str
     stamp_ns: int
     boxes: list[tuple[float, float, float, float]]
@@ -108,7 +108,7 @@ def blur(picture: Pixels, boxes: Boxes) -> None:
             patch[:] = cv2.resize(cells, patch.shape[1::-1], interpolation=cv2.INTER_LINEAR)
 
 
-class Screen:
+class PictureScreener:
     def __init__(self, settings: PrivacySettings) -> None:
         models: dict[Subject, str] = {"faces": settings.face_model, "plates": settings.plate_model}
         self._needed = {"screened": {"faces", "plates"}, "faces": {"faces"}, "all": set()}[settings.pictures]
@@ -121,15 +121,15 @@ class Screen:
                 f"clean.privacy.pictures={enough}."
             )
         self._detectors = {name: _detector(Path(path), settings.min_score) for name, path in models.items() if path}
-        self._given: dict[tuple[str, int], dict[int, _Given]] = {}
+        self._given: dict[tuple[str, int], dict[int, _BoxesLine]] = {}
         example = '{"topic": "/camera", "stamp_ns": 1700000000000000000, "boxes": [[10, 20, 60, 90]]}'
-        for line, entry in user_files.json_lines(settings.boxes, _Given, example) if settings.boxes else ():
+        for line, entry in user_files.json_lines(settings.boxes, _BoxesLine, example) if settings.boxes else ():
             self._given.setdefault(_picture(entry.topic, entry.stamp_ns), {})[line] = entry
 
     def lines(self) -> set[int]:
         return {line for entries in self._given.values() for line in entries}
 
-    def given(self, topic: str, stamp_ns: int) -> dict[int, _Given]:
+    def given(self, topic: str, stamp_ns: int) -> dict[int, _BoxesLine]:
         """What the file of boxes says of that picture, by line."""
         return self._given.get(_picture(topic, stamp_ns), {})
 
@@ -150,6 +150,6 @@ class Screen:
 
 
 @lru_cache(maxsize=1)
-def screen_for(settings: PrivacySettings, fingerprint: str) -> Screen:
+def screen_for(settings: PrivacySettings, fingerprint: str) -> PictureScreener:
     """A worker loads its models once. The fingerprint changes with the content of their files."""
-    return Screen(settings)
+    return PictureScreener(settings)

@@ -26,7 +26,7 @@ Payload = bytes | memoryview
 Message = tuple[Channel, int, Payload]  # with the recorder's time
 
 
-class Contents:
+class BagContents:
     """What the files of a bag declare. It fills up while they are read."""
 
     def __init__(self) -> None:

@@ -18,7 +18,7 @@ from mcap.opcode import Opcode
 from mcap.reader import SeekingReader
 from mcap.stream_reader import get_chunk_data_stream
 
-from curation.clean.reading.channels import MAX_CHUNK_BYTES, BagError, Channel, Contents, Message
+from curation.clean.reading.channels import MAX_CHUNK_BYTES, BagContents, BagError, Channel, Message
 from routestore.display.text import count
 
 MAGIC = b"\x89MCAP0\r\n"
@@ -29,8 +29,8 @@ _COPIED_BYTES = 1 << 16  # a smaller message is copied, since a view would keep 
 _NO_MESSAGES = {int(Opcode.ATTACHMENT): "attachments", int(Opcode.METADATA): "metadata records"}
 
 
-class _Reader:
-    def __init__(self, file: IO[bytes], contents: Contents) -> None:
+class _McapReader:
+    def __init__(self, file: IO[bytes], contents: BagContents) -> None:
         self._file, self._contents = file, contents
         self._schemas: dict[int, records.Schema] = {}
         self._channels: dict[int, Channel] = {}
@@ -120,8 +120,8 @@ class _Reader:
                 self.lost += 1
 
 
-def messages(file: IO[bytes], contents: Contents) -> Iterator[Message]:
-    reader, chunk_starts, damage = _Reader(file, contents), [], ""
+def messages(file: IO[bytes], contents: BagContents) -> Iterator[Message]:
+    reader, chunk_starts, damage = _McapReader(file, contents), [], ""
     size = file.seek(-len(MAGIC), os.SEEK_END) + len(MAGIC)
     if file.read() != MAGIC or size == len(MAGIC):
         damage = "is truncated: its end is missing"

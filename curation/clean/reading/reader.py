@@ -13,14 +13,14 @@ from typing import IO
 import zstandard
 
 from curation.clean.reading import mcap_files, ros1_files, search, sqlite_files
-from curation.clean.reading.channels import BagError, Channel, Contents, Message
+from curation.clean.reading.channels import BagContents, BagError, Channel, Message
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _SQLITE_JOURNAL_MODE = 18  # the place in the file of two bytes that are 2 for a write-ahead log, and else 1
 
 
 def _unpacked(packed: IO[bytes], stack: ExitStack) -> tuple[IO[bytes], sqlite3.Connection]:
-    """A copy that has lost its name before anything is written to it, so that it ends with this process.
+    """Unpacks into a temporary file that is unlinked before it is written, so that a killed job leaves no copy.
 
     SQLite opens files only by name, so the connection is made first, in case the copy turns out to be a database.
     """
@@ -38,7 +38,7 @@ def _unpacked(packed: IO[bytes], stack: ExitStack) -> tuple[IO[bytes], sqlite3.C
     return copy, database
 
 
-def _messages(path: Path, contents: Contents) -> Iterator[Message]:
+def _messages(path: Path, contents: BagContents) -> Iterator[Message]:
     """The format is told by the content. Raises BagError after the last message that can be read."""
     with ExitStack() as stack:
         try:
@@ -73,7 +73,7 @@ class BagReader:
 
     def __init__(self, path: Path, name_of: Callable[[Path], str]) -> None:
         """`name_of` gives what a file may be called in a report."""
-        self.contents = Contents()
+        self.contents = BagContents()
         self.damage: list[str] = []
         self._path, self._name_of = path, name_of
         folder = search.described(path)

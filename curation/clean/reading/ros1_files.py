@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import lz4.frame
 
-from curation.clean.reading.channels import MAX_CHUNK_BYTES, BagError, Channel, Contents, Message
+from curation.clean.reading.channels import MAX_CHUNK_BYTES, BagContents, BagError, Channel, Message
 from routestore.display.text import count
 
 MAGIC = b"#ROSBAG V2.0\n"
@@ -44,8 +44,8 @@ def _block(source: IO[bytes], end: int) -> bytes:
     return source.read(size)
 
 
-class _Reader:
-    def __init__(self, contents: Contents) -> None:
+class _Ros1Reader:
+    def __init__(self, contents: BagContents) -> None:
         self._contents = contents
         self._channels: dict[bytes, Channel] = {}
         self.chunk_starts: list[int] = []
@@ -79,8 +79,8 @@ class _Reader:
                     self._contents.counts[self._channels[key]] += messages
 
 
-def messages(file: IO[bytes], contents: Contents) -> Iterator[Message]:
-    reader, size = _Reader(contents), file.seek(0, os.SEEK_END)
+def messages(file: IO[bytes], contents: BagContents) -> Iterator[Message]:
+    reader, size = _Ros1Reader(contents), file.seek(0, os.SEEK_END)
     file.seek(len(MAGIC))
     try:
         header = _fields(_block(file, size))
@@ -93,7 +93,7 @@ def messages(file: IO[bytes], contents: Contents) -> Iterator[Message]:
     start, end = file.tell(), size
     if start <= index_start <= size:
         end = file.seek(index_start)
-        with suppress(ValueError, KeyError, struct.error):  # the count of chunks below tells of it
+        with suppress(ValueError, KeyError, struct.error):  # the count of chunks below reports it
             list(reader.records(file, size))
     indexed = index_start > 0 and len(reader.chunk_starts) == chunks
     starts = sorted({start, *(each for each in reader.chunk_starts if start < each < end)})

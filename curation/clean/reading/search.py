@@ -26,21 +26,21 @@ class _Topic(Struct):
     type: str
 
 
-class _Counted(Struct):
+class _TopicCount(Struct):
     topic_metadata: _Topic
     message_count: int
 
 
-class Metadata(Struct):
+class BagMetadata(Struct):
     relative_file_paths: list[str]
-    topics_with_message_count: list[_Counted]
+    topics_with_message_count: list[_TopicCount]
 
 
-class Folder(NamedTuple):
+class BagFolder(NamedTuple):
     """The bag that a folder's metadata.yaml describes. `metadata` is None if that file is damaged."""
 
     files: list[Path]
-    metadata: Metadata | None
+    metadata: BagMetadata | None
 
 
 def stem(path: Path) -> str:
@@ -60,14 +60,14 @@ def _storage_files(folder: Path) -> list[Path]:
 
 
 @lru_cache(maxsize=256)
-def _parsed(text: bytes) -> Metadata | None:
+def _parsed(text: bytes) -> BagMetadata | None:
     try:
-        return msgspec.convert(YAML(typ="safe").load(text)[_ROOT_KEY], Metadata)
-    except Exception:  # whatever is wrong with it, the storage files speak for themselves
+        return msgspec.convert(YAML(typ="safe").load(text)[_ROOT_KEY], BagMetadata)
+    except Exception:  # whatever is wrong with it, the storage files can still be read
         return None
 
 
-def described(folder: Path) -> Folder | None:
+def described(folder: Path) -> BagFolder | None:
     """None if the folder has no metadata.yaml of rosbag2. Files of another recording beside it are not its own."""
     try:
         with (folder / METADATA_FILE).open("rb") as file:
@@ -78,11 +78,11 @@ def described(folder: Path) -> Folder | None:
     if _ROOT_KEY.encode() not in text:
         return None
     if (metadata := _parsed(text)) is None:
-        return Folder(present, None)
+        return BagFolder(present, None)
     listed = [folder / PurePath(name).name for name in metadata.relative_file_paths]
     series = set(map(_series, listed))
     unlisted = [path for path in present if path not in listed and _series(path) in series]
-    return Folder(list(dict.fromkeys([*listed, *unlisted])), metadata)
+    return BagFolder(list(dict.fromkeys([*listed, *unlisted])), metadata)
 
 
 def files_of(bag: Path) -> list[Path]:

@@ -6,20 +6,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import IO
 
-from curation.clean.reading.channels import BagError, Channel, Contents, Message
+from curation.clean.reading.channels import BagContents, BagError, Channel, Message
 
 MAGIC = b"SQLite format 3"
-_LONGEST_SKIP = 1 << 32  # in rows
+_MAX_SKIP = 1 << 32  # in rows
 
 
 def _rows(database: sqlite3.Connection, channels: Mapping[int, Channel]) -> Iterator[Message]:
     """After a fault it skips rows, a quarter more each time, until it can read again."""
     query = "SELECT id, topic_id, timestamp, data FROM messages WHERE id > ? ORDER BY id"
     last, skip, damaged = -1, 0, False
-    while skip < _LONGEST_SKIP:
+    while skip < _MAX_SKIP:
         try:
             for row, key, time_ns, data in database.execute(query, (last + skip,)):
-                if row <= last:  # a damaged page can lead back, and round in a circle
+                if row <= last:  # a damaged page can point back to earlier rows, which would loop
                     raise sqlite3.DatabaseError
                 last, skip = row, 0
                 if key in channels and isinstance(time_ns, int) and isinstance(data, bytes):
@@ -34,7 +34,7 @@ def _rows(database: sqlite3.Connection, channels: Mapping[int, Channel]) -> Iter
         raise BagError("is truncated or corrupt: some of its messages cannot be read")
 
 
-def messages(file: IO[bytes], database: sqlite3.Connection, contents: Contents) -> Iterator[Message]:
+def messages(file: IO[bytes], database: sqlite3.Connection, contents: BagContents) -> Iterator[Message]:
     definitions: dict[str, bytes] = {}
     try:
         database.execute("PRAGMA writable_schema = ON")  # makes it read a file that is shorter than it says

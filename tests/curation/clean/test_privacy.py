@@ -34,7 +34,7 @@ from support.bags import (
     write_mcap,
 )
 
-from curation.clean.streams import Stream
+from curation.clean.streams import TopicStream
 from curation.ros_messages import cloud, header
 from routewarden.cli import main
 
@@ -550,9 +550,9 @@ def test_no_unfiltered_copy_outlives_a_killed_job(tmp_path, monkeypatch):
     bag = write_bag(tmp_path / "in/bag", clouds + notes, "sqlite", compression="FILE")
     (temporary := tmp_path / "job/tmp").mkdir(parents=True)
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
-    add = Stream.add
+    add = TopicStream.add
     monkeypatch.setattr(
-        Stream,
+        TopicStream,
         "add",
         lambda stream, *rest: os.kill(os.getpid(), signal.SIGKILL) if len(stream) == 19 else add(stream, *rest),
     )

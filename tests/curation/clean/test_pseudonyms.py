@@ -6,7 +6,7 @@ import pytest
 from rosbags.typesys import Stores, get_typestore
 
 from curation.clean.privacy import keys
-from curation.clean.privacy.pseudonyms import Scrubber
+from curation.clean.privacy.pseudonyms import Pseudonymiser
 from routestore.errors import InputError
 
 VIN = "1HGCM82633A004352"
@@ -51,8 +51,8 @@ PHONES = (
 )
 
 
-def scrubber(key=b"one key", positions=False):
-    return Scrubber(key, positions=positions)
+def pseudonymiser(key=b"one key", positions=False):
+    return Pseudonymiser(key, positions=positions)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_an_identifier_becomes_a_pseudonym(setting):
         *ODD_PLATES,
         *PHONES,
     ):
-        scrubbed = scrubber().text(setting.format(secret))
+        scrubbed = pseudonymiser().text(setting.format(secret))
         assert re.search(r"(VIN|PLATE|PHONE|EMAIL)_[a-z]{12}", scrubbed), secret
         assert not re.search(r"\d|example", scrubbed.replace("2024-05-01 12:00:00", "")), secret
 
@@ -89,7 +89,7 @@ def test_ordinary_text_stays():
         "[1700000012.345678901] ready",
         "3秒後に左折",
     ]:
-        assert scrubber().text(text) == text
+        assert pseudonymiser().text(text) == text
 
 
 def test_ordinary_names_stay():
@@ -100,16 +100,18 @@ def test_ordinary_names_stay():
         "/run_20240501_123000/imu",
         "sensor_msgs/msg/PointCloud2",
     ]:
-        assert scrubber().name(name) == name
+        assert pseudonymiser().name(name) == name
 
 
 def test_pseudonyms_follow_the_key_and_not_the_spelling():
     assert (
-        scrubber().text("ABC-1234") == scrubber().text("abc 1234", "license_plate") == scrubber().kept_name("ABC1234")
+        pseudonymiser().text("ABC-1234")
+        == pseudonymiser().text("abc 1234", "license_plate")
+        == pseudonymiser().kept_name("ABC1234")
     )
-    assert scrubber().text(f"VIN: {VIN}") == f"VIN: {scrubber().text(VIN)}"
-    assert scrubber().text(VIN) != scrubber(b"another").text(VIN)
-    assert "GOFAST" not in scrubber().text("licence plate: GOFAST")
+    assert pseudonymiser().text(f"VIN: {VIN}") == f"VIN: {pseudonymiser().text(VIN)}"
+    assert pseudonymiser().text(VIN) != pseudonymiser(b"another").text(VIN)
+    assert "GOFAST" not in pseudonymiser().text("licence plate: GOFAST")
 
 
 def test_positions_leave_text():
@@ -123,11 +125,11 @@ def test_positions_leave_text():
         "48.137154 s, 11.576124 e",
         "lat 0.8448 rad",
     ]:
-        assert not re.search(r"48|11|6916|5334", scrubber().text(text))
+        assert not re.search(r"48|11|6916|5334", pseudonymiser().text(text))
 
 
 def test_positions_stay_in_text_on_request():
-    assert scrubber(positions=True).text("at 48.137154, 11.576124") == "at 48.137154, 11.576124"
+    assert pseudonymiser(positions=True).text("at 48.137154, 11.576124") == "at 48.137154, 11.576124"
 
 
 def test_json_keeps_its_numbers_and_loses_its_identifiers():
@@ -137,7 +139,7 @@ def test_json_keeps_its_numbers_and_loses_its_identifiers():
         "owner": {"vin": VIN, "contact": 4155550132},
         "lat": 48.1,
     }
-    found = json.loads(scrubber().text(json.dumps(given)))
+    found = json.loads(pseudonymiser().text(json.dumps(given)))
     assert (found["angles"], found["count"], found["lat"]) == (given["angles"], 12345678, "[position]")
     assert [value[:-12] for value in found["owner"].values()] == ["VIN_", "PHONE_"]
 
@@ -152,9 +154,9 @@ def test_only_names_of_known_words_are_plain():
         "32FC1",
         "",
     ):
-        assert scrubber().name(name) == name
+        assert pseudonymiser().name(name) == name
     for name in ("erika_lidar", "lidar_4155550132", "48.13", "B-MW 1234", "лидар", "a@b", "e_r_i_k_a_m"):
-        assert re.fullmatch("name_[a-z]{12}", scrubber().name(name))
+        assert re.fullmatch("name_[a-z]{12}", pseudonymiser().name(name))
 
 
 def test_only_the_unknown_parts_of_a_name_become_pseudonyms():
@@ -166,13 +168,15 @@ def test_only_the_unknown_parts_of_a_name_become_pseudonyms():
         "/car/415/555/0132": "/car/415/555/*",
         "/48.137/11.576": "/*/*",
     }.items():
-        assert re.sub("name_[a-z]{12}", "*", scrubber().name(name)) == shape
+        assert re.sub("name_[a-z]{12}", "*", pseudonymiser().name(name)) == shape
 
 
 def test_the_standard_types_and_their_fields_keep_their_names():
     for store in (Stores.ROS1_NOETIC, Stores.ROS2_HUMBLE):
         for kind, (_, fields) in get_typestore(store).fielddefs.items():
-            assert [name for name in (kind, *(field for field, _ in fields)) if scrubber().name(name) != name] == []
+            assert [
+                name for name in (kind, *(field for field, _ in fields)) if pseudonymiser().name(name) != name
+            ] == []
 
 
 def test_the_first_run_makes_a_private_key_that_a_file_overrides(tmp_path, monkeypatch):

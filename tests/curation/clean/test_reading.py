@@ -169,7 +169,7 @@ def test_what_is_not_ours_is_never_touched(tmp_path):
 def test_a_bag_of_too_many_messages_is_refused(tmp_path, monkeypatch, form):
     monkeypatch.setattr(one_bag, "MAX_MESSAGES", 59)
     added = []
-    monkeypatch.setattr(one_bag.Stream, "add", lambda *arguments: added.append(arguments))
+    monkeypatch.setattr(one_bag.TopicStream, "add", lambda *arguments: added.append(arguments))
     bag = Cleaned([small(tmp_path / "bag", form)], tmp_path / "out").bag
     assert (bag.status, "over 59 messages" in bag.error) == ("broken", True)
     assert not added

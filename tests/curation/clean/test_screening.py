@@ -9,7 +9,7 @@ import pytest
 from onnx import helper, numpy_helper
 from support.bags import MS, T0, Cleaned, builder, picture, scene, write_mcap
 
-from curation.clean.privacy.screening import Screen
+from curation.clean.privacy.screening import PictureScreener
 from curation.clean.settings import PrivacySettings
 from routestore.errors import InputError
 
@@ -102,7 +102,7 @@ def test_detectors_blur_and_the_report_says_what_they_looked_for(tmp_path):
     only = Cleaned([bag], tmp_path / "faces", privacy={"face_model": faces, "pictures": "faces"})
     assert "Pictures written WITHOUT screening for plates, as asked: 3." in only.report.privacy
     with pytest.raises(InputError, match="cannot be used as a detector"):
-        Screen(
+        PictureScreener(
             PrivacySettings(pictures="faces", face_model=fixed_detector(tmp_path / "classes.onnx", np.zeros((1, 1000))))
         )
 
@@ -116,7 +116,7 @@ def test_a_real_face_detector_hides_a_real_face(tmp_path):
     privacy = {"face_model": str(deface / "centerface.onnx"), "pictures": "faces"}
     entries = [(T0, topic, picture(builder(), T0, street, raw)) for topic, raw in (("/raw", True), ("/jpeg", False))]
     cleaned = Cleaned([write_mcap(tmp_path / "bag.mcap", entries)], tmp_path / "out", privacy=privacy)
-    detector, face = Screen(PrivacySettings(**privacy, min_score=0.6)), np.s_[170:260, 690:770]
+    detector, face = PictureScreener(PrivacySettings(**privacy, min_score=0.6)), np.s_[170:260, 690:770]
     assert len(detector.boxes("", 0, street))
     for name in ("raw", "jpeg"):
         written = cv2.imread(str(next(cleaned.folder.glob(f"media/{name}/000000.*"))))
