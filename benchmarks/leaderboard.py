@@ -112,6 +112,7 @@ def _is_due(result: Result | None, options: argparse.Namespace) -> bool:
 
 
 def _drive_all(options: argparse.Namespace, driver: str, routes: list[Route]) -> None:
+    routes = sorted(routes, key=lambda route: route.town)  # each town is then built or indexed once
     taken = FORK.Value(ctypes.c_long)
 
     def work() -> None:

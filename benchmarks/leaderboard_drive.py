@@ -3,6 +3,8 @@
 import argparse
 import contextlib
 import ctypes
+import faulthandler
+import gc
 import multiprocessing
 import os
 import re
@@ -25,7 +27,11 @@ from benchmarks.leaderboard_routes import Route
 from benchmarks.leaderboard_towns import Towns, write_whole
 from benchmarks.leaderboard_watch import Trace
 from benchmarks.yield_rate import dynamics
-from simulator import cli
+from simulator import cli, traffic_map
+from simulator.habits import LARGE_MAPS
+from simulator.settings import StandinSettings
+from simulator.town import cached_town
+from simulator.towns import BUILT_IN, read_opendrive, town_files
 from tests.support.standin import free_ports
 
 FORK = multiprocessing.get_context("fork")
@@ -46,6 +52,7 @@ def forked(work: Callable[[], object], log: Path | None = None) -> Iterator[Base
             file = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
             os.dup2(file, 1)
             os.dup2(file, 2)
+        faulthandler.register(signal.SIGUSR1)
         code = 0
         try:
             work()
@@ -55,6 +62,7 @@ def forked(work: Callable[[], object], log: Path | None = None) -> Iterator[Base
         sys.stdout.flush()
         os._exit(code)
 
+    gc.freeze()  # or the fork's garbage collector would visit, and so copy, all that it has inherited
     process = FORK.Process(target=run)
     process.start()
     try:
@@ -78,11 +86,23 @@ def wait_unless_hung(client: BaseProcess, server: BaseProcess, heartbeat: ctypes
         if not client.is_alive():
             return True
         if idle_s > MAX_IDLE_S or cpu_s - cpu_at_beat_s > MAX_BUSY_S or not server.is_alive():
+            both[0].send_signal(signal.SIGUSR1)  # the log then shows where it hung
+            client.join(POLL_S)
             return False
 
 
 def _children_cpu_s() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def _build_towns(name: str, folder: Path) -> None:
+    """Once for all forks of the stand-in: the town that it boots into, and the route's unless that is a cut."""
+    files = town_files(folder)
+    for each in {BUILT_IN, name}.difference(LARGE_MAPS):
+        town = cached_town(each, read_opendrive(files[each]), StandinSettings())
+        traffic_map.content(town)
+        if each == name:
+            town.scenery.objects  # noqa: B018
 
 
 def _attempt(evaluator: Evaluator, route: Route, town: Path, options: argparse.Namespace, stored: Path) -> Result:
@@ -116,6 +136,7 @@ def _attempt(evaluator: Evaluator, route: Route, town: Path, options: argparse.N
 def drive(evaluator: Evaluator, route: Route, options: argparse.Namespace, stored: Path) -> Result:
     """Stores the result, with the log and the trace beside it. Only a drive without a result is tried again."""
     town = Towns(options.maps, options.cache).folder_for(route)
+    _build_towns(route.town, town)
     stored.parent.mkdir(parents=True, exist_ok=True)
     for attempt in range(1, ATTEMPTS + 1):
         result = _attempt(evaluator, route, town, options, stored)

@@ -1,7 +1,8 @@
-"""The blueprint library. Only the Lincoln MKZ 2020 has the real vehicle's size; the others are near theirs."""
+"""The blueprint library. Sizes are those that others have measured on CARLA 0.9.15, to a centimetre."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from simulator.errors import RefusedError
 from simulator.wire import MARKER, Label, Record
 
 BOOL, INT, FLOAT, STRING, COLOUR = range(5)
@@ -15,6 +16,7 @@ VEHICLES = {  # name in the UE5 releases, base type, special type, generation, h
     "lincoln.mkz_2017": ("", "car", "", 1, (2.45, 1.06, 0.76), 1700),
     "audi.tt": ("", "car", "", 1, (2.09, 1.0, 0.69), 1300),
     "tesla.model3": ("", "car", "electric", 1, (2.4, 1.08, 0.74), 1850),
+    "mini.cooper_s": ("", "car", "", 1, (1.9, 0.99, 0.74), 1130),
     "mini.cooper_s_2021": ("mini.cooper", "car", "", 2, (2.28, 1.05, 0.88), 1150),
     "nissan.patrol_2021": ("nissan.patrol", "car", "", 2, (2.78, 1.07, 1.02), 2350),
     "mercedes.coupe_2020": ("", "car", "", 2, (2.34, 0.91, 0.72), 1650),
@@ -24,11 +26,13 @@ VEHICLES = {  # name in the UE5 releases, base type, special type, generation, h
     "ford.ambulance": ("ambulance.ford", "van", "emergency", 2, (3.18, 1.18, 1.22), 3000),
     "mercedes.sprinter": ("sprinter.mercedes", "van", "", 2, (2.96, 0.99, 1.28), 2400),
     "carlamotors.carlacola": ("carlacola.actors", "truck", "", 1, (2.6, 1.31, 1.23), 5500),
+    "carlamotors.firetruck": ("", "truck", "emergency", 2, (4.23, 1.45, 1.91), 12000),
     "yamaha.yzf": ("", "motorcycle", "", 1, (1.1, 0.43, 0.8), 280),
     "diamondback.century": ("", "bicycle", "", 1, (0.83, 0.3, 0.81), 90),
     "bh.crossbike": ("", "bicycle", "", 1, (0.75, 0.43, 0.8), 90),
     "gazelle.omafiets": ("", "bicycle", "", 1, (0.92, 0.33, 0.89), 90),
 }
+WITHOUT_LIGHTS = ("mini.cooper_s", "diamondback.century", "bh.crossbike", "gazelle.omafiets")
 WRONG_HALF_SIZES = {  # as people have had them from UE4 releases
     "vehicle.yamaha.yzf": (0.0, 0.0, 0.0),
     "vehicle.diamondback.century": (0.0, 0.0, 0.81),
@@ -41,12 +45,21 @@ WALKERS = {  # gender, age, generation, half height
 }  # fmt: skip
 PROPS = {
     "mesh": (2.2, 0.9, 0.75), "constructioncone": (0.17, 0.17, 0.29), "trafficcone01": (0.44, 0.44, 0.57),
-    "streetbarrier": (0.61, 0.19, 0.53), "trafficwarning": (1.19, 1.44, 1.78), "container": (0.97, 1.9, 0.86),
+    "streetbarrier": (0.61, 0.19, 0.53), "trafficwarning": (1.19, 1.44, 1.78), "container": (0.97, 0.51, 0.86),
     "warningaccident": (0.65, 0.53, 0.93), "warningconstruction": (0.65, 0.53, 0.93), "barrel": (0.24, 0.24, 0.4),
-    "vendingmachine": (0.55, 0.44, 1.05), "advertisement": (0.77, 0.15, 1.18), "busstop": (1.94, 0.95, 1.37),
-    "foodcart": (1.1, 2.3, 1.76), "box01": (0.33, 0.33, 0.35), "dirtdebris01": (0.93, 0.75, 0.07),
-    "dirtdebris02": (0.9, 0.75, 0.07), "dirtdebris03": (0.82, 0.72, 0.07), MARKER.split(".")[-1]: (0.1, 0.1, 0.1),
+    "vendingmachine": (0.44, 0.55, 1.05), "advertisement": (0.77, 0.14, 1.22), "busstop": (1.94, 0.95, 1.37),
+    "busstoplb": (0.95, 1.94, 1.37), "haybalelb": (0.62, 0.6, 0.6), "foodcart": (1.14, 2.32, 1.79),
+    "box01": (0.33, 0.33, 0.35), "dirtdebris01": (0.93, 0.76, 0.07), "dirtdebris02": (0.93, 0.76, 0.07),
+    "dirtdebris03": (0.93, 0.76, 0.09), MARKER.split(".")[-1]: (0.1, 0.1, 0.1),
 }  # fmt: skip
+PARKED_MESHES = {  # what the leaderboard puts in `static.prop.mesh`
+    "SM_LincolnParked": (2.45, 1.12, 0.76), "SM_ChargerParked": (2.5, 1.05, 0.77),
+    "SM_VolkswagenT2_2021_Parked": (2.22, 0.94, 0.99), "SM_FordCrown_parked": (2.68, 0.97, 0.79),
+    "SM_NissanPatrol2021_parked": (2.78, 1.22, 1.02), "SM_MercedesCCC_Parked": (2.34, 1.0, 0.73),
+    "SM_TeslaM3_parked": (2.4, 1.08, 0.74), "SM_Mini2021_parked": (2.28, 1.09, 0.88),
+}  # fmt: skip
+MAX_MESH_SCALE = 1.5
+"""No body may be longer than the fire truck, or its collisions would be missed."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +68,18 @@ class Blueprint:
     half: tuple[float, float, float] = (0.0, 0.0, 0.0)
     label: Label = Label.DYNAMIC
     mass_kg: float = 0.0
+
+
+def with_mesh(blueprint: Blueprint, attributes: dict[str, str]) -> Blueprint:
+    """`static.prop.mesh` has the size of the mesh and the scale that it is given."""
+    mesh = attributes.get("mesh_path", "").rpartition(".")[2]
+    if mesh not in PARKED_MESHES:
+        return blueprint
+    scale = float(attributes.get("scale", 1))
+    if not 0 < scale <= MAX_MESH_SCALE:
+        raise RefusedError(f"the stand-in takes a mesh's scale from above 0 to {MAX_MESH_SCALE}, not {scale}")
+    x, y, z = (scale * half for half in PARKED_MESHES[mesh])
+    return replace(blueprint, half=(x, y, z), label=Label.CAR)
 
 
 def _attributes(modifiable: bool, **defaults: bool | float | str) -> list[Attribute]:
@@ -100,7 +125,7 @@ def library(profile: str) -> dict[str, Blueprint]:
             two_wheels = base in ("bicycle", "motorcycle")
             attributes = _attributes(
                 False, number_of_wheels=2 if two_wheels else 4, base_type=base, special_type=special, object_type="",
-                generation=generation if profile == "ue4" else 3, has_lights=base != "bicycle",
+                generation=generation if profile == "ue4" else 3, has_lights=name not in WITHOUT_LIGHTS,
                 has_dynamic_doors=generation == 2,
             )  # fmt: skip
             attributes += [("color", COLOUR, PAINTS, True), *_attributes(True, sticky_control=True)]

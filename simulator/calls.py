@@ -170,7 +170,12 @@ class Calls:
         self._world.actor(actor_id)
 
     set_actor_autopilot = set_actor_target_angular_velocity = apply_physics_control = _ignore_for
-    open_vehicle_door = close_vehicle_door = _ignore_for
+
+    def open_vehicle_door(self, actor_id: int, door: int) -> None:
+        self._world.move_door(self._world.actor(actor_id), door, to_open=True)
+
+    def close_vehicle_door(self, actor_id: int, door: int) -> None:
+        self._world.move_door(self._world.actor(actor_id), door, to_open=False)
 
     def apply_control_to_vehicle(self, actor_id: int, control: Record) -> None:
         world = self._engine.world

@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simulator.bodies import ID, MASS, PHYSICS, RADIUS, SOLID, SPEED, VX, VY, YAW, Bodies, X, Y, boxes
+from simulator.bodies import ID, IS_VEHICLE, MASS, PHYSICS, RADIUS, SOLID, SPEED, VX, VY, YAW, Bodies, X, Y, Z, boxes
 from simulator.geometry import HALF_X, HALF_Y, Array, flat, penetration
+from simulator.shapes import placed
 from simulator.town import Town
 from simulator.wire import Label
 
 HARD_LANDING_MPS = 4.5
 """The suspension takes a drop of about a metre; from higher up, the body strikes the road."""
-CELL_M, LONGEST_BODY_M = 4.0, 3.5
+CELL_M, LONGEST_BODY_M = 4.0, 4.5
+"""No body reaches further from its middle than the second."""
 
 
 class Contact(NamedTuple):
@@ -32,15 +34,23 @@ class Contacts:
         self._bodies, self._town = bodies, town
         self._nearby = lru_cache(4096)(self._list_cell)
 
-    def obstructed(self, body: Array, *, by_scenery: bool) -> bool:
-        """Whether a table of one body, not yet added, overlaps anything solid."""
-        box, t = boxes(body)[0].tolist(), self._bodies.table
+    def obstructed(self, body: Array) -> bool:
+        """Whether a table of one body, not yet added, overlaps anything solid.
+
+        Only another walker or a vehicle keeps a walker from spawning. A real bus stop or food cart has room within its
+        box, and the leaderboard's scenarios put a walker there.
+        """
+        box, t, is_vehicle = boxes(body)[0].tolist(), self._bodies.table, bool(body[IS_VEHICLE, 0])
         near = (np.hypot(t[X] - box[X], t[Y] - box[Y]) < t[RADIUS] + body[RADIUS]) & (t[SOLID] > 0)
-        others = boxes(t[:, near]).tolist() + [solid for solid, _ in (self._scenery_near(box) if by_scenery else ())]
+        near &= (t[MASS] > 0) | is_vehicle
+        others = boxes(t[:, near]).tolist() + [solid for solid, _ in (self._scenery_near(box) if is_vehicle else ())]
         return any(penetration(box, other) for other in others)
 
-    def resolve(self, watched: Iterable[int]) -> list[Contact]:
-        """Only the `watched` actors meet scenery, which keeps a tick with much traffic cheap."""
+    def resolve(self, watched: Iterable[int], doors: dict[int, Array]) -> list[Contact]:
+        """Only the `watched` actors meet scenery, which keeps a tick with much traffic cheap.
+
+        `doors` has the parts of the open doors, by vehicle. They are rigid, and count as their vehicle.
+        """
         t = self._bodies.table
         contacts = [
             Contact(int(t[ID, column]), 0, Label.ROAD, (0.0, 0.0, float(t[MASS, column] * speed)))
@@ -48,8 +58,9 @@ class Contacts:
             if speed > HARD_LANDING_MPS
         ]
         shapes = boxes(t)
-        for a, b in self._close_pairs(shapes):
-            if push := penetration(shapes[a].tolist(), shapes[b].tolist()):
+        pairs = [(a, b, shapes[b]) for a, b in self._close_pairs(shapes)] + list(self._near_doors(doors))
+        for a, b, shape in pairs:
+            if push := penetration(shapes[a].tolist(), shape.tolist()):
                 impulse = self._collide(push, a, b)
                 contacts.append(Contact(int(t[ID, a]), int(t[ID, b]), None, (impulse.real, impulse.imag, 0.0)))
                 contacts.append(Contact(int(t[ID, b]), int(t[ID, a]), None, (-impulse.real, -impulse.imag, 0.0)))
@@ -63,15 +74,28 @@ class Contacts:
                     contacts.append(Contact(actor_id, 0, label, (impulse.real, impulse.imag, 0.0)))
         return contacts
 
+    def _near_doors(self, doors: dict[int, Array]) -> Iterator[tuple[int, int, Array]]:
+        """The column of a movable body, that of a vehicle, and the box of one of its doors near that body."""
+        t = self._bodies.table
+        for vehicle_id, parts in doors.items():
+            owner = self._bodies.column[vehicle_id]
+            for door in placed(parts, complex(t[X, owner], t[Y, owner]), t[Z, owner], t[YAW, owner]):
+                near = np.hypot(t[X] - door[X], t[Y] - door[Y]) < t[RADIUS] + door[HALF_X] + door[HALF_Y]
+                columns = np.flatnonzero(near * t[SOLID] * t[PHYSICS] * t[SOLID, owner]).tolist()
+                yield from ((column, owner, door) for column in columns if column != owner)
+
     def _close_pairs(self, shapes: Array) -> Iterator[tuple[int, int]]:
         """Pairs of solid bodies, one of them movable, that a rough test cannot tell apart."""
         t = self._bodies.table
         if len(shapes) < 2:
             return
         x, y = t[X].astype(np.float32), t[Y].astype(np.float32)
-        near = (np.abs(x[:, None] - x) < 2 * LONGEST_BODY_M) & (np.abs(y[:, None] - y) < 2 * LONGEST_BODY_M)
-        a, b = np.divmod(np.flatnonzero(near), len(x))
-        a, b = a[a < b], b[a < b]
+        movable = np.flatnonzero(t[PHYSICS])  # a town can have hundreds of parked props
+        near = (np.abs(x[movable, None] - x) < 2 * LONGEST_BODY_M) & (np.abs(y[movable, None] - y) < 2 * LONGEST_BODY_M)
+        row, b = np.divmod(np.flatnonzero(near), len(x))
+        a = movable[row]
+        once = (a < b) | (t[PHYSICS, b] == 0)
+        a, b = a[once], b[once]
         if not len(a):
             return
         first, second = shapes[a], shapes[b]
@@ -79,7 +103,7 @@ class Contacts:
         sideways = np.abs(np.sin(t[YAW, a] - t[YAW, b])) * second[:, HALF_X] + second[:, HALF_Y] + first[:, HALF_Y]
         close = (np.abs(offset.imag) < sideways) & (np.abs(offset.real) < first[:, HALF_X] + t[RADIUS, b])
         for i, j in zip(a[close].tolist(), b[close].tolist(), strict=True):
-            if t[SOLID, i] and t[SOLID, j] and (t[PHYSICS, i] or t[PHYSICS, j]):
+            if t[SOLID, i] and t[SOLID, j]:
                 yield i, j
 
     def _scenery_near(self, box: list[float]) -> list[tuple[list[float], Label]]:

@@ -4,7 +4,6 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import lru_cache
 from pathlib import Path
 
 import carla
@@ -18,7 +17,7 @@ from simulator.habits import habits_of
 from simulator.network import STATE_STREAM, Network
 from simulator.sensors import SENSORS, CameraSensor, Moment, Payload, Reading, Sensor
 from simulator.settings import StandinSettings
-from simulator.town import Town
+from simulator.town import Town, cached_town
 from simulator.towns import read_opendrive
 from simulator.wire import EPISODE_STATE_TYPE, Record, message_head
 from simulator.world import ORIGIN, Actor, World
@@ -30,7 +29,6 @@ LOAD_FRAMES = 2
 """A new episode begins this many steps after the reply to a load, since the client subscribes anew in between."""
 RENDER_THREAD_LAG_S = 0.002
 """The least time from a tick's state to the numbering of its pictures, in the releases that number them late."""
-CACHED_TOWNS = 6
 GENERATED_TOWN = "OpenDriveMap"
 
 
@@ -51,7 +49,6 @@ class Engine:
         self.frame = self.cues = 0
         """The last frame, and how many more the clients have asked for."""
         self._dynamics, self._ids = Dynamics(settings), itertools.count(1)
-        self._build = lru_cache(CACHED_TOWNS)(lambda name, opendrive: Town(name, opendrive, settings))
         self._sensors: dict[int, Sensor] = {}
         self._next: tuple[int, Town, bool] | None = None
         self._unsent: deque[tuple[Sensor, Pose, Reading]] = deque()
@@ -70,11 +67,11 @@ class Engine:
 
     def _town(self, name: str) -> Town:
         if name == GENERATED_TOWN and self.generated_opendrive:
-            return self._build(name, self.generated_opendrive)
+            return cached_town(name, self.generated_opendrive, self.settings)
         path = self.towns.get(name) or self.towns.get(name.removesuffix("_Opt"))
         if path is None:
             raise RefusedError(f"Map '{name}' not found")
-        return self._build(name, read_opendrive(path))
+        return cached_town(name, read_opendrive(path), self.settings)
 
     def load(self, name: str, *, reset_settings: bool) -> None:
         town = self._town(name)

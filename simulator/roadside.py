@@ -64,7 +64,10 @@ class Roadside:
             if not section.in_junction:
                 shoulder = sum(float(other.width.max()) for other in outside if other.kind != "sidewalk")
                 sidewalk = sum(float(other.width.max()) for other in outside if other.kind == "sidewalk")
-                yield from self._street(lane, shoulder, sidewalk) if sidewalk else self._highway(lane, shoulder)
+                things = self._street(lane, shoulder, sidewalk) if sidewalk else self._highway(lane, shoulder)
+                # Scenarios spawn cars in parking lanes, at places that their authors found free on the real map.
+                has_parking = any(other.kind == "parking" for other in outside)
+                yield from (thing for thing in things if not (has_parking and thing.label == Label.CAR))
 
     def _spots(self, lane: Lane, gap_m: float, beyond_m: float) -> Iterator[tuple[complex, float, float]]:
         """Place, height and heading about every `gap_m` along the lane, `beyond_m` outside its outer edge."""

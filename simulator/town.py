@@ -13,6 +13,8 @@ from simulator.shapes import ANCHOR, FACE_COLUMNS, faces_of
 from simulator.signals import find_signs, trigger_grid
 from simulator.surface import FURTHEST_FACE_M, surface_faces
 
+CACHED_TOWNS = 6
+
 
 class Town:
     """Raises `RefusedError` for a bad map. Scenery and faces are made by region, when first needed."""
@@ -42,3 +44,16 @@ class Town:
         surfaces = map(self._surface, self.roads.near(middle_of(region), REGION_M / 2))
         own = [faces[inside(region, flat(faces[:, ANCHOR]))] for faces in surfaces]
         return np.vstack([*own, faces_of(self.scenery.patch(region).parts)])
+
+
+_build = lru_cache(CACHED_TOWNS)(Town)
+
+
+def cached_town(name: str, opendrive: str, settings: StandinSettings) -> Town:
+    """Only the settings of scenery shape a town."""
+    scenery = StandinSettings(
+        oversized_fences=settings.oversized_fences,
+        overhanging_trees=settings.overhanging_trees,
+        parked_cars=settings.parked_cars,
+    )
+    return _build(name, opendrive, scenery)

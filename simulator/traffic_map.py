@@ -5,7 +5,7 @@ import zlib
 from functools import lru_cache
 from pathlib import Path
 
-from simulator.town import Town
+from simulator.town import CACHED_TOWNS, Town
 
 
 @lru_cache(1)
@@ -14,7 +14,7 @@ def file_name(town: Town) -> str:
     return f"Standin/{zlib.crc32(town.opendrive.encode()):08x}/TM/Map.bin"
 
 
-@lru_cache(2)
+@lru_cache(CACHED_TOWNS)
 def content(town: Town) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "Map.bin"

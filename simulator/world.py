@@ -9,14 +9,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from simulator import bodies as table
-from simulator import shapes
-from simulator.blueprints import WRONG_HALF_SIZES, Blueprint
+from simulator import doors, shapes
+from simulator.blueprints import WRONG_HALF_SIZES, Blueprint, with_mesh
 from simulator.bodies import Bodies, Dynamics
 from simulator.contacts import Contact, Contacts
 from simulator.errors import RefusedError
 from simulator.geometry import Array, Pose, compose
 from simulator.habits import Habits
 from simulator.large_map import HERO_ROLES, LOWEST_SAFE_SPAWN_M, TILE_LOAD_S, TILE_M, LargeMap
+from simulator.roadside import PAINTS
 from simulator.signals import Signals
 from simulator.town import Town
 from simulator.weather import Weather
@@ -40,6 +41,7 @@ class Actor:
     token: bytes = b""
     mount: Pose = ORIGIN
     """The pose of an actor that is not a body: on its parent, or else in the world."""
+    open_doors: set[int] = field(default_factory=set)
 
     @property
     def type_id(self) -> str:
@@ -79,6 +81,8 @@ class World:
         self.contacts: list[Contact] = []
         self._collisions = Contacts(self.bodies, town)
         self._models: dict[int, Array] = {}
+        self._doors: dict[int, Array] = {}
+        """The parts of the open doors of each vehicle that has any."""
         self._all_models: tuple[Array, Array] | None = None
 
     def actor(self, actor_id: int) -> Actor:
@@ -110,9 +114,10 @@ class World:
             actor.parent, actor.mount = parent, pose
             self.mounted[actor.id] = actor
         else:
+            blueprint = with_mesh(blueprint, actor.attributes)
             where = compose(self.pose(carrier), pose) if carrier else pose
             body = Bodies.new(actor.id, actor.type_id, blueprint, where)
-            if blueprint.mass_kg and self._collisions.obstructed(body, by_scenery=bool(body[table.IS_VEHICLE, 0])):
+            if blueprint.mass_kg and self._collisions.obstructed(body):
                 raise RefusedError("Spawn failed because of collision at spawn position")
             actor.box, actor.label = [0.0, 0.0, float(body[table.LIFT, 0]), *blueprint.half, 0.0], blueprint.label
             if self.habits.wrong_two_wheeler_boxes:
@@ -124,6 +129,20 @@ class World:
         self.actors[actor.id] = actor
         self._cast_changed()
         return actor
+
+    def move_door(self, vehicle: Actor, door: int, *, to_open: bool) -> None:
+        """As in CARLA, nothing happens to a vehicle without such a door."""
+        if not vehicle.type_id.startswith("vehicle."):
+            raise RefusedError(f"Actor is not a vehicle. Actor Id: {vehicle.id}")
+        if vehicle.attributes.get("has_dynamic_doors") == "true":
+            moved = doors.named_by(door)
+            vehicle.open_doors = vehicle.open_doors | moved if to_open else vehicle.open_doors - moved
+            self._doors.pop(vehicle.id, None)
+            if vehicle.open_doors:
+                self._doors[vehicle.id] = doors.open_parts(
+                    self._models[vehicle.id], vehicle.box[3:6], vehicle.open_doors
+                )
+            self._cast_changed()
 
     def _add_hero(self, large_map: LargeMap, hero: Actor, pose: Pose) -> None:
         """The call blocks while the tiles load. There was no ground before that, to refuse a spawn that is too low."""
@@ -174,6 +193,7 @@ class World:
         if self.mounted.pop(actor.id, None) is None:
             self.bodies.remove(actor.id)
             del self._models[actor.id]
+            self._doors.pop(actor.id, None)
         del self.actors[actor.id]
         self._cast_changed()
 
@@ -187,7 +207,7 @@ class World:
         self.contacts = []
         if self.bodies.column:
             self.bodies.step(dt)
-            self.contacts = self._collisions.resolve(self.watched)
+            self.contacts = self._collisions.resolve(self.watched, self._doors)
             self.bodies.pass_signals(self.town.triggers, self.signals)
         if self.large_map:
             self._follow_heroes(self.large_map)
@@ -208,8 +228,10 @@ class World:
     def moving_parts(self, around: complex, within_m: float = math.inf) -> Array:
         """The parts of the bodies that are in reach from a point."""
         if self._all_models is None:
-            owners = np.repeat(np.arange(len(self._models)), [len(model) for model in self._models.values()])
-            self._all_models = np.vstack([np.zeros((0, shapes.PART_COLUMNS)), *self._models.values()]), owners
+            ids, each = [*self._models, *self._doors], [*self._models.values(), *self._doors.values()]
+            columns = np.array([self.bodies.column[actor_id] for actor_id in ids], np.intp)
+            owners = columns.repeat([len(model) for model in each])
+            self._all_models = np.vstack([np.zeros((0, shapes.PART_COLUMNS)), *each]), owners
         models, owners = self._all_models
         t = self.bodies.table
         at = t[table.X] + 1j * t[table.Y]
@@ -224,6 +246,8 @@ class World:
 def _model(actor: Actor, blueprint: Blueprint) -> Array:
     if blueprint.label == Label.PEDESTRIAN:
         return shapes.person(blueprint.half, CLOTHES[actor.id % len(CLOTHES)])
+    if not blueprint.mass_kg and blueprint.label == Label.CAR:
+        return shapes.car(blueprint.half, PAINTS[actor.id % len(PAINTS)], blueprint.label)
     if not blueprint.mass_kg:
         return shapes.block(blueprint.half, PROP_COLOUR, blueprint.label)
     red, green, blue = (float(value) for value in actor.attributes["color"].split(",")[:3])
