@@ -128,7 +128,7 @@ class Chaos:
                     found = [one for one in psutil.Process(wrapper).children(True) if "-SI" in one.cmdline()]
                     process = stat(found[-1].pid) if found else None
                 time.sleep(0 if process else 0.01)
-        if process and process.alive and not process.frozen:
+        if process and process.alive and not process.is_stopped:
             process.signal(number)
             self.faults[f"{number.name} to {'an external collector' if target == 'external' else f'a {target}'}"] += 1
 

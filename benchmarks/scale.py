@@ -15,7 +15,8 @@ from routestore import journal, plan
 from routestore.layout import Layout
 from routewarden import config, operations
 from routewarden.config import Request
-from routewarden.running import examine
+from routewarden.planning.store import commit
+from routewarden.running import prepare
 
 ROUTEWARDEN = Path(sys.executable).with_name("routewarden")
 RUNS = 7
@@ -29,11 +30,11 @@ def finished(root: Path, count: int) -> Layout:
 
     layout, result = Layout(root), gzip.compress(json.dumps(leaderboard_result(), indent=4).encode())
     root.mkdir()
-    prepared = examine(layout, Request(count=count, assignments=["server.standin=true"]), root)
-    prepared.planning.choose_towns([f"Town0{number}" for number in range(1, 8)])
+    prepared = prepare(layout, Request(count=count, assignments=["server.standin=true"]), root)
+    _, routes = commit(layout, prepared.draft.with_towns([f"Town0{number}" for number in range(1, 8)]))
     config.save(layout, prepared.setup.config)
     entries = []
-    for planned in prepared.planning.commit():
+    for planned in routes:
         folder = layout.destination("standin", planned.split, planned.town, planned.name)
         folder.mkdir(parents=True)
         (folder / "results.json.gz").write_bytes(result)
@@ -99,11 +100,8 @@ def time_planning(folder: Path, count: int) -> None:
 
     def make(**request: object) -> None:
         with tempfile.TemporaryDirectory() as root:
-            planning = examine(
-                Layout(Path(root)), Request(assignments=["server.standin=true"], **request), folder
-            ).planning
-            planning.choose_towns([BUILT_IN])
-            planning.commit()
+            draft = prepare(Layout(Path(root)), Request(assignments=["server.standin=true"], **request), folder).draft
+            commit(Layout(Path(root)), draft.with_towns([BUILT_IN]))
             assert plan.load(Layout(Path(root))).routes
 
     actions = {f"plan {count:,} generated routes": lambda: make(count=count)}

@@ -1,17 +1,18 @@
-"""Started by the daemon, with its orders on standard input."""
+"""Started by the daemon, with its messages on standard input."""
 
 import os
 import traceback
 from contextlib import suppress
 
 from collector.worker import ExternalError, serve
+from collector.worker_settings import WorkerSettings
 from routestore.errors import InputError
 from routestore.messages import DaemonConnection, Failed
 from routestore.processes import descendants
 
 
 def _failure(error: Exception) -> Failed:
-    if isinstance(error, ExternalError):  # the log should end with that collector's words, not with our traceback
+    if isinstance(error, ExternalError):  # the log should end with that collector's output, not with our traceback
         return Failed("external", str(error))
     traceback.print_exc()
     if isinstance(error, InputError):
@@ -20,12 +21,13 @@ def _failure(error: Exception) -> Failed:
 
 
 descendants.adopt_orphans()
-line, code = DaemonConnection(), 0
+daemon = DaemonConnection(WorkerSettings)
+code = 0
 try:
-    serve(line)
+    serve(daemon)
 except Exception as error:
     code = 1
     with suppress(OSError):
-        line.send(_failure(error))
+        daemon.send(_failure(error))
 descendants.end_all()
 os._exit(code)  # the client can abort in an orderly exit

@@ -35,10 +35,11 @@ from collector.world.town import Town
 from collector.world.weather import RouteWeather
 from routestore.frames.clock import TICKS_PER_FRAME
 from routestore.frames.labels import Measurement
+from routestore.messages import DrivePhase
 from routestore.records import Drive, StagedHazard
 from routestore.routes import Generated, Route
 
-Progress = Callable[[str, int], None]
+Progress = Callable[[DrivePhase, int], None]
 
 _MAX_SEEDS_TRIED = 40
 _LIGHT_TIMING_TICKS = 20

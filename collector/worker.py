@@ -3,20 +3,34 @@
 import math
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from collector.navigation.planner import UnplannableError
 from collector.preflight import code_digest
-from collector.settings import DriveSettings
+from collector.worker_settings import WorkerSettings
 from collector.world import client_cache, connection, server_probe
 from routestore import identity
-from routestore.messages import Connect, DaemonConnection, DriveJob, Driven, DriveProgress, Failed, Ready, Warned
+from routestore.messages import (
+    Connect,
+    DaemonConnection,
+    DriveJob,
+    Driven,
+    DrivePhase,
+    DriveProgress,
+    Failed,
+    Ready,
+    Warned,
+)
 from routestore.plan import town_on_server
 from routestore.processes import descendants
 from routestore.records import RouteRecord, ServerFacts
 from routestore.routes import Route
+
+if TYPE_CHECKING:
+    from collector.drive import Driver
+    from collector.external.driver import ExternalDriver
 
 REPORT_EVERY_S = 0.25
 
@@ -28,40 +42,43 @@ class ExternalError(Exception):
 class _ProgressSender:
     """Passes on every change of phase, and a sample of the ticks."""
 
-    def __init__(self, line: DaemonConnection) -> None:
-        self._line, self._phase, self._sent_at = line, "", -math.inf
+    def __init__(self, daemon: DaemonConnection[WorkerSettings]) -> None:
+        self._daemon, self._phase, self._sent_at = daemon, "", -math.inf
 
-    def __call__(self, phase: str, frames: int) -> None:
+    def __call__(self, phase: DrivePhase, frames: int) -> None:
         now = time.monotonic()
         if phase != self._phase or now - self._sent_at >= REPORT_EVERY_S:
             self._phase, self._sent_at = phase, now
-            self._line.send(DriveProgress(phase, frames))
+            self._daemon.send(DriveProgress(phase, frames))
 
 
-def _connect(order: Connect, settings: DriveSettings, line: DaemonConnection) -> tuple[Any, ServerFacts]:
+def _connect(
+    connect: Connect, daemon: DaemonConnection[WorkerSettings]
+) -> tuple["Driver | ExternalDriver", ServerFacts]:
     """Our own driver or an external one. Each imports only what it uses, since every restart waits for this."""
-    allowed, context = settings.collector.allow_version_mismatch, line.settings
+    worker, settings = daemon.settings, daemon.settings.drive
+    allowed = settings.collector.allow_version_mismatch
     if settings.collector.is_external:
         from collector.external.driver import ExternalDriver
 
-        external = ExternalDriver(order, settings.collector, context["workdir"], context["carla_root"])
+        external = ExternalDriver(connect, settings.collector, worker.workdir, worker.carla_root)
         return external, connection.checked_facts(external.ask_server(), allowed)
     from collector.drive import Driver
     from collector.world import versions
 
-    client = server_probe.connect(order.port, str(client_cache.empty_folder()))
+    client = server_probe.connect(connect.port, str(client_cache.empty_folder()))
     facts = connection.checked_facts(server_probe.ask(client, allowed), allowed)
     versions.check_server(client.get_world())
-    record = Path(order.first_contact)
+    record = Path(connect.first_contact)
     driver = Driver(
         client,
-        order.tm_port,
+        connect.tm_port,
         settings,
         first_contact=record,
-        warn=lambda text: line.send(Warned("first_contact", text)),
+        warn=lambda text: daemon.send(Warned("first_contact", text)),
     )
-    if context["check_on"] is not None:
-        routes = (_on_server(route, facts) for route in msgspec.convert(context["check_on"], list[Route]))
+    if worker.first_contact_routes is not None:
+        routes = (_on_server(route, facts) for route in worker.first_contact_routes)
         driver.check_server([route for route in routes if route.town in facts.towns])
     return driver, facts
 
@@ -70,26 +87,25 @@ def _on_server(route: Route, facts: ServerFacts) -> Route:
     return msgspec.structs.replace(route, town=town_on_server(route.town, facts.towns) or route.town)
 
 
-def serve(line: DaemonConnection) -> None:
-    tables = line.settings["tables"]
-    settings, orders = msgspec.convert(tables, DriveSettings), iter(line)
-    connect = next(orders)
+def serve(daemon: DaemonConnection[WorkerSettings]) -> None:
+    settings, messages = daemon.settings.drive, iter(daemon)
+    connect = next(messages)
     assert isinstance(connect, Connect)
-    fingerprint, workdir = line.settings["fingerprint"], line.settings["workdir"]
+    fingerprint, workdir = daemon.settings.fingerprint, daemon.settings.workdir
     code_digest.require(fingerprint.get(identity.CODE), settings.collector, workdir)
-    driver, facts = _connect(connect, settings, line)
+    driver, facts = _connect(connect, daemon)
     helpers = descendants.children()  # what an expert's import started, such as a model server, serves every route
-    line.send(Ready(facts))
-    for job in orders:
+    daemon.send(Ready(facts))
+    for job in messages:
         assert isinstance(job, DriveJob)
         if settings.collector.is_external:  # it is read anew for each route, and an expert only once
             code_digest.require(fingerprint.get(identity.CODE), settings.collector, workdir)
         out = Path(job.out)
         out.mkdir(parents=True)
         try:
-            drive = driver.drive(_on_server(job.route, facts), job.seed, out, _ProgressSender(line))
+            drive = driver.drive(_on_server(job.route, facts), job.seed, out, _ProgressSender(daemon))
         except UnplannableError as error:
-            line.send(Failed("unplannable", str(error)))
+            daemon.send(Failed("unplannable", str(error)))
             continue
         except RuntimeError as error:
             if settings.collector.is_external:
@@ -103,8 +119,8 @@ def serve(line: DaemonConnection) -> None:
             seed=job.seed,
             collector="external" if settings.collector.is_external else "routewarden",
             server=facts,
-            settings=line.settings["recorded"],
+            settings=daemon.settings.for_record(),
             drive=drive,
             fingerprint=fingerprint | identity.of_server(facts.version),
         ).write(out)
-        line.send(Driven(drive.frames))
+        daemon.send(Driven(drive.frames))

@@ -6,20 +6,22 @@ from pathlib import Path
 
 import xxhash
 
-from daemon.monitoring.events import Events
+from daemon.inputs import PlanOutline
+from daemon.monitoring.events import EventLog
+from daemon.monitoring.failure_reports import FailureReports
 from daemon.policy.blame import CrashBlame
-from daemon.policy.disk import Debris, leftovers
 from daemon.policy.faults import GPU_FAULT, ProcessFault
-from daemon.policy.ledger import NEEDS_A_PERSON, Ledger
+from daemon.policy.ledger import ALWAYS_FREE_REASONS, Ledger, RouteHistory
 from daemon.policy.route_queue import RouteQueue
-from daemon.policy.smoke_gate import SmokeGate, YieldWatch
-from daemon.policy.states import SlotState
+from daemon.policy.smoke_gate import SmokeGate
+from daemon.policy.staging import StagingCleaner, leftovers
+from daemon.policy.yield_alarm import YieldAlarm
 from daemon.scorer import ScorerPool
 from daemon.settings import DaemonSettings
-from daemon.slot import Slot
+from daemon.slots.slot import Slot
 from routestore import journal
 from routestore.journal import Ended, Outcome, Requeued
-from routestore.messages import DriveJob, Scored, ScoreRequest, Smoked, SmokeRequest
+from routestore.messages import DriveJob, Scored, ScoreRequest, SmokeChecked, SmokeRequest
 from routestore.plan import Planned
 from routestore.records import RECORD_FILE, Verdict
 
@@ -28,66 +30,80 @@ MAX_ABANDONED = 20  # deaths of the daemon during one route; each new daemon beg
 
 
 @dataclass
-class Attempt:
+class RouteAttempt:
     planned: Planned
     number: int
     staged: Path
     slot: Slot | None = None  # None for one that an earlier daemon drove
     server_pid: int = 0
-    smoked: bool = False
+    smoke_requested: bool = False
 
 
 class RouteDispatcher:
     def __init__(
-        self, ledger: Ledger, settings: DaemonSettings, town_block: int, scorers: ScorerPool, events: Events
+        self,
+        ledger: Ledger,
+        settings: DaemonSettings,
+        plan: PlanOutline,
+        scorers: ScorerPool,
+        events: EventLog,
+        failures: FailureReports,
     ) -> None:
-        self.ledger, self._settings, self._scorers, self._events = ledger, settings, scorers, events
-        self.queue = RouteQueue(town_block)
-        self.in_flight: dict[str, Attempt] = {}  # by staging folder; being driven or scored
-        self.suspended_towns: dict[str, str] = {}  # towns in which every route crashes, to how
-        self.debris = Debris(ledger.layout, settings.disk)
-        self.run = ""  # the <run> folder, known once a server has answered
+        self._ledger, self._settings, self._scorers = ledger, settings, scorers
+        self._events, self._failures = events, failures
+        self.queue = RouteQueue(plan.town_block)
+        self.in_flight: dict[str, RouteAttempt] = {}  # by staging folder; being driven or scored
+        self.suspended_towns: dict[str, str] = {}  # towns in which every route crashes, to the last error
+        self.run = plan.run
+        self._cleaner = StagingCleaner(ledger.layout, settings.disk)
         self._blame = CrashBlame(settings.watchdog.attempts)
-        self._gate = SmokeGate(settings.watchdog.smoke_frames, ledger.totals.frames)
-        self._yield = YieldWatch()
+        self._smoke_gate = SmokeGate(settings.watchdog.smoke_frames, ledger.totals.frames)
+        self._yield_alarm = YieldAlarm()
         self._retries_read = ledger.layout.retries.stat().st_size if ledger.layout.retries.exists() else 0
         ledger.layout.staging.mkdir(parents=True, exist_ok=True)
 
-    def resume(self, run: str | None) -> None:
+    def resume(self) -> None:
         """Scores what an earlier daemon had driven to its end, clears the rest of staging/, and fills the queue."""
-        layout, self.run = self.ledger.layout, run or ""
-        for folder in leftovers(layout):
+        for folder in leftovers(self._ledger.layout):
             name, _, number = folder.name.rpartition(".")
-            history = self.ledger.open.get(name)
-            if run and history and number == str(history.attempts) and (folder / RECORD_FILE).exists():
-                self.in_flight[str(folder)] = Attempt(history.planned, history.attempts, folder)
+            history = self._ledger.open.get(name)
+            if self.run and history and number == str(history.attempts) and (folder / RECORD_FILE).exists():
+                self.in_flight[str(folder)] = RouteAttempt(history.planned, history.attempts, folder)
                 self.driven(str(folder))
             else:
-                self.debris.discard(folder)
-        self.ledger.record()
+                self._cleaner.discard(folder)
+        self._ledger.record()
         self._charge_daemon_deaths()
-        self.offer(list(self.ledger.open))
+        self.enqueue(list(self._ledger.open))
+
+    def close(self) -> None:
+        self._cleaner.close()
+
+    def _routes_in_flight(self) -> set[str]:
+        return {attempt.planned.name for attempt in self.in_flight.values()}
 
     def _charge_daemon_deaths(self) -> None:
-        """A route can take the daemon with it, as by using up a job's memory. systemd would restart that for ever."""
-        scoring = {attempt.planned.name for attempt in self.in_flight.values()}
-        for name, history in self.ledger.open.items():
-            if history.abandoned >= MAX_ABANDONED and self.ledger.is_in_flight(name) and name not in scoring:
+        """A route can kill the daemon, as by using up a job's memory. systemd would restart that for ever."""
+        ledger, being_scored = self._ledger, self._routes_in_flight()
+        for name, history in ledger.open.items():
+            if history.abandoned >= MAX_ABANDONED and ledger.is_in_flight(name) and name not in being_scored:
                 message = f"the daemon died during over {MAX_ABANDONED} of its attempts"
-                self.ledger.record(Ended(time.time(), name, history.attempts, "crashed", True, "daemon_died", message))
-                self._events.emit("error", "uncharged", f"{name}: {message}. This one is charged.", route=name)
+                ledger.record(Ended(time.time(), name, history.attempts, "crashed", True, "daemon_died", message))
+                self._events.for_route(name).error("uncharged", message=f"{name}: {message}. This one is charged.")
 
-    def offer(self, names: list[str]) -> None:
-        busy = {attempt.planned.name for attempt in self.in_flight.values()}
+    def enqueue(self, names: list[str]) -> None:
+        """Queues those of the routes that are pending, not in flight, and not in a suspended town."""
+        in_flight = self._routes_in_flight()
         for name in names:
-            history = self.ledger.open.get(name)
-            waiting = history and name not in busy and self.ledger.standing(history) == "pending"
-            if history and waiting and history.planned.town not in self.suspended_towns:
+            history = self._ledger.open.get(name)
+            if history is None or name in in_flight or history.planned.town in self.suspended_towns:
+                continue
+            if self._ledger.standing(history) == "pending":
                 self.queue.put(history.planned)
 
     def follow_retries(self) -> None:
-        """Takes in what `retry` has requeued since the last look."""
-        path = self.ledger.layout.retries
+        """Takes in what `retry` has requeued since the last call."""
+        path = self._ledger.layout.retries
         if not path.exists() or path.stat().st_size <= self._retries_read:
             return
         data = path.read_bytes()
@@ -95,127 +111,151 @@ class RouteDispatcher:
         entries = [entry for entry in journal.parse(data[self._retries_read : end]) if isinstance(entry, Requeued)]
         self._retries_read = end
         for entry in entries:
-            self.ledger.note(entry)
-        self.offer([entry.route for entry in entries])
+            self._ledger.note(entry)
+        self.enqueue([entry.route for entry in entries])
 
     def hand_out(self, slot: Slot, now: float) -> None:
         """Raises OSError, with the route queued again, if the attempt cannot be recorded."""
-        assert slot.server
+        assert slot.processes.server
         planned = self.queue.take(slot.number)
         try:
-            number = self.ledger.start(planned.name)
+            number = self._ledger.start(planned.name)
         except OSError:
             self.queue.put(planned)
             raise
-        staged = self.ledger.layout.staging / f"{planned.name}.{number}"
-        self.in_flight[str(staged)] = Attempt(planned, number, staged, slot, slot.server.pid)
+        staged = self._ledger.layout.staging / f"{planned.name}.{number}"
+        self.in_flight[str(staged)] = RouteAttempt(planned, number, staged, slot, slot.processes.server.pid)
         seed = xxhash.xxh32_intdigest(f"{self._settings.seed}/{staged.name}".encode()) >> 1
         slot.drive(DriveJob(planned.name, planned.route, number, seed, str(staged)), now)
 
-    def smoke_check(self, slot: Slot) -> None:
-        """A first route may be very long, so it is checked as soon as it has frames enough."""
-        if slot.job and self._gate.frames_left and slot.frames >= self._settings.watchdog.smoke_frames:
+    def request_smoke_check(self, slot: Slot) -> None:
+        """A first route may be very long, so it is checked as soon as it has enough frames."""
+        if slot.job and self._smoke_gate.frames_left and slot.frames >= self._settings.watchdog.smoke_frames:
             attempt = self.in_flight[slot.job.out]
-            if not attempt.smoked:
-                attempt.smoked = True
+            if not attempt.smoke_requested:
+                attempt.smoke_requested = True
                 self._scorers.submit(SmokeRequest(slot.job.out), slot.number)
 
-    def smoked(self, staged: str, reply: Smoked, now: float) -> None:
+    def smoke_checked(self, staged: str, reply: SmokeChecked, now: float) -> None:
         attempt = self.in_flight.get(staged)
         slot = attempt.slot if attempt else None
-        if not (attempt and slot and slot.job and slot.job.out == staged and slot.state is not SlotState.STOPPING):
+        if not (attempt and slot and slot.is_running and slot.job and slot.job.out == staged):
             return  # the route has ended since, and gets the check again with its score
         if not reply.findings:
-            self._gate.passed(slot.number, slot.frames)
+            self._smoke_gate.passed(slot.number, slot.frames)
             return
-        self._gate.failed(slot.number, attempt.server_pid, reply.findings)
+        self._smoke_gate.failed(slot.number, attempt.server_pid, reply.findings)
         slot.fail(ProcessFault(reply.findings[0].kind, f"smoke test: {reply.findings[0].message}", "host"), now)
 
     def driven(self, staged: str) -> None:
-        attempt, layout = self.in_flight[staged], self.ledger.layout
+        assert self.run, "a server has answered, or nothing could have been driven"
+        attempt, layout = self.in_flight[staged], self._ledger.layout
         planned = attempt.planned
         accepted = layout.destination(self.run, planned.split, planned.name.rpartition("_Rep")[0], planned.name)
-        smoke = bool(self._gate.frames_left and attempt.slot)
-        order = ScoreRequest(staged, str(accepted), str(layout.rejected / attempt.staged.name), smoke)
-        self._scorers.submit(order, attempt.slot.number if attempt.slot else 0)
+        smoke = bool(self._smoke_gate.frames_left and attempt.slot)
+        request = ScoreRequest(staged, str(accepted), str(layout.rejected / attempt.staged.name), smoke)
+        self._scorers.submit(request, attempt.slot.number if attempt.slot else 0)
 
     def unplannable(self, staged: str, message: str) -> None:
-        self._end(
-            self.in_flight[staged], "unplannable", Verdict(outcome="broken", reason="unplannable", message=message)
-        )
+        verdict = Verdict(outcome="broken", reason="unplannable", message=message)
+        self._end(self.in_flight[staged], "unplannable", verdict)
 
     def interrupted(self, staged: str) -> None:
         self._end(self.in_flight[staged], "interrupted", Verdict(outcome="broken"))
 
     def crashed(self, staged: str, fault: ProcessFault, evidence: str | None) -> None:
         verdict = Verdict(outcome="broken", reason=fault.cause, message=fault.message)
-        suspect = fault.blame == "route" or fault.cause == GPU_FAULT
-        self._end(self.in_flight[staged], "crashed" if suspect else "interrupted", verdict, evidence)
+        route_may_be_cause = fault.blame == "route" or fault.cause == GPU_FAULT
+        self._end(self.in_flight[staged], "crashed" if route_may_be_cause else "interrupted", verdict, evidence)
 
     def scored(self, staged: str, reply: Scored) -> None:
         attempt, verdict = self.in_flight[staged], reply.verdict
         slot, evidence = attempt.slot, None
         if verdict.outcome == "broken":
             details = "\n".join(f"{finding.file}: {finding.message}" for finding in verdict.findings)
-            evidence = self.debris.report(attempt.staged.name, details or verdict.message, {})
-            if slot and reply.server_at_fault and slot.server and slot.server.pid == attempt.server_pid:
+            evidence = self._failures.add(attempt.staged.name, details or verdict.message, {})
+            server = slot.processes.server if slot else None
+            if slot and reply.server_at_fault and server and server.pid == attempt.server_pid:
                 slot.recycle(f"its last route had {verdict.reason}")
         elif slot:
-            slot.published()
+            slot.reset_backoff()
             self._blame.completed(slot.number, attempt.planned.town)
-            self._gate.passed(slot.number, verdict.frames)
+            self._smoke_gate.passed(slot.number, verdict.frames)
         if verdict.outcome == "rejected":
-            evidence = str(self.ledger.layout.rejected / attempt.staged.name)
-            self.ledger.rejected_folders.append(attempt.staged.name)
-            self.debris.trim_rejected(self.ledger.rejected_folders)
-        # What a power cut or a bad set-up tore is not the route's doing.
-        innocent = verdict.outcome == "broken" and (slot is None or bool(reply.smoke))
-        self._end(attempt, "interrupted" if innocent else verdict.outcome, verdict, evidence)
+            evidence = str(self._ledger.layout.rejected / attempt.staged.name)
+            self._ledger.rejected_folders.append(attempt.staged.name)
+            self._cleaner.trim_rejected(self._ledger.rejected_folders)
+        # A route is not charged for files that a power cut (under an earlier daemon) or a bad set-up has broken.
+        is_free = verdict.outcome == "broken" and (slot is None or bool(reply.smoke))
+        self._end(attempt, "interrupted" if is_free else verdict.outcome, verdict, evidence)
         if reply.smoke and slot:
-            self._gate.failed(slot.number, attempt.server_pid, reply.smoke)
+            self._smoke_gate.failed(slot.number, attempt.server_pid, reply.smoke)
 
-    def _end(self, attempt: Attempt, outcome: Outcome, verdict: Verdict, evidence: str | None = None) -> None:
-        name, slot = attempt.planned.name, attempt.slot
-        history = self.ledger.open[name]
-        may_be_free = history.uncharged < MAX_UNCHARGED
-        if outcome == "interrupted" and verdict.reason not in NEEDS_A_PERSON and not may_be_free:
+    def _end(self, attempt: RouteAttempt, outcome: Outcome, verdict: Verdict, evidence: str | None = None) -> None:
+        name = attempt.planned.name
+        history = self._ledger.open[name]
+        is_first_crash, may_be_free = not history.crashed, history.uncharged < MAX_UNCHARGED
+        if outcome == "interrupted" and verdict.reason not in ALWAYS_FREE_REASONS and not may_be_free:
             outcome = "crashed"
-        first_crash, crash = not history.crashed, outcome in ("crashed", "broken")
-        # A lost GPU is the host's fault once. If it goes on, it is this route or town that the card cannot take.
-        excused = (slot and slot.number in self._blame.faulty_slots) or (first_crash and verdict.reason == GPU_FAULT)
-        charged = outcome != "interrupted" and not (crash and excused and may_be_free)
-        hazards, not_staged = list(verdict.hazards) or None, list(verdict.not_staged) or None
-        facts = (verdict.reason, verdict.message, verdict.frames, hazards, not_staged)
-        ended = Ended(time.time(), name, attempt.number, outcome, charged, *facts)
-        self.ledger.record(ended)
+        is_crash = outcome in ("crashed", "broken")
+        is_free = outcome == "interrupted" or (is_crash and may_be_free and self._is_excused(attempt, history, verdict))
+        ended = Ended(
+            time.time(),
+            name,
+            attempt.number,
+            outcome,
+            charged=not is_free,
+            reason=verdict.reason,
+            message=verdict.message,
+            frames=verdict.frames,
+            hazards=list(verdict.hazards) or None,
+            not_staged=list(verdict.not_staged) or None,
+        )
+        self._ledger.record(ended)
         if may_be_free and history.uncharged == MAX_UNCHARGED:
             text = f"{name} has lost {MAX_UNCHARGED} attempts that were not charged, the last because {verdict.message}"
-            self._events.emit("error", "uncharged", f"{text.rstrip('.')}. Further ones are charged.", route=name)
-        if ended.cause != "interrupted" and (
-            collapse := self._yield.add(ended)
-        ):  # a stop that was asked for is no news
-            self._events.emit("warning", "yield_fell", collapse)
+            self._events.for_route(name).error("uncharged", message=f"{text.rstrip('.')}. Further ones are charged.")
+        was_stopped = ended.cause == "interrupted"  # a stop that was asked for says nothing of the yield
+        if not was_stopped and (alarm := self._yield_alarm.add(ended)):
+            self._events.log.warning("yield_fell", message=alarm)
         del self.in_flight[str(attempt.staged)]
-        self.debris.discard(attempt.staged)
-        if crash and slot:
-            self._blame_slot_or_town(attempt.planned, slot.number, first_crash, verdict.message)
-        self.offer([name])
-        standing = "accepted" if outcome == "accepted" else self.ledger.standing(history)
+        self._cleaner.discard(attempt.staged)
+        if is_crash and attempt.slot:
+            self._blame_slot_or_town(attempt.planned, attempt.slot.number, is_first_crash, verdict.message)
+        self.enqueue([name])
+        self._log_end(attempt, history, outcome, verdict, evidence)
+
+    def _is_excused(self, attempt: RouteAttempt, history: RouteHistory, verdict: Verdict) -> bool:
+        """Whether a crash counts against the slot or the host, and not against the route."""
+        if attempt.slot and attempt.slot.number in self._blame.faulty_slots:
+            return True
+        # A lost GPU is the host's fault once. If it goes on, it is this route or town that the card cannot take.
+        return verdict.reason == GPU_FAULT and not history.crashed
+
+    def _log_end(
+        self, attempt: RouteAttempt, history: RouteHistory, outcome: Outcome, verdict: Verdict, evidence: str | None
+    ) -> None:
+        standing = "accepted" if outcome == "accepted" else self._ledger.standing(history)
         if standing == "pending" and (outcome == "crashed" or (outcome == "interrupted" and not verdict.findings)):
-            return  # the restart's line tells of it
-        text = f"{name} {outcome}" + (f", {verdict.frames} frames" if verdict.frames else "")
-        text += "" if verdict.score is None else f", score {verdict.score:.1f}"
+            return  # the `restart` event has reported it
+        planned = attempt.planned
+        text = f"{planned.name} {outcome}"
+        if verdict.frames:
+            text += f", {verdict.frames} frames"
+        if verdict.score is not None:
+            text += f", score {verdict.score:.1f}"
         why = verdict.message.partition("\n")[0].rstrip(".:")
         text += f": {why}." if why else "."
-        text += {"accepted": "", "pending": " It will be driven again."}.get(standing, f" Set aside as {standing}.")
-        self._events.emit(
-            {"accepted": "info", "failed": "error"}.get(standing, "warning"),
+        if standing == "pending":
+            text += " It will be driven again."
+        elif standing != "accepted":
+            text += f" Set aside as {standing}."
+        log = self._events.for_slot(attempt.slot.number if attempt.slot else None)
+        log = log.bind(route=planned.name, town=planned.town, attempt=attempt.number)
+        write = {"accepted": log.info, "failed": log.error}.get(standing, log.warning)
+        write(
             "route",
-            text,
-            slot=slot.number if slot else None,
-            route=name,
-            town=attempt.planned.town,
-            attempt=attempt.number,
+            message=text,
             outcome=outcome,
             standing=standing,
             reason=verdict.reason or None,
@@ -224,35 +264,35 @@ class RouteDispatcher:
             evidence=evidence,
         )
 
-    def _blame_slot_or_town(self, planned: Planned, slot: int, first_crash: bool, message: str) -> None:
-        town = planned.town
-        self._blame.crashed(slot, town, planned.name, first_crash)
+    def _blame_slot_or_town(self, planned: Planned, slot: int, is_first_crash: bool, message: str) -> None:
+        """If the slot or the town is at fault, the routes that crashed there get their attempts back."""
+        ledger, town = self._ledger, planned.town
+        self._blame.crashed(slot, town, planned.name, is_first_crash)
         if self._blame.keeps_crashing(town):
             self.queue.try_elsewhere(slot, town)
-        refunds = self._blame.mark_slot_faulty(slot, town in self.ledger.working_towns)
-        if refunds:
+        routes_left = sum(history.planned.town == town for history in ledger.open.values())
+        if refunds := self._blame.mark_slot_faulty(slot, town in ledger.working_towns):
             text = f"Routes crash here while other slots finish theirs: {message}. They are not charged for it."
-            self._events.emit("error", "slot_fault", text, slot=slot)
-        elif refunds := self._blame.suspend_town(town, sum(h.planned.town == town for h in self.ledger.open.values())):
+            self._events.for_slot(slot).error("slot_fault", message=text)
+        elif refunds := self._blame.suspend_town(town, routes_left):
             self.suspended_towns[town] = message
-            self.queue.withdraw(town)
+            self.queue.remove_town(town)
             text = f"Route after route crashes in {town}: {message}. Its routes are put off, with their attempts back."
-            self._events.emit("error", "town_fault", text, town=town)
-        self.ledger.record(*(Requeued(time.time(), name) for name in refunds if name in self.ledger.open))
-        self.offer(sorted(refunds))
+            self._events.log.error("town_fault", message=text, town=town)
+        ledger.record(*(Requeued(time.time(), name) for name in refunds if name in ledger.open))
+        self.enqueue(sorted(refunds))
 
-    def fail_suspended_towns(self) -> bool:
-        """A town that has never worked, where another has, is at fault itself. Otherwise the host may be: False."""
-        working = self.ledger.working_towns
-        if self.suspended_towns and (not working or working & self.suspended_towns.keys()):
-            return False
-        self.ledger.record(
-            *(
-                Ended(
-                    time.time(), name, history.attempts, "unplannable", False, "town_fault", self.suspended_towns[town]
-                )
-                for name, history in self.ledger.open.items()
-                if (town := history.planned.town) in self.suspended_towns and self.ledger.standing(history) == "pending"
-            )
-        )
-        return True
+    @property
+    def suspended_towns_are_at_fault(self) -> bool:
+        """A town is at fault if it has never worked while another has. Otherwise the host may be."""
+        working = self._ledger.working_towns
+        return all(working and town not in working for town in self.suspended_towns)
+
+    def fail_suspended_towns(self) -> None:
+        ledger, entries = self._ledger, []
+        for name, history in ledger.open.items():
+            town = history.planned.town
+            if town in self.suspended_towns and ledger.standing(history) == "pending":
+                message = self.suspended_towns[town]
+                entries.append(Ended(time.time(), name, history.attempts, "unplannable", False, "town_fault", message))
+        ledger.record(*entries)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -10,13 +10,16 @@ from msgspec import Struct
 from routestore.records import Finding, ServerFacts, Verdict
 from routestore.routes import Route
 
+DrivePhase = Literal["loading", "preparing", "driving", "cleaning"]
+_Settings = TypeVar("_Settings", bound=Struct)
+
 
 class _Message(Struct, frozen=True, tag=True):
     pass
 
 
 class Connect(_Message, frozen=True):
-    """A collector's first order."""
+    """The first message to a collector."""
 
     port: int
     tm_port: int
@@ -36,7 +39,7 @@ class Ready(_Message, frozen=True):
 
 
 class DriveProgress(_Message, frozen=True):
-    phase: str
+    phase: DrivePhase
     frames: int
 
 
@@ -62,7 +65,7 @@ class Failed(_Message, frozen=True):
 
 
 class Listening(_Message, frozen=True):
-    """A scorer has started, and takes orders."""
+    """A scorer has started, and takes requests."""
 
 
 class ScoreRequest(_Message, frozen=True):
@@ -86,7 +89,7 @@ class Scored(_Message, frozen=True):
     server_at_fault: bool = False
 
 
-class Smoked(_Message, frozen=True):
+class SmokeChecked(_Message, frozen=True):
     findings: tuple[Finding, ...]
 
 
@@ -110,27 +113,27 @@ Message = (
     | ScoreRequest
     | SmokeRequest
     | Scored
-    | Smoked
+    | SmokeChecked
     | Deferred
 )
 _decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 decode = _decoder.decode
 
 
-def encode(message: Message) -> bytes:
+def encode(message: Struct) -> bytes:
     return msgspec.json.encode(message) + b"\n"
 
 
-class DaemonConnection:
-    """A child's end. The first line that it hears is its settings."""
+class DaemonConnection(Generic[_Settings]):
+    """A child's end of its socket to the daemon. The first line holds the child's settings."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings_type: type[_Settings]) -> None:
         # Moved off descriptor 0, so that no library or grandchild can read from it or keep it open.
         descriptor = os.dup(0)
         with open(os.devnull) as null:
             os.dup2(null.fileno(), 0)
         self._in = os.fdopen(descriptor, "rb")
-        self.settings: dict[str, Any] = msgspec.json.decode(self._in.readline())
+        self.settings = msgspec.json.decode(self._in.readline(), type=settings_type)
 
     def __iter__(self) -> Iterator[Message]:
         return map(decode, self._in)

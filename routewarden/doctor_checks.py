@@ -10,11 +10,12 @@ import msgspec
 
 from daemon.clock import LoopClock
 from daemon.deployment.host import Check
+from daemon.inputs import PlanOutline, PlanUpdate
 from daemon.loop import Daemon
 from daemon.policy.ledger import Ledger
-from daemon.policy.states import SlotState, deadline_s
 from daemon.processes import lock
 from daemon.settings import DiskSettings
+from daemon.slots.watchdog import deadline_s
 from routestore import first_contact, identity, ownership
 from routestore.errors import HostNotReadyError, InputError
 from routestore.generate import generate
@@ -24,25 +25,22 @@ from routestore.records import ServerFacts
 from routestore.routes import Route
 from routewarden.config import Config, Request, user_files
 from routewarden.forecast import forecast
-from routewarden.planning import Planning
+from routewarden.planning.checks import check_with_server
 from routewarden.run_setup import RunSetup
-from routewarden.running import examine
+from routewarden.running import prepare
 
 
 class _ServerQuery:
-    """Work that ends when a server has answered."""
+    """A `RouteSource` with no routes, so that the daemon ends as soon as a server has answered."""
 
     def __init__(self) -> None:
-        self.run: str | None = None
-        self.needs_server, self.frame_target, self.town_block = True, 0, 1
         self.server: ServerFacts | None = None
-        self.warnings: list[str] = []
 
-    def meet(self, server: ServerFacts, ledger: Ledger) -> list[Planned]:
-        self.server, self.needs_server = server, False
-        return []
+    def routes_for_server(self, server: ServerFacts, ledger: Ledger) -> PlanUpdate:
+        self.server = server
+        return PlanUpdate(run=None)
 
-    def top_up(self, ledger: Ledger, bad_towns: Collection[str]) -> list[Planned]:
+    def more_routes(self, ledger: Ledger, suspended_towns: Collection[str]) -> list[Planned]:
         return []
 
 
@@ -64,25 +62,25 @@ def _first_contact(config: Config, scratch: Layout) -> Iterator[Check]:
         yield Check(result.name, result.message, "setup" if result.outcome == "failed" else result.outcome)
 
 
-def _question(setup: RunSetup, scratch: Layout, scene_routes: list[Route]) -> tuple[ServerFacts, str]:
+def _ask_server(setup: RunSetup, scratch: Layout, scene_routes: list[Route]) -> tuple[ServerFacts, str]:
     """What the server says of itself, and its launch line."""
-    anywhere = DiskSettings(min_free_mib=0, min_free_inodes=0)
     limits = setup.config.watchdog
-    start_s = limits.start_s + limits.load_s + deadline_s(SlotState.PREPARING, limits)  # the scene is staged meanwhile
-    watchdog, work = msgspec.structs.replace(limits, start_s=start_s), _ServerQuery()
-    config = msgspec.structs.replace(setup.config, slots=1, on_event="", disk=anywhere, watchdog=watchdog)
+    start_s = limits.start_s + limits.load_s + deadline_s("preparing", limits)  # the scene is staged meanwhile
+    config = msgspec.structs.replace(
+        setup.config,
+        slots=1,
+        on_event="",
+        disk=DiskSettings(min_free_mib=0, min_free_inodes=0),
+        watchdog=msgspec.structs.replace(limits, start_s=start_s),
+    )
+    query, outline = _ServerQuery(), PlanOutline(needs_server=True)
     with lock.exclusive(scratch):
-        orders = RunSetup(config).daemon_setup(check_on=scene_routes)
-        daemon = Daemon(orders, Ledger(scratch, [], 1), work, lambda _: None, LoopClock())
+        daemon_setup = RunSetup(config).daemon_setup(first_contact_routes=tuple(scene_routes))
+        daemon = Daemon(daemon_setup, outline, Ledger(scratch, [], 1), query, lambda _: None, LoopClock())
         daemon.run()
-    if work.server is None:
+    if query.server is None:
         raise KeyboardInterrupt
-    return work.server, daemon.slots[0].launch_line
-
-
-def _warnings(planning: Planning) -> Iterator[Check]:
-    yield from (Check("plan", warning, "warning") for warning in planning.warnings)
-    planning.warnings.clear()
+    return query.server, daemon.slots[0].processes.launch_line
 
 
 def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
@@ -94,29 +92,29 @@ def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
             check_loadable(root)
             ownership.check(layout.root, *user_files(layout, request))
             ownership.check_publishing(layout.root)
-        prepared = examine(layout, request, scratch.root)
-        setup, planning, stage = prepared.setup, prepared.planning, "server"
-        yield from _warnings(planning)
-        if planning.held_out:
-            yield Check("plan", planning.held_out)
+        prepared = prepare(layout, request, scratch.root)
+        setup, draft, stage = prepared.setup, prepared.draft, "server"
+        yield from (Check("plan", warning, "warning") for warning in prepared.warnings)
+        if draft.held_out_note:
+            yield Check("plan", draft.held_out_note)
         checks = list(setup.checks())
         yield from checks
-        ledger = Ledger(layout, planning.plan.routes, setup.config.watchdog.attempts)
-        more = max(planning.to_generate, planning.routes_short(ledger))
-        routes = ledger.pending() + planning.wanted_additions
+        ledger = Ledger(layout, draft.state.plan.routes, setup.config.watchdog.attempts)
+        more = max(draft.to_generate, draft.routes_short(ledger))
+        routes = ledger.pending() + draft.wanted_from_files
         if routes or more:
             yield forecast(layout.root if root else Path.cwd(), setup.config, routes, more, setup.standin)
         if all(check.result in ("ok", "warning") for check in checks):
-            scene_routes = _scene_routes(routes, planning.towns, setup.config.plan.length_m)
-            server, launch_line = _question(setup, scratch, scene_routes)
+            scene_routes = _scene_routes(routes, draft.towns, setup.config.plan.length_m)
+            server, launch_line = _ask_server(setup, scratch, scene_routes)
             yield Check("launch", launch_line)
             yield Check("versions", f"client {server.client_version}, server {server.version}")
             if server.standin:
                 text = "This is the stand-in, whose pictures are drawings. Set server.carla_root for a real one."
                 yield Check("server", text, "warning")
             stage = "towns"
-            planning.check_server(server, ledger)
-            yield from _warnings(planning)
+            _, warnings = check_with_server(draft, server.towns, ledger.pending())
+            yield from (Check("plan", warning, "warning") for warning in warnings)
             identity.check_server(layout, server.standin)
             yield Check("towns", ", ".join(server.towns))
             yield from _first_contact(setup.config, scratch)
@@ -124,5 +122,5 @@ def diagnose(root: Path | None, request: Request) -> Iterator[Check]:
         for line in str(error).split("\n"):
             yield Check(stage, line, "setup" if isinstance(error, InputError) else "host")
         if str(scratch.root) in str(error):
-            return  # the message points to the server's last words there
+            return  # the message points to the server's last output there
     shutil.rmtree(scratch.root)

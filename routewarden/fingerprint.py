@@ -8,8 +8,7 @@ from collector.preflight import code_digest
 from routestore import identity
 from routestore.layout import Layout
 from routestore.processes import command
-from routewarden import config as configuration
-from routewarden.config import Config, Request
+from routewarden.config import Config, Request, load
 
 # Arguments in lower case, up to any `=`. In `server.args`, one that is not known may change the pictures.
 _HARMLESS_ARGS = frozenset(
@@ -50,4 +49,4 @@ def fingerprint(config: Config, server_version: str = "") -> dict[str, str]:
 
 def check_dataset(layout: Layout, config: Config) -> None:
     """Refuses settings that would add another kind of route."""
-    identity.check(layout, fingerprint(config), lambda: fingerprint(configuration.load(layout, Request())[0]))
+    identity.check(layout, fingerprint(config), lambda: fingerprint(load(layout, Request())[0]))

@@ -11,7 +11,7 @@ from routestore.frames.clock import TICKS_PER_FRAME
 from routestore.frames.rig import SENSOR_SETS
 from routestore.plan import Planned
 from routewarden.config import Config
-from routewarden.planning import METRES_A_FRAME
+from routewarden.planning.draft import METRES_PER_FRAME
 from routewarden.terminal import duration, size
 
 _FRAMES_PER_S = {True: 200 / TICKS_PER_FRAME, False: 25 / TICKS_PER_FRAME}  # for a slot: on the stand-in, or not
@@ -32,7 +32,7 @@ def forecast(root: Path, config: Config, routes: Sequence[Planned], more: int, s
     """For `routes`, and `more` that are yet to be generated."""
     sample = routes[:: len(routes) // _SAMPLE + 1]
     metres = sum(map(_length_m, sample)) * len(routes) / max(len(sample), 1) + more * config.plan.length_m
-    frames = round(metres / METRES_A_FRAME)
+    frames = round(metres / METRES_PER_FRAME)
     streams = SENSOR_SETS[config.collector.sensors].streams
     needed_bytes, needed_files = frames * sum(stream.typical_bytes for stream in streams), frames * len(streams)
     seconds = frames / _FRAMES_PER_S[standin] / (config.slots or len(config.gpus) or 1)

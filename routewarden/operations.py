@@ -8,12 +8,12 @@ import msgspec
 
 from daemon.deployment import slurm
 from daemon.monitoring import snapshot, status
-from daemon.monitoring.snapshot import Snapshot
+from daemon.monitoring.snapshot import RunState, Snapshot
 from daemon.policy.ledger import Ledger, RouteHistory
 from routestore import journal, ownership, plan
 from routestore.errors import InputError
 from routestore.layout import Layout
-from routewarden import config as configuration
+from routewarden import config
 from routewarden.config import Request
 
 
@@ -28,7 +28,7 @@ def ledger_of(layout: Layout) -> Ledger:
     job, routes = slurm.load(layout), plan.load(layout).routes
     if job and layout.task is not None:
         routes = slurm.chunk(routes, layout.task, job.tasks)
-    return Ledger(layout, routes, configuration.load(layout, Request())[0].watchdog.attempts)
+    return Ledger(layout, routes, config.load(layout, Request())[0].watchdog.attempts)
 
 
 def recount(layout: Layout) -> None:
@@ -37,7 +37,7 @@ def recount(layout: Layout) -> None:
         last = snapshot.read(writer)
         if last and status.liveness(writer, last) in ("finished", "stopped", "gave_up"):
             ledger = ledger_of(writer)
-            state = "stopped" if last.state == "finished" and ledger.counts.pending else last.state
+            state: RunState = "stopped" if last.state == "finished" and ledger.counts.pending else last.state
             snapshot.write(
                 writer, msgspec.structs.replace(last, state=state, routes=ledger.counts, totals=ledger.totals)
             )
@@ -72,30 +72,32 @@ def requeue(layout: Layout, histories: list[RouteHistory]) -> None:
 def submit(root: Path, request: Request, warn: Callable[[str], None]) -> slurm.JobArray | None:
     """None if there is nothing to drive."""
     from routewarden.forecast import forecast
+    from routewarden.planning import store
     from routewarden.running import storing
 
     layout = ownership.locate(root)
     with storing(layout, request) as prepared:
-        setup, planning, config = prepared.setup, prepared.planning, prepared.setup.config
-        for warning in planning.warnings:
+        setup, settings = prepared.setup, prepared.setup.config
+        attempts = settings.watchdog.attempts
+        for warning in prepared.warnings:
             warn(warning)
-        planning.choose_towns(setup.default_towns())
-        planning.commit()
-        planning.commit(planning.routes_short(Ledger(layout, planning.plan.routes, config.watchdog.attempts)))
-        configuration.save(layout, config)
-        routes = planning.plan.routes
-        tasks, recorded = min(config.slurm.tasks, len(routes)), Ledger.recorded(layout)
+        draft, _ = store.commit(layout, prepared.draft.with_towns(setup.default_towns()))
+        # A task cannot extend the plan, so all that a target of frames seems to need is planned now.
+        draft, _ = store.commit(layout, draft, draft.routes_short(Ledger(layout, draft.state.plan.routes, attempts)))
+        config.save(layout, settings)
+        routes = draft.state.plan.routes
+        tasks, recorded = min(settings.slurm.tasks, len(routes)), Ledger.recorded(layout)
         ledgers = [
-            Ledger(Layout(layout.root, task), slurm.chunk(routes, task, tasks), config.watchdog.attempts, recorded)
+            Ledger(Layout(layout.root, task), slurm.chunk(routes, task, tasks), attempts, recorded)
             for task in range(tasks)
         ]
         if not any(ledger.counts.pending for ledger in ledgers):
             return None
         pending = [planned for ledger in ledgers for planned in ledger.pending()]
-        in_all = msgspec.structs.replace(config, slots=tasks * (config.slots or config.slurm.gpus or 1))
-        warn(forecast(layout.root, in_all, pending, 0, setup.standin).message)
+        all_tasks = msgspec.structs.replace(settings, slots=tasks * (settings.slots or settings.slurm.gpus or 1))
+        warn(forecast(layout.root, all_tasks, pending, 0, setup.standin).message)
         first = [Snapshot(state="queued", routes=ledger.counts, totals=ledger.totals) for ledger in ledgers]
-        job = slurm.submit(layout, config.slurm, 0 if setup.standin else config.slurm.gpus, first)
+        job = slurm.submit(layout, settings.slurm, 0 if setup.standin else settings.slurm.gpus, first)
         slurm.hand_over(layout, {name: task for task, ledger in enumerate(ledgers) for name in ledger.open})
     slurm.release(job)
     return job

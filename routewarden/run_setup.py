@@ -1,17 +1,19 @@
-"""Fits a run out from its settings: which server, which towns, and what the children are told."""
+"""What follows from a run's settings: which server, which towns, and what the children are told."""
 
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 from collector.external import checkout
+from collector.settings import DriveSettings
+from collector.worker_settings import WorkerSettings
 from daemon.deployment import host
 from daemon.deployment.host import Check
-from daemon.loop import DaemonSetup
+from daemon.inputs import DaemonSetup
 from daemon.processes import launchers
 from daemon.processes.launchers import Launcher
 from routestore import identity
@@ -20,6 +22,7 @@ from routestore.layout import STANDIN_RUN, Layout
 from routestore.routes import Route
 from routewarden.config import Config
 from routewarden.fingerprint import fingerprint
+from scoring.inline_settings import InlineSettings
 from simulator import towns
 
 STANDIN_ROUTES = 100  # more drawings than this are unlikely to be what someone wanted
@@ -39,15 +42,21 @@ def with_default_server(config: Config, layout: Layout | None) -> Config:
     return msgspec.structs.replace(config, server=server)
 
 
+def _standin_command(config: Config) -> list[str]:
+    argv = [sys.executable, "-m", "simulator"]
+    if config.server.maps:
+        argv.append(f"--maps={config.server.maps}")
+    defaults = msgspec.structs.asdict(type(config.standin)())
+    for key, value in msgspec.structs.asdict(config.standin).items():
+        if value != defaults[key]:
+            argv.append(f"--set={key}={msgspec.json.encode(value).decode()}")
+    return argv
+
+
 class RunSetup:
     def __init__(self, config: Config) -> None:
         self.config = config
-        server = config.server
-        options = msgspec.structs.asdict(config.standin)
-        standin = [sys.executable, "-m", "simulator", *([f"--maps={server.maps}"] if server.maps else [])]
-        defaults = msgspec.structs.asdict(type(config.standin)())
-        standin += [f"--set={k}={msgspec.json.encode(v).decode()}" for k, v in options.items() if v != defaults[k]]
-        self.launcher = Launcher(config, standin)
+        self.launcher = Launcher(config, _standin_command(config))
         self.standin = self.launcher.kind == "standin"
         if config.collector.command and config.collector.checkout:
             raise InputError('collector.command and collector.checkout each name a collector. Set one to "".')
@@ -64,10 +73,6 @@ class RunSetup:
         if odd := next((path for town, path in own.items() if not town.isprintable()), None):
             raise InputError(f"{odd}: the name is not UTF-8, or holds a control character. Rename the file.")
         return towns.town_files(Path(server.maps) if server.maps else None, self.config.standin.profile)
-
-    def sure_towns(self) -> list[str] | None:
-        """None where only the server can list its towns."""
-        return list(self.maps()) if self.standin else None
 
     def default_towns(self) -> list[str]:
         """Where to generate routes, as far as that is known with no server."""
@@ -92,21 +97,13 @@ class RunSetup:
         if collector.python and not shutil.which(collector.python):
             yield Check("collector", f"collector.python: {collector.python} cannot be run. Check the path.", "setup")
 
-    def daemon_setup(self, *notes: str, check_on: Sequence[Route] | None = None) -> DaemonSetup:
-        """With `check_on`, the collector opens with the first-contact check, on one of those routes."""
+    def daemon_setup(self, first_contact_routes: tuple[Route, ...] | None = None) -> DaemonSetup:
         config = self.config
-        tables = {"collector": config.collector, "traffic": config.traffic, "hazards": config.hazards}
-        # Datasets are shared, so a route's record holds no command line and no path of this host.
-        collector = msgspec.structs.replace(
-            config.collector, command="", checkout="", python="", expert=Path(config.collector.expert).name
+        collector = WorkerSettings(
+            drive=DriveSettings(collector=config.collector, traffic=config.traffic, hazards=config.hazards),
+            fingerprint=self._fingerprint,
+            workdir=config.workdir,
+            carla_root=config.server.carla_root or os.environ.get("CARLA_ROOT", ""),
+            first_contact_routes=first_contact_routes,
         )
-        greeting = {
-            "tables": tables,
-            "recorded": tables | {"collector": collector},
-            "fingerprint": self._fingerprint,
-            "check_on": check_on,
-            "workdir": config.workdir,
-            "carla_root": config.server.carla_root or os.environ.get("CARLA_ROOT", ""),
-        }
-        for_scorer = msgspec.structs.asdict(config.scoring) | {"fingerprint": self._fingerprint}
-        return DaemonSetup(config, self.launcher, msgspec.json.encode(greeting), msgspec.json.encode(for_scorer), notes)
+        return DaemonSetup(config, self.launcher, collector, InlineSettings(config.scoring, self._fingerprint))

@@ -3,11 +3,12 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from daemon.clock import LoopClock
 from daemon.deployment import slurm
+from daemon.inputs import PlanOutline
 from daemon.loop import Daemon
 from daemon.monitoring.reporter import Observer
 from daemon.monitoring.status import Status
@@ -17,20 +18,25 @@ from routestore import files, identity, ownership
 from routestore.errors import InputError
 from routestore.layout import Layout, check_loadable
 from routestore.repair import repair_state
-from routewarden import config as configuration
+from routewarden import config
 from routewarden.config import Request
 from routewarden.fingerprint import check_dataset
 from routewarden.forecast import forecast
-from routewarden.planning import METRES_A_FRAME, Planning
+from routewarden.plan_extender import PlanExtender, ServerMismatchError
+from routewarden.planning import store
+from routewarden.planning.build import check_has_towns
+from routewarden.planning.checks import check_without_server
+from routewarden.planning.draft import METRES_PER_FRAME, PlanDraft, make_draft
+from routewarden.planning.state import read_state
 from routewarden.run_setup import RunSetup, with_default_server
 
 
 @dataclass(frozen=True)
 class PreparedRun:
-    layout: Layout
     setup: RunSetup
-    planning: Planning
-    survivors: int = 0
+    draft: PlanDraft
+    warnings: list[str]  # for the user, before anything is driven
+    orphans_ended: int = 0  # processes that an earlier daemon had left
 
 
 @contextmanager
@@ -45,32 +51,39 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def examine(layout: Layout, request: Request, scratch: Path) -> PreparedRun:
+def prepare(layout: Layout, request: Request, scratch: Path) -> PreparedRun:
     """Reads and checks all input, and changes nothing."""
-    config, named = configuration.load(layout, request)
-    setup = RunSetup(with_default_server(config, layout))
-    check_dataset(layout, config)
+    settings, named = config.load(layout, request)
+    setup = RunSetup(with_default_server(settings, layout))
+    check_dataset(layout, settings)
     if setup.standin:
         identity.check_server(layout, standin=True)
+    maps = setup.maps()
     with _without_garbage_collection():
-        planning = Planning(layout, setup.config, named, setup.maps())
-        planning.warnings += configuration.damage_warnings(layout)
-        planning.check(setup.sure_towns(), scratch, setup.default_towns())
-    setup.check_size(max(planning.size, round(config.plan.frames * METRES_A_FRAME / config.plan.length_m)))
-    return PreparedRun(layout, setup, planning)
+        draft, problems = make_draft(setup.config, named, read_state(layout), layout.root)
+        draft, warnings = check_without_server(
+            draft,
+            problems,
+            scratch,
+            maps=maps,
+            server_towns=maps if setup.standin else None,
+            default_towns=setup.default_towns(),
+        )
+    setup.check_size(max(draft.size, round(settings.plan.frames * METRES_PER_FRAME / settings.plan.length_m)))
+    return PreparedRun(setup, draft, [*config.damage_warnings(layout), *warnings])
 
 
 @contextmanager
 def claimed(layout: Layout, request: Request) -> Iterator[PreparedRun]:
     """Holds the dataset's lock. A request that is refused leaves the folder as it was."""
     check_loadable(layout.root)
-    with lock.claimed(layout, *configuration.user_files(layout, request)) as survivors:
+    with lock.claimed(layout, *config.user_files(layout, request)) as orphans_ended:
         if layout.task is None:
             slurm.refuse_if_active(layout)
-        prepared = examine(layout, request, layout.run)
-        if not prepared.planning.size and not prepared.planning.frame_target:
+        prepared = prepare(layout, request, layout.run)
+        if not prepared.draft.size and not prepared.draft.frame_target:
             raise InputError(f"{layout.root} has no routes yet. Give --count N to generate some, or --routes PATH.")
-        yield PreparedRun(layout, prepared.setup, prepared.planning, survivors)
+        yield replace(prepared, orphans_ended=orphans_ended)
 
 
 @contextmanager
@@ -81,11 +94,40 @@ def storing(layout: Layout, request: Request) -> Iterator[PreparedRun]:
             layout.config, layout.config_copy, layout.plan, files.copy_of(layout.plan), slurm.script_path(layout)
         )
         try:
-            prepared.planning.warnings += repair_state(layout)
-            yield prepared
+            yield replace(prepared, warnings=[*prepared.warnings, *repair_state(layout)])
         except BaseException:
             before.restore()
             raise
+
+
+def _check_host(prepared: PreparedRun, ledger: Ledger, to_generate: int) -> list[str]:
+    """Raises if the host cannot drive the routes. Returns the sentences that the log opens with."""
+    setup, draft, notes = prepared.setup, prepared.draft, []
+    if prepared.orphans_ended:
+        notes.append(f"Ended {prepared.orphans_ended} processes left by an earlier daemon.")
+    if not (ledger.counts.pending or draft.wanted_from_files or to_generate):
+        return notes
+    for check in setup.checks():
+        check.enforce()
+        if check.result == "warning":
+            notes.append(check.message)
+    if draft.held_out_note:
+        notes.append(draft.held_out_note)
+    routes = ledger.pending() + draft.wanted_from_files
+    return [*notes, forecast(ledger.layout.root, setup.config, routes, to_generate, setup.standin).message]
+
+
+def _plan_now(layout: Layout, prepared: PreparedRun, ledger: Ledger) -> PlanExtender:
+    """For the stand-in, whose towns are known before it starts."""
+    draft = prepared.draft.with_towns(prepared.setup.default_towns())
+    check_has_towns(draft)
+    config.save(layout, draft.config)
+    draft, added = store.commit(layout, draft)
+    ledger.add(added)
+    extender = PlanExtender(layout, draft)
+    if not ledger.counts.pending:  # so that a run with a target of frames can say how many routes it starts with
+        ledger.add(extender.more_routes(ledger, ()))
+    return extender
 
 
 def run(root: Path, request: Request, observer: Observer, chunk: tuple[int, int] | None = None) -> Status:
@@ -94,36 +136,33 @@ def run(root: Path, request: Request, observer: Observer, chunk: tuple[int, int]
     if chunk:
         slurm.refuse_stray_task(layout)
     with claimed(layout, request) as prepared:
-        setup, planning, config = prepared.setup, prepared.planning, prepared.setup.config
-        ledger = Ledger(layout, slurm.chunk(planning.plan.routes, *(chunk or (0, 1))), config.watchdog.attempts)
-        more = max(planning.to_generate, planning.routes_short(ledger))
-        notes = [f"Ended {prepared.survivors} processes left by an earlier daemon."] if prepared.survivors else []
-        if ledger.counts.pending or planning.wanted_additions or more:
-            for check in setup.checks():
-                check.enforce()
-                notes += [check.message] if check.result == "warning" else []
-            notes += [planning.held_out] if planning.held_out else []
-            pending = ledger.pending() + planning.wanted_additions
-            notes.append(forecast(layout.root, config, pending, more, setup.standin).message)
-        before = files.Backup(layout.config, layout.config_copy)
-        planning.warnings += repair_state(layout)
+        setup, draft, settings = prepared.setup, prepared.draft, prepared.setup.config
+        ledger = Ledger(layout, slurm.chunk(draft.state.plan.routes, *(chunk or (0, 1))), settings.watchdog.attempts)
+        to_generate = max(draft.to_generate, draft.routes_short(ledger))
+        notes = _check_host(prepared, ledger, to_generate)
+        settings_before = files.Backup(layout.config, layout.config_copy)
+        warnings = [*prepared.warnings, *repair_state(layout)]
+        extender, needs_server = PlanExtender(layout, draft), False
         if chunk is None:
-            if setup.sure_towns() is not None:
-                planning.choose_towns(setup.default_towns())
-                planning.check_has_towns()
-            configuration.save(layout, config)
-            if setup.sure_towns() is not None:
-                ledger.add(planning.commit())
-                if not ledger.counts.pending:  # so that a target of frames starts with its routes and its forecast
-                    ledger.add(planning.top_up(ledger, ()))
+            if setup.standin:
+                extender = _plan_now(layout, prepared, ledger)
             else:
-                planning.needs_server = bool(planning.additions or more)
-                ledger.awaited = len(planning.wanted_additions) + planning.to_generate
+                config.save(layout, settings)
+                needs_server = bool(draft.from_files or to_generate)
+                ledger.awaited = len(draft.wanted_from_files) + draft.to_generate
             slurm.hand_over(layout, {})
             slurm.retire(layout)
+        outline = PlanOutline(
+            run=draft.state.run,
+            needs_server=needs_server,
+            frame_target=draft.frame_target,
+            town_block=settings.plan.town_block,
+            warnings=warnings,
+            notes=notes,
+        )
         try:
-            return Daemon(setup.daemon_setup(*notes), ledger, planning, observer, LoopClock()).run()
-        except InputError:
-            if planning.refused:  # the next run must not repeat a request that the server cannot meet
-                before.restore()
+            return Daemon(setup.daemon_setup(), outline, ledger, extender, observer, LoopClock()).run()
+        except ServerMismatchError:
+            if needs_server:  # the next run must not repeat a request that the server cannot meet
+                settings_before.restore()
             raise

@@ -14,29 +14,30 @@ from routestore.messages import (
     Message,
     Scored,
     ScoreRequest,
-    Smoked,
+    SmokeChecked,
     SmokeRequest,
 )
 from routestore.publish import publish
 from routestore.records import Verdict
 from scoring import kinds, smoke
+from scoring.inline_settings import InlineSettings
 from scoring.settings import ScoringSettings
 from scoring.verdict import SERVER_FAULTS, broken, judge_with_digests
 
 
-def score(order: ScoreRequest, settings: ScoringSettings, fingerprint: kinds.Kind | None = None) -> Scored | Deferred:
-    staged = Path(order.staged)
+def score(request: ScoreRequest, settings: ScoringSettings, fingerprint: kinds.Kind | None = None) -> Scored | Deferred:
+    staged = Path(request.staged)
     verdict, digests = judge_with_digests(staged, settings)
-    data = Path(order.accepted).parents[names.ROUTE_DEPTH - 1]
+    data = Path(request.accepted).parents[names.ROUTE_DEPTH - 1]
     if verdict.outcome == "accepted" and (unlike := kinds.unlike_dataset(staged, data, fingerprint or {})):
         verdict = broken([unlike])
     # What passes the whole gate passes the smoke check, which only says more about a failure.
-    if order.smoke and verdict.outcome != "accepted" and (findings := tuple(smoke.check(staged))):
+    if request.smoke and verdict.outcome != "accepted" and (findings := tuple(smoke.check(staged))):
         verdict = Verdict(outcome="broken", reason=findings[0].kind, message=findings[0].message, findings=findings)
         return Scored(verdict, smoke=findings[:5], server_at_fault=True)
     if verdict.outcome != "broken":
         try:
-            publish(staged, Path(order.accepted if verdict.outcome == "accepted" else order.rejected), digests)
+            publish(staged, Path(request.accepted if verdict.outcome == "accepted" else request.rejected), digests)
         except OSError as error:
             return Deferred(str(error), error.errno or 0, whole=True)
     return Scored(
@@ -47,23 +48,22 @@ def score(order: ScoreRequest, settings: ScoringSettings, fingerprint: kinds.Kin
 
 def main() -> None:
     with suppress(OSError):
-        # It interrupts no slot, yet gets its full share of a busy host. At a lower priority it would starve there.
+        # As a batch process it interrupts no slot. A lower priority would starve it on a busy host.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    line = DaemonConnection()
-    fingerprint = line.settings.pop("fingerprint", None)
-    settings = msgspec.convert(line.settings, ScoringSettings)
-    line.send(Listening())
-    for order in line:
+    daemon = DaemonConnection(InlineSettings)
+    settings = daemon.settings
+    daemon.send(Listening())
+    for request in daemon:
         reply: Message
         try:
-            if isinstance(order, SmokeRequest):
-                reply = Smoked(tuple(smoke.check(Path(order.staged))[:5]))
+            if isinstance(request, SmokeRequest):
+                reply = SmokeChecked(tuple(smoke.check(Path(request.staged))[:5]))
             else:
-                assert isinstance(order, ScoreRequest)
-                reply = score(order, settings, fingerprint)
+                assert isinstance(request, ScoreRequest)
+                reply = score(request, settings.scoring, settings.fingerprint)
         except OSError as error:
             reply = Deferred(str(error), error.errno or 0)
-        line.send(reply)
+        daemon.send(reply)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from routestore.evidence import EVIDENCE_FILE
 from routestore.frames import folders
 from routestore.frames.streams import MEASUREMENTS
 from routestore.manifest import MANIFEST_FILE
-from routestore.messages import Connect
+from routestore.messages import Connect, DrivePhase
 from routestore.processes import command, descendants
 from routestore.records import RECORD_FILE, RESULTS_FILE, Drive
 from routestore.routes import Route
@@ -135,7 +135,7 @@ class ExternalDriver:
         except (FileNotFoundError, PermissionError) as error:
             raise InputError(f"collector.command cannot be run: {error}. Check the program's path.") from error
 
-    def drive(self, route: Route, seed: int, out: Path, progress: Callable[[str, int], None]) -> Drive:
+    def drive(self, route: Route, seed: int, out: Path, progress: Callable[[DrivePhase, int], None]) -> Drive:
         progress("loading", 0)
         if self._settings.checkout and (reason := lacks_town(Path(self._settings.checkout), route.town)):
             raise UnplannableError(reason)

@@ -13,7 +13,7 @@ from typing import Annotated
 import msgspec
 
 from daemon.monitoring import snapshot
-from daemon.policy import disk
+from daemon.policy import staging
 from daemon.processes.identity import PidFile
 from daemon.settings import SlurmSettings
 from routestore import files
@@ -111,11 +111,11 @@ def hand_over(layout: Layout, tasks: Mapping[str, int]) -> None:
     `tasks` gives the task by a route's name. Other routes go to the lone daemon.
     """
     for writer in {*layout.writers(), *_staging_tasks(layout)}:
-        for folder in disk.leftovers(writer):
+        for folder in staging.leftovers(writer):
             next_owner = Layout(layout.root, tasks.get(folder.name.rpartition(".")[0]))
             if next_owner != writer and not folder.name.startswith(TASK_PREFIX):
                 next_owner.staging.mkdir(exist_ok=True)
-                with suppress(OSError):  # the heir has that attempt already
+                with suppress(OSError):  # that daemon has that attempt already
                     folder.rename(next_owner.staging / folder.name)
 
 

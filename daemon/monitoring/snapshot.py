@@ -2,16 +2,22 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
+from daemon.slots.states import SlotPhase
 from routestore import dataset_guard, files
 from routestore.layout import Layout
 
 FORMAT = 1
-LIVE_STATES = ("running", "paused")
-STATES = (*LIVE_STATES, "starting", "queued", "gave_up", "stopped", "finished")
+
+RunState = Literal[
+    "starting", "running", "paused", "queued", "gave_up", "stopped", "finished", "frozen", "dead", "unknown"
+]
+LIVE_STATES: tuple[RunState, ...] = ("running", "paused")
+_NEVER_STORED: tuple[RunState, ...] = ("frozen", "dead", "unknown")  # `status` works these out from outside
 
 
 class Counts(Struct, frozen=True):
@@ -65,7 +71,7 @@ class SlotView(Struct):
     port: int | None
     server_pid: int | None
     collector_pid: int | None
-    phase: str
+    phase: SlotPhase
     route: str | None
     frames: int
     last_progress_s: float  # how long ago
@@ -75,7 +81,7 @@ class SlotView(Struct):
 
 class Snapshot(Struct, kw_only=True):
     format: int = FORMAT
-    state: str
+    state: RunState
     message: str = ""
     server: str = ""
     routes: Counts = Counts()
@@ -99,4 +105,4 @@ def write(layout: Layout, snapshot: Snapshot) -> None:
 
 def read(layout: Layout) -> Snapshot | None:
     found = files.read_versioned(layout.status, Snapshot, FORMAT)
-    return found if found and found.state in STATES else None
+    return found if found and found.state not in _NEVER_STORED else None

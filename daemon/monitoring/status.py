@@ -10,15 +10,15 @@ import msgspec
 from msgspec import Struct
 
 from daemon.monitoring import snapshot
-from daemon.monitoring.snapshot import LIVE_STATES, Counts, SlotView, Snapshot
+from daemon.monitoring.snapshot import LIVE_STATES, Counts, RunState, SlotView, Snapshot
 from daemon.processes.identity import PidFile
 from routestore.layout import Layout
 
 FROZEN_AFTER_S = 30.0
 ELSEWHERE_AFTER_S = 120.0  # NFS caches a file's times for up to a minute
 
-# In the order in which one task's state speaks for a whole array.
-EXIT_CODES = {
+# Worst first. An array has the worst state of its tasks.
+EXIT_CODES: dict[RunState, int] = {
     "frozen": 4,
     "dead": 1,
     "unknown": 4,
@@ -38,7 +38,7 @@ class HazardYield(Struct):
 
 
 class Status(Struct, kw_only=True):
-    state: str
+    state: RunState
     message: str
     pid: int | None
     server: str
@@ -57,37 +57,40 @@ class Status(Struct, kw_only=True):
     disk_free_bytes: int
     disk_free_inodes: int
     slots: list[SlotView]
-    tasks: dict[int, str]  # of an array, to their states
+    tasks: dict[int, RunState]  # of an array, to their states
 
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.state]
 
 
-def liveness(layout: Layout, last: Snapshot | None) -> str | None:
-    """One writer's true state, whatever it last said. None if it has never run."""
+def liveness(layout: Layout, last: Snapshot | None) -> RunState | None:
+    """One daemon's true state, whatever its last snapshot says. None if it has never run."""
     pid_file = PidFile(layout.run, "daemon")
     if not pid_file.path.exists():
-        return None if last is None else "stopped" if last.state in LIVE_STATES else last.state
+        if last is None:
+            return None
+        return "stopped" if last.state in LIVE_STATES else last.state
     identity = pid_file.read()
     if identity is None:
         return "dead"
     try:
-        booted = pid_file.path.stat().st_mtime
-        beat = layout.status.stat().st_mtime if last else 0.0
+        started_at = pid_file.path.stat().st_mtime
+        heartbeat_at = layout.status.stat().st_mtime if last else 0.0
     except FileNotFoundError:  # it has just exited
         return "stopped"
     now = time.time()
-    silent_s = min(abs(now - beat), abs(now - booted))  # both lie ahead if the clock has stepped back
-    said = last.state if last and (beat >= booted or booted > now) and last.state in LIVE_STATES else "starting"
+    silent_s = min(abs(now - heartbeat_at), abs(now - started_at))  # both lie ahead if the clock has stepped back
+    is_current = heartbeat_at >= started_at or started_at > now
+    reported: RunState = last.state if last and is_current and last.state in LIVE_STATES else "starting"
     if identity.elsewhere:
         if identity.has_released(layout.lock):
             return "dead"
-        return said if silent_s < ELSEWHERE_AFTER_S else "unknown"
+        return reported if silent_s < ELSEWHERE_AFTER_S else "unknown"
     process = identity.find()
     if process is None:
         return "dead"
-    return "frozen" if process.frozen or (silent_s > FROZEN_AFTER_S and said != "starting") else said
+    return "frozen" if process.is_stopped or (silent_s > FROZEN_AFTER_S and reported != "starting") else reported
 
 
 def _sum(tallies: Iterable[Mapping[str, int]]) -> dict[str, int]:

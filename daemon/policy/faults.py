@@ -17,6 +17,7 @@ class ProcessFault:
     message: str
     blame: Literal["route", "host", "setup"] = "route"
     external: bool = False  # the user's own collector ended badly, while its server lived
+    keep_server: bool = False  # only the collector needs replacing
 
 
 _REFUSALS_TO_START = (
@@ -48,10 +49,10 @@ _ENGINE_ERRORS = (
 )
 
 
-def explained(fault: ProcessFault, server_output: bytes, starting: bool) -> ProcessFault:
-    """Names what only the engine can know. Whether a disk is full or a port is taken is asked of the host instead."""
-    signs = (*_REFUSALS_TO_START, *_ENGINE_ERRORS) if starting else _ENGINE_ERRORS
-    return next((known for pattern, known in signs if re.search(pattern, server_output)), fault)
+def in_server_output(output: bytes, starting: bool) -> ProcessFault | None:
+    """A fault that only the engine can know of. Whether a disk is full or a port is taken is asked of the host."""
+    known = (*_REFUSALS_TO_START, *_ENGINE_ERRORS) if starting else _ENGINE_ERRORS
+    return next((fault for pattern, fault in known if re.search(pattern, output)), None)
 
 
 def exited(role: str, code: int) -> ProcessFault:

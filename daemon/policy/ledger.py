@@ -3,6 +3,7 @@
 import os
 import time
 from collections import Counter, deque
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -16,7 +17,7 @@ from routestore.plan import Planned
 
 Standing = Literal["pending", "rejected", "failed"]
 Recorded = tuple[dict[str, str], list[Entry]]  # published routes to their paths, and the journal
-NEEDS_A_PERSON = ("", "setup")  # the reasons of a stop and of exit 2, after which nothing is tried again unasked
+ALWAYS_FREE_REASONS = ("", "setup")  # the reasons of a stop and of exit 2, after which nothing is tried again unasked
 
 
 @dataclass(slots=True)
@@ -63,7 +64,7 @@ class Ledger:
         self._replay(published, entries)
         self._standings: Counter[str] = Counter(map(self.standing, self.open.values()))
 
-    def add(self, routes: list[Planned]) -> None:
+    def add(self, routes: Sequence[Planned]) -> None:
         """Takes on routes that are new to the plan. If the plan was lost, they may not be new to the dataset."""
         self._routes += routes
         self.awaited = 0
@@ -75,7 +76,7 @@ class Ledger:
             self.open |= added
             self._standings["pending"] += len(added)
 
-    def _histories(self, routes: list[Planned]) -> dict[str, RouteHistory]:
+    def _histories(self, routes: Sequence[Planned]) -> dict[str, RouteHistory]:
         return {planned.name: RouteHistory(planned) for planned in routes if not self._dropped.covers(planned)}
 
     def _replay(self, published: dict[str, str], entries: list[Entry]) -> None:
@@ -123,7 +124,7 @@ class Ledger:
             history.unplannable = False
             return
         history.attempts = max(history.attempts, entry.attempt)
-        if isinstance(entry, Ended) and not entry.charged and entry.reason not in NEEDS_A_PERSON:
+        if isinstance(entry, Ended) and not entry.charged and entry.reason not in ALWAYS_FREE_REASONS:
             history.uncharged += 1
         if isinstance(entry, Ended) and entry.outcome != "interrupted":
             history.charged += entry.charged

@@ -28,7 +28,7 @@ class RecyclePolicy:
         self._routes = self._slow = 0
         self._first_rates: defaultdict[str, list[float]] = defaultdict(list)
 
-    def drove(self, town: str, frames_per_s: float | None) -> None:
+    def add_route(self, town: str, frames_per_s: float | None) -> None:
         self._routes += 1
         if frames_per_s is None:
             return

@@ -39,5 +39,5 @@ class RouteQueue:
         if routes := self._towns.get(town):
             routes.rotate(-int(len(routes) * 0.382))
 
-    def withdraw(self, town: str) -> None:
+    def remove_town(self, town: str) -> None:
         self._names -= {planned.name for planned in self._towns.pop(town, ())}

@@ -30,7 +30,7 @@ class ProcessStat(NamedTuple):
         return self.state not in "ZX" or self.threads > 1
 
     @property
-    def frozen(self) -> bool:
+    def is_stopped(self) -> bool:
         return self.state == "T"
 
     def signal(self, number: int) -> None:

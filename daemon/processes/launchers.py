@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from msgspec import Struct
+
 from daemon.deployment import gpus, vulkan
 from daemon.processes import docker
 from daemon.processes.child import Launch
@@ -61,10 +63,10 @@ def unattended_environment() -> dict[str, str]:
     return {"HOME": os.path.expanduser("~")} | kept  # CARLA's client segfaults without one
 
 
-def python_child(module: str, run: Path, settings: bytes) -> Launch:
+def python_child(module: str, run: Path, settings: Struct | None = None) -> Launch:
     """It starts in the run folder, where no file of the user's can shadow a module."""
     env = _ONE_THREAD | unattended_environment() | {"PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1"}
-    return Launch([sys.executable, "-m", module], env, run, settings_line=settings)
+    return Launch([sys.executable, "-m", module], env, run, settings=settings)
 
 
 def install_script(root: Path) -> Path:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from daemon.monitoring import snapshot
+from daemon.monitoring.snapshot import RunState
 from daemon.monitoring.status import liveness
 from daemon.processes import tree
 from daemon.processes.identity import PidFile
@@ -15,7 +16,7 @@ from routestore import dataset_guard, files, ownership
 from routestore.errors import HostNotReadyError, InputError
 from routestore.layout import OWN_FOLDERS, Layout
 
-_GONE = (None, "dead", "unknown", "queued", "gave_up", "stopped", "finished")
+_GONE: tuple[RunState | None, ...] = (None, "dead", "unknown", "queued", "gave_up", "stopped", "finished")
 _TRIES, _RETRY_S = 5, 0.04  # `status` holds the lock for a moment, to see whether it is free
 
 

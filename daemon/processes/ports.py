@@ -50,7 +50,7 @@ class Ports:
             self._claim.close()
         raise HostNotReadyError(f"No block of {BLOCK} ports is free from {base} on. Set server.port elsewhere.")
 
-    def traffic_manager(self) -> int:
+    def next_traffic_manager(self) -> int:
         """Another port for each collector: one that a dead collector left registered costs the next 4 s."""
         spare = BLOCK - SERVER_PORTS
         for _ in range(spare):

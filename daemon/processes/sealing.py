@@ -111,11 +111,11 @@ def seal(members: Iterable[ProcessStat], ports: Collection[int]) -> str | None:
                 refusals[member.pid] = f"the kernel refuses us the sockets of process {member.pid} ({error.strerror})"
     for port, pid in _listeners() if refusals else ():
         if port not in closed and (pid in refusals or (pid is None and port in ports)):
-            return exposure(port, refusals.get(pid or 0) or next(iter(refusals.values())))
+            return open_port_message(port, refusals.get(pid or 0) or next(iter(refusals.values())))
     return None
 
 
-def exposure(port: int, reason: str) -> str:
+def open_port_message(port: int, reason: str) -> str:
     return (
         f"Port {port} is open to other hosts, with no password, and cannot be closed: {reason}. If a firewall, a "
         "container's own network or a system unit keeps them out, set server.open_ports = true."

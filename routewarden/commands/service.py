@@ -13,6 +13,7 @@ from routestore.errors import InputError
 from routestore.layout import Layout
 from routewarden import config, operations, running
 from routewarden.commands.request import add_request_arguments, request_of
+from routewarden.planning import store
 from routewarden.terminal import warn
 
 
@@ -35,7 +36,8 @@ def _install(files: dict[str, str], system: bool) -> None:
     systemctl = ["systemctl"] if system else ["systemctl", "--user"]
     with suppress(FileNotFoundError):  # a new unit is found without it
         subprocess.run([*systemctl, "daemon-reload"], capture_output=True, check=False)
-    print(f"Start it with: {'sudo ' * system}{' '.join(systemctl)} enable --now {next(iter(files))}")
+    command = "sudo systemctl" if system else "systemctl --user"
+    print(f"Start it with: {command} enable --now {next(iter(files))}")
     if not system:
         print("To keep it running after you log out: loginctl enable-linger")
 
@@ -65,13 +67,14 @@ def main(args: argparse.Namespace) -> int:
         return 0
     if os.environ.get("SUDO_USER") and os.geteuid() == 0:
         raise InputError("Under sudo, DIR would become root's. Give those options once without sudo, then add it.")
-    with running.storing(ownership.locate(args.dir), request_of(args)) as prepared:
+    layout = ownership.locate(args.dir)
+    with running.storing(layout, request_of(args)) as prepared:
         for check in prepared.setup.checks():
             if check.result == "setup":
                 check.enforce()
-        for warning in prepared.planning.warnings:
+        for warning in prepared.warnings:
             warn(warning)
-        config.save(prepared.layout, prepared.setup.config)
-        prepared.planning.postpone()
-        _deliver(prepared.layout, args)
+        config.save(layout, prepared.setup.config)
+        store.postpone(layout, prepared.draft)
+        _deliver(layout, args)
     return 0

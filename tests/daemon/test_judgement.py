@@ -10,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.runs import SHORT, standin_command
 
+from daemon import scorer
 from daemon.clock import LoopClock
+from daemon.inputs import PlanOutline
 from daemon.loop import Daemon
 from daemon.monitoring.follow import EventFollower
 from daemon.monitoring.logfile import LogFile
@@ -18,16 +20,19 @@ from daemon.policy.blame import CrashBlame
 from daemon.policy.ledger import Ledger
 from daemon.policy.recycling import RecyclePolicy
 from daemon.policy.route_queue import RouteQueue
-from daemon.policy.states import MOVES, SlotState, deadline_s
 from daemon.processes import lock
 from daemon.settings import RecycleSettings, WatchdogSettings
+from daemon.slots.states import MOVES, SlotState
+from daemon.slots.watchdog import deadline_s
 from routestore import plan
 from routestore.errors import HostNotReadyError
 from routestore.generate import generate
 from routestore.journal import Ended, Requeued
 from routestore.layout import Layout
 from routewarden.config import Request
-from routewarden.running import examine
+from routewarden.plan_extender import PlanExtender
+from routewarden.planning.store import commit
+from routewarden.running import prepare
 
 
 def planned(count, towns=("Town90",)):
@@ -45,7 +50,7 @@ class Jumping(LoopClock):
 
     def wait(self, selector, seconds):
         (slot,) = self.daemon.slots
-        backoff_s = max(0, slot.start_at - self.now()) if slot.state is SlotState.DOWN else 0
+        backoff_s = max(0, slot.start_at - self.now()) if slot.state.phase == "down" else 0
         self.skipped_s += backoff_s
         super().wait(selector, 0 if backoff_s else seconds)
 
@@ -53,17 +58,17 @@ class Jumping(LoopClock):
 def test_an_hour_of_failed_starts_backs_off_to_the_cap_then_gives_up(run):
     run.run("--count", 1, settings=run.script() | {"server.command": standin_command()})
     layout, clock, starts = Layout(run.root), Jumping(), []
-    prepared = examine(layout, Request(count=2, assignments=["server.command=false {port}"]), layout.run)
-    prepared.planning.choose_towns(["Town90"])
-    prepared.planning.commit()
+    prepared = prepare(layout, Request(count=2, assignments=["server.command=false {port}"]), layout.run)
+    draft, _ = commit(layout, prepared.draft.with_towns(["Town90"]))
 
     def observe(news):
         if isinstance(news, dict) and news["event"] == "restart":
             starts.append(clock.skipped_s)
 
     with lock.exclusive(layout):
-        ledger = Ledger(layout, prepared.planning.plan.routes, 3)
-        clock.daemon = Daemon(prepared.setup.daemon_setup(), ledger, prepared.planning, observe, clock)
+        ledger = Ledger(layout, draft.state.plan.routes, 3)
+        outline, source = PlanOutline(run=draft.state.run), PlanExtender(layout, draft)
+        clock.daemon = Daemon(prepared.setup.daemon_setup(), outline, ledger, source, observe, clock)
         with pytest.raises(HostNotReadyError, match="exited with status 1"):
             clock.daemon.run()
     waits = [later - earlier for earlier, later in pairwise(starts)]
@@ -75,12 +80,12 @@ def test_an_hour_of_failed_starts_backs_off_to_the_cap_then_gives_up(run):
 
 
 def test_default_deadlines_sit_out_a_real_servers_slow_moments():
-    patience = {state: deadline_s(state, WatchdogSettings()) for state in SlotState}
-    assert patience[SlotState.STARTING] >= 2 * 120
-    assert patience[SlotState.LOADING] >= 300
-    assert 2 * 30 <= patience[SlotState.DRIVING] <= patience[SlotState.CLEANING] <= 120
-    assert patience[SlotState.PREPARING] >= 300
-    assert deadline_s(SlotState.PREPARING, WatchdogSettings(stall_s=5), "Town12") >= 300
+    deadlines = {state: deadline_s(state.phase, WatchdogSettings()) for state in SlotState}
+    assert deadlines[SlotState.STARTING] >= 2 * 120
+    assert deadlines[SlotState.LOADING] >= 300
+    assert 2 * 30 <= deadlines[SlotState.DRIVING] <= deadlines[SlotState.CLEANING] <= 120
+    assert deadlines[SlotState.PREPARING] >= 300
+    assert deadline_s("preparing", WatchdogSettings(stall_s=5), "Town12") >= 300
 
 
 class SlowSpawn(Jumping):
@@ -93,26 +98,28 @@ class SlowSpawn(Jumping):
             LoopClock.wait(self, selector, seconds)
 
 
-def test_a_spawn_that_blocks_for_as_long_as_the_leaderboard_allows_is_no_hang(run):
+def test_a_spawn_that_blocks_for_as_long_as_the_leaderboard_allows_is_no_hang(run, monkeypatch):
+    # The real scorer starts meanwhile, and gets next to no real time in the 290 s that the clock skips.
+    monkeypatch.setattr("daemon.scorer.START_TIMEOUT_S", 290 + scorer.START_TIMEOUT_S)
     values = SHORT | {
         "server.command": standin_command("long-tick:x=0,y=0,radius=9000,seconds=1"),
         "disk.min_free_mib": 1,
     }
     layout, clock = Layout(run.root), SlowSpawn()
     with lock.exclusive(layout):
-        prepared = examine(layout, Request(count=1, values=values), layout.run)
-        prepared.planning.needs_server = True
-        clock.daemon = Daemon(
-            prepared.setup.daemon_setup(), Ledger(layout, [], 1), prepared.planning, lambda _: None, clock
-        )
+        prepared = prepare(layout, Request(count=1, values=values), layout.run)
+        outline, source = PlanOutline(needs_server=True), PlanExtender(layout, prepared.draft)
+        ledger = Ledger(layout, [], 1)
+        clock.daemon = Daemon(prepared.setup.daemon_setup(), outline, ledger, source, lambda _: None, clock)
         ended = clock.daemon.run()
     assert (ended.routes.accepted, ended.attempts, clock.skipped_s > 289) == (1, 1, True)
-    assert set(ended.restarts_by_cause) <= {"scorer_hang"}  # the skipped time can fall into the scorer's start
+    assert not ended.restarts_by_cause
 
 
 def test_every_state_has_a_way_to_stop():
     assert set(MOVES) == set(SlotState)
-    assert all(SlotState.STOPPING in MOVES[state] for state in set(SlotState) - {SlotState.DOWN, SlotState.STOPPING})
+    assert {state.phase for state in SlotState if SlotState.STOPPING not in MOVES[state]} == {"down", "stopping"}
+    assert all({SlotState.STOPPING, SlotState.DOWN} & MOVES[state] for state in set(SlotState) - {SlotState.DOWN})
 
 
 def test_towns_rotate_in_blocks():
@@ -135,19 +142,19 @@ def test_a_slot_is_blamed_only_where_another_finishes():
     assert not blame.faulty_slots
 
 
-def test_known_bad_routes_at_the_end_of_a_plan_do_not_convict_their_town():
+def test_known_bad_routes_at_the_end_of_a_plan_do_not_suspend_their_town():
     blame = CrashBlame(attempts=3)
     for route in "abcd" * 3:
         blame.crashed(0, "Town01", route, first_crash=False)
         assert not blame.suspend_town("Town01", routes_left=4)
 
 
-def test_only_a_lasting_drop_in_one_towns_speed_is_wear():
+def test_only_a_lasting_drop_in_one_towns_speed_recycles_the_server():
     policy = RecyclePolicy(RecycleSettings(), 1000, now=0)
     for town, rate in [("A", 10), ("A", 11), ("A", 9), ("B", 2), ("B", 2), ("A", 3), ("A", 10), ("A", 4), ("A", 4)]:
-        policy.drove(town, rate)
+        policy.add_route(town, rate)
         assert policy.reason(1, [], None) is None
-    policy.drove("A", 4)
+    policy.add_route("A", 4)
     assert "slower" in policy.reason(1, [], None)
     assert "old" in RecyclePolicy(RecycleSettings(), 1000, now=0).reason(7 * 3600, [], None)
 
@@ -188,7 +195,7 @@ def test_following_a_log_across_rotation_loses_and_repeats_nothing(tmp_path_fact
     assert heard == list(range(written))
 
 
-def test_a_process_near_its_limit_of_descriptors_is_worn():
+def test_a_process_near_its_limit_of_descriptors_is_recycled():
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
         policy, watched = RecyclePolicy(RecycleSettings(), 1000, now=0), psutil.Process(process.pid)
         assert policy.reason(1, [process.pid], None) is None

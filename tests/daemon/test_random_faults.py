@@ -10,7 +10,8 @@ import pytest
 from support.fake_host import FAULTS, DaemonKilled, FakeHost
 
 from daemon.dispatcher import MAX_ABANDONED, MAX_UNCHARGED, RouteDispatcher
-from daemon.loop import Daemon, DaemonSetup
+from daemon.inputs import DaemonSetup, PlanOutline, PlanUpdate
+from daemon.loop import Daemon
 from daemon.policy.ledger import Ledger
 from daemon.processes import lock
 from daemon.processes.launchers import Launcher
@@ -25,12 +26,12 @@ RESTARTS = 2  # after exit 75, as systemd would make them
 
 def collect(root, patch, host, routes, slots, attempts):
     """Runs daemons until one ends for good. Returns how it ended, the last ledger and all events."""
-    patch.setattr("daemon.slot.Child", host.spawn)
+    patch.setattr("daemon.slots.processes.Child", host.spawn)
     patch.setattr("daemon.scorer.Child", host.spawn)
     patch.setattr("daemon.policy.disk.shortage", host.shortage)
-    patch.setattr("daemon.slot.is_free", host.is_free)
-    patch.setattr("daemon.slot.listened_on", lambda pids: set(range(21000, 21200)) if isinstance(pids, set) else set())
-    for name in ("scorer.TIMEOUT_S", "scorer.START_S"):
+    patch.setattr("daemon.slots.processes.is_free", host.is_free)
+    patch.setattr("daemon.slots.verification.listened_on", lambda pids: set(range(21000, 21200)))
+    for name in ("scorer.TIMEOUT_S", "scorer.START_TIMEOUT_S"):
         patch.setattr(f"daemon.{name}", 6)
     for name in (
         "daemon.processes.orphan_reaper.OrphanReaper.start",
@@ -44,14 +45,20 @@ def collect(root, patch, host, routes, slots, attempts):
     patch.setattr(RouteDispatcher, "interrupted", lambda *call: sys.exc_info()[0] is DaemonKilled or interrupted(*call))
     limits = {"stall_s": 2, "start_s": 3, "load_s": 3, "route_s": 12, "backoff_max_s": 2, "give_up_s": 30}
     settings = DaemonSettings(slots=slots, watchdog=WatchdogSettings(attempts=attempts, **limits))
-    orders, layout = DaemonSetup(settings, Launcher(settings, ["standin"]), b"", b""), Layout(root)
+    orders, layout = DaemonSetup(settings, Launcher(settings, ["standin"]), settings, settings), Layout(root)
     planned = [plan.entry(*generate(index, 0, ("Town01", "Town02"), 100.0, 0)) for index in range(routes)]
-    work = SimpleNamespace(run="standin", needs_server=False, frame_target=0, town_block=2, warnings=[])
-    work.meet = work.top_up = lambda *_: []
+    work = SimpleNamespace(routes_for_server=lambda *_: PlanUpdate("standin"), more_routes=lambda *_: [])
     news, ending, restarts = [], None, 0
     with lock.exclusive(layout):
         while ending is None:
-            daemon = Daemon(orders, Ledger(layout, planned, attempts), work, news.append, host)
+            daemon = Daemon(
+                orders,
+                PlanOutline(run="standin", town_block=2),
+                Ledger(layout, planned, attempts),
+                work,
+                news.append,
+                host,
+            )
             try:
                 ending = daemon.run().state
             except DaemonKilled:

@@ -14,17 +14,19 @@ from routestore.layout import Layout
 from routestore.records import read_record
 from routestore.situations import Daytime, Focus, Order, Sky, daytime_of, sky_of
 from routewarden import config
-from routewarden.planning import Planning
+from routewarden.planning.checks import check_without_server
+from routewarden.planning.draft import make_draft
+from routewarden.planning.state import read_state
+from routewarden.planning.store import commit
 
 TOWNS = ["Town01", "Town02"]
 
 
 def planned(root, **values):
     layout = Layout(root)
-    planning = Planning(layout, *config.load(layout, config.Request(values=values)), {})
-    planning.check(TOWNS, root)
-    planning.choose_towns(TOWNS)
-    planning.commit()
+    draft, problems = make_draft(*config.load(layout, config.Request(values=values)), read_state(layout), root)
+    draft, _ = check_without_server(draft, problems, root, maps={}, server_towns=TOWNS, default_towns=TOWNS)
+    commit(layout, draft.with_towns(TOWNS))
     return [entry.route for entry in plan.load(layout).routes]
 
 

@@ -101,7 +101,7 @@ class FakeChild:
             case messages.DriveJob():
                 self.task = self._drive(Path(order.out), self.host.fault(DRIVE_FAULTS))
             case messages.SmokeRequest():
-                self.inbox.append(messages.Smoked(()))
+                self.inbox.append(messages.SmokeChecked(()))
             case messages.ScoreRequest():
                 self.task = self._score(order, self.host.fault(SCORE_FAULTS))
 

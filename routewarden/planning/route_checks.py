@@ -27,6 +27,7 @@ class PlanProblems:
     skippable: list[str] = field(default_factory=list)  # of route files and their routes
     bad_routes: set[str] = field(default_factory=set)  # the ids of those that `skippable` tells of
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # warnings about the dataset, which are no part of any error
 
     def enforce(self, skip: bool) -> list[str]:
         """Raises InputError with every problem that stops the run. Otherwise returns the warnings."""
@@ -43,8 +44,8 @@ def missing_town(town: str, place: str, towns: Collection[str]) -> str | None:
     """The message for a town that the server lacks. `place` is what asks for it."""
     if plan.town_on_server(town, towns):
         return None
-    if twin := next((known for known in towns if known.lower() == town.lower()), None):
-        return f"{place}: the server has no {town}. Write it as {twin}."
+    if other_spelling := next((known for known in towns if known.lower() == town.lower()), None):
+        return f"{place}: the server has no {town}. Write it as {other_spelling}."
     return (
         f"{place}: the server has no {town}, only {', '.join(sorted(towns))}. Leave it out, or add the town: CARLA's "
         "additional maps for a real server, its .xodr in server.maps for the stand-in."
@@ -85,17 +86,19 @@ def check_scenarios(routes: Mapping[str, Route], problems: PlanProblems) -> None
 
 def check_expert(expert: str, limit_s: float, run: Path) -> None:
     """Imports a user's expert in a process of its own, and ends whatever that starts."""
-    launch = launchers.python_child("collector.preflight.route_check", run, b"")
+    launch = launchers.python_child("collector.preflight.route_check", run)
     env, problem = {**launch.env, tree.MARK: tree.new_mark(run)}, f"collector.expert = {expert!r}"
     ending = bounded.run(launch.argv, msgspec.json.encode(Question(expert, {})), str(run), env, limit_s, 0)
-    last_words = f" Its last output:\n{ending.errors}" if ending.errors else ""
+    last_output = f" Its last output:\n{ending.errors}" if ending.errors else ""
     if ending.code is None:
         raise InputError(
             f"{problem}: its import did not end within watchdog.start_s = {limit_s:g} s. Find what it waits for, or "
-            f"allow more time.{last_words}"
+            f"allow more time.{last_output}"
         )
     if ending.code or not ending.output:
-        raise InputError(f"{problem}: its import ended the process, with status {ending.code}. Correct it.{last_words}")
+        raise InputError(
+            f"{problem}: its import ended the process, with status {ending.code}. Correct it.{last_output}"
+        )
     if fault := msgspec.json.decode(ending.output, type=Answer).bad_expert:
         raise InputError(fault)
 
@@ -103,12 +106,12 @@ def check_expert(expert: str, limit_s: float, run: Path) -> None:
 def _ask(question: Question, run: Path) -> Answer:
     if not question.routes:
         return Answer()
-    launch = launchers.python_child("collector.preflight.route_check", run, b"")
+    launch = launchers.python_child("collector.preflight.route_check", run)
     asked = msgspec.json.encode(question)
     answer = subprocess.run(launch.argv, input=asked, capture_output=True, cwd=run, env=launch.env, check=False)
     if answer.returncode:
-        last_words = answer.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise InputError(f"Checking {', '.join(question.routes)} failed: {last_words or answer.returncode}")
+        last_output = answer.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise InputError(f"Checking {', '.join(question.routes)} failed: {last_output or answer.returncode}")
     return msgspec.json.decode(answer.stdout, type=Answer)
 
 

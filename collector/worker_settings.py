@@ -1,0 +1,27 @@
+"""What the daemon tells a collector process when it starts. Light to import: the daemon's process builds it."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from collector.settings import DriveSettings
+from routestore.routes import Route
+
+
+class WorkerSettings(Struct, frozen=True, kw_only=True):
+    drive: DriveSettings
+    fingerprint: dict[str, str]
+    workdir: str
+    carla_root: str
+    first_contact_routes: tuple[Route, ...] | None = None  # if given, it starts with that check, on one of them
+
+    def for_record(self) -> dict[str, Any]:
+        """The tables for route.json. Datasets are shared, so they hold no command line and no path of this host."""
+        collector = self.drive.collector
+        public = msgspec.structs.replace(
+            collector, command="", checkout="", python="", expert=Path(collector.expert).name
+        )
+        tables: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(self.drive, collector=public))
+        return tables

@@ -1,0 +1,1 @@
+"""A slot is one server and its collector."""

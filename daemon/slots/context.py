@@ -1,0 +1,26 @@
+"""What all slots of a daemon share."""
+
+import selectors
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from daemon.deployment.gpus import GpuWatch
+from daemon.policy.disk import DiskSpace
+from daemon.processes.launchers import Launcher
+from daemon.processes.orphan_reaper import OrphanReaper
+from daemon.settings import DaemonSettings
+from routestore.layout import Layout
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlotContext:
+    layout: Layout
+    settings: DaemonSettings
+    launcher: Launcher
+    collector_settings: Struct
+    selector: selectors.BaseSelector
+    gpus: GpuWatch
+    memory_mib: int  # each slot's share
+    disk: DiskSpace
+    reaper: OrphanReaper

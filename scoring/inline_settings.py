@@ -1,0 +1,10 @@
+"""What the daemon tells an inline scorer when it starts. Light to import: the daemon's process builds it."""
+
+from msgspec import Struct
+
+from scoring.settings import ScoringSettings
+
+
+class InlineSettings(Struct, frozen=True):
+    scoring: ScoringSettings
+    fingerprint: dict[str, str]
