@@ -52,7 +52,7 @@ def forked(work: Callable[[], object], log: Path | None = None) -> Iterator[Base
             file = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
             os.dup2(file, 1)
             os.dup2(file, 2)
-        faulthandler.register(signal.SIGUSR1)
+        faulthandler.register(signal.SIGUSR1, 2)
         code = 0
         try:
             work()
