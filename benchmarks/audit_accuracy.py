@@ -25,7 +25,7 @@ from routestore.records import RECORD_FILE
 from scoring import smoke
 from scoring.audit import audit
 from scoring.settings import ScoringSettings
-from scoring.verdict import Examination, objection_to
+from scoring.verdict import Inspection, unfit_reason
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.damage import DAMAGES
@@ -35,9 +35,9 @@ LONG_WAIT_FRAMES = 40
 
 
 def look(folder: Path) -> Counter[str]:
-    examination = Examination(folder, ScoringSettings())
+    examination = Inspection(folder, ScoringSettings())
     verdict, alarms = examination.verdict(), smoke.check(folder)
-    clean = not (examination.result and objection_to(examination.result, verdict.frames))
+    clean = not (examination.result and unfit_reason(examination.result, verdict.frames))
     alarms += verdict.findings if clean else ()
     for finding in alarms:
         print(f"alarm: {folder / finding.file}: {finding.kind}: {finding.message}")

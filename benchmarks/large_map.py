@@ -71,7 +71,10 @@ def main() -> int:
     count = options.starts * options.each
     routes = [Route(options.town, (), generated=Generated(seed, 230)) for seed in range(count)]
     if options.routes:
-        routes = [route for route in route_xml.read(options.routes) if route.town == options.town][:count]
+        listed, faults = route_xml.read_each(options.routes)
+        if faults:
+            raise SystemExit("\n".join(faults))
+        routes = [route for route in listed if route.town == options.town][:count]
     if len(routes) < count:
         parser.error(f"{options.routes} has {len(routes)} routes in {options.town}, and {count} are needed")
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from benchmarks.harness import ROUTEWARDEN
 from benchmarks.select_policy import hazard_frames
 from curation.select.history import History
-from curation.select.survey import Survey
+from curation.select.scored_source import ScoredSource
 from curation.settings import CurationSettings
 from curation.sources import find
 from curation.sources.recording import Recording
@@ -27,7 +27,7 @@ SHARES = (0.05, 0.1, 0.2, 0.3)
 BEFORE, AFTER = 24, 40  # frames
 
 
-def shares(survey: Survey) -> None:
+def shares(survey: ScoredSource) -> None:
     recordings = survey.recordings
     hazards = [(number, at) for number, each in enumerate(recordings) for at in hazard_frames(each)]
     needed = sum(min(at + AFTER + 1, recordings[number].length) - max(at - BEFORE, 0) for number, at in hazards)
@@ -78,7 +78,7 @@ def main() -> None:
             speed(part, Path(scratch))
     if args.only != "speed":
         with tempfile.TemporaryDirectory() as scratch:
-            shares(Survey(recordings, Path(scratch), CurationSettings(), History()))
+            shares(ScoredSource(recordings, Path(scratch), CurationSettings(), History()))
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from curation.select.history import History
-from curation.select.survey import Survey
+from curation.select.scored_source import ScoredSource
 from curation.settings import CurationSettings
 from curation.sources import find
 from curation.sources.recording import Recording
@@ -148,7 +148,7 @@ def random_clips(frames: Frames, count: int, rng: np.random.Generator) -> Number
     return np.array(list(picked)[:count])
 
 
-def selected(survey: Survey, frames: Frames, keep: float, seed: int) -> Numbers:
+def selected(survey: ScoredSource, frames: Frames, keep: float, seed: int) -> Numbers:
     settings = CurationSettings(seed=seed)
     settings = replace(settings, select=replace(settings.select, keep=keep, overrun=0))  # so that 10% is 10%
     kept, _ = survey.keep(settings, survey.setting(settings))
@@ -173,7 +173,7 @@ def main() -> None:
         tests[args.also.name] = load(find.recordings(args.also))
     results = defaultdict[tuple[str, str], list[tuple[float, float, float]]](list)
     with tempfile.TemporaryDirectory() as scratch:
-        survey = Survey(pool, Path(scratch), CurationSettings(), History())
+        survey = ScoredSource(pool, Path(scratch), CurationSettings(), History())
         for seed in range(args.seeds):
             rng, arms = np.random.default_rng(seed), {"everything": np.arange(survey.frames)}
             for keep in (0.1, 0.3):

@@ -22,7 +22,7 @@ import carla
 import msgspec
 from msgspec import Struct
 
-from collector.capture.rig import Tick
+from collector.capture.rig import AdvanceTick
 from collector.drive import Driver
 from collector.settings import (
     CollectorSettings,
@@ -39,7 +39,7 @@ from routestore.routes import Route
 from routestore.settings import PlanSettings
 from routestore.situations import HazardKind
 from scoring import motion, results
-from scoring.verdict import objection_to
+from scoring.verdict import unfit_reason
 from tests.support.standin import standin
 
 ROUTES = {"nominal": 300, "dynamics": 200, "control": 50}
@@ -81,7 +81,7 @@ class BlindRig:
         self.frames, self.affecting = [], []
         return self
 
-    def warm_up(self, tick: Tick) -> carla.WorldSnapshot:
+    def warm_up(self, tick: AdvanceTick) -> carla.WorldSnapshot:
         return tick()
 
     def before_tick(self, snapshot: carla.WorldSnapshot) -> None:
@@ -91,17 +91,17 @@ class BlindRig:
         self.frames.append(msgspec.structs.asdict(measurement))
         self.affecting.append(sorted(affecting))
 
-    def finish(self, snapshot: carla.WorldSnapshot, tick: Tick) -> int:
+    def finish(self, snapshot: carla.WorldSnapshot, tick: AdvanceTick) -> int:
         return len(self.frames)
 
 
 def objection(folder: Path, frames: list[dict[str, Any]]) -> tuple[str, str]:
     """Why the drive is not fit to train on, or two empty strings."""
     recorded = evidence.read(folder)
-    track = motion.Track(msgspec.convert(frames, list[Measurement]))
+    track = motion.EgoTrack(msgspec.convert(frames, list[Measurement]))
     findings = [*motion.check(track), *motion.against_evidence(track, recorded)]
     labels = (findings[0].kind, f"{findings[0].file}: {findings[0].message}") if findings else ("", "")
-    return objection_to(results.score(recorded, "2.0", folder.name), len(frames)) or labels
+    return unfit_reason(results.score(recorded, "2.0", folder.name), len(frames)) or labels
 
 
 def _outcome(suite: str, index: int, route: Route, drive: Drive, folder: Path, frames: list[dict[str, Any]]) -> Outcome:

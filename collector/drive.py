@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from collector.capture.evidence_recorder import EvidenceRecorder
 from collector.capture.measurements import Measurer
-from collector.capture.rig import Rig, Tick
+from collector.capture.rig import AdvanceTick, Rig
 from collector.expert import interface
 from collector.expert.builtin import Expert
 from collector.expert.interface import ExpertClass, Task
@@ -52,10 +52,10 @@ class Saving(Protocol):
 
     @property
     def augmentation(self) -> tuple[float, float]: ...
-    def warm_up(self, tick: Tick) -> carla.WorldSnapshot: ...
+    def warm_up(self, tick: AdvanceTick) -> carla.WorldSnapshot: ...
     def before_tick(self, snapshot: carla.WorldSnapshot) -> None: ...
     def save(self, snapshot: carla.WorldSnapshot, measurement: Measurement, affecting: set[int]) -> None: ...
-    def finish(self, snapshot: carla.WorldSnapshot, tick: Tick) -> int: ...
+    def finish(self, snapshot: carla.WorldSnapshot, tick: AdvanceTick) -> int: ...
 
 
 RigClass = Callable[[carla.World, ActorTracker, TownSignals, CollectorSettings, Path, random.Random], Saving]
@@ -154,7 +154,7 @@ class Driver:
             if scene.tick % _LIGHT_TIMING_TICKS == 0:
                 light_timing.follow(scene.ego.box.centre)
             progress("driving", scene.tick // TICKS_PER_FRAME + 1)
-            if recorder.ended or (recorder.doomed and settings.collector.end_early):
+            if recorder.ended or (recorder.has_fault and settings.collector.end_early):
                 break
             commands += town.sleeping.wake(snapshot, chain([scene.ego.id], scenarios.ids, traffic.ids))
             commands += traffic.recycle(scene, scenarios.reserved)

@@ -18,7 +18,7 @@ _LOOK_AHEAD_S = 2.0
 _DRIFT_MPS = 0.4  # slower than this across the path is lane keeping
 _QUEUE_M = 12.0  # at most, from a waiting vehicle's centre to the stop line or to the next one
 _SIGHT_M = 54.0  # what a vehicle this far off waits for may lie beyond the 64 m that are recorded
-_LONGEST_QUEUE = 20
+_MAX_QUEUE = 20
 _FLAT_M = 0.2  # a prop lower than this is driven over
 
 
@@ -60,7 +60,7 @@ def _path(frame: Frame) -> NDArray[np.complex128]:
 
 def _queued(actor: Actor, frame: Frame) -> bool:
     """Follows the vehicles ahead of it, one by one, to a stop line or out of sight."""
-    for _ in range(_LONGEST_QUEUE):
+    for _ in range(_MAX_QUEUE):
         here, turn = complex(*actor.position[:2]), cmath.rect(1, -actor.yaw)
         reach_m = _QUEUE_M + 2 * abs(actor.speed_mps)
         lines = ((complex(*line) - here) * turn for line in frame.stop_lines)
@@ -128,8 +128,8 @@ def encounters(frame: Frame) -> list[Encounter]:
     return sorted(found, key=lambda each: each.distance_m)
 
 
-def _reaches(value: float | None, least: float | None) -> bool:
-    return least is None or (value is not None and value >= least)
+def _reaches(value: float | None, minimum: float | None) -> bool:
+    return minimum is None or (value is not None and value >= minimum)
 
 
 def _scene_fits(rule: Rule, frame: Frame, daytime: str) -> bool:

@@ -11,23 +11,23 @@ from pathlib import Path
 
 from routestore.layout import Layout
 
-_held: dict[Layout, os.stat_result] = {}
+_locked: dict[Layout, os.stat_result] = {}
 
 
 @contextmanager
 def holding(layout: Layout) -> Iterator[None]:
     descriptor = os.open(layout.run, os.O_RDONLY)  # while it is open, no other folder gets its inode number
-    _held[layout] = os.fstat(descriptor)
+    _locked[layout] = os.fstat(descriptor)
     try:
         yield
     finally:
-        _held.pop(layout, None)
+        _locked.pop(layout, None)
         os.close(descriptor)
 
 
 def is_lost(path: Path) -> bool:
     """Whether `path` lies in a locked dataset that has since been moved, deleted, replaced or unmounted."""
-    for layout, locked in list(_held.items()):
+    for layout, locked in list(_locked.items()):
         if path.is_relative_to(layout.root):
             try:
                 if not os.path.samestat(locked, layout.run.stat()):

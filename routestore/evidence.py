@@ -51,11 +51,11 @@ class StopSign(Struct, frozen=True):
     half_size_m: tuple[float, float]
 
 
-class _Line(Struct, tag=str.lower, tag_field="is", frozen=True, gc=False):
+class _LogLine(Struct, tag=str.lower, tag_field="is", frozen=True, gc=False):
     pass
 
 
-class Header(_Line, frozen=True, kw_only=True):
+class Header(_LogLine, frozen=True, kw_only=True):
     format: int = FORMAT
     path: Annotated[list[Pose], Meta(min_length=2)]  # the planned route, about 1 m apart
     half_length_m: float  # of the ego
@@ -63,7 +63,7 @@ class Header(_Line, frozen=True, kw_only=True):
     stop_signs: tuple[StopSign, ...] = ()
 
 
-class Lane(Struct, frozen=True, array_like=True, gc=False):
+class LaneState(Struct, frozen=True, array_like=True, gc=False):
     """The driving lane nearest to the ego."""
 
     id: LaneId
@@ -72,14 +72,14 @@ class Lane(Struct, frozen=True, array_like=True, gc=False):
     outside_m: float  # how far the ego's origin is beyond the edge of this lane, or a nearer parking lane; < 0 inside
 
 
-class Tick(_Line, frozen=True, omit_defaults=True, gc=False):
+class Tick(_LogLine, frozen=True, omit_defaults=True, gc=False):
     frame: int  # the simulator's
     time_s: float
     position: Point
     yaw_deg: float
     velocity: tuple[float, float]  # m/s along the world's x and y
     limit_kmh: float
-    lane: Lane
+    lane: LaneState
     traffic_speed: float | None = None  # mean of the background vehicles nearby, m/s; None if there are none
     red: tuple[int, ...] = ()  # nearby lights that show red
     tail_lane: LaneId | None = None  # the lane 1 m behind the ego; only beside `red`
@@ -87,7 +87,7 @@ class Tick(_Line, frozen=True, omit_defaults=True, gc=False):
     oncoming_allowed: bool = False  # a staged obstacle has opened the oncoming lane
 
 
-class Collision(_Line, frozen=True, gc=False):
+class Collision(_LogLine, frozen=True, gc=False):
     """One event of the collision sensor, unmerged and unfiltered."""
 
     frame: int
@@ -96,7 +96,7 @@ class Collision(_Line, frozen=True, gc=False):
     impulse: Point  # N s
 
 
-class End(_Line, frozen=True):
+class End(_LogLine, frozen=True):
     ticks: int
     collisions: int
     wall_s: float
@@ -109,7 +109,7 @@ class Evidence(NamedTuple):
     wall_s: float
 
 
-class Writer:
+class EvidenceWriter:
     """Appends to the log in blocks. Until `finish` it reads as cut off."""
 
     def __init__(self, folder: Path, header: Header) -> None:

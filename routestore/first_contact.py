@@ -21,7 +21,7 @@ class Conditions(Struct, frozen=True):
     wait_for_pictures: bool
 
 
-class Result(Struct, frozen=True):
+class CheckResult(Struct, frozen=True):
     """A `warning` is something that could not be measured, or a failure that these settings do not depend on."""
 
     name: str
@@ -33,10 +33,10 @@ class Contact(Struct, frozen=True):
     conditions: Conditions
     town: str
     time: float  # seconds since 1970
-    results: tuple[Result, ...]
+    results: tuple[CheckResult, ...]
 
     @property
-    def failures(self) -> list[Result]:
+    def failures(self) -> list[CheckResult]:
         return [result for result in self.results if result.outcome == "failed"]
 
     @property
@@ -45,17 +45,17 @@ class Contact(Struct, frozen=True):
         return not self.failures and any(each.name == "pictures" and each.outcome == "ok" for each in self.results)
 
 
-class _Stored(Struct):
+class _ContactsFile(Struct):
     contacts: list[Contact]
     format: int = FORMAT
 
 
 def load(path: Path) -> list[Contact]:
     """The latest check under each set of conditions. Empty if the file is missing or damaged."""
-    stored = files.read_versioned(path, _Stored, FORMAT)
+    stored = files.read_versioned(path, _ContactsFile, FORMAT)
     return stored.contacts if stored else []
 
 
 def add(path: Path, contact: Contact) -> None:
     others = [other for other in load(path) if other.conditions != contact.conditions]
-    files.replace(path, msgspec.json.format(msgspec.json.encode(_Stored([*others, contact]))))
+    files.replace(path, msgspec.json.format(msgspec.json.encode(_ContactsFile([*others, contact]))))

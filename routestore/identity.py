@@ -18,8 +18,8 @@ from routestore.records import RECORD_FILE, read_record
 FORMAT = 1
 CODE = "collector.code_digest"
 SERVER_ARGS = "server.args"
-SAMPLES_A_RUN = 3
-_SHAPING = ("sensors", "jpeg_quality", "render_every_tick")
+SAMPLES_PER_RUN = 3
+_DATA_SETTINGS = ("sensors", "jpeg_quality", "render_every_tick")
 
 
 class Identity(msgspec.Struct, frozen=True):
@@ -41,7 +41,7 @@ def fingerprint_of(collector: Mapping[str, Any], external: bool, server_version:
     found = of_server(server_version)
     if external:
         return found | {"collector": "an external one"}
-    found |= {f"collector.{key}": str(collector[key]).lower() for key in _SHAPING if key in collector}
+    found |= {f"collector.{key}": str(collector[key]).lower() for key in _DATA_SETTINGS if key in collector}
     expert = Path(str(collector.get("expert", ""))).name or "the built-in one"
     return found | {"collector": "routewarden's own", "collector.expert": expert}
 
@@ -57,13 +57,13 @@ def of_route(route: Path) -> dict[str, str]:
 
 def samples(data: Path) -> dict[str, list[Path]]:
     """A few published routes of each <run>, so that one damaged route decides nothing."""
-    firsts = ((run.name, list(islice(run.glob("*/*/Town*"), SAMPLES_A_RUN))) for run in data.glob("*"))
+    firsts = ((run.name, list(islice(run.glob("*/*/Town*"), SAMPLES_PER_RUN))) for run in data.glob("*"))
     return {run: routes for run, routes in firsts if routes}
 
 
 def _recorded(routes: list[Path]) -> dict[str, str]:
     """From the first of these routes whose record is as it was published."""
-    return next((of_route(route) for route in routes if manifest.vouches_for(route, RECORD_FILE)), {})
+    return next((of_route(route) for route in routes if manifest.is_unchanged(route, RECORD_FILE)), {})
 
 
 def load(layout: Layout) -> Identity | None:
@@ -89,7 +89,7 @@ def check_server(layout: Layout, standin: bool) -> None:
             )
 
 
-def _held(layout: Layout, earlier: Callable[[], Mapping[str, str]]) -> dict[str, str]:
+def _stored_fingerprint(layout: Layout, earlier: Callable[[], Mapping[str, str]]) -> dict[str, str]:
     """The fingerprint of the routes that were collected here, or else of those that came from elsewhere."""
     stored, by_run = load(layout), samples(layout.data)
     if stored and stored.run in by_run:
@@ -106,7 +106,7 @@ def check(layout: Layout, fingerprint: Mapping[str, str], earlier: Callable[[], 
 
     `earlier` gives the fingerprint of the dataset's stored settings, for what version 0.2.0 did not record.
     """
-    held = _held(layout, earlier)
+    held = _stored_fingerprint(layout, earlier)
     for key, value in fingerprint.items():
         if held.get(key, value) == value:
             continue

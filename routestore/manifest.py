@@ -91,7 +91,7 @@ def is_outdated(route: Path) -> bool:
     return False
 
 
-def vouches_for(route: Path, name: str) -> bool:
+def is_unchanged(route: Path, name: str) -> bool:
     """Whether one file is still what it was when the route was published."""
     with suppress(OSError, ValueError):
         return (route / name).is_file() and _read(route).xxh3.get(name) == digest(route / name)

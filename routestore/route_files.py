@@ -17,7 +17,7 @@ _NAMED_FOR_THE_SPLIT = re.compile(r"(routes?[\W_]*)?validation([\W_]*routes?)?",
 
 
 @dataclass
-class Reading:
+class RouteFileContents:
     """What some route files hold."""
 
     routes: list[tuple[Route, Split]] = field(default_factory=list)  # those that the filters let through
@@ -82,9 +82,9 @@ def _folded(names: Iterable[str]) -> set[str]:
     return {name.casefold() for name in names}
 
 
-def read(sources: Iterable[Path], settings: PlanSettings, dataset: Path) -> Reading:
+def read(sources: Iterable[Path], settings: PlanSettings, dataset: Path) -> RouteFileContents:
     """Raises InputError only for a source that is missing or empty. `dataset` is a resolved path."""
-    reading = Reading()
+    reading = RouteFileContents()
     towns, only, skip = map(_folded, (settings.only_towns, settings.only_scenarios, settings.skip_scenarios))
 
     def wanted(town: str, scenarios: Collection[str]) -> bool:
@@ -104,7 +104,7 @@ def read(sources: Iterable[Path], settings: PlanSettings, dataset: Path) -> Read
     return reading
 
 
-def unmatched_filters(reading: Reading, settings: PlanSettings) -> list[str]:
+def unmatched_filters(reading: RouteFileContents, settings: PlanSettings) -> list[str]:
     """A message for each value of a filter that no route has, as it may be mistyped."""
     filters = {
         "only_towns": (settings.only_towns, reading.towns),

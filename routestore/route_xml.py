@@ -131,14 +131,6 @@ def read_each(path: Path, wanted: Filter = lambda town, types: True) -> tuple[li
         return [], [str(error)]
 
 
-def read(path: Path) -> list[Route]:
-    """Raises InputError, with a line for each fault."""
-    routes, faults = read_each(path)
-    if faults:
-        raise InputError("\n".join(faults))
-    return routes
-
-
 def write(route: Route, path: Path) -> None:
     """Writes one route with key points as XML 2.x, with id 0."""
 

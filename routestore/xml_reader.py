@@ -20,7 +20,7 @@ MAX_TAG_BYTES = 4 << 20  # the parser reads an unfinished tag again with each ch
 _CHUNK_BYTES = 1 << 18
 
 
-class _Reader:
+class _RouteParser:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._builder = TreeBuilder()
@@ -102,7 +102,7 @@ def _read(path: Path) -> bytes:
 def route_elements(path: Path) -> Iterator[Element]:
     """At any depth, without their text. Raises InputError for a file that is bad as a whole."""
     try:
-        with closing(_Reader(path)) as reader:
+        with closing(_RouteParser(path)) as reader:
             yield from reader.routes(_read(path))
     except (expat.ExpatError, ValueError, LookupError) as error:
         raise InputError(f"{path} is not well-formed XML: {error}. Mend it there, and save it as UTF-8.") from error

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from curation.label.catalogue import Catalogue
     from curation.label.coverage import Coverage
     from curation.label.enrich.subset import Subset
-    from curation.label.f1 import Scores
+    from curation.label.f1 import F1Report
     from curation.label.outputs import Summary
     from curation.label.studio.pull import Pulled
     from curation.label.studio.push import Pushed
@@ -117,7 +117,7 @@ def agree(found: "Agreement", folder: Path) -> Iterator[str]:
     yield f"Wrote {folder / 'agreement.json'} and {folder / 'report.html'}."
 
 
-def f1(found: "Scores") -> Iterator[str]:
+def f1(found: "F1Report") -> Iterator[str]:
     rows = [
         (name, each.hits, each.false_alarms, each.misses, *map(_figure, (each.precision, each.recall, each.f1)))
         for name, each in (found.hazards | {"All, pooled": found.micro}).items()

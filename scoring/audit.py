@@ -22,10 +22,10 @@ from routestore.result_file import UnscoredError
 from scoring import kinds, loaders, results
 from scoring.results import Result
 from scoring.settings import Leaderboard, ScoringSettings
-from scoring.verdict import Examination, objection_to
+from scoring.verdict import Inspection, unfit_reason
 
 FORMAT = 1
-MAX_FINDINGS_A_ROUTE = 20
+MAX_FINDINGS_PER_ROUTE = 20
 
 Rescore = Leaderboard | Literal["stored"]
 
@@ -66,7 +66,7 @@ class _Checked(NamedTuple):
     decoded: bool
     older_gate: bool
     findings: list[Finding]
-    fates: dict[str, loaders.Fate]
+    loader_outcomes: dict[str, loaders.LoaderOutcome]
     rescored: float | None
     kind: kinds.Kind
     unproven_pictures: bool
@@ -109,20 +109,20 @@ def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, distrust_pic
         findings += changes or ()
         older_gate = changes != [] and manifest.is_outdated(folder)
         if decode := decode or older_gate or changes is None:
-            examination = Examination(folder, ScoringSettings())
-            verdict = examination.verdict()
+            inspection = Inspection(folder, ScoringSettings())
+            verdict = inspection.verdict()
             frames = verdict.frames
             findings += verdict.findings
-            if examination.result and examination.from_evidence:
-                if objection := objection_to(examination.result, frames):
-                    findings.append(Finding(*objection, RESULTS_FILE))
+            if inspection.result and inspection.from_evidence:
+                if unfit := unfit_reason(inspection.result, frames):
+                    findings.append(Finding(*unfit, RESULTS_FILE))
                 rescore = rescore or "stored"
         else:
             frames, unpaired = folders.pair_frames(folders.list_streams(folder))
             findings += () if changes else unpaired
         stored = results.read(folder)
-        if objection := objection_to(stored, frames):
-            findings.append(Finding(*objection, RESULTS_FILE))
+        if unfit := unfit_reason(stored, frames):
+            findings.append(Finding(*unfit, RESULTS_FILE))
         if rescore and (stored.routewarden or (folder / evidence.EVIDENCE_FILE).exists()):
             score, differences = _rescored(folder, stored, rescore)
             findings += differences
@@ -134,12 +134,12 @@ def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, distrust_pic
     if unproven and distrust_pictures:
         findings.append(Finding("unproven_pictures", "its pictures may be a tick older than its labels", RGB.name))
     findings = list(dict.fromkeys(findings))
-    if (more := len(findings) - MAX_FINDINGS_A_ROUTE) > 1:
-        last = findings[MAX_FINDINGS_A_ROUTE]
-        findings[MAX_FINDINGS_A_ROUTE:] = [Finding(last.kind, f"{last.message}; and {more - 1} more", last.file)]
+    if (more := len(findings) - MAX_FINDINGS_PER_ROUTE) > 1:
+        last = findings[MAX_FINDINGS_PER_ROUTE]
+        findings[MAX_FINDINGS_PER_ROUTE:] = [Finding(last.kind, f"{last.message}; and {more - 1} more", last.file)]
     kind = {} if findings else kinds.of_route(folder)  # damage is no other kind of route
     return _Checked(
-        route, frames, decode, older_gate, findings, loaders.fates(layout.data, folder), score, kind, unproven
+        route, frames, decode, older_gate, findings, loaders.outcomes(layout.data, folder), score, kind, unproven
     )
 
 
@@ -184,11 +184,11 @@ def audit(
     routes = [str(folder.relative_to(layout.root)) for folder in folders.find(layout.data, leaves_at=names.ROUTE_DEPTH)]
     report = Audit(routes=len(routes))
     report.findings += _dataset_findings(layout, {run for route in routes for run in route.split("/")[2:3]})
-    tally = kinds.Tally()
+    kind_counts = kinds.KindCounts()
     for checked in parallel.in_parallel(
         partial(_inspect, layout, decode, rescore, distrust_pictures), routes, jobs, progress
     ):
-        tally.add(checked.kind, Path(checked.route).name)
+        kind_counts.add(checked.kind, Path(checked.route).name)
         report.decoded += checked.decoded
         report.by_manifest += not checked.decoded
         report.older_gate += checked.older_gate
@@ -203,14 +203,16 @@ def audit(
                 report.updated += 1
         if rescore and checked.rescored is not None:
             report.rescored[checked.route] = checked.rescored
-        for name, fate in checked.fates.items():
+        for name, outcome in checked.loader_outcomes.items():
             view = report.loaders[name]
-            view.kept += fate == "kept"
-            if fate == "raises":
+            view.kept += outcome == "kept"
+            if outcome == "raises":
                 view.raises_on.append(checked.route)
-            elif fate == "kept" and checked.findings:
+            elif outcome == "kept" and checked.findings:
                 view.lets_through.append(checked.route)
-    report.findings += (RouteFinding("", "data/simlingo", "mixed_routes", message) for message in tally.mixtures())
+    report.findings += (
+        RouteFinding("", "data/simlingo", "mixed_routes", message) for message in kind_counts.mixtures()
+    )
     return report
 
 

@@ -19,19 +19,19 @@ from routestore.frames.streams import (
     REQUIRED,
     RGB,
     RGB_AUGMENTED,
-    Stream,
+    FrameStream,
     file_name,
 )
 from routestore.records import Finding
 from scoring import clouds, pictures
-from scoring.motion import Track
+from scoring.motion import EgoTrack
 
 T = TypeVar("T")
 
 _STILL_MAP_FRAMES = round(10 / FRAME_S)  # seen from above, a plain straight road does look the same for a while
 
 
-class Frames:
+class DecodedFrames:
     """Decodes the first `count` frames of every stream, one file at a time.
 
     `track` is None unless all measurements could be read. Missing files are left for `folders.pair_frames` to report.
@@ -50,7 +50,7 @@ class Frames:
         self._first: dict[tuple[str, str], Finding] = {}
         self._repeats: Counter[tuple[str, str]] = Counter()
         frames = [frame for _, _, _, frame in self._decoded(MEASUREMENTS.name, decoding.measurement)]
-        self.track = Track(frames) if frames and len(frames) == count else None
+        self.track = EgoTrack(frames) if frames and len(frames) == count else None
         self._cameras(RGB, RGB_AUGMENTED)
         self._boxes()
         self._lidar(lidar_range_m)
@@ -92,7 +92,7 @@ class Frames:
     def _moving(self, index: int) -> bool:
         return bool(self.track and index and self.track.moving[index - 1])
 
-    def _changing(self, stream: Stream, decode: Callable[[bytes], T]) -> Iterator[tuple[int, str, T]]:
+    def _changing(self, stream: FrameStream, decode: Callable[[bytes], T]) -> Iterator[tuple[int, str, T]]:
         """Decodes a sensor's stream, and notes where it stays the same while the car drives on."""
         limit, last, still = pictures.STILL_FRAMES, b"", 0
         if stream.kind == "birds_eye" and self.track:
@@ -104,12 +104,12 @@ class Frames:
             last = data
             yield index, file, value
 
-    def _cameras(self, *streams: Stream) -> None:
+    def _cameras(self, *streams: FrameStream) -> None:
         """The pictures of all `streams` must have one size."""
         track, size = self.track, None
         plain: dict[int, int] = {}
         for stream in streams:
-            camera = pictures.Camera()
+            camera = pictures.PictureChecker()
             for index, file, data, (this_size, grey) in self._decoded(stream.name, decoding.jpeg):
                 if this_size != (size := size or this_size):
                     self._note("picture_size", "{}x{} among pictures of {}x{}".format(*this_size, *size), file)
@@ -132,7 +132,7 @@ class Frames:
             self.stop_signs[index] = [box for box in boxes if box.kind == "stop_sign"]
 
     def _lidar(self, range_m: float) -> None:
-        sightings = clouds.Sightings()
+        sightings = clouds.LidarHitCheck()
         for index, file, cloud in self._changing(LIDAR, decoding.lidar):
             if not cloud.size:
                 self._note("empty_lidar", "the sweep has no points", file)
@@ -155,7 +155,7 @@ class Frames:
             for _ in self._decoded(name, decoding.jpeg if is_jpeg else len):
                 pass
 
-    def _label_images(self, stream: Stream, highest: int) -> None:
+    def _label_images(self, stream: FrameStream, highest: int) -> None:
         shape = None
         for _, file, image in self._changing(stream, decoding.png):
             if image.shape != (shape := shape or image.shape):

@@ -60,7 +60,7 @@ def _is_missed(vehicle: BoxLabel, cloud: Cloud) -> bool | None:
     return None if is_hidden else True
 
 
-class Sightings:
+class LidarHitCheck:
     """Which near vehicles in plain view had lidar points on them, over a whole route."""
 
     def __init__(self) -> None:

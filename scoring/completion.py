@@ -11,7 +11,7 @@ from routestore.frames.clock import FRAME_S
 from routestore.frames.streams import MEASUREMENTS
 from routestore.records import RESULTS_FILE, Finding, RouteRecord
 from routestore.routes import Point
-from scoring.motion import SKIPPED_FRAMES, Track
+from scoring.motion import SKIPPED_FRAMES, EgoTrack
 from scoring.results import Result
 
 GOAL_M = 10.0  # the leaderboard ends a route this far before its last point
@@ -28,15 +28,15 @@ def _stated(result: Result, key: str) -> float:
     return value if isinstance(value, int | float) and 0 < value < 1e9 else 0.0
 
 
-def _driven_m(track: Track) -> float:
+def _driven_m(track: EgoTrack) -> float:
     return float(np.abs(track.step).sum())
 
 
-def _far_too_short(track: Track, length_m: float) -> bool:
+def _far_too_short(track: EgoTrack, length_m: float) -> bool:
     return _driven_m(track) < MIN_LENGTH_SHARE * length_m - REACH_M
 
 
-def against_result(track: Track, result: Result) -> Iterator[Finding]:
+def against_result(track: EgoTrack, result: Result) -> Iterator[Finding]:
     """Time alone may be missing, as long as the whole way is there: a collector need not save its warm-up."""
     length_m, duration_s = _stated(result, "route_length"), _stated(result, "duration_game")
     driven_m, saved_s = _driven_m(track), len(track.frames) * FRAME_S
@@ -49,7 +49,7 @@ def against_result(track: Track, result: Result) -> Iterator[Finding]:
         yield Finding("cut_off", message, RESULTS_FILE)
 
 
-def _against_points(track: Track, points: Sequence[Point]) -> Iterator[Finding]:
+def _against_points(track: EgoTrack, points: Sequence[Point]) -> Iterator[Finding]:
     places = [complex(x, y) for x, y, _ in points]
     positions, speeds = track.position.tolist(), np.abs(track.speed)
     reach_m = (REACH_M + speeds * FRAME_S).tolist()
@@ -74,7 +74,7 @@ def _against_points(track: Track, points: Sequence[Point]) -> Iterator[Finding]:
         yield Finding("wrong_route", f"the drive ends {away_m:.0f} m beyond the last point of its route", last)
 
 
-def against_route(track: Track, record: RouteRecord) -> Iterator[Finding]:
+def against_route(track: EgoTrack, record: RouteRecord) -> Iterator[Finding]:
     """The drive starts at the first key point, passes the others in their order, and ends at the last."""
     route = record.route
     if points := route.points or record.drive.key_points:

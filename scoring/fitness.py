@@ -8,14 +8,14 @@ from routestore.records import RECORD_FILE, Finding
 from routestore.result_file import UnscoredError
 from scoring import motion, results
 from scoring.settings import ScoringSettings
-from scoring.verdict import Examination, objection_to
+from scoring.verdict import Inspection, unfit_reason
 
 MIN_SPEED_MPS = motion.MOVING_MPS  # a route is unfit unless the car holds more than this for two frames
 
 
 def _fault(folder: Path, frames: int, unpaired: list[Finding]) -> Finding | None:
-    if objection := objection_to(results.read(folder), frames):
-        return Finding(*objection)
+    if unfit := unfit_reason(results.read(folder), frames):
+        return Finding(*unfit)
     changes = manifest.verify(folder)
     # Nothing trains on the record, so a change to it alone is no damage. The route is then decoded in full.
     if damage := [change for change in changes or () if change.file != RECORD_FILE] or unpaired:
@@ -23,7 +23,7 @@ def _fault(folder: Path, frames: int, unpaired: list[Finding]) -> Finding | None
     # A matching manifest is enough only under data/, since rejected routes have one too.
     if changes == [] and names.is_published(folder):
         return None
-    verdict = Examination(folder, ScoringSettings()).verdict()
+    verdict = Inspection(folder, ScoringSettings()).verdict()
     return None if verdict.outcome == "accepted" else Finding(verdict.reason, verdict.message)
 
 

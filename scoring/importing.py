@@ -21,7 +21,7 @@ from routestore.records import RECORD_FILE, RESULTS_FILE, read_record
 from routestore.result_file import UnscoredError
 from scoring import kinds, results
 from scoring.settings import ScoringSettings
-from scoring.verdict import judge_with_digests
+from scoring.verdict import judge
 
 FORMAT = 1
 IMPORTED_RUN = "imported"
@@ -31,14 +31,14 @@ _STANDIN_HINT = "or pass --standin if another tool drove these routes on the sta
 _LEADERBOARD_1_KINDS = {"collisions_layout", "collisions_pedestrian", "collisions_vehicle", "red_light", "route_dev"}
 
 
-class LeftOut(Struct, frozen=True):
+class NotImported(Struct, frozen=True):
     source: str
     outcome: Outcome
     reason: str
     message: str
 
 
-class Adoption(Struct, kw_only=True):
+class ImportReport(Struct, kw_only=True):
     format: int = FORMAT
     imported: int = 0
     frames: int = 0  # in the routes imported now
@@ -47,10 +47,10 @@ class Adoption(Struct, kw_only=True):
     rejected: int = 0
     broken: int = 0
     unlike: int = 0  # of another kind than the dataset's routes
-    left_out: list[LeftOut] = []
+    left_out: list[NotImported] = []
 
 
-class _Route(NamedTuple):
+class _SourceRoute(NamedTuple):
     source: Path
     name: str
     split: str
@@ -59,14 +59,14 @@ class _Route(NamedTuple):
     kind: kinds.Kind
 
 
-class _Job(NamedTuple):
+class _ImportJob(NamedTuple):
     layout: Layout
     scratch: Path
     vouch: bool
     copy_file: copying.CopyFile
 
 
-class _Done(NamedTuple):
+class _ImportOutcome(NamedTuple):
     outcome: Outcome
     reason: str = ""
     message: str = ""
@@ -80,13 +80,13 @@ def _is_unpublished(route: Path, source: Path) -> bool:
     return any(run.run.is_dir() and (run.config.is_file() or run.data.is_dir()) for run in runs)
 
 
-def _describe(source: Path, standin: bool) -> _Route:
+def _describe(source: Path, standin: bool) -> _SourceRoute:
     record = read_record(source)
     standin = record.server.standin if record else standin or f"/simlingo/{STANDIN_RUN}" in str(source)
     # Outside data/, the folder of one of our drives has the number of its attempt after the route's name.
     name = record.name if record and source.name.startswith(f"{record.name}.") else source.name
     split = "validation" if "routes_validation" in source.parts else "training"
-    return _Route(source, names.loadable_name(source, name), split, standin, name, kinds.of_route(source))
+    return _SourceRoute(source, names.loadable_name(source, name), split, standin, name, kinds.of_route(source))
 
 
 def _completed(raw: dict[str, Any], vouch: bool) -> dict[str, Any]:
@@ -124,43 +124,47 @@ def _stage(source: Path, staged: Path, copy_file: copying.CopyFile) -> None:
             copy_file(str(path), str(staged / (copying.original_name(path.name) if clashes else path.name)))
 
 
-def _adopt(job: _Job, route: _Route) -> _Done:
+def _import_route(job: _ImportJob, route: _SourceRoute) -> _ImportOutcome:
     layout, staged = job.layout, job.scratch / route.name
     try:
         raw = result_file.read(route.source)
         result = results.parse(whole := _completed(raw, job.vouch))
     except UnscoredError as error:
-        return _Done("unscored", "unscored", str(error))
-    if objection := results.objection(result):
-        return _Done("rejected", *objection)
+        return _ImportOutcome("unscored", "unscored", str(error))
+    if unfit := results.driving_fault(result):
+        return _ImportOutcome("rejected", *unfit)
     try:
         _stage(route.source, staged, job.copy_file)
         if changes := manifest.verify(staged):
-            return _Done("broken", changes[0].kind, f"{changes[0].file}: {changes[0].message}")
+            return _ImportOutcome("broken", changes[0].kind, f"{changes[0].file}: {changes[0].message}")
         if whole is not raw:
             (staged / RESULTS_FILE).rename(staged / copying.original_name(RESULTS_FILE))
             result_file.write(staged, whole)
         settings = ScoringSettings(leaderboard=ours.leaderboard) if (ours := result.routewarden) else ScoringSettings()
-        verdict, digests = judge_with_digests(staged, settings)
+        verdict, digests = judge(staged, settings)
         if verdict.outcome != "accepted":
-            return _Done(verdict.outcome, verdict.reason, verdict.message)
+            return _ImportOutcome(verdict.outcome, verdict.reason, verdict.message)
         run = f"{STANDIN_RUN}-{IMPORTED_RUN}" if route.standin else IMPORTED_RUN
         destination = layout.destination(run, route.split, route.name.partition("_")[0], route.name)
-        return _Done("imported", frames=verdict.frames) if publish(staged, destination, digests) else _Done("present")
+        return (
+            _ImportOutcome("imported", frames=verdict.frames)
+            if publish(staged, destination, digests)
+            else _ImportOutcome("present")
+        )
     except OSError as error:
         if str(error.filename).startswith(f"{route.source}/") and error.errno in (errno.EACCES, errno.ENOENT):
-            return _Done("broken", "unreadable", f"{error.filename}: {error.strerror}")
+            return _ImportOutcome("broken", "unreadable", f"{error.filename}: {error.strerror}")
         raise InputError(f"{layout.root}: {error}. Make room there, or make it writable, and import again.") from error
     finally:
         shutil.rmtree(staged, ignore_errors=True)
 
 
-def _adopt_one_of(job: _Job, copies: list[_Route]) -> list[tuple[_Route, _Done]]:
+def _import_one_copy(job: _ImportJob, copies: list[_SourceRoute]) -> list[tuple[_SourceRoute, _ImportOutcome]]:
     failures = []
     for route in copies:
-        done = _adopt(job, route)
+        done = _import_route(job, route)
         if not done.reason:
-            return [(copy, done if copy is route else _Done("present")) for copy in copies]
+            return [(copy, done if copy is route else _ImportOutcome("present")) for copy in copies]
         failures.append((route, done))
     return failures
 
@@ -177,7 +181,7 @@ def check_folders(source: Path, root: Path) -> None:
         raise InputError(f"{source}: no route folder here. A route folder holds measurements/ and rgb/.")
 
 
-def _refuse_mixing(layout: Layout, routes: Sequence[_Route]) -> None:
+def _refuse_mixing(layout: Layout, routes: Sequence[_SourceRoute]) -> None:
     sources = {route.standin: str(route.source) for route in routes}
     if len(sources) > 1:
         raise InputError(
@@ -195,59 +199,61 @@ def _refuse_mixing(layout: Layout, routes: Sequence[_Route]) -> None:
         ) from None
 
 
-def _unlike(difference: str) -> _Done:
-    return _Done("unlike", "unlike", f"{difference}. Import it into another folder")
+def _unlike(difference: str) -> _ImportOutcome:
+    return _ImportOutcome("unlike", "unlike", f"{difference}. Import it into another folder")
 
 
-def _already_there(route: _Route, held: dict[str, Path]) -> _Done | None:
-    twin = held.get(route.name)
-    namesake = held.get(route.own_name)
-    if not twin and namesake and names.content_digest(namesake, "") == names.content_digest(route.source, ""):
-        twin = namesake
-    if twin is None:
+def _already_there(route: _SourceRoute, held: dict[str, Path]) -> _ImportOutcome | None:
+    existing = held.get(route.name)
+    same_name = held.get(route.own_name)
+    if not existing and same_name and names.content_digest(same_name, "") == names.content_digest(route.source, ""):
+        existing = same_name
+    if existing is None:
         return None
-    difference = kinds.Tally([kinds.of_route(twin)]).difference(route.kind)
-    return _unlike(difference) if difference else _Done("present")
+    difference = kinds.KindCounts([kinds.of_route(existing)]).difference(route.kind)
+    return _unlike(difference) if difference else _ImportOutcome("present")
 
 
-def _by_kind(routes: Sequence[_Route]) -> list[list[_Route]]:
+def _by_kind(routes: Sequence[_SourceRoute]) -> list[list[_SourceRoute]]:
     """The commonest kind first, and of two as common the one with more data: it is what an empty dataset takes."""
-    groups: dict[frozenset[tuple[str, str]], list[_Route]] = {}
+    groups: dict[frozenset[tuple[str, str]], list[_SourceRoute]] = {}
     for route in routes:
         groups.setdefault(frozenset(route.kind.items()), []).append(route)
-    return sorted(groups.values(), key=lambda group: (len(group), kinds.richness(group[0].kind)), reverse=True)
+    return sorted(groups.values(), key=lambda group: (len(group), kinds.data_size(group[0].kind)), reverse=True)
 
 
-def _adopt_all(job: _Job, routes: Sequence[_Route], jobs: int | None) -> Iterator[tuple[_Route, _Done]]:
+def _import_all(
+    job: _ImportJob, routes: Sequence[_SourceRoute], jobs: int | None
+) -> Iterator[tuple[_SourceRoute, _ImportOutcome]]:
     held = {entry.name: Path(entry.path) for entry in job.layout.published()}
     outcomes = [(route, _already_there(route, held)) for route in routes]
     new = [route for route, done in outcomes if done is None]
     _refuse_mixing(job.layout, new)
     yield from ((route, done) for route, done in outcomes if done)
-    tally = kinds.Tally(map(kinds.of_route, held.values()) if new else ())
+    kind_counts = kinds.KindCounts(map(kinds.of_route, held.values()) if new else ())
     imported: set[str] = set()
-    failed: list[tuple[_Route, _Done]] = []
+    failed: list[tuple[_SourceRoute, _ImportOutcome]] = []
     for group in _by_kind(new):
-        if difference := tally.difference(group[0].kind):
+        if difference := kind_counts.difference(group[0].kind):
             yield from ((route, _unlike(difference)) for route in group)
             continue
-        copies: dict[str, list[_Route]] = {}  # by name: the copies of one route, of which only some may be whole
+        copies: dict[str, list[_SourceRoute]] = {}  # by name: the copies of one route, of which only some may be whole
         for route in group:
             copies.setdefault(route.name, []).append(route)
-        adopted = parallel.in_parallel(partial(_adopt_one_of, job), list(copies.values()), jobs, None)
-        for route, done in chain.from_iterable(adopted):
+        results_by_name = parallel.in_parallel(partial(_import_one_copy, job), list(copies.values()), jobs, None)
+        for route, done in chain.from_iterable(results_by_name):
             if done.outcome == "imported":
-                tally.add(route.kind)
+                kind_counts.add(route.kind)
                 imported.add(route.name)
             if done.reason:
                 failed.append((route, done))
             else:
                 yield route, done
     # A partial copy tells less of its kind than the whole one does, and so is in another group.
-    yield from ((route, _Done("present") if route.name in imported else done) for route, done in failed)
+    yield from ((route, _ImportOutcome("present") if route.name in imported else done) for route, done in failed)
 
 
-def adopt(
+def import_routes(
     source: Path,
     root: Path,
     *,
@@ -256,23 +262,23 @@ def adopt(
     link: bool = False,
     jobs: int | None = None,
     progress: parallel.Progress | None = None,
-) -> Adoption:
+) -> ImportReport:
     """Publishes the clean routes below `source` that `root` lacks. The caller holds the dataset's lock."""
     check_folders(source, root)
     layout = Layout(root)
     source = source.resolve()
     routes = [_describe(folder, standin) for folder in folders.find(source) if not _is_unpublished(folder, source)]
-    report = Adoption()
+    report = ImportReport()
     scratch = layout.staging / "import"
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
-    job = _Job(layout, scratch, vouch, copying.link if link else copying.clone)
+    job = _ImportJob(layout, scratch, vouch, copying.link if link else copying.clone)
     try:
-        for number, (route, done) in enumerate(_adopt_all(job, routes, jobs), 1):
+        for number, (route, done) in enumerate(_import_all(job, routes, jobs), 1):
             setattr(report, done.outcome, getattr(report, done.outcome) + 1)
             report.frames += done.frames
             if done.reason:
-                report.left_out.append(LeftOut(str(route.source), done.outcome, done.reason, done.message))
+                report.left_out.append(NotImported(str(route.source), done.outcome, done.reason, done.message))
             if progress:
                 progress(number, len(routes))
     finally:

@@ -22,12 +22,12 @@ from routestore.records import Verdict
 from scoring import kinds, smoke
 from scoring.inline_settings import InlineSettings
 from scoring.settings import ScoringSettings
-from scoring.verdict import SERVER_FAULTS, broken, judge_with_digests
+from scoring.verdict import SERVER_FAULTS, broken, judge
 
 
 def score(request: ScoreRequest, settings: ScoringSettings, fingerprint: kinds.Kind | None = None) -> Scored | Deferred:
     staged = Path(request.staged)
-    verdict, digests = judge_with_digests(staged, settings)
+    verdict, digests = judge(staged, settings)
     data = Path(request.accepted).parents[names.ROUTE_DEPTH - 1]
     if verdict.outcome == "accepted" and (unlike := kinds.unlike_dataset(staged, data, fingerprint or {})):
         verdict = broken([unlike])

@@ -50,13 +50,13 @@ def of_route(route: Path) -> Kind:
     return kind if os.path.lexists(route / RECORD_FILE) else kind | _of_labels(route)
 
 
-def richness(kind: Kind) -> tuple[int, int]:
+def data_size(kind: Kind) -> tuple[int, int]:
     """The number of streams, and of pixels in a picture."""
     width, _, height = kind.get(PICTURE_SIZE, "0x0").partition("x")
     return len(kind.get(SENSOR_SET, "").split()), int(width) * int(height)
 
 
-class Tally:
+class KindCounts:
     """The values that a dataset's routes have for each part of the fingerprint."""
 
     def __init__(self, kinds: Iterable[Kind] = ()) -> None:
@@ -92,9 +92,9 @@ def unlike_dataset(staged: Path, data: Path, fingerprint: Mapping[str, str]) -> 
 
     It may have been driven under earlier settings, and only an external collector's files show what it records.
     """
-    kind, held = of_route(staged), Tally([dict(fingerprint)])
+    kind, held = of_route(staged), KindCounts([dict(fingerprint)])
     samples = [(route, _of_files(route)) for routes in identity.samples(data).values() for route in routes]
-    if Tally(sample for _, sample in samples).difference(kind):
+    if KindCounts(sample for _, sample in samples).difference(kind):
         for route, sample in samples:
             if not manifest.verify(route):  # a damaged route says nothing about the dataset
                 held.add(sample)

@@ -15,7 +15,7 @@ from routestore.frames.streams import LIDAR, RGB
 from routestore.records import RESULTS_FILE
 from scoring.rules import MIN_SPEED, OUTSIDE_LANES
 
-Fate = Literal["kept", "skipped", "raises"]
+LoaderOutcome = Literal["kept", "skipped", "raises"]
 
 _GARAGE_FAILURES = (
     "Failed",
@@ -31,7 +31,7 @@ def _result(folder: Path) -> Any:
     return json.loads(decoding.unzip(decoding.read(folder / RESULTS_FILE)))
 
 
-def _simlingo(folder: Path, parts: tuple[str, ...]) -> Fate:
+def _simlingo(folder: Path, parts: tuple[str, ...]) -> LoaderOutcome:
     if not folder.name.startswith("Town") or any(part.startswith(".") for part in parts):
         return "skipped"
     if not any(split in str(folder) for split in ("routes_training", "routes_validation")):
@@ -47,7 +47,7 @@ def _simlingo(folder: Path, parts: tuple[str, ...]) -> Fate:
     return "kept" if (folder / RGB.name).is_dir() else "raises"
 
 
-def _garage(folder: Path, parts: tuple[str, ...]) -> Fate:
+def _garage(folder: Path, parts: tuple[str, ...]) -> LoaderOutcome:
     if not (repetition := re.search(r"_Rep(\d+)", parts[-1])):
         return "raises"
     if int(repetition[1]) >= 1:
@@ -64,18 +64,18 @@ def _garage(folder: Path, parts: tuple[str, ...]) -> Fate:
     )
 
 
-LOADERS: dict[str, Callable[[Path, tuple[str, ...]], Fate]] = {"simlingo": _simlingo, "carla_garage": _garage}
+LOADERS: dict[str, Callable[[Path, tuple[str, ...]], LoaderOutcome]] = {"simlingo": _simlingo, "carla_garage": _garage}
 
 
-def fates(data: Path, folder: Path) -> dict[str, Fate]:
+def outcomes(data: Path, folder: Path) -> dict[str, LoaderOutcome]:
     """`raises` means that this one route stops the loader's whole scan."""
     parts = folder.relative_to(data).parts
 
-    def fate(loader: Callable[[Path, tuple[str, ...]], Fate]) -> Fate:
+    def outcome_of(loader: Callable[[Path, tuple[str, ...]], LoaderOutcome]) -> LoaderOutcome:
         try:
             outcome = loader(folder, parts) if len(parts) == ROUTE_DEPTH else "skipped"
         except (*_UNREADABLE, KeyError, TypeError):
             return "raises"
         return "raises" if outcome == "kept" and not str(folder).isascii() else outcome
 
-    return {name: fate(loader) for name, loader in LOADERS.items()}
+    return {name: outcome_of(loader) for name, loader in LOADERS.items()}

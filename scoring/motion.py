@@ -24,7 +24,7 @@ def _plane(points: Sequence[tuple[float, ...]]) -> Plane:
     return np.array(points, np.float64).reshape(-1, 2).view(np.complex128)[:, 0]
 
 
-class Track:
+class EgoTrack:
     """A route's measurements as arrays. Entry i of `step`, `expected_m` and `moving` leads from frame i to i + 1."""
 
     def __init__(self, frames: Sequence[Measurement]) -> None:
@@ -44,7 +44,7 @@ def _at(wrong: Mask, kind: str, message: str, first: int = 0) -> Iterator[Findin
         yield Finding(kind, message + more, MEASUREMENTS.file(int(wrong.argmax()) + first))
 
 
-def misposed(track: Track) -> Mask:
+def pose_mismatches(track: EgoTrack) -> Mask:
     matrix, rotation = track.matrix, track.matrix[:, :3, :3]
     apart = np.abs(matrix[:, 0, 3] + 1j * matrix[:, 1, 3] - track.position) > 0.5
     turned = np.cos(np.angle((matrix[:, 0, 0] + 1j * matrix[:, 1, 0]) / track.facing)) < 0.999
@@ -53,27 +53,29 @@ def misposed(track: Track) -> Mask:
     return wrong
 
 
-def pose(track: Track) -> Iterator[Finding]:
-    yield from _at(misposed(track), "pose_mismatch", "ego_matrix is not the rigid transform to pos_global and theta")
+def pose(track: EgoTrack) -> Iterator[Finding]:
+    yield from _at(
+        pose_mismatches(track), "pose_mismatch", "ego_matrix is not the rigid transform to pos_global and theta"
+    )
 
 
-def sideways(track: Track) -> Mask:
+def sideways(track: EgoTrack) -> Mask:
     return track.moving & (track.step.real < np.abs(track.step.imag))
 
 
-def heading(track: Track) -> Iterator[Finding]:
+def heading(track: EgoTrack) -> Iterator[Finding]:
     yield from _at(sideways(track), "heading", "the car does not move the way it faces", 1)
 
 
-def pace(track: Track) -> float | None:
+def distance_ratio(track: EgoTrack) -> float | None:
     """Distance between frames over what the speed says; 1 when all is well. None if the car never gets going."""
     if not track.moving.any():
         return None
     return float(np.median(np.abs(track.step[track.moving]) / track.expected_m[track.moving]))
 
 
-def cadence(track: Track) -> Iterator[Finding]:
-    ratio = pace(track)
+def cadence(track: EgoTrack) -> Iterator[Finding]:
+    ratio = distance_ratio(track)
     if ratio is None:
         yield Finding("never_moves", f"the car never holds more than {MOVING_MPS:g} m/s", MEASUREMENTS.name)
     elif abs(ratio - 1) > 0.1:
@@ -84,12 +86,12 @@ def cadence(track: Track) -> Iterator[Finding]:
         yield from _at(jumps, "jump", "the distance from the frame before does not fit the speed", 1)
 
 
-def height(track: Track) -> Iterator[Finding]:
+def height(track: EgoTrack) -> Iterator[Finding]:
     falls = np.abs(np.diff(track.matrix[:, 2, 3])) > 0.2 + 0.5 * np.abs(track.step)
     yield from _at(falls[SKIPPED_FRAMES:], "falling", "the car drops or leaps", SKIPPED_FRAMES + 1)
 
 
-def off_label(track: Track) -> Mask:
+def off_label(track: EgoTrack) -> Mask:
     """The frames whose next positions stray from their own route label."""
     wrong = np.zeros(len(track.frames), np.bool_)
     for index in range(SKIPPED_FRAMES, len(track.frames) - 1):
@@ -100,11 +102,11 @@ def off_label(track: Track) -> Mask:
     return wrong
 
 
-def route_label(track: Track) -> Iterator[Finding]:
+def route_label(track: EgoTrack) -> Iterator[Finding]:
     yield from _at(off_label(track), "route_label", "the car did not drive along this frame's route label")
 
 
-def target_point(track: Track) -> Iterator[Finding]:
+def target_point(track: EgoTrack) -> Iterator[Finding]:
     """A target is a fixed place, which changes only when it is passed."""
     world = track.position + track.facing * _plane([frame.target_point for frame in track.frames])
     drifts = track.moving & (np.abs(np.diff(world)) > 0.4)
@@ -112,7 +114,7 @@ def target_point(track: Track) -> Iterator[Finding]:
         yield from _at(drifts, "target_point", "target_point does not stay put: it is not in the ego frame", 1)
 
 
-def steering(track: Track) -> Iterator[Finding]:
+def steering(track: EgoTrack) -> Iterator[Finding]:
     turn = np.angle(track.facing[1:] / track.facing[:-1])
     turning = track.moving & (np.abs(turn) > 0.15 * FRAME_S)
     against = turning & (turn * np.array([frame.steer for frame in track.frames[:-1]]) < 0)
@@ -120,7 +122,7 @@ def steering(track: Track) -> Iterator[Finding]:
         yield from _at(against, "steering", "the car turns against its steer label, which is positive to the right")
 
 
-def pedals(track: Track) -> Iterator[Finding]:
+def pedals(track: EgoTrack) -> Iterator[Finding]:
     held = np.array([bool(frame.brake) or frame.target_speed == 0 for frame in track.frames])
     gaining = np.diff(track.speed) > 0.2
     against = gaining & held[:-1] & held[1:]
@@ -128,7 +130,7 @@ def pedals(track: Track) -> Iterator[Finding]:
         yield from _at(against, "pedals", "the car speeds up while brake or target_speed says stop")
 
 
-def labels_ahead(track: Track) -> Iterator[Finding]:
+def labels_ahead(track: EgoTrack) -> Iterator[Finding]:
     for name, ahead_m in (
         ("aim_wp", [frame.aim_wp[0] for frame in track.frames]),
         ("route_original", [frame.route_original[1][0] for frame in track.frames]),
@@ -138,12 +140,12 @@ def labels_ahead(track: Track) -> Iterator[Finding]:
             yield from _at(behind, "route_label", f"{name} lies behind the car as it drives forward")
 
 
-def check(track: Track) -> list[Finding]:
+def check(track: EgoTrack) -> list[Finding]:
     rules = (pose, heading, cadence, height, route_label, labels_ahead, target_point, steering, pedals)
     return [finding for rule in rules for finding in rule(track)]
 
 
-def against_evidence(track: Track, evidence: Evidence) -> Iterator[Finding]:
+def against_evidence(track: EgoTrack, evidence: Evidence) -> Iterator[Finding]:
     """The saved frames must be evenly spaced ticks of the drive that was scored."""
     ticks = evidence.ticks
     if len(ticks) > 1 and abs((tick_s := (ticks[-1].time_s - ticks[0].time_s) / (len(ticks) - 1)) / TICK_S - 1) > 0.01:

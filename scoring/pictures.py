@@ -15,7 +15,7 @@ FAULTS = {
 STILL_FRAMES = 8
 
 
-def _empty(grey: Pixels) -> str | None:
+def _empty_picture_fault(grey: Pixels) -> str | None:
     """The darkest night and the thickest fog keep some contrast, so this asks for contrast, not for brightness."""
     darkest, brightest = int(grey.min()), int(grey.max())
     if brightest - darkest < 4:
@@ -32,7 +32,7 @@ def _empty(grey: Pixels) -> str | None:
     return None
 
 
-class Camera:
+class PictureChecker:
     """Takes one camera's pictures in order, and keeps only the last."""
 
     def __init__(self) -> None:
@@ -43,7 +43,7 @@ class Camera:
     def fault(self, data: bytes, grey: Pixels, *, moving: bool) -> str | None:
         """A key of FAULTS. A car that waits may see the same picture for as long as it likes."""
         last, self._last = self._last, grey
-        if kind := _empty(grey):
+        if kind := _empty_picture_fault(grey):
             return kind
         if not moving:
             return None

@@ -12,7 +12,7 @@ from routestore import result_file
 from routestore.evidence import Evidence
 from routestore.result_file import UnscoredError
 from scoring import stop_signs
-from scoring.rules import MIN_SPEED, OUTSIDE_LANES, Infraction, Referee
+from scoring.rules import MIN_SPEED, OUTSIDE_LANES, Criteria, Infraction
 from scoring.settings import Leaderboard
 
 SCORER_VERSION = 2  # raised whenever the same evidence would get another record
@@ -51,7 +51,7 @@ class Odometer(Struct, frozen=True):
     score: float
 
 
-class Scorer(Struct, frozen=True):
+class ScoringDetails(Struct, frozen=True):
     """What routewarden adds to the leaderboard's record."""
 
     version: int
@@ -70,7 +70,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     infractions: dict[str, list[str]]
     scores: Scores
     meta: dict[str, Any] = {}
-    routewarden: Scorer | None = None
+    routewarden: ScoringDetails | None = None
     clip_of: dict[str, Any] | None = None  # in a clip that `select` has cut from a route
 
 
@@ -89,39 +89,39 @@ def penalty(events: Iterable[tuple[str, float | None]], leaderboard: Leaderboard
     return in_lanes * (product if leaderboard == "2.0" else 1 / (1 + weights))
 
 
-def _odometer(referee: Referee, evidence: Evidence) -> Odometer:
-    percent = min(100.0, 100 * referee.odometer_m / referee.length_m) if referee.length_m else 0.0
+def _odometer(criteria: Criteria, evidence: Evidence) -> Odometer:
+    percent = min(100.0, 100 * criteria.odometer_m / criteria.length_m) if criteria.length_m else 0.0
     crashed = any(math.hypot(*event.impulse) > 200 for event in evidence.collisions)
-    return Odometer(round(referee.odometer_m, 3), round(percent * (0.6 if crashed else 1), 6))
+    return Odometer(round(criteria.odometer_m, 3), round(percent * (0.6 if crashed else 1), 6))
 
 
 def score(evidence: Evidence, leaderboard: Leaderboard, route_id: str) -> Result:
-    referee = Referee.replay(stop_signs.with_triggers_on_road(evidence))
-    events = referee.infractions()
+    criteria = Criteria.replay(stop_signs.with_triggers_on_road(evidence))
+    events = criteria.infractions()
     factor = penalty(((event.kind, event.share) for event in events), leaderboard)
-    if referee.ending == "completed":
+    if criteria.ending == "completed":
         status = "Completed" if events else "Perfect"
     else:
-        status = FAILURES[referee.ending] if referee.ending else "Failed"
+        status = FAILURES[criteria.ending] if criteria.ending else "Failed"
     return Result(
         index=0,
         route_id=route_id,
         status=status,
         num_infractions=len(events),
         infractions={kind: [event.message for event in events if event.kind == kind] for kind in KINDS},
-        scores=Scores(referee.completion, round(factor, 6), round(referee.completion * factor, 6)),
+        scores=Scores(criteria.completion, round(factor, 6), round(criteria.completion * factor, 6)),
         meta={
-            "route_length": round(referee.length_m, 3),
+            "route_length": round(criteria.length_m, 3),
             "duration_game": round(evidence.ticks[-1].time_s - evidence.ticks[0].time_s, 3),
             "duration_system": round(evidence.wall_s, 3),
         },
-        routewarden=Scorer(
+        routewarden=ScoringDetails(
             SCORER_VERSION,
             leaderboard,
-            _odometer(referee, evidence),
+            _odometer(criteria, evidence),
             events,
             len(evidence.collisions),
-            referee.masked_collision,
+            criteria.masked_collision,
         ),
     )
 
@@ -151,7 +151,7 @@ def read(folder: Path) -> Result:
     return parse(result_file.read(folder))
 
 
-def objection(result: Result) -> tuple[str, str] | None:
+def driving_fault(result: Result) -> tuple[str, str] | None:
     """Why a drive is not fit to train on, as a reason and a message. The first fault is the one named."""
     ours = result.routewarden
     in_order = [(event.kind, event.message) for event in ours.events] if ours else []

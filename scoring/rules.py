@@ -10,7 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from routestore.evidence import Collision, Evidence, Header, Lane, Pose, StopLine, StopSign, Tick
+from routestore.evidence import Collision, Evidence, Header, LaneState, Pose, StopLine, StopSign, Tick
 from routestore.frames.clock import TICK_S
 from routestore.routes import Point
 
@@ -82,7 +82,7 @@ class _Deviation:
         self._points = [pose[:2] for pose in path]
         self._along_m = along_m
         self._index = 0
-        self._astray_m = 0.0
+        self._off_route_m = 0.0
 
     def __call__(self, position: Point) -> bool:
         here, nearest, gap = position[:2], self._index, math.inf
@@ -90,9 +90,9 @@ class _Deviation:
             if (distance := math.dist(here, point)) <= gap:
                 nearest, gap = index, distance
         if gap >= MAX_DEVIATION_M / 2:
-            self._astray_m += self._along_m[nearest] - self._along_m[self._index]
+            self._off_route_m += self._along_m[nearest] - self._along_m[self._index]
         self._index = nearest
-        return gap >= MAX_DEVIATION_M or self._astray_m > 0.3 * self._along_m[-1]
+        return gap >= MAX_DEVIATION_M or self._off_route_m > 0.3 * self._along_m[-1]
 
 
 class _Lanes:
@@ -101,7 +101,7 @@ class _Lanes:
     def __init__(self) -> None:
         self.wrong_m = 0.0
         self.first: Tick | None = None
-        self._lane: Lane | None = None
+        self._lane: LaneState | None = None
         self._oncoming = False
 
     def update(self, tick: Tick, gained_m: float) -> None:
@@ -185,7 +185,7 @@ class _StopSigns:
         return f"Agent ran a stop with id={sign.id} at {_place(sign.position)}"
 
 
-class _Pace:
+class _MinSpeed:
     """The ego's speed against the traffic's, over each quarter of the route."""
 
     def __init__(self, from_m: float) -> None:
@@ -259,7 +259,7 @@ class _Collisions:
             self.counted.append(hit)
 
 
-class Referee:
+class Criteria:
     """All criteria for one drive. Once it is over, only collisions still count."""
 
     def __init__(self, header: Header) -> None:
@@ -272,7 +272,7 @@ class Referee:
         self._lanes = _Lanes()
         self._ran_light = _RedLights(header)
         self._ran_stop = _StopSigns(header)
-        self._pace = _Pace(0.0)
+        self._min_speed = _MinSpeed(0.0)
         self._collisions = _Collisions()
         self._faults: list[Infraction] = []
         self._slow: list[Infraction] = []
@@ -281,13 +281,13 @@ class Referee:
         self._allowed_s = 300.0
 
     @classmethod
-    def replay(cls, evidence: Evidence) -> "Referee":
-        referee = cls(evidence.header)
+    def replay(cls, evidence: Evidence) -> "Criteria":
+        criteria = cls(evidence.header)
         for tick in evidence.ticks:
-            referee.tick(tick)
+            criteria.tick(tick)
         for collision in evidence.collisions:
-            referee.collision(collision)
-        return referee
+            criteria.collision(collision)
+        return criteria
 
     @property
     def length_m(self) -> float:
@@ -304,7 +304,7 @@ class Referee:
         return self._collisions.masked
 
     @property
-    def doomed(self) -> bool:
+    def has_fault(self) -> bool:
         return bool(self._faults or self._collisions.counted or self._collisions.masked or self._lanes.first)
 
     def collision(self, event: Collision) -> None:
@@ -326,10 +326,10 @@ class Referee:
             self._faults.append(self._infraction("red_light", message, tick))
         if message := self._ran_stop(tick, speed):
             self._faults.append(self._infraction("stop_infraction", message, tick))
-        if self._progress.done_m - self._pace.from_m > self.length_m / 4:
+        if self._progress.done_m - self._min_speed.from_m > self.length_m / 4:
             self._slow += self._too_slow(tick)
-            self._pace = _Pace(self._progress.done_m)
-        self._pace.add(speed, tick.traffic_speed)
+            self._min_speed = _MinSpeed(self._progress.done_m)
+        self._min_speed.add(speed, tick.traffic_speed)
         if speed >= STANDING_MPS:
             self._moved_s = tick.time_s
         # Where the server reports no limit, CARLA's default of 30 km/h stands in.
@@ -358,7 +358,7 @@ class Referee:
         return Infraction(kind, message, round(tick.time_s - self._start_s, 3), tick.position, share)
 
     def _too_slow(self, tick: Tick) -> list[Infraction]:
-        if (percent := self._pace.percent()) >= 100:
+        if (percent := self._min_speed.percent()) >= 100:
             return []
         message = f"Average speed is {percent}% of the surrounding traffic's one"
         return [self._infraction(MIN_SPEED, message, tick, percent / 100)]

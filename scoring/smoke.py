@@ -14,7 +14,7 @@ from routestore.frames.rig import FRONT_CAMERA, KNOWN_STREAMS
 from routestore.frames.streams import MEASUREMENTS, REQUIRED
 from routestore.records import Finding
 from scoring import checks, motion
-from scoring.motion import Track
+from scoring.motion import EgoTrack
 
 UNSETTLED_FRAMES = 3  # the newest of each stream may be half written
 MIN_SAMPLE = 8
@@ -48,7 +48,7 @@ def _diagnosis(finding: Finding) -> Finding:
     return Finding(finding.kind, f"{finding.message}. {_CAUSES[finding.kind]}", finding.file)
 
 
-def _heading(track: Track) -> Iterator[Finding]:
+def _heading(track: EgoTrack) -> Iterator[Finding]:
     # The first frames show how the car was spawned, before any driving could have turned it.
     ahead = np.array([complex(*frame.route[min(2, len(frame.route) - 1)]) for frame in track.frames[:3]])
     if (off_deg := float(np.abs(np.angle(ahead, deg=True)).min())) > 60 and np.abs(ahead).min() > 1:
@@ -63,9 +63,13 @@ def _heading(track: Track) -> Iterator[Finding]:
         yield Finding("heading", message, MEASUREMENTS.name)
 
 
-def _speed(track: Track) -> Iterator[Finding]:
+def _speed(track: EgoTrack) -> Iterator[Finding]:
     travelling = np.abs(track.step) > motion.MOVING_MPS * clock.FRAME_S
-    if track.moving.sum() >= MIN_SAMPLE and (ratio := motion.pace(track)) is not None and abs(ratio - 1) > 0.1:
+    if (
+        track.moving.sum() >= MIN_SAMPLE
+        and (ratio := motion.distance_ratio(track)) is not None
+        and abs(ratio - 1) > 0.1
+    ):
         if abs(ratio * 3.6 - 1) < 0.1:
             yield Finding(
                 "speed", "speed is 3.6 times the distance covered: it is probably in km/h.", MEASUREMENTS.name
@@ -96,7 +100,7 @@ def check(folder: Path) -> list[Finding]:
     count = min(MAX_SAMPLE, min([measured, *filter(None, map(len, streams.values()))]) - UNSETTLED_FRAMES)
     if count < MIN_SAMPLE:
         return []
-    frames = checks.Frames(folder, streams, count)
+    frames = checks.DecodedFrames(folder, streams, count)
     track = frames.track
     moving = int(track.moving.sum()) if track else 0
     findings = [
@@ -106,7 +110,7 @@ def check(folder: Path) -> list[Finding]:
     ]
     if track:
         findings += (*_heading(track), *_speed(track))
-        if motion.misposed(track).mean() > 0.5:
+        if motion.pose_mismatches(track).mean() > 0.5:
             findings += map(_diagnosis, motion.pose(track))
         if not findings:  # these two take the pose on trust
             findings += map(_diagnosis, (*motion.target_point(track), *motion.steering(track)))

@@ -14,7 +14,7 @@ from routestore.frames.labels import BoxLabel
 from routestore.frames.streams import BOXES
 from routestore.records import Finding
 from routestore.routes import Point
-from scoring.motion import Track
+from scoring.motion import EgoTrack
 from scoring.rules import LANE_STEP_M, STOP_REACH_M
 
 _TRIGGER_HEIGHT_M = 1.0  # of the middle of a volume that stands on the road
@@ -69,31 +69,31 @@ def with_triggers_on_road(evidence: Evidence) -> Evidence:
     return evidence._replace(header=replace(evidence.header, stop_signs=tuple(signs)), ticks=ticks)
 
 
-def run_by_labels(track: Track, labelled: Mapping[int, Sequence[BoxLabel]]) -> Iterator[Finding]:
+def run_by_labels(track: EgoTrack, labelled: Mapping[int, Sequence[BoxLabel]]) -> Iterator[Finding]:
     """For a route without evidence: the stop signs among each frame's boxes that the car passed without stopping.
 
     Another tool's result cannot be relied on for this, since its evaluator overlooks the misplaced triggers too.
     """
     nearest: dict[object, tuple[float, int, BoxLabel]] = {}
-    obliging = set()
+    affecting = set()
     for index, signs in labelled.items():
         for sign in signs:
             ahead = complex(*sign.position[:2])
             place = track.position[index] + track.facing[index] * ahead
             key = np.round(place) if sign.id is None else sign.id
             if sign.affects_ego:
-                obliging.add(key)
+                affecting.add(key)
             # The route label begins 2.5 m ahead, so that is where it can show which lane a trigger lies in.
             if ahead.real >= _ROUTE_START_M and abs(ahead) < nearest.get(key, (_LABEL_REACH_M,))[0]:
                 nearest[key] = abs(ahead), index, sign
     for key, (_, index, sign) in nearest.items():
-        if _is_run(track, index, sign, obliging=key in obliging):
+        if _is_run(track, index, sign, affecting=key in affecting):
             height_m = sign.position[2]
             where = "" if _is_on_road(height_m) else f", whose trigger lies {abs(height_m):.1f} m off the road's level"
             yield Finding("stop_infraction", f"the car drives through a stop sign{where}", BOXES.file(index))
 
 
-def _is_run(track: Track, index: int, sign: BoxLabel, *, obliging: bool) -> bool:
+def _is_run(track: EgoTrack, index: int, sign: BoxLabel, *, affecting: bool) -> bool:
     """`sign` is from the boxes of frame `index`, on which it lies a little way ahead."""
     ahead, height_m = complex(*sign.position[:2]), sign.position[2]
     route = np.array([complex(*point) for point in track.frames[index].route_original])
@@ -101,7 +101,7 @@ def _is_run(track: Track, index: int, sign: BoxLabel, *, obliging: bool) -> bool
     shares = np.clip(((ahead - route[:-1]) * steps.conj()).real / np.maximum(np.abs(steps) ** 2, 1e-9), 0, 1)
     aside_m = np.abs(route[:-1] + shares * steps - ahead).min()
     # The tool's own evaluator has judged a trigger that lies on the road, and knew its size. Only a plain case counts.
-    if aside_m > (_IN_LANE_M if obliging or not _is_on_road(height_m) else _ON_CENTRE_LINE_M):
+    if aside_m > (_IN_LANE_M if affecting or not _is_on_road(height_m) else _ON_CENTRE_LINE_M):
         return False
     local = (track.position - track.position[index]) / track.facing[index] - ahead
     outside = np.flatnonzero(np.abs(local) > _STOP_ZONE_M)

@@ -19,7 +19,7 @@ MIN_FRAMES = 24  # SimLingo takes N - 23 samples from N frames
 SERVER_FAULTS = frozenset({*pictures.FAULTS, "empty_lidar"})
 
 
-class Examination:
+class Inspection:
     """Reads a route and changes nothing. `result` is its true score, if it has one."""
 
     def __init__(self, folder: Path, settings: ScoringSettings) -> None:
@@ -35,7 +35,9 @@ class Examination:
         except InputError as error:
             bad_record = Finding("undecodable", str(error).removeprefix(f"{folder}/"), RECORD_FILE)
         is_ours = self.record is not None and self.record.collector == "routewarden"
-        decoded = checks.Frames(folder, streams, self._frames, clouds.OWN_RANGE_M if is_ours else clouds.ANY_RANGE_M)
+        decoded = checks.DecodedFrames(
+            folder, streams, self._frames, clouds.OWN_RANGE_M if is_ours else clouds.ANY_RANGE_M
+        )
         self.frame_digests = decoded.digests
         self._track, self._stop_signs = decoded.track, decoded.stop_signs
         self._damage += (finding for finding, _ in decoded.faults)
@@ -74,7 +76,7 @@ class Examination:
 
     def _check_completion(self, result: Result) -> None:
         """A drive that admits to a fault is rejected for that, and a clip is a part of its route by design."""
-        if self._track is None or results.objection(result) or result.clip_of is not None:
+        if self._track is None or results.driving_fault(result) or result.clip_of is not None:
             return
         if self.record:
             self._damage += completion.against_route(self._track, self.record)
@@ -82,12 +84,12 @@ class Examination:
 
     def verdict(self) -> Verdict:
         """Damage is named first, then the driving, then the labels: a crash explains odd labels, not the reverse."""
-        objection = objection_to(self.result, self._frames) if self.result else None
-        labels = motion.check(self._track) if self._track and not objection else []
-        if self._track and not (objection or labels or self.from_evidence):
+        unfit = unfit_reason(self.result, self._frames) if self.result else None
+        labels = motion.check(self._track) if self._track and not unfit else []
+        if self._track and not (unfit or labels or self.from_evidence):
             labels += stop_signs.run_by_labels(self._track, self._stop_signs)
         findings = [*self._damage, *labels]
-        reason, message = objection if objection and not self._damage else _lead(findings)
+        reason, message = unfit if unfit and not self._damage else _first_reason(findings)
         if self.result and not reason and self.result.scores.score_composed < 100:
             message = "it was slower than the traffic around it, which lowers the score and does no harm in training"
         drive = self.record.drive if self.record else None
@@ -103,17 +105,17 @@ class Examination:
         )
 
 
-def _lead(findings: Sequence[Finding]) -> tuple[str, str]:
+def _first_reason(findings: Sequence[Finding]) -> tuple[str, str]:
     if not findings:
         return "", ""
     first = findings[0]
     return first.kind, f"{first.file}: {first.message}" if first.file else first.message
 
 
-def objection_to(result: Result, frames: int) -> tuple[str, str] | None:
+def unfit_reason(result: Result, frames: int) -> tuple[str, str] | None:
     """Why a whole route is not fit to train on, as a reason and a message."""
     too_short = "too_short", f"{frames} frames give no training sample; it takes {MIN_FRAMES}"
-    return results.objection(result) or (too_short if frames < MIN_FRAMES else None)
+    return results.driving_fault(result) or (too_short if frames < MIN_FRAMES else None)
 
 
 class Judged(NamedTuple):
@@ -122,27 +124,23 @@ class Judged(NamedTuple):
 
 
 def broken(findings: Sequence[Finding]) -> Verdict:
-    reason, message = _lead(findings)
+    reason, message = _first_reason(findings)
     return Verdict(outcome="broken", reason=reason, message=message, findings=tuple(findings))
 
 
-def judge_with_digests(folder: Path, settings: ScoringSettings) -> Judged:
+def judge(folder: Path, settings: ScoringSettings) -> Judged:
     """Checks and scores a finished route, and writes its result if that comes from our evidence. Safe to repeat."""
     if odd := manifest.not_plain(folder):
         return Judged(broken(odd), {})
     digests = manifest.loose_digests(folder)
-    examination = Examination(folder, settings)
-    digests |= examination.frame_digests
-    if examination.result and examination.from_evidence:
-        result_file.write(folder, examination.result)
+    inspection = Inspection(folder, settings)
+    digests |= inspection.frame_digests
+    if inspection.result and inspection.from_evidence:
+        result_file.write(folder, inspection.result)
         digests[RESULTS_FILE] = manifest.digest(folder / RESULTS_FILE)
-    elif examination.record and examination.record.collector == "routewarden":
+    elif inspection.record and inspection.record.collector == "routewarden":
         (folder / RESULTS_FILE).unlink(missing_ok=True)
-    verdict = examination.verdict()
+    verdict = inspection.verdict()
     if verdict.outcome != "broken" and (changes := manifest.differences(folder, digests)):
         verdict = broken([Finding("changed_file", "changed while the route was checked", c.file) for c in changes])
     return Judged(verdict, digests)
-
-
-def judge(folder: Path, settings: ScoringSettings) -> Verdict:
-    return judge_with_digests(folder, settings).verdict

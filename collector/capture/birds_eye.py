@@ -55,11 +55,11 @@ def _shapes(scene: Surroundings) -> Iterator[Shape]:
 
 class BirdsEye:
     def __init__(self, town: carla.Map) -> None:
-        self._ground = road_raster.Ground(town)
+        self._roads = road_raster.RoadRaster(town)
 
     def draw(self, scene: Surroundings, shifts: list[Shift]) -> Iterator[Pixels]:
         """One picture for each shift of the ego."""
-        roads, corner = self._ground.around(scene.ego.transform.location, _REACH_M)
+        roads, corner = self._roads.around(scene.ego.transform.location, _REACH_M)
         shapes = sorted(_shapes(scene), key=lambda shape: shape[0])
         position, heading = _pose(scene.ego.transform)
         for shift in shifts:

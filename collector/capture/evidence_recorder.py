@@ -11,9 +11,9 @@ from collector.geometry import point
 from collector.navigation.stop_lines import TownSignal, TownSignals, lane_id
 from collector.world.actors import ActorTracker
 from routestore import evidence
-from routestore.evidence import Collision, Header, Lane, LaneId, Pose, Tick
+from routestore.evidence import Collision, Header, LaneId, LaneState, Pose, Tick
 from routestore.routes import Point
-from scoring.rules import LANE_STEP_M, LIGHT_REACH_M, STOP_REACH_M, TAIL_MARGIN_M, Referee
+from scoring.rules import LANE_STEP_M, LIGHT_REACH_M, STOP_REACH_M, TAIL_MARGIN_M, Criteria
 
 BACKGROUND_ROLES = ("background", "autopilot")
 TRAFFIC_REACH_M = 100.0  # the leaderboard keeps its background traffic around the ego; ours roams the town
@@ -45,8 +45,8 @@ class EvidenceRecorder:
             stop_signs=tuple(signal.as_stop_sign() for signal in self._signals if not signal.is_light),
         )
         self._tail_m = header.half_length_m + TAIL_MARGIN_M
-        self._referee = Referee(header)
-        self._log = evidence.Writer(out, header)
+        self._criteria = Criteria(header)
+        self._log = evidence.EvidenceWriter(out, header)
         self._near_traffic: list[int] = []
         self._near_lights: list[TownSignal] = []
         self._near_stops: list[Point] = []
@@ -60,17 +60,17 @@ class EvidenceRecorder:
     @property
     def ended(self) -> bool:
         """Completed, blocked, deviated or timed out."""
-        return self._referee.over
+        return self._criteria.over
 
     @property
-    def doomed(self) -> bool:
+    def has_fault(self) -> bool:
         """The route can no longer be accepted."""
-        return self._referee.doomed
+        return self._criteria.has_fault
 
     @property
     def completion(self) -> float:
         """Percent of the route, as it will be scored."""
-        return self._referee.completion
+        return self._criteria.completion
 
     def tick(self, snapshot: carla.WorldSnapshot) -> None:
         state = self._actors.ego_state(snapshot)
@@ -94,7 +94,9 @@ class EvidenceRecorder:
             yaw_deg,
             (velocity.x, velocity.y),
             self._ego.get_speed_limit(),  # not the road's: the leaderboard times a route by the server's figure
-            Lane(lane_id(waypoint), waypoint.is_junction, centre.rotation.yaw, self._outside_m(location, waypoint)),
+            LaneState(
+                lane_id(waypoint), waypoint.is_junction, centre.rotation.yaw, self._outside_m(location, waypoint)
+            ),
             self._traffic_speed(snapshot),
             red,
             self._tail_lane(position, yaw_deg) if red else None,
@@ -102,7 +104,7 @@ class EvidenceRecorder:
             self.oncoming_allowed,
         )
         self._log.add(tick)
-        self._referee.tick(tick)
+        self._criteria.tick(tick)
         while not self._events.empty():
             self._collided(self._events.get())
 
@@ -127,7 +129,7 @@ class EvidenceRecorder:
 
     def _collided(self, event: Collision) -> None:
         self._log.add(event)
-        self._referee.collision(event)
+        self._criteria.collision(event)
 
     def _find_nearby(self, snapshot: carla.WorldSnapshot, position: Point) -> None:
         """Once a second, picks out what is near enough to be looked at on every tick."""

@@ -15,7 +15,7 @@ from collector.capture.ego_info import EgoInfoReader
 from collector.capture.picture_numbers import PictureNumbers
 from collector.capture.sensors import MAX_LATE_TICKS, SensorError
 from collector.capture.surroundings import Surroundings, SurroundingsReader
-from collector.capture.writer import Files, Writer
+from collector.capture.writer import Files, FrameWriter
 from collector.navigation.stop_lines import TownSignals
 from collector.settings import CollectorSettings
 from collector.world.actors import ActorTracker
@@ -26,7 +26,7 @@ from routestore.frames.streams import BOXES, MEASUREMENTS, StreamKind
 
 __all__ = ["Rig", "SensorError"]
 
-Tick = Callable[[], carla.WorldSnapshot]
+AdvanceTick = Callable[[], carla.WorldSnapshot]
 
 _ON_ITS_WAY_S = 0.05  # the usual time from a tick to its pictures
 _FIRST_READINGS_S = 1.0
@@ -66,7 +66,7 @@ class Rig:
         self._ego_info = EgoInfoReader(town)
         self._birds_eye = BirdsEye(town)
         self._remedy = "" if self._every_tick else _CADENCE_REMEDY
-        self._inbox = sensors.Inbox(specs, self._remedy)
+        self._readings = sensors.SensorBuffer(specs, self._remedy)
         self._period = 1 if self._every_tick else TICKS_PER_FRAME
         first_frame = world.get_snapshot().frame + 1
         self._numbers = PictureNumbers(self._cameras, first_frame, self._period, waits=settings.wait_for_pictures)
@@ -74,31 +74,31 @@ class Rig:
         self._ego_id = actors.ego.id
         self._warmed = self._previous = world.get_snapshot()
         self._saved_frame = self._frames = 0
-        self._writer = Writer(out)
+        self._writer = FrameWriter(out)
 
     def _deliver(self, stream: str, reading: Any) -> None:
-        self._inbox.deliver(stream, reading)
+        self._readings.deliver(stream, reading)
         if stream in self._cameras:
             self._numbers.deliver(stream, reading.frame)
 
-    def warm_up(self, tick: Tick) -> carla.WorldSnapshot:
+    def warm_up(self, tick: AdvanceTick) -> carla.WorldSnapshot:
         """Ticks until recording can begin, and returns that frame."""
         if self._numbers.waits:
             time.sleep(_CONNECT_S)
         self._run(tick, _WARM_UP_TICKS if self._every_tick else 2 * TICKS_PER_FRAME + 1)
         for wait_s in (_FIRST_READINGS_S, *[_ON_ITS_WAY_S] * MAX_LATE_TICKS):
-            if not self._inbox.silent(wait_s):
+            if not self._readings.silent(wait_s):
                 break
             self._run(tick, 1)
-        if silent := self._inbox.silent(sensors.LATE_S):
+        if silent := self._readings.silent(sensors.LATE_S):
             raise SensorError(f"The server sends no readings for {', '.join(silent)}.{self._remedy}")
         if self._numbers.waits:
             self._catch_up(tick)
         elif not self._every_tick:  # cameras that skip ticks choose their own phase
-            self._run(tick, (self._inbox.phase(list(self._cameras)) - self._warmed.frame) % TICKS_PER_FRAME)
+            self._run(tick, (self._readings.phase(list(self._cameras)) - self._warmed.frame) % TICKS_PER_FRAME)
         return self._warmed
 
-    def _catch_up(self, tick: Tick) -> None:
+    def _catch_up(self, tick: AdvanceTick) -> None:
         """Goes on to a rendered tick before which no picture is on its way."""
         numbers = self._numbers
         numbers.assume_start()
@@ -108,7 +108,7 @@ class Rig:
         numbers.wait(self._warmed.frame, _HELD_BACK_S)
         self._run(tick, self._period)
 
-    def _run(self, tick: Tick, count: int) -> None:
+    def _run(self, tick: AdvanceTick, count: int) -> None:
         for _ in range(count):
             self._previous, self._warmed = self._warmed, tick()
 
@@ -128,23 +128,23 @@ class Rig:
         readings = [(stream, frame) for stream in self._cameras]
         if sensor := self._set.lidar:
             readings += (sensor.stream.name, frame - 1), (sensor.stream.name, frame)
-        self._inbox.claim(frame, readings)
+        self._readings.claim(frame, readings)
         scene = self._surroundings.read(snapshot, affecting)
         pose_before = self._previous.find(self._ego_id).get_transform()
         self._writer.submit(partial(self._files, self._frames, frame, scene, pose_before, measurement))
         self._frames += 1
 
-    def finish(self, snapshot: carla.WorldSnapshot, tick: Tick) -> int:
+    def finish(self, snapshot: carla.WorldSnapshot, tick: AdvanceTick) -> int:
         """Waits for the writes and removes the sensors, also after an error. Returns the number of frames.
 
         `snapshot` is the last tick of the drive. A server may send the last pictures only as further ticks run.
         """
         for _ in range(MAX_LATE_TICKS):
             self.before_tick(snapshot)
-            if self._inbox.has_all_claimed(_ON_ITS_WAY_S) and self._numbers.can_check(self._saved_frame):
+            if self._readings.has_all_claimed(_ON_ITS_WAY_S) and self._numbers.can_check(self._saved_frame):
                 break
             snapshot = tick()
-        self._inbox.close()
+        self._readings.close()
         try:
             self._writer.close()
         finally:
@@ -159,13 +159,13 @@ class Rig:
     ) -> Files:
         """`index` numbers the files, and `frame` is the simulator's number for their tick."""
         for stream in self._cameras.values():
-            picture = self._inbox.take(stream.name, frame)
+            picture = self._readings.take(stream.name, frame)
             self._numbers.check(stream.name, frame)
             yield stream.file(index), self._encoders[stream.kind](picture)
         cloud = None
         if sensor := self._set.lidar:
             poses = {frame: scene.ego.transform, frame - 1: pose_before}
-            halves = [(self._inbox.take(sensor.stream.name, half), pose) for half, pose in poses.items()]
+            halves = [(self._readings.take(sensor.stream.name, half), pose) for half, pose in poses.items()]
             cloud = lidar.merge(halves, scene.ego.transform, sensor.mount)
             yield sensor.stream.file(index), lidar.laz(cloud)
         if streams := self._set.birds_eye:

@@ -57,7 +57,7 @@ def _lane_shapes(lane: list[carla.Waypoint]) -> Iterator[Shape]:
         yield _marking(middle.right_lane_marking), right
 
 
-class Ground:
+class RoadRaster:
     def __init__(self, town: carla.Map) -> None:
         self._town = town
         self._tile = lru_cache(128)(self._draw_tile)

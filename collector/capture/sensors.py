@@ -85,7 +85,7 @@ def attach(
     return attached
 
 
-class Inbox:
+class SensorBuffer:
     """Holds readings from their arrival, on the client's threads, until the writer takes them.
 
     Only claimed frames and the last few ticks are kept, so memory is bounded by the writer's queue.

@@ -12,7 +12,7 @@ BACKLOG_FRAMES = 4
 _HEAD_START_S = 0.004  # for the tick thread, which the server waits for, to cue the next tick
 
 
-class Writer:
+class FrameWriter:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._jobs: queue.Queue[Callable[[], Files] | None] = queue.Queue(BACKLOG_FRAMES)

@@ -14,7 +14,7 @@ from collector.settings import CollectorSettings
 from collector.world.town import Town
 from routestore import first_contact
 from routestore.errors import InputError
-from routestore.first_contact import Conditions, Contact, Result
+from routestore.first_contact import CheckResult, Conditions, Contact
 
 _ORIGIN_MOVES_BEYOND_M = 2000.0
 
@@ -48,7 +48,9 @@ class FirstContact:
         """The scene is staged somewhere on `course`. Its frames lie in `scratch` meanwhile, or beside the record."""
         scene = StagedScene.on(town, course, on_tick)
         if scene is None:
-            results = [Result("scene", "warning", f"Nothing was measured: the route in {town.name} has no free place.")]
+            results = [
+                CheckResult("scene", "warning", f"Nothing was measured: the route in {town.name} has no free place.")
+            ]
         else:
             results = readings.check(scene, self._settings, scratch or self._record.parent)
             results += [*motion.check_ego(scene), motion.check_hazards(scene)]

@@ -22,11 +22,11 @@ from collector.first_contact.scene import StagedScene
 from collector.settings import CollectorSettings
 from collector.world import versions
 from collector.world.actors import ActorTracker
-from routestore.first_contact import Result
+from routestore.first_contact import CheckResult
 from routestore.frames.clock import TICKS_PER_FRAME
 from routestore.frames.reader import RouteReader
 from routestore.frames.rig import SENSOR_SETS
-from routestore.frames.streams import RGB, RGB_AUGMENTED, Stream
+from routestore.frames.streams import RGB, RGB_AUGMENTED, FrameStream
 
 _AHEAD_M = 9
 _RIGHT_M = {"saved": 0.0, "before": -1.6, "after": 1.6}  # the car's place on each kind of tick
@@ -40,27 +40,27 @@ _MIN_POINTS = 20
 Picture = NDArray[np.int16]
 
 
-def check(scene: StagedScene, settings: CollectorSettings, scratch: Path) -> list[Result]:
+def check(scene: StagedScene, settings: CollectorSettings, scratch: Path) -> list[CheckResult]:
     blueprint = versions.ego_blueprint(scene.town.library)
     if blueprint.has_attribute("color"):
         blueprint.set_attribute("color", "230,30,30")
     car = scene.spawn(blueprint, _AHEAD_M)
     if car is None:
-        return [Result(name, "warning", "Not measured: no car could be placed.") for name in ("pictures", "lidar")]
+        return [CheckResult(name, "warning", "Not measured: no car could be placed.") for name in ("pictures", "lidar")]
     car.set_simulate_physics(False)
     for _ in range(_TRIES):
         try:
             results = _measure(scene, car, settings, scratch)
             break
         except SensorError as error:
-            results = [Result("pictures", "failed", str(error))]
+            results = [CheckResult("pictures", "failed", str(error))]
             if isinstance(error, PictureNumberError) and not settings.wait_for_pictures:
                 break
     scene.remove(car)
     return results
 
 
-def _measure(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, scratch: Path) -> list[Result]:
+def _measure(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, scratch: Path) -> list[CheckResult]:
     with tempfile.TemporaryDirectory(prefix="first-contact-", dir=scratch) as name:
         _record(scene, car, msgspec.structs.replace(settings, sensors="simlingo"), Path(name))
         return [_pictures(Path(name), settings), _lidar(Path(name), car.id, settings)]
@@ -85,11 +85,11 @@ def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, f
         rig.finish(scene.snapshot, scene.tick_and_rest)
 
 
-def _read(folder: Path, camera: Stream, number: int) -> Picture:
+def _read(folder: Path, camera: FrameStream, number: int) -> Picture:
     return np.asarray(cv2.imread(str(folder / camera.file(number)), cv2.IMREAD_REDUCED_COLOR_4), np.int16)
 
 
-def _pictures(folder: Path, settings: CollectorSettings) -> Result:
+def _pictures(folder: Path, settings: CollectorSettings) -> CheckResult:
     wrong: list[str] = []
     for camera in _CAMERAS:
         saved, *others = (_read(folder, camera, 1 + number) for number in range(len(_RIGHT_M)))
@@ -97,19 +97,21 @@ def _pictures(folder: Path, settings: CollectorSettings) -> Result:
         for place, other in zip(list(_RIGHT_M)[1:], others, strict=True):
             changed = np.abs(saved - other).max(axis=2) > _CHANGED_LEVELS
             if changed.sum() < _MIN_CHANGED_PIXELS:
-                return Result("pictures", "warning", "Not measured: the pictures do not show a car that was moved.")
+                return CheckResult(
+                    "pictures", "warning", "Not measured: the pictures do not show a car that was moved."
+                )
             for trial in trials:
                 from_other, from_saved = np.abs(trial - other)[changed].mean(), np.abs(trial - saved)[changed].mean()
                 if from_other < _CLEARLY_NEARER * from_saved:
                     wrong.append(place)
     total = len(_CAMERAS) * _TRIALS
     if not wrong:
-        return Result("pictures", "ok", f"{total} of {total} pictures show the tick that they claim.")
+        return CheckResult("pictures", "ok", f"{total} of {total} pictures show the tick that they claim.")
     remedy = " Try a packaged release of CARLA." if settings.wait_for_pictures else f" {REMEDY}"
-    return Result("pictures", "failed", f"Pictures show the tick {max(wrong, key=wrong.count)} their own.{remedy}")
+    return CheckResult("pictures", "failed", f"Pictures show the tick {max(wrong, key=wrong.count)} their own.{remedy}")
 
 
-def _lidar(folder: Path, car_id: int, settings: CollectorSettings) -> Result:
+def _lidar(folder: Path, car_id: int, settings: CollectorSettings) -> CheckResult:
     counts = []
     for number in range(1, 1 + len(_RIGHT_M)):
         boxes = RouteReader(folder).boxes(number).values()
@@ -117,7 +119,9 @@ def _lidar(folder: Path, car_id: int, settings: CollectorSettings) -> Result:
     points = max(counts, default=0)
     message = f"{points} lidar points lie on a car {_AHEAD_M} m ahead."
     if points >= _MIN_POINTS:
-        return Result("lidar", "ok", message)
+        return CheckResult("lidar", "ok", message)
     if SENSOR_SETS[settings.sensors].lidar:
-        return Result("lidar", "failed", f'Only {message} collector.sensors = "camera" collects without the lidar.')
-    return Result("lidar", "warning", f"Only {message} These settings save no lidar.")
+        return CheckResult(
+            "lidar", "failed", f'Only {message} collector.sensors = "camera" collects without the lidar.'
+        )
+    return CheckResult("lidar", "warning", f"Only {message} These settings save no lidar.")

@@ -22,7 +22,7 @@ from routestore.errors import InputError
 from routestore.frames import clock
 from routestore.frames.labels import Measurement
 from routestore.frames.reader import RouteReader
-from routestore.frames.rig import ROOF_LIDAR, Camera, Mount, Shift
+from routestore.frames.rig import ROOF_LIDAR, Mount, RigCamera, Shift
 from routestore.frames.streams import MEASUREMENTS, RGB, RGB_AUGMENTED
 
 START_NS = 1_577_836_800 * 10**9  # 2020-01-01: simulated time has no date, and ROS tools take a stamp of 0 for none
@@ -46,7 +46,7 @@ def _frame_ns(route: RouteReader) -> int:
     return round(route.frame_s * 1e9)
 
 
-def _cameras(route: RouteReader) -> dict[str, Camera]:
+def _cameras(route: RouteReader) -> dict[str, RigCamera]:
     colour = (camera for camera in route.cameras if camera.stream.kind == "rgb")
     return {CAMERA_NAMES.get(camera.stream, camera.stream.name): camera for camera in colour}
 
@@ -125,7 +125,7 @@ def _motion(build: Messages, times: Any, rows: Any, frame_ns: int) -> Iterator[E
             yield time_ns, "/gnss/fix", fix
 
 
-def _mounts(build: Messages, time_ns: int, cameras: dict[str, Camera], first: Measurement) -> Any:
+def _mounts(build: Messages, time_ns: int, cameras: dict[str, RigCamera], first: Measurement) -> Any:
     shift = Shift(first.augmentation_translation, first.augmentation_rotation)
     links: list[tuple[str, str, Any]] = [("base_link", "lidar", (_position(ROOF_LIDAR.mount), _about_z(0)))]
     for name, camera in cameras.items():
@@ -142,7 +142,7 @@ def _mounts(build: Messages, time_ns: int, cameras: dict[str, Camera], first: Me
     return build.make("tf2_msgs/TFMessage", transforms=made)
 
 
-def _camera(build: Messages, time_ns: int, name: str, camera: Camera, jpeg: bytes) -> Iterator[Entry]:
+def _camera(build: Messages, time_ns: int, name: str, camera: RigCamera, jpeg: bytes) -> Iterator[Entry]:
     height, width = simplejpeg.decode_jpeg_header(jpeg)[:2]
     focal = camera._replace(width=width).focal_px  # another tool may have saved another size
     head = header(time_ns, f"camera_{name}_optical")

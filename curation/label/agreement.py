@@ -9,7 +9,7 @@ from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 
 from curation.label import arbitration
-from curation.label.records import WHOLE_PICTURE, Label, Review, Task
+from curation.label.records import WHOLE_PICTURE, HazardLabel, Review, ReviewTask
 from curation.label.settings import AgreementSettings
 
 ROWS, COLUMNS = 16, 32  # of a picture's heat map
@@ -80,9 +80,12 @@ def picture_heat(reviews: Mapping[str, Review]) -> tuple[Heat, float]:
     return _heat(votes, reviews)
 
 
-def frame_heat(task: Task, reviews: Mapping[str, Review]) -> tuple[int, Heat, float]:
+def frame_heat(task: ReviewTask, reviews: Mapping[str, Review]) -> tuple[int, Heat, float]:
     """With the number of its first frame."""
-    spanning: list[Task | Label] = [task, *(label for review in reviews.values() for label in review.labels)]
+    spanning: list[ReviewTask | HazardLabel] = [
+        task,
+        *(label for review in reviews.values() for label in review.labels),
+    ]
     first = min(each.first_frame for each in spanning)
     last = max(each.last_frame for each in spanning)
     votes = [np.zeros(last + 1 - first, bool) for _ in reviews]
@@ -92,10 +95,10 @@ def frame_heat(task: Task, reviews: Mapping[str, Review]) -> tuple[int, Heat, fl
     return first, *_heat(votes, reviews)
 
 
-def _entropies(task: Task, reviews: Mapping[str, Review]) -> dict[str, float]:
-    ballots = arbitration.ballots(reviews)
+def _entropies(task: ReviewTask, reviews: Mapping[str, Review]) -> dict[str, float]:
+    hazard_votes = arbitration.votes(reviews)
     return {
-        "the hazard": max((float(entropy(ballot.share)) for ballot in ballots), default=0.0),
+        "the hazard": max((float(entropy(vote.share)) for vote in hazard_votes), default=0.0),
         "the frames": frame_heat(task, reviews)[2],
         "the box": picture_heat(reviews)[1],
     }
@@ -105,7 +108,7 @@ def _answer(review: Review) -> tuple[str, ...]:
     return tuple(sorted({label.hazard_id for label in review.labels}))
 
 
-def measure(tasks: Sequence[Task], settings: AgreementSettings) -> Agreement:
+def measure(tasks: Sequence[ReviewTask], settings: AgreementSettings) -> Agreement:
     """`tasks` are migrated, and have an answer each. For kappa, an answer is the set of hazards that it names."""
     paired: dict[tuple[str, str], list[tuple[Hashable, Hashable]]] = defaultdict(list)
     for task in tasks:

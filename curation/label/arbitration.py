@@ -9,22 +9,22 @@ from msgspec.structs import replace
 
 from curation.label.catalogue import Catalogue
 from curation.label.hazards import INSTANCE, MIN_INSTANCE_FRAMES
-from curation.label.records import WHOLE_PICTURE, Label, Review, Sheet, Task, digest, overlap
+from curation.label.records import WHOLE_PICTURE, HazardLabel, LabelSheet, Review, ReviewTask, digest, overlap
 
 N = TypeVar("N", int, float)
 _SAME_ACTOR = 0.1  # the least overlap of two boxes that mean one actor
 _SAME_EDGE = 0.001  # of the picture: Label Studio stores rounded percentages
 
 
-class Ballot(NamedTuple):
+class Vote(NamedTuple):
     """On one hazard in one task."""
 
-    ayes: dict[str, Label]  # by labeller
+    in_favour: dict[str, HazardLabel]  # by labeller
     against: float
 
     @property
     def weight(self) -> float:
-        return math.fsum(label.confidence for label in self.ayes.values())
+        return math.fsum(label.confidence for label in self.in_favour.values())
 
     @property
     def share(self) -> float:
@@ -32,27 +32,27 @@ class Ballot(NamedTuple):
 
 
 class Settled(NamedTuple):
-    labels: list[Label]
-    overruled: list[Label]  # pre-labels that the labellers took away
+    labels: list[HazardLabel]
+    overruled: list[HazardLabel]  # pre-labels that the labellers took away
 
 
-def _migrated(labels: Iterable[Label], catalogue: Catalogue) -> tuple[Label, ...]:
+def _migrated(labels: Iterable[HazardLabel], catalogue: Catalogue) -> tuple[HazardLabel, ...]:
     return tuple(filter(None, (label.migrated(catalogue) for label in labels)))
 
 
-def migrated(task: Task, catalogue: Catalogue) -> Task:
+def migrated(task: ReviewTask, catalogue: Catalogue) -> ReviewTask:
     """Answers from before a split say nothing on its parts, so they stand back once there are newer ones."""
     reviews = {who: replace(each, labels=_migrated(each.labels, catalogue)) for who, each in task.reviews.items()}
     decided = {who: each for who, each in reviews.items() if not any(label.candidates for label in each.labels)}
     return replace(task, prelabel=task.prelabel and task.prelabel.migrated(catalogue), reviews=decided or reviews)
 
 
-def voters(task: Task, arbiters: Sequence[str]) -> Mapping[str, Review]:
+def voters(task: ReviewTask, arbiters: Sequence[str]) -> Mapping[str, Review]:
     named = {name.lower() for name in arbiters}
     return {who: review for who, review in task.reviews.items() if who.lower() in named} or task.reviews
 
 
-def is_same_event(one: Label, other: Label) -> bool:
+def is_same_event(one: HazardLabel, other: HazardLabel) -> bool:
     if one.hazard_id != other.hazard_id or not one.meets(other):
         return False
     if one.track and other.track:
@@ -67,7 +67,7 @@ def is_same_event(one: Label, other: Label) -> bool:
     return any(frame == at and box and each and overlap(box, each) >= _SAME_ACTOR for frame, each in seen)
 
 
-def is_unchanged(label: Label, prelabel: Label) -> bool:
+def is_unchanged(label: HazardLabel, prelabel: HazardLabel) -> bool:
     fields = ("hazard_id", "first_frame", "last_frame", "mitigated", "trigger_condition", "mitigation_evidence")
     edges = zip(label.box or WHOLE_PICTURE, prelabel.box or WHOLE_PICTURE, strict=True)
     return all(getattr(label, name) == getattr(prelabel, name) for name in fields) and all(
@@ -75,8 +75,8 @@ def is_unchanged(label: Label, prelabel: Label) -> bool:
     )
 
 
-def ballots(reviews: Mapping[str, Review]) -> list[Ballot]:
-    groups: list[dict[str, Label]] = []
+def votes(reviews: Mapping[str, Review]) -> list[Vote]:
+    groups: list[dict[str, HazardLabel]] = []
     for who, review in sorted(reviews.items()):
         for label in review.labels:
             fitting = (g for g in groups if who not in g and any(is_same_event(label, each) for each in g.values()))
@@ -84,7 +84,7 @@ def ballots(reviews: Mapping[str, Review]) -> list[Ballot]:
                 groups.append(group := {})
             group[who] = label
     return [
-        Ballot(group, math.fsum(review.confidence for who, review in reviews.items() if who not in group))
+        Vote(group, math.fsum(review.confidence for who, review in reviews.items() if who not in group))
         for group in groups
     ]
 
@@ -95,8 +95,8 @@ def _median(values: Iterable[N], weights: Sequence[float]) -> N:
     return next(value for value, weight in sorted(zip(values, weights, strict=True)) if (left := left - weight) <= 0)
 
 
-def _elected(ballot: Ballot, task: Task) -> Label:
-    labels = list(ballot.ayes.values())
+def _majority_label(vote: Vote, task: ReviewTask) -> HazardLabel:
+    labels = list(vote.in_favour.values())
     weights = [label.confidence for label in labels]
     mitigated = bool(_median((int(label.mitigated) for label in labels), weights))  # a tie claims no mitigation
     surest = max((label for label in labels if label.mitigated == mitigated), key=lambda label: label.confidence)
@@ -113,11 +113,11 @@ def _elected(ballot: Ballot, task: Task) -> Label:
         first_frame=first,
         last_frame=last,
         box=(left, top, right, bottom) if surest.box else None,
-        confidence=round(ballot.share * ballot.weight / len(labels), 3),
-        disputed=ballot.against > 0,
+        confidence=round(vote.share * vote.weight / len(labels), 3),
+        disputed=vote.against > 0,
     )
     prelabel = task.prelabel
-    agreed = tuple(who for who, each in ballot.ayes.items() if prelabel and is_unchanged(each, prelabel))
+    agreed = tuple(who for who, each in vote.in_favour.items() if prelabel and is_unchanged(each, prelabel))
     if prelabel and is_unchanged(label, prelabel):
         return replace(prelabel, confidence=label.confidence, confirmed_by=agreed, disputed=label.disputed)
     derived = next((each for each in labels if each.origin != "labeller"), None)
@@ -126,19 +126,23 @@ def _elected(ballot: Ballot, task: Task) -> Label:
         origin="edited" if derived else "labeller",
         cue=derived.cue if derived else "",
         track=tuple(each for each in derived.track if first <= each.frame <= last) if derived else (),
-        labelled_by=tuple(who for who in ballot.ayes if who not in agreed),
+        labelled_by=tuple(who for who in vote.in_favour if who not in agreed),
     )
 
 
-def settle(sheet: Sheet, tasks: Iterable[Task], catalogue: Catalogue, arbiters: Sequence[str]) -> Settled:
+def settle(sheet: LabelSheet, tasks: Iterable[ReviewTask], catalogue: Catalogue, arbiters: Sequence[str]) -> Settled:
     """`tasks` are this recording's, migrated. A tie leaves a pre-label standing as disputed, and adds nothing."""
-    reviewed: list[Label] = []
-    overruled: list[Label] = []
+    reviewed: list[HazardLabel] = []
+    overruled: list[HazardLabel] = []
     for task in tasks:
-        held = ballots(voters(task, arbiters))
-        reviewed += [_elected(ballot, task) for ballot in held if ballot.share > 0.5]
+        held = votes(voters(task, arbiters))
+        reviewed += [_majority_label(vote, task) for vote in held if vote.share > 0.5]
         if prelabel := task.prelabel:
-            own = (each.share for each in held if any(is_same_event(prelabel, aye) for aye in each.ayes.values()))
+            own = (
+                each.share
+                for each in held
+                if any(is_same_event(prelabel, supported) for supported in each.in_favour.values())
+            )
             if (share := max(own, default=0.0)) == 0.5:
                 reviewed.append(replace(prelabel, disputed=True))
             elif share < 0.5:
@@ -148,7 +152,7 @@ def settle(sheet: Sheet, tasks: Iterable[Task], catalogue: Catalogue, arbiters: 
         for label in _migrated(sheet.labels, catalogue)
         if not any(is_same_event(label, each) for each in overruled)
     ]
-    kept: dict[str, list[Label]] = defaultdict(list)
+    kept: dict[str, list[HazardLabel]] = defaultdict(list)
     # One event may be drawn in two tasks, or be found twice by hazards that have since been merged.
     for label in sorted(reviewed, key=lambda each: (each.disputed, -each.confidence)) + machine:
         if not any(is_same_event(label, each) for each in kept[label.hazard_id]):

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from curation.label import catalogue, outputs, sources, store
 from curation.label.detect import detect, spans
-from curation.label.records import FORMAT, Sheet, digest
+from curation.label.records import FORMAT, LabelSheet, digest
 from curation.risk_settings import BUILT_IN, Rule
 from curation.settings import CurationSettings
 from curation.sources import find
@@ -40,7 +40,7 @@ class Labelled(Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class _Job:
+class _LabelJob:
     recording: Recording
     name: str
     rejected: bool
@@ -51,7 +51,7 @@ class _Job:
     recipe: str
 
 
-def _sheet(job: _Job) -> tuple[Sheet, set[str]]:
+def _sheet(job: _LabelJob) -> tuple[LabelSheet, set[str]]:
     """With the `source:` cues that hold for it. A route never changes, so its sheet stands while the recipe does."""
     recording = job.recording
     record = read_record(recording.folder) if recording.kind == "route" else None
@@ -61,7 +61,7 @@ def _sheet(job: _Job) -> tuple[Sheet, set[str]]:
         *(["source:standin"] if record and record.server.standin else []),
     }
     place, fingerprint = str(recording.folder.relative_to(job.source)), sources.fingerprint(recording)
-    known = files.read_versioned(job.path, Sheet, FORMAT)
+    known = files.read_versioned(job.path, LabelSheet, FORMAT)
     same = known and (known.folder, known.fingerprint, known.recipe) == (place, fingerprint, job.recipe)
     if known and same and recording.kind == "route":
         return known, traits
@@ -70,7 +70,7 @@ def _sheet(job: _Job) -> tuple[Sheet, set[str]]:
     tags = sorted({tag for frame in frames for tag in frame.tags})
     marked = {tag: spans(frame.index for frame in frames if tag in frame.tags) for tag in tags}
     pixels = sources.picture(recording, next(filter(recording.picture, range(len(frames))), 0))
-    sheet = Sheet(
+    sheet = LabelSheet(
         name=job.name,
         kind=recording.kind,
         folder=place,
@@ -89,7 +89,7 @@ def _sheet(job: _Job) -> tuple[Sheet, set[str]]:
     return sheet, traits
 
 
-def _attempt(job: _Job) -> tuple[Sheet, set[str]] | str:
+def _attempt(job: _LabelJob) -> tuple[LabelSheet, set[str]] | str:
     try:
         return _sheet(job)
     except (InputError, ValueError, FileNotFoundError, msgspec.DecodeError) as error:
@@ -98,10 +98,10 @@ def _attempt(job: _Job) -> tuple[Sheet, set[str]] | str:
 
 def _known_length(source: Path, out: Path, route: Path) -> int | None:
     """Of a route that was checked and labelled before. Checking reads every picture, and is most of a rerun's work."""
-    sheet = files.read_versioned(store.sheet_path(out, route.name), Sheet, FORMAT)
+    sheet = files.read_versioned(store.sheet_path(out, route.name), LabelSheet, FORMAT)
     if sheet and source / sheet.folder == route:
         with suppress(InputError):
-            return sources.Source(str(source)).recording(sheet).length
+            return sources.LabelSource(str(source)).recording(sheet).length
     return None
 
 
@@ -137,7 +137,7 @@ def auto(
         labels.update(catalogue=labels.following(settings.label.catalogue), risk=settings.risk)
         recipe = digest(_DETECTOR, labels.catalogue, rules)
         work = [
-            _Job(recording, name, rejected, source, store.sheet_path(out, name), labels.catalogue, rules, recipe)
+            _LabelJob(recording, name, rejected, source, store.sheet_path(out, name), labels.catalogue, rules, recipe)
             for rejected, group in ((False, found.recordings), (True, _rejected(source, found.left_out)))
             for recording, name in zip(group, _names(group, source, "rejected." * rejected), strict=True)
         ]

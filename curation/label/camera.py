@@ -4,7 +4,7 @@ import cmath
 
 import shapely
 
-from curation.label.records import WHOLE_PICTURE, Box, area, intersection
+from curation.label.records import WHOLE_PICTURE, PictureBox, area, intersection
 from curation.risk import EGO_HALF_LENGTH_M, EGO_HALF_WIDTH_M
 from curation.sources.recording import Actor
 from routestore.frames.rig import FRONT_CAMERA
@@ -28,7 +28,7 @@ def _footprint(actor: Actor) -> list[complex]:
     return _corners(complex(*actor.position[:2]), actor.yaw, *actor.extent[:2])
 
 
-def project(actor: Actor) -> Box | None:
+def project(actor: Actor) -> PictureBox | None:
     """The box round its whole body, hidden parts included. None if it is outside the picture."""
     camera = FRONT_CAMERA
     corners = [corner - complex(camera.mount.x, camera.mount.y) for corner in _footprint(actor)]

@@ -13,7 +13,7 @@ import msgspec
 import tomli
 from msgspec import Meta, Struct, field
 
-from curation.label.hazards import BUILT_IN, DATASET, INSTANCE, RECORDING, SPAN, Hazard, HazardId, level_of
+from curation.label.hazards import BUILT_IN, DATASET, INSTANCE, RECORDING, SPAN, HazardDefinition, HazardId, level_of
 from curation.sources.recording import ActorClass
 from routestore import files
 from routestore.errors import InputError
@@ -28,7 +28,7 @@ _CUES = {
 }
 
 
-class Change(Struct, frozen=True, forbid_unknown_fields=True):
+class CatalogueChange(Struct, frozen=True, forbid_unknown_fields=True):
     """One id to one renames, several to one merges, one to several splits, and any to none retires."""
 
     version: Annotated[int, Meta(ge=2)]
@@ -38,8 +38,10 @@ class Change(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Catalogue(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     version: Annotated[int, Meta(ge=1, le=1_000_000)]
-    hazards: Annotated[tuple[Hazard, ...], Meta(max_length=2000)] = ()  # with those that a change has replaced
-    changes: Annotated[tuple[Change, ...], Meta(max_length=2000)] = ()
+    hazards: Annotated[
+        tuple[HazardDefinition, ...], Meta(max_length=2000)
+    ] = ()  # with those that a change has replaced
+    changes: Annotated[tuple[CatalogueChange, ...], Meta(max_length=2000)] = ()
 
     @cached_property
     def _successors(self) -> dict[str, tuple[str, ...]]:
@@ -50,18 +52,18 @@ class Catalogue(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         return found
 
     @cached_property
-    def current(self) -> dict[str, Hazard]:
+    def current(self) -> dict[str, HazardDefinition]:
         """By id. A hazard inherits from those that it replaces, but no cue can tell the parts of a split apart."""
         found = {hazard.id: hazard for hazard in self.hazards if hazard.id not in self._successors}
         for old in self.hazards:
             for end in (ends := self._successors.get(old.id, ())):
-                heir = found[end]
+                successor = found[end]
                 found[end] = msgspec.structs.replace(
-                    heir,
-                    cues=tuple(dict.fromkeys((*heir.cues, *old.cues))) if len(ends) == 1 else heir.cues,
-                    collect=old.collect if len(ends) == 1 and heir.collect == Situation() else heir.collect,
-                    critical=heir.critical or old.critical,
-                    crash_share=heir.crash_share + old.crash_share / len(ends),
+                    successor,
+                    cues=tuple(dict.fromkeys((*successor.cues, *old.cues))) if len(ends) == 1 else successor.cues,
+                    collect=old.collect if len(ends) == 1 and successor.collect == Situation() else successor.collect,
+                    critical=successor.critical or old.critical,
+                    crash_share=successor.crash_share + old.crash_share / len(ends),
                 )
         return dict(sorted(found.items()))
 

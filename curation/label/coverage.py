@@ -10,10 +10,10 @@ import numpy as np
 from msgspec import Struct
 
 from curation.label.catalogue import Catalogue
-from curation.label.hazards import DATASET, INSTANCE, MIN_INSTANCE_FRAMES, Hazard, level_of
-from curation.label.records import Label, Sheet, digest
+from curation.label.hazards import DATASET, INSTANCE, MIN_INSTANCE_FRAMES, HazardDefinition, level_of
+from curation.label.records import HazardLabel, LabelSheet, digest
 from curation.label.settings import CoverageSettings
-from curation.label.state import State
+from curation.label.state import LabelState
 from routestore.situations import Daytime, Order, Situation, Sky
 
 _Key = tuple[str, str, str]  # hazard id, sky, daytime
@@ -64,13 +64,13 @@ def _keys(catalogue: Catalogue, across: Sequence[str]) -> Iterator[_Key]:
             yield hazard_id, "", ""
 
 
-def _key(label: Label, situation: Situation, across: Sequence[str]) -> _Key:
+def _key(label: HazardLabel, situation: Situation, across: Sequence[str]) -> _Key:
     if label.level != INSTANCE:
         return label.hazard_id, "", ""
     return label.hazard_id, situation.sky * ("sky" in across), situation.daytime * ("daytime" in across)
 
 
-def _fates(sheet: Sheet, state: State, settings: CoverageSettings) -> Iterator[tuple[Label, str]]:
+def _losses(sheet: LabelSheet, state: LabelState, settings: CoverageSettings) -> Iterator[tuple[HazardLabel, str]]:
     """Each label with what took it away, if anything did."""
     usable = np.ones(sheet.length, bool)
     for tag in ("", *settings.drop_tags):
@@ -84,7 +84,7 @@ def _fates(sheet: Sheet, state: State, settings: CoverageSettings) -> Iterator[t
         yield label, "in rejected drives" if sheet.rejected else "" if whole else "in flagged or dropped frames"
 
 
-def _wish(hazard: Hazard, sky: str, daytime: str) -> dict[str, str]:
+def _order_fields(hazard: HazardDefinition, sky: str, daytime: str) -> dict[str, str]:
     """The fields of an order that would show it, or none."""
     cues = (cue.replace("staged:", "hazard:").partition(":") for cue in hazard.cues)
     cued = next(({kind: value} for kind, _, value in cues if kind in ("hazard", "sky", "daytime")), {})
@@ -92,7 +92,7 @@ def _wish(hazard: Hazard, sky: str, daytime: str) -> dict[str, str]:
     return {name: value for name, value in ({"sky": sky, "daytime": daytime} | own).items() if own and value}
 
 
-def _towns(state: State) -> dict[str, str]:
+def _towns(state: LabelState) -> dict[str, str]:
     """For each kind of staged hazard, the town that has shown it most. Not every town has room for every kind."""
     seen = Counter(
         (label.cue.removeprefix("staged:"), sheet.situation.town)
@@ -103,10 +103,10 @@ def _towns(state: State) -> dict[str, str]:
     return dict(pair for pair, _ in reversed(seen.most_common()))
 
 
-def _orders(wishes: Sequence[tuple[dict[str, str], int]], batch: str) -> list[Order]:
+def _orders(gaps: Sequence[tuple[dict[str, str], int]], batch: str) -> list[Order]:
     """One route fills several gaps where they do not ask for different things."""
     orders: list[tuple[dict[str, str], int]] = []
-    for fields, routes in sorted(wishes, key=lambda wish: ("hazard" not in wish[0], -len(wish[0]))):
+    for fields, routes in sorted(gaps, key=lambda wanted: ("hazard" not in wanted[0], -len(wanted[0]))):
         at = next((at for at, (other, _) in enumerate(orders) if other | fields == fields | other), None)
         if at is None:
             orders.append((fields, routes))
@@ -115,27 +115,27 @@ def _orders(wishes: Sequence[tuple[dict[str, str], int]], batch: str) -> list[Or
     return [msgspec.convert({**fields, "routes": routes, "batch": batch}, Order) for fields, routes in orders]
 
 
-def measure(state: State, catalogue: Catalogue, settings: CoverageSettings) -> Coverage:
+def measure(state: LabelState, catalogue: Catalogue, settings: CoverageSettings) -> Coverage:
     before, after, reviewed = Counter[_Key](), Counter[_Key](), Counter[_Key]()
     lost = Counter[str]()
     for sheet in state.sheets.values():
-        fates = [
-            (_key(label, sheet.situation, settings.across), label, fate)
-            for label, fate in _fates(sheet, state, settings)
+        losses = [
+            (_key(label, sheet.situation, settings.across), label, loss)
+            for label, loss in _losses(sheet, state, settings)
             if not label.candidates
         ]
-        before.update({key for key, _, _ in fates})
-        after.update({key for key, _, fate in fates if not fate})
-        reviewed.update({key for key, label, fate in fates if not fate and label.reviewed})
-        lost.update(fate for _, _, fate in fates if fate)
-    cells, wishes, least = [], [], settings.min_recordings
+        before.update({key for key, _, _ in losses})
+        after.update({key for key, _, loss in losses if not loss})
+        reviewed.update({key for key, label, loss in losses if not loss and label.reviewed})
+        lost.update(loss for _, _, loss in losses if loss)
+    cells, gaps, needed = [], [], settings.min_recordings
     towns = _towns(state)
     for key in _keys(catalogue, settings.across):
         hazard = catalogue.current[key[0]]
-        wish = _wish(hazard, *key[1:])
-        if wish and after[key] < least:
-            wish = {"town": towns[wish["hazard"]]} | wish if wish.get("hazard") in towns else wish
-            wishes.append((wish, least - after[key]))
+        wanted = _order_fields(hazard, *key[1:])
+        if wanted and after[key] < needed:
+            wanted = {"town": towns[wanted["hazard"]]} | wanted if wanted.get("hazard") in towns else wanted
+            gaps.append((wanted, needed - after[key]))
         cell = Cell(
             hazard_id=hazard.id,
             hazard_type=hazard.type,
@@ -145,8 +145,8 @@ def measure(state: State, catalogue: Catalogue, settings: CoverageSettings) -> C
             before=before[key],
             after=after[key],
             reviewed=reviewed[key],
-            covered=after[key] >= least,
-            collectable=bool(wish),
+            covered=after[key] >= needed,
+            collectable=bool(wanted),
         )
         cells.append(cell)
     crossed = f", with H3 across each {' and '.join(sorted(set(settings.across)))}" if settings.across else ""
@@ -154,12 +154,12 @@ def measure(state: State, catalogue: Catalogue, settings: CoverageSettings) -> C
         catalogue_version=catalogue.version,
         denominator=len(cells),
         denominator_is=f"the H1 to H3 hazards of catalogue version {catalogue.version}{crossed}",
-        min_recordings=least,
-        covered_before=sum(cell.before >= least for cell in cells),
+        min_recordings=needed,
+        covered_before=sum(cell.before >= needed for cell in cells),
         covered_after=sum(cell.covered for cell in cells),
-        lost=[cell.name for cell in cells if cell.before >= least and not cell.covered],
+        lost=[cell.name for cell in cells if cell.before >= needed and not cell.covered],
         labels_lost=dict(lost),
         cells=cells,
         # The same plan again adds nothing. One made after more driving is a new batch, for gaps that stayed open.
-        orders=_orders(wishes, f"gaps-{digest(sorted(state.sheets))[:8]}"),
+        orders=_orders(gaps, f"gaps-{digest(sorted(state.sheets))[:8]}"),
     )

@@ -7,21 +7,21 @@ from statistics import fmean
 from typing import NamedTuple
 
 from curation import risk
-from curation.label import camera, hindsight, staged
+from curation.label import camera, false_alarms, staged
 from curation.label.catalogue import Catalogue
-from curation.label.hazards import INSTANCE, MIN_INSTANCE_FRAMES, RECORDING, SPAN, Hazard, level_of
-from curation.label.records import Label, Sighting, area, digest, intersection
+from curation.label.hazards import INSTANCE, MIN_INSTANCE_FRAMES, RECORDING, SPAN, HazardDefinition, level_of
+from curation.label.records import HazardLabel, Sighting, area, digest, intersection
 from curation.risk_settings import Rule
 from curation.sources.recording import Frame, Recording
 from routestore.records import RouteRecord
 from routestore.situations import daytime_of, sky_of
 
-_BRIDGED_S = 1.0  # a rule that falls silent for no longer is one event
-_LEAST_S = 0.5  # that a rule must hold for an actor: a single frame is noise
-_LEAST_EGO_S = 0.25
+_MAX_GAP_S = 1.0  # a rule that falls silent for no longer is one event
+_MIN_ACTOR_EVENT_S = 0.5  # that a rule must hold for an actor: a single frame is noise
+_MIN_EGO_EVENT_S = 0.25
 _REACTION_S = 1.0  # after a span, in which slowing still counts
 _RULE_CONFIDENCE = 0.6
-_MOSTLY = 0.7
+_MIN_HIDDEN_SHARE = 0.7
 _NO_MITIGATION = "The recording shows no measure against it."
 
 
@@ -33,7 +33,7 @@ class Event(NamedTuple):
     actor_id: int | None = None
     actor_kind: str = ""
 
-    def fits(self, hazard: Hazard) -> bool:
+    def fits(self, hazard: HazardDefinition) -> bool:
         cued = self.cue in hazard.cues or f"{self.cue}/{self.actor_kind}" in hazard.cues
         return cued and (self.actor_id is not None or level_of(hazard.id) != INSTANCE)
 
@@ -47,16 +47,16 @@ def spans(indices: Iterable[int], bridged: int = 0) -> list[tuple[int, int]]:
     return found
 
 
-def _weather(record: RouteRecord | None, length: int) -> Iterator[Event]:
+def _weather_events(record: RouteRecord | None, length: int) -> Iterator[Event]:
     """Only what holds from start to end: a route's weather may move through key frames."""
     if record and (start := record.drive.weather):
         states = [start, *(start | key.values for key in record.route.weather)]
-        for name, judge in (("sky", sky_of), ("daytime", daytime_of)):
-            if len(words := set(map(judge, states))) == 1:
+        for name, word_for in (("sky", sky_of), ("daytime", daytime_of)):
+            if len(words := set(map(word_for, states))) == 1:
                 yield Event(f"{name}:{words.pop()}", 0, length - 1, 1.0)
 
 
-def _tagged(frames: Sequence[Frame], catalogue: Catalogue) -> Iterator[Event]:
+def _tag_events(frames: Sequence[Frame], catalogue: Catalogue) -> Iterator[Event]:
     tagged = [frame for frame in frames if frame.tags]
     for cue in sorted({cue for hazard in catalogue.hazards for cue in hazard.cues if cue.startswith("tag:")}):
         wanted = set(cue.removeprefix("tag:").split("+"))
@@ -64,7 +64,7 @@ def _tagged(frames: Sequence[Frame], catalogue: Catalogue) -> Iterator[Event]:
             yield Event(cue, first, last, fmean(frame.tag_confidence for frame in frames[first : last + 1]))
 
 
-def _ruled(recording: Recording, frames: Sequence[Frame], rules: Sequence[Rule]) -> Iterator[Event]:
+def _rule_events(recording: Recording, frames: Sequence[Frame], rules: Sequence[Rule]) -> Iterator[Event]:
     fired: dict[tuple[str, int | None, str], list[int]] = defaultdict(list)
     daytime = recording.situation.daytime
     for frame in frames:
@@ -72,10 +72,14 @@ def _ruled(recording: Recording, frames: Sequence[Frame], rules: Sequence[Rule])
             actor = found.actor
             fired[(found.rule, actor.id, actor.kind) if actor else (found.rule, None, "")].append(frame.index)
     for (rule, actor_id, kind), indices in fired.items():
-        for first, last in spans(indices, round(_BRIDGED_S / recording.period_s)):
+        for first, last in spans(indices, round(_MAX_GAP_S / recording.period_s)):
             held_s = (last - first + 1) * recording.period_s
-            case = None if actor_id is None else hindsight.Case(recording, frames, actor_id, first, last)
-            if (held_s >= _LEAST_S and hindsight.bears_out(rule, case)) if case else held_s >= _LEAST_EGO_S:
+            event = None if actor_id is None else false_alarms.RuleEvent(recording, frames, actor_id, first, last)
+            if (
+                (held_s >= _MIN_ACTOR_EVENT_S and false_alarms.is_confirmed(rule, event))
+                if event
+                else held_s >= _MIN_EGO_EVENT_S
+            ):
                 yield Event(f"rule:{rule}", first, last, _RULE_CONFIDENCE, actor_id, kind)
 
 
@@ -124,7 +128,7 @@ def _mitigation(track: Sequence[Sighting], frames: Sequence[Frame], period_s: fl
     return gap_m > camera.CONTACT_M, f"The ego {action}. The smallest gap was {gap_m:.1f} m."
 
 
-def _label(hazard: Hazard, event: Event, recording: Recording, frames: Sequence[Frame]) -> Label | None:
+def _label(hazard: HazardDefinition, event: Event, recording: Recording, frames: Sequence[Frame]) -> HazardLabel | None:
     first, last = event.first, event.last
     if level_of(hazard.id) == INSTANCE:  # a brief event takes in the moments after it, or at the end, before it
         last = min(max(last, first + MIN_INSTANCE_FRAMES - 1), len(frames) - 1)
@@ -139,7 +143,7 @@ def _label(hazard: Hazard, event: Event, recording: Recording, frames: Sequence[
         return None
     key = _key_sighting(track, frames) if track else None
     mitigated, evidence = _mitigation(track, frames, recording.period_s) if track else (False, _NO_MITIGATION)
-    return Label(
+    return HazardLabel(
         id=digest(hazard.id, event.cue, event.actor_id, first, last),
         hazard_id=hazard.id,
         hazard_type=hazard.type,
@@ -153,18 +157,18 @@ def _label(hazard: Hazard, event: Event, recording: Recording, frames: Sequence[
         cue=event.cue,
         key_frame=key.frame if key else (first + last) // 2,
         box=key.box if key else None,
-        hidden=key is not None and _hidden_share(key, frames[key.frame]) > _MOSTLY,
+        hidden=key is not None and _hidden_share(key, frames[key.frame]) > _MIN_HIDDEN_SHARE,
         track=track,
     )
 
 
-def _explained(event: Event, played: Sequence[Event], catalogue: Catalogue) -> bool:
+def _explained(event: Event, staged_events: Sequence[Event], catalogue: Catalogue) -> bool:
     """A rule's guess at what an actor does yields to the staging record. A rule that no hazard is staged for stands."""
     overruled = any(
         event.fits(hazard) and any(cue.startswith("staged:") for cue in hazard.cues) for hazard in catalogue.hazards
     )
     own = "rule:crossing_vehicle"  # what a red-light runner looks like to the rules
-    return (overruled or event.cue == own) and any(each.actor_id == event.actor_id for each in played)
+    return (overruled or event.cue == own) and any(each.actor_id == event.actor_id for each in staged_events)
 
 
 def detect(
@@ -173,23 +177,25 @@ def detect(
     record: RouteRecord | None,
     catalogue: Catalogue,
     rules: Sequence[Rule],
-) -> tuple[tuple[Label, ...], tuple[str, ...]]:
+) -> tuple[tuple[HazardLabel, ...], tuple[str, ...]]:
     """The labels in order of time, and the kinds of the staged hazards that the frames do not bear out.
 
     Labels carry the id of the hazard whose cue fired, even if that has been replaced since: they migrate when read.
     """
-    frames = hindsight.steadied(frames, recording.period_s)
+    frames = false_alarms.with_stable_ids(frames, recording.period_s)
     located = list(staged.locate(recording.folder, frames, record.drive.hazards if record else ()))
-    played = [Event(f"staged:{kind}", found[1], found[2], 1.0, found[0]) for kind, found in located if found]
-    guessed = [event for event in _ruled(recording, frames, rules) if not _explained(event, played, catalogue)]
-    events = (*_weather(record, len(frames)), *_tagged(frames, catalogue), *played, *guessed)
+    staged_events = [Event(f"staged:{kind}", found[1], found[2], 1.0, found[0]) for kind, found in located if found]
+    rule_events = [
+        event for event in _rule_events(recording, frames, rules) if not _explained(event, staged_events, catalogue)
+    ]
+    events = (*_weather_events(record, len(frames)), *_tag_events(frames, catalogue), *staged_events, *rule_events)
     hazards = [hazard for hazard in catalogue.hazards if level_of(hazard.id) in (RECORDING, SPAN, INSTANCE)]
     labels = []
     for event in events:
         fitting = [hazard for hazard in hazards if event.fits(hazard)]
         for hazard in fitting:
-            heirs = set(catalogue.resolve(hazard.id)) - {hazard.id}
-            if not any(other.id in heirs for other in fitting):  # an heir with this cue of its own knows better
+            successors = set(catalogue.resolve(hazard.id)) - {hazard.id}
+            if not any(other.id in successors for other in fitting):  # an heir with this cue of its own knows better
                 labels.append(_label(hazard, event, recording, frames))
     ordered = sorted(filter(None, labels), key=lambda label: (label.first_frame, label.hazard_id, label.id))
     return tuple(ordered), tuple(kind for kind, found in located if not found)

@@ -11,13 +11,13 @@ from msgspec import Struct
 from curation.label import csv_tables, state, store
 from curation.label.catalogue import Catalogue
 from curation.label.hazards import DATASET, level_of
-from curation.label.records import Sheet
+from curation.label.records import LabelSheet
 from routestore.errors import InputError
 
 Marks = Mapping[tuple[str, str], int]  # by hazard id and recording: one bit a frame
 
 
-class Score(Struct, frozen=True):
+class F1Score(Struct, frozen=True):
     """Counts are frames. A ratio is None where it has nothing to divide by."""
 
     hits: int
@@ -28,10 +28,10 @@ class Score(Struct, frozen=True):
     f1: float | None
 
 
-class Scores(Struct, frozen=True, kw_only=True):
-    micro: Score
+class F1Report(Struct, frozen=True, kw_only=True):
+    micro: F1Score
     macro_f1: float | None  # over the hazards that were labelled or predicted
-    hazards: dict[str, Score]
+    hazards: dict[str, F1Score]
     events: int  # critical labels
     events_found: int  # with a prediction on at least one frame
     unreviewed: int  # of those events, made by the machine and seen by no labeller
@@ -42,7 +42,7 @@ def _ratio(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def score(truth: Marks, predicted: Marks, hazard_id: str | None = None) -> Score:
+def score(truth: Marks, predicted: Marks, hazard_id: str | None = None) -> F1Score:
     """Of one hazard, or pooled over all."""
     hits = false_alarms = misses = 0
     for key in truth.keys() | predicted.keys():
@@ -52,14 +52,16 @@ def score(truth: Marks, predicted: Marks, hazard_id: str | None = None) -> Score
             false_alarms += (said & ~true).bit_count()
             misses += (true & ~said).bit_count()
     ratios = _ratio(hits, hits + false_alarms), _ratio(hits, hits + misses)
-    return Score(hits, false_alarms, misses, *ratios, _ratio(2 * hits, 2 * hits + false_alarms + misses))
+    return F1Score(hits, false_alarms, misses, *ratios, _ratio(2 * hits, 2 * hits + false_alarms + misses))
 
 
 def _bits(first: int, last: int) -> int:
     return (1 << last + 1) - (1 << first)
 
 
-def _predicted(path: Path, sheets: Mapping[str, Sheet], catalogue: Catalogue, critical: set[str]) -> tuple[Marks, int]:
+def _predicted(
+    path: Path, sheets: Mapping[str, LabelSheet], catalogue: Catalogue, critical: set[str]
+) -> tuple[Marks, int]:
     marks: dict[tuple[str, str], int] = defaultdict(int)
     known: dict[str, tuple[str, ...]] = {}
     ignored = 0
@@ -83,7 +85,7 @@ def _predicted(path: Path, sheets: Mapping[str, Sheet], catalogue: Catalogue, cr
     return marks, ignored
 
 
-def f1(labels: Path, predictions: Path) -> Scores:
+def f1(labels: Path, predictions: Path) -> F1Report:
     """Every labelled recording counts: one without a row in `predictions` is predicted to show no hazard."""
     folder = store.read(labels)
     current = folder.catalogue.current
@@ -101,7 +103,7 @@ def f1(labels: Path, predictions: Path) -> Scores:
             predicted[key] = predicted.get(key, 0) & (~_bits(label.first_frame, label.last_frame) | truth.get(key, 0))
     each = {f"{key} {current[key].type}": score(truth, predicted, key) for key in sorted(critical)}
     defined = [found.f1 for found in each.values() if found.f1 is not None]
-    return Scores(
+    return F1Report(
         micro=score(truth, predicted),
         macro_f1=fmean(defined) if defined else None,
         hazards=each,

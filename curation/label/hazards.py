@@ -16,7 +16,7 @@ def level_of(hazard_id: str) -> int:
     return int(hazard_id[1])
 
 
-class Hazard(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class HazardDefinition(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     id: HazardId
     type: Annotated[str, Meta(pattern=r"^\w[\w -]{0,79}\Z")]
     trigger_condition: Annotated[str, Meta(pattern=r"\S", max_length=1000)]
@@ -29,34 +29,36 @@ class Hazard(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 # Crash shares are percentages from NHTSA's pre-crash typology, DOT HS 810 767, table 13. It has no entry for a blocked
 # lane, which takes the share of its commonest obstacle, an animal.
 BUILT_IN = (
-    Hazard("H0-SRC-01", "simulated", "All sensor data comes from a simulator.", ("source:route",)),
-    Hazard("H0-SRC-02", "stand_in", "The pictures are the stand-in's drawings, not CARLA's.", ("source:standin",)),
-    Hazard("H1-ENV-01", "rain", "It rains.", ("sky:rain",)),
-    Hazard("H1-ENV-02", "fog", "Fog shortens the view.", ("sky:fog",)),
-    Hazard("H1-ENV-03", "night", "The sun is below the horizon.", ("daytime:night",)),
-    Hazard("H1-ENV-04", "low_sun", "The sun is under 20 degrees high.", ("daytime:low sun",)),
-    Hazard("H2-SEN-01", "camera_blur", "The picture is blurred.", ("tag:V_BLUR",)),
-    Hazard("H2-SEN-02", "camera_dark", "The picture is underexposed.", ("tag:V_LOWLUX",)),
-    Hazard("H2-SEN-03", "lidar_sparse", "The lidar returns few points.", ("tag:L_SPARSE",)),
-    Hazard("H2-SEN-04", "lidar_weak", "The lidar's returns are weak.", ("tag:L_LOWLUX",)),
-    Hazard("H2-SEN-05", "sync_loss", "The sensors are out of step.", ("tag:SYNC_LOSS",)),
-    Hazard("H2-EGO-01", "hard_braking", "The ego brakes hard.", ("rule:hard_braking",)),
-    Hazard("H2-EGO-02", "swerve", "The ego accelerates hard sideways.", ("rule:swerve",)),
-    Hazard(
+    HazardDefinition("H0-SRC-01", "simulated", "All sensor data comes from a simulator.", ("source:route",)),
+    HazardDefinition(
+        "H0-SRC-02", "stand_in", "The pictures are the stand-in's drawings, not CARLA's.", ("source:standin",)
+    ),
+    HazardDefinition("H1-ENV-01", "rain", "It rains.", ("sky:rain",)),
+    HazardDefinition("H1-ENV-02", "fog", "Fog shortens the view.", ("sky:fog",)),
+    HazardDefinition("H1-ENV-03", "night", "The sun is below the horizon.", ("daytime:night",)),
+    HazardDefinition("H1-ENV-04", "low_sun", "The sun is under 20 degrees high.", ("daytime:low sun",)),
+    HazardDefinition("H2-SEN-01", "camera_blur", "The picture is blurred.", ("tag:V_BLUR",)),
+    HazardDefinition("H2-SEN-02", "camera_dark", "The picture is underexposed.", ("tag:V_LOWLUX",)),
+    HazardDefinition("H2-SEN-03", "lidar_sparse", "The lidar returns few points.", ("tag:L_SPARSE",)),
+    HazardDefinition("H2-SEN-04", "lidar_weak", "The lidar's returns are weak.", ("tag:L_LOWLUX",)),
+    HazardDefinition("H2-SEN-05", "sync_loss", "The sensors are out of step.", ("tag:SYNC_LOSS",)),
+    HazardDefinition("H2-EGO-01", "hard_braking", "The ego brakes hard.", ("rule:hard_braking",)),
+    HazardDefinition("H2-EGO-02", "swerve", "The ego accelerates hard sideways.", ("rule:swerve",)),
+    HazardDefinition(
         "H3-VEH-01",
         "lead_stopped",
         "A vehicle stands in the ego's lane.",
         ("staged:lead_stopped", "rule:standing_obstacle/vehicle"),
         crash_share=16.41,
     ),
-    Hazard(
+    HazardDefinition(
         "H3-VEH-02",
         "lead_braking",
         "A vehicle ahead in the ego's lane brakes hard.",
         ("staged:lead_braking", "rule:lead_braking"),
         crash_share=7.20,
     ),
-    Hazard(
+    HazardDefinition(
         "H3-VEH-03",
         "cut_in",
         "A vehicle moves into the ego's lane, close ahead.",
@@ -64,7 +66,7 @@ BUILT_IN = (
         critical=True,
         crash_share=5.69,
     ),
-    Hazard(
+    HazardDefinition(
         "H3-VEH-04",
         "red_light_runner",
         "A vehicle enters the junction on red while the ego has green.",
@@ -72,28 +74,28 @@ BUILT_IN = (
         critical=True,
         crash_share=4.27,
     ),
-    Hazard(
+    HazardDefinition(
         "H3-VEH-05",
         "crossing_vehicle",
         "A vehicle drives across the path of the moving ego.",
         ("rule:crossing_vehicle",),
         crash_share=4.44,
     ),
-    Hazard(
+    HazardDefinition(
         "H3-OBJ-01",
         "blocked_lane",
         "A broken-down vehicle or an object blocks the ego's lane.",
         ("staged:blocked_lane", "rule:standing_obstacle/static"),
         crash_share=5.13,
     ),
-    Hazard(
+    HazardDefinition(
         "H3-OBJ-02",
         "near_collision",
         "Something in the ego's path is moments from contact.",
         ("rule:near_collision",),
         critical=True,
     ),
-    Hazard(
+    HazardDefinition(
         "H3-VRU-01",
         "crossing_pedestrian",
         "A pedestrian or cyclist is in the ego's path, or enters it.",
@@ -101,7 +103,7 @@ BUILT_IN = (
         critical=True,
         crash_share=0.66,
     ),
-    Hazard(
+    HazardDefinition(
         "H3-VRU-02",
         "person_at_night",
         "The ego closes on a nearby pedestrian or cyclist in the dark.",

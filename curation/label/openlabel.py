@@ -10,15 +10,15 @@ import xxhash
 
 from curation.label import camera
 from curation.label.detect import spans
-from curation.label.hazards import INSTANCE, RECORDING, Hazard
-from curation.label.records import FORMAT, Box, Label, Sheet, Sighting
+from curation.label.hazards import INSTANCE, RECORDING, HazardDefinition
+from curation.label.records import FORMAT, HazardLabel, LabelSheet, PictureBox, Sighting
 from routestore import files
 
 SUFFIX = ".openlabel.json"
 Json = dict[str, Any]
 _VEHICLE, _CAMERA = "vehicle-iso8855", "front_camera"
 _BLANK = "0" * 16
-_SEAL = re.compile(rb'"routewarden_checksum":"([0-9a-f]{16})"')
+_CHECKSUM = re.compile(rb'"routewarden_checksum":"([0-9a-f]{16})"')
 
 
 def _attributes(**values: object) -> Json:
@@ -34,7 +34,7 @@ def _intervals(frames: Iterable[int]) -> list[Json]:
     return [{"frame_start": first, "frame_end": last} for first, last in spans(frames)]
 
 
-def _described(label: Label) -> Json:
+def _described(label: HazardLabel) -> Json:
     return _attributes(
         hazard_id=label.hazard_id,
         hazard_type=label.hazard_type,
@@ -54,7 +54,7 @@ def _described(label: Label) -> Json:
     )
 
 
-def _tag(hazard: Hazard) -> Json:
+def _tag(hazard: HazardDefinition) -> Json:
     data = _attributes(
         hazard_id=hazard.id,
         hazard_type=hazard.type,
@@ -68,7 +68,7 @@ def _tag(hazard: Hazard) -> Json:
     return {"type": hazard.type, "ontology_uid": "0", "tag_data": data}
 
 
-def _bbox(name: str, box: Box, size: tuple[int, int]) -> Json:
+def _bbox(name: str, box: PictureBox, size: tuple[int, int]) -> Json:
     """By its centre and size, in pixels."""
     left, top, right, bottom = (share * pixels for share, pixels in zip(box, size * 2, strict=True))
     values = ((left + right) / 2, (top + bottom) / 2, right - left, bottom - top)
@@ -84,7 +84,7 @@ def _shapes(sighting: Sighting, size: tuple[int, int]) -> Json:
     return shapes | ({"bbox": [_bbox("projected", sighting.box, size)]} if sighting.box else {})
 
 
-def _add_actor(body: Json, label: Label, action: str, size: tuple[int, int]) -> None:
+def _add_actor(body: Json, label: HazardLabel, action: str, size: tuple[int, int]) -> None:
     """An actor of ground truth is one object, however many labels name it. A drawn one has only its box."""
     name = f"actor {label.actor_id}" if label.track else f"instance {label.id}"
     uid = next((uid for uid, each in body["objects"].items() if each["name"] == name), str(len(body["objects"])))
@@ -106,7 +106,9 @@ def _add_actor(body: Json, label: Label, action: str, size: tuple[int, int]) -> 
     }
 
 
-def document(sheet: Sheet, labels: Sequence[Label], tags: Sequence[Hazard], catalogue_version: int) -> Json:
+def document(
+    sheet: LabelSheet, labels: Sequence[HazardLabel], tags: Sequence[HazardDefinition], catalogue_version: int
+) -> Json:
     frames = {str(at): {"frame_properties": {"timestamp": round(at * sheet.period_s, 6)}} for at in range(sheet.length)}
     body: Json = {
         "metadata": {
@@ -154,19 +156,19 @@ def document(sheet: Sheet, labels: Sequence[Label], tags: Sequence[Hazard], cata
     return {"openlabel": {key: value for key, value in body.items() if value}}
 
 
-def _sealed(data: bytes, seal: str) -> bytes:
-    return _SEAL.sub(f'"routewarden_checksum":"{seal}"'.encode(), data, 1)
+def _with_checksum(data: bytes, checksum: str) -> bytes:
+    return _CHECKSUM.sub(f'"routewarden_checksum":"{checksum}"'.encode(), data, 1)
 
 
 def _is_untouched(data: bytes) -> bool:
-    found = _SEAL.search(data)
-    return not data or bool(found and found[1].decode() == xxhash.xxh3_64_hexdigest(_sealed(data, _BLANK)))
+    found = _CHECKSUM.search(data)
+    return not data or bool(found and found[1].decode() == xxhash.xxh3_64_hexdigest(_with_checksum(data, _BLANK)))
 
 
 def write(path: Path, content: Json) -> bool:
     """False, with nothing written, if someone has changed the file since we wrote it."""
     blank = msgspec.json.encode(content)
-    data = _sealed(blank, xxhash.xxh3_64_hexdigest(blank))
+    data = _with_checksum(blank, xxhash.xxh3_64_hexdigest(blank))
     before = path.read_bytes() if path.exists() else b""
     if before != data:
         if not _is_untouched(before):

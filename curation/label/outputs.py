@@ -14,7 +14,7 @@ from curation.label.coverage import Coverage
 from curation.label.hazards import DATASET, level_of
 from curation.label.records import FORMAT
 from curation.label.settings import LabelSettings
-from curation.label.store import Store
+from curation.label.store import LabelStore
 from routestore import files
 
 PLAN = "gaps.toml"
@@ -40,7 +40,7 @@ class Outputs(NamedTuple):
     agreement: Agreement
 
 
-def _export(folder: Store, now: state.State) -> list[str]:
+def _export(folder: LabelStore, now: state.LabelState) -> list[str]:
     catalogue = folder.catalogue
     tags = [
         hazard
@@ -60,7 +60,7 @@ def _export(folder: Store, now: state.State) -> list[str]:
     return edited
 
 
-def _summary(folder: Store, now: state.State, edited: list[str]) -> Summary:
+def _summary(folder: LabelStore, now: state.LabelState, edited: list[str]) -> Summary:
     labels = [label for _, label in now.labels()]
     stored = [label for sheet in now.sheets.values() if not sheet.rejected for label in sheet.labels]
     answers = (review for task in folder.tasks.values() for review in task.reviews.values())
@@ -81,7 +81,7 @@ def _summary(folder: Store, now: state.State, edited: list[str]) -> Summary:
     )
 
 
-def refresh(folder: Store) -> Outputs:
+def refresh(folder: LabelStore) -> Outputs:
     now = state.of(folder)
     summary = _summary(folder, now, _export(folder, now))
     covered = coverage.measure(now, folder.catalogue, folder.index.coverage)

@@ -12,8 +12,8 @@ from curation.sources.recording import Actor
 from routestore.situations import Situation
 
 FORMAT = 1
-Box = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the picture
-WHOLE_PICTURE: Box = (0.0, 0.0, 1.0, 1.0)
+PictureBox = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the picture
+WHOLE_PICTURE: PictureBox = (0.0, 0.0, 1.0, 1.0)
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -21,27 +21,27 @@ def digest(*parts: object) -> str:
     return xxhash.xxh3_64_hexdigest(msgspec.json.encode(parts))
 
 
-def overlap(one: Box, other: Box) -> float:
+def overlap(one: PictureBox, other: PictureBox) -> float:
     """Intersection over union."""
     shared = area(intersection(one, other))
     return shared / (area(one) + area(other) - shared) if shared else 0.0
 
 
-def intersection(one: Box, other: Box) -> Box:
+def intersection(one: PictureBox, other: PictureBox) -> PictureBox:
     return max(one[0], other[0]), max(one[1], other[1]), min(one[2], other[2]), min(one[3], other[3])
 
 
-def area(box: Box) -> float:
+def area(box: PictureBox) -> float:
     return max(box[2] - box[0], 0.0) * max(box[3] - box[1], 0.0)
 
 
 class Sighting(Struct, frozen=True, array_like=True, gc=False):
     frame: int
     actor: Actor
-    box: Box | None  # None when it is outside the picture
+    box: PictureBox | None  # None when it is outside the picture
 
 
-class Label(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class HazardLabel(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One hazard in one recording, from `first_frame` to `last_frame` inclusive."""
 
     id: str
@@ -56,7 +56,7 @@ class Label(Struct, frozen=True, kw_only=True, omit_defaults=True):
     origin: Literal["machine", "edited", "labeller"]  # `edited` is a machine's label that a labeller changed
     cue: str = ""
     key_frame: int
-    box: Box | None = None  # in the key frame
+    box: PictureBox | None = None  # in the key frame
     hidden: bool = False  # even there, its actor is behind another or out of view
     track: tuple[Sighting, ...] = ()  # from ground truth
     confirmed_by: tuple[str, ...] = ()  # who submitted the machine's label unchanged
@@ -89,10 +89,10 @@ class Label(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def actor_id(self) -> int | None:
         return self.track[0].actor.id if self.track else None
 
-    def meets(self, other: "Label") -> bool:
+    def meets(self, other: "HazardLabel") -> bool:
         return self.first_frame <= other.last_frame and other.first_frame <= self.last_frame
 
-    def migrated(self, catalogue: Catalogue) -> "Label | None":
+    def migrated(self, catalogue: Catalogue) -> "HazardLabel | None":
         """Under today's catalogue. None if its hazard was retired."""
         ends = catalogue.resolve(self.hazard_id)
         if len(ends) != 1:
@@ -101,7 +101,7 @@ class Label(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return msgspec.structs.replace(self, hazard_id=hazard.id, hazard_type=hazard.type, candidates=())
 
 
-class Sheet(Struct, frozen=True, kw_only=True):
+class LabelSheet(Struct, frozen=True, kw_only=True):
     """What the machine found in one recording."""
 
     format: int = FORMAT
@@ -115,7 +115,7 @@ class Sheet(Struct, frozen=True, kw_only=True):
     situation: Situation
     picture_px: tuple[int, int]  # width and height; 0 if it has no pictures
     rejected: bool = False  # a drive that the gate kept out of data/; it counts only as coverage before cleaning
-    labels: tuple[Label, ...] = ()
+    labels: tuple[HazardLabel, ...] = ()
     marked: dict[str, list[tuple[int, int]]] = {}  # spans by failure-mode tag; under "", those flagged by cleaning
     unseen: tuple[str, ...] = ()  # staged hazards that the frames do not bear out
 
@@ -123,12 +123,12 @@ class Sheet(Struct, frozen=True, kw_only=True):
 class Review(Struct, frozen=True, kw_only=True):
     """One labeller's answer to one task. No label means that they saw no hazard."""
 
-    labels: tuple[Label, ...]
+    labels: tuple[HazardLabel, ...]
     confidence: Share  # that nothing else is there
     updated: str  # ISO 8601, UTC
 
 
-class Task(Struct, frozen=True, kw_only=True):
+class ReviewTask(Struct, frozen=True, kw_only=True):
     """A key frame and the frames around it, as labellers were shown them, with all their answers."""
 
     format: int = FORMAT
@@ -139,6 +139,6 @@ class Task(Struct, frozen=True, kw_only=True):
     first_frame: int
     last_frame: int
     key_frame: int
-    prelabel: Label | None
+    prelabel: HazardLabel | None
     link: str = ""  # its page in Label Studio
     reviews: dict[str, Review] = {}  # by labeller

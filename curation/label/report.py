@@ -12,18 +12,18 @@ from curation.label import agreement, pictures, sources
 from curation.label.agreement import Agreement
 from curation.label.coverage import Coverage
 from curation.label.hazards import RECORDING
-from curation.label.records import Label, Sheet, Task
-from curation.label.state import State
-from curation.label.store import Store
+from curation.label.records import HazardLabel, LabelSheet, ReviewTask
+from curation.label.state import LabelState
+from curation.label.store import LabelStore
 from routestore.display import page
 from routestore.errors import InputError
 
-_MOST_TASKS = 24
-_MOST_EXAMPLES = 10  # of each hazard
-_MOST_FRAME_CELLS = 120
+_MAX_TASKS = 24
+_MAX_EXAMPLES = 10  # of each hazard
+_MAX_FRAME_CELLS = 120
 
 
-def _task_heat(task: Task, state: State, source: sources.Source) -> dict[str, Any]:
+def _task_heat(task: ReviewTask, state: LabelState, source: sources.LabelSource) -> dict[str, Any]:
     picture = None
     with suppress(InputError):  # the page is of use without the dataset too
         pixels = sources.picture(source.recording(state.sheets[task.recording]), task.key_frame)
@@ -33,11 +33,11 @@ def _task_heat(task: Task, state: State, source: sources.Source) -> dict[str, An
         "picture": picture,
         "cells": agreement.picture_heat(task.reviews)[0].round(2).tolist(),
         "span": (first, first + len(frames) - 1),
-        "frames": frames[:: len(frames) // _MOST_FRAME_CELLS + 1].round(2).tolist(),
+        "frames": frames[:: len(frames) // _MAX_FRAME_CELLS + 1].round(2).tolist(),
     }
 
 
-def _by_condition(state: State, agreed: Agreement) -> list[tuple[str, str, float, int]]:
+def _by_condition(state: LabelState, agreed: Agreement) -> list[tuple[str, str, float, int]]:
     """Hazard, sky or daytime, mean entropy, and number of tasks."""
     found: dict[tuple[str, str], list[float]] = defaultdict(list)
     for task in (task for task in state.answered if task.key in agreed.entropy):
@@ -49,9 +49,9 @@ def _by_condition(state: State, agreed: Agreement) -> list[tuple[str, str, float
     return [(*key, round(fmean(values), 2), len(values)) for key, values in sorted(found.items())]
 
 
-def _examples(state: State) -> list[tuple[str, str, str, str, str]]:
+def _examples(state: LabelState) -> list[tuple[str, str, str, str, str]]:
     """Hazard, recording, frames, where the label comes from, and the evidence of mitigation. Reviewed ones first."""
-    found: dict[str, list[tuple[Sheet, Label]]] = defaultdict(list)
+    found: dict[str, list[tuple[LabelSheet, HazardLabel]]] = defaultdict(list)
     for sheet, label in state.labels():
         if label.level != RECORDING:
             found[f"{label.hazard_id} {label.hazard_type}"].append((sheet, label))
@@ -64,18 +64,18 @@ def _examples(state: State) -> list[tuple[str, str, str, str, str]]:
             label.mitigation_evidence,
         )
         for hazard, each in sorted(found.items(), reverse=True)
-        for sheet, label in nlargest(_MOST_EXAMPLES, each, lambda pair: (pair[1].reviewed, pair[1].confidence))
+        for sheet, label in nlargest(_MAX_EXAMPLES, each, lambda pair: (pair[1].reviewed, pair[1].confidence))
     ]
 
 
-def _standing(label: Label) -> str:
+def _standing(label: HazardLabel) -> str:
     if label.disputed:
         return "disputed"
     return {"edited": "edited", "labeller": "drawn"}.get(label.origin, "confirmed" if label.reviewed else "")
 
 
-def render(store: Store, state: State, summary: Struct, covered: Coverage, agreed: Agreement) -> bytes:
-    tasks, source = {task.key: task for task in state.answered}, sources.Source(store.index.source)
+def render(store: LabelStore, state: LabelState, summary: Struct, covered: Coverage, agreed: Agreement) -> bytes:
+    tasks, source = {task.key: task for task in state.answered}, sources.LabelSource(store.index.source)
     content = {
         "summary": summary,
         "standin": "source:standin" in store.index.traits,
@@ -83,6 +83,6 @@ def render(store: Store, state: State, summary: Struct, covered: Coverage, agree
         "examples": _examples(state),
         "agreement": agreed,
         "conditions": _by_condition(state, agreed),
-        "heat": [_task_heat(tasks[dispute.task], state, source) for dispute in agreed.review[:_MOST_TASKS]],
+        "heat": [_task_heat(tasks[dispute.task], state, source) for dispute in agreed.review[:_MAX_TASKS]],
     }
     return page.render(to_builtins(content), "curation.label")

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import xxhash
 
-from curation.label.records import Sheet, digest
+from curation.label.records import LabelSheet, digest
 from curation.sources import bags
 from curation.sources.recording import Recording
 from curation.sources.routes import RouteRecording
@@ -27,7 +27,7 @@ def fingerprint(recording: Recording) -> str:
     return digest(recording.length, *map(xxhash.xxh3_64_hexdigest, samples))
 
 
-class Source:
+class LabelSource:
     def __init__(self, root: str) -> None:
         self._root = Path(root)
 
@@ -35,7 +35,7 @@ class Source:
     def _bags(self) -> dict[str, Recording]:
         return {fingerprint(bag): bag for bag in bags.recordings(self._root)}
 
-    def recording(self, sheet: Sheet) -> Recording:
+    def recording(self, sheet: LabelSheet) -> Recording:
         folder = self._root / sheet.folder
         try:
             found = RouteRecording(folder, sheet.length) if sheet.kind == "route" else self._bags[sheet.fingerprint]

@@ -21,7 +21,7 @@ _IN_LANE_M = 1.0
 _CLEAR_M = 5.0
 
 
-class _Moment(NamedTuple):
+class _ActorState(NamedTuple):
     frame: int
     actor: Actor
     off_path_m: float  # from the ego's planned lane; infinite where that is not known
@@ -44,11 +44,11 @@ def _off_path_m(frame: Frame, actor: Actor) -> float:
     return float(np.abs(offsets - along * steps).min())
 
 
-def _first(moments: Sequence[_Moment], test: Callable[[_Moment], bool], start: int = 0) -> int:
+def _first(moments: Sequence[_ActorState], test: Callable[[_ActorState], bool], start: int = 0) -> int:
     return next((at for at in range(start, len(moments)) if test(moments[at])), len(moments))
 
 
-def _course(kind: str, moments: list[_Moment], frame_s: float) -> list[_Moment]:
+def _hazard_span(kind: str, moments: list[_ActorState], frame_s: float) -> list[_ActorState]:
     """The moments that the hazard lasts, or none if the actor did not do what its kind says."""
     moments = moments[: _first(moments, lambda each: each.passed)]
     moved = _first(moments, lambda each: each.moves)
@@ -96,13 +96,13 @@ def locate(
                     continue
                 tried.add(actor.id)
                 moments = [
-                    _Moment(later.index, seen, _off_path_m(later, seen))
+                    _ActorState(later.index, seen, _off_path_m(later, seen))
                     for later in frames[frame.index : start + max_frames]
                     for seen in later.actors
                     if seen.id == actor.id
                 ]
-                if course := _course(kind, moments, route.frame_s):
-                    found = actor.id, course[0].frame, course[-1].frame
+                if span := _hazard_span(kind, moments, route.frame_s):
+                    found = actor.id, span[0].frame, span[-1].frame
                     taken.add(actor.id)
             if found:
                 break

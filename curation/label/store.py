@@ -14,7 +14,7 @@ from msgspec import Struct
 from curation import out_folder
 from curation.label import catalogue
 from curation.label.catalogue import Catalogue
-from curation.label.records import FORMAT, Label, Sheet, Task
+from curation.label.records import FORMAT, HazardLabel, LabelSheet, ReviewTask
 from curation.label.settings import AgreementSettings, CoverageSettings, LabelSettings
 from curation.risk_settings import RiskSettings
 from routestore import files
@@ -25,7 +25,7 @@ _MARKER = ".routewarden-labels"
 _INDEX = "labels.json"
 
 
-class Index(Struct, frozen=True, kw_only=True):
+class LabelIndex(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     id: str  # names this folder's projects in Label Studio
     source: str
@@ -47,8 +47,8 @@ def sheet_path(root: Path, name: str) -> Path:
     return root / "machine" / f"{name}.json"
 
 
-class Store:
-    def __init__(self, root: Path, index: Index) -> None:
+class LabelStore:
+    def __init__(self, root: Path, index: LabelIndex) -> None:
         self.root, self.index = root, index
 
     @property
@@ -63,7 +63,7 @@ class Store:
         """The same for one account throughout this folder, and another in the next."""
         return f"labeller-{hmac.digest(self.index.id.encode(), account.encode(), 'sha256')[:4].hex()}"
 
-    def unnamed(self, label: Label) -> Label:
+    def unnamed(self, label: HazardLabel) -> HazardLabel:
         """For files that travel with a dataset, where the labellers' e-mail addresses do not belong."""
         confirmed, labelled = (tuple(sorted(map(self.alias, who))) for who in (label.confirmed_by, label.labelled_by))
         return msgspec.structs.replace(label, confirmed_by=confirmed, labelled_by=labelled)
@@ -83,36 +83,36 @@ class Store:
         self.update(catalogue=new, agreement=settings.agreement, coverage=settings.coverage)
 
     @cached_property
-    def sheets(self) -> dict[str, Sheet]:
+    def sheets(self) -> dict[str, LabelSheet]:
         remedy = "Run `routewarden label auto` again."
-        return {name: _read(sheet_path(self.root, name), Sheet, remedy) for name in self.index.sheets}
+        return {name: _read(sheet_path(self.root, name), LabelSheet, remedy) for name in self.index.sheets}
 
     @cached_property
-    def tasks(self) -> dict[str, Task]:
+    def tasks(self) -> dict[str, ReviewTask]:
         remedy = "Restore it, or move it away and run `routewarden label push` and `pull` again."
-        return {path.stem: _read(path, Task, remedy) for path in sorted(self.root.glob("reviews/[!.]*.json"))}
+        return {path.stem: _read(path, ReviewTask, remedy) for path in sorted(self.root.glob("reviews/[!.]*.json"))}
 
-    def save_task(self, task: Task) -> None:
+    def save_task(self, task: ReviewTask) -> None:
         if self.tasks.get(task.key) != task:
             files.replace(self.root / "reviews" / f"{task.key}.json", msgspec.json.encode(task))
             self.tasks[task.key] = task
 
 
-def _index(root: Path) -> Index | None:
+def _index(root: Path) -> LabelIndex | None:
     path = root / _INDEX
     return (
-        _read(path, Index, "Restore it, or delete it and run `routewarden label auto` again.")
+        _read(path, LabelIndex, "Restore it, or delete it and run `routewarden label auto` again.")
         if path.is_file()
         else None
     )
 
 
-def read(root: Path) -> Store:
+def read(root: Path) -> LabelStore:
     if (index := _index(root)) is None:
         raise InputError(f"{root} holds no labels. Make them with `routewarden label auto SRC --out {root}`.")
     if not index.sheets:
         raise InputError(f"{root} is unfinished. Run `routewarden label auto {index.source} --out {root}` to its end.")
-    return Store(root, index)
+    return LabelStore(root, index)
 
 
 def remembered(root: Path) -> dict[str, Any]:
@@ -126,12 +126,12 @@ def remembered(root: Path) -> dict[str, Any]:
 
 def catalogue_for(root: Path | None, path: str) -> Catalogue:
     """The one that would be in force in `root`, if any, with the user's file at `path`, if any."""
-    folder = read(root) if root else Store(Path(), Index(id="", source="", catalogue=catalogue.load(None)))
+    folder = read(root) if root else LabelStore(Path(), LabelIndex(id="", source="", catalogue=catalogue.load(None)))
     return folder.following(path)
 
 
 @contextmanager
-def opened(root: Path) -> Iterator[Store]:
+def opened(root: Path) -> Iterator[LabelStore]:
     """For changing."""
     read(root)
     with out_folder.claimed(root, _MARKER, _INDEX):
@@ -143,18 +143,18 @@ def check(root: Path, source: Path) -> None:
     index = _index(root)
     out_folder.check(root, _MARKER, _INDEX)
     if index and index.sheets and (before := Path(index.source)) != source:
-        sheets = Store(root, index).sheets.values()
+        sheets = LabelStore(root, index).sheets.values()
         moved = not before.exists() and any((source / sheet.folder).is_dir() for sheet in sheets)
         if not (moved or (before.exists() and source.exists() and before.samefile(source))):
             raise InputError(f"{root} holds the labels of {before}. Choose another folder for those of {source}.")
 
 
 @contextmanager
-def created(root: Path, source: Path) -> Iterator[Store]:
+def created(root: Path, source: Path) -> Iterator[LabelStore]:
     """Opens the labels of `source`, or begins them."""
     with out_folder.claimed(root, _MARKER, _INDEX):
         check(root, source)
-        fresh = Index(id=uuid.uuid4().hex[:12], source=str(source), catalogue=catalogue.load(None))
-        store = Store(root, _index(root) or fresh)
+        fresh = LabelIndex(id=uuid.uuid4().hex[:12], source=str(source), catalogue=catalogue.load(None))
+        store = LabelStore(root, _index(root) or fresh)
         store.update()
         yield store

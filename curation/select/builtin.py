@@ -10,15 +10,17 @@ import numpy as np
 import xxhash
 from msgspec import Struct
 
-from curation.select.descriptor import LOOK, SCENE, SIZE
-from curation.select.models import Reading
+from curation.select.descriptor import PICTURE_SIZE, SCENE_SIZE, SIZE
+from curation.select.models import ModelOutput
 from curation.select.observer import Observation
 from curation.select.packing import Floats
 
 MEMBERS, HIDDEN, EMBEDDING = 8, 64, 24
 TARGETS = ("speed_change_1s_mps", "speed_change_2s_mps", "turn_2s_deg")
 _TARGET_UNITS = np.array([1, 2, 20], np.float32)
-_INPUT_WEIGHTS = np.array([1] * SCENE + [0.15] * LOOK + [1], np.float32)  # or else the weather drowns the traffic
+_INPUT_WEIGHTS = np.array(
+    [1] * SCENE_SIZE + [0.15] * PICTURE_SIZE + [1], np.float32
+)  # or else the weather drowns the traffic
 _CHUNK = 512
 
 
@@ -42,7 +44,7 @@ class Sums(Struct):
 
     @classmethod
     def empty(cls) -> "Sums":
-        layers = np.random.default_rng(0).normal(0, SCENE**-0.5, (MEMBERS, SIZE + 1, HIDDEN))
+        layers = np.random.default_rng(0).normal(0, SCENE_SIZE**-0.5, (MEMBERS, SIZE + 1, HIDDEN))
         layers[:, -1] *= 3
         return cls(
             (layers * _INPUT_WEIGHTS[:, None]).astype(np.float32),
@@ -86,11 +88,11 @@ class BuiltIn:
         # Principal axes, half whitened: rare directions count for more, and noise is not blown up.
         self._axes = (axes / (np.maximum(variances, 0) + 0.01) ** 0.25)[:, -EMBEDDING:].astype(np.float32)
 
-    def read(self, descriptor: Floats) -> Reading:
+    def read(self, descriptor: Floats) -> ModelOutput:
         hidden = np.maximum(descriptor @ self._layers + self._biases, 0)
         members = (hidden[:, None] @ self._heads)[:, 0]
         mean = members.sum(axis=0) / MEMBERS
-        return Reading(
+        return ModelOutput(
             float(np.linalg.norm(members - mean)) / members.size**0.5,
             (descriptor - self._mean) @ self._axes,
             dict(zip(TARGETS, (mean * _TARGET_UNITS).tolist(), strict=True)),

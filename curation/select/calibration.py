@@ -15,12 +15,12 @@ from msgspec.structs import replace
 
 from curation.risk import assess
 from curation.select.clipper import Clipper
-from curation.select.history import Calibration, History, State, Stretch
-from curation.select.models import Reading
+from curation.select.history import Calibration, History, HistoryState, RecordingPart
+from curation.select.models import ModelOutput
 from curation.select.observer import Observation, Observer
 from curation.select.packing import pack
 from curation.select.settings import SelectSettings
-from curation.select.signals import Scorer, scale_of
+from curation.select.signals import ValueScorer, scale_of
 from curation.settings import CurationSettings
 from routestore.errors import InputError
 
@@ -31,7 +31,7 @@ _FULL_FLOOR = 4.0  # draws are jittered, so a floor of 1 still leaves gaps
 _PROBES = 4
 
 
-class Setting(NamedTuple):
+class KeepRule(NamedTuple):
     threshold: float
     floor: float  # the share of all frames that is drawn at random
 
@@ -40,30 +40,30 @@ def floor_of(settings: CurationSettings, history: History) -> float:
     return settings.select.keep * (settings.select.cold_floor if history.state.cold else settings.select.floor)
 
 
-def solve(share_at: Callable[[Setting], float], options: SelectSettings, floor: float, *, top_up: bool) -> Setting:
+def solve(share_at: Callable[[KeepRule], float], options: SelectSettings, floor: float, *, top_up: bool) -> KeepRule:
     """The setting whose share is nearest to `keep`, among those that keep anything.
 
     Clips that pass a signal's own threshold may run over it a little. With `top_up`, a larger floor fills what no
     threshold can, as in data that is mostly duplicates.
     """
-    keep, alarms_only = options.keep, Setting(1.0, floor)
+    keep, alarms_only = options.keep, KeepRule(1.0, floor)
     tried = {alarms_only: share_at(alarms_only)}
-    crowded = tried[alarms_only] > keep
-    goal = min(tried[alarms_only], keep + min(options.overrun, keep / 5)) if crowded else keep
+    over_budget = tried[alarms_only] > keep
+    goal = min(tried[alarms_only], keep + min(options.overrun, keep / 5)) if over_budget else keep
 
-    def miss(setting: Setting) -> float:
+    def miss(setting: KeepRule) -> float:
         share = tried[setting]
         return math.inf if not share else goal - share if keep <= share <= goal else goal - keep + abs(share - keep)
 
-    def bisect(at: Callable[[float], Setting], scant: float, ample: float) -> None:
+    def bisect(at: Callable[[float], KeepRule], too_few: float, too_many: float) -> None:
         for _ in range(_HALVINGS):
             if min(map(miss, tried)) < 0.005 * min(keep, 1 - keep):
                 break
-            setting = at(middle := (scant + ample) / 2)
+            setting = at(middle := (too_few + too_many) / 2)
             tried[setting] = share_at(setting)
-            scant, ample = (middle, ample) if tried[setting] < goal else (scant, middle)
+            too_few, too_many = (middle, too_many) if tried[setting] < goal else (too_few, middle)
 
-    bisect(partial(Setting, floor=floor), *((NEVER, 1.0) if crowded else (1.0, 0.0)))
+    bisect(partial(KeepRule, floor=floor), *((NEVER, 1.0) if over_budget else (1.0, 0.0)))
     short = [setting for setting, share in tried.items() if 0 < share < goal]
     # Where the best clip alone is over the budget, chance must not replace it by a shorter one.
     if top_up and (short or not any(tried.values())):
@@ -71,7 +71,7 @@ def solve(share_at: Callable[[Setting], float], options: SelectSettings, floor: 
         # At a low threshold one draw can bring a whole merged route with it, which is too coarse a step.
         for threshold in sorted({fullest, max(fullest, 1.0)}):
             if min(map(miss, tried)) > goal - keep + _NEAR_ENOUGH:
-                bisect(partial(Setting, threshold), floor, _FULL_FLOOR)
+                bisect(partial(KeepRule, threshold), floor, _FULL_FLOOR)
     return min(tried, key=miss)
 
 
@@ -80,14 +80,14 @@ def _fingerprint(settings: CurationSettings) -> str:
     return xxhash.xxh3_64_hexdigest(pack((select, settings.risk.in_force())))
 
 
-def _set_scales(settings: CurationSettings, state: State) -> None:
+def _set_scales(settings: CurationSettings, state: HistoryState) -> None:
     observations = [each for stretch in state.reference for each in stretch.observations]
     state.calibration = calibration = Calibration(
         fingerprint=_fingerprint(settings),
         own_uncertainty=any(each.reading.uncertainty is not None for each in observations),
         own_embedding=any(each.reading.embedding is not None for each in observations),
     )
-    scorer = Scorer(settings.select, state)
+    scorer = ValueScorer(settings.select, state)
     readings = [[scorer.reading(each) for each in stretch.observations] for stretch in state.reference]
     calibration.uncertainty = scale_of([each.uncertainty for stretch in readings for each in stretch])
     embeddings = [each.embedding for stretch in readings for each in stretch if each.embedding is not None]
@@ -108,13 +108,13 @@ def calibrate(settings: CurationSettings, history: History) -> None:
     """Scales and threshold, both on the reference set."""
     state = history.state
     _set_scales(settings, state)
-    scorer, scored = Scorer(settings.select, state), []
+    scorer, scored = ValueScorer(settings.select, state), []
     for stretch in state.reference:
         scorer.begin(stretch.period_s * stretch.step, without=stretch.recording)
         numbered = enumerate(stretch.observations)
         scored.append([scorer.score(replace(each, index=number * stretch.step)) for number, each in numbered])
 
-    def share_at(setting: Setting) -> float:
+    def share_at(setting: KeepRule) -> float:
         # The index would take the reference set's own clips for duplicates.
         clipper, kept, seen = Clipper(settings, *setting, state.index[:0]), 0, 0
         for stretch, moments in zip(state.reference, scored, strict=True):
@@ -127,20 +127,20 @@ def calibrate(settings: CurationSettings, history: History) -> None:
 
 
 def _observe_again(
-    history: History, stretch: Stretch, observer: Observer, count: int | None = None
+    history: History, stretch: RecordingPart, observer: Observer, count: int | None = None
 ) -> list[Observation]:
     scenes = history.scenes[stretch.key]()[:count]
     return [observer.observe(scene.frame, scene.jpeg, stretch.daytime) for scene in scenes]
 
 
-def probe(history: History, observer: Observer) -> list[Reading]:
+def probe(history: History, observer: Observer) -> list[ModelOutput]:
     """What the model makes of a few stored scenes. It tells a new model from the old, wherever its weights are kept."""
     if observer.model is None:
         return []
     return [_observe_again(history, stretch, observer, 1)[0].reading for stretch in history.state.reference[:_PROBES]]
 
 
-def _alike(first: Reading, second: Reading) -> bool:
+def _alike(first: ModelOutput, second: ModelOutput) -> bool:
     one, other = (
         np.append(() if each.embedding is None else each.embedding, each.uncertainty or 0) for each in (first, second)
     )

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from curation.select import dedup
-from curation.select.descriptor import SCENE
+from curation.select.descriptor import SCENE_SIZE
 from curation.select.observer import STILL_MPS
 from curation.select.packing import Floats
-from curation.select.ring import BufferState, Closed, Ring
-from curation.select.signals import NAMES, Moment
+from curation.select.ring import BufferState, Closed, RingBuffer
+from curation.select.signals import NAMES, ScoredFrame
 from curation.settings import CurationSettings
 from routestore.frames.clock import FRAME_S
 
@@ -33,7 +33,7 @@ class Clip:
     recording: str
     first_frame: int
     last_frame: int
-    peak: Moment  # the one with the highest priority
+    peak: ScoredFrame  # the one with the highest priority
     confirmed: bool  # by a threshold
     random: bool  # drawn for the floor; a clip may be both
     payloads: list[Any]  # one for each frame
@@ -56,7 +56,7 @@ class Clip:
         return f"At frame {peak.index}, {'; '.join(causes)}.{' Also drawn at random.' * self.random}"
 
 
-class _Floor:
+class _RandomFloor:
     """Draws windows at random times, blind to what they hold. It keeps an account, so the share comes out even."""
 
     def __init__(self, share: float, seed: int) -> None:
@@ -64,7 +64,7 @@ class _Floor:
         self._credit, self._due = 0.0, self._rng.random()
         self.until = -1
 
-    def draws(self, ring: Ring) -> bool:
+    def draws(self, ring: RingBuffer) -> bool:
         self._credit += self._share - (ring.now <= self.until)
         if ring.now <= self.until or self._credit <= self._due * (ring.before + 1 + ring.after):
             return False
@@ -79,9 +79,9 @@ class Clipper:
     def __init__(self, settings: CurationSettings, threshold: float, floor: float, keys: Floats) -> None:
         self._settings = settings.select
         self.threshold = threshold
-        self.index = dedup.Index(keys, settings.select.duplicate_distance)
+        self.index = dedup.DuplicateIndex(keys, settings.select.duplicate_distance)
         self.dropped: Counter[str] = Counter()  # clips, as "still" or "duplicate"
-        self._floor = _Floor(floor, settings.seed)
+        self._floor = _RandomFloor(floor, settings.seed)
         self._start("", FRAME_S, 0.0)
 
     @property
@@ -89,12 +89,12 @@ class Clipper:
         return self.ring.state
 
     def _start(self, name: str, period_s: float, min_speed_mps: float) -> None:
-        self.ring = Ring(self._settings, period_s)
+        self.ring = RingBuffer(self._settings, period_s)
         self._name, self._period_s, self._min_speed_mps = name, period_s, min_speed_mps
         self._floor.until = -1
         self._last: Clip | None = None
 
-    def offer(self, moment: Moment | None, payload: Any = None, size: int = 0) -> list[Clip]:
+    def offer(self, moment: ScoredFrame | None, payload: Any = None, size: int = 0) -> list[Clip]:
         """Takes the next frame, with its moment if it was scored. Returns the clips that are now finished."""
         ring, low = self.ring, self._settings.freeze_ratio
         ring.add(moment, payload, size)
@@ -111,7 +111,7 @@ class Clipper:
         return self._kept(self.ring.drain())
 
     def replay(
-        self, name: str, period_s: float, length: int, moments: Iterable[Moment], min_speed_mps: float = 0.0
+        self, name: str, period_s: float, length: int, moments: Iterable[ScoredFrame], min_speed_mps: float = 0.0
     ) -> Iterator[Clip]:
         """A whole recording that was scored earlier. A clip needs the ego to hold `min_speed_mps` at some time."""
         self._start(name, period_s, min_speed_mps)
@@ -124,16 +124,16 @@ class Clipper:
             yield from self.offer(moment)
         yield from self.end()
 
-    def _moves(self, moments: list[Moment]) -> bool:
+    def _moves(self, moments: list[ScoredFrame]) -> bool:
         speeds = [abs(each.speed_mps) for each in moments if each.speed_mps is not None]
         if self._min_speed_mps:
             return any(min(pair) > self._min_speed_mps for pair in pairwise(speeds))
         if speeds or len(moments) < 2:
             return max(speeds, default=1.0) > STILL_MPS or any(each.others_move for each in moments)
-        looks = np.array([np.frombuffer(each.descriptor, np.float32)[SCENE:] for each in moments])
+        looks = np.array([np.frombuffer(each.descriptor, np.float32)[SCENE_SIZE:] for each in moments])
         return not looks.any() or bool(np.ptp(looks, axis=0).max() > _PICTURE_CHANGE)
 
-    def _key(self, peak: Moment, moments: list[Moment]) -> Floats:
+    def _key(self, peak: ScoredFrame, moments: list[ScoredFrame]) -> Floats:
         times_s = [(each.index - peak.index) * self._period_s for each in moments]
         speeds = np.interp(dedup.PROFILE_S, times_s, [each.speed_mps or 0 for each in moments])
         return np.concatenate((np.frombuffer(peak.descriptor, np.float32), speeds / 4), dtype=np.float32)

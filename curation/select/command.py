@@ -14,9 +14,9 @@ from curation.select import clip_folders, focus, models, output, queue, report
 from curation.select.clipper import Clip
 from curation.select.history import HISTORY_FILE, History
 from curation.select.models import Model
+from curation.select.scored_source import ScoredSource
 from curation.select.selection import SELECTION_FILE, KeptClip, Selection
-from curation.select.signals import Signals
-from curation.select.survey import Survey
+from curation.select.signals import ValueSignals
 from curation.settings import CurationSettings
 from curation.sources import find
 from curation.sources.recording import Recording
@@ -24,7 +24,7 @@ from routestore.errors import InputError
 from routestore.layout import Layout, check_loadable
 from routestore.processes.parallel import Progress
 
-Stage = Callable[[str], AbstractContextManager[Progress | None]]
+ProgressStep = Callable[[str], AbstractContextManager[Progress | None]]
 
 
 def _entry(src: Path, recording: Recording, clip: Clip) -> KeptClip:
@@ -33,7 +33,7 @@ def _entry(src: Path, recording: Recording, clip: Clip) -> KeptClip:
         route=recording.name,
         first_frame=clip.first_frame,
         last_frame=clip.last_frame,
-        signals=Signals(*(round(level, 4) for level in astuple(clip.peak.signals))),
+        signals=ValueSignals(*(round(level, 4) for level in astuple(clip.peak.signals))),
         reason=clip.reason,
         value=round(clip.peak.value, 4),
         peak_frame=clip.peak.index,
@@ -50,8 +50,8 @@ def _write_json(path: Path, record: object) -> None:
     path.write_text(json.dumps(msgspec.to_builtins(record), indent=2) + "\n", "ascii")
 
 
-def _quantile(survey: Survey, threshold: float) -> float:
-    below = Counter(each.priority < threshold for n in range(len(survey.recordings)) for each in survey.moments(n))
+def _quantile(scored: ScoredSource, threshold: float) -> float:
+    below = Counter(each.priority < threshold for n in range(len(scored.recordings)) for each in scored.moments(n))
     return below[True] / below.total()
 
 
@@ -62,7 +62,7 @@ def select(
     *,
     model: Model | None = None,
     jobs: int | None = None,
-    stage: Stage = lambda _: nullcontext(),
+    stage: ProgressStep = lambda _: nullcontext(),
 ) -> Selection:
     """`model` stands in for `select.model`. `stage` is entered with the name of each long step, for a progress bar."""
     settings, src, out = settings or CurationSettings(), src.resolve(), out.resolve()
@@ -78,26 +78,26 @@ def select(
     with output.writing(src, out) as draft:
         (draft / "scores").mkdir()
         with stage("Scoring") as progress:
-            survey = Survey(recordings, draft / "scores", settings, history, model, jobs, progress)
+            scored = ScoredSource(recordings, draft / "scores", settings, history, model, jobs, progress)
         with stage("Calibrating"):
-            setting = survey.setting(settings)
-            kept, selector = survey.keep(settings, setting)
+            setting = scored.setting(settings)
+            kept, selector = scored.keep(settings, setting)
         clips = [(recordings[number], clip) for number, clip in kept]
         entries = [_entry(src, *pair) for pair in clips]
         frames_kept = sum(clip.frames for _, clip in clips)
         selection = Selection(
             source=str(src),
             keep=options.keep,
-            kept_share=frames_kept / survey.frames,
-            frames_seen=survey.frames,
+            kept_share=frames_kept / scored.frames,
+            frames_seen=scored.frames,
             frames_kept=frames_kept,
             frames_stored=sum(each.stored_last_frame - each.stored_first_frame + 1 for each in entries),
             recordings=len(recordings),
             cold_start=history.state.cold,
             model=options.model or ("a Python callable" if model else "the built-in models"),
-            recalibrated=survey.recalibrated,
+            recalibrated=scored.recalibrated,
             threshold=setting.threshold,
-            threshold_quantile=_quantile(survey, setting.threshold),
+            threshold_quantile=_quantile(scored, setting.threshold),
             floor_share=min(setting.floor, 1.0),
             dropped_still=selector.dropped["still"],
             dropped_duplicate=selector.dropped["duplicate"],
@@ -111,12 +111,12 @@ def select(
                 if progress:
                     progress(done, len(clips))
         with stage("Saving the history"):
-            survey.learn(kept)
+            scored.learn(kept)
             selector.save(draft / HISTORY_FILE)
         if situations := focus.entries(recordings, clips):
             comment = "Where `routewarden select` found value. Use: routewarden run DIR --config THIS_FILE --count N"
             steering.write(draft / focus.STEERING_FILE, "focus", situations, comment)
         _write_json(draft / queue.QUEUE_FILE, queue.build(src, clips, options.label_budget))
-        (draft / output.REPORT_FILE).write_bytes(report.page(survey, kept, selection, situations))
+        (draft / output.REPORT_FILE).write_bytes(report.page(scored, kept, selection, situations))
         _write_json(draft / SELECTION_FILE, selection)
     return selection

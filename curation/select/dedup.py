@@ -15,7 +15,7 @@ def union(first: Floats, second: Floats) -> Floats:
     return both[np.sort(np.unique(both, axis=0, return_index=True)[1])][-MAX_KEYS:]
 
 
-class Index:
+class DuplicateIndex:
     """A key is the descriptor of a clip's peak, and the speeds around it. When full, the oldest tenth is forgotten."""
 
     def __init__(self, keys: Floats, distance: float) -> None:

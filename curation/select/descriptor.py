@@ -14,8 +14,8 @@ from curation.select.packing import Floats
 from curation.sources.recording import Frame
 from routestore.frames.decoding import Pixels
 
-SCENE, LOOK = 27, 30
-SIZE = SCENE + LOOK
+SCENE_SIZE, PICTURE_SIZE = 27, 30
+SIZE = SCENE_SIZE + PICTURE_SIZE
 _LUMA_AND_CHROMA = np.array([[0.3, 0.59, 0.11], [0.5, 0, -0.5], [-0.25, 0.5, -0.25]], np.float32).T
 
 
@@ -37,7 +37,7 @@ def _ego(frame: Frame) -> list[float]:
     ]
 
 
-def _company(met: list[Encounter]) -> list[float]:
+def _nearby_actors(met: list[Encounter]) -> list[float]:
     entries = []
     for place in ("in_path", "entering"):
         if first := next((each for each in met if each.place == place), None):
@@ -63,7 +63,7 @@ def _company(met: list[Encounter]) -> list[float]:
     ]
 
 
-def _look(pixels: Pixels) -> Floats:
+def _picture_features(pixels: Pixels) -> Floats:
     small = cv2.resize(pixels, (64, 32), interpolation=cv2.INTER_AREA).astype(np.float32) @ _LUMA_AND_CHROMA
     luma = np.ascontiguousarray(small[:, :, 0])
     parts = (
@@ -77,9 +77,9 @@ def _look(pixels: Pixels) -> Floats:
 def describe(frame: Frame, met: list[Encounter], pixels: Pixels | None) -> Floats:
     """What the recording does not say counts as 0."""
     vector = np.zeros(SIZE, np.float32)
-    vector[:SCENE] = [
-        max(-20.0, min(20.0, entry)) if math.isfinite(entry) else 0 for entry in _ego(frame) + _company(met)
+    vector[:SCENE_SIZE] = [
+        max(-20.0, min(20.0, entry)) if math.isfinite(entry) else 0 for entry in _ego(frame) + _nearby_actors(met)
     ]
     if pixels is not None:
-        vector[SCENE:] = _look(pixels)
+        vector[SCENE_SIZE:] = _picture_features(pixels)
     return vector

@@ -17,7 +17,7 @@ from msgspec import Struct, field
 
 from curation.select import dedup
 from curation.select.builtin import Sums
-from curation.select.models import Reading
+from curation.select.models import ModelOutput
 from curation.select.observer import Observation
 from curation.select.packing import Floats, pack, unpack
 from curation.sources.recording import Frame
@@ -30,12 +30,12 @@ MAX_TRAINED = 2000  # observations
 _MAX_MEMBER_BYTES = 512 << 20
 
 
-class Scene(Struct, frozen=True, array_like=True):
+class StoredFrame(Struct, frozen=True, array_like=True):
     frame: Frame
     jpeg: bytes | None
 
 
-class Stretch(Struct):
+class RecordingPart(Struct):
     """Observations from one recording, `step` frames apart."""
 
     key: str  # a hash of what it shows. It names its scenes, and orders stretches at random.
@@ -64,12 +64,12 @@ class Calibration(Struct, kw_only=True):
     threshold: float = 1.0
 
 
-class State(Struct):
+class HistoryState(Struct):
     sums: Sums = field(default_factory=Sums.empty)
     calibration: Calibration = field(default_factory=Calibration)
-    reference: list[Stretch] = []  # fixed by the first run
-    trained: list[Stretch] = []  # a sample of all that was kept
-    probes: list[Reading] = []  # see `calibration.probe`
+    reference: list[RecordingPart] = []  # fixed by the first run
+    trained: list[RecordingPart] = []  # a sample of all that was kept
+    probes: list[ModelOutput] = []  # see `calibration.probe`
     index: Floats = field(default_factory=lambda: np.zeros((0, dedup.KEY_SIZE), np.float32))
 
     @property
@@ -90,17 +90,17 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
         ) from error
 
 
-def _stored_scenes(path: Path, key: str) -> list[Scene]:
+def _stored_scenes(path: Path, key: str) -> list[StoredFrame]:
     with _opened(path) as archive:
-        return unpack(archive.read(f"scenes/{key}"), list[Scene])
+        return unpack(archive.read(f"scenes/{key}"), list[StoredFrame])
 
 
 class History:
     """An empty one is a cold start."""
 
     def __init__(self) -> None:
-        self.state = State()
-        self.scenes: dict[str, Callable[[], list[Scene]]] = {}  # by a stretch's key
+        self.state = HistoryState()
+        self.scenes: dict[str, Callable[[], list[StoredFrame]]] = {}  # by a stretch's key
         self.merged = False  # whether some stretches may have been observed with another model
 
     @classmethod
@@ -111,7 +111,7 @@ class History:
             path = (given / HISTORY_FILE if given.is_dir() else given).absolute()
             with _opened(path) as archive:
                 formats.refuse_newer(path, formats.number_in(archive.read("history.json")), FORMAT)
-                state = unpack(archive.read("state"), State)
+                state = unpack(archive.read("state"), HistoryState)
                 if state.index.shape[1:] != (dedup.KEY_SIZE,):
                     raise ValueError("its dedup index has the wrong size")
             for stretch in (*state.reference, *state.trained):
@@ -125,7 +125,7 @@ class History:
                 history.merged |= pack(state.probes) != pack(history.state.probes)
         return history
 
-    def add_trained(self, stretches: Sequence[Stretch]) -> None:
+    def add_trained(self, stretches: Sequence[RecordingPart]) -> None:
         """Keeps those with the lowest keys, which is an even sample of all that were ever offered."""
         unique = {stretch.key: stretch for stretch in (*self.state.trained, *stretches)}
         room, self.state.trained = MAX_TRAINED, []

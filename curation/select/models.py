@@ -25,7 +25,7 @@ MAX_EMBEDDING = 4096
 _TOP_CLASSES = 3
 
 
-class Reading(Struct, frozen=True, array_like=True):
+class ModelOutput(Struct, frozen=True, array_like=True):
     """What a model makes of one frame. The uncertainty is on the model's own scale."""
 
     uncertainty: float | None = None
@@ -110,7 +110,7 @@ def _classes(outputs: Mapping[str, Any]) -> Floats | None:
     return np.asarray(weights / weights.sum(axis=0), np.float32).reshape(len(weights), -1)
 
 
-def _interpret(outputs: Mapping[str, Any]) -> Reading:
+def _interpret(outputs: Mapping[str, Any]) -> ModelOutput:
     if not isinstance(outputs, Mapping) or not outputs or outputs.keys() - set(OUTPUTS):
         raise ValueError(f"it must return None, or a dict with keys among {', '.join(OUTPUTS)}")
     uncertainty, embedding, prediction = None, None, {}
@@ -131,13 +131,13 @@ def _interpret(outputs: Mapping[str, Any]) -> Reading:
         prediction = {str(label): float(score) for label, score in outputs["labels"].items()}
         if not all(map(math.isfinite, prediction.values())):
             raise ValueError("a score among its labels is not finite")
-    return Reading(uncertainty, embedding, prediction)
+    return ModelOutput(uncertainty, embedding, prediction)
 
 
-def read(model: Model, frame: Frame, pixels: Pixels | None) -> Reading:
+def read(model: Model, frame: Frame, pixels: Pixels | None) -> ModelOutput:
     try:
         outputs = model(frame, pixels)
-        return Reading() if outputs is None else _interpret(outputs)
+        return ModelOutput() if outputs is None else _interpret(outputs)
     except Exception as error:  # the user's code may raise anything
         raise InputError(
             f"The model failed on frame {frame.index}: {type(error).__name__}: {error}. "

@@ -7,7 +7,7 @@ from msgspec import Struct
 from curation import risk
 from curation.risk import Risk
 from curation.select import descriptor, models, pictures
-from curation.select.models import Model, Reading
+from curation.select.models import Model, ModelOutput
 from curation.select.packing import Floats
 from curation.settings import CurationSettings
 from curation.sources.recording import Frame
@@ -22,7 +22,7 @@ class Observation(Struct, frozen=True, array_like=True):
     others_move: bool
     descriptor: Floats
     risks: list[Risk]
-    reading: Reading  # of the user's model; empty without one
+    reading: ModelOutput  # of the user's model; empty without one
 
 
 def step_of(period_s: float, settings: CurationSettings) -> int:
@@ -49,5 +49,5 @@ class Observer:
             any(abs(each.actor.speed_mps) > STILL_MPS for each in met),
             descriptor.describe(frame, met, pixels),
             risk.assess(frame, self._rules, daytime, met),
-            models.read(self.model, frame, pixels) if self.model else Reading(),
+            models.read(self.model, frame, pixels) if self.model else ModelOutput(),
         )

@@ -20,7 +20,7 @@ class Prelabels(Struct, frozen=True):
     prediction: dict[str, float]
 
 
-class Task(Struct, frozen=True, kw_only=True):
+class QueuedClip(Struct, frozen=True, kw_only=True):
     route: str
     frame: int
     first_frame: int
@@ -34,13 +34,13 @@ class Task(Struct, frozen=True, kw_only=True):
 class Queue(Struct, kw_only=True):
     format: int = FORMAT
     source: str
-    tasks: list[Task]  # the highest value first
+    tasks: list[QueuedClip]  # the highest value first
 
 
-def _task(recording: Recording, clip: Clip) -> Task:
+def _task(recording: Recording, clip: Clip) -> QueuedClip:
     peak, picture = clip.peak, recording.picture(clip.peak.index)
     actors = list(dict.fromkeys(risk.actor for risk in peak.risks if risk.actor))
-    return Task(
+    return QueuedClip(
         route=recording.name,
         frame=peak.index,
         first_frame=clip.first_frame,

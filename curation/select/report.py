@@ -8,9 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from curation.select import pictures
+from curation.select.scored_source import Kept, ScoredSource
 from curation.select.selection import KeptClip, Selection
 from curation.select.signals import NAMES
-from curation.select.survey import Kept, Survey
 from curation.sources.recording import Recording
 from routestore.display.page import render
 from routestore.situations import Focus
@@ -24,9 +24,9 @@ def _thumbnail(recording: Recording, index: int) -> str | None:
     return None if pixels is None else "data:image/jpeg;base64," + base64.b64encode(pictures.jpeg(pixels, 70)).decode()
 
 
-def _timeline(survey: Survey, number: int, clips: list[KeptClip]) -> dict[str, Any]:
-    recording, tops = survey.recordings[number], defaultdict[int, float](float)
-    for moment in survey.moments(number):
+def _timeline(scored: ScoredSource, number: int, clips: list[KeptClip]) -> dict[str, Any]:
+    recording, tops = scored.recordings[number], defaultdict[int, float](float)
+    for moment in scored.moments(number):
         at = moment.index * _BINS // recording.length
         tops[at] = max(tops[at], moment.value)
     return {
@@ -38,7 +38,7 @@ def _timeline(survey: Survey, number: int, clips: list[KeptClip]) -> dict[str, A
     }
 
 
-def page(survey: Survey, kept: Kept, selection: Selection, focus: Sequence[Focus]) -> bytes:
+def page(scored: ScoredSource, kept: Kept, selection: Selection, focus: Sequence[Focus]) -> bytes:
     best = sorted(zip(kept, selection.clips, strict=True), key=lambda pair: -pair[0][1].peak.priority)
     by_recording: defaultdict[int, list[KeptClip]] = defaultdict(list)
     causes: defaultdict[str, int] = defaultdict(int)
@@ -47,16 +47,16 @@ def page(survey: Survey, kept: Kept, selection: Selection, focus: Sequence[Focus
         top = max(NAMES, key=lambda name: getattr(entry.signals, name))
         rule = clip.peak.risks[0].rule.replace("_", " ") if top == "risk" and clip.peak.risks else ""
         causes[": ".join(filter(None, (top, rule))) if clip.confirmed else "random floor"] += clip.frames
-    shown = list(dict.fromkeys([*by_recording, *range(len(survey.recordings))]))[:MAX_TIMELINES]
+    shown = list(dict.fromkeys([*by_recording, *range(len(scored.recordings))]))[:MAX_TIMELINES]
     content = {
         "selection": replace(selection, clips=[], left_out=selection.left_out[:MAX_LEFT_OUT]),
         "clips": len(kept),
         "left_out": len(selection.left_out),
         "causes": sorted(causes.items(), key=lambda item: -item[1]),
         "focus": list(focus[:10]),
-        "timelines": [_timeline(survey, number, by_recording[number]) for number in shown],
+        "timelines": [_timeline(scored, number, by_recording[number]) for number in shown],
         "best": [
-            {"clip": entry, "picture": _thumbnail(survey.recordings[number], entry.peak_frame)}
+            {"clip": entry, "picture": _thumbnail(scored.recordings[number], entry.peak_frame)}
             for (number, _), entry in best[:MAX_PICTURES]
         ],
     }

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from curation.select.settings import SelectSettings
-from curation.select.signals import Moment
+from curation.select.signals import ScoredFrame
 from routestore.errors import InputError
 
 BufferState = Literal["idle", "frozen", "recording"]
 
 
-class Slot(NamedTuple):
+class BufferedFrame(NamedTuple):
     number: int
-    moment: Moment | None
+    moment: ScoredFrame | None
     payload: Any
     size: int
 
 
-class Sign(NamedTuple):
+class EarlySign(NamedTuple):
     seen: int
     since: int  # the frame that was scored before it: what it shows may have begun right then
 
@@ -32,10 +32,10 @@ class Window:
     continues: bool = False  # the rest of one that outgrew the buffer
 
 
-Closed = tuple[Window, list[Slot]]
+Closed = tuple[Window, list[BufferedFrame]]
 
 
-class Ring:
+class RingBuffer:
     """One recording's buffer. For each frame: `add`, then any of `freeze`, `confirm` and `draw`, then `settle`."""
 
     def __init__(self, settings: SelectSettings, period_s: float) -> None:
@@ -43,18 +43,18 @@ class Ring:
             raise InputError(
                 f"select.buffer_s must hold before_s, confirm_s and after_s. Make it {needed_s:g} or more."
             )
-        self.before, self._wait, self.after, self._most = (
+        self.before, self._wait, self.after, self._max_frames = (
             round(seconds / period_s)
             for seconds in (settings.before_s, settings.confirm_s, settings.after_s, settings.buffer_s)
         )
-        self._most_bytes = settings.buffer_mb * 1e6
+        self._max_bytes = settings.buffer_mb * 1e6
         # An idle buffer leaves room for the frames that come while it is frozen.
-        self._idle_bytes = self._most_bytes * (self.before + 1) / (self.before + 1 + self._wait)
-        self.slots: deque[Slot] = deque()
+        self._idle_bytes = self._max_bytes * (self.before + 1) / (self.before + 1 + self._wait)
+        self.slots: deque[BufferedFrame] = deque()
         self.bytes = 0
         self.now = -1
         self._scored = self._scored_before = 0
-        self._signs: deque[Sign] = deque()
+        self._signs: deque[EarlySign] = deque()
         self._alarms: deque[int] = deque()  # of an event that has not been confirmed yet
         self._confirmed = 0
         self._window: Window | None = None
@@ -64,9 +64,9 @@ class Ring:
     def state(self) -> BufferState:
         return "recording" if self._window and self._window.last > self.now else "frozen" if self._signs else "idle"
 
-    def add(self, moment: Moment | None, payload: Any, size: int) -> None:
+    def add(self, moment: ScoredFrame | None, payload: Any, size: int) -> None:
         self.now += 1
-        self.slots.append(Slot(self.now, moment, payload, size))
+        self.slots.append(BufferedFrame(self.now, moment, payload, size))
         self.bytes += size
         if moment:
             self._scored_before, self._scored = self._scored, self.now
@@ -87,7 +87,7 @@ class Ring:
         """While alarms go on the buffer does not thaw, and a late confirmation counts from the first of them."""
         if alarm:
             self._alarms.append(self.now)
-        self._signs.append(Sign(self.now, self._scored_before))
+        self._signs.append(EarlySign(self.now, self._scored_before))
 
     def confirm(self) -> None:
         """Follows `freeze`. An event that goes on within its window is still the same event."""
@@ -108,7 +108,7 @@ class Ring:
         window.first, window.last = min(window.first, first), max(window.last, last)
         return window
 
-    def _take(self, before: int) -> list[Slot]:
+    def _take(self, before: int) -> list[BufferedFrame]:
         taken = []
         while self.slots and self.slots[0].number < before:
             taken.append(self.slots.popleft())
@@ -127,13 +127,13 @@ class Ring:
     def settle(self) -> list[Closed]:
         """Hands over what is finished and forgets what is too old. The buffer is then within both of its bounds."""
         lead_up = (self._signs[0].since if self._signs else self._scored) - self.before
-        full = len(self.slots) >= self._most or self.bytes > self._most_bytes
+        full = len(self.slots) >= self._max_frames or self.bytes > self._max_bytes
         # A finished window stays for as long as a later one could still overlap it.
         if self._window and (full or self._window.last + 1 < lead_up):
             self._close()
         if not self._window:
             self._take(lead_up)
-            if self.bytes > self._most_bytes:
+            if self.bytes > self._max_bytes:
                 self._signs.clear()
                 self._alarms.clear()
             while not self._signs and self.bytes > self._idle_bytes:

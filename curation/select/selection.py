@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from curation.select.signals import Signals
+from curation.select.signals import ValueSignals
 from curation.sources.find import LeftOut
 
 FORMAT = 1
@@ -15,7 +15,7 @@ class KeptClip(Struct, frozen=True, kw_only=True):
     route: str  # the name of the route's or bag's folder
     first_frame: int
     last_frame: int
-    signals: Signals  # at the peak
+    signals: ValueSignals  # at the peak
     reason: str
     value: float
     peak_frame: int

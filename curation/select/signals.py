@@ -10,8 +10,8 @@ from msgspec.structs import astuple
 
 from curation.risk import Risk
 from curation.select.builtin import BuiltIn
-from curation.select.history import Scale, State
-from curation.select.models import Reading
+from curation.select.history import HistoryState, Scale
+from curation.select.models import ModelOutput
 from curation.select.observer import Observation
 from curation.select.settings import SelectSettings
 from routestore.errors import InputError
@@ -20,24 +20,24 @@ from routestore.errors import InputError
 # hundredth. An even spread from 0 to 1 would let ordinary frames outweigh the risk rules.
 LEVELS = (0.0, 0.1, 0.2, 1 / 3, 2 / 3)
 _KNEE = 0.9  # above it a signal only nears 1, so that outliers keep their order
-_UNHERALDED = 0.8
+_SINGLE_FIRING_FACTOR = 0.8
 
 
-class Signals(Struct, frozen=True, gc=False):
+class ValueSignals(Struct, frozen=True, gc=False):
     uncertainty: float
     novelty: float
     risk: float
     drift: float
 
 
-NAMES = Signals.__struct_fields__
+NAMES = ValueSignals.__struct_fields__
 
 
-class Moment(Struct, frozen=True, array_like=True):
+class ScoredFrame(Struct, frozen=True, array_like=True):
     """A scored frame."""
 
     index: int
-    signals: Signals
+    signals: ValueSignals
     value: float
     alarm: float  # the highest ratio of a signal to its own threshold
     held_risk: float  # the risk, or less if no rule fired shortly before: one that fires just once is often noise
@@ -73,10 +73,10 @@ def normalised(raw: float | None, scale: Scale) -> float:
     return level if level < _KNEE else 1 - (1 - _KNEE) ** 2 / (level - 2 * _KNEE + 1)
 
 
-class Scorer:
+class ValueScorer:
     """Takes a recording's observations in order. On a cold start, novelty and drift are 0 and have no weight."""
 
-    def __init__(self, settings: SelectSettings, state: State) -> None:
+    def __init__(self, settings: SelectSettings, state: HistoryState) -> None:
         self._settings, self._calibration = settings, state.calibration
         self._built_in = BuiltIn(state.sums)
         self._cold = state.cold
@@ -103,19 +103,19 @@ class Scorer:
         self._known = self._trained[others] if others.any() and not others.all() else self._trained
         self._squares = np.square(self._known).sum(axis=-1)
 
-    def reading(self, observation: Observation) -> Reading:
+    def reading(self, observation: Observation) -> ModelOutput:
         """The user's model's, completed by the built-in ones."""
         own, calibration = observation.reading, self._calibration
         if calibration.own_uncertainty and calibration.own_embedding:
             return own
         built_in = self._built_in.read(observation.descriptor)
-        return Reading(
+        return ModelOutput(
             (own if calibration.own_uncertainty else built_in).uncertainty,
             (own if calibration.own_embedding else built_in).embedding,
             own.prediction or built_in.prediction,
         )
 
-    def shifts(self, reading: Reading) -> tuple[float | None, float | None]:
+    def shifts(self, reading: ModelOutput) -> tuple[float | None, float | None]:
         """Novelty and drift, before they are normalised."""
         embedding, centre = reading.embedding, self._calibration.centre
         if self._cold or embedding is None or centre is None:
@@ -134,11 +134,11 @@ class Scorer:
             novelty = float(np.sqrt(np.maximum(squares + embedding @ embedding, 0)).sum()) / count
         return novelty, math.sqrt(self._shift @ self._shift)
 
-    def score(self, observation: Observation) -> Moment:
+    def score(self, observation: Observation) -> ScoredFrame:
         reading, calibration = self.reading(observation), self._calibration
         novelty, drift = self.shifts(reading)
         risk = observation.risks[0].level if observation.risks else 0.0
-        held_risk = risk if self._quiet_s <= self._settings.confirm_s else _UNHERALDED * risk
+        held_risk = risk if self._quiet_s <= self._settings.confirm_s else _SINGLE_FIRING_FACTOR * risk
         self._quiet_s = 0.0 if risk else self._quiet_s + self._interval_s
         levels = (
             normalised(reading.uncertainty, calibration.uncertainty),
@@ -146,9 +146,9 @@ class Scorer:
             risk,
             normalised(drift, calibration.drift),
         )
-        return Moment(
+        return ScoredFrame(
             observation.index,
-            Signals(*levels),
+            ValueSignals(*levels),
             sum(level * weight for level, weight in zip(levels, self._weights, strict=True)),
             max(level / limit for level, limit in zip(levels, self._triggers, strict=True)),
             held_risk,

@@ -11,7 +11,7 @@ from curation.select.history import History
 from curation.select.models import Model
 from curation.select.observer import Observer, step_of
 from curation.select.pictures import Picture
-from curation.select.signals import Scorer
+from curation.select.signals import ValueScorer
 from curation.settings import CurationSettings
 from curation.sources.recording import Frame
 from routestore.errors import InputError
@@ -38,7 +38,7 @@ class Selector(Clipper):
         self.history = history = history or History()
         self.observer = Observer(settings, model)
         self.recalibrated = calibration.refresh(settings, history, self.observer)
-        self.scorer = Scorer(settings.select, history.state)
+        self.scorer = ValueScorer(settings.select, history.state)
         threshold = history.state.calibration.threshold if threshold is None else threshold
         floor = calibration.floor_of(settings, history) if floor is None else floor
         super().__init__(settings, threshold, floor, history.state.index)

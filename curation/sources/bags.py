@@ -17,7 +17,7 @@ from routestore.errors import InputError
 from routestore.situations import Situation
 
 
-class _Row(Struct, gc=False):
+class _TimelineRow(Struct, gc=False):
     speed_mps: float | None
     acceleration_mps2: float | None
     yaw_rate_rps: float | None
@@ -27,10 +27,10 @@ class _Row(Struct, gc=False):
     picture: str | None
 
 
-def _rows(folder: Path, first: int, length: int, step: int) -> Iterator[_Row]:
+def _rows(folder: Path, first: int, length: int, step: int) -> Iterator[_TimelineRow]:
     try:
         with (folder / FRAMES_FILE).open("rb") as file:
-            yield from map(msgspec.json.Decoder(_Row).decode, islice(file, first, first + length, step))
+            yield from map(msgspec.json.Decoder(_TimelineRow).decode, islice(file, first, first + length, step))
     except (OSError, msgspec.DecodeError) as error:
         raise InputError(f"{folder / FRAMES_FILE}: {error}. Delete {folder} and clean its bag again.") from error
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from routestore.frames import clock, decoding, rig, streams
 from routestore.frames.labels import BoxLabel, EgoState, Measurement
-from routestore.frames.streams import Stream
+from routestore.frames.streams import FrameStream
 
 
 @dataclass(frozen=True)
@@ -23,21 +23,21 @@ class RouteReader:
         return clock.FRAME_S
 
     @property
-    def cameras(self) -> list[rig.Camera]:
+    def cameras(self) -> list[rig.RigCamera]:
         """Those whose streams the route holds."""
         return [camera for camera in rig.KNOWN_CAMERAS.values() if self.has(camera.stream)]
 
     @property
-    def lidar(self) -> rig.Lidar | None:
+    def lidar(self) -> rig.RigLidar | None:
         return rig.ROOF_LIDAR if self.has(rig.ROOF_LIDAR.stream) else None
 
-    def has(self, stream: Stream) -> bool:
+    def has(self, stream: FrameStream) -> bool:
         return (self.folder / stream.name).is_dir()
 
-    def path(self, stream: Stream, index: int) -> Path:
+    def path(self, stream: FrameStream, index: int) -> Path:
         return self.folder / stream.file(index)
 
-    def read(self, stream: Stream, index: int) -> bytes:
+    def read(self, stream: FrameStream, index: int) -> bytes:
         return decoding.read(f"{self.folder}/{stream.file(index)}")
 
     def measurement(self, index: int) -> Measurement:

@@ -7,7 +7,7 @@ import math
 from typing import Literal, NamedTuple
 
 from routestore.frames import streams
-from routestore.frames.streams import Stream
+from routestore.frames.streams import FrameStream
 
 
 class Shift(NamedTuple):
@@ -27,10 +27,10 @@ class Mount(NamedTuple):
     yaw_deg: float = 0.0
 
 
-class Camera(NamedTuple):
+class RigCamera(NamedTuple):
     """The defaults are those that the SimLingo and carla_garage loaders expect."""
 
-    stream: Stream
+    stream: FrameStream
     mount: Mount = Mount(-1.5, 0.0, 2.0)
     width: int = 1024
     height: int = 512
@@ -48,8 +48,8 @@ class Camera(NamedTuple):
         return Mount(x, y + shift.translation_m, z, yaw_deg + shift.rotation_deg)
 
 
-class Lidar(NamedTuple):
-    stream: Stream
+class RigLidar(NamedTuple):
+    stream: FrameStream
     mount: Mount = Mount(0.0, 0.0, 2.5, -90.0)
     range_m: float = 85
     rotation_hz: float = 10
@@ -60,26 +60,26 @@ class Lidar(NamedTuple):
 
 
 class SensorSet(NamedTuple):
-    cameras: tuple[Camera, ...]
+    cameras: tuple[RigCamera, ...]
     max_shift: Shift
-    lidar: Lidar | None = None
-    birds_eye: tuple[Stream, ...] = ()  # drawn from the map and the actors, so they need no sensor
+    lidar: RigLidar | None = None
+    birds_eye: tuple[FrameStream, ...] = ()  # drawn from the map and the actors, so they need no sensor
 
     @property
-    def streams(self) -> list[Stream]:
+    def streams(self) -> list[FrameStream]:
         """All that a route with this set holds."""
-        sensors: list[Camera | Lidar] = [*self.cameras, self.lidar] if self.lidar else [*self.cameras]
+        sensors: list[RigCamera | RigLidar] = [*self.cameras, self.lidar] if self.lidar else [*self.cameras]
         return [streams.MEASUREMENTS, streams.BOXES, *(sensor.stream for sensor in sensors), *self.birds_eye]
 
 
-FRONT_CAMERA = Camera(streams.RGB)
-ROOF_LIDAR = Lidar(streams.LIDAR)
-_RGB_CAMERAS = (FRONT_CAMERA, Camera(streams.RGB_AUGMENTED))
+FRONT_CAMERA = RigCamera(streams.RGB)
+ROOF_LIDAR = RigLidar(streams.LIDAR)
+_RGB_CAMERAS = (FRONT_CAMERA, RigCamera(streams.RGB_AUGMENTED))
 _LABEL_CAMERAS = (
-    Camera(streams.SEMANTICS),
-    Camera(streams.SEMANTICS_AUGMENTED),
-    Camera(streams.DEPTH),
-    Camera(streams.DEPTH_AUGMENTED),
+    RigCamera(streams.SEMANTICS),
+    RigCamera(streams.SEMANTICS_AUGMENTED),
+    RigCamera(streams.DEPTH),
+    RigCamera(streams.DEPTH_AUGMENTED),
 )
 
 SensorSetName = Literal["camera", "simlingo", "garage"]

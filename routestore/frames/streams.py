@@ -20,7 +20,7 @@ def file_name(index: int, suffix: str = "") -> str:
     return f"{index:04}{suffix}"
 
 
-class Stream(NamedTuple):
+class FrameStream(NamedTuple):
     name: str  # of its folder
     kind: StreamKind
     typical_bytes: int  # of one file from a real server, for forecasts of disk space
@@ -35,16 +35,16 @@ class Stream(NamedTuple):
         return f"{self.name}/{file_name(index, self.suffix)}"
 
 
-MEASUREMENTS = Stream("measurements", "labels", 2_000)
-BOXES = Stream("boxes", "labels", 8_000)
-RGB = Stream("rgb", "rgb", 205_000)
-RGB_AUGMENTED = Stream("rgb_augmented", "rgb", 205_000, augmented=True)
-LIDAR = Stream("lidar", "lidar", 110_000)
-SEMANTICS = Stream("semantics", "semantics", 20_000)
-SEMANTICS_AUGMENTED = Stream("semantics_augmented", "semantics", 20_000, augmented=True)
-DEPTH = Stream("depth", "depth", 85_000)
-DEPTH_AUGMENTED = Stream("depth_augmented", "depth", 85_000, augmented=True)
-BIRDS_EYE = Stream("bev_semantics", "birds_eye", 5_000)
-BIRDS_EYE_AUGMENTED = Stream("bev_semantics_augmented", "birds_eye", 5_000, augmented=True)
+MEASUREMENTS = FrameStream("measurements", "labels", 2_000)
+BOXES = FrameStream("boxes", "labels", 8_000)
+RGB = FrameStream("rgb", "rgb", 205_000)
+RGB_AUGMENTED = FrameStream("rgb_augmented", "rgb", 205_000, augmented=True)
+LIDAR = FrameStream("lidar", "lidar", 110_000)
+SEMANTICS = FrameStream("semantics", "semantics", 20_000)
+SEMANTICS_AUGMENTED = FrameStream("semantics_augmented", "semantics", 20_000, augmented=True)
+DEPTH = FrameStream("depth", "depth", 85_000)
+DEPTH_AUGMENTED = FrameStream("depth_augmented", "depth", 85_000, augmented=True)
+BIRDS_EYE = FrameStream("bev_semantics", "birds_eye", 5_000)
+BIRDS_EYE_AUGMENTED = FrameStream("bev_semantics_augmented", "birds_eye", 5_000, augmented=True)
 
 REQUIRED = (MEASUREMENTS, RGB, RGB_AUGMENTED)  # no loader can read a route without these

@@ -29,7 +29,7 @@ def main(args: argparse.Namespace) -> int:
     layout = ownership.locate(args.dir)
     importing.check_folders(args.source, args.dir)
     with claimed(layout, *user_files(layout, Request())), progress_bar("Importing") as update:
-        report = importing.adopt(
+        report = importing.import_routes(
             args.source,
             args.dir,
             vouch=args.vouch,

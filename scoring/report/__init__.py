@@ -13,7 +13,7 @@ from routestore.errors import InputError
 from routestore.layout import Layout
 from routestore.processes import parallel
 from scoring.report import causes, drives, figures, tracks
-from scoring.report.drives import Row
+from scoring.report.drives import DriveRow
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -27,7 +27,7 @@ _BATCH = 100
 _MESSAGE_CHARACTERS = 240
 
 
-class _Reader:
+class _ParallelWork:
     """Several rounds of parallel work behind one progress count."""
 
     def __init__(self, progress: parallel.Progress, expected: int, jobs: int | None) -> None:
@@ -47,7 +47,7 @@ class _Reader:
         return found
 
 
-def _to_detail(rows: Sequence[Row], wanted: Collection[str]) -> list[int]:
+def _to_detail(rows: Sequence[DriveRow], wanted: Collection[str]) -> list[int]:
     """The wanted routes' drives, then some of each reason in turn, so that a rare fault is among them."""
     by_reason = defaultdict(list)
     for index, row in enumerate(rows):
@@ -59,7 +59,7 @@ def _to_detail(rows: Sequence[Row], wanted: Collection[str]) -> list[int]:
     return list(dict.fromkeys(itertools.chain(asked, varied)))
 
 
-def _listing(rows: Sequence[Row], detailed: list[int]) -> list[tuple[Any, ...]]:
+def _listing(rows: Sequence[DriveRow], detailed: list[int]) -> list[tuple[Any, ...]]:
     """Those with details first, in that order, then lost drives before accepted ones."""
     rest = sorted(set(range(len(rows))) - set(detailed), key=lambda index: (rows[index].outcome == "accepted", index))
     return [
@@ -72,7 +72,9 @@ def _content(layout: Layout, progress: parallel.Progress, wanted: Collection[str
     found = drives.list_folders(layout)
     entries = journal.read(layout)
     batches = [found[start : start + _BATCH] for start in range(0, len(found), _BATCH)]
-    reader = _Reader(progress, len(batches) + min(len(found), SAMPLED_ROUTES) + min(len(found), DETAILED_DRIVES), jobs)
+    reader = _ParallelWork(
+        progress, len(batches) + min(len(found), SAMPLED_ROUTES) + min(len(found), DETAILED_DRIVES), jobs
+    )
     towns = {route.name: route.town for route in plan.load(layout).routes}
     rows = drives.with_journal([row for batch in reader.run(drives.read, batches) for row in batch], entries, towns)
     if unknown := set(wanted) - {row.route for row in rows if row.folder}:
@@ -84,7 +86,7 @@ def _content(layout: Layout, progress: parallel.Progress, wanted: Collection[str
     detailed = _to_detail(rows, wanted)
     reader.expect(len(sampled) + len(crashed) + len(detailed))
     samples = reader.run(tracks.sample, sampled)
-    crashes = list(zip(crashed, reader.run(tracks.surroundings, crashed), strict=True))
+    crashes = list(zip(crashed, reader.run(tracks.collision_places, crashed), strict=True))
     details = reader.run(tracks.detail, [rows[index] for index in detailed])
 
     lines = [(row, around.line) for row, around in crashes]
@@ -105,7 +107,7 @@ def _content(layout: Layout, progress: parallel.Progress, wanted: Collection[str
         "causes": [
             *causes.unfit(rows),
             *causes.collisions(crashes),
-            *causes.black_spot(rows),
+            *causes.frequent_place(rows),
             *causes.commonest_reason(rows),
             *causes.weak_group(by_hazard, finished, "with the hazard {}"),
             *causes.weak_group(by_town, overall, "in {}"),

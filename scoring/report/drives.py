@@ -17,7 +17,7 @@ from routestore.situations import daytime_of, sky_of
 from scoring import results
 from scoring.results import Result
 from scoring.rules import MIN_SPEED
-from scoring.verdict import objection_to
+from scoring.verdict import unfit_reason
 
 UNKNOWN = "not recorded"
 COLLISION = "collisions_"
@@ -29,7 +29,7 @@ _OTHER = re.compile(r"type=(\S{1,80})")
 _PLACE = re.compile(r"\(x=(-?\d{1,7}(?:\.\d+)?), y=(-?\d{1,7}(?:\.\d+)?)")
 
 
-class Folder(NamedTuple):
+class DriveFolder(NamedTuple):
     path: str
     published: bool
 
@@ -41,7 +41,7 @@ class Incident(NamedTuple):
     impulse_ns: float | None = None
 
 
-class Row(Struct, kw_only=True, gc=False):
+class DriveRow(Struct, kw_only=True, gc=False):
     route: str
     town: str
     outcome: Outcome
@@ -63,14 +63,16 @@ def town_of(route: str) -> str:
     return names.town_in(route) or UNKNOWN
 
 
-def list_folders(layout: Layout) -> list[Folder]:
+def list_folders(layout: Layout) -> list[DriveFolder]:
     """A DIR that is not in our layout is searched for route folders at any depth."""
     if not any(path.exists() for path in (layout.data, layout.rejected, layout.config, layout.plan)):
-        if loose := [Folder(str(path), True) for path in (folders.find(layout.root) if layout.root.is_dir() else ())]:
+        if loose := [
+            DriveFolder(str(path), True) for path in (folders.find(layout.root) if layout.root.is_dir() else ())
+        ]:
             return loose
         raise InputError(f"{layout.root} holds no run and no route folder. Name the folder that holds data/.")
-    found = sorted(Folder(entry.path, True) for entry in layout.published())
-    return found + sorted(Folder(str(path), False) for path in layout.rejected.glob("*") if path.is_dir())
+    found = sorted(DriveFolder(entry.path, True) for entry in layout.published())
+    return found + sorted(DriveFolder(str(path), False) for path in layout.rejected.glob("*") if path.is_dir())
 
 
 def _incidents(result: Result) -> list[Incident]:
@@ -89,7 +91,7 @@ def _incidents(result: Result) -> list[Incident]:
     return found
 
 
-def _add_record(row: Row, record: RouteRecord) -> None:
+def _add_record(row: DriveRow, record: RouteRecord) -> None:
     drive = record.drive
     row.town, row.attempt, row.standin = record.route.town, row.attempt or record.attempt, record.server.standin
     row.frames, row.not_staged = drive.frames, drive.not_staged
@@ -98,10 +100,10 @@ def _add_record(row: Row, record: RouteRecord) -> None:
         row.daytime, row.weather = daytime_of(drive.weather), sky_of(drive.weather)
 
 
-def _read(folder: Folder) -> Row:
+def _read(folder: DriveFolder) -> DriveRow:
     path = Path(folder.path)
     route, _, attempt = path.name.rpartition(".") if not folder.published and "." in path.name else (path.name, "", "")
-    row = Row(route=route, town=town_of(route), outcome="accepted", folder=folder.path)
+    row = DriveRow(route=route, town=town_of(route), outcome="accepted", folder=folder.path)
     row.attempt = int(attempt) if attempt.isdecimal() else None
     row.standin = f"/data/simlingo/{STANDIN_RUN}" in f"/{folder.path}"
     if record := read_record(path):
@@ -113,14 +115,14 @@ def _read(folder: Folder) -> Row:
         row.outcome, row.reason, row.message = "unfit" if folder.published else "broken", "unscored", str(error)
         return row
     row.score, row.incidents = result.scores.score_composed, _incidents(result)
-    if objection := objection_to(result, row.frames):
-        row.outcome, (row.reason, row.message) = "unfit" if folder.published else "rejected", objection
+    if unfit := unfit_reason(result, row.frames):
+        row.outcome, (row.reason, row.message) = "unfit" if folder.published else "rejected", unfit
     elif not folder.published:
         row.outcome, row.reason, row.message = "rejected", "failed_checks", "the driving was clean, the files were not"
     return row
 
 
-def read(batch: Sequence[Folder]) -> list[Row]:
+def read(batch: Sequence[DriveFolder]) -> list[DriveRow]:
     return [_read(folder) for folder in batch]
 
 
@@ -137,7 +139,7 @@ def _ends(entries: Iterable[journal.Entry]) -> Iterator[journal.Ended]:
             yield entry
 
 
-def with_journal(rows: list[Row], entries: Iterable[journal.Entry], towns: Mapping[str, str]) -> list[Row]:
+def with_journal(rows: list[DriveRow], entries: Iterable[journal.Entry], towns: Mapping[str, str]) -> list[DriveRow]:
     """The journal knows why a drive was turned away, also when its files are gone. `towns` is by planned route."""
     kept = {(row.route, row.attempt): row for row in rows if row.outcome in ("rejected", "broken")}
     gone = []
@@ -146,7 +148,7 @@ def with_journal(rows: list[Row], entries: Iterable[journal.Entry], towns: Mappi
             continue
         if entry.outcome in ("crashed", "interrupted") or not (row := kept.pop((entry.route, entry.attempt), None)):
             town = towns.get(entry.route) or town_of(entry.route)
-            row = Row(route=entry.route, town=town, outcome=entry.outcome, attempt=entry.attempt)
+            row = DriveRow(route=entry.route, town=town, outcome=entry.outcome, attempt=entry.attempt)
             row.frames, row.hazards = entry.frames, entry.hazards or ()
             gone.append(row)
         row.outcome, row.reason, row.message = entry.outcome, entry.cause, entry.message

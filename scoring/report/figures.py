@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from routestore import journal
-from scoring.report.drives import COLLISION, Incident, Row
-from scoring.report.tracks import Line, Sample, rounded, spread
+from scoring.report.drives import COLLISION, DriveRow, Incident
+from scoring.report.tracks import FrameSample, TrackPoints, rounded, spread
 
 Bars = list[tuple[str, int]]
 
@@ -17,14 +17,14 @@ STANDING_MPS = 0.5
 COMMANDS = {1: "turn left", 2: "turn right", 3: "straight on", 4: "follow lane", 5: "change left", 6: "change right"}
 REST = "all others"
 
-_BARS = 12
+_MAX_BARS = 12
 _TOP_SPEED_BIN = 30
 _TIME_BINS = 48
-_CAUSES = 6
-_MAPS, _MARKS_A_MAP = 16, 1500
+_MAX_CAUSES = 6
+_MAX_MAPS, _MAX_MARKS_PER_MAP = 16, 1500
 
 
-class Stage(NamedTuple):
+class FunnelStage(NamedTuple):
     name: str
     routes: int
     lost: str  # what became of those that reached the stage before, and not this one
@@ -48,7 +48,7 @@ class TownMap(Struct):
     town: str
     incidents: int
     marks: list[tuple[str, float, float]]
-    lines: list[Line]
+    lines: list[TrackPoints]
 
 
 class Restarts(Struct):
@@ -57,7 +57,7 @@ class Restarts(Struct):
     by_cause: list[tuple[str, list[int]]]
 
 
-class Motion(Struct):
+class MotionFigures(Struct):
     routes: int
     frames: int  # those read
     speeds: list[int]  # frames in each whole m/s, the last bin open-ended
@@ -65,20 +65,20 @@ class Motion(Struct):
     standing_share: float
 
 
-def bars(counts: Counter[str], most: int = _BARS) -> Bars:
+def bars(counts: Counter[str], limit: int = _MAX_BARS) -> Bars:
     """The largest first; the tail is summed into one."""
     ranked = [(name, round(count)) for name, count in counts.most_common()]
-    return ranked if len(ranked) <= most else [*ranked[: most - 1], (REST, sum(n for _, n in ranked[most - 1 :]))]
+    return ranked if len(ranked) <= limit else [*ranked[: limit - 1], (REST, sum(n for _, n in ranked[limit - 1 :]))]
 
 
-def frames_by(rows: Iterable[Row], key: Callable[[Row], str]) -> Bars:
+def frames_by(rows: Iterable[DriveRow], key: Callable[[DriveRow], str]) -> Bars:
     counts: Counter[str] = Counter()
     for row in rows:
         counts[key(row)] += row.frames
     return bars(counts)
 
 
-def funnel(planned: set[str], rows: Sequence[Row], entries: Sequence[journal.Entry]) -> list[Stage]:
+def funnel(planned: set[str], rows: Sequence[DriveRow], entries: Sequence[journal.Entry]) -> list[FunnelStage]:
     """In routes. Two folders in data/ are two routes, even under one name."""
     published = Counter(row.route for row in rows if row.outcome in ("accepted", "unfit"))
     started = {row.route for row in rows} | {entry.route for entry in entries if isinstance(entry, journal.Started)}
@@ -86,15 +86,15 @@ def funnel(planned: set[str], rows: Sequence[Row], entries: Sequence[journal.Ent
     scored = sum(row.outcome in ("accepted", "unfit") and row.score is not None for row in rows)
     scored += len({row.route for row in rows if row.outcome == "rejected"} - published.keys())
     stages = [
-        Stage("Planned", len(planned | started) + twins, ""),
-        Stage("Started" if planned else "Found", len(started) + twins, "not started"),
-        Stage("Scored", scored, "in flight, crashed or without a true score"),
-        Stage("Accepted", sum(row.outcome == "accepted" for row in rows), "not fit to train on"),
+        FunnelStage("Planned", len(planned | started) + twins, ""),
+        FunnelStage("Started" if planned else "Found", len(started) + twins, "not started"),
+        FunnelStage("Scored", scored, "in flight, crashed or without a true score"),
+        FunnelStage("Accepted", sum(row.outcome == "accepted" for row in rows), "not fit to train on"),
     ]
     return stages if planned else stages[1:]
 
 
-def yields(rows: Iterable[Row], keys: Callable[[Row], Iterable[str]]) -> list[Yield]:
+def yields(rows: Iterable[DriveRow], keys: Callable[[DriveRow], Iterable[str]]) -> list[Yield]:
     """Of all attempts, however they ended, the worst group first."""
     groups: dict[str, Yield] = {}
     for row in rows:
@@ -105,14 +105,14 @@ def yields(rows: Iterable[Row], keys: Callable[[Row], Iterable[str]]) -> list[Yi
             group.accepted += accepted
             group.first_drives += first
             group.first_accepted += first and accepted
-    return sorted(groups.values(), key=lambda group: (group.accepted / group.drives, group.name))[: 2 * _BARS]
+    return sorted(groups.values(), key=lambda group: (group.accepted / group.drives, group.name))[: 2 * _MAX_BARS]
 
 
-def collisions(row: Row) -> list[Incident]:
+def collisions(row: DriveRow) -> list[Incident]:
     return [incident for incident in row.incidents if incident.kind.startswith(COLLISION)]
 
 
-def hits(rows: Iterable[Row]) -> list[Hit]:
+def hits(rows: Iterable[DriveRow]) -> list[Hit]:
     impulses: dict[str, list[float | None]] = defaultdict(list)
     for row in rows:
         for hit in collisions(row):
@@ -124,7 +124,7 @@ def hits(rows: Iterable[Row]) -> list[Hit]:
     return found
 
 
-def maps(rows: Iterable[Row], lines: Iterable[tuple[Row, Line]]) -> list[TownMap]:
+def maps(rows: Iterable[DriveRow], lines: Iterable[tuple[DriveRow, TrackPoints]]) -> list[TownMap]:
     """The streets are drawn by the tracks that were read. The town with the most incidents comes first."""
     towns: dict[str, TownMap] = {}
     for row, line in lines:
@@ -136,8 +136,8 @@ def maps(rows: Iterable[Row], lines: Iterable[tuple[Row, Line]]) -> list[TownMap
                 town = towns.setdefault(row.town, TownMap(row.town, 0, [], []))
                 town.marks.append((kind, *rounded([place])[0]))
     for town in towns.values():
-        town.incidents, town.marks = len(town.marks), spread(town.marks, _MARKS_A_MAP)
-    return sorted(towns.values(), key=lambda town: (-town.incidents, town.town))[:_MAPS]
+        town.incidents, town.marks = len(town.marks), spread(town.marks, _MAX_MARKS_PER_MAP)
+    return sorted(towns.values(), key=lambda town: (-town.incidents, town.town))[:_MAX_MAPS]
 
 
 def restarts(entries: Sequence[journal.Entry]) -> Restarts | None:
@@ -147,14 +147,14 @@ def restarts(entries: Sequence[journal.Entry]) -> Restarts | None:
         return None
     start = min(entry.time for entry in entries)
     bin_s = max(1.0, (max(entry.time for entry in entries) - start) / _TIME_BINS)
-    series = {cause: [0] * _TIME_BINS for cause, _ in bars(Counter(entry.cause for entry in found), _CAUSES)}
+    series = {cause: [0] * _TIME_BINS for cause, _ in bars(Counter(entry.cause for entry in found), _MAX_CAUSES)}
     for entry in found:
         counts = series[entry.cause if entry.cause in series else REST]
         counts[min(_TIME_BINS - 1, int((entry.time - start) / bin_s))] += 1
     return Restarts(start, bin_s, list(series.items()))
 
 
-def motion(samples: Sequence[Sample]) -> Motion:
+def motion(samples: Sequence[FrameSample]) -> MotionFigures:
     speeds, standing = [0.0] * (_TOP_SPEED_BIN + 1), 0.0
     commands: dict[str, float] = defaultdict(float)
     for weight, frames in samples:
@@ -162,7 +162,7 @@ def motion(samples: Sequence[Sample]) -> Motion:
             speeds[min(_TOP_SPEED_BIN, int(abs(frame.speed)))] += weight
             standing += weight * (abs(frame.speed) < STANDING_MPS)
             commands[COMMANDS.get(frame.command, "invalid")] += weight
-    return Motion(
+    return MotionFigures(
         routes=len(samples),
         frames=sum(len(sample.frames) for sample in samples),
         speeds=[round(count) for count in speeds],

@@ -17,10 +17,10 @@ from routestore.frames import decoding
 from routestore.frames.labels import EgoState
 from routestore.frames.reader import RouteReader
 from routestore.frames.streams import RGB
-from scoring.report.drives import COLLISION, Row
+from scoring.report.drives import COLLISION, DriveRow
 
 Item = TypeVar("Item")
-Line = list[tuple[float, float]]
+TrackPoints = list[tuple[float, float]]
 
 SAMPLED_FRAMES = 60
 PICTURES = 4
@@ -30,56 +30,56 @@ _LINE_POINTS = 120
 _PICTURE_WIDTH = 256
 
 
-class Sample(NamedTuple):
+class FrameSample(NamedTuple):
     weight: float  # how many of the route's frames each of these stands for
     frames: list[EgoState]
 
 
-class Surroundings(NamedTuple):
-    line: Line
+class CollisionPlaces(NamedTuple):
+    line: TrackPoints
     in_turn: list[bool | None]  # for each collision of the drive; None if that cannot be told
 
 
-class Detail(Struct):
-    track: Line
-    planned: Line
+class DriveDetail(Struct):
+    track: TrackPoints
+    planned: TrackPoints
     speeds: list[tuple[float, float]]  # seconds, m/s
     pictures: list[tuple[float, str]]  # seconds, a JPEG in base64
     incidents: list[tuple[str, float, float]]
 
 
-def spread(items: Sequence[Item], most: int) -> list[Item]:
+def spread(items: Sequence[Item], limit: int) -> list[Item]:
     """Evenly from the first to the last."""
-    if len(items) <= most:
+    if len(items) <= limit:
         return list(items)
-    return [items[round(index * (len(items) - 1) / max(1, most - 1))] for index in range(most)]
+    return [items[round(index * (len(items) - 1) / max(1, limit - 1))] for index in range(limit)]
 
 
-def rounded(points: Sequence[Sequence[float]], most: int = _LINE_POINTS) -> Line:
-    return [(round(point[0], 1), round(point[1], 1)) for point in spread(points, most)]
+def rounded(points: Sequence[Sequence[float]], limit: int = _LINE_POINTS) -> TrackPoints:
+    return [(round(point[0], 1), round(point[1], 1)) for point in spread(points, limit)]
 
 
-def _frames(row: Row, most: int) -> dict[int, EgoState]:
+def _frames(row: DriveRow, limit: int) -> dict[int, EgoState]:
     """By number. Damaged ones are left out: finding those is the audit's job."""
     route, found = RouteReader(Path(row.folder)), {}
-    for number in spread(range(row.frames), most):
+    for number in spread(range(row.frames), limit):
         with suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
             found[number] = route.ego_state(number)
     return found
 
 
-def sample(row: Row) -> Sample:
-    return Sample(max(1, row.frames / SAMPLED_FRAMES), list(_frames(row, SAMPLED_FRAMES).values()))
+def sample(row: DriveRow) -> FrameSample:
+    return FrameSample(max(1, row.frames / SAMPLED_FRAMES), list(_frames(row, SAMPLED_FRAMES).values()))
 
 
-def _planned(row: Row) -> Line:
+def _planned(row: DriveRow) -> TrackPoints:
     try:
         return [pose[:2] for pose in evidence.read(Path(row.folder)).header.path]
     except evidence.EvidenceError:
         return []
 
 
-def _in_turn(line: Line, place: tuple[float, float]) -> bool | None:
+def _in_turn(line: TrackPoints, place: tuple[float, float]) -> bool | None:
     """Whether the line changes its heading within reach of where it comes nearest to `place`."""
     points = np.array([complex(*point) for point in line])
     steps = np.diff(points)
@@ -91,10 +91,10 @@ def _in_turn(line: Line, place: tuple[float, float]) -> bool | None:
     return bool(np.ptp(np.angle(near / near[0])) > math.radians(TURN_DEG)) if len(near) > 1 else None
 
 
-def surroundings(row: Row) -> Surroundings:
+def collision_places(row: DriveRow) -> CollisionPlaces:
     line = _planned(row) or [frame.pos_global for frame in _frames(row, _LINE_POINTS).values()]
     hits = [incident for incident in row.incidents if incident.kind.startswith(COLLISION)]
-    return Surroundings(rounded(line, 40), [_in_turn(line, hit.place) if hit.place else None for hit in hits])
+    return CollisionPlaces(rounded(line, 40), [_in_turn(line, hit.place) if hit.place else None for hit in hits])
 
 
 def _thumbnail(data: bytes) -> str:
@@ -105,13 +105,13 @@ def _thumbnail(data: bytes) -> str:
     return base64.b64encode(simplejpeg.encode_jpeg(small, 70, colorsubsampling="420")).decode()
 
 
-def detail(row: Row) -> Detail:
+def detail(row: DriveRow) -> DriveDetail:
     route = RouteReader(Path(row.folder))
     frames, pictures = _frames(row, 2 * _LINE_POINTS), []
     for number in spread(range(row.frames), PICTURES):
         with suppress(OSError, ValueError):
             pictures.append((number * route.frame_s, _thumbnail(route.read(RGB, number))))
-    return Detail(
+    return DriveDetail(
         track=rounded([frame.pos_global for frame in frames.values()]),
         planned=rounded(_planned(row)),
         speeds=[(number * route.frame_s, round(abs(frame.speed), 1)) for number, frame in frames.items()],

@@ -91,7 +91,7 @@ def test_an_odd_map_is_planned_on_wherever_a_car_fits(odd):
     here = carla.Location(*course.poses()[course.end // 2][:3])
     info = EgoInfoReader(planner.roads.map).at(here, "None")
     assert info.num_lanes_same_direction + info.num_lanes_opposite_direction == len(widths)
-    picture, corner = road_raster.Ground(planner.roads.map).around(here, 1)
+    picture, corner = road_raster.RoadRaster(planner.roads.map).around(here, 1)
     pixel = (complex(here.x, here.y) - corner) * road_raster.PIXELS_PER_M
     assert picture[int(pixel.imag), int(pixel.real)] in (
         road_raster.ROAD,
@@ -197,7 +197,7 @@ def test_no_route_leaps_over_a_break_in_the_road(old, new):
         assert np.isfinite(course.points).all()
         assert np.abs(np.diff([spot.position for spot in course.spots])).max() < 3
     with np.errstate(invalid="raise"):
-        road_raster.Ground(planner.roads.map).around(carla.Location(150, 0, 0), 40)
+        road_raster.RoadRaster(planner.roads.map).around(carla.Location(150, 0, 0), 40)
     assert planner.plan(between((10, 1.75), (140, 1.75))).end == pytest.approx(130, abs=1)
     with pytest.raises(UnplannableError, match="no way leads"):
         planner.plan(between((10, 1.75), (250, -1)))
@@ -216,6 +216,6 @@ def test_a_lane_that_narrows_to_nothing_is_left_by_a_ramp():
 
 def test_the_roads_are_drawn_from_above_when_one_names_a_junction_that_is_not_there():
     text = OddMap().opendrive.replace('length="300" junction="-1"', 'length="300" junction="7"')
-    picture, corner = road_raster.Ground(carla.Map("Odd", text)).around(carla.Location(200, 1.75, 0), 1)
+    picture, corner = road_raster.RoadRaster(carla.Map("Odd", text)).around(carla.Location(200, 1.75, 0), 1)
     pixel = (200 + 1.75j - corner) * road_raster.PIXELS_PER_M
     assert picture[int(pixel.imag), int(pixel.real)] == road_raster.ROAD

@@ -5,13 +5,13 @@ from pathlib import Path
 import carla
 import numpy as np
 import pytest
+from support.route_files import read_routes
 
 import simulator
 from collector.navigation import road_graph
 from collector.navigation.course import LANE_CHANGES, Command
 from collector.navigation.planner import Planner, UnplannableError
 from collector.world import map_cache
-from routestore import route_xml
 from routestore.routes import Generated, Route
 
 TOWN90 = (Path(simulator.__file__).parent / "Town90.xodr").read_text()
@@ -156,7 +156,7 @@ def test_a_course_runs_on_past_a_dead_end():
 @pytest.mark.parametrize("town", ["Town01", "Town02", "Town10HD"])
 def test_published_routes_pass_their_scenario_triggers(shared, town):
     planner = Planner(carla.Map(town, (shared / f"data/maps/{town}.xodr").read_text()))
-    routes = [route for path in (shared / "data/routes/lb2").glob(f"{town}_*.xml") for route in route_xml.read(path)]
+    routes = [route for path in (shared / "data/routes/lb2").glob(f"{town}_*.xml") for route in read_routes(path)]
     assert routes
     for route in routes:
         course = planner.plan(route)
@@ -170,7 +170,7 @@ def test_bench2drive_routes_are_planned_on_the_whole_large_maps(shared, tmp_path
     monkeypatch.chdir(tmp_path)
     with gzip.open(shared / f"data/all_towns/{town}.xodr.gz", "rt") as file:
         planner = Planner(carla.Map(town, file.read()))
-    routes = route_xml.read(shared / "data/routes/bench2drive/bench2drive220.xml")
+    routes = read_routes(shared / "data/routes/bench2drive/bench2drive220.xml")
     routes = [route for route in routes if route.town == town]
     assert len(routes) == count
     for route in routes:

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from collector.capture import encoding, lidar, sensors, writer
-from collector.capture.sensors import Inbox, SensorError
+from collector.capture.sensors import SensorBuffer, SensorError
 
 
 class Reading:
@@ -30,58 +30,58 @@ def impatient(monkeypatch):
 
 @given(st.permutations(range(10, 31)))
 def test_claimed_readings_are_found_in_whatever_order_they_came(order):
-    inbox = Inbox(["rgb"])
+    buffer = SensorBuffer(["rgb"])
     for frame in (10, 15, 20):
-        inbox.claim(frame, [("rgb", frame)])
+        buffer.claim(frame, [("rgb", frame)])
     for frame in order:
-        inbox.deliver("rgb", Reading(frame))
-    assert [inbox.take("rgb", frame).frame for frame in (10, 15, 20)] == [10, 15, 20]
+        buffer.deliver("rgb", Reading(frame))
+    assert [buffer.take("rgb", frame).frame for frame in (10, 15, 20)] == [10, 15, 20]
 
 
 def test_readings_that_nobody_claims_are_let_go():
-    inbox, alive = Inbox(["rgb"]), weakref.WeakSet()
+    buffer, alive = SensorBuffer(["rgb"]), weakref.WeakSet()
     for reading in map(Reading, range(100)):
         alive.add(reading)
-        inbox.deliver("rgb", reading)
+        buffer.deliver("rgb", reading)
     assert sorted(reading.frame for reading in alive) == [97, 98, 99]
 
 
 def test_a_reading_is_not_late_while_the_simulation_stands_still(impatient):
-    inbox = Inbox(["rgb"])
-    inbox.claim(5, [("rgb", 5)])
-    threading.Timer(0.2, inbox.deliver, ("rgb", Reading(5))).start()
-    assert inbox.take("rgb", 5).frame == 5
+    buffer = SensorBuffer(["rgb"])
+    buffer.claim(5, [("rgb", 5)])
+    threading.Timer(0.2, buffer.deliver, ("rgb", Reading(5))).start()
+    assert buffer.take("rgb", 5).frame == 5
 
 
 def test_the_last_reading_of_a_drive_is_not_awaited_for_ever(impatient):
-    inbox = Inbox(["rgb"], " Try this.")
-    inbox.claim(5, [("rgb", 5)])
-    inbox.close()
+    buffer = SensorBuffer(["rgb"], " Try this.")
+    buffer.claim(5, [("rgb", 5)])
+    buffer.close()
     with pytest.raises(SensorError, match=r"no rgb reading for simulation frame 5\. Try this\."):
-        inbox.take("rgb", 5)
+        buffer.take("rgb", 5)
 
 
 def test_a_sensor_is_silent_until_its_second_reading():
-    inbox = Inbox(["rgb", "lidar"])
+    buffer = SensorBuffer(["rgb", "lidar"])
     for frame in (7, 8):
-        assert inbox.silent(0) == ["rgb", "lidar"]
-        inbox.deliver("rgb", Reading(frame))
-    assert inbox.silent(0) == ["lidar"]
+        assert buffer.silent(0) == ["rgb", "lidar"]
+        buffer.deliver("rgb", Reading(frame))
+    assert buffer.silent(0) == ["lidar"]
 
 
 @pytest.mark.parametrize(("left", "right"), [((3, 8), (4, 9)), ((3, 9), (3, 9)), ((7, 8), (7, 8))])
 def test_a_cadence_other_than_every_fifth_tick_together_is_refused(left, right):
-    inbox = Inbox(["left", "right"])
+    buffer = SensorBuffer(["left", "right"])
     for stream, frames in (("left", left), ("right", right)):
         for frame in frames:
-            inbox.deliver(stream, Reading(frame))
+            buffer.deliver(stream, Reading(frame))
     with pytest.raises(SensorError, match="do not render together every 5 ticks"):
-        inbox.phase(["left", "right"])
+        buffer.phase(["left", "right"])
 
 
 def test_a_stalled_disk_holds_the_caller_back_and_loses_nothing(tmp_path):
     disk, submitted = threading.Event(), threading.Semaphore(0)
-    queue = writer.Writer(tmp_path)
+    queue = writer.FrameWriter(tmp_path)
 
     def drive():
         for number in range(20):
@@ -99,7 +99,7 @@ def test_a_stalled_disk_holds_the_caller_back_and_loses_nothing(tmp_path):
 
 
 def test_an_error_on_the_last_frame_surfaces_on_closing(tmp_path):
-    queue = writer.Writer(tmp_path)
+    queue = writer.FrameWriter(tmp_path)
     queue.submit(lambda: [("no/such/folder", b"")])
     with pytest.raises(FileNotFoundError):
         queue.close()

@@ -3,9 +3,10 @@
 import resource
 
 import pytest
+from support.route_files import read_routes
 from support.runs import routewarden
 
-from routestore import route_xml, xml_reader
+from routestore import xml_reader
 from routestore.errors import InputError
 
 ROUTE = b'<route id="0" town="Town90">'
@@ -43,7 +44,7 @@ def test_each_kind_of_junk_meets_a_limit(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(xml_reader, "MAX_ROUTES", 6000)
     write_junk(tmp_path / "junk.xml", kind, 900_000)
     with pytest.raises(InputError, match=JUNK[kind][2].replace("100,000", "6,000")):
-        route_xml.read(tmp_path / "junk.xml")
+        read_routes(tmp_path / "junk.xml")
 
 
 @pytest.mark.slow

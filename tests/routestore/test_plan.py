@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.route_files import read_routes
 
 from routestore import manifest, plan, route_files, route_xml
 from routestore.errors import InputError
@@ -28,7 +29,7 @@ LINES = XML.splitlines()
 
 def names(tmp_path, data, name="routes.xml"):
     (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
-    return [plan.entry(route, "training").name for route in route_xml.read(tmp_path / name)]
+    return [plan.entry(route, "training").name for route in read_routes(tmp_path / name)]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,7 @@ def test_waypoints_count_at_any_depth(tmp_path, shape):
     parts = {"weather": '<weather id="Dusk" cloudiness="25">', "a": '<waypoint x="1" y="2" z="0" yaw="9"/>'}
     body = shape.format(**parts, b='<waypoint x="80" y="2" z="0"/>')
     (tmp_path / "a.xml").write_text(f'<routes><route id="0" town="Town01">{body}</route></routes>')
-    (route,) = route_xml.read(tmp_path / "a.xml")
+    (route,) = read_routes(tmp_path / "a.xml")
     assert (route.points, route.weather[0].values["cloudiness"]) == (((1, 2, 0), (80, 2, 0)), 25)
 
 
@@ -84,7 +85,7 @@ def test_an_absurdly_large_file_is_refused_unread(tmp_path):
     with (tmp_path / "big.xml").open("wb") as file:
         file.truncate(1 << 32)
     with pytest.raises(InputError, match="larger than"):
-        route_xml.read(tmp_path / "big.xml")
+        read_routes(tmp_path / "big.xml")
 
 
 def test_every_public_route_survives_being_written_for_an_external_collector(shared, tmp_path):
@@ -92,7 +93,7 @@ def test_every_public_route_survives_being_written_for_an_external_collector(sha
     assert len(routes) == sum(path.read_bytes().count(b"<route ") for path in shared.glob("data/routes/**/*.xml"))
     for route, split in routes[::7]:
         route_xml.write(route, tmp_path / "one.xml")
-        assert [plan.entry(again, split).name for again in route_xml.read(tmp_path / "one.xml")] == [
+        assert [plan.entry(again, split).name for again in read_routes(tmp_path / "one.xml")] == [
             plan.entry(route, split).name
         ]
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 from support.damage import DAMAGES
+from support.gate import verdict_of
 from support.inprocess import main
 from support.synthetic import contents, leaderboard_result, write_json, write_route
 
@@ -21,7 +22,6 @@ from routestore.routes import Route
 from scoring import loaders
 from scoring.audit import audit
 from scoring.settings import ScoringSettings
-from scoring.verdict import judge
 
 GROUP = "data/simlingo/standin/routes_training/Town01_Repetition0"
 PLANNED = [plan.entry(Route("Town01", (), ((float(n), 0.0, 0.0),)), "training") for n in range(2)]
@@ -33,7 +33,7 @@ def originals(tmp_path_factory):
     root = tmp_path_factory.mktemp("originals")
     for route in (GOOD, BAD):
         staged = write_route(root / "staged")
-        judge(staged, ScoringSettings())
+        verdict_of(staged, ScoringSettings())
         publish(staged, root / route)
     (root / "state").mkdir()
     plan.save(Layout(root), plan.Plan(routes=PLANNED))
@@ -124,7 +124,7 @@ def as_published_by_0_2_0(route):
 def sunken_stop_sign(route, rng):
     log = evidence.read(route)
     x, y, _ = log.ticks[90].position
-    writer = evidence.Writer(
+    writer = evidence.EvidenceWriter(
         route, replace(log.header, stop_signs=(StopSign(8, (x, y + 4, 0), (x, y, -4.5), (1.5, 1.5)),))
     )
     for tick in log.ticks:
@@ -211,7 +211,7 @@ def test_the_loaders_filters(tmp_path, result, simlingo, garage):
         (route / "results.json.gz").write_bytes(result)
     elif result is not None:
         write_json(route / "results.json.gz", result)
-    assert loaders.fates(Layout(tmp_path).data, route) == {"simlingo": simlingo, "carla_garage": garage}
+    assert loaders.outcomes(Layout(tmp_path).data, route) == {"simlingo": simlingo, "carla_garage": garage}
 
 
 @pytest.mark.parametrize(
@@ -223,7 +223,7 @@ def test_pictures_that_an_older_version_did_not_wait_for_are_named(tmp_path_fact
     record = json.loads((staged / "route.json").read_text()) | {"format": record_format}
     record["server"]["version"] = version
     (staged / "route.json").write_text(json.dumps(record))
-    judge(staged, ScoringSettings())
+    verdict_of(staged, ScoringSettings())
     publish(staged, root / GOOD)
     report = audit(root, jobs=1)
     assert (report.clean, report.unproven_pictures) == (1, [GOOD] * unproven)

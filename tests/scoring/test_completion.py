@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.gate import verdict_of
 from support.synthetic import leaderboard_result, write_json, write_route
 
 from routestore.records import Drive
 from routestore.routes import Generated, Route
 from scoring import completion, results
 from scoring.settings import ScoringSettings
-from scoring.verdict import judge
 
 
 def place(along_m):
@@ -96,4 +96,4 @@ def test_an_older_record_without_key_points_is_held_to_its_length(length_m, expe
 def test_only_a_whole_route_that_claims_completion_can_be_cut_off(tmp_path, result, reason):
     route = write_route(tmp_path / "Town01_Rep0_a", 25, ours=False)
     write_json(route / "results.json.gz", result | {"meta": {"route_length": 80.0, "duration_game": 13.0}})
-    assert judge(route, ScoringSettings()).reason == reason
+    assert verdict_of(route, ScoringSettings()).reason == reason

@@ -5,6 +5,7 @@ import shutil
 
 import msgspec
 import pytest
+from support.gate import verdict_of
 from support.inprocess import main
 from support.synthetic import laz, picture, read_json, sweep, write_json, write_route
 
@@ -17,9 +18,8 @@ from routewarden import config
 from routewarden.fingerprint import fingerprint
 from scoring import kinds
 from scoring.audit import audit
-from scoring.importing import adopt
+from scoring.importing import import_routes
 from scoring.settings import ScoringSettings
-from scoring.verdict import judge
 
 
 def of(values):
@@ -50,7 +50,7 @@ def with_other_labels(folder):
 def ours(folder, values=None):
     write_route(folder, 24)
     msgspec.structs.replace(read_record(folder), fingerprint=of(values or {})).write(folder)
-    judge(folder, ScoringSettings())
+    verdict_of(folder, ScoringSettings())
     return folder
 
 
@@ -70,7 +70,7 @@ def ours_at_low_quality(folder):
 )
 def test_import_leaves_out_another_kind_and_audit_reports_a_mixture(tmp_path, capsys, first, second, key):
     root = tmp_path / "dataset"
-    assert adopt(first(tmp_path / "a/Town01_Rep0_a"), root, standin=True).imported == 1
+    assert import_routes(first(tmp_path / "a/Town01_Rep0_a"), root, standin=True).imported == 1
     other = second(tmp_path / "b/Town01_Rep0_b")
     assert main(["import", str(other), str(root), "--standin"]) == 3
     assert f"unlike: its {key} is" in capsys.readouterr().out
@@ -88,23 +88,23 @@ def test_a_route_with_lidar_is_not_taken_for_its_twin_without(tmp_path):
     (twin / "lidar").mkdir()
     for index in range(24):
         (twin / f"lidar/{index:04}.laz").write_bytes(laz(sweep([((9, 3, 0), (2, 1, 0.8), 0.1)], index)[::3]))
-    both = adopt(tmp_path / "source", tmp_path / "both", jobs=1)
+    both = import_routes(tmp_path / "source", tmp_path / "both", jobs=1)
     assert (both.imported, both.present, [each.source for each in both.left_out]) == (1, 0, [str(without)])
-    adopt(without, tmp_path / "later")
-    later = adopt(twin, tmp_path / "later")
+    import_routes(without, tmp_path / "later")
+    later = import_routes(twin, tmp_path / "later")
     assert (later.present, later.unlike) == (0, 1)
 
 
 def test_a_kind_of_which_no_route_is_whole_does_not_shut_out_the_others(tmp_path):
     (with_radar(tmp_path / "source/Town01_Rep0_a") / "rgb/0005.jpg").write_bytes(b"")
     plain(tmp_path / "source/Town01_Rep0_b")
-    report = adopt(tmp_path / "source", tmp_path / "dataset", jobs=1)
+    report = import_routes(tmp_path / "source", tmp_path / "dataset", jobs=1)
     assert (report.imported, report.broken, report.unlike) == (1, 1, 0)
 
 
 def test_a_run_joins_imported_routes_only_with_their_kind_of_driver(tmp_path):
     layout = Layout(tmp_path / "dataset")
-    adopt(plain(tmp_path / "Town01_Rep0_a"), layout.root)
+    import_routes(plain(tmp_path / "Town01_Rep0_a"), layout.root)
     identity.check(layout, of({"collector.command": "collect {out}"}))
     with pytest.raises(InputError, match="collector = an external one"):
         identity.check(layout, of({}))

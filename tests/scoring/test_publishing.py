@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 import pytest
+from support.gate import verdict_of
 from support.inprocess import main
 from support.runs import ROUTEWARDEN, names
 from support.synthetic import contents, leaderboard_result, picture, write_json, write_route
@@ -16,7 +17,7 @@ from routestore.layout import Layout
 from routestore.publish import publish
 from scoring import verdict
 from scoring.audit import audit
-from scoring.importing import adopt
+from scoring.importing import import_routes
 from scoring.settings import ScoringSettings
 
 PLACE = "data/simlingo/standin/routes_training/Town01_Repetition0/Town01_Rep0_a"
@@ -24,20 +25,20 @@ PLACE = "data/simlingo/standin/routes_training/Town01_Repetition0/Town01_Rep0_a"
 
 @pytest.mark.parametrize("file", ["rgb/0004.jpg", "results.json.gz", "late.txt"])
 def test_a_file_that_changes_during_the_check_breaks_the_route(tmp_path, monkeypatch, file):
-    route, conclude = write_route(tmp_path / "route", 24, ours=False), verdict.Examination.verdict
+    route, conclude = write_route(tmp_path / "route", 24, ours=False), verdict.Inspection.verdict
 
     def tear_then_conclude(examination):
         (route / file).write_bytes(b"torn")
         return conclude(examination)
 
-    monkeypatch.setattr(verdict.Examination, "verdict", tear_then_conclude)
-    judged = verdict.judge(route, ScoringSettings())
+    monkeypatch.setattr(verdict.Inspection, "verdict", tear_then_conclude)
+    judged = verdict_of(route, ScoringSettings())
     assert (judged.outcome, judged.reason, judged.findings[0].file) == ("broken", "changed_file", file)
 
 
 def test_the_manifest_is_of_the_bytes_that_were_judged(tmp_path):
     route = write_route(tmp_path / "route", 24)
-    judged = verdict.judge_with_digests(route, ScoringSettings())
+    judged = verdict.judge(route, ScoringSettings())
     (route / "rgb/0004.jpg").write_bytes(picture(99))
     publish(route, tmp_path / PLACE, judged.digests)
     assert [(f.kind, f.file) for f in audit(tmp_path).findings] == [("changed_file", "rgb/0004.jpg")]
@@ -45,7 +46,7 @@ def test_the_manifest_is_of_the_bytes_that_were_judged(tmp_path):
 
 def test_rewriting_the_source_of_an_import_leaves_the_dataset_whole(tmp_path):
     route = write_route(tmp_path / "source/Town01_Rep0_a", 24, ours=False)
-    adopt(route, tmp_path / "dataset")
+    import_routes(route, tmp_path / "dataset")
     for name in contents(route):
         (route / name).write_bytes(b"")
     assert audit(tmp_path / "dataset").clean == 1
@@ -54,21 +55,21 @@ def test_rewriting_the_source_of_an_import_leaves_the_dataset_whole(tmp_path):
 def test_a_drive_in_flight_is_imported_once(tmp_path):
     live, root = Layout(tmp_path / "live"), tmp_path / "dataset"
     staged = write_route(tmp_path / "Town01_Rep0_a", 24)
-    verdict.judge(staged, ScoringSettings())
+    verdict_of(staged, ScoringSettings())
     live.run.mkdir(parents=True)
     live.config.touch()
     staged = shutil.move(staged, live.staging / "Town01_Rep0_a.1")
     snapshot = shutil.copytree(live.staging, tmp_path / "snapshot")
-    assert adopt(live.root, root).imported == 0
+    assert import_routes(live.root, root).imported == 0
     publish(staged, live.root / PLACE)
-    assert adopt(live.root, root).imported == 1
-    assert adopt(snapshot, root).present == 1
+    assert import_routes(live.root, root).imported == 1
+    assert import_routes(snapshot, root).present == 1
 
 
 def test_an_accepted_score_below_100_has_its_reason(tmp_path):
     route = write_route(tmp_path / "route", 24, ours=False)
     write_json(route / "results.json.gz", leaderboard_result(0.8, min_speed_infractions=["slow"]))
-    judged = verdict.judge(route, ScoringSettings())
+    judged = verdict_of(route, ScoringSettings())
     assert judged.outcome == "accepted"
     assert "slower than the traffic" in judged.message
 
@@ -101,7 +102,7 @@ def damage_in_turn(path):
 def test_a_damaged_route_record_stops_no_command(tmp_path, name, all_commands):
     layout = Layout(tmp_path / "dataset")
     route = write_route(tmp_path / "Town01_Rep0_a", 24)
-    publish(route, layout.root / PLACE, verdict.judge_with_digests(route, ScoringSettings()).digests)
+    publish(route, layout.root / PLACE, verdict.judge(route, ScoringSettings()).digests)
     root = str(layout.root)
     for number, _ in enumerate(damage_in_turn(layout.root / PLACE / name)):
         identity.check(layout, {"collector": "routewarden's own", "the CARLA version": "0.9.16"})

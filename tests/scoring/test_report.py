@@ -7,6 +7,7 @@ import subprocess
 
 import msgspec
 import pytest
+from support.gate import verdict_of
 from support.synthetic import leaderboard_result, pose_at, write_json, write_route
 
 from routestore import journal, plan
@@ -19,7 +20,6 @@ from routestore.routes import Generated, Route
 from scoring import report
 from scoring.report import tracks
 from scoring.settings import ScoringSettings
-from scoring.verdict import judge
 
 MARKUP = "</script><!--<img src=x onerror=document.title='run'>&amp;${x}$style`"
 NIGHT_RAIN = {"sun_altitude_angle": -20.0, "precipitation": 70.0}
@@ -36,7 +36,7 @@ def drive(folder, hazard, attempt=1, **options):
     write_route(folder, **options)
     facts = Drive(frames=30, weather=NIGHT_RAIN, hazards=(StagedHazard(hazard, 3), StagedHazard("never_set_off")))
     msgspec.structs.replace(read_record(folder), attempt=attempt, drive=facts).write(folder)
-    judge(folder, ScoringSettings())
+    verdict_of(folder, ScoringSettings())
 
 
 def foreign(root, name, result=None, **options):

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from routestore.evidence import Collision, Evidence, Header, Lane, Light, StopLine, StopSign, Tick
+from routestore.evidence import Collision, Evidence, Header, LaneState, Light, StopLine, StopSign, Tick
 from scoring import results
-from scoring.rules import Referee
+from scoring.rules import Criteria
 
 PATH = [(float(x), 0.0, 0.0, 0.0) for x in range(201)]
 OWN, ONCOMING = (1, -1), (1, 1)
@@ -23,7 +23,11 @@ def drive(points, **facts):
     ticks, yaw = [], 0.0
     for frame, ((x0, y0), (x, y)) in enumerate(zip([points[0], *points], points, strict=False)):
         yaw = math.degrees(math.atan2(y - y0, x - x0)) if (x, y) != (x0, y0) else yaw
-        lane = Lane(OWN, False, 0, abs(y) - 1.75) if y > -1.75 else Lane(ONCOMING, False, 180, abs(y + 3.5) - 1.75)
+        lane = (
+            LaneState(OWN, False, 0, abs(y) - 1.75)
+            if y > -1.75
+            else LaneState(ONCOMING, False, 180, abs(y + 3.5) - 1.75)
+        )
         velocity = ((x - x0) * 20, (y - y0) * 20)
         ahead = tuple((x + step / 2, 0, 0) for step in range(9))
         more = {name: fact(x) for name, fact in facts.items()}
@@ -59,7 +63,7 @@ def test_a_clean_drive_is_perfect():
     result = score(drive(straight()))
     assert (result.status, result.scores.score_composed, result.num_infractions) == ("Perfect", 100, 0)
     assert len(result.infractions) == 12
-    assert results.objection(result) is None
+    assert results.driving_fault(result) is None
 
 
 def test_circling_scores_100_by_the_odometer_only():
@@ -164,7 +168,7 @@ def test_half_the_traffic_speed_costs_points_and_is_fit_to_train_on(leaderboard,
     result = score(drive(straight(), traffic_speed=lambda x: 10.0), leaderboard=leaderboard)
     assert listed(result) == {"min_speed_infractions": 4}
     assert result.scores.score_composed == pytest.approx(expected, abs=0.1)
-    assert results.objection(result) is None
+    assert results.driving_fault(result) is None
 
 
 def test_a_pedestrian_hit_without_impulse_counts():
@@ -193,7 +197,7 @@ def test_collisions_are_merged(hits, expected):
 def test_a_hit_that_a_kerb_hides_from_the_score_still_keeps_the_route_out():
     result = score(drive(straight()), [hit(50, "static.sidewalk"), hit(52, "walker.b", 10)])
     assert result.status == "Perfect"
-    assert results.objection(result)[0] == "collisions_pedestrian"
+    assert results.driving_fault(result)[0] == "collisions_pedestrian"
 
 
 def test_being_hit_at_a_standstill_is_no_fault_but_being_stopped_by_a_wall_is():
@@ -206,14 +210,14 @@ def test_being_hit_at_a_standstill_is_no_fault_but_being_stopped_by_a_wall_is():
 def test_the_recorder_and_the_scorer_agree_however_late_collisions_arrive(events, delay):
     ticks = drive(straight(end=90))
     collisions = [Collision(frame, actor, "vehicle.a", (1, 0, 0)) for frame, actor in sorted(events)]
-    live = Referee(Header(path=PATH, half_length_m=2.45))
+    live = Criteria(Header(path=PATH, half_length_m=2.45))
     for tick in ticks:
         live.tick(tick)
         for collision in collisions:
             if max(0, collision.frame + delay) == tick.frame:
                 live.collision(collision)
     assert live.infractions() == score(ticks, collisions).routewarden.events
-    assert live.doomed == bool(events)
+    assert live.has_fault == bool(events)
 
 
 @pytest.mark.parametrize(

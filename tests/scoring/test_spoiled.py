@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.damage import label_stop_sign
+from support.gate import verdict_of
 from support.synthetic import laz, read_json, sweep, write_json, write_route
 
 from routestore.frames.labels import BoxLabel
 from scoring import clouds, smoke
 from scoring.settings import ScoringSettings
-from scoring.verdict import judge
 
 FRAMES = 30
 CAR = (9, 3, 0), (2, 1, 0.8), 0.1  # the one in the synthetic route's boxes
@@ -30,7 +30,7 @@ def route(original, tmp_path):
 
 
 def kinds(route):
-    return [finding.kind for finding in judge(route, ScoringSettings()).findings]
+    return [finding.kind for finding in verdict_of(route, ScoringSettings()).findings]
 
 
 def add_lidar(route, points):
@@ -85,7 +85,7 @@ def test_num_points_must_not_hide_a_vehicle_that_the_cloud_shows(route, num_poin
 def test_one_vehicle_that_is_never_hit_is_found_among_others(route):
     add_lidar(route, SEEN)
     edit_all(route, "boxes", lambda boxes: [*boxes, boxes[1] | {"id": 7, "position": [-8, 0, 0]}])
-    assert "vehicle 7 is near" in judge(route, ScoringSettings()).message
+    assert "vehicle 7 is near" in verdict_of(route, ScoringSettings()).message
 
 
 _places = st.tuples(st.floats(-19, 19), st.floats(-19, 19), st.just(0.0)).filter(lambda at: np.hypot(*at[:2]) > 6)
@@ -100,7 +100,7 @@ def test_no_true_scene_is_taken_for_a_spoiled_one(vehicles, walls):
         BoxLabel(kind="car", id=number, position=position, extent=extent, yaw=yaw)
         for number, (position, extent, yaw) in enumerate(vehicles)
     ]
-    sightings = clouds.Sightings()
+    sightings = clouds.LidarHitCheck()
     for index in range(10):
         sightings.add(str(index), list(filter(clouds.is_near_vehicle, boxes)), cloud)
     assert (clouds.misplacement(cloud, clouds.OWN_RANGE_M), list(sightings.faults())) == (None, [])
@@ -151,7 +151,7 @@ def test_box_sizes(route, kind, type_id, extent, is_sound):
 def test_another_tools_route_shows_a_run_stop_sign_in_its_boxes(route, sign, junction, is_run):
     edit_all(route, "measurements", lambda frame: frame | {"junction": junction})
     label_stop_sign(route, 18, **sign)
-    verdict = judge(route, ScoringSettings())
+    verdict = verdict_of(route, ScoringSettings())
     assert (verdict.outcome, verdict.reason) == (("rejected", "stop_infraction") if is_run else ("accepted", ""))
 
 
@@ -159,4 +159,4 @@ def test_another_tools_route_shows_a_run_stop_sign_in_its_boxes(route, sign, jun
 def test_a_stop_counts_only_at_the_sign_and_a_route_may_end_before_one(tmp_path, frame, reason):
     route = write_route(tmp_path / "Town01_Rep0_0", 40, ours=False, wait_frames=1)
     label_stop_sign(route, frame, z=-4.5)
-    assert judge(route, ScoringSettings()).reason == reason
+    assert verdict_of(route, ScoringSettings()).reason == reason

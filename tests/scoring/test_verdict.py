@@ -8,13 +8,14 @@ import cv2
 import numpy as np
 import pytest
 from support.damage import DAMAGES
+from support.gate import verdict_of
 from support.synthetic import laz, leaderboard_result, read_json, write_json, write_route
 
 from routestore.evidence import EVIDENCE_FILE, Collision
 from routestore.records import read_record
 from scoring.results import SCORER_VERSION
 from scoring.settings import ScoringSettings
-from scoring.verdict import SERVER_FAULTS, judge
+from scoring.verdict import SERVER_FAULTS
 
 SETTINGS = ScoringSettings()
 
@@ -25,29 +26,29 @@ def folder(tmp_path):
 
 
 def test_a_clean_route_gets_a_complete_result_and_the_same_one_twice(folder):
-    verdict = judge(write_route(folder), SETTINGS)
+    verdict = verdict_of(write_route(folder), SETTINGS)
     written = (folder / "results.json.gz").read_bytes()
     assert (verdict.outcome, verdict.frames, verdict.score) == ("accepted", 30, 100)
     assert read_json(folder / "results.json.gz")["routewarden"]["version"] == SCORER_VERSION
-    assert judge(folder, SETTINGS) == verdict
+    assert verdict_of(folder, SETTINGS) == verdict
     assert (folder / "results.json.gz").read_bytes() == written
 
 
 def test_night_and_a_long_wait_pass_here_and_outside(folder, tmp_path, shared):
-    assert judge(write_route(folder, 160, wait_frames=120, brightness=0.05), SETTINGS).outcome == "accepted"
+    assert verdict_of(write_route(folder, 160, wait_frames=120, brightness=0.05), SETTINGS).outcome == "accepted"
     subprocess.run([sys.executable, shared / "check-dataset", tmp_path], check=True)
 
 
 @pytest.mark.parametrize(("leaderboard", "score"), [("2.0", 60), ("2.1", 58.823529)])
 def test_a_collision_is_rejected_with_its_true_score(folder, leaderboard, score):
     write_route(folder, collisions=[Collision(70, 5, "vehicle.audi.tt", (0, 300, 400))])
-    verdict = judge(folder, ScoringSettings(leaderboard=leaderboard))
+    verdict = verdict_of(folder, ScoringSettings(leaderboard=leaderboard))
     assert (verdict.outcome, verdict.reason, verdict.score) == ("rejected", "collisions_vehicle", score)
     assert read_json(folder / "results.json.gz")["routewarden"]["events"][0]["impulse_ns"] == 500
 
 
 def test_23_frames_are_too_few(folder):
-    verdict = judge(write_route(folder, 23), SETTINGS)
+    verdict = verdict_of(write_route(folder, 23), SETTINGS)
     assert (verdict.outcome, verdict.reason) == ("rejected", "too_short")
 
 
@@ -64,12 +65,12 @@ def test_23_frames_are_too_few(folder):
     ],
 )
 def test_without_whole_evidence_there_is_no_score(folder, change, said):
-    judge(write_route(folder, collisions=[Collision(70, 5, "vehicle.audi.tt", (0, 0, 0))]), SETTINGS)
+    verdict_of(write_route(folder, collisions=[Collision(70, 5, "vehicle.audi.tt", (0, 0, 0))]), SETTINGS)
     lines = change((folder / EVIDENCE_FILE).read_bytes().splitlines())
     (folder / EVIDENCE_FILE).unlink()
     if lines is not None:
         (folder / EVIDENCE_FILE).write_bytes(b"\n".join(lines))
-    verdict = judge(folder, SETTINGS)
+    verdict = verdict_of(folder, SETTINGS)
     assert (verdict.outcome, verdict.reason, verdict.score) == ("broken", "unscored", None)
     assert said in verdict.message
     assert not (folder / "results.json.gz").exists()
@@ -78,25 +79,25 @@ def test_without_whole_evidence_there_is_no_score(folder, change, said):
 def test_evidence_of_another_drive_is_noticed(folder, tmp_path):
     other = write_route(tmp_path / "other", wait_frames=2)
     (other / EVIDENCE_FILE).replace(write_route(folder) / EVIDENCE_FILE)
-    assert judge(folder, SETTINGS).reason == "evidence_mismatch"
+    assert verdict_of(folder, SETTINGS).reason == "evidence_mismatch"
 
 
 def test_a_lost_last_frame_is_noticed(folder):
     for path in write_route(folder).glob("*/0029.*"):
         path.unlink()
-    assert judge(folder, SETTINGS).reason == "missing_frame"
+    assert verdict_of(folder, SETTINGS).reason == "missing_frame"
 
 
 def test_a_few_lamps_in_the_dark_are_a_scene(folder):
     night = np.zeros((128, 256, 3), np.uint8)
     night[48:56, 40:48] = night[56:64, 160:168] = 200
     cv2.imwrite(str(write_route(folder) / "rgb/0012.jpg"), night)
-    assert judge(folder, SETTINGS).outcome == "accepted"
+    assert verdict_of(folder, SETTINGS).outcome == "accepted"
 
 
 def test_black_pictures_are_the_servers_fault(folder):
     DAMAGES["black_picture"][0](write_route(folder), random.Random(0))
-    verdict = judge(folder, SETTINGS)
+    verdict = verdict_of(folder, SETTINGS)
     assert (verdict.outcome, verdict.reason in SERVER_FAULTS) == ("broken", True)
 
 
@@ -113,7 +114,7 @@ def test_black_pictures_are_the_servers_fault(folder):
 )
 def test_another_tools_result_is_taken_or_refused_but_never_altered(folder, result, outcome, reason):
     write_json(write_route(folder, ours=False) / "results.json.gz", result)
-    verdict = judge(folder, SETTINGS)
+    verdict = verdict_of(folder, SETTINGS)
     assert (verdict.outcome, verdict.reason) == (outcome, reason)
     assert read_json(folder / "results.json.gz") == result
 
@@ -134,7 +135,7 @@ def test_absurd_files_are_refused(folder, make, stream):
     path = write_route(folder, 6) / stream / "0003.json.gz"
     path.unlink()
     make(path)
-    assert [finding.file for finding in judge(folder, SETTINGS).findings] == [f"{stream}/0003.json.gz"]
+    assert [finding.file for finding in verdict_of(folder, SETTINGS).findings] == [f"{stream}/0003.json.gz"]
 
 
 def sweep(points):
@@ -166,7 +167,7 @@ def test_lidar_and_label_images_are_decoded(folder, file, data, reason):
         for index in range(24):
             (folder / stream / f"{index:04}.{suffix}").write_bytes(good(index + 1))
     (folder / file).write_bytes(data)
-    assert judge(folder, SETTINGS).reason == reason
+    assert verdict_of(folder, SETTINGS).reason == reason
 
 
 @pytest.mark.parametrize(("stream", "suffix"), [("lidar", "laz"), ("depth", "png"), ("bev_semantics", "png")])
@@ -174,11 +175,11 @@ def test_any_sensor_may_freeze(folder, stream, suffix):
     (write_route(folder) / stream).mkdir()
     for index in range(30):
         (folder / stream / f"{index:04}.{suffix}").write_bytes(sweep(50) if stream == "lidar" else labels(7))
-    assert judge(folder, SETTINGS).reason == "frozen_frames"
+    assert verdict_of(folder, SETTINGS).reason == "frozen_frames"
 
 
 def test_the_record_says_which_streams_there_must_be(folder):
     record = read_record(write_route(folder))
     record.settings["collector"] = {"sensors": "simlingo"}
     record.write(folder)
-    assert [(each.kind, each.file) for each in judge(folder, SETTINGS).findings] == [("missing_stream", "lidar")]
+    assert [(each.kind, each.file) for each in verdict_of(folder, SETTINGS).findings] == [("missing_stream", "lidar")]

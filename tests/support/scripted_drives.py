@@ -68,7 +68,9 @@ def drive(world, carla_map, out, lane, *, aside=lambda index: 0.0, steer=None, h
     ego.destroy()
     world.tick()
     sensors = len(world.get_actors().filter("sensor.*"))
-    (out / "seen.json").write_text(json.dumps({"ended": recorder.ended, "doomed": recorder.doomed, "sensors": sensors}))
+    (out / "seen.json").write_text(
+        json.dumps({"ended": recorder.ended, "doomed": recorder.has_fault, "sensors": sensors})
+    )
 
 
 def main(port, out):

@@ -10,7 +10,7 @@ import numpy as np
 import simplejpeg
 
 from routestore import evidence
-from routestore.evidence import Header, Lane, Tick
+from routestore.evidence import Header, LaneState, Tick
 from routestore.frames import clock
 from routestore.records import Drive, RouteRecord, ServerFacts
 from routestore.routes import Route
@@ -138,10 +138,13 @@ def write_route(folder, frames=30, *, ours=True, wait_frames=0, brightness=1.0, 
         write_json(folder / "results.json.gz", leaderboard_result())
         return folder
     path = [(x, y, 0.0, math.degrees(yaw)) for x, y, yaw in map(pose_at, range(int(along[-1]) + 1))]
-    log = evidence.Writer(folder, Header(path=path, half_length_m=2.45))
+    log = evidence.EvidenceWriter(folder, Header(path=path, half_length_m=2.45))
     for frame, (at, speed) in enumerate(zip(along, speeds, strict=True)):
         x, y, yaw = pose_at(at)
-        velocity, lane = (speed * math.cos(yaw), speed * math.sin(yaw)), Lane((1, -1), False, math.degrees(yaw), -1.75)
+        velocity, lane = (
+            (speed * math.cos(yaw), speed * math.sin(yaw)),
+            LaneState((1, -1), False, math.degrees(yaw), -1.75),
+        )
         log.add(Tick(frame, frame * clock.TICK_S, (x, y, 0.0), math.degrees(yaw), velocity, 30.0, lane))
     for collision in collisions:
         log.add(collision)

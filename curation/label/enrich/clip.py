@@ -14,7 +14,7 @@ from msgspec import Struct
 from curation.label import camera, sources
 from curation.label.enrich import effects, perturb
 from curation.label.enrich.perturb import Perturbed, Trajectory
-from curation.label.records import FORMAT, Label, Sheet
+from curation.label.records import FORMAT, HazardLabel, LabelSheet
 from curation.label.settings import EnrichSettings
 from curation.sources.recording import Frame, Recording
 from routestore import files
@@ -31,16 +31,16 @@ _RECORD = "synthetic_clip.json"
 _NEAR_M = 15.0
 
 
-class Order(NamedTuple):
+class ClipRequest(NamedTuple):
     folder: Path
-    sheet: Sheet
-    label: Label
+    sheet: LabelSheet
+    label: HazardLabel
     recording: Recording
     settings: EnrichSettings
     seed: tuple[int, int]
 
 
-class Clip(Struct, frozen=True, kw_only=True):
+class SyntheticClip(Struct, frozen=True, kw_only=True):
     name: str
     recording: str
     first_frame: int
@@ -52,17 +52,17 @@ class Clip(Struct, frozen=True, kw_only=True):
     preview: str  # the file of its key frame, or empty
 
 
-class _Stored(Struct):
+class _ClipFile(Struct):
     format: int
-    clip: Clip
+    clip: SyntheticClip
 
 
-def _window(order: Order) -> range:
+def _window(request: ClipRequest) -> range:
     """From before the hazard begins. A long one is cut so that its key frame stays in."""
-    period_s, label = order.sheet.period_s, order.label
-    most, lead = max(round(order.settings.max_clip_s / period_s), 2), round(order.settings.lead_s / period_s)
-    first = max(label.first_frame - lead, label.key_frame - most + 1, 0)
-    return range(first, min(label.last_frame + lead + 1, first + most, order.sheet.length))
+    period_s, label = request.sheet.period_s, request.label
+    max_frames, lead = max(round(request.settings.max_clip_s / period_s), 2), round(request.settings.lead_s / period_s)
+    first = max(label.first_frame - lead, label.key_frame - max_frames + 1, 0)
+    return range(first, min(label.last_frame + lead + 1, first + max_frames, request.sheet.length))
 
 
 def _recorded(recording: Recording, frames: Sequence[Frame]) -> Trajectory:
@@ -118,12 +118,12 @@ def _rows(recorded: Trajectory, changed: Perturbed, frames: Sequence[Frame]) -> 
     ]
 
 
-def _sensors(order: Order, window: range, draft: Path, rng: np.random.Generator) -> effects.Effects:
-    recording = order.recording
+def _sensors(request: ClipRequest, window: range, draft: Path, rng: np.random.Generator) -> effects.Effects:
+    recording = request.recording
     route = RouteReader(recording.folder)
     has_lidar = recording.kind == "route" and route.has(LIDAR)
     has_depth = recording.kind == "route" and route.has(DEPTH)
-    drawn = effects.draw(order.settings, rng, pictures=any(map(recording.picture, window)), lidar=has_lidar)
+    drawn = effects.draw(request.settings, rng, pictures=any(map(recording.picture, window)), lidar=has_lidar)
     for number, index in enumerate(window):
         path, target = recording.picture(index), draft / f"synthetic_{number:04}.jpg"
         if path and path.suffix == ".jpg" and not (drawn.fog_visibility_m or drawn.glare):
@@ -138,33 +138,33 @@ def _sensors(order: Order, window: range, draft: Path, rng: np.random.Generator)
     return drawn
 
 
-def _write(order: Order, draft: Path) -> Clip:
-    window, rng, label = _window(order), np.random.default_rng(order.seed), order.label
-    frames = list(islice(order.recording.frames(), window.start, window.stop))
-    recorded = _recorded(order.recording, frames)
+def _write(request: ClipRequest, draft: Path) -> SyntheticClip:
+    window, rng, label = _window(request), np.random.default_rng(request.seed), request.label
+    frames = list(islice(request.recording.frames(), window.start, window.stop))
+    recorded = _recorded(request.recording, frames)
     gap_m = _gap_m(recorded, recorded, frames)
 
     def is_clear(driven: Trajectory) -> bool:
         return _gap_m(driven, recorded, frames) >= min(gap_m, camera.CONTACT_M)
 
-    changed = perturb.perturb(recorded, order.sheet.period_s, order.settings, rng, is_clear)
-    drawn = _sensors(order, window, draft, rng)
+    changed = perturb.perturb(recorded, request.sheet.period_s, request.settings, rng, is_clear)
+    drawn = _sensors(request, window, draft, rng)
     gaps = {"recorded": gap_m, "perturbed": _gap_m(changed.trajectory, recorded, frames)}
     content = {
         "format": FORMAT,
         "synthetic": True,
         "notice": NOTICE,
         "sensor_data_matches": "recorded",
-        "period_s": order.sheet.period_s,
+        "period_s": request.sheet.period_s,
         "source_label": msgspec.structs.replace(label, track=()),
         "effects": drawn,
         "smallest_gap_m": {name: round(gap, 3) if math.isfinite(gap) else None for name, gap in gaps.items()},
         "frames": _rows(recorded, changed, frames),
     }
     preview = f"synthetic_{label.key_frame - window.start:04}.jpg"
-    clip = Clip(
-        name=order.folder.name,
-        recording=order.sheet.name,
+    clip = SyntheticClip(
+        name=request.folder.name,
+        recording=request.sheet.name,
         first_frame=window[0],
         last_frame=window[-1],
         hazard_id=label.hazard_id,
@@ -177,19 +177,19 @@ def _write(order: Order, draft: Path) -> Clip:
     return clip
 
 
-def make(order: Order) -> Clip | str:
+def make(request: ClipRequest) -> SyntheticClip | str:
     """The clip appears whole, by a rename. A string says why there is none."""
-    if order.folder.exists():
-        stored = files.read_versioned(order.folder / _RECORD, _Stored, FORMAT)
-        return stored.clip if stored else f"{order.folder} is damaged. Delete it, and run this again."
-    draft = order.folder.with_name(f".{order.folder.name}")
+    if request.folder.exists():
+        stored = files.read_versioned(request.folder / _RECORD, _ClipFile, FORMAT)
+        return stored.clip if stored else f"{request.folder} is damaged. Delete it, and run this again."
+    draft = request.folder.with_name(f".{request.folder.name}")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     try:
-        clip = _write(order, draft)
+        clip = _write(request, draft)
     except (InputError, ValueError, FileNotFoundError, msgspec.DecodeError) as error:
         shutil.rmtree(draft)
-        return f"{order.sheet.name}, frame {order.label.key_frame}: {error}"
+        return f"{request.sheet.name}, frame {request.label.key_frame}: {error}"
     files.sync_file_system(draft)
-    draft.rename(order.folder)
+    draft.rename(request.folder)
     return clip

@@ -46,9 +46,9 @@ class Effects(Struct, frozen=True, dict=True, omit_defaults=True):
         if self.fog_visibility_m:
             through = np.exp(math.log(_CONTRAST_LEFT) / self.fog_visibility_m * _distances_m(height, depth))
             airlight = min(1.15 * float(pixels[: height // 2 + 1 : 4, ::4].mean()) + 10, 225)  # so dark at night
-            shown = _veiled(shown, 1 - through, (airlight,) * 3)
+            shown = _blended(shown, 1 - through, (airlight,) * 3)
         if self.glare:
-            shown = _veiled(shown, self._glow, (235, 250, 255))
+            shown = _blended(shown, self._glow, (235, 250, 255))
         return marked(cv2.imencode(".jpg", shown, (cv2.IMWRITE_JPEG_QUALITY, 92))[1].tobytes())
 
     def on_lidar(self, data: bytes, rng: np.random.Generator) -> bytes:
@@ -84,11 +84,11 @@ def _distances_m(height: int, depth: Pixels | None) -> Plane:
     return np.asarray(np.minimum(ground_m, DEPTH_RANGE_M)[:, None], np.float32)
 
 
-def _veiled(pixels: cv2.typing.MatLike, opacity: Plane, colour: tuple[float, ...]) -> cv2.typing.MatLike:
+def _blended(pixels: cv2.typing.MatLike, opacity: Plane, colour: tuple[float, ...]) -> cv2.typing.MatLike:
     size = pixels.shape[1], pixels.shape[0]
     through = cv2.resize(np.rint(255 * (1 - opacity)).astype(np.uint8), size)
-    veil = cv2.merge([cv2.convertScaleAbs(through, alpha=-level / 255, beta=level) for level in colour])
-    return cv2.add(cv2.multiply(pixels, cv2.merge([through] * 3), scale=1 / 255), veil)
+    overlay = cv2.merge([cv2.convertScaleAbs(through, alpha=-level / 255, beta=level) for level in colour])
+    return cv2.add(cv2.multiply(pixels, cv2.merge([through] * 3), scale=1 / 255), overlay)
 
 
 def draw(settings: EnrichSettings, rng: np.random.Generator, *, pictures: bool, lidar: bool) -> Effects:

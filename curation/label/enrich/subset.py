@@ -17,9 +17,9 @@ from curation import out_folder
 from curation.label import csv_tables, pictures, sources, state, store
 from curation.label.catalogue import Catalogue
 from curation.label.enrich import clip
-from curation.label.enrich.clip import Clip
+from curation.label.enrich.clip import SyntheticClip
 from curation.label.hazards import DATASET, level_of
-from curation.label.records import FORMAT, Label, Sheet, digest
+from curation.label.records import FORMAT, HazardLabel, LabelSheet, digest
 from curation.label.settings import EnrichSettings
 from routestore import files
 from routestore.display import page
@@ -48,7 +48,7 @@ class Subset(Struct, frozen=True, kw_only=True):
     seed: int
     unmet_share: float  # of the weight, for hazards that have no label; the others take its place
     hazards: list[Drawn] = []
-    clips: list[Clip] = []
+    clips: list[SyntheticClip] = []
     failed: list[str] = []
 
 
@@ -81,7 +81,7 @@ def apportion(shares: Mapping[str, float], total: int, rng: random.Random) -> It
 
 
 def _page(out: Path, subset: Subset) -> bytes:
-    def preview(each: Clip) -> str | None:
+    def preview(each: SyntheticClip) -> str | None:
         pixels = cv2.imread(str(out / "clips" / each.name / each.preview)) if each.preview else None
         return None if pixels is None else pictures.data_uri(np.asarray(pixels, np.uint8), 400)
 
@@ -90,8 +90,8 @@ def _page(out: Path, subset: Subset) -> bytes:
 
 
 def _draw(
-    pool: Mapping[str, Sequence[tuple[Sheet, Label]]], shares: Mapping[str, float], total: int, seed: int
-) -> list[tuple[Sheet, Label]]:
+    pool: Mapping[str, Sequence[tuple[LabelSheet, HazardLabel]]], shares: Mapping[str, float], total: int, seed: int
+) -> list[tuple[LabelSheet, HazardLabel]]:
     """No label is used again before all of its hazard have been."""
     rng = random.Random(seed)
     turns = {key: cycle(rng.sample(pool[key], len(pool[key]))) for key in shares if key in pool}
@@ -110,8 +110,8 @@ def enrich(
 ) -> Subset:
     """The same command again finishes what is missing. `out` never holds two different subsets."""
     folder = store.read(labels)
-    shares, source = _shares(folder.catalogue, settings.accidents), sources.Source(folder.index.source)
-    pool: dict[str, list[tuple[Sheet, Label]]] = defaultdict(list)
+    shares, source = _shares(folder.catalogue, settings.accidents), sources.LabelSource(folder.index.source)
+    pool: dict[str, list[tuple[LabelSheet, HazardLabel]]] = defaultdict(list)
     for sheet, label in state.of(folder).labels():
         if label.hazard_id in shares and not label.disputed:
             pool[label.hazard_id].append((sheet, folder.unnamed(label)))
@@ -121,8 +121,10 @@ def enrich(
             "coverage`, or weigh other hazards with --accidents."
         )
     drawn = _draw(pool, shares, settings.count, seed)
-    orders = [
-        clip.Order(out / "clips" / f"synthetic_{at:05}", sheet, label, source.recording(sheet), settings, (seed, at))
+    requests = [
+        clip.ClipRequest(
+            out / "clips" / f"synthetic_{at:05}", sheet, label, source.recording(sheet), settings, (seed, at)
+        )
         for at, (sheet, label) in enumerate(drawn)
     ]
     subset = Subset(
@@ -139,8 +141,8 @@ def enrich(
         (out / _MARKER).write_text(clip.NOTICE + "\n")
         files.replace(out / _INDEX, msgspec.json.encode(before or subset))
         (out / "clips").mkdir(exist_ok=True)
-        made = list(in_parallel(clip.make, orders, jobs, progress))
-        clips = [each for each in made if isinstance(each, Clip)]
+        made = list(in_parallel(clip.make, requests, jobs, progress))
+        clips = [each for each in made if isinstance(each, SyntheticClip)]
         counts, current = Counter(each.hazard_id for each in clips), folder.catalogue.current
         hazards = [
             Drawn(f"{key} {current[key].type}", round(share, 4), len(pool.get(key, ())), counts[key])

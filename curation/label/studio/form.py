@@ -14,7 +14,16 @@ from msgspec.structs import replace
 from curation.label import arbitration
 from curation.label.catalogue import Catalogue
 from curation.label.hazards import DATASET, INSTANCE, RECORDING, level_of
-from curation.label.records import WHOLE_PICTURE, Box, Label, Review, Task, area, intersection, overlap
+from curation.label.records import (
+    WHOLE_PICTURE,
+    HazardLabel,
+    PictureBox,
+    Review,
+    ReviewTask,
+    area,
+    intersection,
+    overlap,
+)
 
 Json = dict[str, Any]
 _STARS = 5
@@ -25,7 +34,7 @@ _STARS_MEAN = "1 star: sure. 5 stars: a guess."
 _Rating = Annotated[int, Meta(ge=0, le=_STARS)] | None
 
 
-class _Result(Struct):
+class _FormResult(Struct):
     from_name: str
     value: Json
     id: str = ""
@@ -80,7 +89,7 @@ def config(catalogue: Catalogue) -> str:
     return ElementTree.tostring(view, encoding="unicode")
 
 
-def results(label: Label, width_px: int, height_px: int) -> list[Json]:
+def results(label: HazardLabel, width_px: int, height_px: int) -> list[Json]:
     """All but the rating, which is the labeller's own. A hazard with no actor has the whole picture as its box."""
     left, top, right, bottom = (100 * share for share in label.box or WHOLE_PICTURE)
     box = {"x": left, "y": top, "width": right - left, "height": bottom - top, "rotation": 0}
@@ -109,7 +118,7 @@ def _confidence(stars: int | None) -> float:
     return round(1 - ((stars or _UNRATED) - 1) / _STARS, 3)
 
 
-def _box(drawn: _Rectangle) -> Box:
+def _box(drawn: _Rectangle) -> PictureBox:
     edges = drawn.x / 100, drawn.y / 100, (drawn.x + drawn.width) / 100, (drawn.y + drawn.height) / 100
     if not all(map(math.isfinite, edges)) or min(edges) < -0.01 or max(edges) > 1.01 or drawn.rotation:
         raise ValueError("its box is turned, or lies outside the picture")
@@ -118,14 +127,14 @@ def _box(drawn: _Rectangle) -> Box:
     return round(box[0], 4), round(box[1], 4), round(box[2], 4), round(box[3], 4)
 
 
-def _names(prelabel: Label, catalogue: Catalogue) -> set[str]:
+def _names(prelabel: HazardLabel, catalogue: Catalogue) -> set[str]:
     """The ids that it may have been shown under."""
     ends = catalogue.resolve(prelabel.hazard_id)
     ids = (each for change in catalogue.changes for each in change.old + change.new)
     return {prelabel.hazard_id, *(each for each in ids if catalogue.resolve(each) == ends)}
 
 
-def _label(region: str, fields: dict[str, Json], task: Task, catalogue: Catalogue) -> Label:
+def _label(region: str, fields: dict[str, Json], task: ReviewTask, catalogue: Catalogue) -> HazardLabel:
     drawn = msgspec.convert(fields["hazard"], _Rectangle)
     hazard_id, _, hazard_type = drawn.rectanglelabels[0].partition(" ")
     if not catalogue.knows(hazard_id) or level_of(hazard_id) == DATASET:
@@ -146,7 +155,7 @@ def _label(region: str, fields: dict[str, Json], task: Task, catalogue: Catalogu
     if (mitigated := _field(fields, "mitigated", "choices", list[str])) not in (["yes"], ["no"]):
         raise ValueError("mitigated must be yes or no")
     box = _box(drawn)
-    return Label(
+    return HazardLabel(
         id=region,
         hazard_id=hazard_id,
         hazard_type=hazard.type if hazard else hazard_type,
@@ -162,7 +171,7 @@ def _label(region: str, fields: dict[str, Json], task: Task, catalogue: Catalogu
     )
 
 
-def _traced(label: Label, prelabel: Label | None, catalogue: Catalogue) -> Label:
+def _traced(label: HazardLabel, prelabel: HazardLabel | None, catalogue: Catalogue) -> HazardLabel:
     """What comes from a pre-label stays marked as the machine's, even if its box was deleted and drawn again."""
     if prelabel is None:
         return label
@@ -175,12 +184,12 @@ def _traced(label: Label, prelabel: Label | None, catalogue: Catalogue) -> Label
     return label
 
 
-def review(raw: object, updated: str, task: Task, catalogue: Catalogue) -> Review:
+def review(raw: object, updated: str, task: ReviewTask, catalogue: Catalogue) -> Review:
     """Raises ValueError, saying what is wrong. The server itself accepts almost anything."""
     regions: dict[str, dict[str, Json]] = defaultdict(dict)
     stars = None
     try:
-        for result in msgspec.convert(raw, Annotated[list[_Result], Meta(max_length=1000)]):
+        for result in msgspec.convert(raw, Annotated[list[_FormResult], Meta(max_length=1000)]):
             if result.from_name == "absence":
                 stars = msgspec.convert(result.value.get("rating"), _Rating)
             elif regions[result.id].setdefault(result.from_name, result.value) != result.value:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from curation.label import outputs, store
 from curation.label.catalogue import Catalogue
-from curation.label.records import Review, Task
+from curation.label.records import Review, ReviewTask
 from curation.label.settings import LabelSettings
 from curation.label.studio import form, push
 from curation.label.studio.client import Client
@@ -42,7 +42,7 @@ class Pulled(Struct, frozen=True, kw_only=True):
 
 
 def _answer(
-    raw: object, task: Task | None, link: str, emails: Mapping[int, str], catalogue: Catalogue
+    raw: object, task: ReviewTask | None, link: str, emails: Mapping[int, str], catalogue: Catalogue
 ) -> tuple[str, Review] | Invalid | None:
     """None if the labeller skipped the task."""
     who = "unknown"

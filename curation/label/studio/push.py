@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import Struct
 
 from curation.label import arbitration, pictures, sources, store
-from curation.label.records import Task
+from curation.label.records import ReviewTask
 from curation.label.settings import StudioSettings
-from curation.label.store import Store
+from curation.label.store import LabelStore
 from curation.label.studio import form, queue
 from curation.label.studio.client import Client, Project
 from curation.sources.recording import Recording
@@ -29,12 +29,12 @@ class Pushed(Struct, frozen=True, kw_only=True):
     failed: list[str]
 
 
-def mark(folder: Store) -> str:
+def mark(folder: LabelStore) -> str:
     """Stands in the description of each of this folder's projects."""
     return f"[routewarden {folder.index.id}"
 
 
-def _project(client: Client, folder: Store, settings: StudioSettings) -> int:
+def _project(client: Client, folder: LabelStore, settings: StudioSettings) -> int:
     """One for each version of the catalogue: Label Studio will not drop a label that annotations use."""
     version, config = folder.catalogue.version, form.config(folder.catalogue)
     own = f"{mark(folder)}, catalogue {version}]"
@@ -51,7 +51,7 @@ def _project(client: Client, folder: Store, settings: StudioSettings) -> int:
     return client.call("POST", "/api/projects/", Project, fields).id
 
 
-def _payload(task: Task, value: float, recording: Recording) -> dict[str, Any]:
+def _payload(task: ReviewTask, value: float, recording: Recording) -> dict[str, Any]:
     """`task` is migrated."""
     pixels = sources.picture(recording, task.key_frame)
     assert pixels is not None
@@ -80,7 +80,7 @@ def _payload(task: Task, value: float, recording: Recording) -> dict[str, Any]:
     }
 
 
-def _is_answered(task: Task, labellers: int) -> bool:
+def _is_answered(task: ReviewTask, labellers: int) -> bool:
     return sum(not any(label.candidates for label in each.labels) for each in task.reviews.values()) >= labellers
 
 
@@ -90,10 +90,10 @@ def push(
     """`selection` is the output of `select`, whose queue then says what is valuable."""
     client = Client(settings, token)
     with store.opened(labels) as folder:
-        source, ranked = sources.Source(folder.index.source), queue.ranked(folder, selection)
-        chosen: list[tuple[float, Task, Recording]] = []
+        source, ranked = sources.LabelSource(folder.index.source), queue.ranked(folder, selection)
+        chosen: list[tuple[float, ReviewTask, Recording]] = []
         failed = []
-        examined = blind = 0
+        examined = without_picture = 0
         for value, task in ranked:
             if len(chosen) == settings.budget:
                 break
@@ -106,9 +106,13 @@ def push(
             if recording.picture(task.key_frame):
                 chosen.append((value, task, recording))
             else:
-                blind += 1
+                without_picture += 1
         if not chosen:
-            why = "Its labels have no pictures: `clean` keeps only screened ones." if blind else "It has no labels."
+            why = (
+                "Its labels have no pictures: `clean` keeps only screened ones."
+                if without_picture
+                else "It has no labels."
+            )
             raise InputError(f"{labels} has no task to offer. {failed[0] if failed else why}")
         project = _project(client, folder, settings)
         there = {str(remote.data.get(KEY)) for remote in client.tasks(project, annotated=False)}
@@ -134,7 +138,7 @@ def push(
         project=f"{client.url}/projects/{project}/data",
         pushed=pushed,
         present=present,
-        without_picture=blind,
+        without_picture=without_picture,
         beyond_budget=len(ranked) - examined,
         failed=list(dict.fromkeys(failed)),
     )

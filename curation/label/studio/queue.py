@@ -6,13 +6,13 @@ from pathlib import Path
 
 from curation.label import arbitration
 from curation.label.hazards import RECORDING
-from curation.label.records import Label, Sheet, Task, digest
-from curation.label.store import Store
+from curation.label.records import HazardLabel, LabelSheet, ReviewTask, digest
+from curation.label.store import LabelStore
 from routestore.errors import InputError
 
 
-def _task(sheet: Sheet, first: int, last: int, key_frame: int, prelabel: Label | None) -> Task:
-    return Task(
+def _task(sheet: LabelSheet, first: int, last: int, key_frame: int, prelabel: HazardLabel | None) -> ReviewTask:
+    return ReviewTask(
         key=digest(sheet.name, sheet.fingerprint, prelabel.id if prelabel else (first, last, key_frame)),
         recording=sheet.name,
         fingerprint=sheet.fingerprint,
@@ -24,7 +24,7 @@ def _task(sheet: Sheet, first: int, last: int, key_frame: int, prelabel: Label |
     )
 
 
-def _prelabelled(store: Store) -> Iterator[tuple[float, Task]]:
+def _prelabelled(store: LabelStore) -> Iterator[tuple[float, ReviewTask]]:
     """A label is worth more for being critical, rare in this dataset, and doubtful. An H1 label is worth little."""
     labels = [(sheet, label) for sheet in store.sheets.values() if not sheet.rejected for label in sheet.labels]
     counts = Counter(store.catalogue.resolve(label.hazard_id) for _, label in labels)
@@ -36,15 +36,17 @@ def _prelabelled(store: Store) -> Iterator[tuple[float, Task]]:
             yield value * (0.2 if label.level == RECORDING else 1.0), task
 
 
-def _with_selection(store: Store, own: list[tuple[float, Task]], path: Path) -> list[tuple[float, Task]]:
+def _with_selection(
+    store: LabelStore, own: list[tuple[float, ReviewTask]], path: Path
+) -> list[tuple[float, ReviewTask]]:
     """Only the clips that `select` queued, by its values. A clip with no pre-label becomes a task without one."""
     from curation.select import queue
 
-    by_recording: dict[str, list[Task]] = {}
+    by_recording: dict[str, list[ReviewTask]] = {}
     for _, task in sorted(own, key=lambda each: -each[0]):
         if task.prelabel and task.prelabel.level != RECORDING:
             by_recording.setdefault(task.recording, []).append(task)
-    named: dict[str, list[Sheet]] = {}
+    named: dict[str, list[LabelSheet]] = {}
     for kept in (each for each in store.sheets.values() if not each.rejected):
         name = Path(kept.folder).name if kept.kind == "route" else ""  # the segments of a bag share its folder
         named.setdefault(name or kept.name, []).append(kept)
@@ -69,7 +71,7 @@ def _with_selection(store: Store, own: list[tuple[float, Task]], path: Path) -> 
     return found
 
 
-def ranked(store: Store, selection: Path | None) -> list[tuple[float, Task]]:
+def ranked(store: LabelStore, selection: Path | None) -> list[tuple[float, ReviewTask]]:
     """A task that was offered before is offered as it was. Those that a split has left undecided come first."""
     valued = list(_prelabelled(store))
     valued = _with_selection(store, valued, selection) if selection else valued

@@ -9,7 +9,7 @@ from support.labels import dangling, exported, route_folder, write_scene
 from support.synthetic import contents
 
 from curation import risk
-from curation.label import camera, hindsight, store
+from curation.label import camera, false_alarms, store
 from curation.risk_settings import BUILT_IN
 from curation.sources import find
 from curation.sources.recording import Actor, Frame
@@ -181,5 +181,5 @@ def test_props_without_ids_are_followed_and_flat_ones_left_out():
         actors = tuple(Actor(-at, "static", place, (0.5, 0.5, height), 0, 0) for at, (place, height) in listed)
         return Frame(index=frame, speed_mps=8, actors=actors)
 
-    frames = hindsight.steadied([scene(frame) for frame in range(4)], 0.25)
+    frames = false_alarms.with_stable_ids([scene(frame) for frame in range(4)], 0.25)
     assert {(actor.id, actor.position[1]) for frame in frames for actor in frame.actors} == {(-1, 0), (-2, 4)}

@@ -11,6 +11,7 @@ from contextlib import nullcontext
 import msgspec
 import pytest
 from support import inprocess
+from support.gate import verdict_of
 from support.runs import ROUTEWARDEN
 from support.selecting import add_route, settings
 from support.synthetic import contents, leaderboard_result, read_json, write_json, write_route
@@ -28,7 +29,6 @@ from routewarden.commands.select import add_arguments
 from routewarden.config import Request, load
 from scoring.audit import audit
 from scoring.settings import ScoringSettings
-from scoring.verdict import judge
 
 SHORT = {"before_s": 1.5, "after_s": 2, "confirm_s": 1}  # clips of 15 frames, so that small datasets hold many
 WALKERS = {"Town01_Rep0_a": 40, "Town01_Rep0_b": 60, "Town01_Rep0_c": 4}
@@ -224,7 +224,7 @@ def test_only_accepted_routes_are_seen(small, place):
 
 def test_the_staging_record_steers_the_next_run_but_not_the_selection(place):
     folder = write_route(place / "src/loose route <b>", 60)
-    assert judge(folder, ScoringSettings()).outcome == "accepted"
+    assert verdict_of(folder, ScoringSettings()).outcome == "accepted"
     blind = run(place / "src", place / "out")
     record = read_record(folder)
     hazards = (StagedHazard("cut_in", blind.clips[0].peak_frame),)

@@ -9,13 +9,13 @@ from pathlib import Path
 import xxhash
 
 from curation.select import calibration, pictures
-from curation.select.calibration import Setting
+from curation.select.calibration import KeepRule
 from curation.select.clipper import Clip, Clipper
-from curation.select.history import MAX_TRAINED, History, Scene, Stretch
+from curation.select.history import MAX_TRAINED, History, RecordingPart, StoredFrame
 from curation.select.models import Model, OnnxModel
 from curation.select.observer import Observation, Observer, step_of
 from curation.select.packing import read_records, write_records
-from curation.select.signals import Moment
+from curation.select.signals import ScoredFrame
 from curation.select.stream import Selector
 from curation.settings import CurationSettings
 from curation.sources.recording import Recording
@@ -41,11 +41,11 @@ def _observe(observer: Observer, job: tuple[Recording, int, Path]) -> None:
         raise InputError(f"{recording.name}: {error}") from error
 
 
-def _scenes(recording: Recording, step: int, part: slice, width: int) -> list[Scene]:
+def _scenes(recording: Recording, step: int, part: slice, width: int) -> list[StoredFrame]:
     scenes = []
     for frame in islice(recording.frames(step), part.start, part.stop, part.step):
         pixels = pictures.load(recording.picture(frame.index), width)
-        scenes.append(Scene(frame, None if pixels is None else pictures.jpeg(pixels, _SCENE_QUALITY)))
+        scenes.append(StoredFrame(frame, None if pixels is None else pictures.jpeg(pixels, _SCENE_QUALITY)))
     return scenes
 
 
@@ -53,7 +53,7 @@ def _digest(*parts: object) -> str:
     return xxhash.xxh3_64_hexdigest(ascii(parts).encode())
 
 
-class Survey:
+class ScoredSource:
     """`scratch` is an empty folder. A history without a reference set gets one from these recordings."""
 
     def __init__(
@@ -90,19 +90,19 @@ class Survey:
     def _observations(self, number: int) -> Iterator[Observation]:
         return read_records(self._scratch / f"{number}.seen", Observation)
 
-    def moments(self, number: int) -> Iterator[Moment]:
-        return read_records(self._scratch / f"{number}.scored", Moment)
+    def moments(self, number: int) -> Iterator[ScoredFrame]:
+        return read_records(self._scratch / f"{number}.scored", ScoredFrame)
 
     def _fit(self) -> None:
         for number, each in enumerate(self.recordings):
             self._history.state.sums.add(each.name, self._observations(number), self._steps[number] * each.period_s)
 
-    def _stretch(self, key: str, number: int, part: slice) -> Stretch:
+    def _stretch(self, key: str, number: int, part: slice) -> RecordingPart:
         recording, step = self.recordings[number], self._steps[number]
         self._history.scenes[key] = partial(_scenes, recording, step, part, self._settings.select.picture_width_px)
         observations = list(islice(self._observations(number), part.start, part.stop, part.step))
         daytime = recording.situation.daytime
-        return Stretch(key, recording.name, daytime, recording.period_s, step * (part.step or 1), observations)
+        return RecordingPart(key, recording.name, daytime, recording.period_s, step * (part.step or 1), observations)
 
     def _draw_reference(self) -> None:
         blocks = (
@@ -124,18 +124,18 @@ class Survey:
             for clip in clipper.replay(each.name, each.period_s, each.length, self.moments(number), min_speed_mps):
                 yield number, clip
 
-    def setting(self, settings: CurationSettings) -> Setting:
+    def setting(self, settings: CurationSettings) -> KeepRule:
         """`settings` may differ from the survey's own in the share, the floor, the clip's shape and the seed."""
         state, floor = self._history.state, calibration.floor_of(settings, self._history)
         if settings.select.calibrate_on == "reference":
-            return Setting(state.calibration.threshold, floor)
+            return KeepRule(state.calibration.threshold, floor)
 
-        def share_at(setting: Setting) -> float:
+        def share_at(setting: KeepRule) -> float:
             return sum(clip.frames for _, clip in self._stream(Clipper(settings, *setting, state.index))) / self.frames
 
         return calibration.solve(share_at, settings.select, floor, top_up=True)
 
-    def keep(self, settings: CurationSettings, setting: Setting) -> tuple[Kept, Selector]:
+    def keep(self, settings: CurationSettings, setting: KeepRule) -> tuple[Kept, Selector]:
         """The clips, with the pieces of one that outgrew the buffer joined again."""
         selector = Selector(settings, self._history, self._model, threshold=setting.threshold, floor=setting.floor)
         kept: Kept = []

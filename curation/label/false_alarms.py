@@ -18,7 +18,7 @@ _SAME_PLACE_M = 1.5
 _LANE_CHANGES = (5, 6)
 
 
-def steadied(frames: Sequence[Frame], period_s: float) -> list[Frame]:
+def with_stable_ids(frames: Sequence[Frame], period_s: float) -> list[Frame]:
     """Leaves out flat debris, and follows by its place any prop to which another collector gave no id."""
     found: list[Frame] = []
     fresh_ids, before = itertools.count(-1, -1), dict[int, complex]()
@@ -38,7 +38,7 @@ def steadied(frames: Sequence[Frame], period_s: float) -> list[Frame]:
     return found
 
 
-class Case(NamedTuple):
+class RuleEvent(NamedTuple):
     recording: Recording
     frames: Sequence[Frame]
     actor_id: int
@@ -51,50 +51,50 @@ class Case(NamedTuple):
         return [(frame, actor) for frame in around for actor in frame.actors if actor.id == self.actor_id]
 
 
-def _in_lane(case: Case) -> bool:
+def _in_lane(event: RuleEvent) -> bool:
     """A frame's path is the lane, so the vehicles that the ego passes on a detour are not in its way."""
-    path = case.frames[case.first].path
+    path = event.frames[event.first].path
     return not path or abs(path[0][1]) < 1
 
 
-def _stayed_in_lane(case: Case) -> bool:
+def _stayed_in_lane(event: RuleEvent) -> bool:
     """Pulling out round an obstacle as planned is no near miss."""
-    return all(not frame.path or abs(frame.path[0][1]) < 1 for frame, _ in case.seen(0, 0.5))
+    return all(not frame.path or abs(frame.path[0][1]) < 1 for frame, _ in event.seen(0, 0.5))
 
 
-def _slowed(case: Case) -> bool:
-    speeds = [actor.speed_mps for _, actor in case.seen(0.25, 1.0)]
-    return _in_lane(case) and speeds[0] - speeds[-1] >= _HARD_LOSS_MPS and speeds[-1] <= speeds[1]
+def _slowed(event: RuleEvent) -> bool:
+    speeds = [actor.speed_mps for _, actor in event.seen(0.25, 1.0)]
+    return _in_lane(event) and speeds[0] - speeds[-1] >= _HARD_LOSS_MPS and speeds[-1] <= speeds[1]
 
 
-def _arrived(case: Case) -> bool:
-    later = (met for frame, _ in case.seen(0, _AROUND_S) for met in risk.encounters(frame))
-    return any(met.actor.id == case.actor_id and met.place == "in_path" for met in later)
+def _entered_path(event: RuleEvent) -> bool:
+    later = (met for frame, _ in event.seen(0, _AROUND_S) for met in risk.encounters(frame))
+    return any(met.actor.id == event.actor_id and met.place == "in_path" for met in later)
 
 
-def _came_across(case: Case) -> bool:
+def _crossed(event: RuleEvent) -> bool:
     """A lead vehicle that takes another way only seems to cross, and so does one that turns into the oncoming lane."""
-    led = any(math.cos(each.yaw) > 0.8 and abs(each.position[1]) < 4 for _, each in case.seen(_AROUND_S, 0))
-    return not led and any(abs(math.sin(actor.yaw)) > 0.7 for _, actor in case.seen(0, 0)) and _arrived(case)
+    led = any(math.cos(each.yaw) > 0.8 and abs(each.position[1]) < 4 for _, each in event.seen(_AROUND_S, 0))
+    return not led and any(abs(math.sin(actor.yaw)) > 0.7 for _, actor in event.seen(0, 0)) and _entered_path(event)
 
 
-def _came_in(case: Case) -> bool:
+def _cut_in(event: RuleEvent) -> bool:
     """From beside the ego's lane into it, and not because the ego changes lanes."""
-    plan = RouteReader(case.recording.folder).measurement(case.first)
+    plan = RouteReader(event.recording.folder).measurement(event.first)
     if plan.command in _LANE_CHANGES or plan.next_command in _LANE_CHANGES:
         return False
-    return _arrived(case) and all(math.cos(actor.yaw) > 0.8 for _, actor in case.seen(_AROUND_S, 0))
+    return _entered_path(event) and all(math.cos(actor.yaw) > 0.8 for _, actor in event.seen(_AROUND_S, 0))
 
 
-_CHECKS: dict[str, Callable[[Case], bool]] = {
+_CHECKS: dict[str, Callable[[RuleEvent], bool]] = {
     "standing_obstacle": _in_lane,
     "near_collision": _stayed_in_lane,
     "lead_braking": _slowed,
-    "crossing_vehicle": _came_across,
-    "cut_in": _came_in,
+    "crossing_vehicle": _crossed,
+    "cut_in": _cut_in,
 }
 
 
-def bears_out(rule: str, case: Case) -> bool:
+def is_confirmed(rule: str, event: RuleEvent) -> bool:
     """A rule of the user's own is taken at its word."""
-    return rule not in _CHECKS or _CHECKS[rule](case)
+    return rule not in _CHECKS or _CHECKS[rule](event)

@@ -12,7 +12,7 @@ from support.synthetic import contents, leaderboard_result, read_json, write_jso
 from routestore.errors import InputError
 from routestore.layout import Layout
 from scoring.audit import audit
-from scoring.importing import adopt
+from scoring.importing import import_routes
 
 PLACEHOLDER = {"scores": {"score_composed": 100.0}}
 
@@ -56,29 +56,29 @@ def test_across_file_systems_frames_are_copied(source, route, root, monkeypatch)
         raise OSError(errno.EXDEV, "Invalid cross-device link")
 
     monkeypatch.setattr(os, "link", refuse)
-    adopt(source, root, link=True)
+    import_routes(source, root, link=True)
     assert contents(adopted(root) / "rgb") == contents(route / "rgb")
 
 
 def test_a_second_import_adds_only_what_is_new_even_after_a_move(source, route, root):
-    adopt(source, root)
+    import_routes(source, root)
     moved = source.rename(source.with_name("moved"))
     write_route(moved / "c" / route.name, 24, ours=False, seed=1)
-    report = adopt(moved, root)
+    report = import_routes(moved, root)
     assert (report.imported, report.present) == (1, 1)
 
 
 def test_a_route_waits_for_its_result(source, route, root):
     (route / "results.json.gz").unlink()
-    assert (adopt(source, root).unscored, list(Layout(root).published())) == (1, [])
+    assert (import_routes(source, root).unscored, list(Layout(root).published())) == (1, [])
     write_json(route / "results.json.gz", leaderboard_result())
-    assert adopt(source, root).imported == 1
+    assert import_routes(source, root).imported == 1
 
 
 def test_a_placeholder_counts_only_when_vouched_for(source, route, root, shared):
     write_json(route / "results.json.gz", PLACEHOLDER)
-    assert "placeholder" in adopt(source, root).left_out[0].message
-    assert adopt(source, root, vouch=True).imported == 1
+    assert "placeholder" in import_routes(source, root).left_out[0].message
+    assert import_routes(source, root, vouch=True).imported == 1
     assert read_json(adopted(root) / "results.json.gz")["vouched"] is True
     assert read_json(adopted(root) / "results.original.json.gz") == read_json(route / "results.json.gz") == PLACEHOLDER
     subprocess.run([sys.executable, shared / "check-dataset", root], check=True)
@@ -95,14 +95,14 @@ def test_a_placeholder_counts_only_when_vouched_for(source, route, root, shared)
 )
 def test_vouching_admits_no_bad_route(source, route, root, result):
     write_json(route / "results.json.gz", result)
-    assert adopt(source, root, vouch=True).imported == 0
+    assert import_routes(source, root, vouch=True).imported == 0
 
 
 def test_a_leaderboard_1_record_gets_the_keys_that_the_loaders_need(source, route, root):
     old = leaderboard_result(status="Completed")
     del old["num_infractions"], old["infractions"]["min_speed_infractions"]
     write_json(route / "results.json.gz", old)
-    adopt(source, root)
+    import_routes(source, root)
     assert read_json(adopted(root) / "results.json.gz") == leaderboard_result(status="Completed")
 
 
@@ -120,16 +120,16 @@ def test_awkward_sources_get_names_and_contents_that_the_loaders_accept(source, 
     (route / "route.json").write_text("[]")
     (route / "manifest.json").write_text("[]")
     (source / "loop").symlink_to(source)
-    assert adopt(source, root).imported == 1
+    assert import_routes(source, root).imported == 1
     assert "routes_validation/Town03_Repetition0/Town03_Rep0_cafe" in str(adopted(root))
     assert audit(root, decode=True).findings == []
 
 
 def test_stand_in_routes_never_join_real_ones(source, route, root, tmp_path):
-    adopt(write_route(tmp_path / "drawn/Town01_Rep0_a", 24, ours=False), root, standin=True)
+    import_routes(write_route(tmp_path / "drawn/Town01_Rep0_a", 24, ours=False), root, standin=True)
     with pytest.raises(InputError, match="never mixes"):
-        adopt(source, root)
-    assert adopt(source, root, standin=True).imported == 1
+        import_routes(source, root)
+    assert import_routes(source, root, standin=True).imported == 1
     assert [run.name for run in Layout(root).data.iterdir()] == ["standin-imported"]
 
 
@@ -151,21 +151,21 @@ def test_bad_folders_are_refused_before_anything_is_made(route, tmp_path, capsys
 @pytest.mark.parametrize("other", ["0", "z"])
 def test_of_two_copies_the_whole_one_is_taken(source, route, root, other):
     shutil.copytree(route, source / other / route.name, ignore=shutil.ignore_patterns("results.*"))
-    report = adopt(source, root)
+    report = import_routes(source, root)
     assert (report.imported, report.present) == (1, 1)
 
 
 def test_a_copy_of_the_dataset_adds_nothing(source, route, root, tmp_path):
-    adopt(source, root)
-    report = adopt(shutil.copytree(root / "data", tmp_path / "copy"), root)
+    import_routes(source, root)
+    report = import_routes(shutil.copytree(root / "data", tmp_path / "copy"), root)
     assert (report.imported, report.present) == (0, 1)
 
 
 def test_a_placeholder_with_just_the_lists_that_loaders_read_needs_vouching(source, route, root):
     lists = {"min_speed_infractions": [], "outside_route_lanes": []}
     write_json(route / "results.json.gz", leaderboard_result(status="Completed") | {"infractions": lists})
-    assert adopt(source, root).unscored == 1
-    assert adopt(source, root, vouch=True).imported == 1
+    assert import_routes(source, root).unscored == 1
+    assert import_routes(source, root, vouch=True).imported == 1
 
 
 def test_a_link_brings_no_other_file_and_a_datasets_rejected_drives_stay_out(source, route, root):
@@ -173,5 +173,5 @@ def test_a_link_brings_no_other_file_and_a_datasets_rejected_drives_stay_out(sou
     (source / "config.toml").write_text("private")
     write_route(source / "rejected/Town01_Rep0_dropped.1", 25, ours=False, seed=1)
     (route / "notes").symlink_to(source / "config.toml")
-    adopt(source, root)
+    import_routes(source, root)
     assert not (adopted(root) / "notes").exists()

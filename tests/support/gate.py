@@ -1,0 +1,5 @@
+from scoring.verdict import judge
+
+
+def verdict_of(folder, settings):
+    return judge(folder, settings).verdict
