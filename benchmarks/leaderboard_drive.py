@@ -37,9 +37,9 @@ from tests.support.standin import free_ports
 FORK = multiprocessing.get_context("fork")
 ATTEMPTS = 4
 POLL_S = 0.25
-MAX_IDLE_S, MAX_BUSY_S = 8.0, 120.0
+MAX_IDLE_S, MAX_BUSY_S = 5.0, 120.0
 _PR_SET_PDEATHSIG = 1
-_NOTE = re.compile(r"(?:Skipping|Ignoring) scenario .*|^[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
+_NOTE = re.compile(r"(?:Skipping|Ignoring) scenario .*|^[\w.]*(?:Error|Exception): .*", re.MULTILINE)
 
 
 @contextlib.contextmanager
@@ -143,6 +143,7 @@ def drive(evaluator: Evaluator, route: Route, options: argparse.Namespace, store
         result.attempts = attempt
         if result.scenario != "no result":
             break
+        stored.with_suffix(".log").replace(stored.with_suffix(f".attempt{attempt}.log"))
         print(f"{route.name}: attempt {attempt} has no result: {result.status}", *result.notes[-1:], flush=True)
     write_whole(stored, msgspec.json.format(msgspec.json.encode(result)))
     return result

@@ -45,14 +45,15 @@ def _route(element: ElementTree.Element) -> Route:
     route_id, town = element.attrib["id"], element.attrib["town"]
     name = re.sub(r"[^\w-]", "_", f"{kind}-{town}-{route_id}-{xxhash.xxh32_hexdigest(xml.encode())[:6]}")
     points = _points(element.iterfind("waypoints/position"))
-    if not points:
-        raise ValueError(f"route {route_id} has no <position> in its <waypoints>")
     places = [*element.iterfind("scenarios/scenario/trigger_point"), *element.iterfind("scenarios/scenario/*")]
     return Route(name, route_id, town, kind, xml, points, _points(places))
 
 
 def read(paths: Iterable[Path]) -> list[Route]:
-    """From files, and from the .xml files anywhere under folders. Raises ValueError for a bad file."""
+    """From files, and from the .xml files anywhere under folders. Raises ValueError for a bad file.
+
+    Public sets have a few routes without two points, which lead nowhere and are left out.
+    """
     routes = {}
     for path in paths:
         for file in sorted(path.rglob("*.xml")) if path.is_dir() else [path]:
@@ -60,7 +61,7 @@ def read(paths: Iterable[Path]) -> list[Route]:
                 routes |= {route.name: route for route in map(_route, ElementTree.parse(file).iter("route"))}
             except (OSError, ElementTree.ParseError, KeyError, ValueError) as error:
                 raise ValueError(f"{file} is no leaderboard route file: {error!r}") from error
-    return list(routes.values())
+    return [route for route in routes.values() if len(route.points) > 1]
 
 
 def scenario_types(scenario_runner: Path) -> set[str]:
@@ -91,7 +92,10 @@ def _by_type(routes: list[Route]) -> defaultdict[str, list[Route]]:
 
 
 def sample(routes: list[Route], count: int, seed: int) -> list[Route]:
-    """One route of each type in turn, each at a place of its own. A larger sample begins with the smaller one."""
+    """One route of each type in turn. A larger sample begins with the smaller one.
+
+    A type comes to a place a second time only when it has no other left.
+    """
     drawn = []
     for kind, group in _by_type(routes).items():
         random.Random(f"{seed}/{kind}").shuffle(group)
@@ -99,7 +103,7 @@ def sample(routes: list[Route], count: int, seed: int) -> list[Route]:
         for route in group:
             if len(chosen) < count and not _is_among(route, chosen):
                 chosen.append(route)
-        drawn.append(chosen)
+        drawn.append(chosen + [route for route in group[: 2 * count] if route not in chosen])
     return [route for lap in zip_longest(*drawn) for route in lap if route][:count]
 
 

@@ -12,7 +12,8 @@ from benchmarks.leaderboard_drive import FORK, forked, wait_unless_hung
 from benchmarks.leaderboard_results import Result, table
 from simulator.towns import BUILT_IN, town_files
 
-ROUTE = """<route id="{id}" town="Town90"><waypoints><position x="{x}" y="0" z="0"/></waypoints>
+ROUTE = """<route id="{id}" town="Town90">
+<waypoints><position x="{x}" y="0" z="0"/><position x="{x}" y="90" z="0"/></waypoints>
 <scenarios><scenario type="{type}"><trigger_point x="{x}" y="0" z="0" yaw="0"/></scenario></scenarios></route>"""
 
 
@@ -29,6 +30,7 @@ def test_a_sample_is_seeded_even_and_free_of_repeated_or_excluded_scenes(tmp_pat
     drawn = leaderboard_routes.sample(pool, 11, 1)
     assert Counter(route.type for route in drawn) == {"A": 5, "B": 5, "C": 1}
     assert len({(route.type, route.place) for route in drawn}) == 11
+    assert set(leaderboard_routes.sample(pool, 99, 1)) == set(pool)
     assert drawn == leaderboard_routes.sample(pool[::-1], 15, 1)[:11] != leaderboard_routes.sample(pool, 11, 2)
 
 
