@@ -91,7 +91,8 @@ def _value_findings(stream: TopicStream) -> Iterator[str]:
         yield "none of its scans has a return."
     if stream.kind == "odometry" and stream.sources is not None:
         yield "it holds the odometry of several frames, so it is not used for the vehicle's speed."
-    packets = has_word(" ".join((stream.channel.type, *stream.left_out)), "packet packets video")
+    content = " ".join((stream.channel.type, *stream.left_out))
+    packets = has_word(content, "packet packets video") or has_word(stream.channel.topic, "packet packets")
     if packets and stream.policy.known is None and not stream.has_data:
         yield "its packets are not decoded, so none of its data is written."
 

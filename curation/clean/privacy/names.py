@@ -6,7 +6,9 @@ from functools import lru_cache
 from importlib.resources import files
 
 _WORDS_FILE = files(__package__).joinpath("words.txt")
-KNOWN_WORDS = frozenset(re.sub("#.*", "", _WORDS_FILE.read_text()).split())
+_LISTED_WORDS = re.sub("#.*", "", _WORDS_FILE.read_text()).split()
+_MIN_PLURAL_LETTERS = 4  # with an s, a shorter word is too often a name, such as Ross
+KNOWN_WORDS = frozenset([*_LISTED_WORDS, *(f"{word}s" for word in _LISTED_WORDS if len(word) >= _MIN_PLURAL_LETTERS)])
 _DATE = re.compile(r"(?<!\d)20\d\d([_-]?)[01]\d\1[0-3]\d(?:[T_-][0-2]\d([_-]?)[0-5]\d\2[0-5]\d)?(?!\d)")
 _LIDAR_WORDS = """
     lidar lidars laser velodyne vlp vls hdl ouster os livox rslidar robosense hesai pandar luminar innoviz cepton ibeo
@@ -37,7 +39,7 @@ def _loose_characters(part: str) -> int | None:
     part = _DATE.sub("_", part, count=1)
     if len(part) > _MAX_PART_LENGTH or not re.fullmatch(r"[A-Za-z0-9_; -]*", part):
         return None
-    others = [word for word in words_of(part).split() if KNOWN_WORDS.isdisjoint((word, word.removesuffix("s")))]
+    others = [word for word in words_of(part).split() if word not in KNOWN_WORDS]
     return len(others) + sum(map(str.isdigit, part)) if all(len(word) == 1 for word in others) else None
 
 

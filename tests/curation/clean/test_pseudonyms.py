@@ -155,7 +155,7 @@ def test_only_names_of_known_words_are_plain():
         "",
     ):
         assert pseudonymiser().name(name) == name
-    for name in ("erika_lidar", "lidar_4155550132", "48.13", "B-MW 1234", "лидар", "a@b", "e_r_i_k_a_m"):
+    for name in ("erika_lidar", "Ross", "lidar_4155550132", "48.13", "B-MW 1234", "лидар", "a@b", "e_r_i_k_a_m"):
         assert re.fullmatch("name_[a-z]{12}", pseudonymiser().name(name))
 
 

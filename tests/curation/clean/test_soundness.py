@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -285,3 +286,32 @@ def test_an_output_of_format_1_opens_and_takes_no_new_bags(tmp_path):
     [recording] = bags.recordings(tmp_path / "out")
     assert (recording.name, [frame.speed_mps for frame in recording.frames()]) == ("drive-abc", [3, 3])
     assert recording.picture(1) == folder / row["picture"]
+
+
+@pytest.mark.parametrize(
+    ("topic", "kind"),
+    [
+        ("/ouster/lidar", "acme_msgs/PacketMsg"),
+        ("/hesai/lidar", "acme_msgs/UdpFrame"),
+        ("/lidar_packets", "std_msgs/UInt8MultiArray"),
+        ("/velodyne", "velodyne_msgs/VelodyneScan"),
+    ],
+)
+def test_packets_that_are_not_decoded_are_a_finding_beside_sound_data(tmp_path, topic, kind):
+    build = builder(PacketMsg="uint8[] buf", UdpFrame="PacketMsg[] packets")
+    for name, text in {
+        "Packet": "builtin_interfaces/Time stamp\nuint8[1206] data",
+        "Scan": "std_msgs/Header header\nVelodynePacket[] packets",
+    }.items():
+        build.store.register(get_types_from_msg(text, f"velodyne_msgs/msg/Velodyne{name}"))
+    entries = straight(1)
+    for _, at in ticks(1):
+        fields = {}
+        if "Velodyne" in kind:  # an HDL-64E does not name its model
+            blocks = np.resize(np.frombuffer(b"\xff\xee" + bytes(98) + b"\xff\xdd" + bytes(98), np.uint8), 1200)
+            packet = build.make("velodyne_msgs/VelodynePacket", data=np.append(blocks, np.zeros(6, np.uint8)))
+            fields = {"header": header(at, "velodyne"), "packets": [packet]}
+        entries.append((at, topic, build.make(kind, **fields)))
+    done = cleaned(tmp_path, entries, build)
+    assert done.bag.status == "findings"
+    assert any(each.startswith(topic) and re.search("(not|cannot be) decoded", each) for each in done.bag.findings)
