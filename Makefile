@@ -23,6 +23,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python tests/check_doc_examples.py
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.test

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from curation.clean.results import Report
     from curation.label.auto import Labelled
+    from curation.select.models import Model
     from curation.select.selection import Selection
     from curation.settings import CurationSettings
     from daemon.monitoring.status import Status
@@ -57,9 +58,9 @@ def status(folder: Folder) -> "Status":
 
 def audit(folder: Folder, *, decode: bool = False) -> "Audit":
     """Like `routewarden audit`. It changes nothing."""
-    from scoring.audit import audit as examine
+    import scoring.audit
 
-    return examine(Path(folder), decode=decode)
+    return scoring.audit.audit(Path(folder), decode=decode)
 
 
 def curation_settings(settings: Mapping[str, Any] | None = None, *, config: Folder | None = None) -> "CurationSettings":
@@ -74,16 +75,18 @@ def select(
     out: Folder,
     *,
     keep: float | None = None,
-    model: Any = None,
+    model: "Model | None" = None,
     config: Folder | None = None,
     settings: Mapping[str, Any] | None = None,
     jobs: int | None = None,
 ) -> "Selection":
     """Like `routewarden select`. `model` is a callable, in place of the setting `select.model`."""
-    from curation.select.command import select as choose
+    from curation.select import command
 
-    values = {**(settings or {}), **({} if keep is None else {"select.keep": keep})}
-    return choose(Path(src), _output(out), curation_settings(values, config=config), model=model, jobs=jobs)
+    values = dict(settings or {})
+    if keep is not None:
+        values["select.keep"] = keep
+    return command.select(Path(src), _output(out), curation_settings(values, config=config), model=model, jobs=jobs)
 
 
 def clean(
@@ -96,9 +99,11 @@ def clean(
     jobs: int | None = None,
 ) -> "Report":
     """Like `routewarden clean`."""
-    from curation.clean.batch import clean as wash
+    from curation.clean import batch
 
-    return wash(_paths(bags), _output(out), curation_settings(settings, config=config).clean, jobs=jobs, spark=spark)
+    return batch.clean(
+        _paths(bags), _output(out), curation_settings(settings, config=config).clean, jobs=jobs, spark=spark
+    )
 
 
 def label(
@@ -113,5 +118,5 @@ def label(
     from curation.label.auto import auto
     from routewarden.config import load_curation
 
-    in_force = load_curation(Path(config) if config else None, (), settings, Path(out))
-    return auto(Path(src), _output(out), in_force, jobs)
+    resolved = load_curation(Path(config) if config else None, (), settings, Path(out))
+    return auto(Path(src), _output(out), resolved, jobs)

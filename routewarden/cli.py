@@ -50,9 +50,9 @@ def _check_paths(args: argparse.Namespace) -> None:
 
 def _dispatch(argv: Sequence[str]) -> int:
     if argv[:1] == ["sim"]:
-        from simulator.cli import main as simulate
+        import simulator.cli
 
-        return simulate(list(argv[1:]))
+        return simulator.cli.main(list(argv[1:]))
     if argv[:1] == ["--version"]:
         from importlib.metadata import version
 

@@ -1,0 +1,43 @@
+"""Type-checks every Python example of README.md and docs/. `make lint` runs this.
+
+mypy runs in an empty folder, so it finds routewarden only as an installed package, as a user's mypy does.
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+EXAMPLE = re.compile(r"^```(?:python|py)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+# An untyped package would pass every example. mypy reports each of these lines if it finds no mistake in it.
+MISTAKES = """
+import routewarden
+
+routewarden.run("out", count="two")  # type: ignore[arg-type]
+routewarden.status("out").frame  # type: ignore[attr-defined]
+routewarden.Decision(steer=0)  # type: ignore[call-arg]
+routewarden.no_such_name  # type: ignore[attr-defined]
+"""
+
+
+def main():
+    files = {"mistakes.py": MISTAKES}
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))):
+        text = page.read_text()
+        for example in EXAMPLE.finditer(text):
+            lines_before = text.count("\n", 0, example.start(1))
+            name = re.sub(r"\W", "_", str(page.relative_to(ROOT)))
+            files[f"{name}_{lines_before}.py"] = "\n" * lines_before + example[1]  # keeps the page's line numbers
+    assert len(files) > 1, "no example was found"
+    options = ["--config-file=", "--strict", "--allow-untyped-defs", f"--cache-dir={ROOT / '.mypy_cache' / 'docs'}"]
+    with tempfile.TemporaryDirectory() as folder:
+        for name, code in files.items():
+            Path(folder, name).write_text(code)
+        return subprocess.run([sys.executable, "-m", "mypy", *options, *files], cwd=folder, check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
