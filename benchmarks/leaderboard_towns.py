@@ -18,6 +18,8 @@ from simulator.towns import files_in, read_opendrive
 REACH_M = 230.0
 """No scenario and no background traffic has a source or a sink farther from the route."""
 STEP_M = 20.0
+ON_ROUTE_SHARE = 0.25
+"""Of the reach. A road that comes so near may be one of the route's own."""
 
 
 class Part(msgspec.Struct, array_like=True):
@@ -31,6 +33,8 @@ class Part(msgspec.Struct, array_like=True):
     """Of a junction, the roads that it joins. Of a road or a controller, the signals that it refers to."""
     signals: list[str] = []
     places: list[tuple[float, float]] = []
+    links: list[tuple[str, str]] = []
+    """The kind and the id of what lies at each end of a road."""
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -58,6 +62,7 @@ def _part(element: ElementTree.Element) -> Part:
         part.needs = [each.attrib["id"] for each in element.iterfind("signals/signalReference")]
         part.signals = [each.attrib["id"] for each in element.iterfind("signals/signal")]
         part.places = _places(element)
+        part.links = [(link.attrib["elementType"], link.attrib["elementId"]) for link in element.iterfind("link/*")]
     elif element.tag == "controller":
         part.needs = [each.attrib["signalId"] for each in element.iterfind("control")]
     return part
@@ -68,7 +73,7 @@ def split(opendrive: str) -> list[Part]:
     for element in top_level(opendrive):
         parts.append(_part(element))
         if element.tag == "road" and parts[-1].junction != "-1":
-            links = [link.attrib["elementId"] for link in element.iterfind("link/*[@elementType='road']")]
+            links = [other for kind, other in parts[-1].links if kind == "road"]
             joined.setdefault(parts[-1].junction, []).extend([parts[-1].id, *links])
     for part in parts:
         if part.tag == "junction":
@@ -82,10 +87,14 @@ def _kept_roads(parts: list[Part], around: list[complex], reach_m: float) -> set
     owners = {signal: road.id for road in roads.values() for signal in road.signals}
     places = np.array([place for road in roads.values() for place in road.places]) @ [1, 1j]
     ids = np.repeat(list(roads), [len(road.places) for road in roads.values()])
-    near = np.zeros(len(places), bool)
+    away_m = np.full(len(places), np.inf)
     for centre in {complex(round(at.real / 10), round(at.imag / 10)) * 10 for at in around}:
-        near |= np.abs(places - centre) < reach_m
-    kept, waiting = set(), set(ids[near].tolist())
+        away_m = np.minimum(away_m, np.abs(places - centre))
+    kept, waiting = set(), set(ids[away_m < reach_m].tolist())
+    # CARLA's route planner loses a lane that leads nowhere, however far from the route that end is.
+    for road_id in set(ids[away_m < reach_m * ON_ROUTE_SHARE].tolist()):
+        for kind, other in roads[road_id].links:
+            waiting.update(junctions[other] if kind == "junction" else [other])
     while waiting:
         road = roads[waiting.pop()]
         kept.add(road.id)

@@ -3,6 +3,7 @@
 import ctypes
 import time
 from collections import Counter
+from xml.etree import ElementTree
 
 import carla
 import pytest
@@ -60,6 +61,15 @@ def test_a_cut_town_is_smaller_and_the_same_near_the_route():
     assert any(landmarks for _, _, landmarks in near(whole))
     assert near(cut) == near(whole)
     assert len(cut.get_topology()) < len(whole.get_topology()) / 2
+
+
+def test_a_road_of_the_route_still_leads_on_at_its_far_end():
+    road = """<road id="{id}" length="1000" junction="-1"><link>{link}</link>
+        <planView><geometry x="{id}000" y="0" hdg="0" length="1000"/></planView></road>"""
+    links = [f'<successor elementType="road" elementId="{other}"/>' for other in (1, 2)]
+    roads = "".join(road.format(id=number, link=link) for number, link in enumerate([*links, ""]))
+    cut = leaderboard_towns.cut(leaderboard_towns.split(f"<OpenDRIVE>{roads}</OpenDRIVE>"), [100 + 0j])
+    assert {each.get("id"): len(each.find("link")) for each in ElementTree.fromstring(cut)} == {"0": 1, "1": 0}
 
 
 def result(route, scenario="started", status="Completed", **fields):
