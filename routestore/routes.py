@@ -1,4 +1,8 @@
-"""What a route is, before anyone has driven it. Coordinates are CARLA's: metres, left-handed, yaw in degrees."""
+"""What a route is, before anyone has driven it. Coordinates are CARLA's: metres, left-handed, yaw in degrees.
+
+A route is named by a hash of these structs. All of them omit their defaults when encoded, so a new field with a default
+renames no stored route. Giving an existing field a default would.
+"""
 
 from typing import Literal
 
@@ -10,20 +14,20 @@ Point = tuple[float, float, float]
 Split = Literal["training", "validation"]
 
 
-class WeatherKey(Struct, frozen=True):
+class WeatherKey(Struct, frozen=True, omit_defaults=True):
     """The weather from `percent` of the route on; between two keys it is interpolated."""
 
     percent: float
     values: dict[str, float]  # by the field names of carla.WeatherParameters
 
 
-class Scenario(Struct, frozen=True):
+class Scenario(Struct, frozen=True, omit_defaults=True):
     """A `<scenario>` of route XML 2.x."""
 
     type: str
     trigger: Point
     trigger_yaw_deg: float
-    parameters: dict[str, dict[str, str]] = {}  # element name to its attributes; a repeated name gets "#2"
+    parameters: dict[str, dict[str, str]]  # element name to its attributes; a repeated name gets "#2"
 
 
 class Generated(Struct, frozen=True, omit_defaults=True):

@@ -1,6 +1,7 @@
 import codecs
 from collections import Counter
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -81,6 +82,30 @@ def test_waypoints_count_at_any_depth(tmp_path, shape):
     assert (route.points, route.weather[0].values["cloudiness"]) == (((1, 2, 0), (80, 2, 0)), 25)
 
 
+def test_routes_keep_the_names_that_0_2_0_gave_them(tmp_path):
+    assert names(tmp_path, XML) == ["Town01_Rep0_b59867983f291b53"]
+    assert names(tmp_path, XML.replace('<other_actor model="a"/><other_actor model="b"/>', "")) == [
+        "Town01_Rep0_e3130905d7bdd65c"
+    ]
+    assert plan.entry(*generate(0, 0, ["Town01"], 180.0, 0.05)).name == "Town01_Rep0_52564defa1ec512c"
+
+
+def with_a_new_field(value):
+    """The same value, as a later release would hold it that has added an optional field to every struct."""
+    if isinstance(value, tuple):
+        return tuple(map(with_a_new_field, value))
+    if not isinstance(value, msgspec.Struct):
+        return value
+    later = msgspec.defstruct("Later", [("added", str, "")], bases=(type(value),))
+    return later(*map(with_a_new_field, msgspec.structs.astuple(value)))
+
+
+def test_a_new_optional_field_renames_no_route(tmp_path):
+    (tmp_path / "a.xml").write_text(XML)
+    for route in (*read_routes(tmp_path / "a.xml"), generate(0, 0, ["Town01"], 180.0, 0.05)[0]):
+        assert plan.entry(with_a_new_field(route), "training") == plan.entry(route, "training")
+
+
 def test_an_absurdly_large_file_is_refused_unread(tmp_path):
     with (tmp_path / "big.xml").open("wb") as file:
         file.truncate(1 << 32)
@@ -91,6 +116,7 @@ def test_an_absurdly_large_file_is_refused_unread(tmp_path):
 def test_every_public_route_survives_being_written_for_an_external_collector(shared, tmp_path):
     routes = route_files.read([shared / "data/routes"], PlanSettings(), tmp_path).routes
     assert len(routes) == sum(path.read_bytes().count(b"<route ") for path in shared.glob("data/routes/**/*.xml"))
+    assert len(routes) >= 627
     for route, split in routes[::7]:
         route_xml.write(route, tmp_path / "one.xml")
         assert [plan.entry(again, split).name for again in read_routes(tmp_path / "one.xml")] == [

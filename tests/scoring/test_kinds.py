@@ -110,6 +110,19 @@ def test_a_run_joins_imported_routes_only_with_their_kind_of_driver(tmp_path):
         identity.check(layout, of({}))
 
 
+@pytest.mark.parametrize(
+    "change", [{"collector.sensors": "garage"}, {"collector.jpeg_quality": 50}, {"collector.render_every_tick": False}]
+)
+def test_the_sensors_may_change_only_until_a_route_is_published(tmp_path, change):
+    layout = Layout(tmp_path)
+    identity.settle(layout, True, of({}))
+    identity.check(layout, of(change))
+    publish(ours(tmp_path / "staged"), layout.destination("standin", "training", "Town01", "Town01_Rep0_a"))
+    identity.check(layout, of({}))
+    with pytest.raises(InputError, match=f"collected with {next(iter(change))} = "):
+        identity.check(layout, of(change))
+
+
 def test_a_drive_that_waited_in_staging_under_other_settings_stays_out(tmp_path):
     staged = ours_at_low_quality(tmp_path / "Town01_Rep0_a.1")
     assert "server.args" in kinds.unlike_dataset(staged, tmp_path / "data", of({})).message

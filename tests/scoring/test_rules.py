@@ -163,6 +163,29 @@ def test_a_staged_obstacle_opens_the_oncoming_lane():
     assert score(ticks).status == "Perfect"
 
 
+def test_the_oncoming_lane_is_a_fault_again_where_the_obstacle_ends():
+    ticks = drive(straight(y=lambda x: -3.5 * (50 < x < 90)), oncoming_allowed=lambda x: 40 < x < 70)
+    assert listed(score(ticks)) == {"outside_route_lanes": 1}
+    assert score(ticks).scores.score_composed == pytest.approx(90, abs=0.1)
+
+
+def test_an_open_oncoming_lane_does_not_open_the_pavement():
+    ticks = drive(straight(y=lambda x: 2.5 * (50 < x < 70)), oncoming_allowed=lambda x: True)
+    assert listed(score(ticks)) == {"outside_route_lanes": 1}
+
+
+@pytest.mark.parametrize(("exit_yaw_deg", "expected"), [(180, 60), (125, 60), (115, 100), (0, 100)])
+def test_leaving_a_junction_against_the_traffic_is_a_fault(exit_yaw_deg, expected):
+    def lane_at(x):
+        if x < 100:
+            return LaneState(OWN, False, 0, -1.75)
+        return LaneState((2, -1), True, 0, -1.75) if x < 120 else LaneState((3, 1), False, exit_yaw_deg, -1.75)
+
+    result = score([replace(tick, lane=lane_at(tick.position[0])) for tick in drive(straight())])
+    assert result.scores.score_composed == pytest.approx(expected, abs=0.5)
+    assert listed(result) == ({"outside_route_lanes": 1} if expected < 100 else {})
+
+
 @pytest.mark.parametrize(("leaderboard", "expected"), [("2.0", 100 * 0.85**4), ("2.1", 100 / 1.8)])
 def test_half_the_traffic_speed_costs_points_and_is_fit_to_train_on(leaderboard, expected):
     result = score(drive(straight(), traffic_speed=lambda x: 10.0), leaderboard=leaderboard)
