@@ -29,7 +29,7 @@ def collect(port: int, routes: list[Route]) -> None:
     from collector.settings import CollectorSettings, DriveSettings
     from collector.world import client_cache, server_probe
 
-    client = server_probe.connect(port, str(client_cache.empty_folder()))
+    client = server_probe.connect(port, str(client_cache.folder()))
     driver = Driver(client, port + 3, DriveSettings(CollectorSettings(sensors="simlingo")))
     began_s, frames = time.process_time(), 0
     first_frame_s: list[float] = []

@@ -47,7 +47,7 @@ _CHECK_ROUTE_M = 60.0
 _HEADLIGHTS = carla.VehicleLightState(carla.VehicleLightState.Position | carla.VehicleLightState.LowBeam)
 
 
-class Saving(Protocol):
+class FrameRecorder(Protocol):
     """What the drive needs of a Rig."""
 
     @property
@@ -58,13 +58,13 @@ class Saving(Protocol):
     def finish(self, snapshot: carla.WorldSnapshot, tick: AdvanceTick) -> int: ...
 
 
-RigClass = Callable[[carla.World, ActorTracker, TownSignals, CollectorSettings, Path, random.Random], Saving]
+RigClass = Callable[[carla.World, ActorTracker, TownSignals, CollectorSettings, Path, random.Random], FrameRecorder]
 
 
 class Driver:
-    """Lives as long as its process, which any exception should end: nothing is cleaned up after one.
+    """Nothing is cleaned up after an error, so the process should then end.
 
-    The exception to that is UnplannableError, which leaves the world as it was.
+    Only after UnplannableError can it go on, because that leaves the world as it was.
     """
 
     def __init__(
@@ -76,16 +76,17 @@ class Driver:
         first_contact: Path | None = None,
         warn: Callable[[str], None] = print,
     ) -> None:
-        """`first_contact` is the file for the results of that check. Without one, none is made. It may `warn`."""
+        """`first_contact` is the file for the results of the first-contact check. Without it, the check is skipped."""
         self._client, self._tm_port, self._settings, self._rig = client, tm_port, settings, rig
         self._expert: ExpertClass = Expert
         if name := settings.collector.expert:
             self._expert = partial(UserExpert, name, interface.load(name), client)
-        waits = settings.collector.wait_for_pictures or versions.numbers_pictures_late(client)
+        server_version = client.get_server_version()
+        waits = settings.collector.wait_for_pictures or versions.numbers_pictures_late(server_version)
         self._rig_settings = replace(settings.collector, wait_for_pictures=waits)
         self._first_contact: FirstContact | None = None
         if first_contact and settings.collector.first_contact:
-            self._first_contact = FirstContact(first_contact, self._rig_settings, client.get_server_version(), warn)
+            self._first_contact = FirstContact(first_contact, self._rig_settings, server_version, warn)
         self.town: Town | None = None
 
     def check_server(self, routes: list[Route]) -> None:
@@ -107,7 +108,7 @@ class Driver:
     def _drive(self, route: Route, seed: int, out: Path, progress: Progress, cleanup: ExitStack) -> Drive:
         progress("loading", 0)
         town = self._enter(route.town)
-        route = self._with_room(town, route, progress)
+        route = self._with_room_for_hazard(town, route, progress)
         course = town.planner.plan(route)
         scored_path = course.poses()
 
@@ -179,8 +180,8 @@ class Driver:
             not_staged=(*not_staged, *missed),
         )
 
-    def _with_room(self, town: Town, route: Route, progress: Progress) -> Route:
-        """For a route that is to have a certain hazard: the first recipe from its seed on with a place for it."""
+    def _with_room_for_hazard(self, town: Town, route: Route, progress: Progress) -> Route:
+        """If a generated route must have a certain hazard, tries the seeds from its own on until one has room."""
         if route.generated and route.generated.hazard:
             for seed in range(route.generated.seed, route.generated.seed + _MAX_SEEDS_TRIED):
                 other = replace(route, generated=replace(route.generated, seed=seed))

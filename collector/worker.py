@@ -66,7 +66,8 @@ def _connect(
     from collector.drive import Driver
     from collector.world import versions
 
-    client = server_probe.connect(connect.port, str(client_cache.empty_folder()))
+    client_cache.clear()
+    client = server_probe.connect(connect.port, str(client_cache.folder()))
     facts = connection.checked_facts(server_probe.ask(client, allowed), allowed)
     versions.check_server(client.get_world())
     record = Path(connect.first_contact)

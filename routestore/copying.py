@@ -4,8 +4,11 @@ import errno
 import fcntl
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
+
+from routestore.frames import folders
+from routestore.records import RESULTS_FILE
 
 CopyFile = Callable[[str, str], None]
 
@@ -32,6 +35,12 @@ def link(source: str, destination: str) -> None:
         clone(source, destination)
 
 
+def original_name(name: str) -> str:
+    """For another tool's file that has the name of one of ours."""
+    stem, _, suffixes = name.partition(".")
+    return f"{stem}.original.{suffixes}"
+
+
 def copy_frames(source: Path, staged: Path, streams: dict[str, list[str]], copy_file: CopyFile) -> None:
     """A link gives the content of its file. Pipes and devices are left behind, and so count as missing."""
     for stream, names in streams.items():
@@ -41,12 +50,22 @@ def copy_frames(source: Path, staged: Path, streams: dict[str, list[str]], copy_
                 copy_file(file, f"{staged}/{stream}/{name}")
 
 
-def original_name(name: str) -> str:
-    """For another tool's file that has the name of one of ours."""
-    stem, _, suffixes = name.partition(".")
-    return f"{stem}.original.{suffixes}"
+def copy_route(
+    source: Path, staged: Path, copy_file: CopyFile, *, checked: Collection[str] = (), reserved: Collection[str] = ()
+) -> None:
+    """Copies the frames and the top-level files of another tool's route into the folder `staged`.
 
-
-def is_safe_to_copy(path: Path, *checked: str) -> bool:
-    """Of a file at the top of a route. A link could bring any file of this host, unless a check reads that name."""
-    return path.is_file() and (path.name in checked or not path.is_symlink())
+    A top-level symbolic link could bring any file of this host, so it is followed only for the result and for the
+    `checked` names, whose content a check will read. `reserved` names are our own in `staged`: a file of such a name
+    gets its `original_name`, and a folder is left out.
+    """
+    streams = {name: files for name, files in folders.frame_streams(source).items() if name not in reserved}
+    copy_frames(source, staged, streams, copy_file)
+    for path in source.iterdir():
+        if not path.is_file():
+            continue
+        if path.name == RESULTS_FILE:
+            clone(str(path), str(staged / path.name))  # never a hard link, since it may be rewritten
+        elif path.name in checked or not path.is_symlink():
+            name = original_name(path.name) if path.name in reserved else path.name
+            copy_file(str(path), str(staged / name))

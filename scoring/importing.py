@@ -114,14 +114,9 @@ def _completed(raw: dict[str, Any], vouch: bool) -> dict[str, Any]:
 
 def _stage(source: Path, staged: Path, copy_file: copying.CopyFile) -> None:
     staged.mkdir()
-    copying.copy_frames(source, staged, folders.frame_streams(source), copy_file)
-    foreign = read_record(source) is None and not (source / EVIDENCE_FILE).exists()
-    for path in source.iterdir():
-        if path.name == RESULTS_FILE:
-            copying.clone(str(path), str(staged / path.name))
-        elif copying.is_safe_to_copy(path, RECORD_FILE, EVIDENCE_FILE, manifest.MANIFEST_FILE):
-            clashes = foreign and path.name in (RECORD_FILE, manifest.MANIFEST_FILE)
-            copy_file(str(path), str(staged / (copying.original_name(path.name) if clashes else path.name)))
+    is_foreign = read_record(source) is None and not (source / EVIDENCE_FILE).exists()
+    own_files = (RECORD_FILE, EVIDENCE_FILE, manifest.MANIFEST_FILE)
+    copying.copy_route(source, staged, copy_file, checked=own_files, reserved=own_files if is_foreign else ())
 
 
 def _import_route(job: _ImportJob, route: _SourceRoute) -> _ImportOutcome:

@@ -3,13 +3,15 @@
 import cmath
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import carla
 import numpy as np
 
-from collector.expert.interface import Cause, Decision, ExpertClass, Task, user_traceback
+from collector.expert.interface import Cause, Decision, ExpertClass, Task
 from collector.world.scene import Scene
 from routestore.errors import InputError
+from routestore.user_code import user_traceback
 
 ANSWER_S = 5.0
 
@@ -59,5 +61,5 @@ class UserExpert:
                 self._client.get_world().get_settings()
             raise InputError(
                 f"collector.expert = {self._name!r} failed with {type(error).__name__}: {str(error)[:500]}. Correct "
-                f"it, and run again.{user_traceback(error)}"
+                f"it, and run again.{user_traceback(error, str(Path(__file__).parent))}"
             ) from error

@@ -15,7 +15,7 @@ import carla
 import msgspec
 
 from collector.external.checkout import lacks_town, pdm_lite
-from collector.external.output import Output
+from collector.external.output import CollectorOutput
 from collector.navigation.planner import Planner, UnplannableError
 from collector.settings import CollectorSettings
 from collector.world import client_cache, server_probe
@@ -30,7 +30,7 @@ from routestore.processes import command, descendants
 from routestore.records import RECORD_FILE, RESULTS_FILE, Drive
 from routestore.routes import Route
 
-LOOK_EVERY_S = 0.2
+POLL_S = 0.2
 WORK_FOLDER = "work"
 
 
@@ -55,20 +55,14 @@ def _make_removable(work: Path) -> None:
             os.chmod(folder, 0o755)
 
 
-def _take(folder: Path, out: Path, beat: Callable[[], None]) -> None:
-    """Copies the route, since a container or a service that the collector has called on may still hold its files."""
+def _copy_route(folder: Path, out: Path, heartbeat: Callable[[], None]) -> None:
+    """A move is not safe: a container or a service that the collector has started may still hold the files."""
 
-    def bring(source: str, destination: str) -> None:
+    def copy_file(source: str, destination: str) -> None:
         copying.clone(source, destination)
-        beat()
+        heartbeat()
 
-    streams = folders.frame_streams(folder)
-    streams.pop(WORK_FOLDER, None)
-    copying.copy_frames(folder, out, streams, bring)
-    for path in folder.iterdir():
-        if copying.is_safe_to_copy(path, RESULTS_FILE):
-            clashes = path.name in (RECORD_FILE, MANIFEST_FILE, EVIDENCE_FILE, WORK_FOLDER)
-            bring(str(path), str(out / (copying.original_name(path.name) if clashes else path.name)))
+    copying.copy_route(folder, out, copy_file, reserved=(RECORD_FILE, MANIFEST_FILE, EVIDENCE_FILE, WORK_FOLDER))
 
 
 class ExternalDriver:
@@ -76,13 +70,13 @@ class ExternalDriver:
         self._ports, self._settings, self._workdir, self._carla_root = ports, settings, workdir, carla_root
         self._python = settings.python or sys.executable
         self._planner: tuple[str, Planner] | None = None
-        descendants.adopt_orphans()
 
     def _ask(self, question: str) -> str:
-        """In a process of its own, with the collector's own wheel: no client of ours stays on the server."""
+        """Asks from a short-lived process with the collector's own `carla`, so no client of ours stays connected."""
         with tempfile.NamedTemporaryFile("r", encoding="utf-8") as answer:
             source = Path(server_probe.__file__).read_text()
-            cache = str(client_cache.empty_folder())
+            client_cache.clear()
+            cache = str(client_cache.folder())
             asked = subprocess.run(
                 [self._python, "-c", source, str(self._ports.port), cache, question, answer.name],
                 stderr=subprocess.PIPE,
@@ -121,7 +115,8 @@ class ExternalDriver:
         else:
             argv, env = pdm_lite(Path(self._settings.checkout), self._python, self._carla_root, values, work)
             cwd = self._settings.checkout
-        env["CARLA_CACHE_DIR"] = str(client_cache.empty_folder())
+        client_cache.clear()
+        env["CARLA_CACHE_DIR"] = str(client_cache.folder())
         env["PYTHONUNBUFFERED"] = "1"  # the client often aborts on exit, which would lose what was printed
         try:
             return subprocess.Popen(
@@ -145,23 +140,24 @@ class ExternalDriver:
         route_xml.write(given, work / "route.xml")
         process, frames = self._start(route, seed, work), 0
         assert process.stdout
-        output = Output(process.stdout, route)
+        output = CollectorOutput(process.stdout, route)
         while process.returncode is None:
             with suppress(subprocess.TimeoutExpired):
-                process.wait(LOOK_EVERY_S)
+                process.wait(POLL_S)
             if (found := _frames(_route_folder(work / "out"))) > frames:
                 frames = found
                 progress("driving", frames)
         descendants.end_all()
         _make_removable(work)
         not_staged = output.not_staged()
-        client_cache.empty_folder()
+        client_cache.clear()
         folder = _route_folder(work / "out")
-        if folder is None or not frames:  # the exit status alone says little: 0 after a crash, a signal after success
+        # The exit status alone says little. It can be 0 after a crash, and a signal after a whole route.
+        if folder is None or not frames:
             raise RuntimeError(f"the external collector exited with status {process.returncode} and no frames")
         if process.returncode and not (folder / RESULTS_FILE).exists():
             raise RuntimeError(f"the external collector exited with status {process.returncode} in mid-route")
         progress("cleaning", frames)
-        _take(folder, out, lambda: progress("cleaning", frames))
+        _copy_route(folder, out, lambda: progress("cleaning", frames))
         shutil.rmtree(work)
         return Drive(frames=frames, not_staged=not_staged, key_points=() if route.points else given.points)

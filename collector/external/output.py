@@ -14,7 +14,7 @@ _MAX_LINE_BYTES = 1 << 16
 _DRAIN_S = 5.0
 
 
-class Output:
+class CollectorOutput:
     def __init__(self, pipe: IO[bytes], route: Route) -> None:
         self._pipe = pipe
         self._types = dict.fromkeys(scenario.type for scenario in route.scenarios)

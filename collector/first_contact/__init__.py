@@ -46,7 +46,7 @@ class FirstContact:
 
     def check(self, town: Town, course: Course, on_tick: Callable[[], None], scratch: Path | None = None) -> Contact:
         """The scene is staged somewhere on `course`. Its frames lie in `scratch` meanwhile, or beside the record."""
-        scene = StagedScene.on(town, course, on_tick)
+        scene = StagedScene.create(town, course, on_tick)
         if scene is None:
             results = [
                 CheckResult("scene", "warning", f"Nothing was measured: the route in {town.name} has no free place.")

@@ -67,9 +67,9 @@ def _measure(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, 
 
 
 def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, folder: Path) -> None:
-    held = [[place] * TICKS_PER_FRAME for place in _RIGHT_M]
+    references = [place for place in _RIGHT_M for _ in range(TICKS_PER_FRAME)]
     trial = ["after"] * (TICKS_PER_FRAME - 3) + ["before", "before", "saved"]
-    places = [place for frame in (*held, *[trial] * _TRIALS) for place in frame]
+    places = references + trial * _TRIALS  # one for each tick
     world = scene.town.world
     rig = Rig(world, ActorTracker(world, scene.ego), scene.town.signals, settings, folder, random.Random(0))
     try:
@@ -82,7 +82,7 @@ def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, f
                 rig.save(scene.snapshot, None, set())
     finally:
         scene.town.ticker.rest()
-        rig.finish(scene.snapshot, scene.tick_and_rest)
+        rig.finish(scene.snapshot, scene.town.ticker.advance_and_rest)
 
 
 def _read(folder: Path, camera: FrameStream, number: int) -> Picture:

@@ -22,11 +22,11 @@ class StagedScene:
         self._ids: list[int] = [ego.id]
         town.world.set_weather(carla.WeatherParameters.ClearNoon)
         town.settle(ego, on_tick)
-        self.snapshot = town.ticker.advance()
+        town.ticker.advance()
 
     @classmethod
-    def on(cls, town: Town, course: Course, on_tick: Callable[[], None]) -> "StagedScene | None":
-        """On the straightest free stretch near the start of the course."""
+    def create(cls, town: Town, course: Course, on_tick: Callable[[], None]) -> "StagedScene | None":
+        """Spawns the ego on the straightest free stretch near the start of the course. None if none is free."""
 
         def bend(station: int) -> float:
             headings = course.headings[station : station + LENGTH_M]
@@ -37,14 +37,13 @@ class StagedScene:
                 return cls(town, course, station, ego, on_tick)
         return None
 
-    def tick(self, commands: Sequence[object] = ()) -> carla.WorldSnapshot:
-        self.snapshot = self.town.ticker.advance([*commands, *self.town.sleeping.wake(self.snapshot, self._ids)])
-        self._on_tick()
-        return self.snapshot
+    @property
+    def snapshot(self) -> carla.WorldSnapshot:
+        return self.town.ticker.snapshot
 
-    def tick_and_rest(self) -> carla.WorldSnapshot:
-        self.tick()
-        self.town.ticker.rest()
+    def tick(self, commands: Sequence[object] = ()) -> carla.WorldSnapshot:
+        self.town.ticker.advance([*commands, *self.town.sleeping.wake(self.snapshot, self._ids)])
+        self._on_tick()
         return self.snapshot
 
     def heading(self, ahead_m: int) -> complex:

@@ -36,7 +36,7 @@ class Step(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """A node of the sparse plan."""
+    """A node of the leaderboard's sparse plan, which the labels call a target point."""
 
     station: float
     position: complex
@@ -97,7 +97,7 @@ def change_lane(start: Spot, lane: Lane, side: int) -> list[Step]:
 
 
 def turn_command(approach: Lane, through: list[Lane]) -> Command:
-    """What the lanes `through` a junction are called, by the rule of CARLA's planner."""
+    """The command for the lanes `through` a junction, by the rule of CARLA's planner."""
     heading = approach.exit_heading
     turn = through[-1].exit_heading / heading
     if turn.real > math.cos(math.radians(35)):
@@ -112,7 +112,7 @@ def turn_command(approach: Lane, through: list[Lane]) -> Command:
 
 
 def commands_of(lanes: list[Lane]) -> list[Command]:
-    """For lanes driven one after the other. A junction that is not entered from a road has no command of its own."""
+    """The command in each of these lanes, driven in order. A junction at the very start gets FOLLOW."""
     commands = [Command.FOLLOW] * len(lanes)
     for index in range(1, len(lanes)):
         if lanes[index].is_junction and lanes[index - 1].is_junction:
@@ -131,12 +131,39 @@ def _run_out(last: Spot) -> list[Step]:
     return steps[: 2 * RUN_OUT_M]
 
 
-def _blend_lane_changes(steps: list[Step], points: Points, headings: Points) -> tuple[Points, Mask]:
-    """Turns each leap into the next lane into a ramp. Returns the points, and which of them are on a ramp.
+def _lane_change_offsets(steps: list[Step], leaps: list[int], hops: Points, along_m: Floats) -> Floats:
+    """How far to the right each point moves, so that every leap into the next lane becomes a ramp."""
+    junction = np.array([step.spot.lane.is_junction for step in steps])
+    offsets = np.zeros(len(steps))
+    for index in leaps:
+        ahead_m = along_m[index + 1 :] - along_m[index]
+        room_m = ahead_m[junction[index + 1 :]].min(initial=math.inf)
+        lanes_crossed = sum(abs(along_m[other] - along_m[index]) < _MIN_CHANGE_M for other in leaps)
+        length_m = max(_MIN_CHANGE_M, min(room_m, _MAX_CHANGE_M * math.sqrt(lanes_crossed)))
+        offsets[index + 1 :] -= hops.imag[index] * (1 - ease(ahead_m / length_m))
+    return offsets
 
-    There is a leap too where a lane narrows to nothing and is linked to the one beside it.
+
+def _merge_offsets(steps: list[Step], index: int, aside_m: float, along_m: Floats) -> Floats:
+    """The same for a sideways jump after step `index`, if a lane that opens or closes causes it.
+
+    The ramp lies in that lane, where it is still wide enough to be left or entered.
     """
-    hops = np.diff(points) / (headings[1:] + headings[:-1]) * np.abs(headings[1:] + headings[:-1])
+    before_m, after_m = (step.spot.waypoint.lane_width for step in steps[index : index + 2])
+    offsets = np.zeros(len(steps))
+    if min(before_m, after_m) < CAR_WIDTH_M:
+        ramp = aside_m * (1 - ease(np.abs(along_m - along_m[index]) / _MAX_CHANGE_M))
+        if before_m < after_m:
+            offsets[: index + 1] = ramp[: index + 1]
+        else:
+            offsets[index + 1 :] = -ramp[index + 1 :]
+    return offsets
+
+
+def _blend_lane_changes(steps: list[Step], points: Points, headings: Points) -> tuple[Points, Mask]:
+    """Turns each sideways jump into a ramp. Returns the points, and which of them are on a ramp."""
+    directions = headings[1:] + headings[:-1]
+    hops = np.diff(points) / directions * np.abs(directions)  # forward is real, and to the right is imaginary
     leaps = [
         index
         for index, (one, other) in enumerate(pairwise(steps))
@@ -145,21 +172,10 @@ def _blend_lane_changes(steps: list[Step], points: Points, headings: Points) -> 
     lengths = np.abs(hops)
     lengths[leaps] = np.maximum(hops.real[leaps], 0.01)
     along_m = np.concatenate(([0.0], np.cumsum(lengths)))
-    junction = np.array([step.spot.lane.is_junction for step in steps])
-    offsets = np.zeros(len(points))
-    for index in leaps:
-        ahead_m = along_m[index + 1 :] - along_m[index]
-        room_m = ahead_m[junction[index + 1 :]].min(initial=math.inf)
-        together = sum(abs(along_m[other] - along_m[index]) < _MIN_CHANGE_M for other in leaps)
-        length_m = max(_MIN_CHANGE_M, min(room_m, _MAX_CHANGE_M * math.sqrt(together)))
-        offsets[index + 1 :] -= hops.imag[index] * (1 - ease(ahead_m / length_m))
+    offsets = _lane_change_offsets(steps, leaps, hops, along_m)
     for index in np.flatnonzero(np.abs(hops.imag) > _MIN_MERGE_M).tolist():
-        widths_m = [step.spot.waypoint.lane_width for step in steps[index : index + 2]]
-        if index not in leaps and min(widths_m) < CAR_WIDTH_M:
-            # The ramp lies in the lane that closes or opens, where it is wide enough to be left or entered.
-            before = np.arange(len(points)) <= index
-            share = 1 - ease(np.abs(along_m - along_m[index]) / _MAX_CHANGE_M)
-            offsets += hops.imag[index] * share * (before if widths_m[0] < widths_m[1] else -1 * ~before)
+        if index not in leaps:
+            offsets += _merge_offsets(steps, index, hops.imag[index], along_m)
     changing = np.abs(offsets) > 0.05
     changing[leaps] = True
     return points + 1j * headings * offsets, changing

@@ -1,4 +1,4 @@
-"""Makes up a route from a seed: a random walk over the lanes, picked so that a plan holds every manoeuvre."""
+"""Makes up a route from a seed: a random walk over the lanes, picked so that a plan has all manoeuvres."""
 
 import random
 from itertools import groupby
@@ -10,14 +10,14 @@ from collector.navigation.course import LANE_CHANGES, Command, Step, change_lane
 from collector.navigation.roads import CAR_WIDTH_M, LEFT, MAX_TAPER, RIGHT, Lane, Roads, Spot, may_cross, next_lane
 from routestore.routes import Generated
 
-# What a route should hold. Most routes cross junctions whatever they are picked for.
-_THEMES = (Command.LEFT, Command.RIGHT, Command.STRAIGHT, Command.FOLLOW, Command.CHANGE_LEFT, Command.CHANGE_RIGHT)
+# Each route is picked for one of these. Most cross junctions anyway.
+_MANOEUVRES = (Command.LEFT, Command.RIGHT, Command.STRAIGHT, Command.FOLLOW, Command.CHANGE_LEFT, Command.CHANGE_RIGHT)
 _TRIES = 400
-_SEARCH_M = 6000.0  # walked in search of the theme, which the town may not offer
+_SEARCH_M = 6000.0  # walked in search of the manoeuvre, which the town may not offer
 _CLEAR_OF_JUNCTION = 20  # waypoints at the start, so that the ego is not placed on a stop line
 _ROOM_TO_CHANGE = 45
-_PAST_JUNCTION = 8
-_MIN_LANE_M = 0.01  # what a shorter one counts as, so that a ring of them ends a search
+_PAST_JUNCTION, _PAST_LANE_CHANGE = 8, 25  # waypoints before a route may end
+_MIN_LANE_M = 0.01  # a shorter lane counts as this long, so that a search in a ring of them ends
 _MIN_SHARE = 0.8  # of the length asked for; a walk counts a metre for a lane of a few centimetres
 _MAX_OVERRUN_M = 1000.0  # in search of a place to end
 
@@ -44,12 +44,12 @@ def _along_m(steps: list[Step]) -> Floats:
     return distances_along(np.array([step.spot.position for step in steps]))
 
 
-def _lane_change(roads: Roads, spot: Spot, theme: Command, rng: random.Random) -> list[Step]:
+def _lane_change(roads: Roads, spot: Spot, manoeuvre: Command, rng: random.Random) -> list[Step]:
     """The steps up to and through a change out of this lane, or none."""
     latest = len(spot.lane.waypoints) - _ROOM_TO_CHANGE
-    if latest <= spot.at + 10 or rng.random() > (0.8 if theme in LANE_CHANGES else 0.1):
+    if latest <= spot.at + 10 or rng.random() > (0.8 if manoeuvre in LANE_CHANGES else 0.1):
         return []
-    side = {Command.CHANGE_LEFT: LEFT, Command.CHANGE_RIGHT: RIGHT}.get(theme) or rng.choice((LEFT, RIGHT))
+    side = {Command.CHANGE_LEFT: LEFT, Command.CHANGE_RIGHT: RIGHT}.get(manoeuvre) or rng.choice((LEFT, RIGHT))
     leave = Spot(spot.lane, rng.randrange(spot.at + 10, min(latest, spot.at + 120)))
     target = roads.beside(spot.lane, side)
     if target is None or not may_cross(leave.waypoint, side):
@@ -60,13 +60,13 @@ def _lane_change(roads: Roads, spot: Spot, theme: Command, rng: random.Random) -
 
 
 def _walk(
-    roads: Roads, spot: Spot, length_m: float, theme: Command, rng: random.Random, *, short_lanes: bool
+    roads: Roads, spot: Spot, length_m: float, manoeuvre: Command, rng: random.Random, *, short_lanes: bool
 ) -> list[Step] | None:
     """None if it runs into a dead end. With `short_lanes`, the room past a junction may span several lanes."""
     steps: list[Step] = []
     walked_m, past_junction = 0.0, 0
     while walked_m < length_m + _MAX_OVERRUN_M:
-        change = _lane_change(roads, spot, theme, rng)
+        change = _lane_change(roads, spot, manoeuvre, rng)
         if change:
             spot = Spot(change[-1].spot.lane, change[-1].spot.at + 1)
         road = change + follow(spot, Command.FOLLOW)
@@ -75,7 +75,7 @@ def _walk(
         if walked_m + along_m[-1] >= length_m and past_junction > _PAST_JUNCTION:
             count = int(along_m.searchsorted(length_m - walked_m)) + 1
             if count > len(change) - 2:  # never end half way through a lane change
-                count = max(count, len(change) + 25 * bool(change))
+                count = max(count, len(change) + _PAST_LANE_CHANGE if change else 0)
             return steps + road[: max(count, _PAST_JUNCTION)]
         steps += road
         lanes = [spot.lane]
@@ -108,24 +108,28 @@ def _is_taper(spot: Spot) -> bool:
     return spot.lane.is_junction or any(next_lane(spot.waypoint, side) for side in (LEFT, RIGHT))
 
 
-def _holds(steps: list[Step], theme: Command) -> bool:
+def _contains(steps: list[Step], manoeuvre: Command) -> bool:
     commands = {step.command for step in steps}
-    return commands <= {Command.FOLLOW, Command.STRAIGHT} if theme == Command.FOLLOW else theme in commands
+    return commands <= {Command.FOLLOW, Command.STRAIGHT} if manoeuvre == Command.FOLLOW else manoeuvre in commands
 
 
 def generate(roads: Roads, recipe: Generated) -> list[Step] | None:
     """The same steps for the same map and recipe. None if the town has no way of that length."""
     rng = random.Random(f"path {recipe.seed}")
-    theme = rng.choice(_THEMES)
+    manoeuvre = rng.choice(_MANOEUVRES)
     lanes = [lane for _, lane in sorted(roads.lanes.items()) if not lane.is_junction]
-    for short_lanes in (False, True) if lanes else ():
+    if not lanes:
+        return None
+    for short_lanes in (False, True):
         walks: list[list[Step]] = []
         for _ in range(_TRIES):
             start = _start_on_short_lanes(lanes, rng) if short_lanes else _start(lanes, rng)
-            steps = start and _walk(roads, start, recipe.length_m, theme, rng, short_lanes=short_lanes)
+            if start is None:
+                continue
+            steps = _walk(roads, start, recipe.length_m, manoeuvre, rng, short_lanes=short_lanes)
             if not steps or not _has_room(steps) or _along_m(steps)[-1] < _MIN_SHARE * recipe.length_m:
                 continue
-            if _holds(steps, theme):
+            if _contains(steps, manoeuvre):
                 return steps
             walks.append(steps)
             if len(walks) * recipe.length_m >= _SEARCH_M:

@@ -1,4 +1,4 @@
-"""The graph in which routes are searched, laid out and priced as CARLA's planner does its own."""
+"""The graph in which routes are searched, with the same nodes and costs as that of CARLA's planner."""
 
 import math
 from itertools import pairwise

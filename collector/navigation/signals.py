@@ -31,12 +31,14 @@ class LaneLight(NamedTuple):
     line: complex
 
 
-def _passes(stations: list[int]) -> list[list[int]]:
+def _runs(stations: list[int]) -> list[list[int]]:
     """Splits stations into runs, as a long route can pass one place twice."""
     return [run.tolist() for run in np.split(stations, np.flatnonzero(np.diff(stations) > 1) + 1) if len(run)]
 
 
 class RouteSignals:
+    """The traffic lights and stop signs that apply to the ego, each in the order of the course."""
+
     def __init__(self, signals: TownSignals, course: Course) -> None:
         self._course = course
         self.lights: list[RouteLight] = []
@@ -60,7 +62,7 @@ class RouteSignals:
             local = (course.points - middle) / heading
             crossing = (np.abs(local.real) < 1) & (np.abs(local.imag) < 0.6 * line.width_m)
             crossing &= ((course.headings / heading).real > 0.7) & (np.abs(course.z - signal.trigger[2]) < 5)
-            for first, *_ in _passes(np.flatnonzero(crossing).tolist()):
+            for first, *_ in _runs(np.flatnonzero(crossing).tolist()):
                 station = float(first - local.real[first])
                 if all(abs(station - other) > 5 for other in found):
                     found.append(station)
@@ -71,12 +73,12 @@ class RouteSignals:
         away_m = np.hypot(np.abs(course.points - middle), course.z - signal.trigger[2])
         if away_m.min() >= STOP_REACH_M:
             return
-        # The leaderboard holds a driver to the volume as if it were not rotated. Either one obliges.
+        # The leaderboard ignores the rotation of the trigger volume. A stop is due if the course meets it either way.
         half_size = complex(*signal.as_stop_sign().half_size_m) * _SIGN_BOX_SCALE
         turned = facing(signal.actor.get_transform().rotation)
         volumes = Boxes.of([Box(middle, turned, half_size), Box(middle, 1, half_size)])
         inside = set(touching(volumes, course.points, course.headings, 0.5 + 0.1j)[1].tolist())
-        for run in _passes(np.flatnonzero(away_m < STOP_REACH_M).tolist()):
+        for run in _runs(np.flatnonzero(away_m < STOP_REACH_M).tolist()):
             if inside.intersection(run):
                 nearest = min(run, key=away_m.item)
                 station = course.locate(middle, nearest)

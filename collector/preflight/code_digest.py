@@ -6,9 +6,9 @@ import importlib.util
 import os
 import re
 import warnings
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from collector.external import checkout
@@ -58,26 +58,39 @@ def _imported(file: Path, source: bytes, roots: list[Path]) -> Iterator[Path]:
         yield from (found for base in bases for name in names for found in _module_files(base, name))
 
 
-def _called(script: Path, source: bytes, workdir: Path | None) -> Iterator[Path]:
-    """By a whole path, by one from the working directory, or by one from its own folder, as after `$(dirname $0)`."""
-    is_shell = script.suffix in (".sh", ".bash") or source.startswith(b"#!")
-    for word in map(os.fsdecode, _SCRIPT_NAME.findall(source) if is_shell and workdir else ()):
-        places = (Path(workdir or "", word), script.parent / word.lstrip("/"))
-        yield from islice(filter(os.path.isfile, places), 1)
+def _called(script: Path, source: bytes, workdir: Path) -> Iterator[Path]:
+    """The scripts that a shell script names.
+
+    A name counts from the working directory, or else from the script's own folder, as it does after `$(dirname $0)`.
+    """
+    if script.suffix not in (".sh", ".bash") and not source.startswith(b"#!"):
+        return
+    for name in map(os.fsdecode, _SCRIPT_NAME.findall(source)):
+        for place in (workdir / name, script.parent / name.lstrip("/")):
+            if os.path.isfile(place):
+                yield place
+                break
 
 
 def _sources(files: list[Path], roots: list[Path], workdir: Path | None = None) -> Iterator[bytes]:
-    """These files, the Python files below `roots` that they import, and the scripts that a shell script names."""
-    queue, called = list(files), list[Path]()  # the folders of the scripts that are called
-    for file in queue:  # grows as it goes
-        yield (source := _content(file))
-        for found in (
-            _imported(file, source, [*roots, *called]) if file.suffix == ".py" else _called(file, source, workdir)
-        ):
-            if file.suffix != ".py":
-                called.append(found.parent)
-            if found not in queue and len(queue) < MAX_FILES:
-                queue.append(found)
+    """The content of these files and of the Python files below `roots` that they import, nearest first.
+
+    With a `workdir`, the scripts that a shell script names count too.
+    """
+    waiting, seen, import_roots = deque(files), set(files), list(roots)
+    while waiting:
+        file = waiting.popleft()
+        source = _content(file)
+        yield source
+        if file.suffix == ".py":
+            used = list(_imported(file, source, import_roots))
+        else:
+            used = list(_called(file, source, workdir)) if workdir else []
+            import_roots += (script.parent for script in used)  # a Python script imports from its own folder
+        for other in used:
+            if other not in seen and len(seen) < MAX_FILES:
+                seen.add(other)
+                waiting.append(other)
 
 
 def _expert(name: str) -> list[bytes]:

@@ -29,7 +29,7 @@ from routestore.errors import InputError
 from routestore.route_check import Answer, Question
 from routestore.routes import Route
 
-MIN_SHARE = 200  # routes; each share parses its map anew
+MIN_BATCH = 200  # routes; each batch parses its map anew
 MEMORY_BYTES = 1 << 30  # for all workers together; a map that needs more runs alone
 WORKER_BYTES, BYTES_PER_MAP_BYTE = 64 << 20, 11  # measured on Town01 to Town13
 CPU_S, CPU_S_PER_MIB = 10.0, 1.0  # for opening a map, and for each route; Town13 opens in 2 s
@@ -38,7 +38,7 @@ _MAP_REMEDY = "Check it with an OpenDRIVE validator and export it again, or remo
 
 
 @dataclass
-class Share:
+class MapBatch:
     """Routes of one map for one worker. Each leaves `routes` when it is answered."""
 
     xodr: Path
@@ -63,7 +63,7 @@ def detour(planner: Planner, route: Route, length_m: float) -> str:
     found = []
     for number, (points, straight_m) in enumerate(zip(pairwise(route.points), straight, strict=True), 1):
         try:
-            leg_m = planner.plan(msgspec.structs.replace(route, points=points)).end if straight[1:] else length_m
+            leg_m = planner.plan(msgspec.structs.replace(route, points=points)).end if len(straight) > 1 else length_m
         except UnplannableError:  # too short to be a route of its own
             continue
         if leg_m > max(DETOUR_FACTOR * straight_m, straight_m + DETOUR_M):
@@ -93,96 +93,98 @@ def _open(xodr: Path) -> Planner:
         raise InputError(f"{xodr} cannot be read as OpenDRIVE: {error}. {_MAP_REMEDY}") from error
 
 
-def _work(share: Share, parent: Connection) -> None:
+def _work(batch: MapBatch, parent: Connection) -> None:
     """Sends the map's fault or "", and then for each route its fault and its detour."""
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    limit = psutil.Process().memory_info().data + MEMORY_BYTES + 2 * share.memory_bytes
+    limit = psutil.Process().memory_info().data + MEMORY_BYTES + 2 * batch.memory_bytes
     if not 0 <= resource.getrlimit(resource.RLIMIT_DATA)[0] <= limit:
         resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
-    signal.setitimer(signal.ITIMER_PROF, share.cpu_s)
+    signal.setitimer(signal.ITIMER_PROF, batch.cpu_s)
     try:
-        planner = _open(share.xodr)
+        planner = _open(batch.xodr)
     except InputError as error:
         parent.send(str(error))
         return
     parent.send("")
-    for _, route in share.routes:
-        signal.setitimer(signal.ITIMER_PROF, share.cpu_s)
+    for _, route in batch.routes:
+        signal.setitimer(signal.ITIMER_PROF, batch.cpu_s)
         try:
             parent.send(("", detour(planner, route, planner.plan(route).end)))
         except UnplannableError as error:
             parent.send((f"{route.source}: {str(error).rstrip('.')}.", ""))
 
 
-def _shares(question: Question, cores: int, answer: Answer) -> deque[Share]:
-    shares: deque[Share] = deque()
+def _batches(question: Question, cores: int, answer: Answer) -> deque[MapBatch]:
+    batches: deque[MapBatch] = deque()
     for path, by_key in question.routes.items():
         try:
-            whole = Share(Path(path), opendrive.size(Path(path)), deque())
+            whole = MapBatch(Path(path), opendrive.size(Path(path)), deque())
         except InputError as error:
             answer.bad_maps[path] = str(error)
             continue
         routes = list(by_key.items())
-        parts = max(1, min(cores, len(routes) // MIN_SHARE, MEMORY_BYTES // whole.memory_bytes))
-        shares += (Share(whole.xodr, whole.map_bytes, deque(routes[part::parts])) for part in range(parts))
-    return shares
+        parts = max(1, min(cores, len(routes) // MIN_BATCH, MEMORY_BYTES // whole.memory_bytes))
+        batches += (MapBatch(whole.xodr, whole.map_bytes, deque(routes[part::parts])) for part in range(parts))
+    return batches
 
 
-def _note(share: Share, heard: str | tuple[str, str], answer: Answer) -> None:
-    if isinstance(heard, str):
-        share.opened = not heard
-        if heard:
-            answer.bad_maps[str(share.xodr)] = heard
-            share.routes.clear()
+def _record_reply(batch: MapBatch, reply: str | tuple[str, str], answer: Answer) -> None:
+    if isinstance(reply, str):
+        batch.opened = not reply
+        if reply:
+            answer.bad_maps[str(batch.xodr)] = reply
+            batch.routes.clear()
         return
-    key, _ = share.routes.popleft()
-    for found, text in zip((answer.unplannable, answer.detours), heard, strict=True):
-        if text:
-            found[key] = text
+    key, _ = batch.routes.popleft()
+    fault, detour_text = reply
+    if fault:
+        answer.unplannable[key] = fault
+    if detour_text:
+        answer.detours[key] = detour_text
 
 
-def _note_death(share: Share, code: int, answer: Answer) -> None:
-    """It is the doing of the map, or if that had opened, of the route in hand."""
+def _record_crash(batch: MapBatch, code: int, answer: Answer) -> None:
+    """Blames the map, or the current route if the map had been opened."""
     if code == -signal.SIGPROF:
-        how = f"does not finish within {share.cpu_s:.0f} s"
+        how = f"does not finish within {batch.cpu_s:.0f} s"
     elif code == -signal.SIGKILL:
         how = "is killed, possibly for lack of memory"
     else:
         how = f"crashes with {signal.Signals(-code).name}" if code < 0 else "fails with an error"
-    if share.opened:
-        source = share.routes[0][1].source
-        _note(share, (f"{source}: planning it on {share.xodr} {how}. Check the roads along it.", ""), answer)
+    if batch.opened:
+        source = batch.routes[0][1].source
+        _record_reply(batch, (f"{source}: planning it on {batch.xodr} {how}. Check the roads along it.", ""), answer)
     else:
-        _note(share, f"{share.xodr}: CARLA's OpenDRIVE parser {how} on this file. {_MAP_REMEDY}", answer)
+        _record_reply(batch, f"{batch.xodr}: CARLA's OpenDRIVE parser {how} on this file. {_MAP_REMEDY}", answer)
 
 
-def survey(question: Question) -> Answer:
-    """On as many cores as `MEMORY_BYTES` allows."""
+def check_routes(question: Question) -> Answer:
+    """Uses as many cores as `MEMORY_BYTES` allows."""
     context, cores, answer = multiprocessing.get_context("fork"), len(os.sched_getaffinity(0)), Answer()
-    waiting = _shares(question, cores, answer)
-    running: dict[Connection, tuple[Share, multiprocessing.process.BaseProcess]] = {}
+    waiting = _batches(question, cores, answer)
+    running: dict[Connection, tuple[MapBatch, multiprocessing.process.BaseProcess]] = {}
     while waiting or running:
-        in_use = sum(share.memory_bytes for share, _ in running.values())
+        in_use = sum(batch.memory_bytes for batch, _ in running.values())
         if waiting and (not running or (len(running) < cores and in_use + waiting[0].memory_bytes <= MEMORY_BYTES)):
-            share, (ours, theirs) = waiting.popleft(), context.Pipe(duplex=False)
-            share.opened = False
-            running[ours] = share, context.Process(target=_work, args=(share, theirs), daemon=True)
+            batch, (ours, theirs) = waiting.popleft(), context.Pipe(duplex=False)
+            batch.opened = False
+            running[ours] = batch, context.Process(target=_work, args=(batch, theirs), daemon=True)
             with theirs:
                 running[ours][1].start()
             continue
         for pipe in cast(list[Connection], wait(running)):
-            share, worker = running[pipe]
+            batch, worker = running[pipe]
             try:
-                _note(share, pipe.recv(), answer)
+                _record_reply(batch, pipe.recv(), answer)
             except EOFError:
                 worker.join()
                 pipe.close()
                 del running[pipe]
-                if share.routes:
-                    _note_death(share, worker.exitcode or 0, answer)
-                if share.routes:
-                    waiting.append(share)
+                if batch.routes:
+                    _record_crash(batch, worker.exitcode or 0, answer)
+                if batch.routes:
+                    waiting.append(batch)
     return answer
 
 
@@ -197,7 +199,7 @@ def main() -> None:
         except InputError as error:
             answer = Answer(bad_expert=str(error))
         else:
-            answer = survey(question)
+            answer = check_routes(question)
         reply.write(msgspec.json.encode(answer))
     os._exit(0)  # an orderly exit would wait for an expert's threads
 

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import carla
 import numpy as np
@@ -13,7 +14,7 @@ from collector.world.scene import Scene
 from collector.world.town import Town
 
 _AROUND_M = 250  # of the course, around which vehicles start
-_SCATTER_M = 70.0  # a place this much farther from the course can still be preferred
+_SCATTER_M = 70.0  # up to this much is added at random to each spawn point's distance from the course
 _CLEAR_OF_EGO_M, _CLEAR_OF_HAZARD_M, _CLEAR_OF_OTHERS_M = 12.0, 3.0, 8.0
 _OUT_OF_SIGHT_M = 130.0  # a car is five pixels wide there
 _LEFT_BEHIND_M = 180.0
@@ -29,13 +30,14 @@ def with_role_and_colour(blueprint: carla.ActorBlueprint, role: str, rng: random
 
 
 def configure_autopilot(manager: carla.TrafficManager, vehicle: carla.Vehicle, rng: random.Random) -> None:
-    """How a background vehicle drives. It keeps its lane, as on the leaderboard; changing, it clips the car ahead."""
+    # It keeps its lane, as on the leaderboard. In a lane change, the Traffic Manager can clip the car ahead.
     manager.auto_lane_change(vehicle, False)
     manager.vehicle_percentage_speed_difference(vehicle, rng.uniform(*_SLOWER_PERCENT))
     manager.update_vehicle_lights(vehicle, True)
 
 
 def _gaps_m(places: Points, others: Points) -> Floats:
+    """From each place to the nearest of the others."""
     return np.asarray(np.abs(places[:, None] - others).min(axis=1, initial=np.inf))
 
 
@@ -46,7 +48,7 @@ class BackgroundTraffic:
         self.ids: list[int] = []
 
     def spawn(self, count: int, reserved: Points) -> None:
-        """As many as there is room for. None starts on the `reserved` points."""
+        """Spawns up to `count` vehicles, as far as there is room. None starts on the `reserved` points."""
         town, rng, course = self._town, self._rng, self._course
         town.ticker.rest()  # in the middle of a step, the manager would drop vehicles that its frame does not hold
         places = self._free_places(course.points[:_AROUND_M:5], course.points[:1], _CLEAR_OF_EGO_M, reserved)
@@ -55,7 +57,7 @@ class BackgroundTraffic:
                 carla.command.SpawnActor(with_role_and_colour(rng.choice(town.cars), "background", rng), place)
                 .then(carla.command.ApplyVehicleControl(carla.command.FutureActor, first_gear()))
                 .then(carla.command.SetAutopilot(carla.command.FutureActor, True, town.tm_port))
-                for _, place in zip(range(count - len(self.ids)), places, strict=False)
+                for place in islice(places, count - len(self.ids))
             ]
             if not batch:
                 break

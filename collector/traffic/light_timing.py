@@ -1,4 +1,4 @@
-"""Shortens the green of the other roads at the ego's junctions. With CARLA's timing, half the frames are waits."""
+"""Shortens the green of the crossing roads at the ego's junctions. With CARLA's timing, it waits in half its frames."""
 
 import carla
 

@@ -13,10 +13,14 @@ import psutil
 _PREFIX = "carla-cache-"
 
 
-def empty_folder() -> Path:
-    """Deletes what this process has downloaded, and what dead ones left. The client makes the folder when needed."""
-    for folder in Path.cwd().glob(f"{_PREFIX}*"):
-        owner = folder.name.removeprefix(_PREFIX)
-        if owner.isdigit() and (int(owner) == os.getpid() or not psutil.pid_exists(int(owner))):
-            shutil.rmtree(folder, ignore_errors=True)
+def folder() -> Path:
+    """The client makes it when it first downloads a file."""
     return Path.cwd() / f"{_PREFIX}{os.getpid()}"
+
+
+def clear() -> None:
+    """Deletes what this process has downloaded, and what dead processes have left."""
+    for cache in Path.cwd().glob(f"{_PREFIX}*"):
+        owner = cache.name.removeprefix(_PREFIX)
+        if owner.isdigit() and (int(owner) == os.getpid() or not psutil.pid_exists(int(owner))):
+            shutil.rmtree(cache, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""The first words with a server: is this a client that can talk to it?"""
+"""Checks that the `carla` client fits the server's version."""
 
 from typing import Any
 

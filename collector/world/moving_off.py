@@ -1,4 +1,4 @@
-"""Gets a standing actor moving at once. Left to itself, a real server is slow to, in three ways."""
+"""Gets a standing actor moving at once. On a real server, new vehicles, sleeping vehicles and walkers start late."""
 
 from collections.abc import Iterable
 
@@ -42,21 +42,21 @@ class SleepingVehicles:
 
 
 class WalkerSpeed:
-    """A walker speeds up in proportion to the speed that it is told, and so takes 0.5 to 6 s to reach any speed.
+    """A walker accelerates in proportion to its commanded speed, and so takes 0.5 to 6 s to reach any speed.
 
-    This tells it more until it is at its pace, and learns how much more from how it responds.
+    This commands a higher speed until it is at its pace, and learns from its response how much higher.
     """
 
     def __init__(self) -> None:
-        self._told = self._speed = 0.0
-        self._gain = 0.0  # the most speed that a tick has added, for each m/s told
+        self._commanded = self._speed = 0.0
+        self._gain = 0.0  # the most speed that a tick has added, for each m/s commanded
 
     def control(self, direction: complex, pace: float, speed: float) -> carla.WalkerControl:
         """Call it on each tick, with the walker's `speed` on that tick."""
-        if self._told:
-            self._gain = max(self._gain, (speed - self._speed) / self._told)
+        if self._commanded:
+            self._gain = max(self._gain, (speed - self._speed) / self._commanded)
         step = min(pace - speed, _WALKER_MPS2 * TICK_S)
         needed = step / self._gain if self._gain else float("inf")
-        boosted = min(needed, 2 * self._told, _MAX_WALKER_COMMAND_MPS) if step > 0 else 0.0
-        self._told, self._speed = max(pace, boosted), speed
-        return carla.WalkerControl(carla.Vector3D(direction.real, direction.imag, 0.0), self._told)
+        boosted = min(needed, 2 * self._commanded, _MAX_WALKER_COMMAND_MPS) if step > 0 else 0.0
+        self._commanded, self._speed = max(pace, boosted), speed
+        return carla.WalkerControl(carla.Vector3D(direction.real, direction.imag, 0.0), self._commanded)

@@ -24,7 +24,7 @@ _SAME_BOX_M = 0.6  # from an actor's origin to the middle of its box, seen from 
 _PAST_HIT_M = 0.5
 
 
-class _Listing:
+class _LevelBoxes:
     """Boxes, with the heights between which each lies."""
 
     def __init__(self, found: list[carla.BoundingBox]) -> None:
@@ -34,7 +34,7 @@ class _Listing:
         self.half_height: Floats = np.array([box.extent.z for box in found])
 
     def near(self, points: Points, z: Floats, reach_m: float) -> Boxes:
-        """Those around a stretch of road that reach down, and up, to a car's bumper."""
+        """The boxes around a stretch of road that span the height of a car's bumper."""
         middle = points[len(points) // 2]
         close = np.abs(self.boxes.centre - middle) < self.radius + np.abs(points - middle).max() + reach_m
         close &= np.abs(self.z - z.mean() - _BUMPER_M) < self.half_height + np.ptp(z) / 2 + _BUMPER_M / 2
@@ -42,8 +42,11 @@ class _Listing:
 
 
 class Scenery:
-    """A parked car fills its box. Any other box encloses a whole mesh, such as a bent fence or a tree with its crown,
-    and often covers free road, so it only says where to look with a ray."""
+    """Finds the scenery that stands in a car's way.
+
+    A parked car fills its box. Any other box encloses a whole mesh, such as a bent fence or a tree with its crown, and
+    often covers free road. Such a box is only a reason to cast a ray there.
+    """
 
     def __init__(self, world: carla.World, carla_map: carla.Map) -> None:
         self._world = world
@@ -52,11 +55,11 @@ class Scenery:
         self._streamed = is_wide or not any(len(world.get_environment_objects(label)) for label in _IN_ANY_TOWN)
         self._listed_at: complex | None = None
 
-    def _list(self, here: complex) -> None:
+    def _refresh(self, here: complex) -> None:
         """A large map lists only the tiles that are loaded."""
         if self._listed_at is None or (self._streamed and abs(here - self._listed_at) > _RELIST_M):
             self._listed_at = here
-            self._parked, self._solid = _Listing(self._boxes(_PARKED)), _Listing(self._boxes(_SOLID))
+            self._parked, self._solid = _LevelBoxes(self._boxes(_PARKED)), _LevelBoxes(self._boxes(_SOLID))
 
     def _boxes(self, labels: tuple[carla.CityObjectLabel, ...]) -> list[carla.BoundingBox]:
         """A large map's tiles hold no environment objects. Its level boxes cover them, and the actors too."""
@@ -72,14 +75,14 @@ class Scenery:
 
     def parked(self, points: Points, z: Floats, reach_m: float) -> list[Box]:
         """The parked vehicles within about `reach_m` of a stretch of road."""
-        self._list(points.item(0))
+        self._refresh(points.item(0))
         boxes = self._parked.near(points, z, reach_m)
         close = np.abs(boxes.centre[:, None] - points).min(axis=1) < np.abs(boxes.half_size) + reach_m
         return [Box(*fields) for fields in zip(*(field[close].tolist() for field in boxes), strict=True)]
 
     def struck(self, points: Points, headings: Points, z: Floats, half_size: complex) -> list[Box]:
         """Where a body that moves through these poses, a metre apart, would meet a solid surface."""
-        self._list(points.item(0))
+        self._refresh(points.item(0))
         boxes = self._solid.near(points, z, abs(half_size))
         suspects, poses = touching(boxes, points, headings, half_size)
         rays: list[tuple[complex, complex, int, int]] = []

@@ -1,4 +1,4 @@
-"""One town on the server, set up for collection, with what is worth keeping from one route to the next."""
+"""One town on the server, set up for collection. It keeps what the routes in that town share."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -31,8 +31,9 @@ class Town:
 
     def __init__(self, client: carla.Client, tm_port: int, name: str) -> None:
         self.name, self.client, self.tm_port = name, client, tm_port
-        client.set_files_base_folder(str(client_cache.empty_folder()))
-        # A client parses its first map twice, the second time for the Traffic Manager. The server's first is small.
+        client_cache.clear()
+        client.set_files_base_folder(str(client_cache.folder()))
+        # A client parses its first map twice, once for the Traffic Manager. Let that be the server's small default map.
         client.get_world().get_map()
         self.world: carla.World = client.load_world(name)
         settings = self.world.get_settings()
@@ -48,7 +49,7 @@ class Town:
         self.cars = versions.car_blueprints(self.library)
         self.walkers = sorted(self.library.filter("walker.pedestrian.*"), key=lambda blueprint: blueprint.id)
         self.manager: carla.TrafficManager = client.get_trafficmanager(tm_port)
-        client_cache.empty_folder()
+        client_cache.clear()
         self.manager.set_synchronous_mode(True)
         self.manager.set_global_distance_to_leading_vehicle(_LEADING_GAP_M)
         self.ticker = Ticker(client, self.world, self.manager)
@@ -74,7 +75,7 @@ class Town:
         heading: complex,
         drops_m: tuple[float, ...] = _DROPS_M,
     ) -> carla.Actor | None:
-        """From as low as the server allows, so that it settles soon. None if the place is taken.
+        """Spawns it as low as the server allows, so that it lands soon. None if the place is taken.
 
         A vehicle is braked and put in gear, and must be left so for a tick.
         """
@@ -114,8 +115,8 @@ class Town:
         self.client.apply_batch_sync([carla.command.DestroyActor(actor_id) for actor_id in actor_ids])
 
     def leave(self) -> None:
-        """A load can hang while a Traffic Manager lives, and a synchronous one can miss the call to stop."""
-        self.ticker.advance()  # so that its last steps, which need no tick, do not meet removed actors
+        """Shuts the Traffic Manager down, since loading a town can hang while one runs."""
+        self.ticker.advance()  # so that the manager's last steps do not meet actors that were removed
         self.ticker.close()
-        self.manager.set_synchronous_mode(False)
+        self.manager.set_synchronous_mode(False)  # a synchronous manager can miss the call to shut down
         self.manager.shut_down()

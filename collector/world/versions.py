@@ -48,9 +48,9 @@ def is_ue5(library: carla.BlueprintLibrary) -> bool:
     return len(library.filter("vehicle.lincoln.mkz")) > 0
 
 
-def numbers_pictures_late(client: carla.Client) -> bool:
-    """No call tells this. 0.9.16 is the only release that is known to number a picture as it is taken."""
-    return not client.get_server_version().startswith("0.9.16")
+def numbers_pictures_late(server_version: str) -> bool:
+    """Whether a picture may get the frame number of a later tick. Only 0.9.16 is known not to do that."""
+    return not server_version.startswith("0.9.16")
 
 
 def has_weather(world: carla.World) -> bool:

@@ -1,8 +1,6 @@
 """The user's own model, as an ONNX file or a Python callable, and what its outputs mean."""
 
 import math
-import pkgutil
-import runpy
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ from curation.onnx_models import open_model
 from curation.select.packing import Floats
 from curation.select.settings import OnnxSettings, SelectSettings
 from curation.sources.recording import Frame
+from routestore import user_code
 from routestore.errors import InputError
 from routestore.frames.decoding import Pixels
 
@@ -75,15 +74,7 @@ def load(settings: SelectSettings) -> Model | None:
         return None
     if name.endswith(".onnx"):
         return OnnxModel(Path(name), settings.onnx)
-    place, _, attribute = name.rpartition(":")
-    remedy = "Write it as model.onnx, file.py:name or module:name."
-    if not place:
-        raise InputError(f"select.model = {name!r} names no model. {remedy}")
-    try:
-        model: Model = runpy.run_path(place)[attribute] if place.endswith(".py") else pkgutil.resolve_name(name)
-    except Exception as error:  # the user's code may raise anything
-        cause = f"{type(error).__name__}: {error}"
-        raise InputError(f"select.model = {name!r} cannot be loaded ({cause}). {remedy}") from error
+    model = user_code.load("select.model", name, noun="model", forms="model.onnx, file.py:name or module:name")
     if not callable(model):
         raise InputError(f"select.model = {name!r} is not callable. Name a function of (frame, picture).")
     return model

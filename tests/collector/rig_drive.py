@@ -75,7 +75,7 @@ def drive(port, out, frames=6, late_s=60, full_disk_at=None, nan_at=None, **sett
         world.tick()
     car.apply_control(carla.VehicleControl(brake=0.75))
     sensors.LATE_S = sensors.OVERTAKEN_S = 60
-    settings.setdefault("wait_for_pictures", versions.numbers_pictures_late(client))
+    settings.setdefault("wait_for_pictures", versions.numbers_pictures_late(client.get_server_version()))
     rig = Rig(world, ActorTracker(world, ego), TownSignals(world, town), CollectorSettings(**settings), out, Largest())
     if full_disk_at is not None:
         (out / f"rgb/{full_disk_at:04}.jpg").symlink_to("/dev/full")

@@ -183,7 +183,7 @@ def test_pdm_lite_downloads_into_a_folder_of_its_own(port, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     values = dict.fromkeys(("tm_port", "seed", "route_file", "out", "town"), "") | {"port": port}
     argv, env = checkout.pdm_lite(tmp_path, sys.executable, "", values, tmp_path)
-    cache, home = client_cache.empty_folder(), tmp_path / "home"
+    cache, home = client_cache.folder(), tmp_path / "home"
     env |= {"HOME": str(home), "CARLA_CACHE_DIR": str(cache)}
     done = subprocess.run(argv, env=os.environ | env, stdout=subprocess.PIPE, text=True, timeout=60, check=True)
     assert done.stdout.splitlines()[-1] == f"__main__ {home}"

@@ -185,10 +185,10 @@ def watched(planner, route):
     os.write(1, f"span {began} {time.monotonic()}\\n".encode())
     return plan(planner, route)
 
-route_check.Planner.plan, route_check.CPU_S, route_check.MIN_SHARE = watched, 0.5, int(sys.argv[2])
+route_check.Planner.plan, route_check.CPU_S, route_check.MIN_BATCH = watched, 0.5, int(sys.argv[2])
 route_check.WORKER_BYTES = int(sys.argv[3]) << 20
 routes = {name: Route("Oval", (), ((20, 2, 0), (90, 2, 0)), source=name) for name in sys.argv[4:]}
-answer = route_check.survey(Question("", dict.fromkeys(json.loads(sys.argv[1]), routes)))
+answer = route_check.check_routes(Question("", dict.fromkeys(json.loads(sys.argv[1]), routes)))
 print("answer", json.dumps(answer.unplannable))
 """
 
