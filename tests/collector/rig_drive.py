@@ -58,7 +58,7 @@ def measurements(rig, town, pose):
     }
 
 
-def drive(port, out, frames=6, late_s=60, full_disk_at=None, nan_at=None, **settings):
+def drive(port, out, frames=6, late_s=60, warm_up_s=60, full_disk_at=None, nan_at=None, **settings):
     client = carla.Client("127.0.0.1", port)
     client.set_timeout(60)
     world = client.get_world()
@@ -74,7 +74,7 @@ def drive(port, out, frames=6, late_s=60, full_disk_at=None, nan_at=None, **sett
     for _ in range(10):
         world.tick()
     car.apply_control(carla.VehicleControl(brake=0.75))
-    sensors.LATE_S = sensors.OVERTAKEN_S = 60
+    sensors.LATE_S = sensors.OVERTAKEN_S = warm_up_s
     settings.setdefault("wait_for_pictures", versions.numbers_pictures_late(client.get_server_version()))
     rig = Rig(world, ActorTracker(world, ego), TownSignals(world, town), CollectorSettings(**settings), out, Largest())
     if full_disk_at is not None:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -59,9 +60,11 @@ def drive(port, jobs):
 def _run(driver, rig, job):
     from benchmarks.yield_rate import objection
     from collector.expert import builtin, interface
+    from collector.expert.user_expert import UserExpert
 
     name = job.settings.collector.expert
-    driver._settings, driver._expert = job.settings, interface.load(name) if name else builtin.Expert
+    driver._settings = job.settings
+    driver._expert = partial(UserExpert, name, interface.load(name), driver._client) if name else builtin.Expert
     phases, props = [], []
 
     def progress(phase, frames):
