@@ -16,6 +16,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import psutil
@@ -32,7 +33,7 @@ from simulator.habits import LARGE_MAPS
 from simulator.settings import StandinSettings
 from simulator.town import cached_town
 from simulator.towns import BUILT_IN, read_opendrive, town_files
-from tests.support.standin import free_ports
+from tests.support.standin import free_ports, wait_until_listening
 
 FORK = multiprocessing.get_context("fork")
 ATTEMPTS = 4
@@ -123,8 +124,10 @@ def _attempt(evaluator: Evaluator, route: Route, town: Path, options: argparse.N
             write_whole(outcome, msgspec.json.encode(result))
 
         cpu_before_s = _children_cpu_s()
-        with forked(serve, log) as server, forked(evaluate, log) as client:
-            ended = wait_unless_hung(client, server, heartbeat)
+        with forked(serve, log) as server:
+            wait_until_listening(SimpleNamespace(poll=lambda: server.exitcode), port)
+            with forked(evaluate, log) as client:
+                ended = wait_unless_hung(client, server, heartbeat)
         status = f"the evaluator {'died' if ended else 'hung'} after {heartbeat.value} steps"
         result = load(outcome) or Result(route=route.name, type=route.type, scenario="no result", status=status)
     text = re.sub(r"^=== \[Agent\].*\n|\x1b\[\d+m", "", log.read_text(errors="replace"), flags=re.MULTILINE)
