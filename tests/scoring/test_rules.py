@@ -127,6 +127,54 @@ def test_stop_sign(points, expected):
     assert score(drive(points), stop_signs=(SIGN,)).scores.score_composed == expected
 
 
+def test_a_light_for_the_other_direction_does_not_count():
+    other = replace(LIGHT, lines=(StopLine(OWN, 100, 0, 180, 3.5),))
+    assert score(drive(straight(), red=lambda x: (7,)), lights=(other,)).status == "Perfect"
+
+
+def test_each_stop_sign_needs_a_stop_of_its_own():
+    second = StopSign(9, (150, 4, 0), (150, 0, 0), (1.5, 1.5))
+    result = score(drive(wait(straight(end=98), 1) + straight(98)), stop_signs=(SIGN, second))
+    assert ["id=9" in message for message in result.infractions["stop_infraction"]] == [True]
+
+
+@pytest.mark.parametrize(
+    ("points", "completed"),
+    [
+        (straight(end=199.5), True),
+        (straight(end=197.5), False),
+        (straight(y=lambda x: 9.0 * (x > 190)), True),
+        (straight(y=lambda x: 11.0 * (x > 190)), False),
+    ],
+    ids=["99.5%", "98.5%", "9 m from the goal", "11 m from the goal"],
+)
+def test_completion_takes_99_percent_and_the_car_near_the_goal(points, completed):
+    assert (score(drive(points)).scores.score_route == 100) == completed
+
+
+@pytest.mark.parametrize(("beyond_edge_m", "is_fault"), [(0.4, False), (0.6, True)])
+def test_half_a_metre_beyond_the_lane_is_tolerated(beyond_edge_m, is_fault):
+    ticks = drive(straight(y=lambda x: (1.75 + beyond_edge_m) * (50 < x < 70)))
+    assert listed(score(ticks)) == ({"outside_route_lanes": 1} if is_fault else {})
+    assert Criteria.replay(Evidence(Header(path=PATH, half_length_m=2.45), ticks, [], 1.0)).has_fault == is_fault
+
+
+@pytest.mark.parametrize(
+    ("kind", "factor", "weight"),
+    [
+        ("collisions_pedestrian", 0.5, 1.0),
+        ("collisions_vehicle", 0.6, 0.7),
+        ("collisions_layout", 0.65, 0.6),
+        ("red_light", 0.7, 0.4),
+        ("stop_infraction", 0.8, 0.25),
+        ("scenario_timeouts", 0.7, 0.4),
+        ("yield_emergency_vehicle_infractions", 0.7, 0.4),
+    ],
+)
+def test_each_penalty_is_the_documented_one(kind, factor, weight):
+    assert [results.penalty([(kind, None)], rules) for rules in ("2.0", "2.1")] == [factor, 1 / (1 + weight)]
+
+
 def without_lane_ahead(ticks):
     """As 0.2.0 recorded a drive past a trigger that was out of reach."""
     return [replace(tick, lane_ahead=()) for tick in ticks]

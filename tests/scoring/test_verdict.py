@@ -7,15 +7,19 @@ import sys
 import cv2
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from support.damage import DAMAGES
 from support.gate import verdict_of
 from support.synthetic import laz, leaderboard_result, read_json, write_json, write_route
 
+from routestore import evidence
 from routestore.evidence import EVIDENCE_FILE, Collision
+from routestore.publish import publish
 from routestore.records import read_record
+from scoring import fitness
 from scoring.results import SCORER_VERSION
 from scoring.settings import ScoringSettings
-from scoring.verdict import SERVER_FAULTS
+from scoring.verdict import SERVER_FAULTS, judge
 
 SETTINGS = ScoringSettings()
 
@@ -82,6 +86,34 @@ def test_evidence_of_another_drive_is_noticed(folder, tmp_path):
     assert verdict_of(folder, SETTINGS).reason == "evidence_mismatch"
 
 
+def test_a_simulator_step_of_another_length_is_noticed(folder):
+    recorded = evidence.read(write_route(folder))
+    log = evidence.EvidenceWriter(folder, recorded.header)
+    for tick in recorded.ticks:
+        log.add(replace(tick, time_s=1.05 * tick.time_s))
+    log.finish(1.0)
+    verdict = verdict_of(folder, SETTINGS)
+    assert (verdict.outcome, verdict.reason) == ("broken", "cadence")
+    assert "step was 0.0525 s" in verdict.message
+
+
+def test_a_mirrored_ego_matrix_is_noticed(folder):
+    path = write_route(folder) / "measurements/0012.json.gz"
+    frame = read_json(path)
+    for row in frame["ego_matrix"]:
+        row[1] = -row[1]
+    write_json(path, frame)
+    assert verdict_of(folder, SETTINGS).reason == "pose_mismatch"
+
+
+def test_a_manifest_does_not_make_a_rejected_route_fit(folder, tmp_path):
+    DAMAGES["braking_all_the_way"][0](write_route(folder), random.Random(0))
+    verdict, digests = judge(folder, SETTINGS)
+    assert (verdict.outcome, verdict.score) == ("rejected", 100)
+    publish(folder, tmp_path / "rejected/Town01_Rep0_a.1", digests)
+    assert fitness.check(tmp_path / "rejected/Town01_Rep0_a.1").kind == "pedals"
+
+
 def test_a_lost_last_frame_is_noticed(folder):
     for path in write_route(folder).glob("*/0029.*"):
         path.unlink()
@@ -108,7 +140,13 @@ def test_black_pictures_are_the_servers_fault(folder):
         (leaderboard_result(0.8, min_speed_infractions=["slow"]), "accepted", ""),
         (leaderboard_result(0.5, outside_route_lanes=["off"]), "rejected", "outside_route_lanes"),
         (leaderboard_result(route=95.0, status="Failed - Simulation crashed"), "rejected", "unfinished"),
+        (leaderboard_result(route=95.0, status="Completed"), "rejected", "unfinished"),
         (leaderboard_result(0.6), "broken", "unscored"),
+        (
+            leaderboard_result() | {"scores": {"score_route": 100, "score_penalty": 1, "score_composed": 90}},
+            "broken",
+            "unscored",
+        ),
         ({"scores": leaderboard_result()["scores"]}, "broken", "unscored"),
     ],
 )
