@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 from curation.risk_settings import Heading, Place, Rule
 from curation.sources.recording import Actor, Frame
 
-EGO_HALF_LENGTH_M, EGO_HALF_WIDTH_M = 2.45, 1.05
+EGO_HALF_LENGTH_M = 2.45
+EGO_HALF_WIDTH_M = 1.05
 REACH_M = 45.0
 _LOOK_AHEAD_S = 2.0
 _DRIFT_MPS = 0.4  # slower than this across the path is lane keeping
 _QUEUE_M = 12.0  # at most, from a waiting vehicle's centre to the stop line or to the next one
 _SIGHT_M = 54.0  # what a vehicle this far off waits for may lie beyond the 64 m that are recorded
 _MAX_QUEUE = 20
+_ALIGNED_COSINE = 0.7  # about 45 degrees
+_SWERVE_REACH_M = 12.0  # further ahead, the ego is taken to be back in its lane
 _FLAT_M = 0.2  # a prop lower than this is driven over
 
 
@@ -84,6 +87,12 @@ def is_flat(actor: Actor) -> bool:
     return actor.kind == "static" and 2 * actor.extent[2] < _FLAT_M
 
 
+def _heading(cosine: float) -> Heading:
+    if abs(cosine) <= _ALIGNED_COSINE:
+        return "crossing"
+    return "same" if cosine > 0 else "oncoming"
+
+
 def encounters(frame: Frame) -> list[Encounter]:
     """The actors within reach, nearest first."""
     solid = (actor for actor in frame.actors if not is_flat(actor))
@@ -104,7 +113,8 @@ def encounters(frame: Frame) -> list[Encounter]:
         velocity = actor.speed_mps * facing
         length, width, _ = actor.extent
         ahead_m = along_m.item(at) + offset.real
-        offset -= 1j * swerved_m * (ahead_m < 12)
+        if ahead_m < _SWERVE_REACH_M:
+            offset -= 1j * swerved_m
         clear_m = abs(offset.imag) - EGO_HALF_WIDTH_M - abs(facing.imag) * length - abs(facing.real) * width
         inwards_mps = -math.copysign(1, offset.imag) * velocity.imag
         place: Place = "aside"
@@ -123,8 +133,7 @@ def encounters(frame: Frame) -> list[Encounter]:
             closing_mps = ego_mps - velocity.real
         # Before a turn the ego and its path point different ways, and a vehicle may be in line with either.
         alike = max(facing.real, math.cos(actor.yaw))
-        heading: Heading = "same" if alike > 0.7 else "oncoming" if alike < -0.7 else "crossing"
-        found.append(Encounter(actor, place, heading, max(distance_m, 0.0), closing_mps))
+        found.append(Encounter(actor, place, _heading(alike), max(distance_m, 0.0), closing_mps))
     return sorted(found, key=lambda each: each.distance_m)
 
 
@@ -133,7 +142,7 @@ def _reaches(value: float | None, minimum: float | None) -> bool:
 
 
 def _scene_fits(rule: Rule, frame: Frame, daytime: str) -> bool:
-    """A condition on what the recording does not say fails, but by default a road is open and has no signal."""
+    """A condition on an unknown value fails. An unknown road counts as open, and an unknown signal as none."""
     speed, gain, turn = frame.speed_mps, frame.acceleration_mps2, frame.yaw_rate_rps
     return (
         _reaches(speed, rule.min_ego_speed_mps)

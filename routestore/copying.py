@@ -36,13 +36,13 @@ def link(source: str, destination: str) -> None:
 
 
 def original_name(name: str) -> str:
-    """For another tool's file that has the name of one of ours."""
+    """A new name for another tool's file that has the name of one of ours."""
     stem, _, suffixes = name.partition(".")
     return f"{stem}.original.{suffixes}"
 
 
 def copy_frames(source: Path, staged: Path, streams: dict[str, list[str]], copy_file: CopyFile) -> None:
-    """A link gives the content of its file. Pipes and devices are left behind, and so count as missing."""
+    """A link is replaced by the content of its target. Pipes and devices are left behind, and so count as missing."""
     for stream, names in streams.items():
         (staged / stream).mkdir()
         for name in names:

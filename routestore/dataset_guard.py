@@ -34,7 +34,7 @@ def is_lost(path: Path) -> bool:
                     return True
             except (FileNotFoundError, NotADirectoryError):
                 return True
-            except OSError:  # a disk that only stumbles is waited for
+            except OSError:  # a passing disk error does not mean that the dataset is gone
                 continue
     return False
 

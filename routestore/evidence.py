@@ -82,7 +82,7 @@ class Tick(_LogLine, frozen=True, omit_defaults=True, gc=False):
     lane: LaneState
     traffic_speed: float | None = None  # mean of the background vehicles nearby, m/s; None if there are none
     red: tuple[int, ...] = ()  # nearby lights that show red
-    tail_lane: LaneId | None = None  # the lane 1 m behind the ego; only beside `red`
+    tail_lane: LaneId | None = None  # the lane 1 m behind the ego; only set if `red` is
     lane_ahead: tuple[Point, ...] = ()  # the lane's centre from the ego on; only near a stop sign
     oncoming_allowed: bool = False  # a staged obstacle has opened the oncoming lane
 
@@ -110,7 +110,7 @@ class Evidence(NamedTuple):
 
 
 class EvidenceWriter:
-    """Appends to the log in blocks. Until `finish` it reads as cut off."""
+    """Appends to the log in blocks. A log counts as cut off until `finish` has been called."""
 
     def __init__(self, folder: Path, header: Header) -> None:
         self._file = (folder / EVIDENCE_FILE).open("wb")

@@ -1,4 +1,4 @@
-"""Single files: ours are written whole and read with their format checked, and users' are read within a limit."""
+"""Writes our files atomically and checks their format on reading. Reads users' files up to a size limit."""
 
 import errno
 import fcntl
@@ -69,7 +69,7 @@ def _with_checksum(data: bytes) -> bytes:
 
 
 def _content(path: Path) -> bytes:
-    """Empty for what is missing or is no plain file."""
+    """Empty if the path is missing or is not a regular file."""
     with suppress(FileNotFoundError):
         if path.is_file():
             return path.read_bytes()
@@ -92,7 +92,7 @@ def replace_with_copy(path: Path, data: bytes) -> None:
 
 
 def move_away_unless_file(path: Path) -> None:
-    """Makes way for a file of ours where there is a folder, a pipe or a broken link."""
+    """Renames a folder, a pipe or a broken link that stands where one of our files belongs."""
     if os.path.lexists(path) and not os.path.isfile(path):
         path.rename(path.with_name(f"{path.name}.damaged-{os.urandom(4).hex()}"))
 
@@ -127,7 +127,7 @@ def move_into_place(staged: Path, destination: Path) -> bool:
 
 
 def try_lock(descriptor: int) -> bool:
-    """False if another process holds the file. A file system that has no locks keeps nobody out."""
+    """False if another process holds the file. Always True on a file system without locks."""
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:

@@ -20,15 +20,16 @@ _SKIES = [
     )
 ]
 _SUN_ALTITUDES_DEG = ((50, 80), (25, 50), (3, 15), (35, 70), (-80, -15))
-_COUNTED = "generated route "
-_OPEN = Situation()
+_SOURCE_PREFIX = "generated route "
+_GOLDEN_RATIO = 0.6180339887
+_ANY_SITUATION = Situation()
 
 
 def index_of(route: Route) -> int | None:
-    """Of a route that `generate` made."""
-    return (
-        int(route.source.removeprefix(_COUNTED)) - 1 if route.generated and route.source.startswith(_COUNTED) else None
-    )
+    """The index that `generate` made this route from, or None if it comes from elsewhere."""
+    if route.generated and route.source.startswith(_SOURCE_PREFIX):
+        return int(route.source.removeprefix(_SOURCE_PREFIX)) - 1
+    return None
 
 
 def _route(
@@ -61,14 +62,14 @@ def generate(
 ) -> tuple[Route, Split]:
     """Route `index` is the same however many are asked for, so a larger count only adds."""
     rng = random.Random(f"{seed}/{index}")
-    wanted = rng.choices(focus, [each.weight for each in focus])[0] if focus else _OPEN
-    route = _route(index, rng, towns, length_m, wanted, f"{_COUNTED}{index + 1}")
-    # Steps of the golden ratio fill [0, 1) evenly and fall in with no table's rhythm, so the split is unbiased.
-    return route, "validation" if (index * 0.6180339887 + 0.5) % 1 < validation else "training"
+    wanted = rng.choices(focus, [each.weight for each in focus])[0] if focus else _ANY_SITUATION
+    route = _route(index, rng, towns, length_m, wanted, f"{_SOURCE_PREFIX}{index + 1}")
+    # Steps of the golden ratio fill [0, 1) evenly and do not repeat in step with any table, so the split is unbiased.
+    return route, "validation" if (index * _GOLDEN_RATIO + 0.5) % 1 < validation else "training"
 
 
 def fill(order: Order, index: int, seed: int, towns: Sequence[str], length_m: float) -> Route:
     """Route `index` of an order. They are all for training: an order is for what the training data lacks."""
-    start = random.Random(f"{seed}/{order.key}").randrange(1 << 30)  # or each order of one would get the same town
+    start = random.Random(f"{seed}/{order.key}").randrange(1 << 30)  # so that small orders differ in town
     rng = random.Random(f"{seed}/{order.key}/{index}")
     return _route(start + index, rng, towns, length_m, order, f"plan.orders, route {index + 1} of {order.key}")

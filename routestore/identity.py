@@ -1,4 +1,4 @@
-"""What shaped a dataset. It is fixed when the first server answers, so that unlike routes are never mixed."""
+"""A dataset's fingerprint: the settings that shape its data. It keeps different kinds of route from being mixed."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -37,7 +37,7 @@ def of_server(version: str) -> dict[str, str]:
 
 
 def fingerprint_of(collector: Mapping[str, Any], external: bool, server_version: str = "") -> dict[str, str]:
-    """The part that a route record of format 1 gives too. `collector` is that table of the settings."""
+    """The part of the fingerprint that a record of format 1 also holds. `collector` is that table of the settings."""
     found = of_server(server_version)
     if external:
         return found | {"collector": "an external one"}
@@ -47,7 +47,7 @@ def fingerprint_of(collector: Mapping[str, Any], external: bool, server_version:
 
 
 def of_route(route: Path) -> dict[str, str]:
-    """What a route's record says. Another tool's route has none, and counts as an external collector's."""
+    """The fingerprint in a route's record. Another tool's route has none, and counts as an external collector's."""
     if record := read_record(route):
         external = record.collector == "external"
         return record.fingerprint or fingerprint_of(record.collector_settings, external, record.server.version)
@@ -56,18 +56,18 @@ def of_route(route: Path) -> dict[str, str]:
 
 
 def samples(data: Path) -> dict[str, list[Path]]:
-    """A few published routes of each <run>, so that one damaged route decides nothing."""
+    """A few published routes of each <run>, since any single one may be damaged."""
     firsts = ((run.name, list(islice(run.glob("*/*/Town*"), SAMPLES_PER_RUN))) for run in data.glob("*"))
     return {run: routes for run, routes in firsts if routes}
 
 
 def _recorded(routes: list[Path]) -> dict[str, str]:
-    """From the first of these routes whose record is as it was published."""
+    """The fingerprint of the first of these routes whose record is unchanged."""
     return next((of_route(route) for route in routes if manifest.is_unchanged(route, RECORD_FILE)), {})
 
 
 def load(layout: Layout) -> Identity | None:
-    """If the file is lost or damaged, a published route's record stands in for it."""
+    """If the file is lost or damaged, a published route's record is used in its place."""
     stored = files.read_versioned(_path(layout), Identity, FORMAT)
     if stored and stored.run in (STANDIN_RUN, REAL_RUN):
         return stored

@@ -2,8 +2,8 @@
 
 The directory tree says which routes are done. The journal adds what the tree cannot: attempts, causes and times.
 
-The files are merged by time. If the clock has stepped back, a new entry also gets an `order` that puts it after all
-that its writer has seen.
+The files are merged by time. If the clock has stepped back, a new entry also gets an `order`. That sorts it after
+every entry that its writer has seen.
 """
 
 import math
@@ -50,7 +50,7 @@ class Ended(_Entry, gc=False):
 
     @property
     def cause(self) -> str:
-        """The word that a lost attempt is counted by."""
+        """The word under which reports count a lost attempt."""
         return self.reason or self.outcome
 
 
@@ -70,19 +70,19 @@ Entry = Started | Ended | Requeued | Restarted
 _decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _TAIL_BYTES = 1 << 13
-_read_up_to: dict[Path, float] = {}  # each dataset that this process has read, to the place of its last entry
+_read_up_to: dict[Path, float] = {}  # by dataset: the sort key of the last entry that this process has read
 
 
-def _place(entry: Entry) -> float:
+def _sort_key(entry: Entry) -> float:
     return entry.order or entry.time
 
 
-def _last_place(path: Path) -> float:
+def _last_sort_key(path: Path) -> float:
     if not path.is_file():
         return 0.0
     with suppress(OSError), path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
-        return max(map(_place, parse(file.read())), default=0.0)
+        return max(map(_sort_key, parse(file.read())), default=0.0)
     return 0.0
 
 
@@ -92,7 +92,7 @@ def _in_order(path: Path, entries: Iterable[Entry]) -> Iterator[Entry]:
     # A daemon has read all journals at its start, and since then only `retry` has written about its routes.
     by_daemon = path.name == layout.journal.name and layout.root in _read_up_to
     others = [path, layout.retries] if by_daemon else layout.all_journals()
-    last = max([_read_up_to.get(layout.root, 0.0), *map(_last_place, others)])
+    last = max([_read_up_to.get(layout.root, 0.0), *map(_last_sort_key, others)])
     for entry in entries:
         last = max(entry.time, math.nextafter(last, math.inf))
         yield entry if last == entry.time else msgspec.structs.replace(entry, order=last)
@@ -132,7 +132,7 @@ def read(layout: Layout) -> list[Entry]:
     placed: list[tuple[float, Entry]] = []
     for path in layout.all_journals():
         entries = parse(path.read_bytes())
-        placed += zip(accumulate(map(_place, entries), max), entries, strict=True)  # a file keeps its own order
+        placed += zip(accumulate(map(_sort_key, entries), max), entries, strict=True)  # a file keeps its own order
     placed.sort(key=itemgetter(0))
     _read_up_to[layout.root] = placed[-1][0] if placed else 0.0
     return [entry for _, entry in placed]

@@ -59,12 +59,12 @@ def digest(path: str | os.PathLike[str]) -> str:
 
 
 def loose_digests(route: Path) -> Digests:
-    """Of the files that lie in no subfolder."""
+    """The checksums of the files that lie in no subfolder."""
     return {name: digest(entry) for name, entry in _entries(str(route)) if "/" not in name}
 
 
 def encode(route: Path, judged: Digests | None = None) -> bytes:
-    """For a route that the present checks have passed. Without `judged`, its files are read now."""
+    """The manifest of a route that has passed the present checks. Without `judged`, its files are read now."""
     if judged is None:
         judged = {name: digest(entry) for name, entry in _entries(str(route))}
     return msgspec.json.encode(Manifest(FORMAT, dict(sorted(judged.items())), GATE))

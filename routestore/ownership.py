@@ -56,7 +56,7 @@ def is_dataset(root: Path) -> bool:
 
 
 def _files_below(path: Path, layout: Layout) -> Iterator[Path]:
-    """Without those that a refused or deleted run leaves. Only a link at the top is followed."""
+    """Leaves out the files that a refused or deleted run leaves behind. Only a link at the top is followed."""
     if not os.path.isdir(path) or (path.is_symlink() and path.parent != layout.root):
         if path != layout.lock or os.lstat(path).st_size:
             yield path
@@ -74,7 +74,7 @@ def files_in_own_folders(root: Path) -> Iterator[Path]:
 
 
 def _is_our_output(path: Path) -> bool:
-    """As with `routewarden run out > out/run.log`."""
+    """Whether this process's output is redirected to `path`, as in `routewarden run out > out/run.log`."""
     with suppress(OSError):
         return any(os.path.samestat(path.stat(), os.fstat(descriptor)) for descriptor in (1, 2))
     return False
@@ -149,7 +149,7 @@ def check_output(out: Path) -> None:
 
 
 def _mount(folder: Path) -> tuple[int, list[str]]:
-    """A rename crosses neither a mount, even of the same disk, nor a btrfs subvolume."""
+    """Identifies a folder's mount. A rename cannot cross mounts, even of one disk, or btrfs subvolumes."""
     descriptor = os.open(folder, os.O_PATH)
     try:
         facts = Path(f"/proc/self/fdinfo/{descriptor}").read_text()

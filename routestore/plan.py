@@ -1,4 +1,4 @@
-"""The plan: every route that this dataset is to hold. It only grows, and outlives the files it was read from."""
+"""The plan: every route that this dataset is to hold. It only grows, and no longer needs its route files."""
 
 import re
 import unicodedata
@@ -46,10 +46,10 @@ class Planned(Struct, array_like=True, gc=False):
 
 class Plan(Struct):
     format: int = FORMAT
-    sources: dict[str, int] = {}  # each file or folder already read, to the repetitions it was read with
+    sources: dict[str, int] = {}  # by file or folder already read: its number of repetitions
     filters: list[list[str]] = []  # those that the sources were read with, if any
     generated: int = 0
-    ordered: dict[str, int] = {}  # each order's key, to the routes made for it
+    ordered: dict[str, int] = {}  # by an order's key: the number of routes made for it
     routes: list[Planned] = []
 
 
@@ -77,7 +77,7 @@ def entry(route: Route, split: Split, repetition: int = 0) -> Planned:
 
 
 def new_entries(plan: Plan, routes: Iterable[tuple[Route, Split]], repetitions: int) -> Iterator[Planned]:
-    """Those that the plan lacks. No route is ever in both splits: a planned one keeps its own, or validation wins."""
+    """The routes that the plan lacks. A planned route keeps its split. A new one in both splits is for validation."""
     found: dict[str, Planned] = {}
     for route, split in routes:
         first = entry(route, split)
@@ -114,7 +114,7 @@ def is_whole(planned: Planned) -> bool:
 
 
 def recover(layout: Layout) -> list[Planned]:
-    """What a lost plan held, as far as the records of the published routes show."""
+    """Rebuilds the entries of a lost plan from the records of the published routes."""
     folders = (Path(found.path) for found in layout.published())
     records = ((folder, read_record(folder)) for folder in folders if folder.parts[-4] in (STANDIN_RUN, REAL_RUN))
     return [

@@ -39,7 +39,7 @@ class Drive(Struct, frozen=True, kw_only=True):
     weather: dict[str, float] | None = None  # as the server reported it at the start; None if it has no weather
     vehicles: int = 0  # background vehicles that really spawned
     hazards: tuple[StagedHazard, ...] = ()
-    not_staged: tuple[str, ...] = ()  # scenario types in the route's XML that were driven without
+    not_staged: tuple[str, ...] = ()  # scenario types of the route's XML that were left out
     key_points: tuple[Point, ...] = ()  # what an external collector was given in place of a generated route
 
 
@@ -55,7 +55,7 @@ class RouteRecord(Struct, frozen=True, kw_only=True):
     server: ServerFacts
     settings: dict[str, Any]  # the tables of config.toml that the collector ran with
     drive: Drive
-    fingerprint: dict[str, str] = {}  # each thing that shapes the data, to its value; format 1 has none
+    fingerprint: dict[str, str] = {}  # the settings that shape the data; format 1 has none
 
     @property
     def collector_settings(self) -> dict[str, Any]:
@@ -100,7 +100,7 @@ class Finding(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
-    """Accepted goes to data/. Rejected is whole, with a true score. Broken is not whole, or has no true score."""
+    """An accepted route goes to data/. A rejected one is whole but unfit. A broken one is damaged or has no score."""
 
     outcome: Literal["accepted", "rejected", "broken"]
     reason: str = ""  # a short stable word to count by: an infraction key, "too_short", or a finding's kind

@@ -64,8 +64,8 @@ def _files(source: Path, dataset: Path, faults: list[str]) -> list[Path]:
 def held_out_by(path: Path, dataset: Path) -> str | None:
     """The name that puts a file's routes in the validation split: its own, or a folder's, before or after links.
 
-    A folder with `training` in its name hides those above it. A folder that holds the dataset too is someone's project,
-    such as `validation_study`, unless it is named for the split alone.
+    The search upwards stops at a folder with `training` in its name. A folder that also holds the dataset, such as
+    `validation_study`, is probably a project's folder. It counts only if its name is just that of the split.
     """
     for spelling in (Path(os.path.abspath(path)), Path(os.path.realpath(path))):
         for part in (spelling, *spelling.parents):

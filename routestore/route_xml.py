@@ -54,7 +54,7 @@ def _point(element: Element, place: str) -> Point:
 
 
 def _points(elements: list[Element], place: str) -> tuple[Point, ...]:
-    """As `_point` for each, but several times faster while all is well."""
+    """Like `_point` for each element, but several times faster if all are valid."""
     with suppress(KeyError, ValueError):
         numbers = [float(text) + 0.0 for element in elements for text in _coordinates(element.attrib)]
         if sum(map(abs, numbers)) < 1e9:

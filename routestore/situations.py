@@ -34,7 +34,7 @@ class Focus(Situation, frozen=True, kw_only=True):
 
 
 class Order(Situation, frozen=True, kw_only=True):
-    """So many routes of one situation. The same order again adds nothing; one with another `batch` adds as many."""
+    """Asks for a number of routes in one situation. Repeating it adds none, unless `batch` is changed."""
 
     routes: Annotated[int, Meta(ge=1, le=10_000)] = 1
     batch: str = ""
@@ -51,4 +51,6 @@ def sky_of(weather: Mapping[str, float]) -> Sky:
 
 def daytime_of(weather: Mapping[str, float]) -> Daytime:
     sun_deg = weather.get("sun_altitude_angle", 90)
-    return "night" if sun_deg < 0 else "low sun" if sun_deg < 20 else "day"
+    if sun_deg < 0:
+        return "night"
+    return "low sun" if sun_deg < 20 else "day"

@@ -73,7 +73,7 @@ class _Checked(NamedTuple):
 
 
 def _rescored(folder: Path, stored: Result, rescore: Rescore) -> tuple[float | None, list[Finding]]:
-    """The score under the rules asked for, and whether the stored result is what its own rules give."""
+    """The score under the requested rules, and a finding if the stored result does not follow from the evidence."""
     try:
         log = evidence.read(folder)
     except evidence.EvidenceError as error:
@@ -90,7 +90,7 @@ def _rescored(folder: Path, stored: Result, rescore: Rescore) -> tuple[float | N
 
 
 def _has_unproven_pictures(folder: Path) -> bool:
-    """Version 0.2.0 did not wait for pictures, which only CARLA 0.9.16 numbers rightly then. No file shows the harm."""
+    """Version 0.2.0 did not wait for pictures. That is safe only on CARLA 0.9.16, and no file shows a late one."""
     record = read_record(folder)
     if record is None or record.collector != "routewarden":
         return False
@@ -137,7 +137,7 @@ def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, distrust_pic
     if (more := len(findings) - MAX_FINDINGS_PER_ROUTE) > 1:
         last = findings[MAX_FINDINGS_PER_ROUTE]
         findings[MAX_FINDINGS_PER_ROUTE:] = [Finding(last.kind, f"{last.message}; and {more - 1} more", last.file)]
-    kind = {} if findings else kinds.of_route(folder)  # damage is no other kind of route
+    kind = {} if findings else kinds.of_route(folder)  # a damaged route must not count as a second kind
     return _Checked(
         route, frames, decode, older_gate, findings, loaders.outcomes(layout.data, folder), score, kind, unproven
     )

@@ -93,7 +93,7 @@ class DecodedFrames:
         return bool(self.track and index and self.track.moving[index - 1])
 
     def _changing(self, stream: FrameStream, decode: Callable[[bytes], T]) -> Iterator[tuple[int, str, T]]:
-        """Decodes a sensor's stream, and notes where it stays the same while the car drives on."""
+        """Decodes a sensor's stream, and notes a fault where its files stay the same while the car moves."""
         limit, last, still = pictures.STILL_FRAMES, b"", 0
         if stream.kind == "birds_eye" and self.track:
             limit = max(limit, min(_STILL_MAP_FRAMES, int(self.track.moving.sum())))

@@ -16,12 +16,14 @@ ANY_RANGE_M = 250.0  # for other tools, whose routes do not say how far their li
 _OFF_CENTRE_M = 12.0  # the median of half a sweep lies about 6 m from the sensor, and that of a whole one nearer
 _SAMPLE_POINTS = 2000
 
-_NEAR_M, _SAME_LEVEL_M = 20.0, 2.0
+_NEAR_M = 20.0
+_SAME_LEVEL_M = 2.0
 _MIN_HALF_WIDTH_M = 0.6  # a two-wheeler can slip between the beams
 _MARGIN_M = 0.3  # around a box for a tick's motion, and under it to leave out the road
 _SIGHT_HALF_WIDTH_M = 0.5
 _MANY_POINTS = 20
-_MIN_SIGHTINGS, _MISSED_SHARE = 8, 0.9
+_MIN_SIGHTINGS = 8
+_MISSED_SHARE = 0.9
 
 
 def misplacement(cloud: Cloud, range_m: float) -> str | None:
@@ -73,7 +75,7 @@ class LidarHitCheck:
                 self._by_vehicle[vehicle.id].append((file, missed))
 
     def faults(self) -> Iterator[tuple[str, str]]:
-        """A message and a file for each frame in which all vehicles, or one that is never hit, went without points."""
+        """If nearly all sightings of one vehicle, or of all together, had no points: a message for each such file."""
         everyone = [sighting for sightings in self._by_vehicle.values() for sighting in sightings]
         groups = {"near vehicles in plain view get no lidar point": everyone}
         for vehicle_id, sightings in self._by_vehicle.items():

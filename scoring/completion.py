@@ -23,7 +23,7 @@ MIN_PASSED_SHARE = 0.8
 
 
 def _stated(result: Result, key: str) -> float:
-    """0 where the result does not say."""
+    """A number from the result's `meta`, or 0 if it has none."""
     value = result.meta.get(key)
     return value if isinstance(value, int | float) and 0 < value < 1e9 else 0.0
 
@@ -37,7 +37,7 @@ def _far_too_short(track: EgoTrack, length_m: float) -> bool:
 
 
 def against_result(track: EgoTrack, result: Result) -> Iterator[Finding]:
-    """Time alone may be missing, as long as the whole way is there: a collector need not save its warm-up."""
+    """The frames may cover less time than the result if they cover the whole distance: warm-up need not be saved."""
     length_m, duration_s = _stated(result, "route_length"), _stated(result, "duration_game")
     driven_m, saved_s = _driven_m(track), len(track.frames) * FRAME_S
     whole_way = bool(length_m) and driven_m >= length_m - GOAL_M

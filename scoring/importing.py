@@ -1,4 +1,4 @@
-"""Adopts route folders from other tools: through the same gate as our own, and without touching the originals."""
+"""`import`: brings in route folders from other tools. They pass the same gate as ours, and the originals stay."""
 
 import errno
 import shutil
@@ -74,7 +74,7 @@ class _ImportOutcome(NamedTuple):
 
 
 def _is_unpublished(route: Path, source: Path) -> bool:
-    """A drive in a run's staging/ has no verdict yet. One in its rejected/ was taken out, and counts only if named."""
+    """A drive in a run's staging/ has no verdict yet. One in rejected/ counts only if SRC lies in there."""
     places = ("staging",) if "rejected" in source.parts else ("staging", "rejected")
     runs = (Layout(folder.parent) for folder in route.parents if folder.name in places)
     return any(run.run.is_dir() and (run.config.is_file() or run.data.is_dir()) for run in runs)
@@ -165,7 +165,7 @@ def _import_one_copy(job: _ImportJob, copies: list[_SourceRoute]) -> list[tuple[
 
 
 def check_folders(source: Path, root: Path) -> None:
-    """Refuses what can be refused before DIR is made."""
+    """The checks that can be made before DIR is created."""
     if not source.is_dir():
         raise InputError(f"{source}: no such folder. Name a route folder, or a folder with route folders below it.")
     check_loadable(root)
@@ -210,7 +210,7 @@ def _already_there(route: _SourceRoute, held: dict[str, Path]) -> _ImportOutcome
 
 
 def _by_kind(routes: Sequence[_SourceRoute]) -> list[list[_SourceRoute]]:
-    """The commonest kind first, and of two as common the one with more data: it is what an empty dataset takes."""
+    """Groups routes by kind. An empty dataset takes the first: the commonest, or at a tie the one with more data."""
     groups: dict[frozenset[tuple[str, str]], list[_SourceRoute]] = {}
     for route in routes:
         groups.setdefault(frozenset(route.kind.items()), []).append(route)
@@ -244,7 +244,7 @@ def _import_all(
                 failed.append((route, done))
             else:
                 yield route, done
-    # A partial copy tells less of its kind than the whole one does, and so is in another group.
+    # A partial copy of a route may be in another group than its whole copy, which has been imported by now.
     yield from ((route, _ImportOutcome("present") if route.name in imported else done) for route, done in failed)
 
 

@@ -19,7 +19,7 @@ SENSOR_SET = "sensor_set"
 DRIVER = "driver"
 _HEADER_BYTES = 1 << 17
 
-Kind = dict[str, str]  # a fingerprint; what cannot be told is left out, and is not compared
+Kind = dict[str, str]  # a fingerprint; unknown parts are left out, and are not compared
 
 
 def _of_files(route: Path) -> Kind:
@@ -35,7 +35,7 @@ def _of_files(route: Path) -> Kind:
 
 
 def _of_labels(route: Path) -> Kind:
-    """Another tool's route does not name its driver. What tells two such tools apart is the labels that they write."""
+    """Another tool's route does not name its driver. Two such tools are told apart by the labels that they write."""
     with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError, result_file.UnscoredError):
         if "clip_of" not in result_file.read(route):
             data = decoding.unzip(decoding.read(route / MEASUREMENTS.file(0)))
@@ -88,9 +88,9 @@ class KindCounts:
 
 
 def unlike_dataset(staged: Path, data: Path, fingerprint: Mapping[str, str]) -> Finding | None:
-    """For a drive that is about to enter `data`, in a run with this `fingerprint`.
+    """How a drive that is about to enter `data` differs from the dataset, in a run with this `fingerprint`.
 
-    It may have been driven under earlier settings, and only an external collector's files show what it records.
+    It may have been driven under earlier settings. For an external collector, only its files show what it records.
     """
     kind, held = of_route(staged), KindCounts([dict(fingerprint)])
     samples = [(route, _of_files(route)) for routes in identity.samples(data).values() for route in routes]

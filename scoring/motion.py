@@ -14,6 +14,15 @@ from routestore.records import Finding
 SKIPPED_FRAMES = 10  # no loader reads the first ten
 WAYPOINTS = 10  # SimLingo's label is the next ten positions
 MOVING_MPS = 2.0
+MAX_RATE_ERROR = 0.1  # as a share of the time between frames
+
+_MAX_POSE_GAP_M = 0.5
+_MIN_POSE_COSINE = 0.999  # about 2.5 degrees
+_MAX_SKEW = 0.02
+_MAX_OFF_ROUTE_M = 2.5
+_MAX_TARGET_DRIFT_M = 0.4
+_TURNING_RAD_PER_S = 0.15
+_MAX_EVIDENCE_GAP_M = 0.05
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -46,9 +55,9 @@ def _at(wrong: Mask, kind: str, message: str, first: int = 0) -> Iterator[Findin
 
 def pose_mismatches(track: EgoTrack) -> Mask:
     matrix, rotation = track.matrix, track.matrix[:, :3, :3]
-    apart = np.abs(matrix[:, 0, 3] + 1j * matrix[:, 1, 3] - track.position) > 0.5
-    turned = np.cos(np.angle((matrix[:, 0, 0] + 1j * matrix[:, 1, 0]) / track.facing)) < 0.999
-    skewed = np.abs(rotation @ rotation.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2)) > 0.02
+    apart = np.abs(matrix[:, 0, 3] + 1j * matrix[:, 1, 3] - track.position) > _MAX_POSE_GAP_M
+    turned = np.cos(np.angle((matrix[:, 0, 0] + 1j * matrix[:, 1, 0]) / track.facing)) < _MIN_POSE_COSINE
+    skewed = np.abs(rotation @ rotation.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2)) > _MAX_SKEW
     wrong: Mask = apart | turned | skewed | (np.linalg.det(rotation) < 0)
     return wrong
 
@@ -68,7 +77,7 @@ def heading(track: EgoTrack) -> Iterator[Finding]:
 
 
 def distance_ratio(track: EgoTrack) -> float | None:
-    """Distance between frames over what the speed says; 1 when all is well. None if the car never gets going."""
+    """The distance between frames divided by what the speed implies. It should be 1. None if the car never moves."""
     if not track.moving.any():
         return None
     return float(np.median(np.abs(track.step[track.moving]) / track.expected_m[track.moving]))
@@ -78,7 +87,7 @@ def cadence(track: EgoTrack) -> Iterator[Finding]:
     ratio = distance_ratio(track)
     if ratio is None:
         yield Finding("never_moves", f"the car never holds more than {MOVING_MPS:g} m/s", MEASUREMENTS.name)
-    elif abs(ratio - 1) > 0.1:
+    elif abs(ratio - 1) > MAX_RATE_ERROR:
         message = f"by speed and distance the frames are {ratio * FRAME_S:.3f} s apart, not {FRAME_S} s"
         yield Finding("cadence", message, MEASUREMENTS.name)
     else:
@@ -98,7 +107,9 @@ def off_label(track: EgoTrack) -> Mask:
         later = (track.position[index + 1 : index + 1 + WAYPOINTS] - track.position[index]) / track.facing[index]
         reach = np.abs(later)
         if (later := later[(reach > 3) & (reach < 15)]).size:
-            wrong[index] = np.abs(later[:, None] - _plane(track.frames[index].route)).min(axis=1).max() > 2.5
+            wrong[index] = (
+                np.abs(later[:, None] - _plane(track.frames[index].route)).min(axis=1).max() > _MAX_OFF_ROUTE_M
+            )
     return wrong
 
 
@@ -109,14 +120,14 @@ def route_label(track: EgoTrack) -> Iterator[Finding]:
 def target_point(track: EgoTrack) -> Iterator[Finding]:
     """A target is a fixed place, which changes only when it is passed."""
     world = track.position + track.facing * _plane([frame.target_point for frame in track.frames])
-    drifts = track.moving & (np.abs(np.diff(world)) > 0.4)
+    drifts = track.moving & (np.abs(np.diff(world)) > _MAX_TARGET_DRIFT_M)
     if drifts.sum() >= max(8, 0.6 * track.moving.sum()):
         yield from _at(drifts, "target_point", "target_point does not stay put: it is not in the ego frame", 1)
 
 
 def steering(track: EgoTrack) -> Iterator[Finding]:
     turn = np.angle(track.facing[1:] / track.facing[:-1])
-    turning = track.moving & (np.abs(turn) > 0.15 * FRAME_S)
+    turning = track.moving & (np.abs(turn) > _TURNING_RAD_PER_S * FRAME_S)
     against = turning & (turn * np.array([frame.steer for frame in track.frames[:-1]]) < 0)
     if against.sum() >= max(6, 0.8 * turning.sum()):
         yield from _at(against, "steering", "the car turns against its steer label, which is positive to the right")
@@ -153,6 +164,6 @@ def against_evidence(track: EgoTrack, evidence: Evidence) -> Iterator[Finding]:
     driven = _plane([tick.position[:2] for tick in ticks])
     # The first saved frame may fall on any tick of the first second, or just before the first one recorded.
     indices = np.arange(-TICKS_PER_FRAME, TICKS_PER_SECOND)[:, None] + TICKS_PER_FRAME * np.arange(len(track.frames))
-    apart = np.abs(driven.take(indices, mode="clip") - track.position) > 0.05
+    apart = np.abs(driven.take(indices, mode="clip") - track.position) > _MAX_EVIDENCE_GAP_M
     best = apart[apart.sum(axis=1).argmin()]
     yield from _at(best, "evidence_mismatch", "the frame's position is not the one in the evidence")

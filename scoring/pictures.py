@@ -19,12 +19,14 @@ def _empty_picture_fault(grey: Pixels) -> str | None:
     """The darkest night and the thickest fog keep some contrast, so this asks for contrast, not for brightness."""
     darkest, brightest = int(grey.min()), int(grey.max())
     if brightest - darkest < 4:
-        return "black_frames" if brightest < 16 else "white_frames" if darkest > 240 else "blank_frames"
+        if brightest < 16:
+            return "black_frames"
+        return "white_frames" if darkest > 240 else "blank_frames"
     if np.count_nonzero(grey >= 250) > 0.9 * grey.size:
         return "white_frames"
     if grey.size >= 512:
-        # In any scene, neighbouring blocks are alike. In noise they differ as much as any two: a ratio of 2.
-        # So do a few lamps in the dark, but there most neighbours are equal.
+        # In any scene, neighbouring blocks are alike. In noise, their squared difference is twice the variance.
+        # That also holds for a few lamps in the dark, but there most neighbours are equal.
         levels = grey.astype(np.float32)
         across = (levels[:, 1:] - levels[:, :-1]).ravel()
         if float(across @ across) / across.size > 1.6 * float(levels.var()) and np.median(np.abs(across)) >= 2:
@@ -41,7 +43,7 @@ class PictureChecker:
         self._still = 0
 
     def fault(self, data: bytes, grey: Pixels, *, moving: bool) -> str | None:
-        """A key of FAULTS. A car that waits may see the same picture for as long as it likes."""
+        """A key of FAULTS. Repeated pictures are no fault while the car stands still."""
         last, self._last = self._last, grey
         if kind := _empty_picture_fault(grey):
             return kind

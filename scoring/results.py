@@ -75,7 +75,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def penalty(events: Iterable[tuple[str, float | None]], leaderboard: Leaderboard) -> float:
-    """The factor on completion, from each event's kind and share."""
+    """The factor that completion is multiplied by, from each event's kind and share."""
     product, weights, in_lanes = 1.0, 0.0, 1.0
     for kind, share in events:
         if kind == OUTSIDE_LANES:
@@ -152,7 +152,7 @@ def read(folder: Path) -> Result:
 
 
 def driving_fault(result: Result) -> tuple[str, str] | None:
-    """Why a drive is not fit to train on, as a reason and a message. The first fault is the one named."""
+    """Why a drive is not fit to train on, as a reason and a message. It names the first fault."""
     ours = result.routewarden
     in_order = [(event.kind, event.message) for event in ours.events] if ours else []
     listed = [(kind, message) for kind, messages in result.infractions.items() for message in messages]

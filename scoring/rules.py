@@ -26,6 +26,13 @@ LANE_STEP_M = 0.5  # between the points of `lane_ahead`
 MAX_DEVIATION_M = 30.0
 TAIL_MARGIN_M = 1.0
 
+_SAME_COLLISION_M = 5.0
+_SAME_COLLISION_S = 5.0
+_OFF_LANE_M = 0.5
+_WRONG_WAY_DEG = 120  # between the ego and its lane, on leaving a junction
+_OPPOSITE_LANE_DEG = 150  # between two lanes
+_REVERSING = -0.17  # the leaderboard's limit, both for the forward speed and for the cosine to the lane
+
 
 class Infraction(Struct, frozen=True, omit_defaults=True):
     kind: str  # its key under `infractions`
@@ -76,7 +83,7 @@ class _Progress:
 
 
 class _Deviation:
-    """30 m from the route, or over 30% of its length gained while 15 m or more from it."""
+    """The ego deviates when it is 30 m from the route, or has gained 30% of it while 15 m or more away."""
 
     def __init__(self, path: list[Pose], along_m: list[float]) -> None:
         self._points = [pose[:2] for pose in path]
@@ -110,11 +117,11 @@ class _Lanes:
             self._oncoming = False
         elif lane.id != last.id:
             if last.junction:
-                self._oncoming = _turn_deg(lane.yaw_deg, tick.yaw_deg) >= 120
-            elif _turn_deg(lane.yaw_deg, last.yaw_deg) > 150:
+                self._oncoming = _turn_deg(lane.yaw_deg, tick.yaw_deg) >= _WRONG_WAY_DEG
+            elif _turn_deg(lane.yaw_deg, last.yaw_deg) > _OPPOSITE_LANE_DEG:
                 self._oncoming = not self._oncoming
         self._lane = lane
-        if gained_m and (lane.outside_m > 0.5 or (self._oncoming and not tick.oncoming_allowed)):
+        if gained_m and (lane.outside_m > _OFF_LANE_M or (self._oncoming and not tick.oncoming_allowed)):
             self.wrong_m += gained_m
             self.first = self.first or tick
 
@@ -171,7 +178,7 @@ class _StopSigns:
             if tick.lane_ahead:
                 cos, sin = _direction(tick.yaw_deg)
                 forward_speed = tick.velocity[0] * cos + tick.velocity[1] * sin
-                if min(forward_speed, _direction(tick.yaw_deg - tick.lane.yaw_deg)[0]) >= -0.17:
+                if min(forward_speed, _direction(tick.yaw_deg - tick.lane.yaw_deg)[0]) >= _REVERSING:
                     self._current = next((each for each in self._signs if self._governs(each, tick)), None)
                     self._stopped = False
             return None
@@ -232,7 +239,8 @@ class _Collisions:
     def _judge(self, event: Collision) -> None:
         index = max(0, event.frame - self._ticks[0].frame)
         tick, before = self._ticks[index], self._ticks[max(0, index - 1)]
-        if (spot := self._spot) and any(math.dist(t.position, spot) > 5 for t in self._ticks[self._seen : index + 1]):
+        since = self._ticks[self._seen : index + 1]
+        if (spot := self._spot) and any(math.dist(each.position, spot) > _SAME_COLLISION_M for each in since):
             self._spot = None
         self._seen = index
         # A wall stops the car within the tick, so the speed before the impact counts too.
@@ -248,12 +256,16 @@ class _Collisions:
             other_type=event.other_type,
             impulse_ns=round(math.hypot(*event.impulse), 3),
         )
-        if self._spot or (self._actor and self._actor[0] == event.other_id and tick.time_s - self._actor[1] <= 5):
+        ignored_actor = None
+        if self._actor and tick.time_s - self._actor[1] <= _SAME_COLLISION_S:
+            ignored_actor = self._actor[0]
+        if self._spot or event.other_id == ignored_actor:
             if kind and not self.counted:
                 self.masked = self.masked or hit
             return
         self._spot = tick.position
-        if actor := event.other_id or (self._actor and tick.time_s - self._actor[1] <= 5 and self._actor[0]):
+        # The world's own geometry has id 0. Hitting it prolongs the time for which the last actor is ignored.
+        if actor := event.other_id or ignored_actor:
             self._actor = (actor, tick.time_s)
         if kind:
             self.counted.append(hit)

@@ -68,7 +68,7 @@ def _speed(track: EgoTrack) -> Iterator[Finding]:
     if (
         track.moving.sum() >= MIN_SAMPLE
         and (ratio := motion.distance_ratio(track)) is not None
-        and abs(ratio - 1) > 0.1
+        and abs(ratio - 1) > motion.MAX_RATE_ERROR
     ):
         if abs(ratio * 3.6 - 1) < 0.1:
             yield Finding(
@@ -87,7 +87,7 @@ def _speed(track: EgoTrack) -> Iterator[Finding]:
 
 
 def check(folder: Path) -> list[Finding]:
-    """For a route that may still be being written. It finds nothing until there are frames enough to tell."""
+    """For a route that may still be being written. It finds nothing until enough frames exist."""
     try:
         streams = {name: files for name, files in folders.list_streams(folder).items() if name in KNOWN_STREAMS}
     except FileNotFoundError:
@@ -112,6 +112,6 @@ def check(folder: Path) -> list[Finding]:
         findings += (*_heading(track), *_speed(track))
         if motion.pose_mismatches(track).mean() > 0.5:
             findings += map(_diagnosis, motion.pose(track))
-        if not findings:  # these two take the pose on trust
+        if not findings:  # these two checks assume that the pose is right
             findings += map(_diagnosis, (*motion.target_point(track), *motion.steering(track)))
     return findings if folder.is_dir() else []  # files vanish under the check when the route is moved on

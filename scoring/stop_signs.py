@@ -21,10 +21,12 @@ _TRIGGER_HEIGHT_M = 1.0  # of the middle of a volume that stands on the road
 _ON_ROAD_M = (-0.5, 2.5)  # the heights of a trigger's middle that need no correction
 _POLE_ON_ROAD_M = (-2.0, 3.5)  # a sign's origin is its foot or its plate; another road's is 4.5 m away or more
 
-_ROUTE_START_M, _LABEL_REACH_M = 2.5, 12.0
+_ROUTE_START_M = 2.5
+_LABEL_REACH_M = 12.0
 _IN_LANE_M, _ON_CENTRE_LINE_M = 2.0, 1.0  # the middle of a trigger that spans two lanes lies on the line between them
-_STOP_ZONE_M, _PASSED_M = 2 * STOP_REACH_M, 2.0
-_ROLLING_MPS = 1.5  # the shortest stop, between two frames, leaves one of them slower than this
+_STOP_ZONE_M = 2 * STOP_REACH_M
+_PASSED_M = 2.0
+_ROLLING_MPS = 1.5  # even the shortest full stop leaves one frame slower than this
 _OTHER_LEVEL_M = 5.0
 
 
@@ -100,7 +102,7 @@ def _is_run(track: EgoTrack, index: int, sign: BoxLabel, *, affecting: bool) -> 
     steps = np.diff(route)
     shares = np.clip(((ahead - route[:-1]) * steps.conj()).real / np.maximum(np.abs(steps) ** 2, 1e-9), 0, 1)
     aside_m = np.abs(route[:-1] + shares * steps - ahead).min()
-    # The tool's own evaluator has judged a trigger that lies on the road, and knew its size. Only a plain case counts.
+    # The tool's evaluator has already judged a trigger that lies on the road, so only a clear case counts here.
     if aside_m > (_IN_LANE_M if affecting or not _is_on_road(height_m) else _ON_CENTRE_LINE_M):
         return False
     local = (track.position - track.position[index]) / track.facing[index] - ahead

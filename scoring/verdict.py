@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from routestore import evidence, manifest, result_file
 from routestore.errors import InputError
@@ -75,7 +75,7 @@ class Inspection:
                 self._damage += motion.against_evidence(self._track, self._evidence)
 
     def _check_completion(self, result: Result) -> None:
-        """A drive that admits to a fault is rejected for that, and a clip is a part of its route by design."""
+        """Skips a drive that lists a fault, which is rejected anyway, and a clip, which is meant to be short."""
         if self._track is None or results.driving_fault(result) or result.clip_of is not None:
             return
         if self.record:
@@ -83,7 +83,7 @@ class Inspection:
         self._damage += completion.against_result(self._track, result)
 
     def verdict(self) -> Verdict:
-        """Damage is named first, then the driving, then the labels: a crash explains odd labels, not the reverse."""
+        """The reason is damage if there is any, then bad driving, then bad labels, which a crash may have caused."""
         unfit = unfit_reason(self.result, self._frames) if self.result else None
         labels = motion.check(self._track) if self._track and not unfit else []
         if self._track and not (unfit or labels or self.from_evidence):
@@ -93,8 +93,9 @@ class Inspection:
         if self.result and not reason and self.result.scores.score_composed < 100:
             message = "it was slower than the traffic around it, which lowers the score and does no harm in training"
         drive = self.record.drive if self.record else None
+        outcome: Literal["accepted", "rejected"] = "rejected" if reason else "accepted"
         return Verdict(
-            outcome="broken" if self._damage else "rejected" if reason else "accepted",
+            outcome="broken" if self._damage else outcome,
             reason=reason,
             message=message,
             frames=self._frames,

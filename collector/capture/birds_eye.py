@@ -16,14 +16,19 @@ from routestore.frames.rig import Shift
 
 SIZE = 256
 PIXELS_PER_M = 2
-STOP_SIGN, VEHICLE, WALKER = 5, 9, 10
+STOP_SIGN = 5
+VEHICLE = 9
+WALKER = 10
 LIGHTS = {"Green": 6, "Yellow": 7, "Red": 8}
 
 _CENTRE = complex(SIZE - 1, SIZE - 1) / 2
 _REACH_M = SIZE / PIXELS_PER_M / math.sqrt(2) + 2  # to a corner of the shifted view
 _CORNERS = np.array([1 + 1j, 1 - 1j, -1 - 1j, -1 + 1j])
 # carla_garage's conventions, which keep small things visible at this scale.
-_MIN_HALF_M, _WALKER_SCALE, _STOP_LINE_HALF_M, _OTHER_LEVEL_M = 0.8, 2, 1.5, 8.0
+_MIN_HALF_M = 0.8
+_WALKER_SCALE = 2
+_STOP_LINE_HALF_M = 1.5
+_OTHER_LEVEL_M = 8.0
 
 
 def _pose(transform: carla.Transform) -> tuple[complex, complex]:

@@ -24,7 +24,7 @@ _SLICE_POINTS = 6000
 def merge(
     halves: Iterable[tuple[carla.LidarMeasurement, carla.Transform]], ego: carla.Transform, mount: Mount
 ) -> Cloud:
-    """Each half comes with the ego's pose on its tick.
+    """Joins half sweeps in the frame of `ego`. Each comes with the ego's pose on its own tick.
 
     A reading's own `transform` is of no use: on a large map it counts from an origin that moves with the ego.
     """

@@ -16,7 +16,8 @@ _ROUTE_M = 2.5 + np.arange(40.0)
 _GOAL_REACHED_M = 7.5
 _GOAL_NEAR_M = 50.0  # along the course; a long route can come close to a goal well before it gets there
 _CLOSE_M = 20.0
-_AFFECTS_FROM_M, _CLEARED_AFTER_M = 64.0, 2.0
+_AFFECTS_FROM_M = 64.0
+_CLEARED_AFTER_M = 2.0
 _STOPPED_MPS = 0.1
 _HAZARD_SHARE = 0.5  # a cause counts as a hazard once it holds the expert below this share of the speed limit
 

@@ -4,8 +4,8 @@ Before 0.9.16, a server numbers a picture on its render thread. If the next tick
 tick's number. So on such a server, a saved tick and the one before it are not left until all their pictures have
 come. The other ticks still overlap with rendering.
 
-A number alone proves nothing, since it may belong to the tick before. A count does: a picture is its own tick's if no
-other has its number, and there are as many pictures up to that number as there were ticks to render.
+The number alone is no proof, since the picture may be of the tick before. So the pictures are counted too. One is of
+its own tick if no other has its number, and as many pictures have come up to that number as ticks were rendered.
 """
 
 import threading
@@ -42,15 +42,15 @@ class PictureNumbers:
     def assume_start(self) -> None:
         """Counts from the earliest tick that each camera's first picture can show. Every camera must have sent one.
 
-        A stream connects in the background and can miss its first ticks. To count from too early a tick is safe,
-        since the count then never comes out.
+        A stream connects in the background and can miss its first ticks. Counting from too early a tick is safe,
+        because the check then fails.
         """
         with self._changed:
             for stream, numbers in self._numbers.items():
                 self._checked[stream] = max(self._first_frame, min(numbers) - 1) - self._period
 
     def confirm_start(self, frame: int) -> None:
-        """Counts from a tick later where the picture that should end the count does not come. `frame` is rendered."""
+        """Starts a camera's count one tick later if its last expected picture does not come. `frame` is rendered."""
         with self._changed:
             unsure = [stream for stream, numbers in self._numbers.items() if min(numbers) > self._first_frame]
 
@@ -67,7 +67,7 @@ class PictureNumbers:
             return (min(self._checked.values()) - frame) % self._period
 
     def wait(self, frame: int, patience_s: float) -> None:
-        """Until the pictures of all ticks up to `frame` have come."""
+        """Waits until the pictures of all ticks up to `frame` have come."""
         if self.ticks_to_picture(frame) == 0:
             with self._changed:
                 self._held_back = not self._changed.wait_for(

@@ -30,7 +30,7 @@ AdvanceTick = Callable[[], carla.WorldSnapshot]
 
 _ON_ITS_WAY_S = 0.05  # the usual time from a tick to its pictures
 _FIRST_READINGS_S = 1.0
-_CONNECT_S = 0.05  # for the streams; one that misses its first tick costs a long wait
+_CONNECT_S = 0.05  # for the sensors to connect; one that misses its first tick costs a long wait
 _HELD_BACK_S = 2.0  # a picture that takes longer is taken to come only with a later tick
 _WARM_UP_TICKS = 4  # two readings, from a GPU that may be two frames behind
 _CADENCE_REMEDY = " This server may not keep to sensor_tick: set collector.render_every_tick = true."
@@ -99,7 +99,7 @@ class Rig:
         return self._warmed
 
     def _catch_up(self, tick: AdvanceTick) -> None:
-        """Goes on to a rendered tick before which no picture is on its way."""
+        """Ticks on to a rendered tick at which all earlier pictures have arrived."""
         numbers = self._numbers
         numbers.assume_start()
         self._run(tick, numbers.ticks_to_picture(self._warmed.frame))

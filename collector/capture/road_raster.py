@@ -16,7 +16,10 @@ from numpy.typing import NDArray
 from collector.navigation.roads import has_place
 from routestore.frames.decoding import Pixels
 
-ROAD, SIDEWALK, MARKING, BROKEN_MARKING = 1, 2, 3, 4
+ROAD = 1
+SIDEWALK = 2
+MARKING = 3
+BROKEN_MARKING = 4
 PIXELS_PER_M = 4
 FRACTION_BITS = 4  # of the pixel coordinates given to OpenCV
 

@@ -15,7 +15,8 @@ from routestore.frames.labels import BoxLabel
 from routestore.routes import Point
 
 RADIUS_M = 64.0
-LIGHT, STOP_SIGN = "traffic_light", "stop_sign"
+LIGHT = "traffic_light"
+STOP_SIGN = "stop_sign"
 
 _POLE_TO_LINE_M = 50.0  # a light can stand across the junction from its stop line
 _CLASSES = {"vehicle": "car", "walker": "walker", "static": "static"}

@@ -9,7 +9,7 @@ from pathlib import Path
 Files = Iterable[tuple[str, bytes | memoryview]]  # a path within the route, and its content
 
 BACKLOG_FRAMES = 4
-_HEAD_START_S = 0.004  # for the tick thread, which the server waits for, to cue the next tick
+_HEAD_START_S = 0.004  # lets the tick thread start the next tick first, since the server waits for that
 
 
 class FrameWriter:
@@ -23,7 +23,7 @@ class FrameWriter:
     def _work(self) -> None:
         while job := self._jobs.get():
             if self._error:
-                continue  # keep the queue moving, so that the tick thread gets to hear of it
+                continue  # keep the queue moving, so that the tick thread is not blocked and sees the error
             if self._jobs.empty():
                 time.sleep(_HEAD_START_S)
             try:

@@ -55,7 +55,7 @@ def kappa(one: Sequence[Hashable], other: Sequence[Hashable]) -> float | None:
 
 
 def entropy(share: ArrayLike) -> Heat:
-    """Of a vote for or against, over its maximum: 0 when all agree, and 1 at a tie."""
+    """The normalised entropy of a vote for or against: 0 when all agree, and 1 at a tie."""
     both = np.stack([np.asarray(share, float), 1 - np.asarray(share, float)]).clip(0, 1)
     return np.asarray(np.abs((both * np.log2(np.maximum(both, 1e-300))).sum(axis=0)))
 
@@ -81,7 +81,7 @@ def picture_heat(reviews: Mapping[str, Review]) -> tuple[Heat, float]:
 
 
 def frame_heat(task: ReviewTask, reviews: Mapping[str, Review]) -> tuple[int, Heat, float]:
-    """With the number of its first frame."""
+    """The first frame's number, the entropy of each frame, and its mean over the marked ones."""
     spanning: list[ReviewTask | HazardLabel] = [
         task,
         *(label for review in reviews.values() for label in review.labels),

@@ -17,7 +17,7 @@ _SAME_EDGE = 0.001  # of the picture: Label Studio stores rounded percentages
 
 
 class Vote(NamedTuple):
-    """On one hazard in one task."""
+    """The vote on one hazard in one task."""
 
     in_favour: dict[str, HazardLabel]  # by labeller
     against: float
@@ -41,7 +41,7 @@ def _migrated(labels: Iterable[HazardLabel], catalogue: Catalogue) -> tuple[Haza
 
 
 def migrated(task: ReviewTask, catalogue: Catalogue) -> ReviewTask:
-    """Answers from before a split say nothing on its parts, so they stand back once there are newer ones."""
+    """Answers from before a hazard was split do not choose a part, so they are dropped once newer ones exist."""
     reviews = {who: replace(each, labels=_migrated(each.labels, catalogue)) for who, each in task.reviews.items()}
     decided = {who: each for who, each in reviews.items() if not any(label.candidates for label in each.labels)}
     return replace(task, prelabel=task.prelabel and task.prelabel.migrated(catalogue), reviews=decided or reviews)
@@ -92,7 +92,12 @@ def votes(reviews: Mapping[str, Review]) -> list[Vote]:
 def _median(values: Iterable[N], weights: Sequence[float]) -> N:
     """The lowest value with half of the weight at or below it."""
     left = math.fsum(weights) / 2 - 1e-9
-    return next(value for value, weight in sorted(zip(values, weights, strict=True)) if (left := left - weight) <= 0)
+    ranked = sorted(zip(values, weights, strict=True))
+    for value, weight in ranked:
+        left -= weight
+        if left <= 0:
+            return value
+    return ranked[-1][0]
 
 
 def _majority_label(vote: Vote, task: ReviewTask) -> HazardLabel:

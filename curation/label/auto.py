@@ -52,7 +52,7 @@ class _LabelJob:
 
 
 def _sheet(job: _LabelJob) -> tuple[LabelSheet, set[str]]:
-    """With the `source:` cues that hold for it. A route never changes, so its sheet stands while the recipe does."""
+    """A recording's sheet and `source:` cues. A route's stored sheet is reused while the recipe is the same."""
     recording = job.recording
     record = read_record(recording.folder) if recording.kind == "route" else None
     traits = {
@@ -97,7 +97,7 @@ def _attempt(job: _LabelJob) -> tuple[LabelSheet, set[str]] | str:
 
 
 def _known_length(source: Path, out: Path, route: Path) -> int | None:
-    """Of a route that was checked and labelled before. Checking reads every picture, and is most of a rerun's work."""
+    """The length of a route that was labelled before. It saves checking every picture again on a rerun."""
     sheet = files.read_versioned(store.sheet_path(out, route.name), LabelSheet, FORMAT)
     if sheet and source / sheet.folder == route:
         with suppress(InputError):
@@ -113,7 +113,7 @@ def _rejected(source: Path, left_out: Sequence[LeftOut]) -> list[Recording]:
 
 
 def _names(recordings: Sequence[Recording], source: Path, prefix: str = "") -> list[str]:
-    """Fit for a file's name, and unique: two runs may hold the same route."""
+    """Names that are safe for files and unique, although two runs may hold the same route."""
     plain = [prefix + re.sub(r"[^\w.+-]|^\.", "_", each.name, flags=re.ASCII)[:150] for each in recordings]
     uses = Counter(plain)
     return [
@@ -130,7 +130,7 @@ def auto(
     `settings.risk` replaces what the folder has kept, so build it on `store.remembered(out)`.
     """
     source, rules = src.resolve(), settings.risk.in_force()
-    store.catalogue_for(None, settings.label.catalogue)  # what will be refused is refused before the long search
+    store.catalogue_for(None, settings.label.catalogue)  # refuses a bad catalogue before the long search
     store.check(out, source)
     found = find.search(src, jobs, progress, partial(_known_length, source, out))
     with store.created(out, source) as labels:
@@ -139,13 +139,14 @@ def auto(
         work = [
             _LabelJob(recording, name, rejected, source, store.sheet_path(out, name), labels.catalogue, rules, recipe)
             for rejected, group in ((False, found.recordings), (True, _rejected(source, found.left_out)))
-            for recording, name in zip(group, _names(group, source, "rejected." * rejected), strict=True)
+            for recording, name in zip(group, _names(group, source, "rejected." if rejected else ""), strict=True)
         ]
         sheets, traits, left_out = {}, [], list(found.left_out)
         for job, outcome in zip(work, parallel.in_parallel(_attempt, work, jobs, progress), strict=True):
             if not isinstance(outcome, str):
                 sheets[job.name] = outcome[0]
-                traits += [] if job.rejected else [outcome[1]]
+                if not job.rejected:
+                    traits.append(outcome[1])
             elif not job.rejected:
                 left_out.append(LeftOut(str(job.recording.folder.relative_to(source)), "unreadable", outcome))
         if not traits:

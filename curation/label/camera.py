@@ -15,7 +15,7 @@ _NEAREST_M = 0.3
 
 def middle_height_m(actor: Actor) -> float:
     """A walker's origin is at its middle, and any other's on the ground."""
-    return actor.position[2] + (actor.kind != "walker") * actor.extent[2]
+    return actor.position[2] if actor.kind == "walker" else actor.position[2] + actor.extent[2]
 
 
 def _corners(centre: complex, yaw: float, half_length_m: float, half_width_m: float) -> list[complex]:

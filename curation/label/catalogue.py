@@ -29,7 +29,7 @@ _CUES = {
 
 
 class CatalogueChange(Struct, frozen=True, forbid_unknown_fields=True):
-    """One id to one renames, several to one merges, one to several splits, and any to none retires."""
+    """A rename (one id to one), a merge (several to one), a split (one to several) or a retirement (to none)."""
 
     version: Annotated[int, Meta(ge=2)]
     old: Annotated[tuple[HazardId, ...], Meta(min_length=1)] = field(name="from")

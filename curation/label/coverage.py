@@ -51,6 +51,11 @@ class Coverage(Struct, frozen=True, kw_only=True):
     orders: list[Order]
 
 
+def _agree(one: str, other: str) -> bool:
+    """An empty value agrees with any."""
+    return not one or not other or one == other
+
+
 def _keys(catalogue: Catalogue, across: Sequence[str]) -> Iterator[_Key]:
     skies = get_args(Sky) if "sky" in across else ("",)
     daytimes = get_args(Daytime) if "daytime" in across else ("",)
@@ -58,7 +63,7 @@ def _keys(catalogue: Catalogue, across: Sequence[str]) -> Iterator[_Key]:
         if level_of(hazard_id) == INSTANCE:
             tied = hazard.collect  # a hazard of the night is not asked for by day
             for sky, daytime in product(skies, daytimes):
-                if len({sky, tied.sky} - {""}) < 2 and len({daytime, tied.daytime} - {""}) < 2:
+                if _agree(sky, tied.sky) and _agree(daytime, tied.daytime):
                     yield hazard_id, sky, daytime
         elif level_of(hazard_id) != DATASET:
             yield hazard_id, "", ""
@@ -67,11 +72,13 @@ def _keys(catalogue: Catalogue, across: Sequence[str]) -> Iterator[_Key]:
 def _key(label: HazardLabel, situation: Situation, across: Sequence[str]) -> _Key:
     if label.level != INSTANCE:
         return label.hazard_id, "", ""
-    return label.hazard_id, situation.sky * ("sky" in across), situation.daytime * ("daytime" in across)
+    sky = situation.sky if "sky" in across else ""
+    daytime = situation.daytime if "daytime" in across else ""
+    return label.hazard_id, sky, daytime
 
 
 def _losses(sheet: LabelSheet, state: LabelState, settings: CoverageSettings) -> Iterator[tuple[HazardLabel, str]]:
-    """Each label with what took it away, if anything did."""
+    """Each label, with the reason why cleaning removes it. The reason is empty for one that stays."""
     usable = np.ones(sheet.length, bool)
     for tag in ("", *settings.drop_tags):
         for first, last in sheet.marked.get(tag, ()):
@@ -81,7 +88,10 @@ def _losses(sheet: LabelSheet, state: LabelState, settings: CoverageSettings) ->
     for label in labels:
         left = usable[label.first_frame : label.last_frame + 1].sum()
         whole = left >= (MIN_INSTANCE_FRAMES if label.level == INSTANCE else 1)
-        yield label, "in rejected drives" if sheet.rejected else "" if whole else "in flagged or dropped frames"
+        if sheet.rejected:
+            yield label, "in rejected drives"
+        else:
+            yield label, "" if whole else "in flagged or dropped frames"
 
 
 def _order_fields(hazard: HazardDefinition, sky: str, daytime: str) -> dict[str, str]:
@@ -160,6 +170,6 @@ def measure(state: LabelState, catalogue: Catalogue, settings: CoverageSettings)
         lost=[cell.name for cell in cells if cell.before >= needed and not cell.covered],
         labels_lost=dict(lost),
         cells=cells,
-        # The same plan again adds nothing. One made after more driving is a new batch, for gaps that stayed open.
+        # The batch's name changes with the recordings, so a gap that stays open after more driving is ordered again.
         orders=_orders(gaps, f"gaps-{digest(sorted(state.sheets))[:8]}"),
     )

@@ -16,8 +16,8 @@ from curation.sources.recording import Frame, Recording
 from routestore.records import RouteRecord
 from routestore.situations import daytime_of, sky_of
 
-_MAX_GAP_S = 1.0  # a rule that falls silent for no longer is one event
-_MIN_ACTOR_EVENT_S = 0.5  # that a rule must hold for an actor: a single frame is noise
+_MAX_GAP_S = 1.0  # a rule that pauses for no longer than this gives one event
+_MIN_ACTOR_EVENT_S = 0.5  # a rule that fires for an actor in a single frame is usually noise
 _MIN_EGO_EVENT_S = 0.25
 _REACTION_S = 1.0  # after a span, in which slowing still counts
 _RULE_CONFIDENCE = 0.6
@@ -74,17 +74,17 @@ def _rule_events(recording: Recording, frames: Sequence[Frame], rules: Sequence[
     for (rule, actor_id, kind), indices in fired.items():
         for first, last in spans(indices, round(_MAX_GAP_S / recording.period_s)):
             held_s = (last - first + 1) * recording.period_s
-            event = None if actor_id is None else false_alarms.RuleEvent(recording, frames, actor_id, first, last)
-            if (
-                (held_s >= _MIN_ACTOR_EVENT_S and false_alarms.is_confirmed(rule, event))
-                if event
-                else held_s >= _MIN_EGO_EVENT_S
-            ):
+            if actor_id is None:
+                counts = held_s >= _MIN_EGO_EVENT_S
+            else:
+                event = false_alarms.RuleEvent(recording, frames, actor_id, first, last)
+                counts = held_s >= _MIN_ACTOR_EVENT_S and false_alarms.is_confirmed(rule, event)
+            if counts:
                 yield Event(f"rule:{rule}", first, last, _RULE_CONFIDENCE, actor_id, kind)
 
 
 def _hidden_share(sighting: Sighting, frame: Frame) -> float:
-    """Of its box, behind that of one nearer actor. Walls and trees are not in the ground truth."""
+    """The share of an actor's box that one nearer actor covers. Walls and trees are not in the ground truth."""
     if (box := sighting.box) is None:
         return 1.0
     away_m = math.hypot(*sighting.actor.position[:2])
@@ -163,7 +163,7 @@ def _label(hazard: HazardDefinition, event: Event, recording: Recording, frames:
 
 
 def _explained(event: Event, staged_events: Sequence[Event], catalogue: Catalogue) -> bool:
-    """A rule's guess at what an actor does yields to the staging record. A rule that no hazard is staged for stands."""
+    """Whether a staged hazard already explains a rule's event. That holds only for hazards that can be staged."""
     overruled = any(
         event.fits(hazard) and any(cue.startswith("staged:") for cue in hazard.cues) for hazard in catalogue.hazards
     )
@@ -178,7 +178,7 @@ def detect(
     catalogue: Catalogue,
     rules: Sequence[Rule],
 ) -> tuple[tuple[HazardLabel, ...], tuple[str, ...]]:
-    """The labels in order of time, and the kinds of the staged hazards that the frames do not bear out.
+    """The labels in order of time, and the kinds of the staged hazards that the frames do not show.
 
     Labels carry the id of the hazard whose cue fired, even if that has been replaced since: they migrate when read.
     """
@@ -195,7 +195,7 @@ def detect(
         fitting = [hazard for hazard in hazards if event.fits(hazard)]
         for hazard in fitting:
             successors = set(catalogue.resolve(hazard.id)) - {hazard.id}
-            if not any(other.id in successors for other in fitting):  # an heir with this cue of its own knows better
+            if not any(other.id in successors for other in fitting):  # a successor that has this cue replaces it
                 labels.append(_label(hazard, event, recording, frames))
     ordered = sorted(filter(None, labels), key=lambda label: (label.first_frame, label.hazard_id, label.id))
     return tuple(ordered), tuple(kind for kind, found in located if not found)

@@ -1,4 +1,4 @@
-"""A risk rule judges one frame, and may sound a false alarm. A label must also fit what came before and after."""
+"""Filters out false alarms. A risk rule sees one frame, but a label must also fit the frames before and after."""
 
 import cmath
 import itertools
@@ -19,7 +19,7 @@ _LANE_CHANGES = (5, 6)
 
 
 def with_stable_ids(frames: Sequence[Frame], period_s: float) -> list[Frame]:
-    """Leaves out flat debris, and follows by its place any prop to which another collector gave no id."""
+    """Leaves out flat debris, and tracks by position any prop that another collector gave no id."""
     found: list[Frame] = []
     fresh_ids, before = itertools.count(-1, -1), dict[int, complex]()
     for frame in frames:
@@ -96,5 +96,5 @@ _CHECKS: dict[str, Callable[[RuleEvent], bool]] = {
 
 
 def is_confirmed(rule: str, event: RuleEvent) -> bool:
-    """A rule of the user's own is taken at its word."""
+    """A user's own rule is not checked further."""
     return rule not in _CHECKS or _CHECKS[rule](event)

@@ -16,7 +16,8 @@ from routestore import files
 
 SUFFIX = ".openlabel.json"
 Json = dict[str, Any]
-_VEHICLE, _CAMERA = "vehicle-iso8855", "front_camera"
+_VEHICLE = "vehicle-iso8855"
+_CAMERA = "front_camera"
 _BLANK = "0" * 16
 _CHECKSUM = re.compile(rb'"routewarden_checksum":"([0-9a-f]{16})"')
 

@@ -1,6 +1,7 @@
 """Pictures for labellers and reports. They travel inside the task or the page, so no file server is needed."""
 
 import base64
+import math
 
 import cv2
 import numpy as np
@@ -10,7 +11,9 @@ from curation.pictures import narrowed
 from curation.sources.recording import Recording
 from routestore.frames.decoding import Pixels
 
-_STRIP_COLUMNS, _STRIP_ROWS, _TILE_PX = 4, 3, 320
+_STRIP_COLUMNS = 4
+_STRIP_ROWS = 3
+_TILE_PX = 320
 
 
 def data_uri(pixels: Pixels, max_width: int = 1280) -> str:
@@ -22,7 +25,7 @@ def strip(recording: Recording, first: int, last: int, key_picture: Pixels) -> P
     """Evenly spaced frames from `first` to `last`, each with its number. A frame without a picture is black."""
     height = max(round(key_picture.shape[0] * _TILE_PX / key_picture.shape[1]), 32)
     indices = np.unique(np.linspace(first, last, _STRIP_COLUMNS * _STRIP_ROWS).round().astype(int)).tolist()
-    sheet = np.zeros((-(-len(indices) // _STRIP_COLUMNS) * height, _STRIP_COLUMNS * _TILE_PX, 3), np.uint8)
+    sheet = np.zeros((math.ceil(len(indices) / _STRIP_COLUMNS) * height, _STRIP_COLUMNS * _TILE_PX, 3), np.uint8)
     for number, index in enumerate(indices):
         top, left = number // _STRIP_COLUMNS * height, number % _STRIP_COLUMNS * _TILE_PX
         if (pixels := sources.picture(recording, index, halved=True)) is not None:

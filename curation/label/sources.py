@@ -1,4 +1,4 @@
-"""The way back from a sheet to the recording that it was made from."""
+"""Finds the recording that a sheet of labels was made from."""
 
 from functools import cached_property
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Finds each staged hazard in a route's frames. The record says when it was set off, the frames who and how long."""
+"""Finds each staged hazard in a route's frames. The record gives its start, the frames its actor and end."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""A label folder. The machine's labels and the labellers' lie apart, so that neither can overwrite the other."""
+"""A label folder. Machine-made labels and labellers' answers are stored apart, so neither overwrites the other."""
 
 import hmac
 import uuid
@@ -116,7 +116,7 @@ def read(root: Path) -> LabelStore:
 
 
 def remembered(root: Path) -> dict[str, Any]:
-    """The settings that a label folder keeps, by dotted key. They stand until they are given anew, one by one."""
+    """The settings that a label folder keeps, by dotted key. Each holds until the user gives that setting again."""
     if (index := _index(root)) is None:
         return {}
     tables = {"risk": index.risk, "label.agreement": index.agreement, "label.coverage": index.coverage}
@@ -132,7 +132,7 @@ def catalogue_for(root: Path | None, path: str) -> Catalogue:
 
 @contextmanager
 def opened(root: Path) -> Iterator[LabelStore]:
-    """For changing."""
+    """Opens a label folder for writing, and locks it."""
     read(root)
     with out_folder.claimed(root, _MARKER, _INDEX):
         yield read(root)

@@ -15,12 +15,12 @@ from curation.select.models import ModelOutput
 from curation.select.observer import Observation
 from curation.select.packing import Floats
 
-MEMBERS, HIDDEN, EMBEDDING = 8, 64, 24
+MEMBERS = 8
+HIDDEN = 64
+EMBEDDING = 24
 TARGETS = ("speed_change_1s_mps", "speed_change_2s_mps", "turn_2s_deg")
 _TARGET_UNITS = np.array([1, 2, 20], np.float32)
-_INPUT_WEIGHTS = np.array(
-    [1] * SCENE_SIZE + [0.15] * PICTURE_SIZE + [1], np.float32
-)  # or else the weather drowns the traffic
+_INPUT_WEIGHTS = np.array([1] * SCENE_SIZE + [0.15] * PICTURE_SIZE + [1], np.float32)  # or weather would dominate
 _CHUNK = 512
 
 

@@ -30,7 +30,7 @@ def with_context(recording: Recording, first: int, last: int) -> tuple[int, int]
 
 
 def place(recording: Recording, first: int, last: int) -> Path:
-    """Relative to OUT. A route keeps its run, split and group."""
+    """The clip's folder, relative to OUT. A route keeps its run, split and group."""
     parts, span = recording.folder.parts, f"_f{first:04}-{last:04}"
     if recording.kind == "bag":
         return Path("data", "bags", recording.name + span)
@@ -44,7 +44,7 @@ def place(recording: Recording, first: int, last: int) -> Path:
 
 
 def _result(source: Path, clip: KeptClip) -> dict[str, Any]:
-    """The whole route's, and saying so. What rests on the route's evidence moves aside, since a clip has none."""
+    """The whole route's result, marked as such. A clip has no evidence, so what rests on that goes under `clip_of`."""
     result = result_file.read(source)
     origin = {"route": clip.route, "first_frame": clip.stored_first_frame, "last_frame": clip.stored_last_frame}
     aside = {key: result.pop(key) for key in ("routewarden", "clip_of") if key in result}

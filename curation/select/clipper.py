@@ -53,11 +53,12 @@ class Clip:
             for name, level in sorted(levels.items(), key=lambda item: -item[1])
             if level >= min(0.4, max(levels.values())) and (level or name == "risk")
         ]
-        return f"At frame {peak.index}, {'; '.join(causes)}.{' Also drawn at random.' * self.random}"
+        text = f"At frame {peak.index}, {'; '.join(causes)}."
+        return f"{text} Also drawn at random." if self.random else text
 
 
 class _RandomFloor:
-    """Draws windows at random times, blind to what they hold. It keeps an account, so the share comes out even."""
+    """Draws windows at random times, whatever they hold. It counts the frames drawn, so that it meets its share."""
 
     def __init__(self, share: float, seed: int) -> None:
         self._share, self._rng = share, random.Random(seed)
@@ -65,8 +66,9 @@ class _RandomFloor:
         self.until = -1
 
     def draws(self, ring: RingBuffer) -> bool:
-        self._credit += self._share - (ring.now <= self.until)
-        if ring.now <= self.until or self._credit <= self._due * (ring.before + 1 + ring.after):
+        in_window = ring.now <= self.until
+        self._credit += self._share - 1 if in_window else self._share
+        if in_window or self._credit <= self._due * (ring.before + 1 + ring.after):
             return False
         self._credit -= min(ring.before + 1, ring.now - self.until)
         self.until, self._due = ring.now + ring.after, self._rng.random()

@@ -1,4 +1,4 @@
-"""Remembers the clips that were kept, to know another like them."""
+"""Remembers the clips that were kept, so that duplicates of them can be dropped."""
 
 import numpy as np
 

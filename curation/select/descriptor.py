@@ -14,7 +14,8 @@ from curation.select.packing import Floats
 from curation.sources.recording import Frame
 from routestore.frames.decoding import Pixels
 
-SCENE_SIZE, PICTURE_SIZE = 27, 30
+SCENE_SIZE = 27
+PICTURE_SIZE = 30
 SIZE = SCENE_SIZE + PICTURE_SIZE
 _LUMA_AND_CHROMA = np.array([[0.3, 0.59, 0.11], [0.5, 0, -0.5], [-0.25, 0.5, -0.25]], np.float32).T
 

@@ -1,6 +1,6 @@
 """Where value was found, as situations for the next run to be drawn from.
 
-This alone reads a route's staged hazards, and only once the clips have been chosen.
+Only this module reads a route's staged hazards, and only once the clips have been chosen.
 """
 
 from collections import Counter, defaultdict
@@ -33,7 +33,7 @@ def _situation(recording: Recording, clip: Clip) -> Situation:
 
 
 def entries(recordings: Sequence[Recording], clips: Sequence[tuple[Recording, Clip]]) -> list[Focus]:
-    """Weights add up to 1. They go by value for each route driven, so that what was merely common gains nothing."""
+    """Weights add up to 1. They are by value per route driven, so a situation gains nothing by being common."""
     driven = Counter(each.situation for each in recordings)
     found: defaultdict[Situation, float] = defaultdict(float)
     for recording, clip in clips:

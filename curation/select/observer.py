@@ -1,4 +1,4 @@
-"""The costly half of scoring: all that can be said of a frame without anything fitted or calibrated."""
+"""The costly half of scoring: everything about a frame that needs no fitting or calibration."""
 
 import math
 
@@ -26,7 +26,7 @@ class Observation(Struct, frozen=True, array_like=True):
 
 
 def step_of(period_s: float, settings: CurationSettings) -> int:
-    """Every so-manyth frame is scored."""
+    """The number of frames from one scored frame to the next."""
     return max(1, round(1 / (settings.select.rate_hz * period_s)))
 
 

@@ -1,4 +1,4 @@
-"""OUT: one writer at a time, built aside and moved into place, and never at the cost of anyone else's files."""
+"""Writes OUT. It has one writer at a time, is built aside and then moved into place, and harms no other files."""
 
 import os
 import shutil

@@ -15,7 +15,9 @@ from curation.sources.recording import Recording
 from routestore.display.page import render
 from routestore.situations import Focus
 
-MAX_TIMELINES, MAX_PICTURES, MAX_LEFT_OUT = 200, 60, 50
+MAX_TIMELINES = 200
+MAX_PICTURES = 60
+MAX_LEFT_OUT = 50
 _BINS = 200
 
 

@@ -1,4 +1,4 @@
-"""The ring buffer, which turns a stream of frames and signs into windows."""
+"""The ring buffer, which turns a stream of frames and early signs of an event into windows to keep."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -62,7 +62,9 @@ class RingBuffer:
 
     @property
     def state(self) -> BufferState:
-        return "recording" if self._window and self._window.last > self.now else "frozen" if self._signs else "idle"
+        if self._window and self._window.last > self.now:
+            return "recording"
+        return "frozen" if self._signs else "idle"
 
     def add(self, moment: ScoredFrame | None, payload: Any, size: int) -> None:
         self.now += 1
@@ -84,7 +86,7 @@ class RingBuffer:
         return self._alarms[0] if self._alarms else self.now
 
     def freeze(self, *, alarm: bool) -> None:
-        """While alarms go on the buffer does not thaw, and a late confirmation counts from the first of them."""
+        """The buffer stays frozen while alarms continue. A late confirmation counts from the first of them."""
         if alarm:
             self._alarms.append(self.now)
         self._signs.append(EarlySign(self.now, self._scored_before))

@@ -1,6 +1,7 @@
 """Scores SRC once and keeps the scores on disk, so that it can be streamed through the selector many times."""
 
 import heapq
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -25,7 +26,8 @@ from scoring import fitness
 
 MAX_REFERENCE = 3600  # observations: half an hour at the default rate
 _REFERENCE_STRETCH = 120
-_TRAINED_STRIDE, _TRAINED_STRETCH = 4, 32
+_TRAINED_STRIDE = 4
+_TRAINED_STRETCH = 32
 _SCENE_QUALITY = 85
 
 Kept = list[tuple[int, Clip]]  # with the number of its recording
@@ -108,7 +110,7 @@ class ScoredSource:
         blocks = (
             (_digest(self._settings.seed, number, each.name, start), number, start)
             for number, each in enumerate(self.recordings)
-            for start in range(0, -(-each.length // self._steps[number]), _REFERENCE_STRETCH)
+            for start in range(0, math.ceil(each.length / self._steps[number]), _REFERENCE_STRETCH)
         )
         room = MAX_REFERENCE
         for key, number, start in heapq.nsmallest(MAX_REFERENCE, blocks):
@@ -153,7 +155,8 @@ class ScoredSource:
         stretches, room = [], MAX_TRAINED
         keys = [_digest(clip.recording, clip.first_frame, clip.last_frame, clip.peak.descriptor) for _, clip in kept]
         for key, (number, clip) in sorted(zip(keys, kept, strict=True), key=lambda pair: pair[0]):
-            start, stop = -(-clip.first_frame // self._steps[number]), clip.last_frame // self._steps[number] + 1
+            start = math.ceil(clip.first_frame / self._steps[number])
+            stop = clip.last_frame // self._steps[number] + 1
             stride = max(_TRAINED_STRIDE, (stop - start) // _TRAINED_STRETCH)
             stretches.append(self._stretch(key, number, slice(start, stop, stride)))
             if (room := room - len(stretches[-1].observations)) < 0:

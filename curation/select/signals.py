@@ -49,7 +49,7 @@ class ScoredFrame(Struct, frozen=True, array_like=True):
 
     @property
     def priority(self) -> float:
-        """What the threshold is held against: the value, or over 1 where a signal passes its own threshold.
+        """What is compared with the threshold: the value, or over 1 where a signal passes its own threshold.
 
         So a threshold up to 1 keeps all of those. A higher one chooses among them, the riskiest first.
         """
@@ -80,8 +80,10 @@ class ValueScorer:
         self._settings, self._calibration = settings, state.calibration
         self._built_in = BuiltIn(state.sums)
         self._cold = state.cold
-        weights = [weight * (not self._cold or name in ("uncertainty", "risk"))
-                   for name, weight in zip(NAMES, astuple(settings.weights), strict=True)]  # fmt: skip
+        weights = [
+            0.0 if self._cold and name in ("novelty", "drift") else weight
+            for name, weight in zip(NAMES, astuple(settings.weights), strict=True)
+        ]
         self._weights = [weight / (sum(weights) or 1) for weight in weights]
         self._triggers = [math.inf if limit > 1 else limit for limit in astuple(settings.triggers)]
         trained = [
@@ -104,7 +106,7 @@ class ValueScorer:
         self._squares = np.square(self._known).sum(axis=-1)
 
     def reading(self, observation: Observation) -> ModelOutput:
-        """The user's model's, completed by the built-in ones."""
+        """The output of the user's model. The built-in models supply what it lacks."""
         own, calibration = observation.reading, self._calibration
         if calibration.own_uncertainty and calibration.own_embedding:
             return own

@@ -1,4 +1,4 @@
-"""A collected route as a recording. The staged hazards and the expert's hazard flags are never decoded."""
+"""A collected route as a recording. The staged hazards and the expert's hazard flags are never read."""
 
 import math
 from collections.abc import Iterator

@@ -1,10 +1,10 @@
-"""Sizes that nothing could have. A server gives them for dormant actors, and has given them for two-wheelers."""
+"""Which box sizes are possible. A server reports impossible ones for dormant actors, and some for two-wheelers."""
 
 from collections.abc import Sequence
 
 from routestore.frames.labels import BoxLabel
 
-# Half sizes in metres: the least and the most for length, width and height. CARLA's vehicles reach from a bicycle of
+# Half sizes in metres: the minimum and maximum of length, width and height. CARLA's vehicles reach from a bicycle of
 # 0.75 x 0.18 x 0.5 to a bus of 5.1 x 2 x 2.1, and the rest is room for users' own.
 _VEHICLE = ((0.2, 15.0), (0.05, 4.0), (0.2, 4.0))
 _WALKER = ((0.05, 2.0), (0.05, 2.0), (0.2, 2.0))
@@ -22,7 +22,7 @@ _ANY_MESH = "static.prop.mesh"  # it can hold a building, or nothing
 
 def is_possible(kind: str, extent: Sequence[float]) -> bool:
     """`kind` is a class of `boxes`, and `extent` holds half sizes."""
-    return any(extent) and all(least <= half <= most for half, (least, most) in zip(extent, _LIMITS[kind], strict=True))
+    return any(extent) and all(low <= half <= high for half, (low, high) in zip(extent, _LIMITS[kind], strict=True))
 
 
 def fault(box: BoxLabel) -> str | None:

@@ -1,4 +1,4 @@
-"""Keeps hold of everything that this process starts, however it detaches itself, so that it can be ended."""
+"""Tracks every process that this one starts, even one that detaches itself, so that all can be ended."""
 
 import ctypes
 import math

@@ -102,7 +102,9 @@ def _add_record(row: DriveRow, record: RouteRecord) -> None:
 
 def _read(folder: DriveFolder) -> DriveRow:
     path = Path(folder.path)
-    route, _, attempt = path.name.rpartition(".") if not folder.published and "." in path.name else (path.name, "", "")
+    route, attempt = path.name, ""
+    if not folder.published and "." in path.name:
+        route, _, attempt = path.name.rpartition(".")
     row = DriveRow(route=route, town=town_of(route), outcome="accepted", folder=folder.path)
     row.attempt = int(attempt) if attempt.isdecimal() else None
     row.standin = f"/data/simlingo/{STANDIN_RUN}" in f"/{folder.path}"
@@ -127,7 +129,7 @@ def read(batch: Sequence[DriveFolder]) -> list[DriveRow]:
 
 
 def _ends(entries: Iterable[journal.Entry]) -> Iterator[journal.Ended]:
-    """An attempt whose daemon died has no end on record. Putting off a town's routes is no attempt."""
+    """Adds an end for each attempt whose daemon died. A route that was postponed with its town had no attempt."""
     in_flight: dict[str, journal.Started] = {}
     for entry in entries:
         if isinstance(entry, journal.Started):

@@ -21,7 +21,8 @@ _MAX_BARS = 12
 _TOP_SPEED_BIN = 30
 _TIME_BINS = 48
 _MAX_CAUSES = 6
-_MAX_MAPS, _MAX_MARKS_PER_MAP = 16, 1500
+_MAX_MAPS = 16
+_MAX_MARKS_PER_MAP = 1500
 
 
 class FunnelStage(NamedTuple):
@@ -79,15 +80,15 @@ def frames_by(rows: Iterable[DriveRow], key: Callable[[DriveRow], str]) -> Bars:
 
 
 def funnel(planned: set[str], rows: Sequence[DriveRow], entries: Sequence[journal.Entry]) -> list[FunnelStage]:
-    """In routes. Two folders in data/ are two routes, even under one name."""
+    """Counts routes. Two folders in data/ count as two, even if they have one name."""
     published = Counter(row.route for row in rows if row.outcome in ("accepted", "unfit"))
     started = {row.route for row in rows} | {entry.route for entry in entries if isinstance(entry, journal.Started)}
-    twins = published.total() - len(published)
+    duplicates = published.total() - len(published)
     scored = sum(row.outcome in ("accepted", "unfit") and row.score is not None for row in rows)
     scored += len({row.route for row in rows if row.outcome == "rejected"} - published.keys())
     stages = [
-        FunnelStage("Planned", len(planned | started) + twins, ""),
-        FunnelStage("Started" if planned else "Found", len(started) + twins, "not started"),
+        FunnelStage("Planned", len(planned | started) + duplicates, ""),
+        FunnelStage("Started" if planned else "Found", len(started) + duplicates, "not started"),
         FunnelStage("Scored", scored, "in flight, crashed or without a true score"),
         FunnelStage("Accepted", sum(row.outcome == "accepted" for row in rows), "not fit to train on"),
     ]
@@ -95,12 +96,14 @@ def funnel(planned: set[str], rows: Sequence[DriveRow], entries: Sequence[journa
 
 
 def yields(rows: Iterable[DriveRow], keys: Callable[[DriveRow], Iterable[str]]) -> list[Yield]:
-    """Of all attempts, however they ended, the worst group first."""
+    """The yield of each group over all attempts, however they ended. The worst group comes first."""
     groups: dict[str, Yield] = {}
     for row in rows:
         accepted, first = row.outcome == "accepted", row.attempt == 1
         for name in set(keys(row)):
-            group = groups.get(name) or groups.setdefault(name, Yield(name, 0, 0, 0, 0))
+            if name not in groups:
+                groups[name] = Yield(name, 0, 0, 0, 0)
+            group = groups[name]
             group.drives += 1
             group.accepted += accepted
             group.first_drives += first
@@ -141,7 +144,7 @@ def maps(rows: Iterable[DriveRow], lines: Iterable[tuple[DriveRow, TrackPoints]]
 
 
 def restarts(entries: Sequence[journal.Entry]) -> Restarts | None:
-    """Over the whole time of the run, so that a burst shows as one."""
+    """Restarts over the whole time of the run, so that a burst of them stands out."""
     found = [entry for entry in entries if isinstance(entry, journal.Restarted)]
     if not found:
         return None

@@ -1,4 +1,4 @@
-"""What takes more than a route's small files: its frames' labels, its track and its pictures."""
+"""The parts of the report that need a route's frames: its labels, its track and its pictures."""
 
 import base64
 import math
@@ -24,7 +24,8 @@ TrackPoints = list[tuple[float, float]]
 
 SAMPLED_FRAMES = 60
 PICTURES = 4
-TURN_DEG, TURN_REACH_M = 20.0, 10.0
+TURN_DEG = 20.0
+TURN_REACH_M = 10.0
 
 _LINE_POINTS = 120
 _PICTURE_WIDTH = 256
@@ -49,7 +50,7 @@ class DriveDetail(Struct):
 
 
 def spread(items: Sequence[Item], limit: int) -> list[Item]:
-    """Evenly from the first to the last."""
+    """At most `limit` items, evenly spaced from the first to the last."""
     if len(items) <= limit:
         return list(items)
     return [items[round(index * (len(items) - 1) / max(1, limit - 1))] for index in range(limit)]

@@ -58,7 +58,7 @@ class _ClipFile(Struct):
 
 
 def _window(request: ClipRequest) -> range:
-    """From before the hazard begins. A long one is cut so that its key frame stays in."""
+    """The clip's frames, from shortly before the hazard. A long clip is cut so that its key frame stays in."""
     period_s, label = request.sheet.period_s, request.label
     max_frames, lead = max(round(request.settings.max_clip_s / period_s), 2), round(request.settings.lead_s / period_s)
     first = max(label.first_frame - lead, label.key_frame - max_frames + 1, 0)
@@ -66,7 +66,7 @@ def _window(request: ClipRequest) -> range:
 
 
 def _recorded(recording: Recording, frames: Sequence[Frame]) -> Trajectory:
-    """In the ego frame of the first."""
+    """The recorded trajectory, in the ego frame of the first of `frames`."""
     if len(frames) < 2 or any(frame.speed_mps is None or frame.yaw_rate_rps is None for frame in frames):
         raise ValueError("it has no speed or no yaw rate there, so no trajectory to perturb")
     speeds = np.array([frame.speed_mps for frame in frames], float)

@@ -71,7 +71,7 @@ class Effects(Struct, frozen=True, dict=True, omit_defaults=True):
 
 
 def marked(jpeg: bytes) -> bytes:
-    """With a comment after its first segment, which readers expect to be JFIF's."""
+    """Adds our mark as a JPEG comment. It goes after the first segment, which readers expect to be JFIF's."""
     at = 4 + int.from_bytes(jpeg[4:6], "big")
     return jpeg[:at] + b"\xff\xfe" + (len(MARK) + 2).to_bytes(2, "big") + MARK.encode() + jpeg[at:]
 
@@ -92,7 +92,7 @@ def _blended(pixels: cv2.typing.MatLike, opacity: Plane, colour: tuple[float, ..
 
 
 def draw(settings: EnrichSettings, rng: np.random.Generator, *, pictures: bool, lidar: bool) -> Effects:
-    """Only those that the clip has a sensor for."""
+    """Draws random effects for the sensors that the clip has."""
 
     def between(low: float, high: float) -> float:
         return round(float(rng.uniform(low, high)), 2)
