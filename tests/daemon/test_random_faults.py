@@ -4,21 +4,16 @@ import random
 import sys
 from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from support.fake_host import FAULTS, DaemonKilled, FakeHost
+from support.fake_host import FAULTS, DaemonKilled, FakeHost, planned_routes
 
 from daemon.dispatcher import MAX_ABANDONED, MAX_UNCHARGED, RouteDispatcher
-from daemon.inputs import DaemonSetup, PlanOutline, PlanUpdate
-from daemon.loop import Daemon
 from daemon.policy.ledger import Ledger
 from daemon.processes import lock
-from daemon.processes.launchers import Launcher
 from daemon.settings import DaemonSettings, WatchdogSettings
-from routestore import journal, plan
+from routestore import journal
 from routestore.errors import HostNotReadyError, InputError
-from routestore.generate import generate
 from routestore.layout import Layout
 
 RESTARTS = 2  # after exit 75, as systemd would make them
@@ -26,39 +21,18 @@ RESTARTS = 2  # after exit 75, as systemd would make them
 
 def collect(root, patch, host, routes, slots, attempts):
     """Runs daemons until one ends for good. Returns how it ended, the last ledger and all events."""
-    patch.setattr("daemon.slots.processes.Child", host.spawn)
-    patch.setattr("daemon.scorer.Child", host.spawn)
-    patch.setattr("daemon.policy.disk.shortage", host.shortage)
-    patch.setattr("daemon.slots.processes.is_free", host.is_free)
-    patch.setattr("daemon.slots.verification.listened_on", lambda pids: set(range(21000, 21200)))
-    for name in ("scorer.TIMEOUT_S", "scorer.START_TIMEOUT_S"):
-        patch.setattr(f"daemon.{name}", 6)
-    for name in (
-        "daemon.processes.orphan_reaper.OrphanReaper.start",
-        "daemon.monitoring.snapshot.write",
-        "daemon.monitoring.metrics.write",
-        "os.fdatasync",
-    ):
-        patch.setattr(name, lambda *_: None)
-    patch.setattr("daemon.policy.disk.TRIAL_BYTES", 1)
+    host.install(patch)
+    for name in ("TIMEOUT_S", "START_TIMEOUT_S"):
+        patch.setattr(f"daemon.scorer.{name}", 6)
     interrupted = RouteDispatcher.interrupted  # a killed daemon writes no last lines
     patch.setattr(RouteDispatcher, "interrupted", lambda *call: sys.exc_info()[0] is DaemonKilled or interrupted(*call))
     limits = {"stall_s": 2, "start_s": 3, "load_s": 3, "route_s": 12, "backoff_max_s": 2, "give_up_s": 30}
     settings = DaemonSettings(slots=slots, watchdog=WatchdogSettings(attempts=attempts, **limits))
-    orders, layout = DaemonSetup(settings, Launcher(settings, ["standin"]), settings, settings), Layout(root)
-    planned = [plan.entry(*generate(index, 0, ("Town01", "Town02"), 100.0, 0)) for index in range(routes)]
-    work = SimpleNamespace(routes_for_server=lambda *_: PlanUpdate("standin"), more_routes=lambda *_: [])
-    news, ending, restarts = [], None, 0
+    layout, planned = Layout(root), planned_routes(routes)
+    ending, restarts = None, 0
     with lock.exclusive(layout):
         while ending is None:
-            daemon = Daemon(
-                orders,
-                PlanOutline(run="standin", town_block=2),
-                Ledger(layout, planned, attempts),
-                work,
-                news.append,
-                host,
-            )
+            daemon = host.daemon(settings, Ledger(layout, planned, attempts))
             try:
                 ending = daemon.run().state
             except DaemonKilled:
@@ -70,7 +44,7 @@ def collect(root, patch, host, routes, slots, attempts):
                 ending = "exit 75" if restarts > RESTARTS else None
             assert not host.children
             assert all(map(Path.exists, map(Path, host.clean_drives))), "a clean drive was deleted"
-    return ending, Ledger(layout, planned, attempts), [event for event in news if isinstance(event, dict)]
+    return ending, Ledger(layout, planned, attempts), host.events
 
 
 def check(root, patch, seed, chances, routes, slots, attempts):

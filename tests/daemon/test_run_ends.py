@@ -19,6 +19,7 @@ from support.runs import SHORT, names, routewarden, until
 
 from daemon.processes import bounded, tree
 from daemon.processes.orphan_reaper import OrphanReaper
+from routestore import first_contact
 
 QUICK = {"watchdog.backoff_max_s": 0, "watchdog.attempts": 1, "watchdog.grace_s": 0}
 slow = pytest.mark.slow
@@ -57,7 +58,7 @@ def test_words_in_a_collectors_log_excuse_no_crash(run):
 
 
 @slow
-def test_a_port_that_a_stranger_really_holds_is_not_charged(run):
+def test_a_port_that_another_program_really_holds_is_not_charged(run):
     asked, held = run.root.parent / "asked", run.root.parent / "held"
     script = f"[ -e {held} ] && exit 1; echo $2 > {asked}; until [ -e {held} ]; do sleep 0.05; done; exit 1"
     run.start("--count", 1, settings=shell_collector(run, script))
@@ -231,7 +232,7 @@ def test_children_end_when_their_daemon_is_killed_and_its_folder_deleted(run):
     assert time.monotonic() - began < 25  # by the deletion, not by the end of the grace
 
 
-def test_the_guardian_ends_processes_and_containers_when_no_successor_comes(tmp_path, monkeypatch):
+def test_the_orphan_reaper_ends_processes_and_containers_when_no_successor_comes(tmp_path, monkeypatch):
     (tmp_path / "docker").write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/asked')
     (tmp_path / "docker").chmod(0o755)
     (tmp_path / "daemon.pid").touch()
@@ -295,3 +296,20 @@ def test_a_port_that_cannot_be_closed_stops_the_run_and_names_the_setting(run):
     status = run.run("--count", 1, settings=late_port(run), code=2)
     assert "server.open_ports = true" in run.output
     assert (status["attempts"], status["routes"]["pending"]) == (1, 1)  # it ran until a port was really open
+
+
+KILL_ONCE_IN_THE_CHECK = """def strike(event, args):
+        if event == "open" and "/first-contact-" in str(args[0]) and not os.path.lexists({note!r}):
+            os.symlink(args[0], {note!r})
+            os.kill(os.getpid(), 9)
+    sys.addaudithook(strike)"""
+
+
+def test_a_kill_during_the_first_contact_check_leaves_no_frames_and_the_run_ends_well(run):
+    note = run.root.parent / "struck-at"
+    hook(run, "collector", KILL_ONCE_IN_THE_CHECK.format(note=str(note)))
+    status = run.run("--count", 1, settings=SHORT | {"collector.first_contact": True})
+    assert (status["routes"]["accepted"], status["restarts_by_cause"]) == (1, {"collector_killed": 1})
+    assert note.readlink().is_relative_to(run.root / "staging")
+    assert not list(run.root.rglob("first-contact-*"))
+    assert [contact.passed for contact in first_contact.load(run.root / "state" / "first_contact.json")] == [True]

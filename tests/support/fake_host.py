@@ -1,13 +1,20 @@
-"""Children, a disk and a clock for the daemon's real loop that misbehave at random, with no process and no waiting."""
+"""Children, a disk and a clock for the daemon's real loop that misbehave, with no process and no waiting."""
 
 import errno
 import itertools
 import random
 import signal
+from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 from daemon.clock import LoopClock
-from routestore import messages
+from daemon.inputs import DaemonSetup, PlanOutline, PlanUpdate
+from daemon.loop import Daemon
+from daemon.processes.identity import ProcessStat
+from daemon.processes.launchers import Launcher
+from routestore import messages, plan
+from routestore.generate import generate
 from routestore.records import RECORD_FILE, Finding, ServerFacts, Verdict
 
 FACTS = ServerFacts("0.9.16", "0.9.16", True, ("Town01", "Town02"))
@@ -26,19 +33,56 @@ FAULTS = (*SERVER_FAULTS, *DRIVE_FAULTS, *SCORER_FAULTS, *SCORE_FAULTS)
 MAX_PASSES = 20_000
 
 
+def planned_routes(count, towns=("Town01", "Town02")):
+    return [plan.entry(*generate(index, 0, towns, 100.0, 0)) for index in range(count)]
+
+
 class DaemonKilled(BaseException):
     pass
 
 
 class FakeHost(LoopClock):
-    """`chances` gives each fault's chance at every point where it can strike."""
+    """`chances` gives each fault's chance at every point where it can strike.
 
-    def __init__(self, seed, chances):
-        self.rng, self.chances = random.Random(seed), chances
+    `drives` and `scores` are scripts for the first jobs of collectors and scorers. Each is a generator function that
+    takes the child and its request, and yields once for each pass of the daemon's loop.
+    """
+
+    def __init__(self, seed=0, chances=None, drives=(), scores=()):
+        self.rng, self.chances = random.Random(seed), chances or {}
+        self.drives, self.scores = list(drives), list(scores)
+        self.smoke_findings, self.smoke_checks = (), 0
+        self.events = []  # each with its `time` on this clock
+        self.starts = defaultdict(list)  # the times at which each role was started
+        self.jobs = []  # with the times at which they were handed out
         self.time = self.full_until = self.taken_until = 0.0
         self.children, self.struck, self.passes = [], set(), 0
         self.clean_drives = set()  # staging folders that were judged fit, until they are published
         self._pids = itertools.count(1 << 23)  # beyond any real PID
+
+    def install(self, patch):
+        patch.setattr("daemon.slots.processes.Child", self.spawn)
+        patch.setattr("daemon.scorer.Child", self.spawn)
+        patch.setattr("daemon.policy.disk.shortage", self.shortage)
+        patch.setattr("daemon.policy.disk.TRIAL_BYTES", 1)
+        patch.setattr("daemon.slots.processes.is_free", self.is_free)
+        patch.setattr("daemon.slots.verification.listened_on", lambda pids: range(21000, 21200))
+        for name in (
+            "daemon.processes.orphan_reaper.OrphanReaper.start",
+            "daemon.monitoring.snapshot.write",
+            "daemon.monitoring.metrics.write",
+            "os.fdatasync",
+        ):
+            patch.setattr(name, lambda *_: None)
+
+    def daemon(self, settings, ledger):
+        def observe(news):
+            if isinstance(news, dict):
+                self.events.append(news | {"time": self.time})
+
+        setup = DaemonSetup(settings, Launcher(settings, ["standin"]), settings, settings)
+        source = SimpleNamespace(routes_for_server=lambda *_: PlanUpdate("standin"), more_routes=lambda *_: [])
+        return Daemon(setup, PlanOutline(run="standin", town_block=2), ledger, source, observe, self)
 
     def now(self):
         return self.time
@@ -68,6 +112,7 @@ class FakeHost(LoopClock):
         fault = self.fault({"server": SERVER_FAULTS, "scorer": SCORER_FAULTS}.get(role, ())) or ""
         if fault.endswith("cannot spawn"):
             raise OSError(errno.ENOMEM, "Cannot allocate memory")
+        self.starts[role].append(self.time)
         self.children.append(FakeChild(self, role, slot, next(self._pids), fault))
         return self.children[-1]
 
@@ -76,6 +121,7 @@ class FakeChild:
     def __init__(self, host, role, slot, pid, fault):
         self.host, self.role, self.slot, self.pid = host, role, slot, pid
         self.inbox, self.tail, self.task = [], b"", iter(())
+        self.is_stopped = False  # by a signal
         self.code, self.works = 1 if fault.endswith("exits") else None, not fault
         if role == "scorer" and self.works:
             self.inbox.append(messages.Listening())
@@ -84,7 +130,7 @@ class FakeChild:
         return self.code
 
     def members(self):
-        return []
+        return [ProcessStat(self.pid, "T", 1, self.pid, 0, 1, False)] if self.is_stopped else []
 
     def end(self, now, grace_s=0.0):
         self.host.children.remove(self)
@@ -94,20 +140,32 @@ class FakeChild:
     def server(self):
         return next(child for child in self.host.children if (child.role, child.slot) == ("server", self.slot))
 
-    def send(self, order):
-        match order:
+    def send(self, request):
+        if isinstance(request, messages.DriveJob):
+            self.host.jobs.append((self.host.time, request))
+        match request:
             case messages.Connect() if self.server.works:
                 self.inbox.append(messages.Ready(FACTS))
+            case messages.DriveJob() if self.host.drives:
+                self.task = self.host.drives.pop(0)(self, request)
             case messages.DriveJob():
-                self.task = self._drive(Path(order.out), self.host.fault(DRIVE_FAULTS))
+                self.task = self.drive(Path(request.out), self.host.fault(DRIVE_FAULTS))
             case messages.SmokeRequest():
-                self.inbox.append(messages.SmokeChecked(()))
+                self.host.smoke_checks += 1
+                self.inbox.append(messages.SmokeChecked(self.host.smoke_findings))
+            case messages.ScoreRequest() if self.host.scores:
+                self.task = self.host.scores.pop(0)(self, request)
             case messages.ScoreRequest():
-                self.task = self._score(order, self.host.fault(SCORE_FAULTS))
+                self.task = self.score(request, self.host.fault(SCORE_FAULTS))
 
-    def _drive(self, out, fault):
+    def wait(self, seconds):
+        until = self.host.time + seconds
+        while self.host.time < until:
+            yield
+
+    def drive(self, out, fault=None):
         host = self.host
-        out.mkdir()
+        out.mkdir(exist_ok=True)
         for step in itertools.count() if fault in ("endless frames", "endless preparing") else range(1):
             phase = "preparing" if fault == "endless preparing" else "driving"
             yield self.inbox.append(messages.DriveProgress(phase, 1000 * step * (phase == "driving")))
@@ -132,31 +190,31 @@ class FakeChild:
             case "daemon dies":
                 raise DaemonKilled
 
-    def _score(self, order, fault):
-        staged, finding = Path(order.staged), Finding("black_frames", "the pictures are black")
-        if order.staged in self.host.clean_drives and fault not in ("cannot publish", "no room to publish"):
+    def score(self, request, fault=None):
+        staged, finding = Path(request.staged), Finding("black_frames", "the pictures are black")
+        if request.staged in self.host.clean_drives and fault not in ("cannot publish", "no room to publish"):
             fault = None  # the same files get the same verdict
         if fault == "no room to publish" and self.host.rng.random() < 0.5:
             fault = None  # a full disk is waited for without a limit, so it must pass
         match fault:
             case None | "rejected" | "scorer dies after rename":
-                destination = Path(order.rejected if fault == "rejected" else order.accepted)
+                destination = Path(request.rejected if fault == "rejected" else request.accepted)
                 (staged / "measurements").mkdir()
                 destination.parent.mkdir(parents=True, exist_ok=True)
                 staged.rename(destination)
-                self.host.clean_drives.discard(order.staged)
+                self.host.clean_drives.discard(request.staged)
                 if fault == "scorer dies after rename":
                     self.code = -signal.SIGKILL
                 else:
                     self.inbox.append(messages.Scored(Verdict(outcome=fault or "accepted", frames=30)))
             case "broken" | "black" | "smoke":
                 verdict = Verdict(outcome="broken", reason=finding.kind, message=finding.message, findings=(finding,))
-                smoke = (finding,) if fault == "smoke" and order.smoke else ()
+                smoke = (finding,) if fault == "smoke" and request.smoke else ()
                 self.inbox.append(messages.Scored(verdict, smoke, server_at_fault=fault != "broken"))
             case "scorer dies":
                 self.code = -signal.SIGSEGV
             case "cannot publish" | "no room to publish":
-                self.host.clean_drives.add(order.staged)
+                self.host.clean_drives.add(request.staged)
                 number = errno.EIO if fault == "cannot publish" else errno.ENOSPC
                 self.inbox.append(messages.Deferred(fault, number, whole=True))
             case "cannot read":
