@@ -82,18 +82,20 @@ class Red(LightChange):
 
 
 class Oncoming(Watched):
-    """A column of cars, too dense to pass between, fills the oncoming lane until well after the ego has arrived."""
+    """A column of cars, too dense to pass between, keeps its speed in the oncoming lane whatever the ego does."""
 
-    speed = 0.0
-    CARS, GAP_S = 6, 3.0
+    speed, count, first_at_m = 0.0, 0, 0.0
+    GAP_S = 3.0
 
     def __init__(self, task):
         super().__init__(task)
         blueprint = task.world.get_blueprint_library().find("vehicle.audi.tt")
         start = task.course.points[0]
         self.cars = []
-        for number in range(self.CARS):
-            place = carla.Location(start.real + 60 + number * self.GAP_S * self.speed, start.imag - LANE_M, 0.2)
+        for number in range(self.count):
+            place = carla.Location(
+                start.real + self.first_at_m + number * self.GAP_S * self.speed, start.imag - LANE_M, 0.2
+            )
             self.cars.append(task.world.spawn_actor(blueprint, carla.Transform(place, carla.Rotation(yaw=180))))
 
     def direct(self, scene):
@@ -104,11 +106,15 @@ class Oncoming(Watched):
 
 
 class SlowOncoming(Oncoming):
-    speed = 5.0
+    """They are already beside the obstacle when the ego gets there."""
+
+    speed, count, first_at_m = 5.0, 5, 60.0
 
 
 class FastOncoming(Oncoming):
-    speed = 12.0
+    """They are still far away when the ego could pull out, and would meet it beside the obstacle."""
+
+    speed, count, first_at_m = 16.0, 2, 210.0
 
 
 class WrongSide(Watched):

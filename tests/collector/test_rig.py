@@ -263,7 +263,11 @@ def test_rendering_only_saved_ticks_finds_the_cameras_phase(tmp_path):
     ("options", "error", "message"),
     [
         ({"faults": ["drop:tick=20"], "late_s": 0.5}, "SensorError", "reading for simulation frame"),
-        ({"faults": ["drop"], "warm_up_s": 0.2}, "SensorError", "sends no readings for rgb, rgb_augmented."),
+        (
+            {"faults": ["drop"], "warm_up_s": 0.2, "late_s": 0.2},
+            "SensorError",
+            "sends no readings for rgb, rgb_augmented.",
+        ),
         ({"full_disk_at": 1}, "OSError", "No space left on device"),
         ({"nan_at": 1}, "ValueError", "measurements/0001.json.gz: 'route' is not finite"),
     ],
