@@ -95,7 +95,7 @@ def serve(daemon: DaemonConnection[WorkerSettings]) -> None:
     fingerprint, workdir = daemon.settings.fingerprint, daemon.settings.workdir
     code_digest.require(fingerprint.get(identity.CODE), settings.collector, workdir)
     driver, facts = _connect(connect, daemon)
-    helpers = descendants.children()  # what an expert's import started, such as a model server, serves every route
+    helpers = descendants.children()  # those that an expert's import started, such as a model server, are kept
     daemon.send(Ready(facts))
     for job in messages:
         assert isinstance(job, DriveJob)

@@ -1,4 +1,4 @@
-"""Time and waiting, apart from the loop, so that a test can run through an hour of backoff at once."""
+"""The loop's time and waiting. A test replaces them, to run through an hour of backoff at once."""
 
 import selectors
 import signal

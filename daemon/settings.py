@@ -95,7 +95,7 @@ class WatchdogSettings(SettingsTable, frozen=True):
 
 
 class RecycleSettings(SettingsTable, frozen=True):
-    """When a worn server and its collector are replaced. It happens between routes and costs no attempt."""
+    """When a server and its collector are replaced. It happens between routes and costs no attempt."""
 
     routes: Annotated[int, Meta(ge=1, description="Routes since the server started.")] = 250
     age_s: Annotated[float, Meta(gt=0, description="Time since the server started.")] = 6 * 3600.0

@@ -72,7 +72,7 @@ class ScoreRequest(_Message, frozen=True):
     staged: str
     accepted: str  # where it goes if fit to train on
     rejected: str
-    smoke: bool  # whether a failure gets the smoke check too
+    smoke: bool  # whether a drive that is not accepted also gets the smoke check
 
 
 class SmokeRequest(_Message, frozen=True):

@@ -75,7 +75,7 @@ def _dispatch(argv: Sequence[str]) -> int:
     return int(args.main(args))
 
 
-def _complain(message: str) -> None:
+def _print_error(message: str) -> None:
     print("routewarden:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
@@ -99,15 +99,15 @@ def main() -> int:
         finally:
             sys.stdout.flush()
     except (InputError, HostNotReadyError) as error:
-        _complain(str(error))
+        _print_error(str(error))
         return 2 if isinstance(error, InputError) else 75
     except OSError as error:
         if not (explained := _explained(error)):
             raise
-        _complain(explained[0])
+        _print_error(explained[0])
         return explained[1]
     except MemoryError:
-        _complain("Out of memory. Raise the limit, or use fewer --jobs.")
+        _print_error("Out of memory. Raise the limit, or use fewer --jobs.")
         return 75
     except KeyboardInterrupt:
         return 130

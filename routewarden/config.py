@@ -54,7 +54,7 @@ def _parse(layout: Layout, text: str) -> Flat:
 
 
 def _copy_if_damaged(layout: Layout) -> str | None:
-    """The text of the copy, if it is to stand in for config.toml."""
+    """The text of the copy, if it is to be used instead of config.toml."""
     if not layout.config_copy.is_file():
         return None
     copy = layout.config_copy.read_bytes()

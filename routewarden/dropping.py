@@ -72,7 +72,8 @@ def drop(layout: Layout, towns: Collection[str], names: Collection[str], *, acce
         change = PlanChange([])
         for planned in filter(choice.covers, routes):
             if planned.name not in published:
-                change.routes += [] if before.covers(planned) else [planned.name]
+                if not before.covers(planned):
+                    change.routes.append(planned.name)
             elif accepted:
                 _move_to_rejected(layout, published[planned.name], "dropped")
                 change.routes.append(planned.name)

@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from curation.label.studio.pull import Pulled
     from curation.label.studio.push import Pushed
 
-_MOST_LINES = 20
+_MAX_LINES = 20
 
 
-def _some(lines: Iterable[str]) -> Iterator[str]:
+def _first_lines(lines: Iterable[str]) -> Iterator[str]:
     listed = list(lines)
-    yield from listed[:_MOST_LINES]
-    if len(listed) > _MOST_LINES:
-        yield f"... and {len(listed) - _MOST_LINES:,} more, which --json lists."
+    yield from listed[:_MAX_LINES]
+    if len(listed) > _MAX_LINES:
+        yield f"... and {len(listed) - _MAX_LINES:,} more, which --json lists."
 
 
 def _figure(value: float | None) -> str:
@@ -43,32 +43,37 @@ def _summary(summary: "Summary", folder: Path) -> Iterator[str]:
         yield f"Split hazards leave {count(summary.undecided, 'label')} undecided. `label push` offers them."
     if summary.stale_tasks:
         yield f"Kept but not used: answers to {count(summary.stale_tasks, 'task')} whose recording has gone or changed."
-    yield from _some(
+    yield from _first_lines(
         f"{folder / name} was changed by hand, and stays. Move it to get a new one." for name in summary.edited_files
     )
     yield f"Wrote {folder}/*.openlabel.json and {folder / 'report.html'}."
 
 
 def auto(done: "Labelled", folder: Path) -> Iterator[str]:
-    yield from _some(f"Left out {each.route}: {each.message}" for each in done.left_out)
-    yield from _some(f"{each} was staged, but the frames do not show it. It has no label." for each in done.unseen)
-    yield from _some(
+    yield from _first_lines(f"Left out {each.route}: {each.message}" for each in done.left_out)
+    yield from _first_lines(
+        f"{each} was staged, but the frames do not show it. It has no label." for each in done.unseen
+    )
+    yield from _first_lines(
         f'The risk rule {name} makes no label. Give a hazard the cue "rule:{name}".' for name in done.unused_rules
     )
-    yield from _some(
+    yield from _first_lines(
         f'The cue "rule:{name}" makes no label. Add that rule to risk.rules.' for name in done.missing_rules
     )
     yield from (f"{number:7,}  {hazard}" for hazard, number in done.summary.by_hazard.items())
     yield from _summary(done.summary, folder)
 
 
+def _gap_note(covered: bool, collectable: bool) -> str:
+    if covered:
+        return ""
+    return "gap, in the plan" if collectable else "gap"
+
+
 def coverage(found: "Coverage", folder: Path) -> Iterator[str]:
     from curation.label.outputs import PLAN
 
-    rows = [
-        (cell.name, cell.before, cell.after, "" if cell.covered else "gap, in the plan" if cell.collectable else "gap")
-        for cell in found.cells
-    ]
+    rows = [(cell.name, cell.before, cell.after, _gap_note(cell.covered, cell.collectable)) for cell in found.cells]
     yield from table([("Recordings that show", "before", "after", ""), *rows])
     yield f"Covered after cleaning: {found.covered_after} of {found.denominator}. Before: {found.covered_before}."
     yield f"The {found.denominator} are {found.denominator_is}. Each needs {count(found.min_recordings, 'recording')}."
@@ -81,7 +86,7 @@ def coverage(found: "Coverage", folder: Path) -> Iterator[str]:
 
 
 def push(done: "Pushed") -> Iterator[str]:
-    yield from _some(done.failed)
+    yield from _first_lines(done.failed)
     causes = {
         "there already": done.present,
         "without a picture": done.without_picture,
@@ -93,7 +98,7 @@ def push(done: "Pushed") -> Iterator[str]:
 
 
 def pull(done: "Pulled", folder: Path) -> Iterator[str]:
-    yield from _some(
+    yield from _first_lines(
         f"Not taken: the annotation of {each.labeller} at {each.link} : {each.problem}." for each in done.invalid
     )
     yield f"Answers: {done.new:,} new, {done.known:,} known, {done.skipped:,} skipped, {len(done.invalid):,} invalid."
@@ -107,7 +112,7 @@ def agree(found: "Agreement", folder: Path) -> Iterator[str]:
         kappa = "undefined" if pair.kappa is None else f"{pair.kappa:.3f}"
         remark = f", below {found.min_kappa}" if pair.review else ""
         yield f"{' and '.join(pair.labellers)}: {pair.alike} of {pair.tasks} alike, kappa {kappa}{remark}"
-    yield from _some(f"Review {each.link} : {'; '.join(each.reasons)}" for each in found.review)
+    yield from _first_lines(f"Review {each.link} : {'; '.join(each.reasons)}" for each in found.review)
     for who in found.absent_arbiters:
         yield f"The arbiter {who} has answered no task. These have: {', '.join(found.labellers) or 'none'}."
     yield (
@@ -131,7 +136,7 @@ def f1(found: "F1Report") -> Iterator[str]:
 
 
 def enrich(subset: "Subset", out: Path) -> Iterator[str]:
-    yield from _some(f"No clip of {each}" for each in subset.failed)
+    yield from _first_lines(f"No clip of {each}" for each in subset.failed)
     for row in subset.hazards:
         yield f"{row.wanted_share:6.1%}  {row.hazard}: {count(row.clips, 'clip')} of {count(row.labels, 'label')}"
     if subset.unmet_share:
@@ -142,7 +147,9 @@ def enrich(subset: "Subset", out: Path) -> Iterator[str]:
 
 def catalogue(found: "Catalogue") -> Iterator[str]:
     hazards = found.current.values()
-    yield from table([(each.id, each.type + " *" * each.critical, each.trigger_condition) for each in hazards])
+    yield from table(
+        [(each.id, f"{each.type} *" if each.critical else each.type, each.trigger_condition) for each in hazards]
+    )
     for change in found.changes:
         yield f"Version {change.version}: {', '.join(change.old)} -> {', '.join(change.new) or 'retired'}"
     yield f"Catalogue version {found.version}: {count(len(hazards), 'hazard')}. * marks the critical ones."

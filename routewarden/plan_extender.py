@@ -29,8 +29,8 @@ class PlanExtender:
         self._layout, self._draft = layout, draft
         self._run = draft.state.run
         self._checked_server: ServerFacts | None = None
-        self._most_frames = -1
-        self._generated_by_then = 0  # when the number of frames last grew
+        self._peak_frames = -1
+        self._generated_at_peak = 0  # how many routes had been generated when the frames last grew
 
     def routes_for_server(self, server: ServerFacts, ledger: Ledger) -> PlanUpdate:
         if server == self._checked_server:
@@ -50,10 +50,10 @@ class PlanExtender:
         """Half of what seems to be missing, so that the run ends close to its target."""
         draft = self._draft = self._draft.without_towns(suspended_towns)
         generated = draft.state.plan.generated
-        if ledger.totals.frames > self._most_frames:
-            self._most_frames, self._generated_by_then = ledger.totals.frames, generated
+        if ledger.totals.frames > self._peak_frames:
+            self._peak_frames, self._generated_at_peak = ledger.totals.frames, generated
         missing = draft.routes_short(ledger, suspended_towns)
-        if not missing or not draft.towns or generated - self._generated_by_then >= MAX_ROUTES_WITHOUT_FRAMES:
+        if not missing or not draft.towns or generated - self._generated_at_peak >= MAX_ROUTES_WITHOUT_FRAMES:
             return []
         self._draft, added = store.commit(self._layout, draft, math.ceil(missing / 2))
         return added

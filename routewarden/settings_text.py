@@ -68,9 +68,9 @@ def build(kind: type[S], values: Flat) -> S:
         raise InputError(f"The settings do not go together: {error}.") from None
 
 
-def _tied(value: Any, pattern: str, base: Path) -> Any:
+def _absolute(value: Any, pattern: str, base: Path) -> Any:
     if isinstance(value, list):
-        return [_tied(part, pattern, base) for part in value]
+        return [_absolute(part, pattern, base) for part in value]
     if re.search(pattern, value):  # links stay: a virtual environment's python is one
         return os.path.abspath(base / os.path.expanduser(value))
     return value
@@ -83,9 +83,9 @@ def _type_of(kind: type[SettingsTable], key: str) -> Any:
     return found
 
 
-def _choices(type_: inspect.Type, complaint: str) -> Sequence[object]:
+def _choices(type_: inspect.Type, error_text: str) -> Sequence[object]:
     """The values or keys that are allowed at the place that msgspec complains of, such as `$[0].sky`."""
-    names = re.findall(r"\.(\w+)", complaint.partition(" - at `")[2])
+    names = re.findall(r"\.(\w+)", error_text.partition(" - at `")[2])
     while True:
         match type_:
             case inspect.Metadata(type=inner) | inspect.CollectionType(item_type=inner):
@@ -93,7 +93,7 @@ def _choices(type_: inspect.Type, complaint: str) -> Sequence[object]:
             case inspect.StructType(fields=members) if names:
                 name = names.pop(0)
                 type_ = next(member.type for member in members if member.encode_name == name)
-            case inspect.StructType(fields=members) if "unknown field" in complaint:
+            case inspect.StructType(fields=members) if "unknown field" in error_text:
                 return [member.encode_name for member in members]
             case inspect.LiteralType(values=values):
                 return [value for value in values if value != ""]
@@ -104,7 +104,7 @@ def _choices(type_: inspect.Type, complaint: str) -> Sequence[object]:
 
 
 def checked(kind: type[SettingsTable], values: Flat, origin: str, base: Path) -> Flat:
-    """Refuses unknown and mistyped settings, and ties relative paths to `base`."""
+    """Refuses unknown and mistyped settings, and makes paths absolute, counting from `base`."""
     known, defaults, found = fields(kind), flat(kind()), {}
     for key, given in values.items():
         if key not in known:
@@ -128,7 +128,7 @@ def checked(kind: type[SettingsTable], values: Flat, origin: str, base: Path) ->
                 f"The default is {msgspec.json.encode(defaults.get(key)).decode()[:200]}."
             ) from None
         pattern = (known[key].extra or {}).get("path_if")
-        found[key] = _tied(value, pattern, base) if pattern else value
+        found[key] = _absolute(value, pattern, base) if pattern else value
     if any(found.get(key) for key in COMMANDS):
         found[FIRST_WORKDIR] = str(base)
     return found

@@ -21,7 +21,11 @@ def _tally(counts: Mapping[str, int]) -> str:
 
 def text(status: Status) -> str:
     routes, note = status.routes, status.message.partition("\n")[0] or _ADVICE.get(status.state, "")
-    state = status.state + (f" (PID {status.pid})" if status.pid else "") + (f". {note}" if note else "")
+    state: str = status.state
+    if status.pid:
+        state += f" (PID {status.pid})"
+    if note:
+        state += f". {note}"
     if not status.tasks and status.state == "unknown" and status.message:
         return f"State  {state}"
     rate = f", {status.frames_per_s:.1f} a second" if status.frames_per_s else ""
@@ -45,11 +49,17 @@ def text(status: Status) -> str:
     if status.slots:
         slots = [
             (
-                s.slot if s.task is None else f"{s.task}/{s.slot} on {s.host}",
-                *(s.gpu, s.server_pid, s.collector_pid, s.phase, s.town, s.route, s.frames),
-                f"{duration(s.last_progress_s)} ago",
+                view.slot if view.task is None else f"{view.task}/{view.slot} on {view.host}",
+                view.gpu,
+                view.server_pid,
+                view.collector_pid,
+                view.phase,
+                view.town,
+                view.route,
+                view.frames,
+                f"{duration(view.last_progress_s)} ago",
             )
-            for s in status.slots
+            for view in status.slots
         ]
         heads = ("Slot", "GPU", "Server", "Collector", "Phase", "Town", "Route", "Frames", "Progress")
         lines += ["", *table([heads, *slots])]

@@ -1,4 +1,4 @@
-"""Standard output and error that outlast their reader.
+"""Standard output and error that keep working when their reader has gone.
 
 A closed pipe or terminal loses the text, and nothing else: the command goes on, and ends with its own exit code.
 """

@@ -16,8 +16,10 @@ def duration(seconds: float) -> str:
 
 
 def size(count: float) -> str:
-    power = next((power for power in (4, 3, 2) if count >= 1024**power), 1)
-    return f"{count / 1024**power:.1f} {' KMGT'[power]}iB"
+    for unit_bytes, unit in ((1024**4, "TiB"), (1024**3, "GiB"), (1024**2, "MiB")):
+        if count >= unit_bytes:
+            return f"{count / unit_bytes:.1f} {unit}"
+    return f"{count / 1024:.1f} KiB"
 
 
 def table(rows: Sequence[Sequence[object]]) -> list[str]:

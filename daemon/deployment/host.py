@@ -19,7 +19,7 @@ from daemon.settings import DaemonSettings
 from routestore.errors import HostNotReadyError, InputError
 from routestore.processes import command
 
-DESCRIPTORS, DESCRIPTORS_A_SLOT = 32, 12
+DESCRIPTORS, DESCRIPTORS_PER_SLOT = 32, 12
 
 
 class Check(NamedTuple):
@@ -153,7 +153,7 @@ def checks(settings: DaemonSettings, launcher: Launcher) -> Iterator[Check]:
             text = f"Apptainer starts in the host's folder, which has no {script}. Write {paths}, whichever the image"
             yield Check("server.command", f"{text} has, or name the .sif file in server.image instead.", "setup")
         yield _gpus(settings, False)
-    needed = DESCRIPTORS + DESCRIPTORS_A_SLOT * (settings.slots or len(settings.gpus) or 1)
+    needed = DESCRIPTORS + DESCRIPTORS_PER_SLOT * (settings.slots or len(settings.gpus) or 1)
     if 0 <= (allowed := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) < needed:
         yield Check("files", f"Only {allowed} files may be open, and {needed} are needed. Raise `ulimit -n`.", "setup")
     if launcher.low_quality_off_screen:

@@ -87,8 +87,8 @@ def active(layout: Layout) -> JobArray | None:
     array = load(layout)
     if array is None or not shutil.which("squeue") or _belongs_to_another(layout, array):
         return None
-    lasts = (snapshot.read(Layout(layout.root, task)) for task in range(array.tasks))
-    if all(last and last.state == "finished" for last in lasts):
+    snapshots = (snapshot.read(Layout(layout.root, task)) for task in range(array.tasks))
+    if all(last and last.state == "finished" for last in snapshots):
         return None
     return array if _slurm("squeue", "--noheader", "--format=%i", f"--jobs={array.job}") else None
 
@@ -142,7 +142,8 @@ def submit(layout: Layout, settings: SlurmSettings, gpus: int, first: list[snaps
     layout.logs.mkdir(exist_ok=True)
     output = f"{str(layout.logs).replace('%', '%%')}/slurm-%A_%a.out"
     options = ["--job-name=routewarden", "--nodes=1", "--ntasks=1", f"--output={output}", "--open-mode=append"]
-    options += [f"--gres=gpu:{gpus}"] if gpus else []
+    if gpus:
+        options.append(f"--gres=gpu:{gpus}")
     options += [*settings.options, "--requeue", f"--signal=B:USR1@{WARNING_S}", "--chdir=/", "--hold", "--parsable"]
     job = _slurm("sbatch", *options, f"--array=0-{len(first) - 1}", str(script))
     if not job.partition(";")[0].isdecimal():

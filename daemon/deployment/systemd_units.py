@@ -56,6 +56,7 @@ def render(root: Path, user: str | None, relay: bool) -> dict[str, str]:
     units = {
         f"{name}.service": fill("routewarden.service", system_dependencies=dependencies, system_confinement=confinement)
     }
-    return units | {
-        f"{name}-alerts.{kind}": fill(f"routewarden-alerts.{kind}") for kind in ("path", "service") if relay
-    }
+    if relay:
+        units[f"{name}-alerts.path"] = fill("routewarden-alerts.path")
+        units[f"{name}-alerts.service"] = fill("routewarden-alerts.service")
+    return units

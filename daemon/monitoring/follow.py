@@ -13,7 +13,7 @@ from routestore.layout import Layout
 
 
 class _Cursor:
-    """A place in one rotating log. The open file pins its part, whatever that is renamed to."""
+    """A place in one rotating log. The open file stays the same part, whatever that is renamed to."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -29,7 +29,7 @@ class _Cursor:
                 if self._file and inode == os.fstat(self._file.fileno()).st_ino:
                     file.close()
                     break
-                if newer.setdefault(inode, file) is not file:  # renamed under our hands, so met twice
+                if newer.setdefault(inode, file) is not file:  # it was rotated during this loop, and so found twice
                     file.close()
         return list(reversed(newer.values()))
 

@@ -48,7 +48,9 @@ class Totals(Struct):
         for kind in set(hazards):
             self.hazards_driven[kind] = self.hazards_driven.get(kind, 0) + 1
             self.hazards_accepted[kind] = self.hazards_accepted.get(kind, 0) + accepted
-        for kind in not_staged if accepted else ():
+        if not accepted:
+            return
+        for kind in not_staged:
             self.not_staged[kind] = self.not_staged.get(kind, 0) + 1
 
     def take_back(self, hazards: Iterable[str], not_staged: Iterable[str]) -> None:

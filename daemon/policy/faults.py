@@ -11,7 +11,7 @@ ROOT_REMEDY = "CARLA refuses to run as root. Run as an ordinary user, or set ser
 
 @dataclass(frozen=True)
 class ProcessFault:
-    """A route is charged an attempt only for `route`. For `setup`, trying again cannot help."""
+    """The route loses an attempt only if `blame` is `route`. If it is `setup`, trying again cannot help."""
 
     cause: str
     message: str

@@ -17,19 +17,19 @@ from routestore.plan import Planned
 
 Standing = Literal["pending", "rejected", "failed"]
 Recorded = tuple[dict[str, str], list[Entry]]  # published routes to their paths, and the journal
-ALWAYS_FREE_REASONS = ("", "setup")  # the reasons of a stop and of exit 2, after which nothing is tried again unasked
+ALWAYS_FREE_REASONS = ("", "setup")  # of a stop and of exit 2, after which only the user starts another attempt
 
 
 @dataclass(slots=True)
 class RouteHistory:
-    """Of a route that is not accepted."""
+    """The attempts so far at a route that is not accepted."""
 
     planned: Planned
     attempts: int = 0
     charged: int = 0
     uncharged: int = 0  # attempts lost to the host, a slot or a failed smoke check
     abandoned: int = 0  # attempts during which the daemon died
-    whole: bool = False
+    was_rejected: bool = False  # one of its drives was complete, but unfit to train on
     crashed: bool = False
     unplannable: bool = False
     reason: str = ""
@@ -88,7 +88,7 @@ class Ledger:
             elif type(entry) is Ended and entry.outcome == "rejected":
                 rejections[f"{entry.route}.{entry.attempt}"] = entry.time
             self._apply(entry)
-        # A daemon that died between a rename and its journal line leaves the tree ahead. The tree is right.
+        # A daemon that died between a rename and its journal line leaves a folder that the journal lacks.
         for name in self.accepted - frames.keys():
             with suppress(FileNotFoundError):
                 frames[name] = len(os.listdir(f"{published[name]}/{MEASUREMENTS.name}"))
@@ -130,10 +130,10 @@ class Ledger:
             history.charged += entry.charged
             history.unplannable = entry.outcome == "unplannable"
             history.crashed |= entry.outcome in ("crashed", "broken")
-            if entry.outcome == "rejected" or not history.whole:
+            if entry.outcome == "rejected" or not history.was_rejected:
                 history.reason, history.message = entry.reason, entry.message
             if entry.outcome == "rejected":
-                history.whole = True
+                history.was_rejected = True
                 self.working_towns.add(history.planned.town)
 
     def _count(self, entry: Started | Ended | Requeued) -> None:
@@ -166,7 +166,7 @@ class Ledger:
     def standing(self, history: RouteHistory) -> Standing:
         if history.charged < self._attempts and not history.unplannable:
             return "pending"
-        return "rejected" if history.whole else "failed"
+        return "rejected" if history.was_rejected else "failed"
 
     def note(self, entry: Entry) -> None:
         """Takes in an entry that is in a journal already."""

@@ -1,8 +1,11 @@
-"""Which route a slot drives next. Towns rotate in blocks, so loads are few and a half-finished run is still varied."""
+"""Which route a slot drives next. Towns take turns in blocks: few map loads, yet a half-finished run is varied."""
 
 from collections import OrderedDict, deque
 
 from routestore.plan import Planned
+
+# Steps of this share of a list, one minus the golden ratio's inverse, keep landing far from all earlier ones.
+GOLDEN_STEP = 0.382
 
 
 class RouteQueue:
@@ -37,7 +40,7 @@ class RouteQueue:
         """After repeated crashes: another town next, then another part of this one, to learn what is at fault."""
         self._visits[slot] = (town, 0)
         if routes := self._towns.get(town):
-            routes.rotate(-int(len(routes) * 0.382))
+            routes.rotate(-int(len(routes) * GOLDEN_STEP))
 
     def remove_town(self, town: str) -> None:
         self._names -= {planned.name for planned in self._towns.pop(town, ())}

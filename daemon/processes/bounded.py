@@ -1,4 +1,4 @@
-"""Runs a user's code once, with a deadline, and leaves no process of it.
+"""Runs a user's code once, with a deadline, and ends every process that it has started.
 
 The code runs under a small process of ours, which is this module. That keeps the deadline and ends all descendants,
 also if its own caller is killed.
@@ -31,7 +31,7 @@ def run(
 ) -> CommandResult:
     """`data` is its standard input. What it leaves running in the background gets `linger_s` more."""
     # Files, unlike pipes, have no end to wait for and never fill up.
-    with _scratch() as given, _scratch() as output, _scratch() as errors:
+    with _memory_file() as given, _memory_file() as output, _memory_file() as errors:
         given.write(data)
         given.seek(0)
         limits = map(str, (os.getpid(), limit_s, linger_s))
@@ -57,7 +57,7 @@ def run(
         )
 
 
-def _scratch() -> BinaryIO:
+def _memory_file() -> BinaryIO:
     """In memory, since an alert must go out when the disk is full."""
     return open(os.memfd_create("routewarden"), "w+b")
 

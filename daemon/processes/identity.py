@@ -1,4 +1,4 @@
-"""Who a process is. A PID alone is never trusted: it is reused, and means nothing on another host."""
+"""Identifies a process. A PID alone is never trusted: it is reused, and means nothing on another host."""
 
 import os
 from contextlib import suppress
@@ -94,7 +94,7 @@ class ProcessIdentity(msgspec.Struct, frozen=True):
 
 
 class PidFile(NamedTuple):
-    """`NAME.pid` holds the bare PID, for people and scripts. The daemon itself believes only `NAME.json` beside it."""
+    """`NAME.pid` holds the bare PID, for people and scripts. The daemon itself trusts only `NAME.json` beside it."""
 
     folder: Path
     name: str

@@ -13,7 +13,7 @@ from msgspec import Struct
 from daemon.deployment import gpus, vulkan
 from daemon.processes import docker
 from daemon.processes.child import Launch
-from daemon.settings import DaemonSettings
+from daemon.settings import DaemonSettings, ServerSettings
 from routestore.errors import HostNotReadyError, InputError
 from routestore.processes import command
 
@@ -91,6 +91,14 @@ def install_towns(root: Path) -> dict[str, Path]:
     return towns
 
 
+def _kind(server: ServerSettings) -> Kind:
+    if server.carla_root:
+        return "install"
+    if server.image:
+        return "apptainer" if server.image.endswith(".sif") else "docker"
+    return "command" if server.command else "standin"
+
+
 class Launcher:
     """`standin` is the stand-in's command line without its port, used when the settings name no other server."""
 
@@ -103,16 +111,7 @@ class Launcher:
                 f"server.{named[0]} and server.{named[1]} each name a server. Keep one, and set the other to "
                 '"" (or false).'
             )
-        container: Kind = "apptainer" if server.image.endswith(".sif") else "docker"
-        self.kind: Kind = (
-            "install"
-            if server.carla_root
-            else container
-            if server.image
-            else "command"
-            if server.command
-            else "standin"
-        )
+        self.kind = _kind(server)
         if server.command and "{port}" not in server.command:
             raise InputError("server.command lacks {port}. Put it where the server takes its RPC port.")
         if server.adapters and len(server.adapters) != len(settings.gpus):
@@ -133,7 +132,7 @@ class Launcher:
         return self.kind != "standin" and "-quality-level=low" in line and "-renderoffscreen" in line
 
     def _device(self, gpu: int, uuid: str) -> str:
-        """The card, for a program outside our cgroup such as dockerd. In a Slurm job, its numbers are not ours."""
+        """Names the card to a program such as dockerd, which numbers the cards differently from a Slurm job."""
         if not uuid and gpus.allocated():
             raise HostNotReadyError(f"nvidia-smi gives no UUID for GPU {gpu}, which a Slurm job needs to name its card")
         return uuid or str(gpu)
@@ -142,7 +141,8 @@ class Launcher:
         server, ports = self._settings.server, f"{port}-{port + 2}"
         argv = ["docker", "run", "--rm", f"--cidfile={cid_file}", f"--publish=127.0.0.1:{ports}:{ports}"]
         # `--gpus` alone gives the device. Only the runtime mounts Vulkan's driver file, which images from 0.9.16 lack.
-        argv += [] if self.lacks_nvidia_runtime else ["--runtime=nvidia"]
+        if not self.lacks_nvidia_runtime:
+            argv.append("--runtime=nvidia")
         argv += [f"--gpus=device={device}", f"--env=NVIDIA_VISIBLE_DEVICES={device}"]
         argv += ["--env=NVIDIA_DRIVER_CAPABILITIES=all", *(f"--env={name}" for name in server.env)]
         return [*argv, "--", server.image, *_in_container((".", *IMAGE_FOLDERS))]
@@ -166,7 +166,8 @@ class Launcher:
         if self._user:
             env |= {"HOME": self._user.pw_dir, "USER": self._user.pw_name, "LOGNAME": self._user.pw_name}
         flags = ["-RenderOffScreen", "-nosound", port_flag(port)]
-        adapter = f"-graphicsadapter={dict(zip(self._settings.gpus, server.adapters, strict=False)).get(gpu, gpu)}"
+        adapters = dict(zip(self._settings.gpus, server.adapters, strict=False))
+        adapter = f"-graphicsadapter={adapters.get(gpu, gpu)}"
         if self.kind == "install":
             cwd = Path(server.carla_root)
             argv = ["bash", str(install_script(cwd)), *flags, adapter]

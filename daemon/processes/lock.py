@@ -16,7 +16,7 @@ from routestore import dataset_guard, files, ownership
 from routestore.errors import HostNotReadyError, InputError
 from routestore.layout import OWN_FOLDERS, Layout
 
-_GONE: tuple[RunState | None, ...] = (None, "dead", "unknown", "queued", "gave_up", "stopped", "finished")
+_NOT_RUNNING: tuple[RunState | None, ...] = (None, "dead", "unknown", "queued", "gave_up", "stopped", "finished")
 _TRIES, _RETRY_S = 5, 0.04  # `status` holds the lock for a moment, to see whether it is free
 
 
@@ -54,7 +54,7 @@ def _take_lock(layout: Layout) -> int:
 def _locked(layout: Layout) -> Iterator[None]:
     # Locks on shared file systems may be absent or local to a node, so heartbeats are checked as well.
     for other in layout.writers() if layout.task is None else (layout, Layout(layout.root)):
-        if liveness(other, snapshot.read(other)) not in _GONE:
+        if liveness(other, snapshot.read(other)) not in _NOT_RUNNING:
             raise _busy(layout, other)
     descriptor = _take_lock(layout)
     try:
@@ -64,8 +64,8 @@ def _locked(layout: Layout) -> Iterator[None]:
 
 
 @contextmanager
-def _announced(layout: Layout) -> Iterator[int]:
-    """Ends the survivors of an earlier daemon, and keeps the PID file."""
+def _with_pid_file(layout: Layout) -> Iterator[int]:
+    """Ends the orphans of an earlier daemon, and keeps the PID file."""
     pid_file = PidFile(layout.run, "daemon")
     ours = ownership.is_dataset(layout.root)  # `audit` locks other tools' datasets too
     if ours:
@@ -75,7 +75,7 @@ def _announced(layout: Layout) -> Iterator[int]:
             if path.suffix == ".cid" and pid_file.is_copy():  # the container belongs to the original
                 path.unlink(missing_ok=True)
     with dataset_guard.holding(layout):
-        ended = tree.end_survivors(layout.run) if ours else 0
+        ended = tree.end_orphans(layout.run) if ours else 0
         try:
             pid_file.write(os.getpid())
             yield ended
@@ -89,8 +89,8 @@ def _announced(layout: Layout) -> Iterator[int]:
 
 @contextmanager
 def exclusive(layout: Layout) -> Iterator[int]:
-    """Holds `layout`'s folders and PID file, after ending any survivors of an earlier daemon. Yields their number."""
-    with _locked(layout), _announced(layout) as ended:
+    """Holds `layout`'s folders and PID file, after ending any orphans of an earlier daemon. Yields their number."""
+    with _locked(layout), _with_pid_file(layout) as ended:
         yield ended
 
 
@@ -111,7 +111,7 @@ def claimed(layout: Layout, inputs: Collection[Path] = (), configured: bool = Fa
         try:
             if layout.marker in made:
                 layout.marker.write_bytes(ownership.MARKER_TEXT)
-            with _announced(layout) as ended:
+            with _with_pid_file(layout) as ended:
                 yield ended
         except BaseException:
             with suppress(OSError):

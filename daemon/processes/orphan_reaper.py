@@ -1,7 +1,7 @@
-"""Ends a killed daemon's children when no successor can or does: DIR is deleted or moved, or nobody comes.
+"""Ends a killed daemon's children if DIR is deleted or moved, or if no new daemon has done so in time.
 
-While the daemon lives, the guardian is only a shell that reads a pipe from it. The pipe closes when the daemon dies,
-however it dies, and the shell then runs this module.
+While the daemon lives, the orphan reaper is only a shell that reads a pipe from it. The pipe closes when the daemon
+dies, however it dies, and the shell then runs this module.
 """
 
 import os
@@ -20,7 +20,7 @@ _SCRIPT = 'containers=$(tail -n 256); exec "$@" $containers'
 
 
 class OrphanReaper:
-    """It carries the daemon's mark, so the next `run` or `stop` ends it with the other survivors."""
+    """It carries the daemon's mark, so the next `run` or `stop` ends it with the other orphans."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
@@ -33,7 +33,7 @@ class OrphanReaper:
                 "/bin/sh",
                 "-c",
                 _SCRIPT,
-                "routewarden-guardian",
+                "routewarden-orphan-reaper",
                 sys.executable,
                 "-m",
                 "daemon.processes.orphan_reaper",
@@ -76,7 +76,7 @@ def main(mark: str, run: str, inode: str, grace_s: str, *containers: str) -> Non
     while time.monotonic() < deadline and _is_there(Path(run), int(inode)):
         time.sleep(0.1)
     try:
-        # Each child leads a session, so no stranger shares one with a marked process.
+        # Each child leads a session, so a process in the session of a marked one is ours too.
         tree.end_all(mark, {member.session for member in tree.members(mark, ())})
     finally:
         for container in reversed(containers):

@@ -32,22 +32,29 @@ def listened_on(pids: Iterable[int]) -> set[int]:
     return found
 
 
+def _claim(first: int) -> socket.socket | None:
+    """Locks a block, unless it is in use. A name in the abstract namespace needs no file, and dies with its holder."""
+    claim = socket.socket(socket.AF_UNIX)
+    try:
+        claim.bind(f"\0routewarden-port-{first}")
+    except OSError:
+        pass
+    else:
+        if all(map(is_free, range(first, first + SERVER_PORTS + 1))):
+            return claim
+    claim.close()
+    return None
+
+
 class Ports:
-    """The first free block from `base` on. Whoever holds another is left alone."""
+    """The first free block from `base` on. Programs that hold other ports are left alone."""
 
     def __init__(self, base: int) -> None:
-        for self.rpc in range(base, min(base + BLOCK * BLOCKS_TRIED, 65536 - BLOCK), BLOCK):
-            # A name in the abstract namespace is a lock that needs no file and dies with its holder.
-            self._claim = socket.socket(socket.AF_UNIX)
-            try:
-                self._claim.bind(f"\0routewarden-port-{self.rpc}")
-            except OSError:
-                pass
-            else:
-                if all(map(is_free, range(self.rpc, self.rpc + SERVER_PORTS + 1))):
-                    self._turn = -1
-                    return
-            self._claim.close()
+        for first in range(base, min(base + BLOCK * BLOCKS_TRIED, 65536 - BLOCK), BLOCK):
+            if claim := _claim(first):
+                self.rpc, self._claim = first, claim
+                self._turn = -1
+                return
         raise HostNotReadyError(f"No block of {BLOCK} ports is free from {base} on. Set server.port elsewhere.")
 
     def next_traffic_manager(self) -> int:

@@ -63,8 +63,11 @@ def _seal(member: ProcessStat, closed: set[int]) -> None:
         return  # a container: its ports are as open as its owner made them, and we reach them from outside
     process = _descriptor(_PIDFD_OPEN, member.pid)
     try:
-        now, connected = stat(member.pid), set[int]()
-        for borrowed in _internet_sockets(process, member.pid) if now and now.start == member.start else ():
+        now = stat(member.pid)
+        if now is None or now.start != member.start:  # the PID has passed to another process
+            return
+        connected: set[int] = set()
+        for borrowed in _internet_sockets(process, member.pid):
             host, port, *_ = borrowed.getsockname()
             if _is_local(host):
                 continue
@@ -74,8 +77,10 @@ def _seal(member: ProcessStat, closed: set[int]) -> None:
             if borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) != b"lo\0":
                 borrowed.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
             closed.add(port)
+        if not connected & closed:
+            return
         # Another host may have connected in the moment before a port was closed.
-        for borrowed in _internet_sockets(process, member.pid) if connected & closed else ():
+        for borrowed in _internet_sockets(process, member.pid):
             host, port, *_ = borrowed.getsockname()
             is_tcp = borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_TYPE) == socket.SOCK_STREAM
             if port in closed and is_tcp and not _is_local(host) and not _listens(borrowed):
@@ -100,7 +105,10 @@ def open_among(ports: Collection[int]) -> int | None:
 
 
 def seal(members: Iterable[ProcessStat], ports: Collection[int]) -> str | None:
-    """Says which port stays open, and why. A process that we may not look into is taken to hold `ports`."""
+    """Closes every port of `members`. Returns an error message if one stays open.
+
+    If the kernel hides a listener's process from us, it counts as one of `members` when its port is among `ports`.
+    """
     refusals: dict[int, str] = {}
     closed: set[int] = set()
     for member in members:
@@ -109,7 +117,9 @@ def seal(members: Iterable[ProcessStat], ports: Collection[int]) -> str | None:
         except OSError as error:
             if error.errno not in _GONE and (now := stat(member.pid)) and not now.exiting:
                 refusals[member.pid] = f"the kernel refuses us the sockets of process {member.pid} ({error.strerror})"
-    for port, pid in _listeners() if refusals else ():
+    if not refusals:
+        return None
+    for port, pid in _listeners():
         if port not in closed and (pid in refusals or (pid is None and port in ports)):
             return open_port_message(port, refusals.get(pid or 0) or next(iter(refusals.values())))
     return None

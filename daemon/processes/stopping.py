@@ -1,4 +1,4 @@
-"""`stop`: ends a run, however healthy, and leaves no process of it."""
+"""`stop`: ends a run, in whatever state it is, and leaves no process of it."""
 
 import signal
 import time
@@ -27,12 +27,12 @@ def _wait(done: Callable[[], bool], every_s: float) -> bool:
 
 def stop(layout: Layout) -> str:
     """Returns what was done, in words."""
-    said = ""
+    outcome = ""
     if job := slurm.active(layout):
         slurm.cancel(job)
         if not _wait(lambda: not slurm.active(layout), 0.5):
             raise HostNotReadyError(f"Slurm job {job.job} is cancelled, but has not ended yet. See squeue.")
-        said = f"Cancelled Slurm job {job.job}."
+        outcome = f"Cancelled Slurm job {job.job}."
     for writer in reversed(layout.writers()):
         pid_file, last = PidFile(writer.run, "daemon"), snapshot.read(writer)
         identity = pid_file.read()
@@ -46,11 +46,11 @@ def stop(layout: Layout) -> str:
             if not _wait(lambda: not identity.find(), 0.01):  # noqa: B023
                 process.signal(signal.SIGKILL)
                 _wait(lambda: not identity.find(), 0.01)  # noqa: B023
-            said = f"Stopped the daemon (PID {identity.pid})."
+            outcome = f"Stopped the daemon (PID {identity.pid})."
         if last and last.state == "queued":
             snapshot.write(writer, msgspec.structs.replace(last, state="stopped"))
     for writer in reversed(layout.writers()):
         if any(writer.run.glob("*.pid")):
-            with lock.exclusive(writer) as survivors:
-                said = said or f"The daemon was dead. Processes that it left, now ended: {survivors}."
-    return said or "Nothing was running."
+            with lock.exclusive(writer) as orphans:
+                outcome = outcome or f"The daemon was dead. Processes that it left, now ended: {orphans}."
+    return outcome or "Nothing was running."

@@ -55,8 +55,11 @@ def members(
     for found in candidates:
         ours = found.session in sessions or (found.pid, found.start) in seen
         ours = ours or (mark is not None and _marked(found.pid, needle))
-        (tree if ours else others[found.parent]).append(found)
-    for found in tree:  # grows as it goes
+        if ours:
+            tree.append(found)
+        else:
+            others[found.parent].append(found)
+    for found in tree:  # the list grows during the loop, so descendants at any depth are found
         tree += others.pop(found.pid, ())
     return [found for found in tree if found.alive]
 
@@ -97,7 +100,7 @@ def end_all(mark: str, sessions: set[int]) -> int:
     return len(ended)
 
 
-def end_survivors(run: Path) -> int:
+def end_orphans(run: Path) -> int:
     """Kills what a dead daemon left running, and says how many. The caller holds the lock on `run`."""
     pid_files = [PidFile(run, path.stem) for path in run.glob("*.pid") if path.stem != "daemon"]
     leaders = (identity.find() for pid_file in pid_files if (identity := pid_file.read()))

@@ -27,4 +27,6 @@ def main(args: argparse.Namespace) -> int:
     if args.json:
         print_json({"checks": [check._asdict() for check in checks]})
     results = {check.result for check in checks}
-    return 2 if "setup" in results else 75 if "host" in results else 0
+    if "setup" in results:
+        return 2
+    return 75 if "host" in results else 0

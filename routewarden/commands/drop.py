@@ -27,8 +27,10 @@ def _list(args: argparse.Namespace) -> None:
     rows = [*(("town", town) for town in sorted(found.towns)), *(("route", name) for name in sorted(found.routes))]
     if args.json:
         print_json({"towns": sorted(found.towns), "routes": sorted(found.routes)})
+    elif rows:
+        print("\n".join(table(rows)))
     else:
-        print(*table(rows) if rows else ["Nothing is dropped."], sep="\n")
+        print("Nothing is dropped.")
 
 
 def main(args: argparse.Namespace) -> int:

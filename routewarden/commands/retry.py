@@ -36,7 +36,7 @@ def main(args: argparse.Namespace) -> int:
         rows = [(name, "accepted", "", "") for name in _accepted(layout, args)]
     else:
         chosen = operations.set_aside(layout, args.route, args.town, args.reason)
-        rows = [(h.planned.name, "rejected" if h.whole else "failed", h.reason, h.message) for h in chosen]
+        rows = [(h.planned.name, "rejected" if h.was_rejected else "failed", h.reason, h.message) for h in chosen]
         if not args.list:
             operations.requeue(layout, chosen)
     if args.json:

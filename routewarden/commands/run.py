@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -80,5 +81,5 @@ def main(args: argparse.Namespace) -> int:
         output.close()
         with suppress(BrokenPipeError):
             _summarise(status, output.events, args.json)
-            print(end="", flush=True)
+            sys.stdout.flush()
     return _exit_code(status)

@@ -12,7 +12,7 @@ from routewarden.terminal import print_json, progress_bar
 if TYPE_CHECKING:
     from curation.select.selection import Selection
 
-_LISTED = 5
+_MAX_LISTED = 5
 
 
 def _share(text: str) -> float:
@@ -37,9 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _print(selection: "Selection", out: Path) -> None:
-    for each in selection.left_out[:_LISTED]:
+    for each in selection.left_out[:_MAX_LISTED]:
         print(printable(f"Left out {each.route}: {each.reason}: {each.message}"))
-    if (more := len(selection.left_out) - _LISTED) > 0:
+    if (more := len(selection.left_out) - _MAX_LISTED) > 0:
         print(f"Left out {more:,} more; selection.json lists them.")
     drawn = sum(clip.random for clip in selection.clips)
     print(

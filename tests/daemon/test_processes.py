@@ -138,12 +138,12 @@ def test_a_server_that_someone_else_started_on_our_port_is_not_driven(run):
     script.write_text(f'[ -e {seen} ] && exec {engine}\necho "$1" > {seen}.new; mv {seen}.new {seen}; sleep 600')
     run.start("--count", 1, settings=run.script() | {"server.command": f"sh {script} {{port}}"})
     until(seen.exists)
-    with subprocess.Popen(shlex.split(standin_command().replace("{port}", seen.read_text().strip()))) as stranger:
+    with subprocess.Popen(shlex.split(standin_command().replace("{port}", seen.read_text().strip()))) as foreign_server:
         try:
             status = run.finish()
-            assert stranger.poll() is None
+            assert foreign_server.poll() is None
         finally:
-            stranger.kill()
+            foreign_server.kill()
     assert (status["routes"]["accepted"], status["attempts"], status["restarts_by_cause"]) == (1, 1, {"port_taken": 1})
 
 

@@ -121,7 +121,7 @@ def test_a_target_of_frames_is_met_without_much_more(run):
     assert run.run()["attempts"] == status["attempts"]
 
 
-def test_worn_servers_are_recycled_free_of_charge_and_logs_are_capped(run):
+def test_old_servers_are_recycled_free_of_charge_and_logs_are_capped(run):
     settings = run.script(("", "flood")) | {"recycle.routes": 2, "disk.log_mib": 0.5, "watchdog.attempts": 1}
     status = run.run("--count", 3, settings=settings)
     assert (status["routes"]["accepted"], status["restarts_by_cause"]) == (3, {"recycled": 1})
