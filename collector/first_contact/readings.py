@@ -68,7 +68,8 @@ def _measure(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, 
 
 def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, folder: Path) -> None:
     references = [place for place in _RIGHT_M for _ in range(TICKS_PER_FRAME)]
-    trial = ["after"] * (TICKS_PER_FRAME - 3) + ["before", "before", "saved"]
+    # One frame's ticks, ending with the saved one. In a very short frame, the tick after it counts as one before.
+    trial = (["after"] * TICKS_PER_FRAME + ["before", "before", "saved"])[-TICKS_PER_FRAME:]
     places = references + trial * _TRIALS  # one for each tick
     world = scene.town.world
     rig = Rig(world, ActorTracker(world, scene.ego), scene.town.signals, settings, folder, random.Random(0))
