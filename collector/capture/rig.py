@@ -32,6 +32,8 @@ _ON_ITS_WAY_S = 0.05  # the usual time from a tick to its pictures
 _FIRST_READINGS_S = 1.0
 _CONNECT_S = 0.05  # for the sensors to connect; one that misses its first tick costs a long wait
 _HELD_BACK_S = 2.0  # a picture that takes longer is taken to come only with a later tick
+_LAST_READINGS_S = 0.3  # all of it is spent on a server that sends its last pictures only with further ticks
+_READER_IDLE_S = 0.005  # after a callback, for the client's thread to go back to waiting
 _WARM_UP_TICKS = 4  # two readings, from a GPU that may be two frames behind
 _CADENCE_REMEDY = " This server may not keep to sensor_tick: set collector.render_every_tick = true."
 
@@ -148,11 +150,18 @@ class Rig:
         try:
             self._writer.close()
         finally:
-            while self._sensors:
-                sensor = self._sensors.pop()
-                sensor.stop()
-                sensor.destroy()
+            self._remove_sensors(snapshot.frame)
         return self._frames
+
+    def _remove_sensors(self, last_frame: int) -> None:
+        # `stop` closes a sensor's socket with no lock against the client's thread that reads it. In the middle of a
+        # reading, that thread goes on with a descriptor that is closed or already reused, and the process can abort.
+        self._readings.wait_until_idle(last_frame, _LAST_READINGS_S)
+        time.sleep(_READER_IDLE_S)
+        while self._sensors:
+            sensor = self._sensors.pop()
+            sensor.stop()
+            sensor.destroy()
 
     def _files(
         self, index: int, frame: int, scene: Surroundings, pose_before: carla.Transform, measurement: Measurement | None

@@ -1,5 +1,6 @@
 """The sensors on the ego, and the pairing of their readings by frame number."""
 
+import math
 import random
 import threading
 from collections.abc import Callable, Iterable
@@ -109,7 +110,7 @@ class SensorBuffer:
             newest = self._last_two[stream][1]
             if frame > newest:
                 self._last_two[stream] = newest, frame
-            if claimed or self._world_frame < 0:
+            if claimed or self._world_frame in (-1, math.inf):
                 self._changed.notify_all()
 
     def claim(self, frame: int, readings: Iterable[tuple[str, int]]) -> None:
@@ -130,8 +131,17 @@ class SensorBuffer:
     def close(self) -> None:
         """No tick will follow, so whatever is still missing is late from now on."""
         with self._changed:
-            self._world_frame = float("inf")
+            self._world_frame = math.inf
             self._changed.notify_all()
+
+    def wait_until_idle(self, last_frame: int, wait_s: float) -> bool:
+        """After `close`, waits until every sensor has sent all that it was due to send up to this frame."""
+
+        def is_idle() -> bool:
+            return all(last + (last - before) > last_frame for before, last in self._last_two.values())
+
+        with self._changed:
+            return self._changed.wait_for(is_idle, wait_s)
 
     def take(self, stream: str, frame: int) -> Any:
         held = self._held[stream]

@@ -3,6 +3,7 @@ import math
 import subprocess
 import sys
 from types import SimpleNamespace
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -15,12 +16,14 @@ from collector.expert.control import REAR_AXLE_M, Pedals, Steering
 from collector.expert.interface import Cause
 from collector.expert.limits import Limit
 from collector.geometry import Box, Boxes, distances_along, touching
-from collector.scenarios import movers, xml_types
+from collector.scenarios import kinds, movers, xml_types
+from collector.settings import HazardWeights
 from collector.world import weather
 from collector.world.scene import Body
 from routestore.errors import InputError
 from routestore.frames.clock import TICK_S
 from routestore.routes import WeatherKey
+from routestore.situations import HazardKind
 
 CAUSE = Cause("vehicle", 1, "vehicle.test", 0.0)
 boxes = st.builds(
@@ -113,8 +116,14 @@ def test_only_scenarios_that_need_unstaged_actors_are_unsupported():
     assert all(map(xml_types.unsupported, ("EnterActorFlow", "SignalizedJunctionLeftTurn", "")))
 
 
+def test_every_kind_of_hazard_that_is_named_has_a_class():
+    assert set(get_args(HazardKind)) == set(HazardWeights.__struct_fields__)
+    assert {*get_args(HazardKind), *xml_types.STAGED_AS.values()} == kinds.HAZARDS.keys()
+
+
 def test_settings_and_scenarios_import_nothing_heavy():
-    code = "import sys, collector.scenarios, collector.settings; assert not {'numpy', 'carla'} & set(sys.modules)"
+    modules = "collector.scenarios.xml_types, collector.settings"
+    code = f"import sys, {modules}; assert not {{'numpy', 'carla'}} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -38,6 +38,17 @@ def test_claimed_readings_are_found_in_whatever_order_they_came(order):
     assert [buffer.take("rgb", frame).frame for frame in (10, 15, 20)] == [10, 15, 20]
 
 
+@pytest.mark.parametrize(("period", "last_tick"), [(1, 12), (5, 20), (5, 24)])
+def test_sensors_are_idle_only_once_their_last_due_reading_has_come(period, last_tick):
+    buffer = SensorBuffer(["rgb"])
+    for frame in (10, 10 + period):
+        buffer.deliver("rgb", Reading(frame))
+    buffer.close()
+    assert not buffer.wait_until_idle(last_tick, 0)
+    threading.Timer(0.01, buffer.deliver, ("rgb", Reading(10 + 2 * period))).start()
+    assert buffer.wait_until_idle(last_tick, 10)
+
+
 def test_readings_that_nobody_claims_are_let_go():
     buffer, alive = SensorBuffer(["rgb"]), weakref.WeakSet()
     for reading in map(Reading, range(100)):
