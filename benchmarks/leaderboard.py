@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--types", nargs="+", default=["*"], help="only these scenario types; * and ? are wildcards")
     add("--ids", nargs="+", default=["*"], help="only these route ids, or names as printed; with wildcards too")
     add("--exclude", type=_existing, nargs="+", default=[], help="none with the type and the place of one of these")
-    add("--sample", type=_positive, metavar="N", help="draw N, spread evenly over the types; --types and --ids follow")
+    add("--sample", type=_positive, metavar="N", help="draw N, spread evenly over the types; --ids picks among them")
     add("--seed", type=_positive, default=1, help="of the sample, the scenarios, the traffic and the dynamics")
     add = parser.add_argument_group("how to drive").add_argument
     add("--drivers", nargs="+", choices=[EXPERT, PDM_LITE], default=[EXPERT])
@@ -80,14 +80,14 @@ def _chosen(options: argparse.Namespace) -> list[Route]:
         print("Left out, since this scenario_runner does not have them:", ", ".join(sorted(unknown)))
     if NO_SCENARIO in options.types or not options.sample:
         known.add(NO_SCENARIO)
+    known = {kind for kind in known if any(fnmatchcase(kind, pattern) for pattern in options.types)}
     routes = route_files.without([each for each in routes if each.type in known], route_files.read(options.exclude))
     if options.sample:
         routes = route_files.sample(routes, options.sample, options.seed)
     routes = [
         route
         for route in routes
-        if any(fnmatchcase(route.type, pattern) for pattern in options.types)
-        and any(fnmatchcase(name, pattern) for pattern in options.ids for name in (route.id, route.name))
+        if any(fnmatchcase(name, pattern) for pattern in options.ids for name in (route.id, route.name))
     ]
     if not routes:
         raise ValueError("no route is left; check --routes, --types, --ids and --exclude")
