@@ -135,7 +135,7 @@ def on_boxes(town):
     bodies = [seen.body for seen in reader.read(snapshot, set()).others]
     assert len(bodies) == len(two_wheelers) > 0
     for body in bodies:
-        assert body.fields["extent_estimated"]
+        assert body.label.extent_estimated
         assert all(0.25 < half < 1.3 for half in body.extent)
 
 
