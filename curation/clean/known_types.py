@@ -51,7 +51,8 @@ _DRIVE = "(steering_angle|steering_angle_velocity|speed|acceleration|jerk)"
 _CONTROL = "(throttle|steer|brake|hand_brake|reverse|gear|manual_gear_shift)"
 _SWEEP = "angle_(min|max|increment)|time_increment|scan_time|range_(min|max)"
 _CLOUD = "height|width|is_bigendian|point_step|row_step|is_dense|point_stride"
-_PEDAL = "pedal_(input|cmd|output)|torque_(input|cmd|output)|enabled|override"
+_DBW_STATE = "enabled|override|driver|timeout|fault_(wdc|bus[12]?|ch[12]|calibration|power)"
+_PEDAL = f"(pedal|torque)_(input|cmd|output)|{_DBW_STATE}"
 
 _IMAGE = KnownType("camera", "height|width|is_bigendian|step|pts|flags", "encoding|format", ("data",))
 _CALIBRATION = KnownType(
@@ -76,7 +77,7 @@ _SCALARS = "Bool Float32 Float64 Int8 Int16 Int32 UInt8 UInt16 UInt32"
 _VECTOR_SIGNALS = "velocity vel accel acceleration rpy gyro mag magnetometer magnetic"
 _SIGNALS = f"""
     {_VECTOR_SIGNALS} speed speeds speedometer twist accelerator steer steering throttle brake braking gear rpm torque
-    pedal clutch yaw pitch roll indicator blinker wiper voltage temperature
+    pedal clutch yaw pitch roll indicator blinker wiper voltage temperature dbw
 """
 
 _TYPES = {
@@ -177,15 +178,18 @@ _TYPES = {
         for name, numbers in {
             "VelocityReport": "(longitudinal|lateral)_velocity|heading_rate",
             "SteeringReport": "steering_tire_angle",
-            "GearReport": "report",
-            "TurnIndicatorsReport": "report",
+            "ControlModeReport": "mode",
+            **dict.fromkeys(("GearReport", "TurnIndicatorsReport", "HazardLightsReport"), "report"),
         }.items()
     },
     **{
         f"{package}/{name}": KnownType("signal", numbers)
-        for package in ("dbw_mkz_msgs", "dbw_ford_msgs")
+        for package in ("dbw_mkz_msgs", "dbw_ford_msgs", "dbw_fca_msgs", "dbw_polaris_msgs")
         for name, numbers in {
-            "SteeringReport": "steering_wheel_(angle|cmd|torque)|speed|enabled|override",
+            "SteeringReport": rf"steering_wheel_(angle|angle_cmd|cmd|cmd_type|torque)|speed|{_DBW_STATE}",
+            "GearReport": rf"(state|cmd)\.gear|{_DBW_STATE}",
+            "BrakeInfoReport": r"(brake|wheel)_torque_(request|actual)|accel_over_ground|abs_active|stationary",
+            "FuelLevelReport": "fuel_level",
             "BrakeReport": _PEDAL,
             "ThrottleReport": _PEDAL,
             "WheelSpeedReport": "(front|rear)_(left|right)",
@@ -210,6 +214,7 @@ _QUALIFIERS = """
     vehicle ego can wheel wheels tire engine motor battery front rear left right turn longitudinal lateral linear
     angular angle rate field pressure level percent cmd command target current actual measured estimated filtered raw
     data value status state report feedback stamped with covariance out mps kmh kph kmph mph km h m s deg rad
+    unstamped smoothed nav teleop joy free imu enabled
 """
 # Topics of these types have many publishers or sources, so they have neither a period nor an order.
 _SHARED = "Log DiagnosticArray ParameterEvent Marker MarkerArray Clock"

@@ -37,7 +37,7 @@ def is_configured(stream: TopicStream, settings: CleanSettings) -> bool:
 def ego_streams(streams: Sequence[TopicStream], settings: CleanSettings) -> list[TopicStream]:
     """The streams about this vehicle's own motion, best first. Commands and other road users are left out."""
 
-    def rank(stream: TopicStream) -> tuple[bool, bool, bool, bool, bool, int, int]:
+    def rank(stream: TopicStream) -> tuple[int, ...]:
         topic, based = stream.channel.topic, any(child.lstrip("/").startswith("base") for _, child in stream.frames)
         return (
             topic != settings.odometry,
@@ -45,6 +45,7 @@ def ego_streams(streams: Sequence[TopicStream], settings: CleanSettings) -> list
             stream.kind != "odometry",
             not named_ego(stream),
             not based,
+            not stream.has_data,
             topic.count("/"),
             -len(stream),
         )
@@ -69,7 +70,7 @@ def yaw_rate(stream: TopicStream) -> tuple[str, Values] | None:
     """The field and its values. An IMU may be mounted any way up, and gravity tells which."""
     if stream.kind != "imu":
         name = next((name for twist in TWISTS if stream.has(name := f"{twist}.angular.z")), None)
-        return (name, stream.recorded(name)) if name else None
+        return (name, stream.recorded(name)) if name and name not in stream.left_out else None
     if not stream.has(*IMU):
         return None
     up = np.array([np.median(stream.recorded(f"linear_acceleration.{axis}")) for axis in "xyz"])

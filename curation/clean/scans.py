@@ -25,6 +25,7 @@ _SAMPLE_PLACES.sort()
 _MIN_VIEW_COSINE = 0.1  # the cosine of the widest angle from its axis at which a camera sees anything
 _MIN_SHARE_IN_VIEW = 0.9
 _DIRECTIONS = 255  # how many points show where a cloud looks
+_MIN_PICTURE_ROWS = 16  # a solid-state lidar may have a row for each of its few beams
 _MIN_OPTICAL_Z = 0.8  # a camera's own frame looks along z, which no lidar's does
 
 
@@ -124,7 +125,7 @@ class ScanWriter(MediaWriter):
             return False
         if _has(layout, allow_list.TIMES) or (axis := _view_axis(axes)) is None:
             return True
-        return named and getattr(message, "height", 1) <= 1 and bool(axis[2] < _MIN_OPTICAL_Z)
+        return named and getattr(message, "height", 1) < _MIN_PICTURE_ROWS and bool(axis[2] < _MIN_OPTICAL_Z)
 
     def _write(self, points: Points, fields: tuple[str, ...], row: int, frame: str) -> str | None:
         packed = _packed(points.dtype, fields)  # the bytes between fields stay behind

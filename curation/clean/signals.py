@@ -148,7 +148,7 @@ class VehicleSignals:
             as_forward = np.abs(velocities[:, 0] - self._signed_speeds(stream, track.velocities))
             as_world = np.linalg.norm(velocities - track.velocities, axis=1)
             in_world = in_world or _mean(as_world) < 0.5 * _mean(as_forward) - 0.1
-        if in_world:
+        if in_world or axes[0] in stream.left_out:  # a GNSS receiver's is along east and north
             return _SpeedSource(stream, field, self._signed_speeds(stream, velocities), "m/s")
         return _SpeedSource(stream, axes[0], velocities[:, 0], "m/s")
 

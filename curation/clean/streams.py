@@ -92,7 +92,8 @@ class TopicStream:
                 self.left_out[column.name] = reason
         if self._settings.privacy.pictures != "all" and self.kind != "audio":
             self.left_out = dict.fromkeys(known_types.pictures_in(columns), allow_list.UNSCREENED) | self.left_out
-        if self.poses or self.kind == "gnss" or holds_labels(self.channel, self._settings.labels):
+        signal = known and known.topic_words  # a GNSS receiver's twist is left out, and still gives the speed
+        if self.poses or self.kind == "gnss" or signal or holds_labels(self.channel, self._settings.labels):
             return columns
         needed = (self._settings.speed, f"{topic}:{OTHER_KEYS}")
         return [each for each in columns if each.name not in self.left_out or f"{topic}:{each.name}" in needed]
@@ -199,7 +200,8 @@ class TopicStream:
 
     def has(self, *names: str) -> bool:
         """Whether these are columns of numbers that checks may read. They need not be written."""
-        return self.spool.has(*names) and all(self.left_out.get(name) != allow_list.DROPPED for name in names)
+        withheld = (allow_list.DROPPED, allow_list.DEGREES)  # these must not reach the timeline either
+        return self.spool.has(*names) and all(self.left_out.get(name) not in withheld for name in names)
 
     def recorded(self, name: str) -> Values:
         """As the bag has them, one for each of `times`. These are for checks: what is written is `published`."""

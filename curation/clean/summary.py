@@ -87,7 +87,7 @@ def of_privacy(settings: PrivacySettings, bags: Sequence[BagReport]) -> Iterator
             yield f"All pictures written were screened for {subject}. Screening can miss some: look at a sample."
     if settings.gnss:
         yield "GNSS tracks and other positions are written, as asked. They are personal data."
-    elif reasons & {allow_list.POSITION, allow_list.SHIFTED, allow_list.LINKS}:
+    elif reasons & {allow_list.POSITION, allow_list.DEGREES, allow_list.SHIFTED, allow_list.LINKS}:
         yield (
             "GNSS tracks and all else tied to the Earth are left out, and local tracks start at their own origin. "
             "`clean.privacy.gnss=true` keeps them as they are."

@@ -22,6 +22,7 @@ from routestore.display.text import count
 _POINT_COLUMNS = (("points.x", "points.y"), ("tracks.position.x", "tracks.position.y"))
 _LISTS_OF_NUMBERS = (pa.list_(pa.float32()), pa.list_(pa.float64()))
 _EARTH_RADIUS_M = (6.33e6, 6.42e6)
+_GRAVITY_MPS2 = (9.7, 9.9)  # in a simulator, an IMU may measure it without noise
 _MAX_MOUNT_M = 30  # a transform within these two limits is a sensor's mount
 _MAX_MOUNT_MOTION_M = 1
 _MAX_RELATIVE_M = 300  # of a position in a frame of the vehicle
@@ -225,6 +226,29 @@ def _remove_from_sensor(stream: TopicStream, world: set[str]) -> None:
             _leave_out(stream, tuple(each.name for each in stream.public() if not each.name.startswith("header.")))
 
 
+def _filled(stream: TopicStream, name: str) -> tuple[Values, Values]:
+    """Its values and their seconds, without the zeros and NaNs that stand for no fix."""
+    values = stream.recorded(name)
+    rows = np.isfinite(values) & (values != 0)
+    return values[rows], stream.times()[rows] / 1e9
+
+
+def _remove_degrees(streams: Sequence[TopicStream]) -> None:
+    """A driver may put latitude and longitude into a general type, such as a bare number, a twist or an IMU's."""
+    receivers = (each for each in streams if each.kind == "gnss" and each.has("latitude", "longitude"))
+    fixes = [known for each in receivers for name in ("latitude", "longitude") if len(known := _filled(each, name)[0])]
+    for stream in streams:
+        general = stream.kind == "imu" or (stream.policy.known and stream.policy.known.topic_words)
+        for name in (each.name for each in stream.spool.columns if general and pa.types.is_floating(each.type)):
+            values, seconds = _filled(stream, name)
+            if not len(values) or stream.policy.kept(name) or not stream.has(name):
+                continue
+            gravity = stream.kind == "imu" and _GRAVITY_MPS2[0] < abs(values[0]) < _GRAVITY_MPS2[1]
+            creeps = places.creeps_like_degrees(values, seconds) and not gravity
+            if creeps or any(places.follows(values, degrees) for degrees in fixes):
+                stream.left_out[name] = allow_list.DEGREES
+
+
 def remove_places(streams: Sequence[TopicStream]) -> None:
     """The vehicle's own odometry comes first in `streams`. Positions that the user has named stay as they are."""
     tables = list(filter(None, map(_table, streams)))
@@ -247,3 +271,4 @@ def remove_places(streams: Sequence[TopicStream]) -> None:
         stream.changed = {what: fields & public for what, fields in stream.changed.items() if fields & public}
     for stream in streams:
         _remove_from_sensor(stream, world)
+    _remove_degrees(streams)

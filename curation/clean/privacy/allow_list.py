@@ -20,6 +20,7 @@ from curation.clean.settings import PrivacySettings
 TEXT = "free text"
 UNKNOWN = "not known to be safe"
 POSITION = "tied to the Earth"
+DEGREES = "may be a latitude or longitude"
 AUDIO = "audio, which may hold speech"
 UNSCREENED = "pictures that were not screened for faces and plates"
 CAMERA_CLOUD = "may be a camera's picture"
@@ -49,7 +50,8 @@ RADAR = (
 _POINT_FIELDS = re.compile(
     rf"[xyz]|{'|'.join(INTENSITIES)}|{BEAMS}|{TIMES}|{RADAR}|range|distance|(azimuth|elevation)(angle)?|column|index|"
     "velocity|speed|amplitude|power|noise|echo|return(type|id)?|tag|confidence|normal[xyz]|curvature|id|objid|objlen|"
-    "[xy]rms|dynprop|ambigstate|invalidstate|isqualityvalid|pdh0"
+    "[xy]rms|dynprop|ambigstate|invalidstate|isqualityvalid|pdh0|ambient|nearir|flags|elongation|scanidx?|v|"
+    "(range|rangerate|azimuth|elevation)(angle)?(std|variance)"
 )
 
 Treatment = Literal["as it is", "text", "name", "calibration"]

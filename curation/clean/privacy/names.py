@@ -7,14 +7,15 @@ from importlib.resources import files
 
 _WORDS_FILE = files(__package__).joinpath("words.txt")
 _LISTED_WORDS = re.sub("#.*", "", _WORDS_FILE.read_text()).split()
-_MIN_PLURAL_LETTERS = 4  # with an s, a shorter word is too often a name, such as Ross
-KNOWN_WORDS = frozenset([*_LISTED_WORDS, *(f"{word}s" for word in _LISTED_WORDS if len(word) >= _MIN_PLURAL_LETTERS)])
+_MIN_STEM_LETTERS = 4  # the forms of a shorter word are too often names, such as Ross
+_STEMS = [word for word in _LISTED_WORDS if len(word) >= _MIN_STEM_LETTERS]
+_KNOWN_WORDS = {*_LISTED_WORDS, *(form.format(word) for word in _STEMS for form in ("{}s", "{}less", "un{}"))}
+_PHRASES = re.compile("|".join(rf"\b{word.replace('_', ' ')}\b" for word in _LISTED_WORDS if "_" in word))
 _DATE = re.compile(r"(?<!\d)20\d\d([_-]?)[01]\d\1[0-3]\d(?:[T_-][0-2]\d([_-]?)[0-5]\d\2[0-5]\d)?(?!\d)")
 _LIDAR_WORDS = """
-    lidar lidars laser velodyne vlp vls hdl ouster os livox rslidar robosense hesai pandar luminar innoviz cepton ibeo
-    lms hokuyo rplidar
+    laser velodyne velo vlp vls hdl ouster os livox robosense hesai pandar luminar innoviz cepton ibeo lms hokuyo aeva
+    innovusion seyond blickfeld quanergy
 """
-_BODY_WORDS = f"base body chassis ego vehicle sensor camera cam radar imu {_LIDAR_WORDS}"
 _MAX_LOOSE = 5  # digits and single letters in a part, as in `os1_128` or `lidar_a`. A name may have one more
 _MAX_PART_LENGTH = 100
 _SEPARATOR = re.compile(r"([/:]|(?<!\d)\.|\.(?!\d))")  # but no decimal point
@@ -34,13 +35,14 @@ def has_word(name: str, words: str) -> bool:
 
 def _loose_characters(part: str) -> int | None:
     """How many digits and single letters it has beside a date. None unless all the rest is known words."""
-    if part in KNOWN_WORDS:
-        return 0
     part = _DATE.sub("_", part, count=1)
     if len(part) > _MAX_PART_LENGTH or not re.fullmatch(r"[A-Za-z0-9_; -]*", part):
         return None
-    others = [word for word in words_of(part).split() if word not in KNOWN_WORDS]
-    return len(others) + sum(map(str.isdigit, part)) if all(len(word) == 1 for word in others) else None
+    words, digits = _PHRASES.sub("", words_of(part)).split(), sum(map(str.isdigit, part))
+    if any(len(word) > 1 and word not in _KNOWN_WORDS for word in words):
+        return None
+    short = 2 if digits > 2 else 1  # many words of two letters also fit a plate, as in `M-AX 1234`
+    return digits + sum(len(word) <= short for word in words)
 
 
 def parts_of(name: str) -> Iterator[tuple[str, bool]]:
@@ -50,7 +52,8 @@ def parts_of(name: str) -> Iterator[tuple[str, bool]]:
     """
     remaining = _MAX_LOOSE + 1
     for place, part in enumerate(_SEPARATOR.split(name)):
-        loose = 0 if place % 2 else _loose_characters(part)
+        simulator = place == 2 and name.startswith("/carla/")  # anywhere else, Carla may be a person
+        loose = 0 if place % 2 or simulator else _loose_characters(part)
         if loose is None or loose > min(remaining, _MAX_LOOSE):
             yield part, False
         else:
@@ -67,7 +70,11 @@ def is_camera(name: str) -> bool:
 
 
 def is_lidar(name: str) -> bool:
-    return has_word(name, _LIDAR_WORDS)
+    return "lidar" in name.lower() or has_word(name, _LIDAR_WORDS)
+
+
+def _names_vehicle_part(frame: str) -> bool:
+    return has_word(frame, "base body chassis ego vehicle sensor camera cam radar imu") or is_lidar(frame)
 
 
 def is_earth_frame(frame: str) -> bool:
@@ -76,12 +83,12 @@ def is_earth_frame(frame: str) -> bool:
 
 def is_world_frame(frame: str) -> bool:
     """Whether the frame stands still while the vehicle moves. `enu` does, and `imu_enu` does not."""
-    alone = has_word(frame, "enu ned origin global") and not has_word(frame, _BODY_WORDS)
+    alone = has_word(frame, "enu ned origin global") and not _names_vehicle_part(frame)
     return alone or has_word(frame, "map odom odometry world init") or is_earth_frame(frame)
 
 
 def is_body_frame(frame: str) -> bool:
-    return has_word(frame, _BODY_WORDS) and not is_world_frame(frame)
+    return _names_vehicle_part(frame) and not is_world_frame(frame)
 
 
 def is_about_earth(name: str) -> bool:

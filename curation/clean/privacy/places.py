@@ -5,6 +5,30 @@ from numpy.typing import NDArray
 
 MAX_SPAN_DEGREES = 2  # a drive that is given in degrees stays within so many
 _MAX_SENSOR_RANGE_M = 500
+_MAX_DEGREES_PER_S = 2e-3  # of longitude, at 100 m/s in the far north
+_FIX_NOISE_DEGREES = 1e-4
+_MIN_SPAN_DEGREES = 1e-7  # a centimetre
+_NEAR_DEGREES = 0.01
+
+
+def _is_precise(values: NDArray[np.float64]) -> bool:
+    """With only two decimals, degrees would give a place only to a kilometre."""
+    return bool(np.abs(values - values.round(2)).max() > 1e-5)
+
+
+def creeps_like_degrees(values: NDArray[np.float64], seconds: NDArray[np.float64]) -> bool:
+    """Whether a number changes, and never faster than a vehicle's place does. A sensor's noise alone is faster."""
+    if not 1 < np.abs(values).min() <= 180 or np.ptp(values) < _MIN_SPAN_DEGREES or not _is_precise(values):
+        return False
+    return bool(np.all(np.abs(np.diff(values)) <= _FIX_NOISE_DEGREES + _MAX_DEGREES_PER_S * np.diff(seconds)))
+
+
+def follows(values: NDArray[np.float64], degrees: NDArray[np.float64]) -> bool:
+    """Whether a number stays near a known latitude or longitude. Near zero, any sensor at rest would."""
+    low, high = degrees.min() - _NEAR_DEGREES, degrees.max() + _NEAR_DEGREES
+    return bool(np.abs(values).min() > _NEAR_DEGREES and low <= values.min() <= values.max() <= high) and _is_precise(
+        values
+    )
 
 
 def may_be_degrees(positions: NDArray[np.float64]) -> bool:
@@ -14,8 +38,7 @@ def may_be_degrees(positions: NDArray[np.float64]) -> bool:
         return False
     start = np.abs(places[0])
     in_range = 1 < start.max() <= 180 and 0 < start.min() <= 90
-    precise = np.abs(start - start.round(2)).max() > 1e-5  # fewer decimals would place it only to a kilometre
-    return bool(in_range and precise and np.ptp(places, axis=0).max() < MAX_SPAN_DEGREES)
+    return bool(in_range and _is_precise(start) and np.ptp(places, axis=0).max() < MAX_SPAN_DEGREES)
 
 
 def beyond_sensor_range(ranges: NDArray[np.float64]) -> bool:

@@ -357,6 +357,59 @@ def test_bare_numbers_are_written_only_under_the_name_of_a_vehicle_signal(tmp_pa
     assert done.table("streams/gps_mag")["magnetic_field.z"] == [0.43]
 
 
+@pytest.mark.parametrize("with_gnss", [False, True], ids=["while driving", "beside a fix that stands"])
+def test_degrees_in_a_signal_or_an_imu_are_left_out_of_tables_and_timeline(tmp_path, with_gnss):
+    build, rng, entries = builder(), np.random.default_rng(0), []
+    for time, at in ticks(1):
+        north, east = np.array([48.137154, 11.576124]) + time * 1e-4 * (not with_gnss)
+        motion = {"linear_acceleration": (north, rng.normal(2, 0.01), 9.80665 + time / 1e6)}
+        messages = {
+            "/vehicle/speed": build.make("std_msgs/Float64", data=north if time else 0.0),
+            "/gps/vel": build.make("geometry_msgs/TwistStamped", twist={"linear": (north, 0, 0)}),
+            "/imu": build.make("sensor_msgs/Imu", header=header(at, "imu"), angular_velocity=(0, 0, east), **motion),
+            "/battery/voltage": build.make("std_msgs/Float32", data=12.5999),
+        }
+        if with_gnss:
+            messages["/fix"] = build.make("sensor_msgs/NavSatFix", latitude=north, longitude=east)
+        entries += [(at, *each) for each in messages.items()]
+    done = cleaned(tmp_path, entries)
+    assert not re.search(r"48\.137|11\.576", done.everything())
+    reason = "may be a latitude or longitude"
+    assert done.streams["/imu"].left_out == {reason: ["angular_velocity.z", "linear_acceleration.x"]}
+    assert done.table("streams/battery_voltage")["data"] == pytest.approx([12.5999] * 10)
+    keep = tomli.loads(done.streams["/vehicle/speed"].to_keep[reason])["clean"]["privacy"]
+    kept = Cleaned([tmp_path / "drive.mcap"], tmp_path / "kept", privacy=keep)
+    assert kept.table("streams/vehicle_speed")["data"][1] == pytest.approx(48.137154, abs=1e-4)
+
+
+def test_a_gnss_receivers_twist_gives_the_speed_and_is_not_written(tmp_path):
+    westward = builder().make("geometry_msgs/TwistStamped", twist={"linear": (-8, 0, 0)})
+    done = cleaned(tmp_path, [(at, "/kitti/oxts/gps/vel", westward) for _, at in ticks(1)])
+    assert "linear.x" not in done.table("streams/kitti_oxts_gps_vel")
+    assert (done.table("timeline")["speed_mps"], done.table("timeline")["yaw_rate_rps"]) == ([8] * 10, [None] * 10)
+
+
+def test_the_points_and_reports_of_common_drivers_arrive_whole(tmp_path):
+    build, rng = builder(Other="bool b"), np.random.default_rng(0)
+    build.store.register(get_types_from_msg("uint8 gear", "dbw_mkz_msgs/msg/Gear"))
+    build.store.register(get_types_from_msg("Gear state\nGear cmd\nbool fault_bus", "dbw_mkz_msgs/msg/GearReport"))
+    clouds = {
+        "/kitti/velo/pointcloud": ("velo_link", 1, "i"),
+        "/ouster/points": ("os_sensor", 16, "intensity t reflectivity ring ambient range"),
+        "/rslidar_points": ("rslidar", 5, "intensity"),
+        "/unilidar/cloud": ("base_link", 1, "intensity"),
+        "/iv_points": ("innovusion", 1, "intensity timestamp scan_id scan_idx elongation flags"),
+        "/radar/detections": ("ars548", 1, "v rcs azimuth_std range_rate_std"),
+    }
+    entries = [(T0, "/vehicle/gear_report", build.make("dbw_mkz_msgs/GearReport"))]
+    entries += [(T0, topic, build.make("geometry_msgs/Twist")) for topic in ("/cmd_vel_nav", "/cmd_vel_unstamped")]
+    for topic, (frame, height, more) in clouds.items():
+        fields = {name: rng.uniform(1, 40, 80) for name in f"x y z {more}".split()}
+        entries.append((T0, topic, fielded_cloud(build, T0, fields, frame, height)))
+    done = cleaned(tmp_path, entries, build)
+    assert {topic: each.to_keep for topic, each in done.streams.items()} == {topic: {} for _, topic, _ in entries}
+
+
 @pytest.mark.parametrize(
     ("parent", "child", "translation"),
     [

@@ -174,9 +174,28 @@ def test_only_the_unknown_parts_of_a_name_become_pseudonyms():
 def test_the_standard_types_and_their_fields_keep_their_names():
     for store in (Stores.ROS1_NOETIC, Stores.ROS2_HUMBLE):
         for kind, (_, fields) in get_typestore(store).fielddefs.items():
-            assert [
-                name for name in (kind, *(field for field, _ in fields)) if pseudonymiser().name(name) != name
-            ] == []
+            names = {kind, *(field for field, _ in fields)} - {"max"}  # alone, it may be a person
+            assert [name for name in names if pseudonymiser().name(name) != name] == []
+
+
+DRIVER_NAMES = """
+    /velodyne_nodelet_manager/bond /os1_cloud_node/imu /ouster/nearir_image /d435i/color/image_raw/theora
+    camera_bottom_screw_frame /zedx/zed_node/left/image_rect_gray /zed2i/zed_node/atm_press /oakd/rgb/preview
+    /sensing/imu/tamagawa/imu_raw /sensing/lidar/top/pointcloud_raw_ex tier4_vehicle_msgs/msg/ActuationStatusStamped
+    /RADAR_BACK_LEFT /kitti/velo/pointcloud camera_gray_left kitti_2011_09_26_drive_0002_synced.bag inertial_link
+    user_rail_link /imu_um7/data /diagnostics_agg /vehicle/ulc_report dbw_fca_msgs/msg/SteeringReport /ydlidar/scan
+    /ti_mmwave/radar_scan_pcl /bno055/imu /move_base/cmd_vel /lio_sam/mapping/odometry /cmd_vel_unstamped
+    /carla/ego_vehicle/odometry carla_msgs/msg/CarlaEgoVehicleStatus max_range angle_max /scan_unfiltered
+"""
+
+
+def test_the_names_of_common_drivers_stay():
+    assert [name for name in DRIVER_NAMES.split() if pseudonymiser().name(name) != name] == []
+
+
+def test_a_first_name_or_a_plate_is_not_taken_for_the_words_that_it_resembles():
+    for name in ("/max/odom", "max_car", "/driver/carla", "Carla", "carla_drive", "sam_imu", "M-AX 1234", "b_rs_123_e"):
+        assert not re.search("max|carla|sam_|123", pseudonymiser().name(name).lower()), name
 
 
 def test_the_first_run_makes_a_private_key_that_a_file_overrides(tmp_path, monkeypatch):
