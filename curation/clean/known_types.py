@@ -32,21 +32,23 @@ class Poses(NamedTuple):
     def rotations(self) -> list[str]:
         return [f"{self.rotation}.{axis}" for axis in "xyzw"]
 
+    @property
+    def columns(self) -> list[str]:
+        return [*self.positions, *self.rotations]
+
 
 class KnownType(NamedTuple):
     kind: Kind
     numbers: str = ""  # a pattern of the columns
     names: str = ""  # likewise, of text that names a frame or a format
     payload: tuple[str, ...] = ()  # the fields that become files under media/
-    poses: Poses | None = None
+    poses: Poses | None = None  # their columns are known too
     topic_words: str = ""  # if the type says nothing of its content, the topic must have one of these words
 
 
 HEADER_NUMBERS = r"header\.(stamp|seq)|stamp|timestamp"
 HEADER_NAMES = r"(header\.)?frame_id"
 _TWIST = r"(linear|angular)\.[xyz]"
-_POSE = r"(position\.[xyz]|orientation\.[xyzw])"
-_LINK = r"(translation\.[xyz]|rotation\.[xyzw])"
 _DRIVE = "(steering_angle|steering_angle_velocity|speed|acceleration|jerk)"
 _CONTROL = "(throttle|steer|brake|hand_brake|reverse|gear|manual_gear_shift)"
 _SWEEP = "angle_(min|max|increment)|time_increment|scan_time|range_(min|max)"
@@ -54,21 +56,23 @@ _CLOUD = "height|width|is_bigendian|point_step|row_step|is_dense|point_stride"
 _DBW_STATE = "enabled|override|driver|timeout|fault_(wdc|bus[12]?|ch[12]|calibration|power)"
 _PEDAL = f"(pedal|torque)_(input|cmd|output)|{_DBW_STATE}"
 
+
+def _pose(prefix: str, frame: str = "header.frame_id") -> Poses:
+    return Poses(f"{prefix}position", f"{prefix}orientation", frame)
+
+
+def _links(prefix: str, frame: str = "header.frame_id", child: str = "child_frame_id") -> Poses:
+    return Poses(f"{prefix}translation", f"{prefix}rotation", frame, child, links=True)
+
+
 _IMAGE = KnownType("camera", "height|width|is_bigendian|step|pts|flags", "encoding|format", ("data",))
 _CALIBRATION = KnownType(
     "signal", r"height|width|[dkrpDKRP]|binning_[xy]|roi\.([xy]_offset|height|width|do_rectify)", "distortion_model"
 )
 _TF = KnownType(
     "signal",
-    rf"transforms\.(header\.(stamp|seq)|transform\.{_LINK})",
-    r"transforms\.(header\.|child_)frame_id",
-    poses=Poses(
-        "transforms.transform.translation",
-        "transforms.transform.rotation",
-        "transforms.header.frame_id",
-        "transforms.child_frame_id",
-        links=True,
-    ),
+    r"transforms\.header\.(stamp|seq)",
+    poses=_links("transforms.transform.", "transforms.header.frame_id", "transforms.child_frame_id"),
 )
 _FIX = KnownType("gnss")
 _AUDIO_INFO = KnownType("signal", "channels|sample_rate|bitrate", "(sample|coding)_format")
@@ -110,23 +114,11 @@ _TYPES = {
         "radar", r"tracks\.((position|velocity|acceleration|size)(\.[xyz]|_covariance)|classification)"
     ),
     "nav_msgs/Odometry": KnownType(
-        "odometry",
-        rf"pose\.pose\.{_POSE}|twist\.twist\.{_TWIST}|(pose|twist)\.covariance",
-        "child_frame_id",
-        poses=Poses("pose.pose.position", "pose.pose.orientation"),
+        "odometry", rf"twist\.twist\.{_TWIST}|(pose|twist)\.covariance", poses=_pose("pose.pose.")
     ),
-    "geometry_msgs/PoseStamped": KnownType(
-        "signal", rf"pose\.{_POSE}", poses=Poses("pose.position", "pose.orientation")
-    ),
-    "geometry_msgs/PoseWithCovarianceStamped": KnownType(
-        "signal", rf"pose\.(pose\.{_POSE}|covariance)", poses=Poses("pose.pose.position", "pose.pose.orientation")
-    ),
-    "geometry_msgs/TransformStamped": KnownType(
-        "signal",
-        rf"transform\.{_LINK}",
-        "child_frame_id",
-        poses=Poses("transform.translation", "transform.rotation", links=True),
-    ),
+    "geometry_msgs/PoseStamped": KnownType("signal", poses=_pose("pose.")),
+    "geometry_msgs/PoseWithCovarianceStamped": KnownType("signal", r"pose\.covariance", poses=_pose("pose.pose.")),
+    "geometry_msgs/TransformStamped": KnownType("signal", poses=_links("transform.")),
     "tf2_msgs/TFMessage": _TF,
     "tf/tfMessage": _TF,
     "can_msgs/Frame": KnownType("signal", "id|is_rtr|is_extended|is_error|dlc"),
@@ -145,26 +137,12 @@ _TYPES = {
     "foxglove/PointCloud": KnownType("lidar", _CLOUD, payload=("data", "fields")),
     "foxglove/LaserScan": KnownType("lidar", "(start|end)_angle", payload=("ranges", "intensities")),
     "foxglove/LocationFix": _FIX,
-    "foxglove/PoseInFrame": KnownType(
-        "signal", rf"pose\.{_POSE}", poses=Poses("pose.position", "pose.orientation", "frame_id")
-    ),
-    "foxglove/FrameTransform": KnownType(
-        "signal",
-        _LINK,
-        "(parent|child)_frame_id",
-        poses=Poses("translation", "rotation", "parent_frame_id", links=True),
-    ),
+    "foxglove/PoseInFrame": KnownType("signal", poses=_pose("pose.", "frame_id")),
+    "foxglove/FrameTransform": KnownType("signal", poses=_links("", "parent_frame_id")),
     "foxglove/FrameTransforms": KnownType(
         "signal",
-        rf"transforms\.(timestamp|{_LINK})",
-        r"transforms\.(parent|child)_frame_id",
-        poses=Poses(
-            "transforms.translation",
-            "transforms.rotation",
-            "transforms.parent_frame_id",
-            "transforms.child_frame_id",
-            links=True,
-        ),
+        r"transforms\.timestamp",
+        poses=_links("transforms.", "transforms.parent_frame_id", "transforms.child_frame_id"),
     ),
     **{
         f"{package}/CustomMsg": KnownType(

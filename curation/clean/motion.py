@@ -61,6 +61,11 @@ def ego_streams(streams: Sequence[TopicStream], settings: CleanSettings) -> list
     )
 
 
+def rotated(vectors: Values, quaternions: Values) -> Values:
+    twice = 2 * np.cross(quaternions[:, :3], vectors)
+    return np.asarray(vectors + quaternions[:, 3:] * twice + np.cross(quaternions[:, :3], twice))
+
+
 def position_names(stream: TopicStream) -> list[str]:
     """Empty unless the stream is a track."""
     return stream.poses.positions if stream.poses and stream.has(*stream.poses.positions) else []

@@ -1,7 +1,6 @@
 """Puts a stream on the common timeline. Nothing is extrapolated, and nothing is carried across a gap."""
 
 import math
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,14 +9,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from curation.clean.clocks import Values
 from curation.clean.continuity import Mask, Times
-from curation.clean.privacy.names import words_of
+from curation.clean.privacy.names import has_word
 
 _HALF_WIDTH = 4  # of the low-pass filter, in frames
 _CUTOFF = 0.38  # of the timeline's rate
 PAUSE_NS = 60 * 10**9
 MAX_FRAMES = 10_000_000
-_ANGLE = re.compile(r"\b(?:yaw|heading|theta|course|azimuth|bearing|roll|pitch|track|longitude|lon)\b")
-_NO_ANGLE = re.compile(r"\b(?:rate|vel|velocity|speed|acc|accel|acceleration|err|error|std|stdev|var|covariance)\b")
+_ANGLE_WORDS = "yaw heading theta course azimuth bearing roll pitch track longitude lon"
+_NO_ANGLE_WORDS = "rate vel velocity speed acc accel acceleration err error std stdev var covariance"
 
 
 class Timeline(NamedTuple):
@@ -58,8 +57,7 @@ def timeline(streams: Iterable[Times], period_ns: int, pause_ns: int = PAUSE_NS)
 
 
 def is_angle(name: str) -> bool:
-    words = words_of(name)
-    return bool(_ANGLE.search(words)) and not _NO_ANGLE.search(words)
+    return has_word(name, _ANGLE_WORDS) and not has_word(name, _NO_ANGLE_WORDS)
 
 
 class Sampler:

@@ -65,11 +65,6 @@ def _has(layout: np.dtype[Any], pattern: str) -> bool:
     return any(re.fullmatch(pattern, allow_list.folded(name)) for name in layout.names or ())
 
 
-@lru_cache(maxsize=64)
-def _packed(layout: np.dtype[Any], fields: tuple[str, ...]) -> np.dtype[Any]:
-    return np.dtype([(name, layout[name]) for name in fields])
-
-
 @lru_cache(maxsize=16)
 def _head(layout: np.dtype[Any], length: int) -> bytes:
     head = io.BytesIO()
@@ -128,8 +123,7 @@ class ScanWriter(MediaWriter):
         return named and getattr(message, "height", 1) < _MIN_PICTURE_ROWS and bool(axis[2] < _MIN_OPTICAL_Z)
 
     def _write(self, points: Points, fields: tuple[str, ...], row: int, frame: str) -> str | None:
-        packed = _packed(points.dtype, fields)  # the bytes between fields stay behind
-        written = np.ascontiguousarray(points if packed == points.dtype else points[list(fields)].astype(packed))
+        written = np.ascontiguousarray(recfunctions.repack_fields(points[list(fields)]))  # without the bytes between
         if self._settings.normalise.lidar and not self.radar:
             scaled = (np.log1p(_ranges(_axes(points))) / np.log1p(self._settings.normalise.range_m)).clip(0, 1)
             added = np.rec.fromarrays([np.nan_to_num(scaled)], dtype=[("range_normalised", "f4")])

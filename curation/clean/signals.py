@@ -127,8 +127,7 @@ class VehicleSignals:
         """The vehicle's forward axis in the frame of its poses, one row a frame."""
         if not stream.poses or not stream.has(*stream.poses.rotations):
             return None
-        x, y, z, w = self._samplers[stream].slerp(map(stream.recorded, stream.poses.rotations)).T
-        return np.stack([1 - 2 * (y * y + z * z), 2 * (x * y + w * z), 2 * (x * z - w * y)], axis=1)
+        return motion.rotated(np.eye(3)[0], self._samplers[stream].slerp(map(stream.recorded, stream.poses.rotations)))
 
     def _signed_speeds(self, stream: TopicStream, velocities: Values) -> Values:
         """The length of velocities in the world, negative in reverse. The sign needs a heading that fits the motion."""

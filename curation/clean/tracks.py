@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from curation.clean.clocks import Values
 from curation.clean.known_types import Poses
-from curation.clean.motion import MAX_SPEED_MPS
+from curation.clean.motion import MAX_SPEED_MPS, rotated
 from curation.clean.privacy import allow_list, names, places
 from curation.clean.scans import ScanWriter
 from curation.clean.streams import TopicStream
@@ -110,11 +110,6 @@ class _PoseTrack:
         return not (self.link and mount) or names.is_world_frame(self.frame)
 
 
-def _rotated(vector: Values, quaternions: Values) -> Values:
-    twice = 2 * np.cross(quaternions[:, :3], vector)
-    return np.asarray(vector + quaternions[:, 3:] * twice + np.cross(quaternions[:, :3], twice))
-
-
 class _Origins:
     def __init__(self) -> None:
         self._first: dict[str, tuple[Values, Values, Values]] = {}  # by frame: times, positions and their origins
@@ -132,8 +127,8 @@ class _Origins:
         if table.rotations is not None and track.child in self._first:  # the child's origin has moved too
             vehicle, origins = self._at(track.child, times)
             rotations = table.rotations[track.rows]
-            start = positions[0] + _rotated(vehicle[:1], rotations[:1])[0]
-            positions = positions + _rotated(origins, rotations)
+            start = positions[0] + rotated(vehicle[:1], rotations[:1])[0]
+            positions = positions + rotated(origins, rotations)
         origin, degrees = positions[0], places.may_be_degrees(positions)
         if track.frame in self._first:
             vehicle, origins = self._at(track.frame, times[:1])
@@ -186,7 +181,7 @@ def _remove_from_track(track: _PoseTrack, world: set[str], origins: _Origins, *,
     relative = names.is_body_frame(track.frame) and stream.kind != "odometry" and not far  # relative to the vehicle
     if table.rotations is not None and (track.is_on_earth() or far or (into_world and not correction)):
         table.positions[track.rows] = table.rotations[track.rows] = np.nan
-        stream.note_change(allow_list.LINKS, [*table.layout.positions, *table.layout.rotations])
+        stream.note_change(allow_list.LINKS, table.layout.columns)
     elif track.is_on_earth():  # along the Earth's axes, a twist and a covariance tell which way is up
         _leave_out(
             stream, ("pose.", "twist.") if track.is_geocentric() else (table.layout.position, table.layout.rotation)
@@ -260,7 +255,7 @@ def remove_places(streams: Sequence[TopicStream]) -> None:
         _remove_from_track(track, world, origins, into_world=track.child in parents)
     for table in tables:
         stream = table.stream
-        named = {name for name in (*table.layout.positions, *table.layout.rotations) if stream.policy.kept(name)}
+        named = {name for name in table.layout.columns if stream.policy.kept(name)}
         if stream.changed:
             table.publish(table.layout.positions, table.positions)
         if table.rotations is not None and allow_list.LINKS in stream.changed:

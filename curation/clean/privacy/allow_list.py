@@ -51,7 +51,7 @@ _POINT_FIELDS = re.compile(
     rf"[xyz]|{'|'.join(INTENSITIES)}|{BEAMS}|{TIMES}|{RADAR}|range|distance|(azimuth|elevation)(angle)?|column|index|"
     "velocity|speed|amplitude|power|noise|echo|return(type|id)?|tag|confidence|normal[xyz]|curvature|id|objid|objlen|"
     "[xy]rms|dynprop|ambigstate|invalidstate|isqualityvalid|pdh0|ambient|nearir|flags|elongation|scanidx?|v|"
-    "(range|rangerate|azimuth|elevation)(angle)?(std|variance)"
+    "(range|rangerate|azimuth|elevation)(angle)?(std|variance)|cosangle|objidx|objtag"
 )
 
 Treatment = Literal["as it is", "text", "name", "calibration"]
@@ -124,9 +124,12 @@ class FieldPolicy:
     def _listed(self, column: Column) -> bool:
         if self.known is None or column.item == pa.large_binary():
             return False
+        poses = self.known.poses
         if column.item == pa.string():
-            return bool(re.fullmatch(f"{known_types.HEADER_NAMES}|{self.known.names}", column.name))
-        return bool(re.fullmatch(f"{known_types.HEADER_NUMBERS}|{self.known.numbers}", column.name))
+            pattern, of_poses = f"{known_types.HEADER_NAMES}|{self.known.names}", poses and [poses.frame, poses.child]
+        else:
+            pattern, of_poses = f"{known_types.HEADER_NUMBERS}|{self.known.numbers}", poses and poses.columns
+        return column.name in (of_poses or ()) or bool(re.fullmatch(pattern, column.name))
 
     def _on_earth(self, column: Column) -> bool:
         if self.known is None:
@@ -134,7 +137,7 @@ class FieldPolicy:
         if self.known.kind == "gnss":
             return not self._listed(column)
         if self.known.poses:
-            return self._about_earth and column.name.startswith((self.known.poses.position, self.known.poses.rotation))
+            return self._about_earth and column.name in self.known.poses.columns
         return self._about_earth and bool(self.known.topic_words) and not column.name.startswith("header.")
 
     def _is_lidar_description(self, column: Column) -> bool:

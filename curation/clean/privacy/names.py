@@ -70,7 +70,7 @@ def is_camera(name: str) -> bool:
 
 
 def is_lidar(name: str) -> bool:
-    return "lidar" in name.lower() or has_word(name, _LIDAR_WORDS)
+    return bool(re.search(r"lidars?\b", words_of(name))) or has_word(name, _LIDAR_WORDS)
 
 
 def _names_vehicle_part(frame: str) -> bool:

@@ -399,6 +399,7 @@ def test_the_points_and_reports_of_common_drivers_arrive_whole(tmp_path):
         "/rslidar_points": ("rslidar", 5, "intensity"),
         "/unilidar/cloud": ("base_link", 1, "intensity"),
         "/iv_points": ("innovusion", 1, "intensity timestamp scan_id scan_idx elongation flags"),
+        "/carla/ego_vehicle/semantic_lidar": ("ego_vehicle/semantic_lidar", 1, "CosAngle ObjIdx ObjTag"),
         "/radar/detections": ("ars548", 1, "v rcs azimuth_std range_rate_std"),
     }
     entries = [(T0, "/vehicle/gear_report", build.make("dbw_mkz_msgs/GearReport"))]
