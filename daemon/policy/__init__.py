@@ -1,1 +1,1 @@
-"""The watchdog's rules: what counts as a fault, whose it is, and what is driven next."""
+"""Decisions about routes: whose fault a crash is, what is driven next, and when to pause or recycle."""
