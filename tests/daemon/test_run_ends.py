@@ -206,7 +206,7 @@ def test_status_names_the_scorer_that_a_slot_waits_for_and_the_scorer_has_full_p
     hook(
         run,
         "scoring.inline",
-        "import scoring.verdict, time; scoring.verdict.judge_with_digests = lambda *_: time.sleep(600)",
+        "import scoring.verdict, time; scoring.verdict.judge = lambda *_: time.sleep(600)",
     )
     run.start("--count", 5, settings=run.script())
     until(lambda: "Slot 0 waits for the scorer, which has 3 drives" in routewarden("status", run.root).stdout)

@@ -55,12 +55,11 @@ def test_server_and_traffic_manager_are_closed_to_other_hosts(run, hosts, monkey
 
 EARLY_VISITOR = """
 import os, socket, subprocess, sys
-from daemon.processes import identity as process
-from daemon.processes import sealing
+from daemon.processes import identity, sealing
 listener = socket.create_server(("10.9.0.1", 21000))
 code = "import socket; print(socket.create_connection(('10.9.0.1', 21000), 30).recv(1))"
 with subprocess.Popen([*sys.argv[1:], sys.executable, "-c", code]) as visitor, listener.accept()[0]:
-    assert sealing.seal([process.stat(os.getpid())], ()) is None
+    assert sealing.seal([identity.stat(os.getpid())], ()) is None
     visitor.wait()
 """
 
