@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from collector.geometry import Floats, Mask, Points, distances_along, ease, facing, flat, tangents
-from collector.navigation.roads import CAR_WIDTH_M, LEFT, Lane, Spot
+from collector.navigation.roads import CAR_WIDTH_M, LEFT, RIGHT, Lane, Spot, next_lane
 
 RUN_OUT_M = 60  # beyond the end, so that the last frames have a full route label
 LANE_CHANGE_LEAP = 5  # waypoints; CARLA's planner lands this far ahead in the new lane
 _MIN_MERGE_M = 1.0
+_TAPER_END_M, _MIN_USABLE_WIDTH_M = 1.0, 2.4
 _GOAL_SPACING_M = 200.0
 _MIN_CHANGE_M, _MAX_CHANGE_M = 12.0, 28.0
 
@@ -160,6 +161,29 @@ def _merge_offsets(steps: list[Step], index: int, aside_m: float, along_m: Float
     return offsets
 
 
+def _off_tapers(steps: list[Step], offsets: Floats, hops: Points, along_m: Floats) -> Floats:
+    """Keeps the line in the next lane wherever its own is too narrow, because that is opening or closing.
+
+    A railing can stand on such a lane's far edge, and the leaderboard counts a car astride it as off the road.
+    """
+    offsets = offsets.copy()
+    for run in np.split(np.arange(len(steps)), np.flatnonzero(np.abs(hops.imag) > _MIN_MERGE_M) + 1):
+        waypoints = [steps[index].spot.waypoint for index in run.tolist()]
+        widths_m = np.array([waypoint.lane_width for waypoint in waypoints])
+        if widths_m.min() > _TAPER_END_M:
+            continue
+        narrow = np.flatnonzero(widths_m < _MIN_USABLE_WIDTH_M)
+        away_m = np.abs(along_m[run, None] - along_m[run[narrow]])
+        for at in np.flatnonzero(away_m.min(axis=1) < _MAX_CHANGE_M).tolist():
+            narrowest = waypoints[narrow[away_m[at].argmin()]]
+            for side in (LEFT, RIGHT):
+                if (wide := next_lane(narrowest, side)) and wide.lane_width >= CAR_WIDTH_M:
+                    beside_m = side * (widths_m[at] + wide.lane_width) / 2
+                    offsets[run[at]] += (beside_m - offsets[run[at]]) * (1 - ease(away_m[at].min() / _MAX_CHANGE_M))
+                    break
+    return offsets
+
+
 def _blend_lane_changes(steps: list[Step], points: Points, headings: Points) -> tuple[Points, Mask]:
     """Turns each sideways jump into a ramp. Returns the points, and which of them are on a ramp."""
     directions = headings[1:] + headings[:-1]
@@ -176,6 +200,7 @@ def _blend_lane_changes(steps: list[Step], points: Points, headings: Points) -> 
     for index in np.flatnonzero(np.abs(hops.imag) > _MIN_MERGE_M).tolist():
         if index not in leaps:
             offsets += _merge_offsets(steps, index, hops.imag[index], along_m)
+    offsets = _off_tapers(steps, offsets, hops, along_m)
     changing = np.abs(offsets) > 0.05
     changing[leaps] = True
     return points + 1j * headings * offsets, changing
