@@ -49,7 +49,7 @@ class Scenery:
     """
 
     def __init__(self, world: carla.World, carla_map: carla.Map) -> None:
-        self._world = world
+        self._world, self._map = world, carla_map
         places = np.array([flat(place.location) for place in carla_map.get_spawn_points()] or [0j])
         is_wide = max(np.ptp(places.real), np.ptp(places.imag)) > _LARGE_MAP_M
         self._streamed = is_wide or not any(len(world.get_environment_objects(label)) for label in _IN_ANY_TOWN)
@@ -78,7 +78,13 @@ class Scenery:
         self._refresh(points.item(0))
         boxes = self._parked.near(points, z, reach_m)
         close = np.abs(boxes.centre[:, None] - points).min(axis=1) < np.abs(boxes.half_size) + reach_m
-        return [Box(*fields) for fields in zip(*(field[close].tolist() for field in boxes), strict=True)]
+        found = [Box(*fields) for fields in zip(*(field[close].tolist() for field in boxes), strict=True)]
+        return [box for box in found if not (self._streamed and self._is_in_lane(box, z.item(0)))]
+
+    def _is_in_lane(self, box: Box, z: float) -> bool:
+        """Level boxes include vehicles spawned since the last tick, which the client does not list as actors yet."""
+        lane = self._map.get_waypoint(carla.Location(box.centre.real, box.centre.imag, z))
+        return abs(flat(lane.transform.location) - box.centre) < _SAME_BOX_M
 
     def struck(self, points: Points, headings: Points, z: Floats, half_size: complex) -> list[Box]:
         """Where a body that moves through these poses, a metre apart, would meet a solid surface."""
