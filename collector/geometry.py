@@ -69,21 +69,27 @@ class Boxes(NamedTuple):
         return cls(*np.array(boxes, np.complex128).reshape(-1, 3).T)
 
 
-def touching(boxes: Boxes, centres: Points, headings: Points, half_size: complex) -> tuple[Indices, Indices]:
-    """Which of `boxes` overlap a body of `half_size` in which of its poses, as pairs of indices in rising order."""
-    apart = boxes.centre[:, None] - centres
-    reach = np.abs(boxes.half_size) + abs(half_size)
-    box, pose = np.nonzero(apart.real**2 + apart.imag**2 < (reach**2)[:, None])
-    heading, back = boxes.heading[box], headings[pose].conj()
-    offset, size, turn = apart[box, pose], boxes.half_size[box], heading * back
+def overlap(boxes: Boxes, centres: Points, headings: Points, half_size: complex) -> Mask:
+    """Whether each box overlaps a body of `half_size` in the matching pose. The arrays are broadcast."""
+    back = headings.conj()
+    offset, size, turn = boxes.centre - centres, boxes.half_size, boxes.heading * back
     cos, sin = np.abs(turn.real), np.abs(turn.imag)
-    own, theirs = offset * back, offset * heading.conj()
+    own, theirs = offset * back, offset * boxes.heading.conj()
     length, width = half_size.real, half_size.imag
     # Two rectangles overlap unless one of their four axes separates them.
-    hit = (
+    hit: Mask = (
         (np.abs(own.real) < length + size.real * cos + size.imag * sin)
         & (np.abs(own.imag) < width + size.real * sin + size.imag * cos)
         & (np.abs(theirs.real) < size.real + length * cos + width * sin)
         & (np.abs(theirs.imag) < size.imag + length * sin + width * cos)
     )
+    return hit
+
+
+def touching(boxes: Boxes, centres: Points, headings: Points, half_size: complex) -> tuple[Indices, Indices]:
+    """Which of `boxes` overlap a body of `half_size` in which of its poses, as pairs of indices in rising order."""
+    apart = boxes.centre[:, None] - centres
+    reach = np.abs(boxes.half_size) + abs(half_size)
+    box, pose = np.nonzero(apart.real**2 + apart.imag**2 < (reach**2)[:, None])
+    hit = overlap(Boxes(*(field[box] for field in boxes)), centres[pose], headings[pose], half_size)
     return box[hit], pose[hit]

@@ -1,95 +1,130 @@
 """The built-in expert. It plans eight times a second, on every saved frame among others, and steers on every tick."""
 
+import math
+
+from collector.expert import sight
 from collector.expert.control import Pedals, Steering
 from collector.expert.forecast import Forecaster
 from collector.expert.interface import Cause, Decision, Task
 from collector.expert.limits import (
-    ACCELERATION_MPS2,
+    CALM,
     COMFORTABLE_BRAKING_MPS2,
     HARDEST_BRAKING_MPS2,
     RESPONSE_S,
     Limit,
+    cause_of,
 )
+from collector.expert.motion import MotionTracker
 from collector.expert.passing import Passing
 from collector.expert.rules import Rules
-from collector.expert.yielding import give_way
+from collector.expert.speed_planner import Situation, SpeedPlan, SpeedPlanner
 from collector.world.scene import Scene
-from routestore.frames.clock import TICK_S, TICKS_PER_FRAME
+from routestore.frames.clock import TICK_S
 
 _SHARE_OF_LIMIT = 0.95
 _TOP_SPEED_MPS = 20.0  # the highest speed class of the carla_garage models
-_PLANNING_TICKS = (0, 2)
-_MOST_JERK_MPS3 = 8.0  # when speeding up or letting go of the brake
-_TO_PULL_OUT_M = 20
-_STAND_OFF_S = 4.0
+_CYCLE_TICKS, _PLANNING_TICKS = 5, (0, 2)
+_SIGHT_M, _FAR_SIGHT_M = 80.0, 150.0  # the second is for crossing or entering another lane
+_TO_PULL_OUT_M = 50
+_ACCEPTABLE_RISK = 5.0  # for a change of line that can also wait; see risk.py
 _ALSO_A_CAUSE_MPS = 1.0
+# While it slows down, the target speed is the speed of this much later. PDM-Lite's controller brakes when the speed is
+# 3.1% over the target, and at 20 m/s a deceleration of 1 m/s2 takes 0.62 s to make that difference.
+_TARGET_AHEAD_S = 0.8
 
 
 class Expert:
     def __init__(self, task: Task) -> None:
+        self._course = task.course
+        self._sight = sight.Sight()
+        self._motion = MotionTracker()
         self._passing = Passing(task)
         self._rules = Rules(task)
         self._forecaster = Forecaster(task.roads, task.signals)
+        self._speed_planner = SpeedPlanner(task.course.end + 5)
         self._steering, self._pedals = Steering(), Pedals()
+        self._plan = SpeedPlan(CALM, 0.0, [])
         self._limits: list[Limit] = []
-        self._planned = self._last_moved = 0
-        self._curvature = self._acceleration = 0.0
-        self._squeeze_until = -1.0
+        self._careful: tuple[float, Cause] | None = None  # the speed that poor sight allows, and what is in the way
+        self._planned = 0
+        self._acceleration = 0.0
 
     def cruising_speed(self, scene: Scene) -> float:
         """In m/s, on a straight and empty road."""
         return min(_SHARE_OF_LIMIT * scene.speed_limit, _TOP_SPEED_MPS)
 
     def step(self, scene: Scene) -> Decision:
-        if scene.tick % TICKS_PER_FRAME in _PLANNING_TICKS:
-            self._plan(scene)
-        line = self._passing.line
-        steer, aim = self._steering.follow(scene.ego, line.points, scene.station, self._curvature)
+        if scene.tick % _CYCLE_TICKS in _PLANNING_TICKS:
+            self._replan(scene)
+        line, speed = self._passing.current.line, scene.ego.speed
+        steer, aim = self._steering.follow(
+            scene.ego, line.points, line.curvatures, scene.station, self._passing.full_lock(scene)
+        )
         target, acceleration, causes = self._pace(scene)
-        if target == 0 and scene.ego.speed < 0.3:
+        if target == 0 and speed < 0.3:
             self._acceleration = 0.0
             throttle, brake = self._pedals.hold()
         else:
-            self._acceleration = min(acceleration, max(self._acceleration, -2.0) + _MOST_JERK_MPS3 * TICK_S)
-            throttle, brake = self._pedals.press(scene.ego.speed, self._acceleration)
+            self._acceleration = min(acceleration, max(self._acceleration, -2.0) + self._plan.style.jerk_mps3 * TICK_S)
+            throttle, brake = self._pedals.press(speed, self._acceleration)
+            if self._acceleration < 0:
+                target = max(speed + _TARGET_AHEAD_S * self._acceleration, 0.0)
+            else:
+                target = max(target, speed)
         return Decision(steer, throttle, brake, target, aim, causes, line.points if line.moved else None)
 
-    def _plan(self, scene: Scene) -> None:
-        speed, here = scene.ego.speed, int(scene.station)
+    def _replan(self, scene: Scene) -> None:
+        passing, planner, here = self._passing, self._speed_planner, int(scene.station)
         cruising = self.cruising_speed(scene)
-        sight_m = 25 + max(speed, cruising) ** 2 / (2 * COMFORTABLE_BRAKING_MPS2)
-        limits = self._passing.update(scene, slice(here, here + int(sight_m) + _TO_PULL_OUT_M), cruising)
-        limits += self._rules.limits(scene, sight_m)
-        line, stations = self._passing.line, slice(here, here + int(sight_m))
-        forecast = self._forecaster.of(scene, line.points[stations])
-        if speed > 0.1:
-            self._last_moved = scene.tick
-        elif (scene.tick - self._last_moved) * TICK_S > _STAND_OFF_S and not limits:
-            self._squeeze_until = scene.station + 8
-        if forecast.bodies:
-            top_speed = min(cruising, float(line.speeds[here : here + 25].mean()))
-            stop = min((limit.station for limit in limits), default=len(line.points))
-            stop = max(stop, scene.station + speed**2 / (2 * HARDEST_BRAKING_MPS2))
-            squeeze = scene.station < self._squeeze_until
-            others = give_way(scene, self._passing, stations, forecast, top_speed, stop, squeeze=squeeze)
-            limits += (self._rules.outside_junctions(scene, limit) for limit in others)
-        self._limits, self._planned = limits, scene.tick
-        self._curvature = float(line.curvatures[here : here + 4 + int(0.6 * speed)].max())
+        sight_m = 25 + max(scene.ego.speed, cruising) ** 2 / (2 * COMFORTABLE_BRAKING_MPS2)
+        ahead = slice(here, here + int(sight_m))
+        crosses = bool(passing.offers or passing.current.crossing)
+        crosses |= bool(self._course.junction[ahead].any() or self._course.changing[ahead].any())
+        bodies = self._sight.known(scene.ego, scene.around(_FAR_SIGHT_M if crosses else max(_SIGHT_M, sight_m)))
+        bodies = self._motion.update(bodies, scene.tick)
+        stops = passing.update(scene, bodies, sight_m + _TO_PULL_OUT_M, cruising) + self._rules.limits(scene, sight_m)
+        careful, cover = sight.careful_speeds(scene, passing.current.line, passing.parked, int(sight_m))
+        stop = min((limit.station for limit in stops), default=math.inf)
+        forecast = self._forecaster.of(bodies, self._motion.motions)
+        situation = Situation(scene, forecast, cruising, stop, careful, passing.passable, passing.makes_way)
+
+        plan = planner.plan(situation, passing.current.line, passing.current.crossing)
+        if plan.hold and passing.give_up(scene):
+            plan = planner.plan(situation, passing.current.line, passing.current.crossing)
+        elif scene.tick % _CYCLE_TICKS == 0:
+            for offer in passing.offers:
+                other = planner.plan(situation, offer.line, offer.crossing)
+                if other.hold is None and other.risk < _ACCEPTABLE_RISK:
+                    passing.current, plan = offer, other
+                    break
+        planner.adopt(scene, plan, is_blocked=bool(passing.offers))
+
+        self._limits = stops + self._rules.behind(scene, plan.leaders)
+        if plan.hold:
+            self._limits.append(self._rules.off_stop_lines(scene, plan.hold))
+        self._plan, self._planned = plan, scene.tick
+        soon = min(int(scene.ego.speed * RESPONSE_S), len(careful) - 1)
+        self._careful = (careful.item(soon), cause_of(cover, scene.ego)) if cover and plan.style is CALM else None
 
     def _pace(self, scene: Scene) -> tuple[float, float, tuple[Cause, ...]]:
-        """The speed to aim for, the acceleration towards it, and whatever keeps that speed down."""
-        speed, speeds = scene.ego.speed, self._passing.line.speeds
+        """The highest speed allowed here, the acceleration towards it, and whatever keeps that speed down."""
+        plan, speed = self._plan, scene.ego.speed
+        style, speeds = plan.style, self._passing.current.line.speeds(self._plan.style)
         soon = min(int(scene.station + speed * RESPONSE_S), len(speeds) - 1)
-        free = min(self.cruising_speed(scene), speeds.item(soon), speeds.item(int(scene.station)))
-        acceleration = min(max((free - speed) / RESPONSE_S, -1.25 * COMFORTABLE_BRAKING_MPS2), ACCELERATION_MPS2)
+        top_speed = max(self.cruising_speed(scene), plan.top_speed) if plan.eases_for else plan.top_speed
+        free = min(top_speed, speeds.item(soon), speeds.item(int(scene.station)))
+        caps = [cap for cap in (self._careful, plan.eases_for and (plan.top_speed, plan.eases_for)) if cap]
+        binding = [(allowed, scene.station, cause) for allowed, cause in caps if allowed < max(free, speed)]
+        wanted = min([free, *(allowed for allowed, _, _ in binding)])
+        response_s = RESPONSE_S if style is CALM or wanted < speed else RESPONSE_S / 2
+        acceleration = min(max((wanted - speed) / response_s, -COMFORTABLE_BRAKING_MPS2), style.acceleration_mps2)
         since_s = (scene.tick - self._planned) * TICK_S
-        binding: list[tuple[float, float, Cause]] = []
         for limit in self._limits:
-            allowed, most = limit.allows(scene.station - limit.speed * since_s, speed)
-            acceleration = min(acceleration, most)
-            if allowed < free:
+            allowed, highest = limit.allows(scene.station - limit.speed * since_s, speed, style)
+            if allowed < free or highest < min(acceleration, 0.0):
                 binding.append((allowed, limit.station, limit.cause))
+            acceleration = min(acceleration, highest)
         binding.sort(key=lambda each: each[:2])
-        target = binding[0][0] if binding else free
-        causes = tuple(cause for allowed, _, cause in binding if allowed < target + _ALSO_A_CAUSE_MPS)
+        target = min(binding[0][0], free) if binding else free
+        causes = tuple(cause for allowed, _, cause in binding if allowed < binding[0][0] + _ALSO_A_CAUSE_MPS)
         return target, max(acceleration, -1.5 * HARDEST_BRAKING_MPS2), causes

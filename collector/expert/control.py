@@ -6,7 +6,9 @@ are a fit, and differ between CARLA's releases.
 
 import cmath
 
-from collector.geometry import Points
+import numpy as np
+
+from collector.geometry import Floats, Points, tangents
 from collector.world.scene import Body
 from routestore.frames.clock import TICK_S
 
@@ -14,7 +16,8 @@ REAR_AXLE_M = 1.4  # behind the middle of the car
 _CURVATURE_AT_FULL_LOCK = 1 / 3.6
 _GAIN_PRIOR = 0.05  # the weight of that figure, against the sum of the squares of the steering seen
 _STEER_LAG = 0.35  # share of a change in steering that is taken to show on each tick
-_MOST_STEER_A_TICK = 0.12
+_MAX_STEER_A_TICK = 0.12
+_PREVIEW_S = 0.15  # the wheels take about this long to follow the steering
 
 _THROTTLE_GAIN = 9.5  # m/s2 for the whole travel of the pedal
 _LEARNING_RATE = 0.2
@@ -25,30 +28,49 @@ def _clip(value: float, low: float, high: float) -> float:
 
 
 def point_at(line: Points, station: float) -> complex:
+    """Before the start and after the end, the line goes straight on."""
     index = int(_clip(station, 0, len(line) - 2))
     here: complex = line.item(index)
     onward: complex = line.item(index + 1)
     return here + (onward - here) * (station - index)
 
 
+def curvatures_of(line: Points) -> Floats:
+    """In 1/m and positive to the right, for points about a metre apart."""
+    headings = tangents(line)
+    turns = np.angle(headings[2:] / headings[:-2]) / np.maximum(np.abs(line[2:] - line[:-2]), 0.1)
+    return np.convolve(np.pad(turns, 1), np.ones(3) / 3, "same")
+
+
+def _pursuit(rear_axle: complex, heading: complex, aim: complex) -> float:
+    """The curvature of the arc that leads to `aim`."""
+    local = (aim - rear_axle) / heading
+    return 2 * local.imag / max(abs(local), 1.0) ** 2
+
+
 class Steering:
-    """Pure pursuit from the rear axle."""
+    """Follows the line's own curvature, and corrects errors by pure pursuit. Pure pursuit alone would cut corners."""
 
     def __init__(self) -> None:
         self._steer = self._lagged = 0.0
         self._heading: complex | None = None
         self._response, self._effort = _GAIN_PRIOR * _CURVATURE_AT_FULL_LOCK, _GAIN_PRIOR
 
-    def follow(self, car: Body, line: Points, station: float, curvature: float = 0.0) -> tuple[float, complex]:
-        """The steering, and the point aimed at. `curvature` is the sharpest just ahead, in 1/m."""
+    def follow(
+        self, car: Body, line: Points, curvatures: Floats, station: float, full_lock: int = 0
+    ) -> tuple[float, complex]:
+        """The steering, and the point aimed at. `full_lock` is LEFT or RIGHT, to leave a parking space."""
         self._learn(car)
-        # Far enough to be steady at speed, and near enough not to cut a corner.
-        reach_m = max((3.0 + 0.6 * car.speed) / (1 + 3 * curvature), 3.8)
-        aim = point_at(line, station + reach_m - REAR_AXLE_M)
-        local = (aim - car.box.centre) / car.box.heading + REAR_AXLE_M
+        aim = point_at(line, station + max(2.5 + 0.55 * car.speed, 3.8) - REAR_AXLE_M)
+        middle = point_at(line, station)
+        heading = middle - point_at(line, station - 2 * REAR_AXLE_M)
+        heading /= abs(heading)
+        error = _pursuit(car.box.centre - REAR_AXLE_M * car.box.heading, car.box.heading, aim)
+        error -= _pursuit(middle - REAR_AXLE_M * heading, heading, aim)
+        soon = int(_clip(station + _PREVIEW_S * car.speed - REAR_AXLE_M + 0.7, 0, len(line) - 1))
         gain = _clip(self._response / self._effort, 0.5 * _CURVATURE_AT_FULL_LOCK, 2 * _CURVATURE_AT_FULL_LOCK)
-        wanted = _clip(2 * local.imag / max(abs(local), 1.0) ** 2 / gain, -1, 1)
-        self._steer += _clip(wanted - self._steer, -_MOST_STEER_A_TICK, _MOST_STEER_A_TICK)
+        wanted = full_lock or _clip((curvatures.item(soon) + error) / gain, -1, 1)
+        self._steer += _clip(wanted - self._steer, -_MAX_STEER_A_TICK, _MAX_STEER_A_TICK)
         return self._steer, aim
 
     def _learn(self, car: Body) -> None:

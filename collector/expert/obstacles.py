@@ -1,54 +1,154 @@
-"""What will not move out of the way: scenery, props and parked vehicles."""
+"""What the ego should steer round rather than wait behind, judged by how it looks and moves."""
 
+from typing import NamedTuple
+
+import carla
+import numpy as np
+
+from collector.expert.forecast import STANDING_MPS
 from collector.expert.interface import Task
-from collector.expert.line import Line
-from collector.geometry import Box
+from collector.expert.sight import is_vulnerable
+from collector.geometry import Box, flat
 from collector.world.scene import Body, Scene
+from routestore.frames.clock import TICK_S
 
-_CHUNK = 16  # stations whose scenery is looked at in one go
-_BESIDE_M = 7.0  # parked cars are listed as far as the lane that a detour may take
-_FORGET_M = 250.0
-_QUEUE_GAP_M = 14.0
+_LAMPS = carla.VehicleLightState
+_BLINKERS = int(_LAMPS.LeftBlinker | _LAMPS.RightBlinker)
+_BEACONS = int(_LAMPS.Special1 | _LAMPS.Special2)
+_LOOK_AGAIN_TICKS = 20  # reading a vehicle's lamps is a call to the server
+_OFF_CENTRE_M = 0.6  # from the middle of its lane; a vehicle that only waits is nearer to it
+_ABANDONED_S = 20.0  # a vehicle whose hand brake has held up the ego for this long is not going to move
+_STAND_OFF_S = 3.0  # and one that has stopped astride a lane's edge may be waiting for the ego
+_HOLDS_UP_M = 20.0
+_QUEUE_GAP_M, _LONGEST_QUEUE_M = 14.0, 80.0
+_BESIDE_M = 9.0  # farther from the course than this, nothing matters to a detour
+_SLOW_SHARE = 0.6  # of the cruising speed; a slower cyclist is overtaken
+_PARALLEL_COS = 0.9
+
+# The room that the ego likes to leave, in metres.
+MIN_CLEARANCE_M = 0.3
+_BERTH_M, _DOOR_BERTH_M, _CYCLIST_BERTH_M, _ONCOMING_BERTH_M = 0.55, 1.4, 0.9, 0.75
 
 
-class Survey:
-    """The scenery along a line. It is looked at a little at a time, as it comes into view."""
+class Obstacle(NamedTuple):
+    """The stations that a box covers, and its sides as offsets from the course."""
 
-    def __init__(self, task: Task, half_size: complex) -> None:
-        self._task, self._half_size = task, half_size
-        self._line: Line | None = None
-        self._known_to = 0
-        self._boxes: list[Box] = []
+    box: Box
+    first: float
+    last: float
+    left_m: float
+    right_m: float
+    berth_m: float
+    speed: float = 0.0  # along the course
 
-    def along(self, line: Line, stations: slice) -> list[Box]:
-        if line is not self._line:
-            self._line, self._known_to = line, stations.start
-        while self._known_to < stations.stop:
-            chunk = slice(self._known_to, self._known_to + _CHUNK + 1)
-            points, z, scenery = line.points[chunk], self._task.course.z[chunk], self._task.scenery
-            found = scenery.parked(points, z, _BESIDE_M) + scenery.struck(
-                points, line.bodies[chunk], z, self._half_size
-            )
-            kept = (box for box in self._boxes if abs(box.centre - points.item(0)) < _FORGET_M)
-            self._boxes = list(dict.fromkeys((*kept, *found)))
-            self._known_to += _CHUNK
-            if self._known_to > stations.start + 2 * _CHUNK:
-                break
-        return self._boxes
+    def clearance_m(self, offset: float, half_width_m: float) -> float:
+        return max(self.left_m - offset, offset - self.right_m) - half_width_m
+
+
+class _Standing(NamedTuple):
+    looked_at: int
+    is_parked: bool
+    held_up_s: float
 
 
 def _queues_behind(body: Body, leader: Body) -> bool:
     local = (leader.box.centre - body.box.centre) / body.box.heading
-    return body.kind == "vehicle" and 0 < local.real < _QUEUE_GAP_M and abs(local.imag) < 1.5
+    return body.kind == "vehicle" and 0 < local.real < _QUEUE_GAP_M and abs(local.imag) < 1.0
 
 
-def parked(scene: Scene) -> dict[int, Box]:
-    """Props, vehicles with the hand brake on, and those who queue behind either, by id."""
-    standing = [body for body in scene.others if body.speed < 0.1 and body.kind != "walker"]
-    leaders = [body for body in standing if body.kind == "static" or body.actor.get_control().hand_brake]
-    found: dict[int, Box] = {}
-    while leaders:
-        leader = leaders.pop()
-        found[leader.id] = leader.box
-        leaders += (body for body in standing if body.id not in found and _queues_behind(body, leader))
-    return found
+def has_beacons_on(body: Body) -> bool:
+    return bool(int(body.actor.get_light_state()) & _BEACONS)
+
+
+class Obstacles:
+    def __init__(self, task: Task) -> None:
+        self._course, self._map, self._lights = task.course, task.roads.map, task.signals.lights
+        self._standing: dict[int, _Standing] = {}
+        self._has_moved: set[int] = set()
+        self._placed: dict[Box, Obstacle | None] = {}
+
+    def parked(self, scene: Scene, bodies: list[Body]) -> list[Body]:
+        """Props, vehicles that are parked or broken down, and those who queue behind either."""
+        self._has_moved.update(body.id for body in bodies if body.speed > 1)
+        standing = [body for body in bodies if body.speed < STANDING_MPS and body.kind != "walker"]
+        self._standing = {body.id: self._look_at(scene, body) for body in standing if body.kind == "vehicle"}
+        found = {body.id: body for body in standing if body.kind == "static" or self._standing[body.id].is_parked}
+        leaders = list(found.values())
+        waiting = [body for body in standing if body.id not in found]
+        while leaders and waiting:
+            leader = leaders.pop()
+            queued = [body for body in waiting if _queues_behind(body, leader)]
+            found |= {body.id: body for body in queued}
+            leaders += queued
+            waiting = [body for body in waiting if body.id not in found]
+        return list(found.values())
+
+    def _look_at(self, scene: Scene, body: Body) -> _Standing:
+        known = self._standing.get(body.id)
+        if known and scene.tick < known.looked_at + _LOOK_AGAIN_TICKS:
+            return known
+        held_up_s = known.held_up_s if known else 0.0
+        hand_brake = body.actor.get_control().hand_brake
+        centre = body.box.centre
+        is_held_up = scene.ego.speed < STANDING_MPS and abs(centre - scene.ego.box.centre) < _HOLDS_UP_M
+        if is_held_up and not self._waits_for_light(scene):
+            held_up_s += _LOOK_AGAIN_TICKS * TICK_S
+        if not hand_brake and body.id in self._has_moved and held_up_s < _STAND_OFF_S:
+            return _Standing(scene.tick, False, held_up_s)
+        lane = self._map.get_waypoint(carla.Location(centre.real, centre.imag, body.z))
+        is_parked = abs(flat(lane.transform.location) - centre) > _OFF_CENTRE_M / (2 if hand_brake else 1)
+        is_parked |= hand_brake and held_up_s > _ABANDONED_S
+        if hand_brake and not is_parked:
+            lamps = int(body.actor.get_light_state())
+            is_parked = lamps & _BLINKERS == _BLINKERS or bool(lamps & _BEACONS)
+        return _Standing(scene.tick, is_parked, held_up_s)
+
+    def _waits_for_light(self, scene: Scene) -> bool:
+        ahead = (light for light in self._lights if 0 < light.station - scene.station < _LONGEST_QUEUE_M)
+        return any(light.actor.state != carla.TrafficLightState.Green for light in ahead)
+
+    def fixed(self, stations: slice, parked: list[Body], scenery: list[Box]) -> list[Obstacle]:
+        """Those beside or on these stations. A vehicle that is parked beside the lane could open a door."""
+        doors = {body.box for body in parked if body.kind == "vehicle" and not is_vulnerable(body)}
+        placed: dict[Box, Obstacle | None] = {}
+        for box in (*scenery, *(body.box for body in parked)):
+            placed[box] = self._placed.get(box) or self._place(box, stations)
+        self._placed = placed
+        found = []
+        for obstacle in placed.values():
+            if obstacle and obstacle.last > stations.start - 3:
+                has_door = obstacle.box in doors and obstacle.clearance_m(0.0, 1.0) > 0
+                found.append(obstacle._replace(berth_m=_DOOR_BERTH_M) if has_door else obstacle)
+        return found
+
+    def moving(self, stations: slice, bodies: list[Body], cruising: float) -> list[Obstacle]:
+        """Slow cyclists who go the ego's way, and oncoming vehicles outside junctions."""
+        course, found = self._course, []
+        heading = course.headings.item(stations.start)
+        for body in bodies:
+            if body.kind != "vehicle" or body.speed < STANDING_MPS:
+                continue
+            is_slow_cyclist = is_vulnerable(body) and body.speed < _SLOW_SHARE * cruising
+            if not is_slow_cyclist and (body.velocity / heading).real > 0:
+                continue
+            if obstacle := self._place(body.box, stations):
+                at = min(max(int(obstacle.first), 0), len(course.points) - 1)
+                along = (body.velocity / course.headings.item(at)).real
+                if is_slow_cyclist and along > _PARALLEL_COS * body.speed:
+                    found.append(obstacle._replace(berth_m=_CYCLIST_BERTH_M, speed=along))
+                elif along < -_PARALLEL_COS * body.speed and not course.junction[at]:
+                    found.append(obstacle._replace(berth_m=_ONCOMING_BERTH_M, speed=along))
+        return found
+
+    def _place(self, box: Box, stations: slice) -> Obstacle | None:
+        course, first = self._course, max(stations.start - 10, 0)
+        at = first + int(np.abs(course.points[first : stations.stop] - box.centre).argmin())
+        heading = course.headings.item(at)
+        local, turn = (box.centre - course.points.item(at)) / heading, box.heading / heading
+        if abs(local.real) > 2 or abs(local.imag) > _BESIDE_M:
+            return None
+        size = box.half_size
+        along_m = size.real * abs(turn.real) + size.imag * abs(turn.imag)
+        across_m = size.real * abs(turn.imag) + size.imag * abs(turn.real)
+        middle = at + local.real
+        return Obstacle(box, middle - along_m, middle + along_m, local.imag - across_m, local.imag + across_m, _BERTH_M)

@@ -1,134 +1,356 @@
-"""Gets round what blocks the lane: by a nudge, through the next lane, or through the oncoming one when that is free."""
+"""Chooses the line: past obstacles, cyclists and wide oncoming vehicles, out of a parking space, and out of the way."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from collector.expert import obstacles
+from collector.expert import detours
+from collector.expert.candidates import Crossing
+from collector.expert.detours import Detour, ramp_m
 from collector.expert.interface import Cause, Task
-from collector.expert.limits import ACCELERATION_MPS2, Limit
+from collector.expert.limits import CALM, Limit, cause_of
 from collector.expert.line import Line
-from collector.geometry import Box, ease, flat
-from collector.navigation.roads import kerb_side, next_lane, oncoming_lane
-from collector.world.scene import Scene
+from collector.expert.obstacles import MIN_CLEARANCE_M, Obstacle, Obstacles, has_beacons_on
+from collector.expert.scenery_scan import SceneryScan
+from collector.expert.sight import is_vulnerable
+from collector.geometry import Box, flat
+from collector.navigation.roads import LEFT, RIGHT, kerb_side
+from collector.world.scene import Body, Scene
+from routestore.frames.clock import TICK_S
 
-CLEARANCE = 0.5 + 0.3j  # along and across; less than this to an obstacle calls for a detour
-_SCRAPING = 0.3 + 0.05j
-_WIDE_BERTH_M = 0.15  # beyond the clearance, on a detour
-_MOST_NUDGE_M = 1.0
-_LANE_M, _NARROWEST_LANE_M = 3.5, 2.6
-_SHORTEST_RAMP_M, _RAMP_M, _RAMP_S = 9.0, 16.0, 2.2  # for the width of a lane
-_LONGEST_OBSTACLE_M = 50
-_RETRY_TICKS = 20
-_SPARE_S = 1.5  # before the oncoming vehicle gets to where the detour ends
-_FAR_SIGHT_M = 250.0
+_SCRAPING = 0.3 + 0.05j  # along and across; nearer than this to scenery, the ego stops
+_CLEARANCE = 0.35 + 0.15j  # on a ramp
+# Ramps, for the width of a lane.
+_PULL_OUT_RAMPS_M = (14.0, 11.0, 9.0, 7.5)
+_RETURN_RAMP_M, _RAMP_S = 20.0, 2.3
+_ONE_GROUP_M = 25.0  # obstacles that are closer together are passed as one
+_SAME_OFFSET_M, _SAME_STATION_M = 0.15, 2.0
+_LEAVING_M, _FULL_LOCK_M = 6.5, 1.4  # out of a parking space
+_OFF_LINE_M = 1.8  # this far from its line, the ego is not following it
+# Before it goes into the oncoming lane, the ego watches the road from this near, for this long.
+_WATCH_M, _WATCH_S = 22.0, 4.5
+_EARLY_S = 7.0  # from this long before an obstacle, the ego looks for a gap in the next lane
+_JOINING_S, _DELAYS_S = 1.8, (0.0, 1.5, 3.0)  # a change into a gap takes this long, and can begin this much later
+_CYCLIST_S = 4.0
+_BESIDE_M, _LET_START_TICKS = 6.0 + 4.5j, 100
+_MAKE_WAY_M, _PASSED_M = 120.0, 10.0
 
 
-class _Detour(NamedTuple):
-    replaces: Line
-    start: float
-    end: float
-    oncoming: bool
-    parked: frozenset[int]  # the actors that it was planned for
+class Option(NamedTuple):
+    line: Line
+    detour: Detour | None = None
+    crossing: Crossing | None = None
+    fallback: "Option | None" = None  # what to return to, if the gap closes before the ego has left its lane
 
 
 class Passing:
-    """Keeps `line` clear of obstacles. `parked` are the actors that count as such."""
+    """`current` is the line that the ego follows. `offers` are better ones, to be taken if the traffic allows."""
 
     def __init__(self, task: Task) -> None:
         self._task, self._course = task, task.course
         self._half_size = flat(task.ego.bounding_box.extent)
-        self._survey = obstacles.Survey(task, self._half_size + 1j * CLEARANCE.imag)
-        self._pending: _Detour | None = None  # planned, and not yet begun
-        self._next_try = 0
-        self.line = Line(task, np.zeros(len(task.course.points)))
-        self.parked: dict[int, Box] = {}
+        self._scenery = SceneryScan(task, self._half_size + 1j * MIN_CLEARANCE_M)
+        self._obstacles = Obstacles(task)
+        self._watched_since: int | None = None
+        self._emergency: dict[int, bool] = {}  # by actor id: whether the ego is making way for it
+        self._let_start_until = _LET_START_TICKS
+        self._full_lock_until = 0.0
+        self._boxes: list[Box] = []
+        self._tried: tuple[Obstacle, ...] = ()
+        self.current = Option(Line(task, np.zeros(len(task.course.points))))
+        self.offers: list[Option] = []
+        self.parked: list[Body] = []
+        self.passable: set[int] = set()
+        self.makes_way = False
 
-    def update(self, scene: Scene, stations: slice, cruising: float) -> list[Limit]:
-        """Plans a way round the first obstacle ahead. The limits are for waiting until there is one, and it is free."""
-        stations = slice(stations.start, min(stations.stop, self._course.end + 3))
-        self.parked = obstacles.parked(scene)
-        if self._pending and scene.station > self._pending.start + 1.5:
-            self._pending = None
-        if self._pending and self._pending.parked != self.parked.keys():
-            self.line, self._pending, self._next_try = self._pending.replaces, None, 0
-        scenery = self._survey.along(self.line, stations)
-        everything = [*scenery, *self.parked.values()]
-        hits = self.line.meets(everything, stations, self._half_size + CLEARANCE)
-        if hits and self._pending is None and scene.tick >= self._next_try:
-            # What has just come into view goes on beyond it.
-            whole = slice(stations.start, stations.stop + _LONGEST_OBSTACLE_M)
-            self._plan(scene, self.line.meets(everything, whole, self._half_size + CLEARANCE), everything)
-        limits = self._await_gap(scene, self._pending, cruising) if self._pending and self._pending.oncoming else []
-        for station, box in self.line.meets(scenery, stations, self._half_size + _SCRAPING)[:1] if hits else ():
-            cause = Cause("static", None, "static.scenery", abs(box.centre - scene.ego.box.centre))
-            limits.append(Limit(station - 2.0, 0.0, 1.0, cause))
-        return limits
+    def update(self, scene: Scene, bodies: list[Body], sight_m: float, cruising: float) -> list[Limit]:
+        """The limits are for scenery that there is no way round, and for watching the oncoming lane."""
+        stations = slice(int(scene.station), max(min(int(scene.station + sight_m), self._course.end + 3), 1))
+        self.offers, self.makes_way = [], False
+        if stations.stop <= stations.start:
+            return []
+        self.parked = self._obstacles.parked(scene, bodies)
+        scenery = self._scenery.along(self.current.line, stations)
+        self._boxes = [*scenery, *(body.box for body in self.parked)]
+        fixed = self._obstacles.fixed(stations, self.parked, scenery)
+        moving = self._obstacles.moving(stations, bodies, cruising)
+        cyclists = [each for each in moving if each.speed > 0 and self._blocks(each) and each.last > scene.station - 3]
+        self.passable = {body.id for body in bodies if is_vulnerable(body) and body.kind == "vehicle"}
+        self.passable |= {body.id for body in self.parked}
 
-    def _plan(self, scene: Scene, hits: list[tuple[int, Box]], everything: list[Box]) -> None:
-        line, stations = self.line, np.arange(len(self.line.points))
-        first = last = hits[0][0]
-        for station, _ in hits:  # obstacles too close together to come back in between are passed as one
-            last = station if station - last < _RAMP_M else last
-        boxes = list(dict.fromkeys(box for station, box in hits if station <= last))
-        for offset, oncoming in self._offsets(boxes, first, last):
-            # A ramp's sharpest bend grows with its width, and falls with the square of its length.
-            scale = max(abs(offset - line.offsets.item(first)) / _LANE_M, 0.2) ** 0.5
-            ramp_m = scale * (_RAMP_M if oncoming else max(_RAMP_M, _RAMP_S * scene.speed_limit))
-            start = max(first - ramp_m, scene.station)
-            out_m = min(ramp_m, first + 2 - start)
-            if out_m < scale * _SHORTEST_RAMP_M:
+        blocking = sorted((each for each in fixed if self._blocks(each)), key=lambda each: each.first)
+        blocking = [each for each in blocking if each.last > scene.station - 1]
+        ahead = [each.first for each in (*blocking, *cyclists)]
+        if not ahead or min(ahead) > scene.station + _WATCH_M:
+            self._watched_since = None
+        elif self._watched_since is None:
+            self._watched_since = scene.tick
+
+        if self._rejoin(scene):
+            pass
+        elif cyclists and (not blocking or min(each.first for each in cyclists) < blocking[0].first + _ONE_GROUP_M):
+            self._overtake(scene, [*cyclists, *blocking], fixed, cruising)
+        elif blocking:
+            self._pass(scene, blocking, fixed, cruising)
+        elif self._make_way(scene, bodies, cruising):
+            self.makes_way = True
+        else:
+            self._keep_clear(scene, [*fixed, *moving], cruising)
+        limits = [*self._watch(scene, blocking), *self._let_start(scene, bodies)]
+        return limits + self._stop_for_scenery(scene, scenery, stations)
+
+    def give_up(self, scene: Scene) -> bool:
+        """Returns to the line from before an offer was taken, if the ego has not left that yet."""
+        fallback = self.current.fallback
+        if fallback is None or self._has_begun(scene):
+            return False
+        self.current = fallback
+        return True
+
+    def full_lock(self, scene: Scene) -> int:
+        """The side to which the wheels are turned all the way, for the first metres out of a parking space. Or 0."""
+        if scene.station >= self._full_lock_until:
+            return 0
+        return LEFT if self._offset(scene) > 0 else RIGHT
+
+    def _blocks(self, obstacle: Obstacle) -> bool:
+        return obstacle.clearance_m(0.0, self._half_size.imag) < MIN_CLEARANCE_M
+
+    def _has_begun(self, scene: Scene) -> bool:
+        crossing = self.current.crossing
+        return crossing is None or not crossing.is_ahead_of(scene.station)
+
+    def _has_watched(self, scene: Scene) -> bool:
+        return self._watched_since is not None and (scene.tick - self._watched_since) * TICK_S >= _WATCH_S
+
+    def _offset(self, scene: Scene) -> float:
+        return float(self.current.line.offsets[int(scene.station)])
+
+    def _covers(self, detour: Detour, scene: Scene) -> bool:
+        """Whether the current line already makes this detour."""
+        known = self.current.detour
+        return (
+            known is not None
+            and abs(known.offset - detour.offset) < _SAME_OFFSET_M
+            and known.last > detour.last - _SAME_STATION_M
+            and known.first < max(detour.first, scene.station) + _SAME_STATION_M
+        )
+
+    def _option(self, detour: Detour, start: float, out_m: float, cruising: float) -> Option:
+        """From the current line at `start`. A detour that has not begun by then is replaced."""
+        line = self.current.line
+        back_m = ramp_m(detour.offset, _RETURN_RAMP_M if detour.lane == "oncoming" else _RAMP_S * max(cruising, 8.0))
+        back = max(detour.last, start + 0.7 * out_m)
+        moved = line.shifted((start, out_m, detour.offset), (back, back_m, 0.0))
+        crossing = None if detour.lane == "own" else Crossing(start, back + back_m / 2, detour.lane == "oncoming")
+        return Option(moved, detour, crossing)
+
+    def _is_clear(self, option: Option, scene: Scene) -> bool:
+        assert option.detour is not None
+        stations = slice(int(scene.station) + 2, max(int(option.detour.last), int(scene.station)) + 12)
+        return not option.line.meets(self._boxes, stations, self._half_size + _CLEARANCE)
+
+    def _straighten(self, scene: Scene, cruising: float) -> Option:
+        """The line that leads back to the course from here."""
+        length_m = ramp_m(self._offset(scene), _RAMP_S * max(min(cruising, scene.ego.speed + 2), 6.0))
+        return Option(self.current.line.shifted((scene.station, length_m, 0.0)))
+
+    def _rejoin(self, scene: Scene) -> bool:
+        """Leads the line from where the ego stands to the course, as out of a parking space. True while it does."""
+        here, course = int(scene.station), self._course
+        offset = ((scene.ego.box.centre - course.points.item(here)) / course.headings.item(here)).imag
+        if abs(offset - self._offset(scene)) > _OFF_LINE_M and scene.ego.speed < 1:
+            remaining = np.clip(1 - (np.arange(len(course.points)) - here) / _LEAVING_M, 0.0, 1.0)
+            line = Line(self._task, offset * remaining**2)
+            self.current = Option(line, None, Crossing(scene.station, here + _LEAVING_M, False))
+            self._full_lock_until = scene.station + _FULL_LOCK_M
+        crossing = self.current.crossing
+        return self.current.detour is None and crossing is not None and scene.station < crossing.end
+
+    def _detours(self, scene: Scene, group: list[Obstacle], others: list[Obstacle], last: float) -> list[Detour]:
+        first, half_length_m = min(each.first for each in group), self._half_size.real
+        beside = [each for each in others if each.last > max(first - 6, scene.station) and each.first < last + 6]
+        found = detours.around(
+            self._course, first - half_length_m, last + 1, [*group, *beside], self._half_size.imag, in_lane=False
+        )
+        # Once it is under way, the ego stays on its side of the obstacle.
+        return [each for each in found if each.offset * self._offset(scene) > -0.5]
+
+    def _pass(self, scene: Scene, blocking: list[Obstacle], fixed: list[Obstacle], cruising: float) -> None:
+        """Plans the latest detour, before which the ego can wait. In a lane of its own direction it would go sooner."""
+        group, last = [], blocking[0].last
+        for each in blocking:
+            if each.first < last + _ONE_GROUP_M:
+                group.append(each)
+                last = max(last, each.last)
+        known = self.current.detour
+        is_under_way = known is not None and known.lane != "own" and self._has_begun(scene)
+        if known and is_under_way and known.last > last - _SAME_STATION_M and self._is_clear(self.current, scene):
+            return
+        ways = self._detours(scene, group, fixed, last)
+        if not any(self._covers(detour, scene) for detour in ways) and tuple(group) != self._tried:
+            if not self._has_begun(scene):
+                self.current = self._straighten(scene, cruising)
+            latest = (option for detour in ways for option in self._latest(scene, detour, cruising))
+            option = next((option for option in latest if self._is_clear(option, scene)), None)
+            self.current, self._tried = option or self.current, () if option else tuple(group)
+        detour = self.current.detour
+        is_waiting = detour is not None and detour.lane == "next" and not self._has_begun(scene)
+        if is_waiting and self.current.fallback is None and scene.ego.speed > 4:
+            for way in ways:
+                if way.lane == "next" and way.first < scene.station + _EARLY_S * scene.ego.speed:
+                    self._offer(scene, way, cruising, ends_by=way.first + 2)
+
+    def _latest(self, scene: Scene, detour: Detour, cruising: float) -> Iterator[Option]:
+        shift_m = detour.offset - self._offset(scene)
+        at_speed = (_RAMP_S * cruising,) if detour.lane == "own" or abs(self._offset(scene)) > 1 else ()
+        for length_m in (ramp_m(shift_m, each) for each in (*at_speed, *_PULL_OUT_RAMPS_M)):
+            for share in (0.75, 1.0):  # of the ramp, that lies before the obstacle
+                yield self._option(
+                    detour, max(detour.first - share * length_m, scene.station - 0.5), length_m, cruising
+                )
+
+    def _offer(self, scene: Scene, detour: Detour, cruising: float, ends_by: float = np.inf) -> None:
+        """Offers to begin the detour now, and a little later, which leaves time to draw level with a gap."""
+        speed = scene.ego.speed
+        sign = RIGHT if detour.offset > 0 else LEFT
+        joining_speed = min(speed, self._lane_speed(scene, sign) + 2)
+        length_m = ramp_m(detour.offset - self._offset(scene), max(_JOINING_S * joining_speed, _PULL_OUT_RAMPS_M[0]))
+        base = self.current
+        if not self._has_begun(scene):
+            self.current = self._straighten(scene, cruising)
+        for delay_s in _DELAYS_S if detour.lane == "next" else (0.0,):
+            start = scene.station + delay_s * (speed + joining_speed) / 2
+            side = detours.side_of(self._course, start, max(detour.first, start + length_m), sign)
+            if start + 0.75 * length_m < ends_by and detour.lane in (side.lane, "own"):
+                option = self._option(detour, start, length_m, cruising)
+                if self._is_clear(option, scene):
+                    self.offers.append(option._replace(fallback=base))
+        self.current = base
+
+    def _lane_speed(self, scene: Scene, sign: int) -> float:
+        """Of the traffic in the next lane on that side. Infinite if there is none nearby."""
+        ego, speeds = scene.ego.box, []
+        for body in scene.others:
+            local = (body.box.centre - ego.centre) / ego.heading
+            if abs(local.real) < _ONE_GROUP_M and 2 < sign * local.imag < 5 and (body.velocity / ego.heading).real > 1:
+                speeds.append(body.speed)
+        return max(speeds, default=np.inf)
+
+    def _overtake(self, scene: Scene, slow: list[Obstacle], fixed: list[Obstacle], cruising: float) -> None:
+        """A cyclist is an obstacle that reaches as far as it will have ridden when the ego is past it."""
+        nearest = min(slow, key=lambda each: each.first)
+        speed = scene.ego.speed
+        if nearest.first > scene.station + _ONE_GROUP_M + _CYCLIST_S * max(speed - nearest.speed, 0.0):
+            return
+        group = [each for each in slow if each.first < nearest.last + _ONE_GROUP_M]
+        last = scene.station
+        for each in group:
+            gaining = max(cruising - each.speed, 1.0)
+            catch_up_s = max(cruising - speed, 0.0) ** 2 / (2 * CALM.acceleration_mps2) / gaining
+            last = max(last, each.last + each.speed * ((each.last + 5 - scene.station) / gaining + catch_up_s))
+        known = self.current.detour
+        if known and known.last > scene.station and self.current.fallback:
+            if self._has_begun(scene) and last > known.last + _SAME_STATION_M:
+                longer = self._option(known._replace(last=last + 2), known.last - 3, 3.0, cruising)
+                self.current = self.current._replace(line=longer.line, detour=longer.detour)
+            return
+        for detour in self._detours(scene, group, fixed, last):
+            if not detour.wrong_way or self._has_watched(scene):
+                self._offer(scene, detour, cruising)
+
+    def _make_way(self, scene: Scene, bodies: list[Body], cruising: float) -> bool:
+        """Moves to the next lane for an emergency vehicle that comes up from behind. True until it has passed."""
+        ego = scene.ego.box
+        for body in bodies:
+            if body.kind != "vehicle" or self._emergency.get(body.id) is False:
                 continue
-            share = ease((stations - start) / out_m) * ease((last + ramp_m - stations) / ramp_m)
-            moved = Line(self._task, line.offsets + (offset - line.offsets) * share)
-            if not moved.meets(everything, slice(int(start) + 1, last + 1), self._half_size + CLEARANCE):
-                self.line = moved
-                self._pending = _Detour(line, start, last + ramp_m, oncoming, frozenset(self.parked))
-                return
-        self._next_try = scene.tick + _RETRY_TICKS
+            local = (body.box.centre - ego.centre) / ego.heading
+            if body.id not in self._emergency:
+                if body.actor.attributes.get("special_type") != "emergency":
+                    self._emergency[body.id] = False
+                elif local.real < 0 and self._is_behind(scene, body) and has_beacons_on(body):
+                    self._emergency[body.id] = True
+            if self._emergency.get(body.id) and local.real < _PASSED_M:
+                known = self.current.detour
+                if known is None or known.lane != "next" or known.last < scene.station + _ONE_GROUP_M:
+                    last = scene.station + _MAKE_WAY_M
+                    kerb = kerb_side(self._course.spots[int(scene.station)].waypoint)
+                    for sign in (kerb, -kerb):
+                        side = detours.side_of(self._course, scene.station, scene.station + _MAKE_WAY_M / 3, sign)
+                        if side.lane == "next" and sign * self._offset(scene) > -1:
+                            offset = sign * (side.edge_m + side.width_m / 2)
+                            self._offer(scene, Detour(offset, scene.station, last, "next"), cruising)
+                return True
+        return False
 
-    def _offsets(self, boxes: list[Box], first: int, last: int) -> Iterator[tuple[float, bool]]:
-        """Offsets from the course to try, the least drastic first, and whether each is in the oncoming lane."""
-        course = self._course
-        sides: list[float] = []
-        for box in boxes:
-            at = first + int(np.abs(course.points[first : last + 1] - box.centre).argmin())
-            size = box.half_size
-            corners = box.centre + box.heading * np.array([size, -size, size.conjugate(), -size.conjugate()])
-            sides += ((corners - course.points[at]) / course.headings[at]).imag.tolist()
-        width_m = self._half_size.imag + CLEARANCE.imag + _WIDE_BERTH_M
-        nudges = sorted((min(sides) - width_m, max(sides) + width_m), key=abs)
-        yield from ((nudge, False) for nudge in nudges if abs(nudge) <= _MOST_NUDGE_M)
-        waypoints = [spot.waypoint for spot in course.spots[max(first - 8, 0) : last + 8 : 2]]
-        kerb = kerb_side(course.spots[first].waypoint)
-        for find, side in ((next_lane, -kerb), (next_lane, kerb), (oncoming_lane, -kerb)):
-            widths_m = [lane.lane_width if (lane := find(waypoint, side)) else 0.0 for waypoint in waypoints]
-            if min(widths_m) > _NARROWEST_LANE_M:
-                yield side * (waypoints[len(waypoints) // 2].lane_width + min(widths_m)) / 2, find is oncoming_lane
+    def _is_behind(self, scene: Scene, body: Body) -> bool:
+        """In the ego's lane. In a bend, the line between the two lies halfway between their headings."""
+        ego = scene.ego.box
+        between = ego.heading + body.box.heading
+        return abs(between) > 1.8 and abs(((body.box.centre - ego.centre) / between * abs(between)).imag) < 2.0
 
-    def _await_gap(self, scene: Scene, detour: _Detour, cruising: float) -> list[Limit]:
-        """Holds the ego in its lane while anyone could get to the far end of the detour before it does."""
-        course, here = self._course, int(scene.station)
-        end = min(int(detour.end), len(course.points) - 1)
-        driven_m = np.arange(0.5, end - here)
-        speeds = np.minimum(np.sqrt(scene.ego.speed**2 + 2 * ACCELERATION_MPS2 * driven_m), self.line.speeds[here:end])
-        needs_s = float((1 / np.minimum(speeds, cruising)).sum()) + _SPARE_S
-        stretch, kerb = slice(int(detour.start), end + 6), kerb_side(course.spots[end].waypoint)
-        for body in scene.within(_FAR_SIGHT_M):
-            if body.kind != "vehicle" or body.id in self.parked:
-                continue
-            apart = body.box.centre - course.points[stretch]
-            at = int(np.abs(apart).argmin())
-            local, heading = apart.item(at) / course.headings[stretch].item(at), course.headings[stretch].item(at)
-            along = (body.box.heading / heading).real
-            if abs(local.real) < 2 and -1.5 * _LANE_M - 1 < local.imag * kerb < _LANE_M / 2:
-                in_the_way = at > 3 and (along < 0 or body.speed < 2)
-            else:
-                nearing = (body.box.heading.conjugate() * -apart.item(at)).real > 0
-                reach_m = max(body.speed, min(body.speed + 3, scene.speed_limit)) * needs_s
-                in_the_way = local.real > 0 and nearing and abs(local) < reach_m
-            if in_the_way:
-                cause = Cause("vehicle", body.id, body.actor.type_id, abs(body.box.centre - scene.ego.box.centre))
-                return [Limit(detour.start, 0.0, 1.5, cause)]
+    def _keep_clear(self, scene: Scene, obstacles: list[Obstacle], cruising: float) -> None:
+        """Moves over within the lane for what is merely close, and ends a detour that is no longer needed."""
+        half_width_m, station = self._half_size.imag, scene.station
+        known = self.current.detour
+        if known and known.lane != "own" and known.last > station:
+            if not self._has_begun(scene):
+                self.current = self._straighten(scene, cruising)
+            elif known.last > station + _PASSED_M:
+                back = self._straighten(scene, cruising)
+                self.offers.append(back._replace(crossing=Crossing(station, station, False), fallback=self.current))
+            return
+        reach_m = max(3.0 * scene.ego.speed, 20.0)
+        close = [
+            each
+            for each in obstacles
+            if -1.0 < each.clearance_m(0.0, half_width_m) < each.berth_m - _SAME_OFFSET_M
+            and station < each.last < station + reach_m - 3.0 * min(each.speed, 0.0) + 5
+        ]
+        if not close or abs(self._offset(scene)) > 1.3:
+            return
+        first = min(station if each.speed < 0 else each.first for each in close) - self._half_size.real
+        last = min(max(each.last for each in close) + 1, station + reach_m + 10)
+        beside = [each for each in obstacles if each.last > station and each.first < last and not self._blocks(each)]
+        found = detours.around(self._course, first, last, [*close, *beside], half_width_m, in_lane=True)
+        if found and abs(found[0].offset) > _SAME_OFFSET_M and not self._covers(found[0], scene):
+            detour = found[0]._replace(last=last + 4)
+            length_m = ramp_m(detour.offset - self._offset(scene), _RAMP_S * max(scene.ego.speed, 8.0))
+            option = self._option(detour, station, max(length_m, min(first - station, 2 * length_m)), cruising)
+            if self._is_clear(option, scene):
+                self.current = option
+
+    def _watch(self, scene: Scene, blocking: list[Obstacle]) -> list[Limit]:
+        detour, crossing = self.current.detour, self.current.crossing
+        if not (blocking and detour and crossing and detour.wrong_way):
+            return []
+        if self._has_begun(scene) or self._has_watched(scene):
+            return []
+        return [Limit(crossing.start, 0.0, 1.0, self._cause(scene, blocking[0].box))]
+
+    def _let_start(self, scene: Scene, bodies: list[Body]) -> list[Limit]:
+        """Does not pull out beside a vehicle that stands in that lane, since it may drive off at any moment."""
+        crossing, ego = self.current.crossing, scene.ego
+        if crossing is None or self._has_begun(scene) or scene.station < crossing.start - 3:
+            self._let_start_until = scene.tick + _LET_START_TICKS
+        elif scene.tick < self._let_start_until:
+            entered = self.current.line.points[int(crossing.start) : int(crossing.end) + 2]
+            side = ((entered.item(len(entered) // 2) - ego.box.centre) / ego.box.heading).imag
+            for body in bodies:
+                local = (body.box.centre - ego.box.centre) / ego.box.heading
+                is_beside = abs(local.real) < _BESIDE_M.real and 0 < local.imag * np.sign(side) < _BESIDE_M.imag
+                if is_beside and body.kind == "vehicle" and body.speed < 1 and body.id not in self.passable:
+                    return [Limit(crossing.start, 0.0, 1.0, cause_of(body, ego))]
         return []
+
+    def _stop_for_scenery(self, scene: Scene, scenery: list[Box], stations: slice) -> list[Limit]:
+        hits = self.current.line.meets(scenery, stations, self._half_size + _SCRAPING)
+        return [Limit(station - 2.0, 0.0, 1.0, self._cause(scene, box)) for station, box in hits[:1]]
+
+    def _cause(self, scene: Scene, box: Box) -> Cause:
+        for body in self.parked:
+            if body.box == box:
+                return cause_of(body, scene.ego)
+        return Cause("static", None, "static.scenery", abs(box.centre - scene.ego.box.centre))

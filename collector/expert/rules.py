@@ -1,5 +1,7 @@
 """The rules of the road: lights, stop signs, and keeping junctions clear."""
 
+import math
+
 import carla
 
 from collector.expert.interface import Cause, Task
@@ -10,10 +12,12 @@ from collector.world.scene import Scene
 
 _SETBACK_M = (2.0, 6.0)  # from the bumper to the junction; the light should stay in the camera's view
 _TAIL_IN, _TAIL_OUT_M = 0.8, 1.0  # the line is run between this share of the half length, and this far behind the car
-_STAND_TICKS = 15
+_STAND_TICKS = 10
+_QUEUE_TICKS = 30
 _STOPPED_MPS = 0.05
 _LONGEST_BOX_M = 45  # longer junctions are slip roads
 _CRAWLING_MPS = 1.5
+_QUEUE_SPACING_M = 12.0
 
 
 class Rules:
@@ -23,6 +27,8 @@ class Rules:
         self._junctions = [(a, b) for a, b in task.course.junctions() if b - a < _LONGEST_BOX_M]
         self._through_yellow: RouteLight | None = None
         self._standing_since: int | None = None
+        self._last_sign_end = -math.inf
+        self._held_since: dict[int, int] = {}  # by a junction's first station
 
     def limits(self, scene: Scene, sight_m: float) -> list[Limit]:
         return [*self._at_lights(scene, sight_m), *self._at_stop_sign(scene, sight_m)]
@@ -57,38 +63,56 @@ class Rules:
         return goes
 
     def _at_stop_sign(self, scene: Scene, sight_m: float) -> list[Limit]:
-        while self._signs and scene.station > self._signs[0].station + 3:
+        while self._signs and (scene.station > self._signs[0].end + 3 or self._signs[0].end < self._last_sign_end):
             del self._signs[0]
         if not self._signs or self._signs[0].station > scene.station + sight_m:
             return []
         sign = self._signs[0]
-        hold = sign.station - min(max(sign.reach_m - 1.5, 0.0), 2.0)
-        if scene.ego.speed > _STOPPED_MPS or scene.station < hold - 1:
+        # Where two signs overlap, the leaderboard counts a stop for the second only beyond the first.
+        hold = max(sign.station - min(max(sign.reach_m - 1.5, 0.0), 2.0), min(self._last_sign_end + 0.9, sign.end))
+        if scene.ego.speed > _STOPPED_MPS or scene.station < hold - 0.9:
             self._standing_since = None
         elif self._standing_since is None:
             self._standing_since = scene.tick
         elif scene.tick - self._standing_since >= _STAND_TICKS:
-            self._standing_since = None
+            self._standing_since, self._last_sign_end = None, sign.end
             del self._signs[0]
             return []
         away_m = abs(flat(sign.actor.get_location()) - scene.ego.box.centre)
-        return [Limit(hold, 0.0, sign.station - hold, Cause("stop_sign", sign.actor.id, sign.actor.type_id, away_m))]
+        return [
+            Limit(
+                hold, 0.0, max(sign.station - hold, 0.5), Cause("stop_sign", sign.actor.id, sign.actor.type_id, away_m)
+            )
+        ]
 
-    def outside_junctions(self, scene: Scene, limit: Limit) -> Limit:
-        """Moves a halt inside a junction to before it, while there is time.
+    def behind(self, scene: Scene, leaders: list[Limit]) -> list[Limit]:
+        """Moves the halts behind those ahead to places where the ego may stand."""
+        is_queue = len(leaders) > 1 and leaders[1].station < leaders[0].station + _QUEUE_SPACING_M
+        return [(self._outside_junctions if is_queue else self.off_stop_lines)(scene, limit) for limit in leaders]
 
-        Standing in a junction blocks others, and standing across its line when the light turns counts as running it.
+    def _outside_junctions(self, scene: Scene, limit: Limit) -> Limit:
+        """Moves a halt behind a queue to before the junction, where it blocks nobody.
+
+        If the queue has not moved after a moment, the ego closes up to it, or others would keep taking its place.
         """
         half_length_m = scene.ego.box.half_size.real
         for entry, exit_ in self._junctions:
             if entry - half_length_m - 1 < limit.station < exit_ + half_length_m and limit.speed < _CRAWLING_MPS:
                 hold = entry - half_length_m - 1
                 room_m = hold + 1 - scene.station
-                if room_m > 0 and braking_for(scene.ego.speed, room_m) < FIRM_BRAKING_MPS2:
+                if room_m < 3 and scene.ego.speed < _CRAWLING_MPS:
+                    self._held_since.setdefault(entry, scene.tick)
+                is_patient = scene.tick < self._held_since.get(entry, scene.tick) + _QUEUE_TICKS
+                if is_patient and room_m > 0 and braking_for(scene.ego.speed, room_m) < FIRM_BRAKING_MPS2:
                     return limit._replace(station=hold, speed=0.0, slack_m=1.0)
-                # Too late for that. A halt with the tail on the line is still worth avoiding.
-                last = entry + _TAIL_IN * half_length_m - 1.2
-                on_line = last < limit.station < entry + half_length_m + _TAIL_OUT_M + 1.5
-                if on_line and scene.station < last + 0.5:
-                    return limit._replace(station=last, speed=0.0, slack_m=0.5)
+        return self.off_stop_lines(scene, limit)
+
+    def off_stop_lines(self, scene: Scene, limit: Limit) -> Limit:
+        """Moves a halt back from across a light's line. Leaving from there on red would count as running the light."""
+        half_length_m = scene.ego.box.half_size.real
+        for light in self._lights[:1] if limit.speed < _CRAWLING_MPS else ():
+            last = light.station + _TAIL_IN * half_length_m - 1.2
+            on_line = last < limit.station < light.station + half_length_m + _TAIL_OUT_M + 1.5
+            if on_line and scene.station < last + 0.5:
+                return limit._replace(station=last, speed=0.0, slack_m=0.5)
         return limit

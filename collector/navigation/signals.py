@@ -24,6 +24,7 @@ class RouteStopSign(NamedTuple):
     actor: carla.TrafficSign
     station: float  # nearest to the middle of its trigger volume
     reach_m: float  # a stop counts from this far before it
+    end: float  # and up to this station
 
 
 class LaneLight(NamedTuple):
@@ -82,4 +83,8 @@ class RouteSignals:
             if inside.intersection(run):
                 nearest = min(run, key=away_m.item)
                 station = course.locate(middle, nearest)
-                self.stop_signs.append(RouteStopSign(signal.actor, station, max(station - run[0], 0.5)))
+                beyond_m = np.arange(0.0, STOP_REACH_M, 0.1)
+                onward = np.interp(station + beyond_m, np.arange(len(away_m)), course.points) - middle
+                in_volume = (np.abs(onward.real) < half_size.real) & (np.abs(onward.imag) < half_size.imag)
+                end = station + float(beyond_m[in_volume].max(initial=0.0))
+                self.stop_signs.append(RouteStopSign(signal.actor, station, max(station - run[0], 0.5), end))

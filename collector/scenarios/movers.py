@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable
 import carla
 import numpy as np
 
-from collector.expert.control import Pedals, Steering
+from collector.expert.control import Pedals, Steering, curvatures_of
 from collector.geometry import Points
 from collector.world.moving_off import WalkerSpeed
 from collector.world.scene import Body, Scene
@@ -29,6 +29,7 @@ class PathFollower:
 
     def __init__(self, path: Points) -> None:
         self._path = path
+        self._curvatures = curvatures_of(path)
         self._steering, self._pedals = Steering(), Pedals()
         self.driven_m = 0.0
 
@@ -39,7 +40,7 @@ class PathFollower:
         for other in scene.others:
             if other.id != car.id and len(ahead) and np.abs(ahead - other.box.centre).min() < _IN_THE_WAY_M:
                 return full_brake()
-        steer, _ = self._steering.follow(car, self._path, self.driven_m)
+        steer, _ = self._steering.follow(car, self._path, self._curvatures, self.driven_m)
         throttle, brake = self._pedals.press(car.speed, min(2 * (speed - car.speed), max_mps2))
         return carla.VehicleControl(throttle=throttle, steer=steer, brake=brake)
 

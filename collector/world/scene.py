@@ -27,13 +27,15 @@ class Body(NamedTuple):
     z: float
     velocity: complex
     speed: float
+    height_m: float = 1.5
 
 
 def _body(tracked: TrackedActor, state: carla.ActorSnapshot, offset: complex, half_size: complex) -> Body:
     pose, velocity = state.get_transform(), flat(state.get_velocity())
     location, heading = pose.location, facing(pose.rotation)
     box = Box(flat(location) + offset * heading, heading, half_size)
-    return Body(tracked.actor, tracked.id, tracked.kind, box, location.z, velocity, abs(velocity))
+    height_m = 2 * tracked.known_box().extent[2]
+    return Body(tracked.actor, tracked.id, tracked.kind, box, location.z, velocity, abs(velocity), height_m)
 
 
 def _other_body(tracked: TrackedActor, state: carla.ActorSnapshot) -> Body | None:
@@ -65,8 +67,11 @@ class Scene:
 
     @cached_property
     def others(self) -> list[Body]:
-        sight_m = max(SIGHT_M, SIGHT_S * self.ego.speed)
-        return self._on_our_level(self._actors.around(self.snapshot, sight_m), sight_m)
+        return self.around(max(SIGHT_M, SIGHT_S * self.ego.speed))
+
+    def around(self, reach_m: float) -> list[Body]:
+        """Like `others`, for any reach. It can miss for half a second an actor that was moved here from afar."""
+        return self._on_our_level(self._actors.around(self.snapshot, reach_m), reach_m)
 
     def within(self, reach_m: float) -> list[Body]:
         """Like `others`, for a longer reach. This looks at every actor of the town."""

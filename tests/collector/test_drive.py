@@ -153,8 +153,8 @@ def test_it_stands_behind_a_stopped_car_and_says_why(drives):
     assert 6 < frames[0]["speed_reduced_by_obj_distance"] < 10
 
 
-def test_a_blocked_lane_is_passed_a_lane_away_and_a_cone_by_a_nudge(drives):
-    for name, least_m, most_m in (("blocked_lane", 3, 4.2), ("scenarios", 3, 4.2), ("prop", 0.4, 1.1)):
+def test_a_blocked_lane_is_passed_with_room_to_spare_and_a_cone_by_a_nudge(drives):
+    for name, least_m, most_m in (("blocked_lane", 2.3, 4.2), ("scenarios", 2.3, 4.2), ("prop", 0.4, 1.1)):
         assert drives[name].objection == ""
         assert least_m < widest_detour_m(drives[name]) < most_m
         changed = column(drives[name], "changed_route")

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from collector.expert import interface
-from collector.expert.control import REAR_AXLE_M, Pedals, Steering
+from collector.expert.control import REAR_AXLE_M, Pedals, Steering, curvatures_of
 from collector.expert.interface import Cause
 from collector.expert.limits import Limit
 from collector.geometry import Box, Boxes, distances_along, touching
@@ -62,7 +62,7 @@ def test_steering_holds_the_lane_through_a_junction_turn(gain, lag_s, side):
         local = (centre - line[station]) / (line[station + 1] - line[station])
         assert abs(local.imag) < 0.7
         car = Body(None, 1, "vehicle", Box(centre, heading, 2.45 + 1.06j), 0.0, heading * speed, speed)
-        steer, _ = steering.follow(car, line, station + local.real, 1 / 8 if 14 < station < 33 else 0)
+        steer, _ = steering.follow(car, line, curvatures_of(line), station + local.real)
         wheels += (steer - wheels) * TICK_S / (lag_s + TICK_S)
         slip = math.atan(1.068 * math.tan(0.3685 * gain * wheels))
         centre += heading * cmath.rect(speed * TICK_S, slip)

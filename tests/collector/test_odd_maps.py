@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import replace
-from types import SimpleNamespace
 
 import carla
 import numpy as np
@@ -16,8 +15,6 @@ from support.standin import standin
 
 from collector.capture import road_raster
 from collector.capture.ego_info import EgoInfoReader
-from collector.expert.passing import Passing
-from collector.geometry import Box
 from collector.navigation.course import LANE_CHANGES
 from collector.navigation.planner import Planner, UnplannableError
 from collector.navigation.roads import CAR_WIDTH_M, LEFT
@@ -137,30 +134,6 @@ def test_a_client_that_would_drive_left_hand_roads_on_the_right_refuses_them(mon
         planner_of(OddMap(rule="LHT"))
 
 
-@pytest.mark.parametrize("rule", ["RHT", "LHT"][: 1 + KNOWS_LEFT_HAND])
-def test_a_detour_waits_for_a_car_in_the_oncoming_lane_and_not_for_one_beyond_the_kerb(rule):
-    kerb = 1 if rule == "RHT" else -1
-    course = planner_of(OddMap(rule=rule)).plan(between((60, 1.75 * kerb), (200, 1.75 * kerb)))
-
-    def car(x, y):
-        box = Box(complex(x, y * kerb), -1, 2.4 + 1j)
-        return SimpleNamespace(kind="vehicle", id=1, box=box, speed=0.0, actor=SimpleNamespace(type_id="vehicle"))
-
-    def limits(other):
-        scenery = SimpleNamespace(parked=lambda *_: [car(100, 1.75).box], struck=lambda *_: [])
-        ego = SimpleNamespace(bounding_box=SimpleNamespace(extent=carla.Vector3D(2.4, 1, 1)))
-        passing = Passing(SimpleNamespace(course=course, ego=ego, scenery=scenery, signals=SimpleNamespace(lights=[])))
-        scene = SimpleNamespace(
-            station=0.0, tick=0, speed_limit=10.0, ego=car(60, 1.75), others=[], within=lambda _: [other]
-        )
-        found = passing.update(scene, slice(0, 80), 10.0)
-        assert (passing.line.offsets * kerb).min() == pytest.approx(-3.5, abs=0.1)
-        return found
-
-    assert limits(car(105, -1.75))
-    assert not limits(car(105, 5.25))
-
-
 @pytest.mark.skipif(not KNOWS_LEFT_HAND, reason="needs a client that knows left-hand traffic")
 def test_in_left_hand_traffic_a_blocked_lane_is_passed_and_a_pedestrian_comes_from_the_left(tmp_path):
     (tmp_path / "Odd.xodr").write_text(OddMap(rule="LHT", marked=False).opendrive)
@@ -173,7 +146,7 @@ def test_in_left_hand_traffic_a_blocked_lane_is_passed_and_a_pedestrian_comes_fr
         blocked, crossing = drive(port, [Job(route, empty) for route in routes])
     for driven in (blocked, crossing):
         assert (driven.objection, driven.drive.not_staged) == ("", ())
-    assert max(frame["pos_global"][1] for frame in blocked.frames) == pytest.approx(1.75, abs=0.5)
+    assert 0.55 < max(frame["pos_global"][1] for frame in blocked.frames) < 2.25  # two half widths and a berth
     assert any(frame["walker_hazard"] for frame in crossing.frames)
     planner = planner_of(OddMap(rule="LHT"))
     [site], _ = choose_sites(RoadLayout(planner.plan(routes[1]), planner.roads, None), routes[1], empty.hazards)

@@ -1,0 +1,79 @@
+"""What the ego's camera can see past other actors, and how fast the ego may go where it sees little."""
+
+import numpy as np
+
+from collector.expert.limits import GENTLE_BRAKING_MPS2
+from collector.expert.line import Line, reachable
+from collector.geometry import Floats
+from collector.world.scene import Body, Scene
+
+_EYE_BEHIND_M, _EYE_HEIGHT_M = 1.5, 2.0
+_SEEN_SHARE = 0.8  # of its height: a head and shoulders are enough to notice someone
+_MAX_BICYCLE_HALF_WIDTH_M = 0.6
+_MIN_COVER_HEIGHT_M = 1.2  # a lower thing hides nobody
+# Beside something that could hide a person: this speed, and this much more for each metre of room.
+_BESIDE_COVER_MPS, _PER_METRE_OF_ROOM_MPS, _MAX_ROOM_M = 8.5, 1.5, 4.0
+_BEFORE_COVER_M = 14
+
+
+def is_vulnerable(body: Body) -> bool:
+    """A pedestrian, or someone on two wheels."""
+    return body.kind == "walker" or (body.kind == "vehicle" and body.box.half_size.imag < _MAX_BICYCLE_HALF_WIDTH_M)
+
+
+def _blocks(cover: Body, eye: complex, target: complex, target_height_m: float) -> bool:
+    """Whether the line of sight passes through the cover's box."""
+    start, way = (eye - cover.box.centre) / cover.box.heading, (target - eye) / cover.box.heading
+    enters, leaves = 0.0, 1.0
+    size = cover.box.half_size
+    for at, step, half in ((start.real, way.real, size.real), (start.imag, way.imag, size.imag)):
+        one, other = (-half - at) / (step or 1e-9), (half - at) / (step or 1e-9)
+        enters, leaves = max(enters, min(one, other)), min(leaves, max(one, other))
+    lowest_m = _EYE_HEIGHT_M + min((target_height_m - _EYE_HEIGHT_M) * share for share in (enters, leaves))
+    return enters < leaves and lowest_m < cover.height_m
+
+
+def is_hidden(body: Body, ego: Body, others: list[Body]) -> bool:
+    """Whether other actors cover both of its ends and its middle, from the front camera's place."""
+    eye, box = ego.box.centre - _EYE_BEHIND_M * ego.box.heading, body.box
+    covers = [
+        other
+        for other in others
+        if other.id != body.id and other.kind != "walker" and other.height_m > _MIN_COVER_HEIGHT_M
+    ]
+    ends = (box.centre + box.heading * box.half_size.real * end for end in (0, 1, -1))
+    return all(any(_blocks(cover, eye, end, _SEEN_SHARE * body.height_m) for cover in covers) for end in ends)
+
+
+class Sight:
+    """Leaves out pedestrians and cyclists until the camera could have seen them. Once seen, they are remembered."""
+
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+
+    def known(self, ego: Body, bodies: list[Body]) -> list[Body]:
+        for body in bodies:
+            if body.id not in self._seen and not (is_vulnerable(body) and is_hidden(body, ego, bodies)):
+                self._seen.add(body.id)
+        return [body for body in bodies if body.id in self._seen]
+
+
+def careful_speeds(scene: Scene, line: Line, parked: list[Body], metres: int) -> tuple[Floats, Body | None]:
+    """By metre ahead, the speed from which the ego can stop for someone who steps out from behind what is parked.
+
+    The body is the one that limits the speed most.
+    """
+    here = int(scene.station)
+    points, headings = line.points[here : here + metres], line.bodies[here : here + metres]
+    speeds, lowest, cover = np.full(len(points), 100.0), np.inf, None
+    for body in parked:
+        if body.height_m > _MIN_COVER_HEIGHT_M:
+            at = int(np.abs(points - body.box.centre).argmin())
+            local = (body.box.centre - points.item(at)) / headings.item(at)
+            room_m = abs(local.imag) - body.box.half_size.imag - scene.ego.box.half_size.imag
+            if abs(local.real) < 1 and 0 < room_m < _MAX_ROOM_M:
+                speed, first = _BESIDE_COVER_MPS + _PER_METRE_OF_ROOM_MPS * room_m, max(at - _BEFORE_COVER_M, 0)
+                speeds[first : at + 1] = np.minimum(speeds[first : at + 1], speed)
+                if (square := speed**2 + 2 * GENTLE_BRAKING_MPS2 * first) < lowest:
+                    lowest, cover = square, body
+    return reachable(speeds), cover

@@ -1,0 +1,185 @@
+"""Chooses how to drive along a line: go, hurry, ease off or wait. It rolls out each, and takes the cheapest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from collector.expert import occupancy, risk
+from collector.expert.candidates import PASSING_MPS, Candidate, Crossing, propose
+from collector.expert.forecast import TIMES_S, Forecast
+from collector.expert.interface import Cause
+from collector.expert.limits import (
+    BRISK,
+    CALM,
+    FIRM_BRAKING_MPS2,
+    Limit,
+    Style,
+    cause_of,
+)
+from collector.expert.line import Line
+from collector.expert.occupancy import Occupancy
+from collector.expert.rollout import STYLES, Rollouts, roll_out
+from collector.geometry import Floats
+from collector.world.scene import Scene
+from routestore.frames.clock import TICK_S
+
+_BEHIND_LEADER_M = 2.5
+_ROOM_TO_PASS_M = 7.0  # more, behind what the ego may have to steer round
+# Costs are seconds of delay. To stand for the whole of the forecasts costs _STANDING_COST.
+_STANDING_COST, _BRISK_COST, _SPEEDING_COST, _EASING_COST, _CHANGE_OF_MIND_COST = 8.0, 1.2, 0.6, 0.6, 0.8
+_ABORT_COST = 3.0  # for giving up a gap that the ego has set off for
+_EXPOSED_COST = 8.0  # for waiting in someone's path, where a vehicle that is not in sight yet could hit the ego
+_BRAKING_COST = 0.4  # times the square of the braking beyond what is comfortable
+_SPARE_SPEED_MPS, _LOST_SPEED_COST = 5.0, 1.5  # for each m/s more that the ego falls below a stream's speed
+_STRANDED_COST = 50.0  # for a plan that ends in the oncoming lane
+_NEGLIGIBLE_COST = 0.3
+# The longer the ego waits, the smaller the gaps that it takes. Waiting also costs more than it seems to, because
+# the gap after the last vehicle in sight keeps being filled by new ones.
+_WAITED_S, _CAUTION, _WAITING_COST = (1.0, 8.0, 25.0), (1.0, 0.5, 0.25), (0.0, 5.0, 7.0)
+_JOINING_M, _JOINING_TICKS = 25.0, 60
+_THROUGH_M = 30.0  # from where it waited; by then it has taken the gap
+
+
+class Situation(NamedTuple):
+    """What is the same for every line on one tick."""
+
+    scene: Scene
+    forecast: Forecast
+    cruising: float
+    stop: float  # the station at which a rule stops the ego
+    careful_speeds: Floats  # by metre ahead: what poor sight allows
+    passable: set[int]  # the actors that the ego may have to steer round
+    is_urgent: bool  # it is making way for an emergency vehicle
+
+
+class SpeedPlan(NamedTuple):
+    style: Style
+    top_speed: float
+    leaders: list[Limit]
+    hold: Limit | None = None  # where it gives way
+    eases_for: Cause | None = None  # for whom `top_speed` is lowered
+    risk: float = 0.0
+
+
+class SpeedPlanner:
+    def __init__(self, last_station: int) -> None:
+        self._last_station = last_station
+        self._plan = SpeedPlan(CALM, 0.0, [])
+        self._waited_s = self._waited_at = 0.0
+        self._tick = self._in_stream_until = 0
+
+    def adopt(self, scene: Scene, plan: SpeedPlan, *, is_blocked: bool) -> None:
+        """Notes what the ego is going to do. It `is_blocked` while it trails something that it wants to pass."""
+        if is_blocked or (plan.hold and scene.ego.speed < 2):
+            self._waited_s += (scene.tick - self._tick) * TICK_S
+            self._waited_at = scene.station
+        elif scene.station > self._waited_at + _THROUGH_M:
+            self._waited_s = 0.0
+        self._plan, self._tick = plan, scene.tick
+
+    def plan(self, situation: Situation, line: Line, crossing: Crossing | None) -> SpeedPlan:
+        scene, cruising = situation.scene, situation.cruising
+        reach_m = (max(scene.ego.speed, cruising, PASSING_MPS) + 5) * TIMES_S.item(-1)
+        stop = max(min(int(scene.station + reach_m), self._last_station), int(scene.station) + 1)
+        usual = Candidate(CALM, cruising)
+        if (
+            crossing
+            and crossing.start - 1 < scene.station < crossing.end
+            and (crossing.oncoming or situation.is_urgent)
+        ):
+            # Someone can come up at any moment, so the ego does not linger between the lanes.
+            usual = Candidate(BRISK, max(cruising, PASSING_MPS * crossing.oncoming))
+        if not situation.forecast.bodies:
+            return SpeedPlan(usual.style, usual.top_speed, [])
+        taken = occupancy.of(situation.forecast, scene, line, stop)
+        gaps_m = np.array([_BEHIND_LEADER_M + _ROOM_TO_PASS_M * (b.id in situation.passable) for b in taken.bodies])
+        leaders = _leaders(scene, taken, gaps_m)
+        threats = (~taken.leads & ~taken.follows) | (taken.follows & ~taken.attentive)
+        stream = taken.stream_speed(threats & ~taken.attentive)
+        if stream > scene.ego.speed + _SPARE_SPEED_MPS and (taken.near_m[threats] < _JOINING_M).any():
+            self._in_stream_until = scene.tick + _JOINING_TICKS
+        if scene.tick < self._in_stream_until and usual.style is CALM:
+            usual = Candidate(BRISK, cruising)  # the stream's next vehicle may not be in sight yet
+        must_get_through = crossing is not None and crossing.oncoming and crossing.is_ahead_of(scene.station)
+        if not threats.any() and not (must_get_through and leaders):
+            return SpeedPlan(usual.style, usual.top_speed, leaders)
+
+        bend_speeds = line.speeds(BRISK)[int(scene.station) : stop]
+        candidates = propose(scene.station, scene.ego.speed, usual, taken, threats, crossing, bend_speeds)
+        hardest = max([FIRM_BRAKING_MPS2, *(-limit.allows(scene.station, scene.ego.speed)[1] for limit in leaders)])
+        allowed = _allowed_speeds(situation, line, taken, gaps_m, stop)
+        rollouts = roll_out(candidates, scene.ego.speed, allowed, situation.stop - scene.station, hardest)
+        by_future = risk.costs(rollouts, taken, threats, float(np.interp(self._waited_s, _WAITED_S, _CAUTION)))
+        # The ego never races a pedestrian to the crossing point.
+        walkers = np.array([body.kind == "walker" for body in taken.bodies], np.bool_)[threats]
+        hurries = np.array([each.style is BRISK and each.hold_m == np.inf for each in candidates])
+        by_future = np.maximum(by_future, by_future[0] * walkers * hurries[:, None])
+        risks = by_future.sum(axis=1)
+        if crossing and must_get_through:
+            reached = scene.station + rollouts.travel_m[:, -1]
+            stranded = (reached > crossing.start + 2) & (reached < crossing.end) & (rollouts.speeds[:, -1] < 3)
+            risks = risks + _STRANDED_COST * stranded
+        total = risks + self._effort(situation, candidates, rollouts, stream)
+        best = 0 if risks[0] < _NEGLIGIBLE_COST else int(total.argmin())
+        chosen, at_risk = candidates[best], risks.item(best)
+        if not chosen.wait_s:
+            return SpeedPlan(chosen.style, chosen.top_speed, leaders, risk=at_risk)
+        culprits = np.flatnonzero(threats)[np.argsort(-by_future[0] * ~taken.follows[threats])].tolist()
+        cause = cause_of(taken.bodies[culprits[0]], scene.ego) if culprits else leaders[0].cause
+        if chosen.hold_m < np.inf:
+            return SpeedPlan(
+                CALM, cruising, leaders, Limit(scene.station + chosen.hold_m, 0.0, 0.5, cause), risk=at_risk
+            )
+        eases_for = cause if chosen.wait_speed < max(cruising, scene.ego.speed) else None
+        return SpeedPlan(chosen.style, chosen.wait_speed, leaders, eases_for=eases_for, risk=at_risk)
+
+    def _effort(self, situation: Situation, candidates: list[Candidate], rollouts: Rollouts, stream: float) -> Floats:
+        """The cost of the delay and of the discomfort. Hurrying earns nothing, so it serves only to avoid a risk."""
+        progress_m = rollouts.travel_m[:, -1] + rollouts.speeds[:, -1]
+        delay = _STANDING_COST * np.maximum(progress_m[0] - progress_m, 0.0) / max(progress_m.item(0), 20.0)
+        braking = _BRAKING_COST * (rollouts.braking_mps2 - rollouts.braking_mps2[0]) ** 2
+        was_waiting = self._plan.hold is not None
+        waiting_cost = float(np.interp(self._waited_s, _WAITED_S, _WAITING_COST))
+        waiting_cost += _ABORT_COST * (self._plan.style is BRISK and self._plan.hold is None)
+        fixed = [
+            _BRISK_COST * (each.style is BRISK)
+            + _SPEEDING_COST * (each.top_speed > situation.cruising)
+            + _EASING_COST * (each.wait_speed < np.inf)
+            + waiting_cost * (each.hold_m < np.inf)
+            + _EXPOSED_COST * each.is_exposed
+            + _CHANGE_OF_MIND_COST * ((each.hold_m < np.inf) != was_waiting)
+            for each in candidates
+        ]
+        # A stream goes on behind the last vehicle in sight, and speed that is lost is hard to regain in it.
+        needed = min(situation.scene.ego.speed, stream) - _SPARE_SPEED_MPS
+        lost = np.maximum(needed - rollouts.speeds.min(axis=1), 0.0) * [each.wait_s > 0 for each in candidates]
+        return np.asarray(delay + braking + fixed + _LOST_SPEED_COST * lost)
+
+
+def _leaders(scene: Scene, taken: Occupancy, gaps_m: Floats) -> list[Limit]:
+    limits = {}
+    for row in np.flatnonzero(taken.leads).tolist():
+        body, gap_m = taken.bodies[row], gaps_m.item(row)
+        station = scene.station + taken.near_m.item(row, 0) - gap_m
+        limits[body.id] = Limit(station, max(taken.speeds.item(row, 0), 0.0), gap_m - 0.3, cause_of(body, scene.ego))
+    return sorted(limits.values(), key=lambda limit: limit.station)
+
+
+def _allowed_speeds(situation: Situation, line: Line, taken: Occupancy, gaps_m: Floats, stop: int) -> Floats:
+    """By time, style and metre ahead: what the bends allow, and whoever is then ahead and going the same way."""
+    here = int(situation.scene.station)
+    bends = np.array([line.speeds(style)[here:stop] for style in STYLES])
+    careful = situation.careful_speeds[: stop - here]
+    np.minimum(bends[0, : len(careful)], careful, out=bends[0, : len(careful)])
+    squares = np.tile(bends**2, (len(TIMES_S), 1, 1))
+    rows = taken.likely & ~taken.follows
+    metres = np.arange(stop - here) + 0.5
+    headways_s, braking = np.array([(style.headway_s, style.braking_mps2) for style in STYLES]).T[:, :, None]
+    for near_m, speeds, same_way, gap_m in zip(
+        taken.near_m[rows], taken.speeds[rows], taken.same_way[rows], gaps_m[rows].tolist(), strict=True
+    ):
+        times = np.flatnonzero(same_way & (near_m < np.inf))
+        room_m, speed = near_m[times, None, None] - metres, speeds[times, None, None]
+        behind = speed**2 + 2 * braking * (room_m - gap_m - headways_s * speed)
+        squares[times] = np.minimum(squares[times], np.where(room_m > -1, behind, np.inf))
+    return np.asarray(np.sqrt(np.maximum(squares, 0.0)))
