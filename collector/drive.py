@@ -12,7 +12,7 @@ import carla
 from msgspec.structs import replace
 
 from collector.capture.evidence_recorder import EvidenceRecorder
-from collector.capture.measurements import Measurer
+from collector.capture.measurements import Measurer, cause_ids
 from collector.capture.rig import AdvanceTick, Rig
 from collector.expert import interface
 from collector.expert.builtin import Expert
@@ -54,7 +54,9 @@ class FrameRecorder(Protocol):
     def augmentation(self) -> tuple[float, float]: ...
     def warm_up(self, tick: AdvanceTick) -> carla.WorldSnapshot: ...
     def before_tick(self, snapshot: carla.WorldSnapshot) -> None: ...
-    def save(self, snapshot: carla.WorldSnapshot, measurement: Measurement, affecting: set[int]) -> None: ...
+    def save(
+        self, snapshot: carla.WorldSnapshot, measurement: Measurement, affecting: set[int], causes: set[int]
+    ) -> None: ...
     def finish(self, snapshot: carla.WorldSnapshot, tick: AdvanceTick) -> int: ...
 
 
@@ -150,7 +152,8 @@ class Driver:
             recorder.oncoming_allowed = scenarios.allows_oncoming(scene.station)
             recorder.tick(snapshot)
             if scene.tick % TICKS_PER_FRAME == 0:
-                rig.save(snapshot, measurer.measure(scene, decision), measurer.affecting(scene, decision))
+                measurement = measurer.measure(scene, decision)
+                rig.save(snapshot, measurement, measurer.affecting(scene, decision), cause_ids(decision))
                 weather.follow(100 * scene.station / course.end)
             if scene.tick % _LIGHT_TIMING_TICKS == 0:
                 light_timing.follow(scene.ego.box.centre)

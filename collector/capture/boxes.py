@@ -1,4 +1,4 @@
-"""The `boxes` label: every actor and stop line near the ego, in the ego's frame."""
+"""The `boxes` label: every actor and stop line near the ego, and whatever the expert slows for, in the ego's frame."""
 
 import math
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ def _stop_lines(scene: Surroundings) -> Iterator[tuple[BoxLabel, carla.Transform
         if state and state not in _LIGHT_STATES:
             continue  # carla_garage takes any light that is not green for a red one
         for line in signal.lines:
-            if here.distance(line.transform.location) < RADIUS_M:
+            if signal.is_cause or here.distance(line.transform.location) < RADIUS_M:
                 box = BoxLabel(
                     kind=signal.kind,
                     id=signal.id,
@@ -46,7 +46,7 @@ def _stop_lines(scene: Surroundings) -> Iterator[tuple[BoxLabel, carla.Transform
                 yield box, line.transform
 
 
-def label(scene: Surroundings, cloud: Cloud | None, ego_info: EgoInfoReader) -> list[BoxLabel | EgoInfo]:
+def of(scene: Surroundings, cloud: Cloud | None = None) -> list[BoxLabel]:
     """With a `cloud`, each actor's box says how many of the points lie on it."""
     placed = [*map(_actor, [scene.ego, *scene.others]), *_stop_lines(scene)]
     boxes = [box for box, _ in placed]
@@ -62,5 +62,10 @@ def label(scene: Surroundings, cloud: Cloud | None, ego_info: EgoInfoReader) -> 
         for box, actor, to_ego in zip(boxes[1:], scene.others, relative[1:], strict=False):
             to_ego[:3, 3] += to_ego[:3, :3] @ actor.body.centre
             box.num_points = lidar.hits(cloud, to_ego, actor.body.extent)
+    return boxes
+
+
+def label(scene: Surroundings, cloud: Cloud | None, ego_info: EgoInfoReader) -> list[BoxLabel | EgoInfo]:
+    boxes = of(scene, cloud)
     lights = [(box.distance, str(box.state)) for box in boxes if box.kind == LIGHT and box.affects_ego]
     return [*boxes, ego_info.at(scene.ego.transform.location, min(lights)[1] if lights else "None")]

@@ -26,6 +26,11 @@ def _pair(point: complex) -> Point2:
     return round(point.real, 4), round(point.imag, 4)
 
 
+def cause_ids(decision: Decision) -> set[int]:
+    """The actors and signals that the expert slows for. Scenery has no id."""
+    return {cause.id for cause in decision.causes if cause.id is not None}
+
+
 class Measurer:
     def __init__(self, course: Course, signals: RouteSignals, augmentation: tuple[float, float]) -> None:
         self._course, self._signals, self._augmentation = course, signals, augmentation
@@ -90,7 +95,10 @@ class Measurer:
         )
 
     def affecting(self, scene: Scene, decision: Decision) -> set[int]:
-        """The next light on the course, and the next stop sign until the stop there has been made, if they are near."""
+        """The next light on the course, and the next stop sign until the stop there has been made, if they are near.
+
+        One that the expert slows for counts at any distance.
+        """
         near, far = scene.station - _CLEARED_AFTER_M, scene.station + _AFFECTS_FROM_M
         lights = [light for light in self._signals.lights if near < light.station < far][:1]
         signs = [sign for sign in self._signals.stop_signs if near < sign.station < far][:1]
@@ -98,7 +106,10 @@ class Measurer:
             self._stopped_at = signs[0].station
         if signs and signs[0].station == self._stopped_at and all(each.kind != "stop_sign" for each in decision.causes):
             signs = []
-        return {light.actor.id for light in lights} | {sign.actor.id for sign in signs}
+        on_course = {light.actor.id for light in self._signals.lights if light.station > near}
+        on_course |= {sign.actor.id for sign in self._signals.stop_signs if sign.station > near}
+        nearest = {light.actor.id for light in lights} | {sign.actor.id for sign in signs}
+        return nearest | (on_course & cause_ids(decision))
 
     def _pass_goals(self, scene: Scene) -> None:
         goals = self._course.goals

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -120,18 +120,25 @@ class Rig:
         if self._numbers.waits and (snapshot.frame - self._saved_frame) % TICKS_PER_FRAME in (0, TICKS_PER_FRAME - 1):
             self._numbers.wait(snapshot.frame, sensors.LATE_S)
 
-    def save(self, snapshot: carla.WorldSnapshot, measurement: Measurement | None, affecting: set[int]) -> None:
+    def save(
+        self,
+        snapshot: carla.WorldSnapshot,
+        measurement: Measurement | None,
+        affecting: set[int],
+        causes: Collection[int] = (),
+    ) -> None:
         """Queues the tick that has just run. Without a `measurement`, that stream gets no file.
 
-        `affecting` holds the ids of the lights and stop signs that govern the ego's path. Raises what went wrong with
-        an earlier frame: SensorError, OSError, or ValueError for a label that is not finite.
+        `affecting` holds the ids of the lights and stop signs that govern the ego's path, and `causes` those of
+        whatever the expert slows for. Raises what went wrong with an earlier frame: SensorError, OSError, or
+        ValueError for a label that is not finite.
         """
         frame = self._saved_frame = snapshot.frame
         readings = [(stream, frame) for stream in self._cameras]
         if sensor := self._set.lidar:
             readings += (sensor.stream.name, frame - 1), (sensor.stream.name, frame)
         self._readings.claim(frame, readings)
-        scene = self._surroundings.read(snapshot, affecting)
+        scene = self._surroundings.read(snapshot, affecting, causes)
         pose_before = self._previous.find(self._ego_id).get_transform()
         self._writer.submit(partial(self._files, self._frames, frame, scene, pose_before, measurement))
         self._frames += 1

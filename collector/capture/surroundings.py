@@ -4,6 +4,8 @@ This runs on the tick thread, because controls and light states are not part of 
 its result on the writer's thread.
 """
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,6 +47,7 @@ class SeenSignal(NamedTuple):
     lines: list[StopArea]
     state: carla.TrafficLightState | None
     affects_ego: bool
+    is_cause: bool  # the expert slows for it
 
 
 class Surroundings(NamedTuple):
@@ -82,16 +85,24 @@ class SurroundingsReader:
         self._actors, self._signals = actors, signals
         self._labels = {actors.ego.id: _fixed_label(actors.ego, "ego_car")}
 
-    def read(self, snapshot: carla.WorldSnapshot, affecting: set[int]) -> Surroundings:
-        """Call it before the next tick."""
+    def read(self, snapshot: carla.WorldSnapshot, affecting: set[int], causes: Collection[int] = ()) -> Surroundings:
+        """Call it before the next tick. The actors and signals with an id in `causes` are read at any distance."""
         actors = self._actors
         ego = self._seen(actors.ego, actors.ego_state(snapshot))
-        others = [self._seen(tracked, state) for tracked, state in actors.within(snapshot, RADIUS_M)]
+        states = actors.within(snapshot, RADIUS_M)
+        poles = actors.signals_within(snapshot, RADIUS_M + _POLE_TO_LINE_M)
+        if far := set(causes) - {tracked.id for tracked, _ in states} - {pole.id for pole in poles}:
+            found = filter(None, (actors.find(snapshot, actor_id) for actor_id in sorted(far)))
+            states += [(tracked, state) for tracked, state in found if tracked.box is not None]
+            poles += [pole for pole in actors.signals_within(snapshot, math.inf) if pole.id in far]
+        others = [self._seen(tracked, state) for tracked, state in states]
         signals = []
-        for actor in actors.signals_within(snapshot, RADIUS_M + _POLE_TO_LINE_M):
+        for actor in poles:
             signal = self._signals.of(actor)
             kind, state = (LIGHT, actor.state) if signal.is_light else (STOP_SIGN, None)
-            signals.append(SeenSignal(actor.id, kind, signal.stop_areas, state, actor.id in affecting))
+            signals.append(
+                SeenSignal(actor.id, kind, signal.stop_areas, state, actor.id in affecting, actor.id in causes)
+            )
         return Surroundings(ego, others, signals)
 
     def _seen(self, tracked: TrackedActor, state: carla.ActorSnapshot) -> SeenActor:

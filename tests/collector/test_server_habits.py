@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from support.maps import write_far_town
 from support.standin import standin
 
+from collector.capture.boxes import of as boxes_of
 from collector.capture.surroundings import SurroundingsReader
 from collector.external import checkout
 from collector.geometry import flat
@@ -139,6 +140,23 @@ def on_boxes(town):
         assert all(0.25 < half < 1.3 for half in body.extent)
 
 
+def on_far_causes(town):
+    course, ego = with_ego(town)
+    car, other = (town.spawn(town.cars[0], course.points.item(0) + away, 0.0, 1) for away in (90, -90))
+    lights = town.world.get_actors().filter("traffic.traffic_light")
+    light = max(lights, key=lambda each: each.get_location().distance(ego.get_location()))
+    snapshot = town.ticker.advance()
+    reader = SurroundingsReader(ActorTracker(town.world, ego), town.signals)
+
+    def distances(causes):
+        return {box.id: box.distance for box in boxes_of(reader.read(snapshot, set(), causes))}
+
+    near, with_causes = distances(set()), distances({car.id, light.id, other.id + 1000})
+    assert with_causes.keys() - near.keys() == {car.id, light.id}
+    assert with_causes[car.id] == pytest.approx(90, abs=0.1)
+    assert with_causes[light.id] > 114
+
+
 def on_traffic(town):
     course, _ = with_ego(town)
     traffic = BackgroundTraffic(town, course, random.Random(0))
@@ -151,6 +169,10 @@ def on_traffic(town):
 @pytest.mark.parametrize("function", [on_landing, on_scenery, on_dormant_lights, on_boxes, on_traffic])
 def test_far_from_the_origin_of_a_large_map(function, port, tmp_path):
     in_child(function, port, "Town12", tmp_path)
+
+
+def test_what_the_expert_slows_for_is_in_the_boxes_at_any_distance(port, tmp_path):
+    in_child(on_far_causes, port, "Town90", tmp_path)
 
 
 def on_a_download(town):
