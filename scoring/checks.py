@@ -23,7 +23,7 @@ from routestore.frames.streams import (
     file_name,
 )
 from routestore.records import Finding
-from scoring import clouds, pictures
+from scoring import clouds, hard_stops, pictures
 from scoring.motion import EgoTrack
 
 T = TypeVar("T")
@@ -36,12 +36,14 @@ class DecodedFrames:
 
     `track` is None unless all measurements could be read. Missing files are left for `folders.pair_frames` to report.
     `stop_signs` holds the boxes of that class, by frame, and `digests` the checksum of each file as it was read.
+    `boxes_at_hard_stops` holds all boxes of the frames around each hard stop.
     """
 
     def __init__(
         self, folder: Path, streams: dict[str, list[str]], count: int, lidar_range_m: float = clouds.ANY_RANGE_M
     ) -> None:
         self.stop_signs: dict[int, list[labels.BoxLabel]] = {}
+        self.boxes_at_hard_stops: dict[int, list[labels.BoxLabel]] = {}
         self.digests: manifest.Digests = {}
         self._near_vehicles: dict[int, list[labels.BoxLabel]] = {}
         self._folder = folder
@@ -125,11 +127,14 @@ class DecodedFrames:
                         self._note("unshifted_camera", "a copy of rgb/, yet its labels will be shifted", file)
 
     def _boxes(self) -> None:
+        to_keep = hard_stops.frames_to_read(self.track) if self.track else set()
         for index, file, _, boxes in self._decoded(BOXES.name, decoding.boxes):
             if message := next(filter(None, map(box_sizes.fault, boxes)), None):
                 self._note("impossible_box", message, file)
             self._near_vehicles[index] = list(filter(clouds.is_near_vehicle, boxes))
             self.stop_signs[index] = [box for box in boxes if box.kind == "stop_sign"]
+            if index in to_keep:
+                self.boxes_at_hard_stops[index] = boxes
 
     def _lidar(self, range_m: float) -> None:
         sightings = clouds.LidarHitCheck()

@@ -11,7 +11,7 @@ from routestore.frames.rig import SENSOR_SETS
 from routestore.frames.streams import MEASUREMENTS, REQUIRED
 from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, RouteRecord, Verdict, read_record_strictly
 from routestore.result_file import UnscoredError
-from scoring import checks, clouds, completion, motion, pictures, results, stop_signs
+from scoring import checks, clouds, completion, hard_stops, motion, pictures, results, stop_signs
 from scoring.results import Result
 from scoring.settings import ScoringSettings
 
@@ -40,6 +40,7 @@ class Inspection:
         )
         self.frame_digests = decoded.digests
         self._track, self._stop_signs = decoded.track, decoded.stop_signs
+        self._boxes = decoded.boxes_at_hard_stops
         self._damage += (finding for finding, _ in decoded.faults)
         if bad_record:
             self._damage.append(bad_record)
@@ -88,6 +89,9 @@ class Inspection:
         labels = motion.check(self._track) if self._track and not unfit else []
         if self._track and not (unfit or labels or self.from_evidence):
             labels += stop_signs.run_by_labels(self._track, self._stop_signs)
+        # Damaged boxes may lack the cause. Another tool's boxes may too, and its driver brakes in its own way.
+        if self._track and self.from_evidence and not (unfit or labels or self._damage):
+            labels += hard_stops.check(self._track, lambda index: self._boxes.get(index, ()))
         findings = [*self._damage, *labels]
         reason, message = unfit if unfit and not self._damage else _first_reason(findings)
         if self.result and not reason and self.result.scores.score_composed < 100:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from scoring.hard_stops import UNEXPLAINED_STOP
 from scoring.report import figures
 from scoring.report.drives import DriveRow
 from scoring.report.figures import MotionFigures, Restarts, Yield
@@ -33,6 +34,7 @@ _REASON_ADVICE = {
     "vehicle_blocked": "Traffic is probably gridlocked. Try a lower traffic.vehicles.",
     "route_timeout": "Traffic is probably gridlocked. Try a lower traffic.vehicles.",
     "route_dev": "The expert loses its route. Compare the planned and the driven track of such a drive.",
+    UNEXPLAINED_STOP: "The expert brakes hard with nothing near its path. Check how it forecasts other vehicles.",
     "too_short": "These routes give too few frames for one training sample. Make them longer.",
     "unscored": "These drives have no true result. Check that their collector runs to its end.",
     **dict.fromkeys(SERVER_FAULTS, "The server's sensors failed. Check its GPU memory and its log."),

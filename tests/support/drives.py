@@ -82,7 +82,7 @@ def _run(driver, rig, job):
 
     with tempfile.TemporaryDirectory() as folder:
         result = driver.drive(job.route, job.seed, Path(folder), progress)
-        reason = " ".join(objection(Path(folder), rig.frames)).strip()
+        reason = " ".join(objection(Path(folder), rig)).strip()
     town = driver.town
     town.remove(props)
     town.ticker.advance()

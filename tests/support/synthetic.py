@@ -116,15 +116,18 @@ def leaderboard_result(penalty=1.0, route=100.0, status=None, **listed):
     }
 
 
-def _speeds(frames, wait_frames):
+def _speeds(frames, wait_frames, stop_ticks):
     ramp = [SPEED * step / 20 for step in range(20)]
-    wait = [*ramp[::-1], *[0.0] * (5 * wait_frames), *ramp] if wait_frames else []
+    stop = [SPEED * step / stop_ticks for step in reversed(range(stop_ticks))]
+    wait = [*stop, *[0.0] * (5 * wait_frames), *ramp] if wait_frames else []
     return [*ramp, *[SPEED] * 20, *wait, *[SPEED] * (5 * frames)][: 5 * frames]
 
 
-def write_route(folder, frames=30, *, ours=True, wait_frames=0, brightness=1.0, seed=0, collisions=(), standin=True):
+def write_route(
+    folder, frames=30, *, ours=True, wait_frames=0, brightness=1.0, seed=0, collisions=(), standin=True, stop_ticks=25
+):
     """With `ours`, it has evidence and a record and awaits its verdict. Otherwise it brings another tool's result."""
-    speeds = _speeds(frames, wait_frames)
+    speeds = _speeds(frames, wait_frames, stop_ticks)
     along = np.cumsum(np.array(speeds) * clock.TICK_S).tolist()
     for stream in ("measurements", "rgb", "rgb_augmented", "boxes"):
         (folder / stream).mkdir(parents=True)
