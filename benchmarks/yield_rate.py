@@ -3,7 +3,8 @@
     python -m benchmarks.yield_rate --maps DIR --results FILE [--minutes M]
 
 Each route's outcome is appended to FILE, so the same command goes on where it stopped. Routes are judged from their
-evidence and labels by the code that judges a collected route.
+evidence and labels by the code that judges a collected route. The suite `braking` has no hazards, and also measures
+whether the labels explain the expert's braking: see braking_labels.py.
 """
 
 import argparse
@@ -22,8 +23,12 @@ import carla
 import msgspec
 from msgspec import Struct
 
+from benchmarks import braking_labels
+from collector.capture import boxes
 from collector.capture.rig import AdvanceTick
+from collector.capture.surroundings import Surroundings, SurroundingsReader
 from collector.drive import Driver
+from collector.navigation.stop_lines import TownSignals
 from collector.settings import (
     CollectorSettings,
     DriveSettings,
@@ -31,19 +36,25 @@ from collector.settings import (
     HazardWeights,
     TrafficSettings,
 )
+from collector.world.actors import ActorTracker
 from routestore import evidence
-from routestore.frames.labels import Measurement
+from routestore.frames.labels import BoxLabel, Measurement
 from routestore.generate import generate
 from routestore.records import Drive
 from routestore.routes import Route
 from routestore.settings import PlanSettings
 from routestore.situations import HazardKind
-from scoring import motion, results
+from scoring import hard_stops, motion, results
 from scoring.verdict import unfit_reason
 from tests.support.standin import standin
 
-ROUTES = {"nominal": 300, "dynamics": 200, "control": 50}
-BLOCK = {"nominal": 20, "dynamics": 4, "control": 10}  # routes for one server; each server draws its dynamics anew
+ROUTES = {"nominal": 300, "dynamics": 200, "control": 50, "braking": 100}
+BLOCK = {
+    "nominal": 20,
+    "dynamics": 4,
+    "control": 10,
+    "braking": 20,
+}  # routes for one server; each server draws its dynamics anew
 MOST_OFF = 0.3
 MOVING_MPS = 0.5
 CAUSES = ("light_hazard", "stop_sign_hazard", "vehicle_hazard", "walker_hazard")
@@ -66,6 +77,7 @@ class Outcome(Struct, kw_only=True):
     idle_frames: int = 0  # standing with no light, sign or actor as the cause
     deadlocks: int = 0  # steps of the Traffic Manager that had to be set going again
     moving_speeds: list[float] = []
+    braking: braking_labels.RouteBraking | None = None
 
 
 class BlindRig:
@@ -76,9 +88,11 @@ class BlindRig:
     def __init__(self) -> None:
         self.frames: list[dict[str, Any]] = []
         self.affecting: list[list[int]] = []
+        self._surroundings: list[Surroundings] = []
 
-    def __call__(self, *_: object) -> "BlindRig":
-        self.frames, self.affecting = [], []
+    def __call__(self, world: carla.World, actors: ActorTracker, signals: TownSignals, *_: object) -> "BlindRig":
+        self.frames, self.affecting, self._surroundings = [], [], []
+        self._reader = SurroundingsReader(actors, signals)
         return self
 
     def warm_up(self, tick: AdvanceTick) -> carla.WorldSnapshot:
@@ -87,25 +101,34 @@ class BlindRig:
     def before_tick(self, snapshot: carla.WorldSnapshot) -> None:
         pass
 
-    def save(self, snapshot: carla.WorldSnapshot, measurement: Measurement, affecting: set[int]) -> None:
+    def save(
+        self, snapshot: carla.WorldSnapshot, measurement: Measurement, affecting: set[int], causes: set[int]
+    ) -> None:
         self.frames.append(msgspec.structs.asdict(measurement))
         self.affecting.append(sorted(affecting))
+        self._surroundings.append(self._reader.read(snapshot, affecting, causes))
+
+    def track(self) -> motion.EgoTrack:
+        return motion.EgoTrack(msgspec.convert(self.frames, list[Measurement]))
+
+    def boxes(self, frame: int) -> list[BoxLabel]:
+        return boxes.of(self._surroundings[frame])
 
     def finish(self, snapshot: carla.WorldSnapshot, tick: AdvanceTick) -> int:
         return len(self.frames)
 
 
-def objection(folder: Path, frames: list[dict[str, Any]]) -> tuple[str, str]:
+def objection(folder: Path, rig: BlindRig) -> tuple[str, str]:
     """Why the drive is not fit to train on, or two empty strings."""
-    recorded = evidence.read(folder)
-    track = motion.EgoTrack(msgspec.convert(frames, list[Measurement]))
-    findings = [*motion.check(track), *motion.against_evidence(track, recorded)]
+    recorded, track = evidence.read(folder), rig.track()
+    findings = [*motion.check(track), *motion.against_evidence(track, recorded), *hard_stops.check(track, rig.boxes)]
     labels = (findings[0].kind, f"{findings[0].file}: {findings[0].message}") if findings else ("", "")
-    return unfit_reason(results.score(recorded, "2.0", folder.name), len(frames)) or labels
+    return unfit_reason(results.score(recorded, "2.0", folder.name), len(rig.frames)) or labels
 
 
-def _outcome(suite: str, index: int, route: Route, drive: Drive, folder: Path, frames: list[dict[str, Any]]) -> Outcome:
-    reason, message = objection(folder, frames)
+def _outcome(suite: str, index: int, route: Route, drive: Drive, folder: Path, rig: BlindRig) -> Outcome:
+    reason, message = objection(folder, rig)
+    frames = rig.frames
     return Outcome(
         suite=suite,
         index=index,
@@ -138,14 +161,16 @@ def _drive_block(arguments: argparse.Namespace, port: int, suite: str, routes: d
     settings = DriveSettings(
         CollectorSettings(expert=CONTROL if suite == "control" else ""),
         TrafficSettings(vehicles=arguments.vehicles),
-        HAZARDS,
+        HazardSettings(share=0) if suite == "braking" else HAZARDS,
     )
     rig, nudges = BlindRig(), 0
-    driver = Driver(client, port + 5, settings, rig)
+    driver = (braking_labels.WatchedDriver if suite == "braking" else Driver)(client, port + 5, settings, rig)
     for index, route in routes.items():
         with tempfile.TemporaryDirectory() as folder:
             drive = driver.drive(route, arguments.seed * 10_000 + index, Path(folder), lambda *_: None)
-            outcome = _outcome(suite, index, route, drive, Path(folder), rig.frames)
+            outcome = _outcome(suite, index, route, drive, Path(folder), rig)
+        if isinstance(driver, braking_labels.WatchedDriver):
+            outcome.braking = braking_labels.measure(rig.track(), rig.boxes, driver.causes)
         assert driver.town is not None
         outcome.deadlocks, nudges = driver.town.ticker.nudges - nudges, driver.town.ticker.nudges
         _record(arguments.results, outcome)
@@ -211,6 +236,8 @@ def _report(suite: str, outcomes: list[Outcome]) -> None:
         print(f"  {hazard or 'no hazard'}: {_share(staged)}; set off in {sum(outcome.set_off for outcome in staged)}")
     for reason, count in Counter(outcome.reason for outcome in outcomes if outcome.reason).most_common():
         print(f"  rejected for {reason}: {count}")
+    if measured := {f"{each.town} route {each.index}": each.braking for each in outcomes if each.braking}:
+        braking_labels.report(measured)
 
 
 def main() -> None:
