@@ -14,7 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from collector.capture import encoding, lidar, sensors, writer
+from collector.capture.measurements import Measurer
 from collector.capture.sensors import SensorBuffer, SensorError
+from collector.expert.interface import Cause, Decision
+from collector.navigation.signals import RouteLight
 
 
 class Reading:
@@ -142,3 +145,11 @@ def test_depth_is_linear_up_to_fifty_metres():
 def test_laz_keeps_every_point_to_half_a_centimetre(count):
     cloud = np.random.default_rng(count).uniform(-85, 85, (3, count)).astype(np.float32)
     assert np.abs(laspy.read(io.BytesIO(lidar.laz(cloud))).xyz.T - cloud).max() <= 0.00505
+
+
+def test_a_far_light_affects_the_ego_once_the_expert_slows_for_it():
+    signals = SimpleNamespace(lights=[RouteLight(SimpleNamespace(id=5), 90.0, 2.0)], stop_signs=[])
+    measurer, scene = Measurer(None, signals, (0.0, 0.0)), SimpleNamespace(station=0.0)
+    own, another_roads = (Cause("light", actor_id, "traffic.traffic_light", 90.0) for actor_id in (5, 6))
+    assert measurer.affecting(scene, Decision(0, 0, 0, 9, 1, (another_roads,))) == set()
+    assert measurer.affecting(scene, Decision(0, 0, 0, 9, 1, (own,))) == {5}
