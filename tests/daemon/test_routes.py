@@ -9,7 +9,7 @@ import sys
 from unittest.mock import ANY
 
 from support import installs
-from support.runs import digest, names, routewarden, standin_command, until
+from support.runs import digest, names, read_metrics, routewarden, standin_command, until
 
 from simulator.towns import town_files
 
@@ -128,8 +128,8 @@ def test_old_servers_are_recycled_free_of_charge_and_logs_are_capped(run):
     logs = list((run.root / "logs").glob("collector-0.log*"))
     assert len(logs) == 4
     assert all(path.stat().st_size <= 2**19 for path in logs)
-    metrics = (run.root / "state" / "routewarden.prom").read_text()
-    assert f'routewarden_restarts_total{{dir="{run.root}",cause="recycled"}} 1' in metrics
+    metrics = read_metrics(run.root / "state", dir=str(run.root))
+    assert metrics["routewarden_restarts_total{cause=recycled}"] == 1
 
 
 def test_a_town_that_only_the_server_can_deny_leaves_the_dataset_as_it_was(run):

@@ -5,7 +5,7 @@ import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.runs import routewarden
+from support.runs import read_metrics, routewarden
 
 from daemon.monitoring import status
 from daemon.monitoring.snapshot import Snapshot
@@ -30,9 +30,9 @@ def test_drives_lost_to_collector_errors_lower_the_yield_everywhere_and_raise_th
     assert (ended["yield"], ended["attempts_ended"], ended["lost_by_cause"]) == (0.25, 16, {"collector_error": 12})
     assert "Yield: 25% of 16 attempts." in run.events("finished")[0]["message"]
     assert "25% of 16 attempts" in routewarden("status", run.root).stdout
-    metrics = (run.root / "state" / "routewarden.prom").read_text()
-    assert f'routewarden_yield_ratio{{dir="{run.root}"}} 0.25' in metrics
-    assert f'routewarden_attempts_lost_total{{dir="{run.root}",cause="collector_error"}} 12' in metrics
+    metrics = read_metrics(run.root / "state", dir=str(run.root))
+    assert metrics["routewarden_yield_ratio"] == 0.25
+    assert metrics["routewarden_attempts_lost_total{cause=collector_error}"] == 12
     assert "11 of them for collector_error" in run.events("yield_fell")[0]["message"]
     assert reported_yield(Layout(run.root)) == (4, 16)
 

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 from support import synthetic
 
 from routestore import plan
@@ -55,6 +56,17 @@ def names(count, towns=("Town90",), length_m=LENGTH_M):
 def digest(folder):
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     return hashlib.sha1(b"".join(b"%s%d" % (p.read_bytes(), p.stat().st_mtime_ns) for p in files)).hexdigest()
+
+
+def read_metrics(state, **common_labels):
+    """Each sample's value, by its name with its other labels."""
+    found = {}
+    for family in text_string_to_metric_families((state / "routewarden.prom").read_text()):
+        for sample in family.samples:
+            assert sample.labels.items() >= common_labels.items()
+            own = "".join(f"{{{key}={value}}}" for key, value in sample.labels.items() if key not in common_labels)
+            found[sample.name + own] = sample.value
+    return found
 
 
 def standin_command(*faults):
