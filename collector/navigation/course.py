@@ -1,6 +1,7 @@
 """The dense path of a route: a line that a car can follow, with the commands and target points of the leaderboard."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
@@ -8,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from collector.geometry import Floats, Mask, Points, distances_along, ease, facing, flat, tangents
+from collector.geometry import Floats, Indices, Mask, Points, distances_along, ease, facing, flat, tangents
 from collector.navigation.roads import CAR_WIDTH_M, LEFT, RIGHT, Lane, Spot, next_lane
 
 RUN_OUT_M = 60  # beyond the end, so that the last frames have a full route label
 LANE_CHANGE_LEAP = 5  # waypoints; CARLA's planner lands this far ahead in the new lane
 _MIN_MERGE_M = 1.0
-_TAPER_END_M, _MIN_USABLE_WIDTH_M = 1.0, 2.4
+_MIN_TAPER_M, _MIN_USABLE_WIDTH_M = 0.3, 2.4
 _GOAL_SPACING_M = 200.0
 _MIN_CHANGE_M, _MAX_CHANGE_M = 12.0, 28.0
 
@@ -161,26 +162,48 @@ def _merge_offsets(steps: list[Step], index: int, aside_m: float, along_m: Float
     return offsets
 
 
+class _Narrows(NamedTuple):
+    """A step at which the line is in, or reaches into, a lane that is too narrow."""
+
+    step: int
+    side: int  # on which the wide lane lies from the narrow one
+    wide_m: float
+    is_in_wide_lane: bool  # the step's own lane is the wide one
+
+
+def _narrows(steps: list[Step], offsets: Floats, runs: Indices) -> Iterator[_Narrows]:
+    """`runs` numbers the stretches between sideways jumps. A lane of even width is not opening or closing."""
+    widths_m = np.array([step.spot.waypoint.lane_width for step in steps])
+    for index in np.flatnonzero(widths_m < _MIN_USABLE_WIDTH_M).tolist():
+        for side in (LEFT, RIGHT) if np.ptp(widths_m[runs == runs[index]]) > _MIN_TAPER_M else ():
+            if (wide := next_lane(steps[index].spot.waypoint, side)) and wide.lane_width >= _MIN_USABLE_WIDTH_M:
+                yield _Narrows(index, side, wide.lane_width, False)
+                break
+    for index in np.flatnonzero((np.abs(offsets) > _MIN_TAPER_M) & (widths_m >= _MIN_USABLE_WIDTH_M)).tolist():
+        towards = RIGHT if offsets[index] > 0 else LEFT
+        if (other := next_lane(steps[index].spot.waypoint, towards)) and other.lane_width < _MIN_USABLE_WIDTH_M:
+            yield _Narrows(index, -towards, widths_m.item(index), True)
+
+
 def _off_tapers(steps: list[Step], offsets: Floats, hops: Points, along_m: Floats) -> Floats:
-    """Keeps the line in the next lane wherever its own is too narrow, because that is opening or closing.
+    """Keeps the line in the next lane wherever one that is opening or closing is too narrow.
 
     A railing can stand on such a lane's far edge, and the leaderboard counts a car astride it as off the road.
     """
-    offsets = offsets.copy()
-    for run in np.split(np.arange(len(steps)), np.flatnonzero(np.abs(hops.imag) > _MIN_MERGE_M) + 1):
-        waypoints = [steps[index].spot.waypoint for index in run.tolist()]
-        widths_m = np.array([waypoint.lane_width for waypoint in waypoints])
-        if widths_m.min() > _TAPER_END_M:
-            continue
-        narrow = np.flatnonzero(widths_m < _MIN_USABLE_WIDTH_M)
-        away_m = np.abs(along_m[run, None] - along_m[run[narrow]])
-        for at in np.flatnonzero(away_m.min(axis=1) < _MAX_CHANGE_M).tolist():
-            narrowest = waypoints[narrow[away_m[at].argmin()]]
-            for side in (LEFT, RIGHT):
-                if (wide := next_lane(narrowest, side)) and wide.lane_width >= CAR_WIDTH_M:
-                    beside_m = side * (widths_m[at] + wide.lane_width) / 2
-                    offsets[run[at]] += (beside_m - offsets[run[at]]) * (1 - ease(away_m[at].min() / _MAX_CHANGE_M))
-                    break
+    jumps = np.abs(hops.imag) > _MIN_MERGE_M
+    runs = np.concatenate(([0], np.cumsum(jumps)))
+    lanes_right = np.concatenate(([0], np.cumsum(np.sign(hops.imag) * jumps)))  # of the first step's lane
+    found = list(_narrows(steps, offsets, runs))
+    if not found:
+        return offsets
+    offsets, narrow_at_m = offsets.copy(), along_m[[each.step for each in found]]
+    for index, step in enumerate(steps):
+        away_m = np.abs(narrow_at_m - along_m[index])
+        if away_m.min() < _MAX_CHANGE_M:
+            narrows = found[away_m.argmin()]
+            wide_lane = lanes_right[narrows.step] + narrows.side * (not narrows.is_in_wide_lane)
+            wanted_m = (wide_lane - lanes_right[index]) * (step.spot.waypoint.lane_width + narrows.wide_m) / 2
+            offsets[index] += (wanted_m - offsets[index]) * (1 - ease(away_m.min() / _MAX_CHANGE_M))
     return offsets
 
 

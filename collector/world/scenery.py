@@ -20,6 +20,7 @@ _HIT_SIZE = 0.15 + 0.15j
 _RELIST_M = 300.0
 _LARGE_MAP_M = 2000.0  # the size of a tile
 _IN_ANY_TOWN = (_LABEL.Buildings, _LABEL.Vegetation, _LABEL.Fences, _LABEL.GuardRail)
+_MOVED_BOX_M = 1.7  # in hybrid physics mode, the Traffic Manager moves far vehicles between two ticks
 _SAME_BOX_M = 0.6  # from an actor's origin to the middle of its box, seen from above
 _PAST_HIT_M = 0.5
 
@@ -69,8 +70,9 @@ class Scenery:
         centres = np.array([flat(box.location) for box in found], np.complex128)
         is_actor = np.zeros(len(found), bool)
         actors = self._world.get_actors()
-        for actor in (*actors.filter("vehicle.*"), *actors.filter("static.*")):
-            is_actor |= np.abs(centres - flat(actor.get_location())) < _SAME_BOX_M
+        for kind, tolerance_m in (("vehicle.*", _MOVED_BOX_M), ("static.*", _SAME_BOX_M)):
+            for actor in actors.filter(kind):
+                is_actor |= np.abs(centres - flat(actor.get_location())) < tolerance_m
         return [box for box, skipped in zip(found, is_actor.tolist(), strict=True) if not skipped]
 
     def parked(self, points: Points, z: Floats, reach_m: float) -> list[Box]:
