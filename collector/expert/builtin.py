@@ -45,7 +45,7 @@ class Expert:
         self._steering, self._pedals = Steering(), Pedals()
         self._plan = SpeedPlan(CALM, 0.0, [])
         self._limits: list[Limit] = []
-        self._careful: tuple[float, Cause] | None = None  # the speed that poor sight allows, and what is in the way
+        self._caps: list[tuple[float, Cause | None]] = []  # speeds to ease off to, each with its cause
         self._planned = 0
         self._acceleration = 0.0
 
@@ -83,7 +83,8 @@ class Expert:
         bodies = self._sight.known(scene.ego, scene.around(_FAR_SIGHT_M if crosses else max(_SIGHT_M, sight_m)))
         bodies = self._motion.update(bodies, scene.tick)
         stops = passing.update(scene, bodies, sight_m + _TO_PULL_OUT_M, cruising) + self._rules.limits(scene, sight_m)
-        careful, cover = sight.careful_speeds(scene, passing.current.line, passing.parked, int(sight_m))
+        covers = sight.covers_among(bodies, passing.parked, passing.scenery)
+        careful, cover = sight.careful_speeds(scene, passing.current.line, covers, int(sight_m))
         stop = min((limit.station for limit in stops), default=math.inf)
         forecast = self._forecaster.of(bodies, self._motion.motions)
         situation = Situation(scene, forecast, cruising, stop, careful, passing.passable, passing.makes_way)
@@ -104,7 +105,10 @@ class Expert:
             self._limits.append(self._rules.off_stop_lines(scene, plan.hold))
         self._plan, self._planned = plan, scene.tick
         soon = min(int(scene.ego.speed * RESPONSE_S), len(careful) - 1)
-        self._careful = (careful.item(soon), cause_of(cover, scene.ego)) if cover and plan.style is CALM else None
+        self._caps = [(plan.top_speed, plan.eases_for)] if plan.eases_for else []
+        if cover and plan.style is CALM:
+            body = covers[cover]
+            self._caps.append((careful.item(soon), cause_of(body, scene.ego) if body else None))
 
     def _pace(self, scene: Scene) -> tuple[float, float, tuple[Cause, ...]]:
         """The highest speed allowed here, the acceleration towards it, and whatever keeps that speed down."""
@@ -113,14 +117,16 @@ class Expert:
         soon = min(int(scene.station + speed * RESPONSE_S), len(speeds) - 1)
         top_speed = max(self.cruising_speed(scene), plan.top_speed) if plan.eases_for else plan.top_speed
         free = min(top_speed, speeds.item(soon), speeds.item(int(scene.station)))
-        caps = [cap for cap in (self._careful, plan.eases_for and (plan.top_speed, plan.eases_for)) if cap]
-        binding = [(allowed, scene.station, cause) for allowed, cause in caps if allowed < max(free, speed)]
-        wanted = min([free, *(allowed for allowed, _, _ in binding)])
-        response_s = RESPONSE_S if style is CALM or wanted < speed else RESPONSE_S / 2
-        acceleration = min(max((wanted - speed) / response_s, -COMFORTABLE_BRAKING_MPS2), style.acceleration_mps2)
+        binding = [
+            (allowed, scene.station, cause) for allowed, cause in self._caps if cause and allowed < max(free, speed)
+        ]
+        free = min([free, *(allowed for allowed, _ in self._caps)])
+        response_s = RESPONSE_S if style is CALM or free < speed else RESPONSE_S / 2
+        acceleration = min(max((free - speed) / response_s, -COMFORTABLE_BRAKING_MPS2), style.acceleration_mps2)
         since_s = (scene.tick - self._planned) * TICK_S
         for limit in self._limits:
-            allowed, highest = limit.allows(scene.station - limit.speed * since_s, speed, style)
+            manner = style if limit.cause.kind == "vehicle" else CALM
+            allowed, highest = limit.allows(scene.station - limit.speed * since_s, speed, manner)
             if allowed < free or highest < min(acceleration, 0.0):
                 binding.append((allowed, limit.station, limit.cause))
             acceleration = min(acceleration, highest)

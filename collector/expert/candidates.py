@@ -78,7 +78,7 @@ def _holds(
     joins, entries_m = taken.same_way[rows][each, first], near_m[each, first]
     safe_m = entries_m - np.where(joins, _BEFORE_JOINING_M, _BEFORE_CROSSING_M)
     clear_m = np.where(far_m < np.inf, far_m, -np.inf).max(axis=1, initial=-np.inf)
-    soonest_m = speed**2 / (2 * HARDEST_BRAKING_MPS2)
+    soonest_m, firm_m = speed**2 / (2 * HARDEST_BRAKING_MPS2), speed**2 / (2 * FIRM_BRAKING_MPS2)
 
     wanted_m = sorted(safe_m.tolist())
     if crossing and crossing.is_ahead_of(station):
@@ -92,13 +92,14 @@ def _holds(
             initial=max(taken.speeds[rows][blind].max(), _CROSSING_MPS)
         )
         run_up_m = entry_m - at_entry**2 / (2 * _RUN_UP_MPS2)
-        earliest_m = speed**2 / (2 * FIRM_BRAKING_MPS2) - _OVERSHOOT_M
-        wanted_m = [min(hold_m, max(run_up_m, earliest_m)) for hold_m in wanted_m]
+        wanted_m = [min(hold_m, max(run_up_m, firm_m)) for hold_m in wanted_m]
 
     holds_m: list[float] = []
     for hold_m in (max(each, soonest_m) for each in wanted_m):
         if len(holds_m) < _MAX_HOLDS and all(abs(hold_m - other) > _SAME_HOLD_M for other in holds_m):
             holds_m.append(hold_m)
+    if holds_m and holds_m[0] < firm_m:  # too late to stop where it should, but a firm stop may still be in time
+        holds_m.append(firm_m)
     found = []
     for hold_m in holds_m:
         in_path = bool((taken.likely[rows] & (safe_m + _OVERSHOOT_M < hold_m) & (hold_m < clear_m)).any())

@@ -15,6 +15,7 @@ _OVERHANG_M = 0.4  # over the edge of its lane, the ego is not yet in anyone's w
 _INSIDE_LINE_M = 0.3  # the ego's middle has not crossed a lane's edge while it is this far inside
 _OFFSETS_M = np.arange(-90, 91) * 0.05
 _SHORTFALL_COST = 4.0  # for each metre that a berth is too small, against 1 for each metre of offset
+_CYCLIST_SHORTFALL_COST = 40.0
 _LANE_COSTS = {"own": 0.0, "next": 3.0, "oncoming": 5.0}
 _KERB_SIDE_COST = 0.5
 _WRONG_WAY_COST = 3.0
@@ -56,9 +57,10 @@ def around(
     """The best detour on each side of obstacles that lie between these stations, the better one first."""
     sides_m = np.array([(each.left_m, each.right_m, each.berth_m) for each in obstacles])
     clearance_m = np.maximum(sides_m[:, :1] - _OFFSETS_M, _OFFSETS_M - sides_m[:, 1:2]) - half_width_m
-    costs = np.abs(_OFFSETS_M) + _SHORTFALL_COST * np.maximum(sides_m[:, 2:] - clearance_m, 0).max(axis=0)
-    if not in_lane:
-        costs[clearance_m.min(axis=0) < MIN_CLEARANCE_M] = np.inf
+    weights = np.array([[_CYCLIST_SHORTFALL_COST if each.speed > 0 else _SHORTFALL_COST] for each in obstacles])
+    costs = np.abs(_OFFSETS_M) + (weights * np.maximum(sides_m[:, 2:] - clearance_m, 0)).max(axis=0)
+    must_clear = [not in_lane or each.speed == 0 for each in obstacles]
+    costs[clearance_m[must_clear].min(axis=0, initial=np.inf) < MIN_CLEARANCE_M] = np.inf
     kerb = kerb_side(course.spots[min(max(int(first), 0), len(course.spots) - 1)].waypoint)
     found = []
     for sign in (LEFT, RIGHT):

@@ -12,7 +12,7 @@ from collector.navigation.roads import Lane, LaneKey, Roads
 from collector.world.scene import Body
 
 STEP_M = 0.5
-_REACH_M = 150.0  # beyond the end of the first lane
+_REACH_M = 150.0  # beyond the fork's branch
 _ON_LANE_M, _ON_JUNCTION_LANE_M, _ALIGNED_COS = 2.2, 1.5, 0.85
 _METRES_PER_RADIAN = 6.0  # how an error of heading counts against one of position
 _SAME_FIT_M, _WORST_FIT_M = 0.35, 1.5
@@ -51,13 +51,13 @@ def _turn_rad(lane: Lane) -> float:
 
 def _path(chain: list[Lane], fork: tuple[LaneKey, LaneKey] | None, renew_m: float) -> LanePath:
     turn_rad = _turn_rad(chain[-1]) if fork or chain[-1].is_junction else 0.0
-    beyond_m = sum(max(lane.length_m, STEP_M) for lane in chain[1:])
+    beyond_m = 0.0
     while beyond_m < _REACH_M and chain[-1].successors:
         chain = [*chain, min(chain[-1].successors, key=_turn_rad)]
         beyond_m += max(chain[-1].length_m, STEP_M)
     overrun = flat(chain[-1].exit.transform.location) + chain[-1].exit_heading * np.array([0.0, _REACH_M])
     points = np.concatenate([*(lane.points for lane in chain), overrun])
-    even = np.interp(np.arange(0, chain[0].length_m + _REACH_M, STEP_M), distances_along(points), points)
+    even = np.interp(np.arange(0, renew_m + _REACH_M, STEP_M), distances_along(points), points)
     approach = next((lane for lane, after in pairwise(chain) if after.is_junction), chain[0])
     return LanePath(even, tangents(even), renew_m, fork, turn_rad, approach)
 

@@ -57,7 +57,9 @@ def _queues_behind(body: Body, leader: Body) -> bool:
 
 
 def has_beacons_on(body: Body) -> bool:
-    return bool(int(body.actor.get_light_state()) & _BEACONS)
+    return body.actor.attributes.get("special_type") == "emergency" and bool(
+        int(body.actor.get_light_state()) & _BEACONS
+    )
 
 
 class Obstacles:
@@ -93,7 +95,8 @@ class Obstacles:
         is_held_up = scene.ego.speed < STANDING_MPS and abs(centre - scene.ego.box.centre) < _HOLDS_UP_M
         if is_held_up and not self._waits_for_light(scene):
             held_up_s += _LOOK_AGAIN_TICKS * TICK_S
-        if not hand_brake and body.id in self._has_moved and held_up_s < _STAND_OFF_S:
+        may_be_waiting = body.id in self._has_moved and held_up_s < _STAND_OFF_S
+        if not hand_brake and (may_be_waiting or self._waits_for_light(scene)):
             return _Standing(scene.tick, False, held_up_s)
         lane = self._map.get_waypoint(carla.Location(centre.real, centre.imag, body.z))
         is_parked = abs(flat(lane.transform.location) - centre) > _OFF_CENTRE_M / (2 if hand_brake else 1)
@@ -122,7 +125,7 @@ class Obstacles:
         return found
 
     def moving(self, stations: slice, bodies: list[Body], cruising: float) -> list[Obstacle]:
-        """Slow cyclists who go the ego's way, and oncoming vehicles outside junctions."""
+        """Slow cyclists who go the ego's way, and oncoming vehicles before the next junction."""
         course, found = self._course, []
         heading = course.headings.item(stations.start)
         for body in bodies:
@@ -136,7 +139,7 @@ class Obstacles:
                 along = (body.velocity / course.headings.item(at)).real
                 if is_slow_cyclist and along > _PARALLEL_COS * body.speed:
                     found.append(obstacle._replace(berth_m=_CYCLIST_BERTH_M, speed=along))
-                elif along < -_PARALLEL_COS * body.speed and not course.junction[at]:
+                elif along < -_PARALLEL_COS * body.speed and not course.junction[stations.start : at + 1].any():
                     found.append(obstacle._replace(berth_m=_ONCOMING_BERTH_M, speed=along))
         return found
 

@@ -10,11 +10,12 @@ from collector.geometry import Boxes, Floats, Indices, Mask, overlap
 from collector.world.scene import Body, Scene
 
 # Added to the other's box, along and across it, in metres.
-_MARGINS = {"vehicle": 0.4 + 0.25j, "walker": 0.7 + 0.7j, "static": 0.2 + 0.05j}
-_STANDING_VEHICLE_MARGIN = 0.3 + 0.1j
+_MARGINS = {"vehicle": 0.4 + 0.35j, "walker": 0.7 + 0.7j, "static": 0.2 + 0.05j}
+_STANDING_VEHICLE_MARGIN, _ONCOMING_MARGIN = 0.3 + 0.1j, 0.4 + 0.15j
 _COARSE_STATIONS = 6
 _WINDOW = np.arange(-9, 10)  # stations around the nearest one, enough for a bus
 _BEND_ALLOWANCE_M2 = 12.0  # times the curvature: how far a bend takes the line sideways within a car's length
+_EDGE_TOLERANCE_MPS = 2.5
 _SAME_PATH_M = 1.6
 _SAME_WAY_COS, _ALIGNED_COS = 0.7, 0.98
 
@@ -41,8 +42,12 @@ class Occupancy(NamedTuple):
         return float(np.max(self.speeds * self.same_way, where=(rows & self.likely)[:, None], initial=0.0))
 
 
-def _margin(body: Body) -> complex:
-    return _STANDING_VEHICLE_MARGIN if body.kind == "vehicle" and body.speed < STANDING_MPS else _MARGINS[body.kind]
+def _margin(body: Body, ego_heading: complex) -> complex:
+    if body.kind == "vehicle" and body.speed < STANDING_MPS:
+        return _STANDING_VEHICLE_MARGIN
+    if body.kind == "vehicle" and (body.box.heading / ego_heading).real < -_SAME_WAY_COS:
+        return _ONCOMING_MARGIN
+    return _MARGINS[body.kind]
 
 
 def _near_line(boxes: Boxes, line: Line, first: int, stop: int, half_size: complex) -> tuple[Indices, Indices]:
@@ -62,7 +67,7 @@ def _near_line(boxes: Boxes, line: Line, first: int, stop: int, half_size: compl
 def of(forecast: Forecast, scene: Scene, line: Line, stop: int) -> Occupancy:
     """On the stations from the ego's up to `stop`."""
     ego, first, count = scene.ego.box, int(scene.station), len(TIMES_S)
-    sizes = np.array([body.box.half_size + _margin(body) for body in forecast.bodies], np.complex128)
+    sizes = np.array([body.box.half_size + _margin(body, ego.heading) for body in forecast.bodies], np.complex128)
     boxes = Boxes(forecast.centres.ravel(), forecast.headings.ravel(), sizes.repeat(count))
     cells, nearest = _near_line(boxes, line, first, stop, ego.half_size)
     stations = np.clip(nearest[:, None] + _WINDOW, first, stop - 1)
@@ -99,5 +104,7 @@ def of(forecast: Forecast, scene: Scene, line: Line, stop: int) -> Occupancy:
     follows = ~is_ahead & (np.abs(((ego.centre - centres[each, passing]) / passing_heading).imag) < _SAME_PATH_M)
     follows &= (passing_heading / ego.heading).real > _SAME_WAY_COS
     leads = (is_ahead | (near_m[:, 0] > 3)) & (near_m[:, 0] > 0) & (near_m[:, 0] < np.inf) & same_way[:, 0]
+    # One who is alongside bars the ego's way into its lane at a fixed place, until its tail has passed that.
+    leads[leads] = near_m[leads, 1] - near_m[leads, 0] > (speeds[leads, 0] - _EDGE_TOLERANCE_MPS) * STEP_S
     likely, attentive = forecast.likely[rows], forecast.attentive[rows]
     return Occupancy(bodies, likely, attentive, near_m, far_m, speeds, same_way, leads, follows & ~leads)

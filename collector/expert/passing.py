@@ -1,6 +1,6 @@
 """Chooses the line: past obstacles, cyclists and wide oncoming vehicles, out of a parking space, and out of the way."""
 
-from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from collector.expert import detours
 from collector.expert.candidates import Crossing
 from collector.expert.detours import Detour, ramp_m
 from collector.expert.interface import Cause, Task
-from collector.expert.limits import CALM, Limit, cause_of
+from collector.expert.limits import CALM, FIRM_BRAKING_MPS2, Limit, cause_of
 from collector.expert.line import Line
 from collector.expert.obstacles import MIN_CLEARANCE_M, Obstacle, Obstacles, has_beacons_on
 from collector.expert.scenery_scan import SceneryScan
@@ -20,9 +20,10 @@ from collector.world.scene import Body, Scene
 from routestore.frames.clock import TICK_S
 
 _SCRAPING = 0.3 + 0.05j  # along and across; nearer than this to scenery, the ego stops
-_CLEARANCE = 0.35 + 0.15j  # on a ramp
+_CLEARANCE, _AMPLE_CLEARANCE = 0.35 + 0.15j, 0.8 + 0.45j  # on a ramp
 # Ramps, for the width of a lane.
 _PULL_OUT_RAMPS_M = (14.0, 11.0, 9.0, 7.5)
+_RAMP_SHARE_BEFORE = 0.95  # of a ramp lies before the obstacle
 _RETURN_RAMP_M, _RAMP_S = 20.0, 2.3
 _ONE_GROUP_M = 25.0  # obstacles that are closer together are passed as one
 _SAME_OFFSET_M, _SAME_STATION_M = 0.15, 2.0
@@ -34,6 +35,9 @@ _EARLY_S = 7.0  # from this long before an obstacle, the ego looks for a gap in 
 _JOINING_S, _DELAYS_S = 1.8, (0.0, 1.5, 3.0)  # a change into a gap takes this long, and can begin this much later
 _CYCLIST_S = 4.0
 _BESIDE_M, _LET_START_TICKS = 6.0 + 4.5j, 100
+_NUDGE_S, _MAX_NUDGE_M = 4.0, 1.5
+_RETRY_TICKS = 5
+_RAMP_SLACK_M = 4.0  # this far into a ramp, the ego is still in its own lane
 _MAKE_WAY_M, _PASSED_M = 120.0, 10.0
 
 
@@ -53,14 +57,15 @@ class Passing:
         self._scenery = SceneryScan(task, self._half_size + 1j * MIN_CLEARANCE_M)
         self._obstacles = Obstacles(task)
         self._watched_since: int | None = None
-        self._emergency: dict[int, bool] = {}  # by actor id: whether the ego is making way for it
+        self._emergency: set[int] = set()  # the vehicles that the ego makes way for
         self._let_start_until = _LET_START_TICKS
         self._full_lock_until = 0.0
         self._boxes: list[Box] = []
-        self._tried: tuple[Obstacle, ...] = ()
+        self._next_try = 0
         self.current = Option(Line(task, np.zeros(len(task.course.points))))
         self.offers: list[Option] = []
         self.parked: list[Body] = []
+        self.scenery: list[Box] = []
         self.passable: set[int] = set()
         self.makes_way = False
 
@@ -72,6 +77,7 @@ class Passing:
             return []
         self.parked = self._obstacles.parked(scene, bodies)
         scenery = self._scenery.along(self.current.line, stations)
+        self.scenery = scenery
         self._boxes = [*scenery, *(body.box for body in self.parked)]
         fixed = self._obstacles.fixed(stations, self.parked, scenery)
         moving = self._obstacles.moving(stations, bodies, cruising)
@@ -146,10 +152,10 @@ class Passing:
         crossing = None if detour.lane == "own" else Crossing(start, back + back_m / 2, detour.lane == "oncoming")
         return Option(moved, detour, crossing)
 
-    def _is_clear(self, option: Option, scene: Scene) -> bool:
-        assert option.detour is not None
-        stations = slice(int(scene.station) + 2, max(int(option.detour.last), int(scene.station)) + 12)
-        return not option.line.meets(self._boxes, stations, self._half_size + _CLEARANCE)
+    def _is_clear(self, option: Option, scene: Scene, margin: complex = _CLEARANCE) -> bool:
+        last = max(option.detour.last, scene.station) if option.detour else scene.station
+        stations = slice(int(scene.station) + 2, int(last) + 12)
+        return not option.line.meets(self._boxes, stations, self._half_size + margin)
 
     def _straighten(self, scene: Scene, cruising: float) -> Option:
         """The line that leads back to the course from here."""
@@ -189,12 +195,11 @@ class Passing:
         if known and is_under_way and known.last > last - _SAME_STATION_M and self._is_clear(self.current, scene):
             return
         ways = self._detours(scene, group, fixed, last)
-        if not any(self._covers(detour, scene) for detour in ways) and tuple(group) != self._tried:
+        if not any(self._covers(detour, scene) for detour in ways) and scene.tick >= self._next_try:
             if not self._has_begun(scene):
                 self.current = self._straighten(scene, cruising)
-            latest = (option for detour in ways for option in self._latest(scene, detour, cruising))
-            option = next((option for option in latest if self._is_clear(option, scene)), None)
-            self.current, self._tried = option or self.current, () if option else tuple(group)
+            option = self._latest(scene, ways, cruising)
+            self.current, self._next_try = option or self.current, 0 if option else scene.tick + _RETRY_TICKS
         detour = self.current.detour
         is_waiting = detour is not None and detour.lane == "next" and not self._has_begun(scene)
         if is_waiting and self.current.fallback is None and scene.ego.speed > 4:
@@ -202,14 +207,19 @@ class Passing:
                 if way.lane == "next" and way.first < scene.station + _EARLY_S * scene.ego.speed:
                     self._offer(scene, way, cruising, ends_by=way.first + 2)
 
-    def _latest(self, scene: Scene, detour: Detour, cruising: float) -> Iterator[Option]:
-        shift_m = detour.offset - self._offset(scene)
-        at_speed = (_RAMP_S * cruising,) if detour.lane == "own" or abs(self._offset(scene)) > 1 else ()
-        for length_m in (ramp_m(shift_m, each) for each in (*at_speed, *_PULL_OUT_RAMPS_M)):
-            for share in (0.75, 1.0):  # of the ramp, that lies before the obstacle
-                yield self._option(
-                    detour, max(detour.first - share * length_m, scene.station - 0.5), length_m, cruising
-                )
+    def _latest(self, scene: Scene, ways: list[Detour], cruising: float) -> Option | None:
+        """With the longest ramp that fits. If it can, that begins where the ego could still stop and wait."""
+        stop = scene.station + scene.ego.speed**2 / (2 * FIRM_BRAKING_MPS2)
+        for detour, margin in product(ways, (_AMPLE_CLEARANCE, _CLEARANCE)):
+            is_rolling = detour.lane == "own" or abs(self._offset(scene)) > 1
+            ramps_m = (_RAMP_S * cruising, *_PULL_OUT_RAMPS_M) if is_rolling else _PULL_OUT_RAMPS_M
+            for earliest, for_a_lane_m in product((scene.station,) if is_rolling else (stop, scene.station), ramps_m):
+                length_m = ramp_m(detour.offset - self._offset(scene), for_a_lane_m)
+                start = max(detour.first - _RAMP_SHARE_BEFORE * length_m, earliest - 0.5)
+                option = self._option(detour, start, length_m, cruising)
+                if self._is_clear(option, scene, margin):
+                    return option
+        return None
 
     def _offer(self, scene: Scene, detour: Detour, cruising: float, ends_by: float = np.inf) -> None:
         """Offers to begin the detour now, and a little later, which leaves time to draw level with a gap."""
@@ -253,7 +263,7 @@ class Passing:
         known = self.current.detour
         if known and known.last > scene.station and self.current.fallback:
             if self._has_begun(scene) and last > known.last + _SAME_STATION_M:
-                longer = self._option(known._replace(last=last + 2), known.last - 3, 3.0, cruising)
+                longer = self._option(known._replace(last=last + 2), scene.station, _PASSED_M, cruising)
                 self.current = self.current._replace(line=longer.line, detour=longer.detour)
             return
         for detour in self._detours(scene, group, fixed, last):
@@ -263,33 +273,31 @@ class Passing:
     def _make_way(self, scene: Scene, bodies: list[Body], cruising: float) -> bool:
         """Moves to the next lane for an emergency vehicle that comes up from behind. True until it has passed."""
         ego = scene.ego.box
-        for body in bodies:
-            if body.kind != "vehicle" or self._emergency.get(body.id) is False:
-                continue
-            local = (body.box.centre - ego.centre) / ego.heading
-            if body.id not in self._emergency:
-                if body.actor.attributes.get("special_type") != "emergency":
-                    self._emergency[body.id] = False
-                elif local.real < 0 and self._is_behind(scene, body) and has_beacons_on(body):
-                    self._emergency[body.id] = True
-            if self._emergency.get(body.id) and local.real < _PASSED_M:
-                known = self.current.detour
-                if known is None or known.lane != "next" or known.last < scene.station + _ONE_GROUP_M:
-                    last = scene.station + _MAKE_WAY_M
-                    kerb = kerb_side(self._course.spots[int(scene.station)].waypoint)
-                    for sign in (kerb, -kerb):
-                        side = detours.side_of(self._course, scene.station, scene.station + _MAKE_WAY_M / 3, sign)
-                        if side.lane == "next" and sign * self._offset(scene) > -1:
-                            offset = sign * (side.edge_m + side.width_m / 2)
-                            self._offer(scene, Detour(offset, scene.station, last, "next"), cruising)
-                return True
-        return False
+        if scene.tick % _RETRY_TICKS == 0:  # reading a vehicle's lamps is a call to the server
+            behind = [body for body in bodies if body.id in self._emergency or self._is_behind(scene, body)]
+            self._emergency = {body.id for body in behind if has_beacons_on(body)}
+        ahead_m = [((body.box.centre - ego.centre) / ego.heading).real for body in bodies if body.id in self._emergency]
+        if min(ahead_m, default=np.inf) > _PASSED_M:
+            return False
+        known = self.current.detour
+        if known and known.lane == "next" and known.last > scene.station + _ONE_GROUP_M:
+            return True
+        kerb = kerb_side(self._course.spots[int(scene.station)].waypoint)
+        for sign in (kerb, -kerb):
+            side = detours.side_of(self._course, scene.station, scene.station + _MAKE_WAY_M / 3, sign)
+            if side.lane == "next" and sign * self._offset(scene) > -1:
+                offset = sign * (side.edge_m + side.width_m / 2)
+                self._offer(scene, Detour(offset, scene.station, scene.station + _MAKE_WAY_M, "next"), cruising)
+        return bool(self.offers)
 
     def _is_behind(self, scene: Scene, body: Body) -> bool:
         """In the ego's lane. In a bend, the line between the two lies halfway between their headings."""
         ego = scene.ego.box
         between = ego.heading + body.box.heading
-        return abs(between) > 1.8 and abs(((body.box.centre - ego.centre) / between * abs(between)).imag) < 2.0
+        if body.kind != "vehicle" or abs(between) < 1.8:
+            return False
+        local = (body.box.centre - ego.centre) / between * abs(between)
+        return local.real < 0 and abs(local.imag) < 2.0
 
     def _keep_clear(self, scene: Scene, obstacles: list[Obstacle], cruising: float) -> None:
         """Moves over within the lane for what is merely close, and ends a detour that is no longer needed."""
@@ -302,24 +310,28 @@ class Passing:
                 back = self._straighten(scene, cruising)
                 self.offers.append(back._replace(crossing=Crossing(station, station, False), fallback=self.current))
             return
-        reach_m = max(3.0 * scene.ego.speed, 20.0)
+        if known and known.last > station and not self._is_clear(self.current, scene):
+            self.current = self._straighten(scene, cruising)
+        reach_m = max(_NUDGE_S * scene.ego.speed, _ONE_GROUP_M)
         close = [
             each
             for each in obstacles
             if -1.0 < each.clearance_m(0.0, half_width_m) < each.berth_m - _SAME_OFFSET_M
-            and station < each.last < station + reach_m - 3.0 * min(each.speed, 0.0) + 5
+            and station < each.last < station + reach_m - _NUDGE_S * min(each.speed, 0.0)
         ]
-        if not close or abs(self._offset(scene)) > 1.3:
+        if not close or abs(self._offset(scene)) > _MAX_NUDGE_M:
             return
         first = min(station if each.speed < 0 else each.first for each in close) - self._half_size.real
-        last = min(max(each.last for each in close) + 1, station + reach_m + 10)
-        beside = [each for each in obstacles if each.last > station and each.first < last and not self._blocks(each)]
+        last = min(max(each.last for each in close) + 1, station + reach_m + _PASSED_M)
+        beside = [
+            each for each in obstacles if each.last > station and each.first < last + 4 and not self._blocks(each)
+        ]
         found = detours.around(self._course, first, last, [*close, *beside], half_width_m, in_lane=True)
-        if found and abs(found[0].offset) > _SAME_OFFSET_M and not self._covers(found[0], scene):
+        if found and (known or abs(found[0].offset) > _SAME_OFFSET_M) and not self._covers(found[0], scene):
             detour = found[0]._replace(last=last + 4)
-            length_m = ramp_m(detour.offset - self._offset(scene), _RAMP_S * max(scene.ego.speed, 8.0))
+            length_m = ramp_m(detour.offset - self._offset(scene), _RAMP_S * max(scene.ego.speed, 6.0))
             option = self._option(detour, station, max(length_m, min(first - station, 2 * length_m)), cruising)
-            if self._is_clear(option, scene):
+            if self._is_clear(option, scene) or not self._is_clear(self.current, scene):
                 self.current = option
 
     def _watch(self, scene: Scene, blocking: list[Obstacle]) -> list[Limit]:
@@ -328,7 +340,7 @@ class Passing:
             return []
         if self._has_begun(scene) or self._has_watched(scene):
             return []
-        return [Limit(crossing.start, 0.0, 1.0, self._cause(scene, blocking[0].box))]
+        return [Limit(crossing.start, 0.0, _RAMP_SLACK_M, self._cause(scene, blocking[0].box))]
 
     def _let_start(self, scene: Scene, bodies: list[Body]) -> list[Limit]:
         """Does not pull out beside a vehicle that stands in that lane, since it may drive off at any moment."""
@@ -342,7 +354,7 @@ class Passing:
                 local = (body.box.centre - ego.box.centre) / ego.box.heading
                 is_beside = abs(local.real) < _BESIDE_M.real and 0 < local.imag * np.sign(side) < _BESIDE_M.imag
                 if is_beside and body.kind == "vehicle" and body.speed < 1 and body.id not in self.passable:
-                    return [Limit(crossing.start, 0.0, 1.0, cause_of(body, ego))]
+                    return [Limit(crossing.start, 0.0, _RAMP_SLACK_M, cause_of(body, ego))]
         return []
 
     def _stop_for_scenery(self, scene: Scene, scenery: list[Box], stations: slice) -> list[Limit]:

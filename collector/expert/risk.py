@@ -14,7 +14,8 @@ _T = TypeVar("_T", bound=np.generic)
 
 _COLLISION_COST: Floats = 200.0 * np.exp(-TIMES_S / 4)  # a forecast is less sure the farther it looks
 _BEFORE_S, _BEFORE_COST = 1.1, 28.0  # passing in front of someone with no time to spare
-_AFTER_S, _AFTER_COST = 0.7, 10.0  # and behind
+_AFTER_S, _AFTER_COST = 1.0, 16.0  # and behind
+_FORECAST_ERROR_M = 0.6  # so small a gap to the one ahead counts as none
 _BEFORE_WALKER_S, _WALKER_FACTOR = 2.5, 3.0
 _UNLIKELY_COST = 2.5  # for all the turns together that others will probably not take
 _PUSHING_MPS = 20.0  # each step of driving on at this speed while in touch costs as much as the first touch
@@ -61,7 +62,7 @@ def costs(rollouts: Rollouts, occupancy: Occupancy, rows: Mask, caution: float) 
     close = np.where(
         past_m > 0,
         _BEFORE_COST * np.clip(1 - past_m / behind_mps / before_s, 0.0, 1.0) ** 2,
-        _AFTER_COST * np.clip(1 - short_m / ahead_mps / _AFTER_S, 0.0, 1.0) ** 2,
+        _AFTER_COST * np.clip(1 - (short_m - _FORECAST_ERROR_M) / ahead_mps / _AFTER_S, 0.0, 1.0) ** 2,
     ).max(axis=2)
     total = close * np.where(walkers, _WALKER_FACTOR, caution)
 

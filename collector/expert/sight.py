@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from collector.expert.forecast import STANDING_MPS
 from collector.expert.limits import GENTLE_BRAKING_MPS2
 from collector.expert.line import Line, reachable
-from collector.geometry import Floats
+from collector.geometry import Box, Floats
 from collector.world.scene import Body, Scene
 
 _EYE_BEHIND_M, _EYE_HEIGHT_M = 1.5, 2.0
@@ -12,8 +13,10 @@ _SEEN_SHARE = 0.8  # of its height: a head and shoulders are enough to notice so
 _MAX_BICYCLE_HALF_WIDTH_M = 0.6
 _MIN_COVER_HEIGHT_M = 1.2  # a lower thing hides nobody
 # Beside something that could hide a person: this speed, and this much more for each metre of room.
-_BESIDE_COVER_MPS, _PER_METRE_OF_ROOM_MPS, _MAX_ROOM_M = 8.5, 1.5, 4.0
+_BESIDE_COVER_MPS, _PER_METRE_OF_ROOM_MPS, _MAX_ROOM_M = 8.0, 1.5, 4.0
+_TALL_M, _BESIDE_TALL_COVER_MPS = 1.7, 5.5  # no head shows over such a thing
 _BEFORE_COVER_M = 14
+_MIN_CAR_HALF_LENGTH_M = 1.5
 
 
 def is_vulnerable(body: Body) -> bool:
@@ -58,22 +61,30 @@ class Sight:
         return [body for body in bodies if body.id in self._seen]
 
 
-def careful_speeds(scene: Scene, line: Line, parked: list[Body], metres: int) -> tuple[Floats, Body | None]:
-    """By metre ahead, the speed from which the ego can stop for someone who steps out from behind what is parked.
+def careful_speeds(scene: Scene, line: Line, covers: dict[Box, Body | None], metres: int) -> tuple[Floats, Box | None]:
+    """By metre ahead, the speed from which the ego can stop for someone who steps out from behind one of the boxes.
 
-    The body is the one that limits the speed most.
+    The box that is returned limits the speed most.
     """
     here = int(scene.station)
     points, headings = line.points[here : here + metres], line.bodies[here : here + metres]
     speeds, lowest, cover = np.full(len(points), 100.0), np.inf, None
-    for body in parked:
-        if body.height_m > _MIN_COVER_HEIGHT_M:
-            at = int(np.abs(points - body.box.centre).argmin())
-            local = (body.box.centre - points.item(at)) / headings.item(at)
-            room_m = abs(local.imag) - body.box.half_size.imag - scene.ego.box.half_size.imag
-            if abs(local.real) < 1 and 0 < room_m < _MAX_ROOM_M:
-                speed, first = _BESIDE_COVER_MPS + _PER_METRE_OF_ROOM_MPS * room_m, max(at - _BEFORE_COVER_M, 0)
-                speeds[first : at + 1] = np.minimum(speeds[first : at + 1], speed)
-                if (square := speed**2 + 2 * GENTLE_BRAKING_MPS2 * first) < lowest:
-                    lowest, cover = square, body
+    for box, body in covers.items():
+        at = int(np.abs(points - box.centre).argmin())
+        local = (box.centre - points.item(at)) / headings.item(at)
+        room_m = abs(local.imag) - box.half_size.imag - scene.ego.box.half_size.imag
+        if abs(local.real) < 1 and 0 < room_m < _MAX_ROOM_M:
+            is_tall = body is not None and body.height_m > _TALL_M
+            speed = (_BESIDE_TALL_COVER_MPS if is_tall else _BESIDE_COVER_MPS) + _PER_METRE_OF_ROOM_MPS * room_m
+            first = max(at - _BEFORE_COVER_M, 0)
+            speeds[first : at + 1] = np.minimum(speeds[first : at + 1], speed)
+            if (square := speed**2 + 2 * GENTLE_BRAKING_MPS2 * first) < lowest:
+                lowest, cover = square, box
     return reachable(speeds), cover
+
+
+def covers_among(bodies: list[Body], parked: list[Body], scenery: list[Box]) -> dict[Box, Body | None]:
+    """What could hide a person: parked cars and props, the map's own parked cars, and any van or bus that stands."""
+    found: dict[Box, Body | None] = {box: None for box in scenery if box.half_size.real > _MIN_CAR_HALF_LENGTH_M}
+    found |= {body.box: body for body in parked if body.height_m > _MIN_COVER_HEIGHT_M}
+    return found | {body.box: body for body in bodies if body.height_m > _EYE_HEIGHT_M and body.speed < STANDING_MPS}

@@ -14,6 +14,7 @@ from collector.expert.limits import (
     FIRM_BRAKING_MPS2,
     Limit,
     Style,
+    braking_for,
     cause_of,
 )
 from collector.expert.line import Line
@@ -33,6 +34,8 @@ _BRAKING_COST = 0.4  # times the square of the braking beyond what is comfortabl
 _SPARE_SPEED_MPS, _LOST_SPEED_COST = 5.0, 1.5  # for each m/s more that the ego falls below a stream's speed
 _STRANDED_COST = 50.0  # for a plan that ends in the oncoming lane
 _NEGLIGIBLE_COST = 0.3
+_EMERGENCY_COST = 100.0  # when even the best plan risks this, the ego brakes as hard as it can
+_HOLD_SLACK_M = 1.2
 # The longer the ego waits, the smaller the gaps that it takes. Waiting also costs more than it seems to, because
 # the gap after the last vehicle in sight keeps being filled by new ones.
 _WAITED_S, _CAUTION, _WAITING_COST = (1.0, 8.0, 25.0), (1.0, 0.5, 0.25), (0.0, 5.0, 7.0)
@@ -59,6 +62,7 @@ class SpeedPlan(NamedTuple):
     hold: Limit | None = None  # where it gives way
     eases_for: Cause | None = None  # for whom `top_speed` is lowered
     risk: float = 0.0
+    joins_stream: bool = False  # one that is faster, and makes no room
 
 
 class SpeedPlanner:
@@ -75,6 +79,8 @@ class SpeedPlanner:
             self._waited_at = scene.station
         elif scene.station > self._waited_at + _THROUGH_M:
             self._waited_s = 0.0
+        if plan.joins_stream:
+            self._in_stream_until = scene.tick + _JOINING_TICKS
         self._plan, self._tick = plan, scene.tick
 
     def plan(self, situation: Situation, line: Line, crossing: Crossing | None) -> SpeedPlan:
@@ -96,13 +102,12 @@ class SpeedPlanner:
         leaders = _leaders(scene, taken, gaps_m)
         threats = (~taken.leads & ~taken.follows) | (taken.follows & ~taken.attentive)
         stream = taken.stream_speed(threats & ~taken.attentive)
-        if stream > scene.ego.speed + _SPARE_SPEED_MPS and (taken.near_m[threats] < _JOINING_M).any():
-            self._in_stream_until = scene.tick + _JOINING_TICKS
-        if scene.tick < self._in_stream_until and usual.style is CALM:
+        joins = stream > scene.ego.speed + _SPARE_SPEED_MPS and bool((taken.near_m[threats] < _JOINING_M).any())
+        if (joins or scene.tick < self._in_stream_until) and usual.style is CALM:
             usual = Candidate(BRISK, cruising)  # the stream's next vehicle may not be in sight yet
         must_get_through = crossing is not None and crossing.oncoming and crossing.is_ahead_of(scene.station)
         if not threats.any() and not (must_get_through and leaders):
-            return SpeedPlan(usual.style, usual.top_speed, leaders)
+            return SpeedPlan(usual.style, usual.top_speed, leaders, risk=_leader_risk(scene, leaders))
 
         bend_speeds = line.speeds(BRISK)[int(scene.station) : stop]
         candidates = propose(scene.station, scene.ego.speed, usual, taken, threats, crossing, bend_speeds)
@@ -121,17 +126,20 @@ class SpeedPlanner:
             risks = risks + _STRANDED_COST * stranded
         total = risks + self._effort(situation, candidates, rollouts, stream)
         best = 0 if risks[0] < _NEGLIGIBLE_COST else int(total.argmin())
-        chosen, at_risk = candidates[best], risks.item(best)
+        chosen = candidates[best]
+        at_risk = risks.item(best) + _leader_risk(scene, leaders)
+        plan = SpeedPlan(chosen.style, chosen.top_speed, leaders, risk=at_risk, joins_stream=joins)
         if not chosen.wait_s:
-            return SpeedPlan(chosen.style, chosen.top_speed, leaders, risk=at_risk)
+            return plan
         culprits = np.flatnonzero(threats)[np.argsort(-by_future[0] * ~taken.follows[threats])].tolist()
         cause = cause_of(taken.bodies[culprits[0]], scene.ego) if culprits else leaders[0].cause
         if chosen.hold_m < np.inf:
-            return SpeedPlan(
-                CALM, cruising, leaders, Limit(scene.station + chosen.hold_m, 0.0, 0.5, cause), risk=at_risk
-            )
-        eases_for = cause if chosen.wait_speed < max(cruising, scene.ego.speed) else None
-        return SpeedPlan(chosen.style, chosen.wait_speed, leaders, eases_for=eases_for, risk=at_risk)
+            hold = Limit(scene.station + chosen.hold_m, 0.0, 0.3 if chosen.is_exposed else _HOLD_SLACK_M, cause)
+            if at_risk > _EMERGENCY_COST and rollouts.braking_mps2[best] > FIRM_BRAKING_MPS2:
+                hold = hold._replace(station=scene.station)
+            return plan._replace(style=CALM, top_speed=cruising, hold=hold)
+        eases = chosen.wait_speed < max(cruising, scene.ego.speed)
+        return plan._replace(top_speed=chosen.wait_speed, eases_for=cause if eases else None)
 
     def _effort(self, situation: Situation, candidates: list[Candidate], rollouts: Rollouts, stream: float) -> Floats:
         """The cost of the delay and of the discomfort. Hurrying earns nothing, so it serves only to avoid a risk."""
@@ -154,6 +162,13 @@ class SpeedPlanner:
         needed = min(situation.scene.ego.speed, stream) - _SPARE_SPEED_MPS
         lost = np.maximum(needed - rollouts.speeds.min(axis=1), 0.0) * [each.wait_s > 0 for each in candidates]
         return np.asarray(delay + braking + fixed + _LOST_SPEED_COST * lost)
+
+
+def _leader_risk(scene: Scene, leaders: list[Limit]) -> float:
+    """The cost of the braking that it takes to fall in behind them."""
+    closing = [(max(scene.ego.speed - limit.speed, 0.0), limit.station - scene.station) for limit in leaders]
+    needed = max((braking_for(speed, room_m + 1) for speed, room_m in closing), default=0.0)
+    return max(needed - CALM.braking_mps2, 0.0) ** 2
 
 
 def _leaders(scene: Scene, taken: Occupancy, gaps_m: Floats) -> list[Limit]:
