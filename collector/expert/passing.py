@@ -317,12 +317,13 @@ class Passing:
             each
             for each in obstacles
             if -1.0 < each.clearance_m(0.0, half_width_m) < each.berth_m - _SAME_OFFSET_M
-            and station < each.last < station + reach_m - _NUDGE_S * min(each.speed, 0.0)
+            and station < each.last
+            and (each.speed < 0 or each.last < station + reach_m)
         ]
         if not close or abs(self._offset(scene)) > _MAX_NUDGE_M:
             return
         first = min(station if each.speed < 0 else each.first for each in close) - self._half_size.real
-        last = min(max(each.last for each in close) + 1, station + reach_m + _PASSED_M)
+        last = max(each.last for each in close) + 1
         beside = [
             each for each in obstacles if each.last > station and each.first < last + 4 and not self._blocks(each)
         ]
