@@ -172,6 +172,33 @@ def test_it_does_not_wait_for_cars_beyond_the_kerb(rng, kerb):
 
 
 @either_rule
+def test_it_keeps_its_distance_from_an_obstacle_that_it_passes_in_the_oncoming_lane(rng, kerb):
+    assert_clean(past_obstacle(rng, kerb, []), 0.3)
+
+
+def test_it_passes_an_obstacle_once_the_car_that_stood_beside_it_has_left(rng):
+    leaves_s = rng.uniform(5, 9)
+
+    def leave(car, world):
+        if world.time_s > leaves_s:
+            car.hand_brake, car.lamps, car.speed = False, 0, min(car.speed + 2 * TICK_S, 8)
+
+    beside = Actor(CAR, 3 * MIDDLE + 40 + rng.uniform(-3, 3), hand_brake=True, lamps=HAZARD_LAMPS, script=leave)
+    other_way = Actor(CAR, -MIDDLE + 40, -1, hand_brake=True, lamps=HAZARD_LAMPS)
+    world = along(70, [broken_down(MIDDLE + 40), beside, other_way], lanes=2, limit=rng.uniform(8, 14), speed=7)
+    assert_clean(world.drive(30))
+
+
+@pytest.mark.parametrize("lanes", [1, 2])
+def test_it_overtakes_a_cyclist_with_a_berth(rng, lanes):
+    own = (2 * lanes - 1) * MIDDLE
+    cyclist = Actor(BICYCLE, own + rng.uniform(25, 45) + 1j * rng.uniform(0.3, 1.3), speed=rng.uniform(1.5, 4))
+    drive = along(130, [cyclist], lane=own, lanes=lanes, limit=rng.uniform(9, 14), speed=8).drive(30)
+    assert_clean(drive, 0.7)
+    assert drive.centre[-1].real > cyclist.centre.real + 10
+
+
+@either_rule
 def test_it_leaves_room_for_the_door_of_a_parked_car(rng, kerb):
     parked = Actor(CAR, rng.uniform(35, 60) + kerb * (MIDDLE + 1j * rng.uniform(2.4, 3.0)), hand_brake=True)
     limit = rng.uniform(8, 14)
@@ -188,6 +215,44 @@ def test_it_leaves_room_for_oncoming_cars_that_are_over_the_line(rng, kerb):
     assert_clean(drive, 0.3)
     assert len(drive.gaps_m) > 1
     assert (kerb * drive.centre.imag).max() < LANE_M
+
+
+@either_side
+def test_it_makes_way_for_an_emergency_vehicle_and_returns(rng, side):
+    own, other = (MIDDLE, 3 * MIDDLE)[::side]
+    limit = rng.uniform(9, 15)
+
+    def chase(ambulance, world):
+        """It stays in its lane, and closes up to the ego for as long as that is in the way."""
+        ahead = world.ego.centre - ambulance.centre
+        room_m = ahead.real - 9 if ahead.real > 0 and abs(ahead.imag) < 2.4 else np.inf
+        ambulance.speed = min(world.ego.speed + room_m, limit + 10)
+
+    ambulance = Actor(AMBULANCE, own - rng.uniform(40, 90), speed=limit + 10, lamps=BEACONS, script=chase)
+    cars = stream(rng, other, 1, 0.9 * limit, (30, 50), (-100, 100))
+    drive = along(19 * limit, [ambulance, *cars], lane=own, lanes=2, limit=limit, speed=0.9 * limit).drive(30)
+    assert_clean(drive)
+    assert ambulance.centre.real > drive.centre[-1].real + 30
+    assert abs(drive.centre[-1].imag - own.imag) < 0.5
+
+
+def test_it_keeps_its_headway_while_it_finds_no_gap_in_which_to_make_way(rng):
+    speed = rng.uniform(5, 8)
+    leader = Actor(CAR, MIDDLE + 8 + speed, speed=speed)
+    ambulance = Actor(AMBULANCE, MIDDLE - rng.uniform(20, 40), speed=speed, lamps=BEACONS)
+    cars = stream(rng, 3 * MIDDLE, 1, speed + rng.uniform(8, 11), (11, 14), (-250, 60))
+    drive = along(200, [leader, ambulance, *cars], lanes=2, limit=14, speed=speed).drive(8)
+    assert (leader.centre - drive.centre[-1]).real - 2 * HALF_LENGTH_M > speed
+
+
+@either_rule
+def test_it_leaves_a_parking_space_into_traffic(rng, kerb):
+    space, speed = kerb * (MIDDLE + 1j * rng.uniform(2.8, 3.2)), rng.uniform(6, 11)
+    parked = [Actor(CAR, space + ahead * rng.uniform(8.5, 11), hand_brake=True) for ahead in (1, -1)]
+    cars = stream(rng, kerb * MIDDLE, 1, speed, (30, 55), (-35 * speed, 30))
+    drive = along(45, [*parked, *cars], lane=kerb * MIDDLE, kerb=kerb, limit=speed + 2, start=space).drive(35)
+    assert_clean(drive)
+    assert (kerb * drive.centre.imag).min() > 0.5
 
 
 # Cars that only wait
@@ -211,7 +276,7 @@ def test_it_closes_up_to_a_car_that_blocks_a_junctions_exit_and_does_not_overtak
     assert np.abs(drive.centre.real - on_street(0).real).max() < 0.3
 
 
-@pytest.mark.parametrize("off_centre_m", [(0.0, 0.5)], ids=["in_the_middle"])
+@pytest.mark.parametrize("off_centre_m", [(0.0, 0.5), (0.65, 0.8)], ids=["in_the_middle", "near_the_edge"])
 def test_it_does_not_overtake_a_queue_at_a_red_light(rng, off_centre_m):
     """Every car stands from the start, and all are within their lane."""
     light = signal("traffic.traffic_light", on_street(-STREET_MOUTH_M - 3), UP)
@@ -260,6 +325,13 @@ def test_it_slows_beside_a_van_that_could_hide_someone(rng):
     assert drive.speed[beside].max() < 11.5
     assert drive.blames(van).any()
     assert drive.speed[-1] > 0.9 * limit
+
+
+def test_it_slows_beside_a_van_that_stands_in_the_next_lane(rng):
+    van, limit = Actor(VAN, 3 * MIDDLE + rng.uniform(60, 80), hand_brake=True), rng.uniform(14, 18)
+    drive = along(van.centre.real + 5, [van], lanes=2, limit=limit, speed=0.9 * limit).drive(15)
+    assert_clean(drive, 1)
+    assert drive.speed[np.abs(drive.centre.real - van.centre.real + 5) < 3].max() < 11.5
 
 
 def test_it_stops_for_a_walker_who_steps_out_from_behind_a_van(rng):

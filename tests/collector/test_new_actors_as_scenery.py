@@ -27,8 +27,7 @@ def world(tmp_path_factory):
         yield world
 
 
-@pytest.mark.parametrize("off_centre_m", [(0.0, 0.5)], ids=["in_the_middle"])
-def test_a_vehicle_spawned_since_the_last_tick_is_not_a_parked_car(world, off_centre_m):
+def test_a_vehicle_spawned_in_a_lane_since_the_last_tick_is_not_a_parked_car(world):
     rng, carla_map = random.Random(0), world.get_map()
     hero, *places = carla_map.get_spawn_points()
     near = [place for place in places if 10 < place.location.distance(hero.location) < 150]
@@ -37,7 +36,7 @@ def test_a_vehicle_spawned_since_the_last_tick_is_not_a_parked_car(world, off_ce
     cars = []
     for place in rng.sample(near, 6):
         heading = facing(place.rotation)
-        pose = transform(flat(place.location) + 1j * heading * rng.uniform(*off_centre_m), 0.2, heading)
+        pose = transform(flat(place.location) + 1j * heading * rng.uniform(0, 0.5), 0.2, heading)
         cars.append(world.spawn_actor(world.get_blueprint_library().find("vehicle.audi.tt"), pose))
     listed = {actor.id for actor in world.get_actors()}
     after = Scenery(world, carla_map).parked(points, z, 200)

@@ -56,7 +56,7 @@ def tapered(taper_m, *, opens, is_left):
     return carla.Map("Taper", f"<OpenDRIVE>{header}{first}{middle}{last}</OpenDRIVE>")
 
 
-@pytest.mark.parametrize("opens", [True], ids=["opens"])
+@pytest.mark.parametrize("opens", [True, False], ids=["opens", "closes"])
 @given(taper_m=st.integers(15, 70), is_left=st.booleans())
 def test_a_course_keeps_to_the_full_lane_beside_one_that_is_opening_or_closing(taper_m, opens, is_left):
     full_y = LANE_M / 2
