@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from daemon.clock import LoopClock, waking_on_signals
-from daemon.deployment import gpus
 from daemon.dispatcher import RouteDispatcher
 from daemon.giving_up import MAX_FAILED_STARTS, GiveUpPolicy
 from daemon.inputs import DaemonSetup, PlanOutline, RouteSource
 from daemon.monitoring.failure_reports import FailureReports
 from daemon.monitoring.notify import notify
-from daemon.monitoring.reporter import Observer, StatusReporter
 from daemon.monitoring.snapshot import RunState
 from daemon.monitoring.status import Status
 from daemon.policy import disk, recycling
 from daemon.policy.faults import ProcessFault
 from daemon.policy.ledger import Ledger
+from daemon.processes import gpus
 from daemon.processes.orphan_reaper import OrphanReaper
+from daemon.reporter import Observer, StatusReporter
 from daemon.scorer import ScorerPool
 from daemon.slots.context import SlotContext
 from daemon.slots.reports import RouteDriven, RouteUnplannable, SlotFailed, SlotRecycled, SlotReport

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from daemon.monitoring.logfile import LogFile
 from daemon.policy import disk, faults
 from daemon.policy.faults import ProcessFault
 from daemon.processes import launchers
 from daemon.processes.child import Child
 from daemon.processes.identity import PidFile
+from daemon.processes.logfile import LogFile
 from daemon.settings import DaemonSettings
 from routestore.errors import HostNotReadyError, InputError
 from routestore.frames.folders import count_frames

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
+from daemon import lock
 from daemon.clock import LoopClock
 from daemon.deployment.host import Check
 from daemon.inputs import PlanOutline, PlanUpdate
 from daemon.loop import Daemon
 from daemon.policy.ledger import Ledger
-from daemon.processes import lock
 from daemon.settings import DiskSettings
 from daemon.slots.watchdog import deadline_s
 from routestore import first_contact, identity, ownership

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
+from daemon import lock
 from daemon.deployment import slurm
-from daemon.processes import lock
 from routestore import dropped, files, journal, plan
 from routestore.dropped import Dropped
 from routestore.errors import InputError

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from daemon import lock
 from daemon.clock import LoopClock
 from daemon.deployment import slurm
 from daemon.inputs import PlanOutline
 from daemon.loop import Daemon
-from daemon.monitoring.reporter import Observer
 from daemon.monitoring.status import Status
 from daemon.policy.ledger import Ledger
-from daemon.processes import lock
+from daemon.reporter import Observer
 from routestore import files, identity, ownership
 from routestore.errors import InputError
 from routestore.layout import Layout, check_loadable

@@ -8,8 +8,8 @@ import carla
 import numpy as np
 
 from collector.geometry import Points, distances_along, facing, flat, tangents
+from collector.navigation.map_cache import MapCache
 from collector.world import versions
-from collector.world.map_cache import MapCache
 
 LEFT, RIGHT = -1, 1
 WAY_STEP_M = 0.5

@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from daemon.deployment import gpus, vulkan
 from daemon.policy.faults import ROOT_REMEDY
-from daemon.processes import docker
+from daemon.processes import docker, gpus, vulkan
 from daemon.processes.launchers import IMAGE_FOLDERS, LOW_QUALITY_WARNING, SCRIPTS, Launcher, install_script
 from daemon.processes.ports import Ports
 from daemon.settings import DaemonSettings

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from daemon.monitoring.logfile import LogFile
+from daemon.processes.logfile import LogFile
 from routestore.display.text import printable
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from daemon.monitoring import logfile
+from daemon.processes import logfile
 from routestore.layout import Layout
 
 

@@ -7,12 +7,13 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from daemon.slots.states import SlotPhase
 from routestore import dataset_guard, files
 from routestore.layout import Layout
+from routestore.messages import DrivePhase
 
 FORMAT = 1
 
+SlotPhase = Literal["down", "starting", "idle", "stopping"] | DrivePhase
 RunState = Literal[
     "starting", "running", "paused", "queued", "gave_up", "stopped", "finished", "frozen", "dead", "unknown"
 ]

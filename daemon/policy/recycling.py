@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from daemon.deployment.gpus import Gpu
+from daemon.processes.gpus import Gpu
 from daemon.settings import RecycleSettings
 
 BASELINE_ROUTES = 3  # a town's first routes, whose rate later ones are compared with

@@ -14,9 +14,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from daemon.monitoring.logfile import LogFile
 from daemon.processes import tree
 from daemon.processes.identity import PidFile, ProcessStat, start_of
+from daemon.processes.logfile import LogFile
 from routestore import messages
 from routestore.processes import descendants
 

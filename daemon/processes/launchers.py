@@ -10,8 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from daemon.deployment import gpus, vulkan
-from daemon.processes import docker
+from daemon.processes import docker, gpus, vulkan
 from daemon.processes.child import Launch
 from daemon.settings import DaemonSettings, ServerSettings
 from routestore.errors import HostNotReadyError, InputError

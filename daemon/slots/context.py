@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from daemon.deployment.gpus import GpuWatch
 from daemon.policy.disk import DiskSpace
+from daemon.processes.gpus import GpuWatch
 from daemon.processes.launchers import Launcher
 from daemon.processes.orphan_reaper import OrphanReaper
 from daemon.settings import DaemonSettings

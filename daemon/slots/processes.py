@@ -3,12 +3,12 @@
 import shlex
 from contextlib import suppress
 
-from daemon.deployment.gpus import Gpu
-from daemon.monitoring.logfile import LogFile
 from daemon.processes import launchers, sealing, tree
 from daemon.processes.child import Child, Launch
 from daemon.processes.docker import Container
+from daemon.processes.gpus import Gpu
 from daemon.processes.identity import PidFile, ProcessStat
+from daemon.processes.logfile import LogFile
 from daemon.processes.ports import Ports, is_free, listened_on
 from daemon.slots.context import SlotContext
 from routestore.display.text import printable

@@ -6,10 +6,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from daemon.deployment.gpus import Gpu
 from daemon.policy import faults
 from daemon.policy.faults import ProcessFault
 from daemon.policy.recycling import RecyclePolicy
+from daemon.processes.gpus import Gpu
 from daemon.slots import verification, watchdog
 from daemon.slots.context import SlotContext
 from daemon.slots.processes import SlotProcesses

@@ -1,11 +1,9 @@
 """A slot's states, and the moves between them."""
 
 from enum import Enum, auto
-from typing import Literal
 
+from daemon.monitoring.snapshot import SlotPhase
 from routestore.messages import DrivePhase
-
-SlotPhase = Literal["down", "starting", "idle", "stopping"] | DrivePhase
 
 
 class SlotState(Enum):

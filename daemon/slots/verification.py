@@ -1,9 +1,8 @@
 """Checks a server that has just answered: did we start it, is it on our GPU, and are its ports closed?"""
 
-from daemon.deployment import gpus
-from daemon.deployment.gpus import Gpu
 from daemon.policy.faults import ProcessFault
-from daemon.processes import sealing
+from daemon.processes import gpus, sealing
+from daemon.processes.gpus import Gpu
 from daemon.processes.ports import listened_on
 from daemon.slots.context import SlotContext
 from daemon.slots.processes import SlotProcesses

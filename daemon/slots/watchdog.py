@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from daemon.monitoring.snapshot import SlotPhase
 from daemon.policy import faults
 from daemon.policy.faults import ProcessFault
 from daemon.settings import WatchdogSettings
-from daemon.slots.states import SlotPhase
 from routestore.frames.clock import FRAME_S
 from routestore.plan import LARGE_MAPS
 from routestore.routes import Route

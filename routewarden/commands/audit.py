@@ -92,7 +92,7 @@ def _print(report: "Audit", root: Path) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from daemon.processes.lock import exclusive
+    from daemon.lock import exclusive
     from scoring import audit
 
     layout = audit.require_dataset(args.dir)

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from daemon.processes.lock import claimed
+    from daemon.lock import claimed
     from routestore import ownership
     from routewarden.config import Request, user_files
     from scoring import importing

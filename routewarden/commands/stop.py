@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from daemon.processes import stopping
+from daemon import stopping
 from routestore import ownership
 
 

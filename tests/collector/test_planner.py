@@ -8,10 +8,9 @@ import pytest
 from support.route_files import read_routes
 
 import simulator
-from collector.navigation import road_graph
+from collector.navigation import map_cache, road_graph
 from collector.navigation.course import LANE_CHANGES, Command
 from collector.navigation.planner import Planner, UnplannableError
-from collector.world import map_cache
 from routestore.routes import Generated, Route
 
 TOWN90 = (Path(simulator.__file__).parent / "Town90.xodr").read_text()

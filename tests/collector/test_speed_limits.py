@@ -111,7 +111,7 @@ def test_town_streets_are_not_raced_through_and_highways_are_not_crawled_along(s
 
 def test_a_restart_on_a_large_map_does_not_read_the_file_again(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("collector.world.map_cache.LARGE_MAP_LANES", 0)
+    monkeypatch.setattr("collector.navigation.map_cache.LARGE_MAP_LANES", 0)
     text = between_stubs(road(200))
     first = limits_at(text, [100])
     monkeypatch.setattr("collector.navigation.speed_limits.speed_tags", None)

@@ -10,17 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.runs import SHORT, standin_command
 
-from daemon import scorer
+from daemon import lock, scorer
 from daemon.clock import LoopClock
 from daemon.inputs import PlanOutline
 from daemon.loop import Daemon
 from daemon.monitoring.follow import EventFollower
-from daemon.monitoring.logfile import LogFile
 from daemon.policy.blame import CrashBlame
 from daemon.policy.ledger import Ledger
 from daemon.policy.recycling import RecyclePolicy
 from daemon.policy.route_queue import RouteQueue
-from daemon.processes import lock
+from daemon.processes.logfile import LogFile
 from daemon.settings import RecycleSettings, WatchdogSettings
 from daemon.slots.states import MOVES, SlotState
 from daemon.slots.watchdog import deadline_s

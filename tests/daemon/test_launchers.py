@@ -9,8 +9,7 @@ import pytest
 from support import installs
 from support.runs import SHORT, routewarden, sets, standin_command, until
 
-from daemon.deployment import gpus
-from daemon.processes import launchers
+from daemon.processes import gpus, launchers
 
 
 def engines(install):

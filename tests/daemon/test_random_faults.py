@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from support.fake_host import FAULTS, DaemonKilled, FakeHost, planned_routes
 
+from daemon import lock
 from daemon.dispatcher import MAX_ABANDONED, MAX_UNCHARGED, RouteDispatcher
 from daemon.policy.ledger import Ledger
-from daemon.processes import lock
 from daemon.settings import DaemonSettings, WatchdogSettings
 from routestore import journal
 from routestore.errors import HostNotReadyError, InputError

@@ -7,7 +7,7 @@ import pytest
 from support import installs
 from support.runs import SHORT, routewarden, sets
 
-from daemon.deployment.gpus import Gpu, on_no_card
+from daemon.processes.gpus import Gpu, on_no_card
 
 QUICK = {"watchdog.backoff_max_s": 0}
 IMAGE = {"server.image": "carla:test", **QUICK}

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from support.fake_host import FakeHost, planned_routes
 
+from daemon import lock
 from daemon.policy.ledger import Ledger
-from daemon.processes import lock
 from daemon.settings import DaemonSettings, WatchdogSettings
 from routestore.errors import InputError
 from routestore.layout import Layout

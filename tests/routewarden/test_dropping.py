@@ -6,7 +6,7 @@ import pytest
 from support import inprocess
 from support.runs import listing, names
 
-from daemon.processes import lock
+from daemon import lock
 from routestore.layout import Layout
 
 

@@ -125,7 +125,7 @@ def test_entries_keep_their_order_when_the_clock_steps_back(collected):
 def test_a_daemon_in_another_container_counts_only_while_it_holds_the_lock(collected):
     layout = Layout(collected.root)
     script = (
-        "import sys, pathlib; from daemon.processes import lock; from routestore.layout import Layout\n"
+        "import sys, pathlib; from daemon import lock; from routestore.layout import Layout\n"
         "with lock.exclusive(Layout(pathlib.Path(sys.argv[1]))): print(flush=True); input()"
     )
     argv = [sys.executable, "-c", script, layout.root]

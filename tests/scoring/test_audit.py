@@ -13,7 +13,7 @@ from support.gate import verdict_of
 from support.inprocess import main
 from support.synthetic import contents, leaderboard_result, write_json, write_route
 
-from daemon.processes.lock import exclusive
+from daemon.lock import exclusive
 from routestore import evidence, journal, manifest, plan
 from routestore.evidence import EVIDENCE_FILE, Collision, StopSign
 from routestore.layout import Layout

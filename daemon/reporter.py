@@ -8,10 +8,10 @@ from contextlib import suppress
 
 from daemon.monitoring import alerts, metrics, snapshot, status
 from daemon.monitoring.events import Event, EventLog
-from daemon.monitoring.logfile import LogFile
 from daemon.monitoring.notify import notify
 from daemon.monitoring.snapshot import LIVE_STATES, RunState, SlotView, Snapshot
 from daemon.policy.ledger import Ledger
+from daemon.processes.logfile import LogFile
 from daemon.settings import DaemonSettings
 from daemon.slots.slot import Slot
 from routestore.display.text import count, percent

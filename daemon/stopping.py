@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import msgspec
 
+from daemon import lock
 from daemon.deployment import slurm
 from daemon.monitoring import snapshot, status
-from daemon.processes import lock
 from daemon.processes.identity import PidFile
 from routestore.errors import HostNotReadyError, InputError
 from routestore.layout import Layout
