@@ -97,7 +97,8 @@ def _chosen(options: argparse.Namespace) -> list[Route]:
 
 
 def _stored(options: argparse.Namespace, driver: str, route: Route) -> Path:
-    return options.results / f"{driver}-seed{options.seed}{'-off' * options.dynamics_off}" / f"{route.name}.json"
+    suffix = "-off" if options.dynamics_off else ""
+    return options.results / f"{driver}-seed{options.seed}{suffix}" / f"{route.name}.json"
 
 
 def _is_due(result: Result | None, options: argparse.Namespace) -> bool:

@@ -27,16 +27,16 @@ SHARES = (0.05, 0.1, 0.2, 0.3)
 BEFORE, AFTER = 24, 40  # frames
 
 
-def shares(survey: ScoredSource) -> None:
-    recordings = survey.recordings
+def shares(scored: ScoredSource) -> None:
+    recordings = scored.recordings
     hazards = [(number, at) for number, each in enumerate(recordings) for at in hazard_frames(each)]
     needed = sum(min(at + AFTER + 1, recordings[number].length) - max(at - BEFORE, 0) for number, at in hazards)
-    print(f"{len(hazards)} hazards, whose windows are {needed / survey.frames:.3f} of {survey.frames:,} frames")
+    print(f"{len(hazards)} hazards, whose windows are {needed / scored.frames:.3f} of {scored.frames:,} frames")
     print("keep  kept_share  clips  hazards kept  with 2 s  with 6 s")
     for keep in SHARES:
         settings = CurationSettings()
         settings = replace(settings, select=replace(settings.select, keep=keep))
-        kept, _ = survey.keep(settings, survey.setting(settings))
+        kept, _ = scored.keep(settings, scored.setting(settings))
         found = (
             sum(
                 any(n == number and clip.first_frame <= max(at - lead, 0) and at <= clip.last_frame for n, clip in kept)
@@ -45,7 +45,7 @@ def shares(survey: ScoredSource) -> None:
             / len(hazards)
             for lead in (0, 8, BEFORE)
         )
-        share = sum(clip.frames for _, clip in kept) / survey.frames
+        share = sum(clip.frames for _, clip in kept) / scored.frames
         cells = "{:<14.0%}{:<10.0%}{:.0%}".format(*found) if hazards else ""
         print(f"{keep:<6}{share:<12.3f}{len(kept):<7}{cells}", flush=True)
 

@@ -148,10 +148,10 @@ def random_clips(frames: Frames, count: int, rng: np.random.Generator) -> Number
     return np.array(list(picked)[:count])
 
 
-def selected(survey: ScoredSource, frames: Frames, keep: float, seed: int) -> Numbers:
+def selected(scored: ScoredSource, frames: Frames, keep: float, seed: int) -> Numbers:
     settings = CurationSettings(seed=seed)
     settings = replace(settings, select=replace(settings.select, keep=keep, overrun=0))  # so that 10% is 10%
-    kept, _ = survey.keep(settings, survey.setting(settings))
+    kept, _ = scored.keep(settings, scored.setting(settings))
     return np.concatenate([frames.starts[n] + np.arange(clip.first_frame, clip.last_frame + 1) for n, clip in kept])
 
 
@@ -173,19 +173,19 @@ def main() -> None:
         tests[args.also.name] = load(find.recordings(args.also))
     results = defaultdict[tuple[str, str], list[tuple[float, float, float]]](list)
     with tempfile.TemporaryDirectory() as scratch:
-        survey = ScoredSource(pool, Path(scratch), CurationSettings(), History())
+        scored = ScoredSource(pool, Path(scratch), CurationSettings(), History())
         for seed in range(args.seeds):
-            rng, arms = np.random.default_rng(seed), {"everything": np.arange(survey.frames)}
+            rng, arms = np.random.default_rng(seed), {"everything": np.arange(scored.frames)}
             for keep in (0.1, 0.3):
-                arms[f"selected {keep:.0%}"] = picked = selected(survey, frames, keep, seed)
+                arms[f"selected {keep:.0%}"] = picked = selected(scored, frames, keep, seed)
                 arms[f"random clips {keep:.0%}"] = random_clips(frames, len(picked), rng)
-                arms[f"random frames {keep:.0%}"] = rng.permutation(survey.frames)[: len(picked)]
+                arms[f"random frames {keep:.0%}"] = rng.permutation(scored.frames)[: len(picked)]
             for arm, picked in arms.items():
                 weights = train(frames, picked, seed)
                 for name, test in tests.items():
                     results[name, arm].append(errors(weights, test))
     print(
-        f"Trained on {len(pool)} routes with {survey.frames:,} frames. Metres, mean ± deviation of {args.seeds} seeds."
+        f"Trained on {len(pool)} routes with {scored.frames:,} frames. Metres, mean ± deviation of {args.seeds} seeds."
     )
     for name, test in tests.items():
         print(f"\n{name}: {len(test.starts) - 1} routes, {test.usable.sum():,} frames, {test.rare.sum():,} rare")

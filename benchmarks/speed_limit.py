@@ -24,8 +24,8 @@ from routestore.generate import generate
 WARM_TICKS, TICKS = 25, 400
 
 
-class Bin:
-    """Stands in for the collector's inbox, and keeps only the newest frame number of each stream."""
+class DiscardingBuffer:
+    """Stands in for the collector's SensorBuffer, and keeps only the newest frame number of each stream."""
 
     def __init__(self, streams: list[str]) -> None:
         self._newest, self._changed = dict.fromkeys(streams, 0), threading.Condition()
@@ -48,7 +48,7 @@ def frames_a_second(town: Town, index: int, length_m: float, vehicles: int) -> f
     traffic.spawn(vehicles, np.zeros(0, complex))
     ego.set_autopilot(True, town.tm_port)
     mounts = sensors.specs(rig.SENSOR_SETS["simlingo"], rig.Shift(1.0, 10.0), render_every_tick=True)
-    discard = Bin(list(mounts))
+    discard = DiscardingBuffer(list(mounts))
     attached = sensors.attach(town.world, ego, mounts, discard.deliver)
     for ticks in WARM_TICKS, TICKS:
         began = time.perf_counter()

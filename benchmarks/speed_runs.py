@@ -20,7 +20,7 @@ import psutil
 
 from routestore.layout import Layout
 
-SAMPLE_S, SAMPLES_A_SCAN = 0.1, 3
+SAMPLE_S, SAMPLES_PER_SCAN = 0.1, 3
 ROLES = {"simulator": "server", "collector": "collector", "scoring.inline": "scorer", "routewarden": "daemon"}
 
 
@@ -29,7 +29,7 @@ class BenchmarkError(Exception):
 
 
 @dataclass
-class Trace:
+class ProcessTrace:
     """One process over time."""
 
     role: str
@@ -50,7 +50,7 @@ class Trace:
 
 
 @dataclass(frozen=True)
-class Drive:
+class SavedDrive:
     """One route's saved frames. The times are those of its first and its last."""
 
     folder: Path
@@ -71,8 +71,8 @@ class Drive:
 
 @dataclass(frozen=True)
 class Run:
-    drives: list[Drive]
-    traces: list[Trace]
+    drives: list[SavedDrive]
+    traces: list[ProcessTrace]
     ticks: np.ndarray
     """A row a tick: when it began, when it ended, and the vehicles in the world."""
     wall_s: float
@@ -140,13 +140,13 @@ def _role(process: psutil.Process) -> str:
     return ROLES.get(arguments[2], "") if arguments[1:2] == ["-m"] else ""
 
 
-def _watch(daemon: subprocess.Popen[bytes]) -> list[Trace]:
-    root, traces, count = psutil.Process(daemon.pid), dict[int, Trace](), 0
+def _watch(daemon: subprocess.Popen[bytes]) -> list[ProcessTrace]:
+    root, traces, count = psutil.Process(daemon.pid), dict[int, ProcessTrace](), 0
     while daemon.poll() is None:
         with suppress(psutil.Error):
-            for process in [root, *root.children(recursive=True)] if count % SAMPLES_A_SCAN == 0 else ():
+            for process in [root, *root.children(recursive=True)] if count % SAMPLES_PER_SCAN == 0 else ():
                 if role := _role(process):
-                    traces.setdefault(process.pid, Trace(role, process)).role = role  # it changes with an exec
+                    traces.setdefault(process.pid, ProcessTrace(role, process)).role = role  # it changes with an exec
         now, count = time.time(), count + 1
         for trace in traces.values():
             trace.sample(now)
@@ -154,13 +154,13 @@ def _watch(daemon: subprocess.Popen[bytes]) -> list[Trace]:
     return [trace for trace in traces.values() if trace.times]
 
 
-def _drives(layout: Layout) -> list[Drive]:
+def _drives(layout: Layout) -> list[SavedDrive]:
     """Rejected routes count too: what is measured is the speed of saving frames."""
     drives = []
     for folder in [*map(Path, layout.published()), *layout.rejected.glob("*")]:
         times = sorted(path.stat().st_mtime for path in folder.glob("measurements/*"))
         if len(times) > 10:
-            drives.append(Drive(folder, len(times), times[0], times[-1]))
+            drives.append(SavedDrive(folder, len(times), times[0], times[-1]))
     return sorted(drives, key=lambda drive: drive.began)
 
 

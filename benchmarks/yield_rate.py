@@ -55,7 +55,7 @@ BLOCK = {
     "control": 10,
     "braking": 20,
 }  # routes for one server; each server draws its dynamics anew
-MOST_OFF = 0.3
+MAX_DYNAMICS_ERROR = 0.3
 MOVING_MPS = 0.5
 CAUSES = ("light_hazard", "stop_sign_hazard", "vehicle_hazard", "walker_hazard")
 # A hazard on every route, and the kinds equally likely, so that the rare ones are measured too.
@@ -148,10 +148,10 @@ def dynamics(seed: str) -> dict[str, float]:
     """The nominal steering has no lag, so that is drawn in seconds."""
     rng = random.Random(seed)
     factors = {
-        name: round(rng.uniform(1 - MOST_OFF, 1 + MOST_OFF), 3)
+        name: round(rng.uniform(1 - MAX_DYNAMICS_ERROR, 1 + MAX_DYNAMICS_ERROR), 3)
         for name in ("steering_gain", "power", "braking", "coasting")
     }
-    return factors | {"steering_lag_s": round(rng.uniform(0, MOST_OFF), 3)}
+    return factors | {"steering_lag_s": round(rng.uniform(0, MAX_DYNAMICS_ERROR), 3)}
 
 
 def _drive_block(arguments: argparse.Namespace, port: int, suite: str, routes: dict[int, Route]) -> None:

@@ -29,7 +29,7 @@ class CheckResult(Struct, frozen=True):
     message: str
 
 
-class Contact(Struct, frozen=True):
+class FirstContactReport(Struct, frozen=True):
     conditions: Conditions
     town: str
     time: float  # seconds since 1970
@@ -46,16 +46,16 @@ class Contact(Struct, frozen=True):
 
 
 class _ContactsFile(Struct):
-    contacts: list[Contact]
+    contacts: list[FirstContactReport]
     format: int = FORMAT
 
 
-def load(path: Path) -> list[Contact]:
+def load(path: Path) -> list[FirstContactReport]:
     """The latest check under each set of conditions. Empty if the file is missing or damaged."""
     stored = files.read_versioned(path, _ContactsFile, FORMAT)
     return stored.contacts if stored else []
 
 
-def add(path: Path, contact: Contact) -> None:
+def add(path: Path, contact: FirstContactReport) -> None:
     others = [other for other in load(path) if other.conditions != contact.conditions]
     files.replace(path, msgspec.json.format(msgspec.json.encode(_ContactsFile([*others, contact]))))

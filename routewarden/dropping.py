@@ -111,7 +111,8 @@ def accepted_routes(layout: Layout, towns: Collection[str], names: Collection[st
     routes, published, left_out = plan.load(layout).routes, _published(layout), dropped.load(layout)
     choice = _choice(routes, towns, names)
     filters = [Dropped(towns=choice.towns)] if towns else []
-    filters += [Dropped(routes=choice.routes)] if names else []
+    if names:
+        filters.append(Dropped(routes=choice.routes))
     chosen = [one for one in routes if one.name in published and all(each.covers(one) for each in filters)]
     if not chosen:
         raise InputError("No accepted route matches. Without --accepted, `retry` takes rejected and failed routes.")

@@ -368,5 +368,8 @@ class Dispatcher:
             print(f"{name}: {error!r}", file=sys.stderr, flush=True)
             reply(f"bad arguments for '{name}': {error!r}", None)
         else:
-            reply(None, value if name == "apply_batch" else [[1, value]] if has_value else [[False]])
+            if name == "apply_batch":
+                reply(None, value)
+            else:
+                reply(None, [[1, value]] if has_value else [[False]])
         self._engine.run_cues()

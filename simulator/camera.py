@@ -25,7 +25,7 @@ from simulator.shapes import (
     UPRIGHT,
 )
 from simulator.town import Town
-from simulator.weather import Light
+from simulator.weather import Lighting
 from simulator.wire import Label
 
 NEAR_M, FAR_M = 0.4, 1000.0
@@ -64,7 +64,7 @@ class Camera:
         self._picture = np.empty((height, width, 4), np.uint8)
         self._pixels = self._picture.view(np.uint32)[..., 0]
         self._listed: tuple[tuple[float, ...], Array] = (), np.zeros(0)
-        self._sky: tuple[Light | None, float, Array] = None, 0.0, np.zeros(0)
+        self._sky: tuple[Lighting | None, float, Array] = None, 0.0, np.zeros(0)
         self._random = np.random.default_rng(0)
 
     def _static_faces(self, pose: Pose) -> Array:
@@ -76,10 +76,13 @@ class Camera:
             reach = np.hypot(faces[:, ANCHOR_X] - middle.real, faces[:, ANCHOR_Y] - middle.imag) - CELL_M
             faces = faces[reach < faces[:, REACH]]
             spread = self._half_fov + math.pi / SECTORS + 0.12
-            for side in (-1, 1) if key[3] and spread < math.pi / 2 else ():
-                inward = np.exp(1j * (sector * math.tau / SECTORS + side * (spread - math.pi / 2)))
-                depth = (faces[:, 0:12:3] - middle.real) * inward.real + (faces[:, 1:12:3] - middle.imag) * inward.imag
-                faces = faces[depth.max(axis=1) > -CELL_M]
+            if key[3] and spread < math.pi / 2:
+                for side in (-1, 1):
+                    inward = np.exp(1j * (sector * math.tau / SECTORS + side * (spread - math.pi / 2)))
+                    depth = (faces[:, 0:12:3] - middle.real) * inward.real + (
+                        faces[:, 1:12:3] - middle.imag
+                    ) * inward.imag
+                    faces = faces[depth.max(axis=1) > -CELL_M]
             terrain = np.zeros((1, FACE_COLUMNS), np.float32)
             z = self._town.roads.ground.terrain_z
             corners = middle + FAR_M * np.array([1, 1j, -1, -1j])
@@ -115,7 +118,7 @@ class Camera:
             polygons[cut] = _clipped(points[cut].tolist())
         return View(faces.take(index, axis=0), polygons, distance[index], eye, axes)
 
-    def colour(self, pose: Pose, moving: Array, light: Light, *, photo: bool) -> Array:
+    def colour(self, pose: Pose, moving: Array, light: Lighting, *, photo: bool) -> Array:
         view = self._view(pose, moving)
         faces, distance = view.faces, view.distance[:, None]
         lit = light.ambient + np.maximum(faces[:, NORMAL] @ light.sun, 0)[:, None]
@@ -190,7 +193,7 @@ class Camera:
         for polygon, value in zip(view.polygons, values.tolist(), strict=True):
             fill(canvas, polygon, value)
 
-    def _sky_rows(self, pitch: float, light: Light, dim: float) -> Array:
+    def _sky_rows(self, pitch: float, light: Lighting, dim: float) -> Array:
         if self._sky[0] is not light or self._sky[1] != pitch:
             rows = np.arctan((self._height / 2 - np.arange(self._height)) / self._focal) + math.radians(pitch)
             colours = light.haze - dim + (light.zenith - light.haze) * np.clip(rows * 2, 0, 1)[:, None]

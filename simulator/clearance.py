@@ -18,7 +18,7 @@ HEADROOM_M = 3.2
 STEP_M, LEAD_IN_M = 0.25, 6.0
 STRAIGHT_STRIDE, TURN_RAD = 12, 0.01
 """A pose is kept every so many steps, and whenever the car has turned by so much."""
-LARGEST_M = 30.0
+MAX_REACH_M = 30.0
 """No solid and no stretch of a lane together reach further than this from their middles."""
 
 
@@ -32,7 +32,7 @@ def in_the_way(sections: list[Section], solids: Array, labels: Array) -> Array:
     tree = shapely.STRtree(polygons(footprints(solids)))
     places = flat(solids)
     middle = complex(places.real.min() + places.real.max(), places.imag.min() + places.imag.max()) / 2
-    reach_m = np.abs(places - middle).max() + LARGEST_M
+    reach_m = np.abs(places - middle).max() + MAX_REACH_M
     driving = [lane for section in sections for lane in section.driving]
     others = [lane for section in sections for lane in section.lanes if lane.kind != "driving"]
     for (corners, z), banned in (

@@ -15,7 +15,7 @@ from simulator.wire import Label
 
 HARD_LANDING_MPS = 4.5
 """The suspension takes a drop of about a metre; from higher up, the body strikes the road."""
-CELL_M, LONGEST_BODY_M = 4.0, 4.5
+CELL_M, MAX_BODY_M = 4.0, 4.5
 """No body reaches further from its middle than the second."""
 
 
@@ -66,8 +66,10 @@ class Contacts:
                 contacts.append(Contact(int(t[ID, b]), int(t[ID, a]), None, (-impulse.real, -impulse.imag, 0.0)))
         for actor_id in watched:
             column = self._bodies.column[actor_id]
+            if not (t[PHYSICS, column] and t[SOLID, column]):
+                continue
             box = shapes[column].tolist()
-            for solid, label in self._scenery_near(box) if t[PHYSICS, column] * t[SOLID, column] else ():
+            for solid, label in self._scenery_near(box):
                 if push := penetration(box, solid):
                     impulse = self._collide(push, column, None)
                     box[X], box[Y] = box[X] + push.real, box[Y] + push.imag
@@ -91,7 +93,7 @@ class Contacts:
             return
         x, y = t[X].astype(np.float32), t[Y].astype(np.float32)
         movable = np.flatnonzero(t[PHYSICS])  # a town can have hundreds of parked props
-        near = (np.abs(x[movable, None] - x) < 2 * LONGEST_BODY_M) & (np.abs(y[movable, None] - y) < 2 * LONGEST_BODY_M)
+        near = (np.abs(x[movable, None] - x) < 2 * MAX_BODY_M) & (np.abs(y[movable, None] - y) < 2 * MAX_BODY_M)
         row, b = np.divmod(np.flatnonzero(near), len(x))
         a = movable[row]
         once = (a < b) | (t[PHYSICS, b] == 0)
@@ -110,7 +112,7 @@ class Contacts:
         return self._nearby(box[X] // CELL_M, box[Y] // CELL_M)
 
     def _list_cell(self, column: float, row: float) -> list[tuple[list[float], Label]]:
-        middle, reach_m = complex(column + 0.5, row + 0.5) * CELL_M, CELL_M * 0.71 + LONGEST_BODY_M
+        middle, reach_m = complex(column + 0.5, row + 0.5) * CELL_M, CELL_M * 0.71 + MAX_BODY_M
         solids, labels = self._town.scenery.solids_near(middle, reach_m)
         near = np.abs(flat(solids) - middle) < np.hypot(solids[:, HALF_X], solids[:, HALF_Y]) + reach_m
         return list(zip(solids[near].tolist(), map(Label, labels[near]), strict=True))

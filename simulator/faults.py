@@ -25,7 +25,7 @@ Kind = Literal[
 Count = Annotated[int, Meta(ge=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e6)]
 
-LAST_WORDS = {
+CRASH_MESSAGES = {
     "root": "Refusing to run with the root privileges.",
     "gpu-lost": "LowLevelFatalError\nResult failed, VkResult=-4\n with error VK_ERROR_DEVICE_LOST",
     "segfault": "Signal 11 caught.\nCommonUnixCrashHandler: Signal=11",
@@ -90,7 +90,7 @@ def _count_start(counter: Path) -> int:
 
 
 def die(kind: str, by: signal.Signals = signal.SIGSEGV) -> NoReturn:
-    print(LAST_WORDS[kind], file=sys.stderr, flush=True)
+    print(CRASH_MESSAGES[kind], file=sys.stderr, flush=True)
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.raise_signal(by)

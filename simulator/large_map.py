@@ -8,7 +8,7 @@ HERO_ROLES = ("hero", "ego_vehicle")
 TILE_M = 2000.0
 REBASE_M = 2000.0
 TILE_LOAD_S = 0.5
-LOWEST_SAFE_SPAWN_M = 0.3
+MIN_SPAWN_HEIGHT_M = 0.3
 """The road's mesh can lie this far above its OpenDRIVE height. A hero that is put lower falls through it."""
 
 

@@ -16,7 +16,7 @@ PORTS = 3
 STATE_STREAM = 0
 TOKEN = struct.Struct("<IHBB16x")  # stream, port, protocol, kind of address
 HELD_MESSAGES = 16
-MOST_UNSENT_CHUNKS = 600
+MAX_UNSENT_CHUNKS = 600
 """A subscriber that falls this far behind, such as a stopped process, misses messages until it catches up."""
 
 Message = Sequence[bytes | memoryview]
@@ -132,7 +132,7 @@ class Network:
         if stream in self._held:
             self._held[stream].append(b"".join(message))
         for connection in self._subscribers.get(stream, ()):
-            if len(connection.unsent) < MOST_UNSENT_CHUNKS:
+            if len(connection.unsent) < MAX_UNSENT_CHUNKS:
                 connection.send(message)
 
     def _accept(self, listener: socket.socket, greet: Callable[[Connection], None] | None, events: int) -> None:

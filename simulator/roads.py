@@ -34,7 +34,7 @@ SPAWN_GAP_M, SPAWN_HEIGHT_M = 18.0, 0.3
 MAX_ACROSS_KM = 100
 """From one side of a map to the other."""
 MAX_ROAD_WIDTH_M = 1000
-SHORTEST_SECTION_M = 0.02
+MIN_SECTION_M = 0.02
 OUTLINE_STRIDE, OUTLINE_SLACK_M = 5, 8.0
 """Where a section lies is known from every fifth sample of its outermost lanes, to within the slack."""
 
@@ -157,7 +157,7 @@ class Roads:
         self.sections = [
             Section(number, self.map, section)
             for number, section in enumerate(outline.sections)
-            if section.end_m - section.start_m >= SHORTEST_SECTION_M
+            if section.end_m - section.start_m >= MIN_SECTION_M
         ]
         try:
             covers = [section.bounds() for section in self.sections]

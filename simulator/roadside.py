@@ -28,7 +28,7 @@ PAINTS = ((40, 40, 170), (150, 90, 40), (205, 205, 205), (45, 45, 45), (70, 120,
 
 
 @dataclass(frozen=True)
-class Thing:
+class RoadsideObject:
     """`parts` are in its own frame, with y pointing away from the road. `solid` is the box that vehicles hit."""
 
     label: Label
@@ -52,7 +52,7 @@ class Roadside:
         self._section, self._settings, self._terrain_z = section, settings, terrain_z
         self._random, self._runs = random.Random(section.number), 0
 
-    def things(self) -> Iterator[Thing]:
+    def things(self) -> Iterator[RoadsideObject]:
         section = self._section
         for side in (-1, 1):
             lanes = sorted((lane for lane in section.lanes if lane.id * side > 0), key=lambda lane: abs(lane.id))
@@ -79,7 +79,7 @@ class Roadside:
 
     def _fence(
         self, lane: Lane, beyond_m: Array | float, starts: Array, stride: int, label: Label, span: tuple[float, float]
-    ) -> Iterator[Thing]:
+    ) -> Iterator[RoadsideObject]:
         """Pieces from each of the samples `starts` to `stride` samples on, between the two heights of `span`."""
         edge, ends = lane.edge(lane.outward, beyond_m), np.minimum(starts + stride, len(lane.z) - 1)
         colour, reach = ((175, 175, 170), 80) if label == Label.GUARDRAIL else ((70, 85, 75), 55)
@@ -91,23 +91,23 @@ class Roadside:
             self._runs += count % FENCE_PIECES == 0
             panel = part((0, 0, sum(span) / 2), (length / 2, 0, (span[1] - span[0]) / 2), colour, label, reach)
             solid = [0, 0, span[1] / 2, length / 2, 0.03, span[1] / 2, 0]
-            yield Thing(label, np.array([panel]), solid, at, z, yaw, (self._section.number, self._runs))
+            yield RoadsideObject(label, np.array([panel]), solid, at, z, yaw, (self._section.number, self._runs))
 
-    def _railings(self, lane: Lane) -> Iterator[Thing]:
+    def _railings(self, lane: Lane) -> Iterator[RoadsideObject]:
         curvature = lane.curvature * lane.outward
         tight = np.flatnonzero(curvature[:-1] > 1 / TIGHT_BEND_M)
         if len(tight):
             beyond = np.interp(curvature.max(), list(RAILING_M), list(RAILING_M.values())) - lane.width / 2
             yield from self._fence(lane, beyond, tight, 1, Label.FENCE, (0.0, 0.7))
 
-    def _highway(self, lane: Lane, shoulder_m: float) -> Iterator[Thing]:
+    def _highway(self, lane: Lane, shoulder_m: float) -> Iterator[RoadsideObject]:
         starts = np.arange(0, len(lane.z) - 1, 3)
         yield from self._fence(lane, max(shoulder_m, 0.5) + 0.2, starts, 3, Label.GUARDRAIL, (0.35, 0.8))
         for at, z, yaw in self._spots(lane, 24, shoulder_m + 7):
             if z < self._terrain_z + 3:
                 yield self._tree(at, self._terrain_z, yaw, 2.6)
 
-    def _street(self, lane: Lane, shoulder_m: float, sidewalk_m: float) -> Iterator[Thing]:
+    def _street(self, lane: Lane, shoulder_m: float, sidewalk_m: float) -> Iterator[RoadsideObject]:
         back = shoulder_m + sidewalk_m
         starts = np.arange(0, len(lane.z) - 1, 2)
         bent = np.abs(lane.curvature[starts]) > 0.005
@@ -117,24 +117,24 @@ class Roadside:
         for at, z, yaw in self._spots(lane, 37, shoulder_m + 0.6):
             pole = part((0, 0, 3.3), (0.07, 0.07, 3.3), METAL, Label.POLE, 70)
             arm = part((0, -1.2, 6.6), (0.1, 1.3, 0.04), (190, 225, 235), Label.POLE, 70, 1)
-            yield Thing(Label.POLE, np.array([pole, arm]), post(0.07, 6.6), at, z, yaw)
+            yield RoadsideObject(Label.POLE, np.array([pole, arm]), post(0.07, 6.6), at, z, yaw)
         for at, z, yaw in self._spots(lane, 31, shoulder_m + 1.5):
             yield self._tree(at, z, yaw, 2.4 if self._settings.overhanging_trees else 1.0)
         for at, z, yaw in self._spots(lane, 70, 1.45):
             body = shapes.car((2.2, 0.9, 0.72), self._random.choice(PAINTS), Label.CAR)[:-4]
             if self._settings.parked_cars:
                 with_traffic = yaw if lane.outward > 0 else yaw + math.pi
-                yield Thing(Label.CAR, body, [0, 0, 0.72, 2.2, 0.9, 0.72, 0], at, z, with_traffic)
+                yield RoadsideObject(Label.CAR, body, [0, 0, 0.72, 2.2, 0.9, 0.72, 0], at, z, with_traffic)
 
-    def _tree(self, at: complex, z: float, yaw: float, half_m: float) -> Thing:
+    def _tree(self, at: complex, z: float, yaw: float, half_m: float) -> RoadsideObject:
         green = (self._random.uniform(35, 60), self._random.uniform(95, 135), self._random.uniform(45, 80))
         parts = [
             part((0, 0, 4.9), (half_m * 0.75, half_m, 1.1), green, Label.VEGETATION, 110),
             part((0, 0, 1.9), (0.16, 0.16, 1.9), (45, 65, 90), Label.VEGETATION, 70),
         ]
-        return Thing(Label.VEGETATION, np.array(parts), post(0.16, 3.8), at, z, yaw)
+        return RoadsideObject(Label.VEGETATION, np.array(parts), post(0.16, 3.8), at, z, yaw)
 
-    def _building(self, at: complex, z: float, yaw: float) -> Thing:
+    def _building(self, at: complex, z: float, yaw: float) -> RoadsideObject:
         half_x, half_y, floors = (
             self._random.uniform(6.5, 8.8),
             self._random.uniform(4, 5.5),
@@ -148,4 +148,4 @@ class Roadside:
             part((0, -half_y, 2 + 3.2 * floor), (half_x - 1.2, 0, 0.6), GLASS, Label.BUILDING, 60, floor % 2)
             for floor in range(floors)
         ]
-        return Thing(Label.BUILDING, np.array([walls, *windows]), walls[: YAW + 1], at, z, yaw)
+        return RoadsideObject(Label.BUILDING, np.array([walls, *windows]), walls[: YAW + 1], at, z, yaw)

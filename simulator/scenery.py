@@ -15,7 +15,7 @@ from simulator import clearance, shapes
 from simulator.geometry import YAW, Array, enclosing, flat, footprints
 from simulator.regions import CACHED_REGIONS, REGION_M, Region, inside, middle_of, regions_near
 from simulator.roads import Roads, Section
-from simulator.roadside import Roadside, Thing, post
+from simulator.roadside import Roadside, RoadsideObject, post
 from simulator.settings import StandinSettings
 from simulator.shapes import LABEL, PART_COLUMNS
 from simulator.signals import Sign
@@ -30,10 +30,10 @@ Object = tuple[Label, list[float]]
 """A label and a box, as CARLA reports them: one box around all of a thing, crown or arm included."""
 
 
-class Strewn(NamedTuple):
-    """Things, with their solids in the world."""
+class PlacedObjects(NamedTuple):
+    """Roadside objects, with their solids in the world."""
 
-    things: list[Thing]
+    things: list[RoadsideObject]
     solids: Array
 
 
@@ -43,7 +43,7 @@ class Patch(NamedTuple):
     parts: Array
     solids: Array
     labels: Array
-    meshes: list[tuple[Thing, Array]]
+    meshes: list[tuple[RoadsideObject, Array]]
     """Each thing with its parts in the world. Signs are not among them."""
     signs: Array
     """Their parts. A signal over a lane hangs there with no pole."""
@@ -57,7 +57,7 @@ class Scenery:
         self._signs: dict[Region, list[Sign]] = defaultdict(list)
         for sign in signs:
             self._signs[regions_near(sign.at, 0)[0]].append(sign)
-        self._strewn = lru_cache(CACHED_REGIONS)(self._strew)
+        self._placed_objects = lru_cache(CACHED_REGIONS)(self._place_along)
         self.patch = lru_cache(CACHED_REGIONS)(self._make_patch)
         self._objects = lru_cache(CACHED_REGIONS)(self._list_objects)
         self._parts = lru_cache(8)(self._join_parts)
@@ -105,8 +105,8 @@ class Scenery:
     def _join_parts(self, regions: tuple[Region, ...]) -> Array:
         return np.vstack([np.zeros((0, PART_COLUMNS)), *(self.patch(region).parts for region in regions)])
 
-    def _strew(self, section: Section) -> Strewn:
-        return _strewn(list(Roadside(section, self._settings, self._roads.ground.terrain_z).things()))
+    def _place_along(self, section: Section) -> PlacedObjects:
+        return _placed_objects(list(Roadside(section, self._settings, self._roads.ground.terrain_z).things()))
 
     def _make_patch(self, region: Region) -> Patch:
         things, solids = self._standing_around(region)
@@ -123,13 +123,15 @@ class Scenery:
         meshes = list(zip(things, np.split(parts, np.cumsum(counts, dtype=int)), strict=False))
         return Patch(np.vstack([parts, signs]), solids, labels, meshes, signs)
 
-    def _standing_around(self, region: Region) -> Strewn:
+    def _standing_around(self, region: Region) -> PlacedObjects:
         """The things that are in nobody's way. This is right for those in the region, and there are some beyond it."""
         middle, reach_m = middle_of(region), REGION_M / 2 + 2 * THING_M
         sections = self._roads.near(middle, reach_m + THING_M)
         signs = [sign for near in regions_near(middle, reach_m) for sign in self._signs.get(near, ())]
-        poles = [Thing(Label.POLE, np.zeros((0, PART_COLUMNS)), post(0.06, 2.1), s.at, s.z, 0.0) for s in signs]
-        strewn = [*map(self._strewn, sections), _strewn(poles)]
+        poles = [
+            RoadsideObject(Label.POLE, np.zeros((0, PART_COLUMNS)), post(0.06, 2.1), s.at, s.z, 0.0) for s in signs
+        ]
+        strewn = [*map(self._placed_objects, sections), _placed_objects(poles)]
         things, solids = [thing for each in strewn for thing in each.things], np.vstack([s.solids for s in strewn])
         offset = flat(solids) - middle
         kept = np.flatnonzero(np.maximum(np.abs(offset.real), np.abs(offset.imag)) < reach_m)
@@ -137,7 +139,7 @@ class Scenery:
         if len(kept):
             clear = ~clearance.in_the_way(sections, solids[kept], labels)
             kept = kept[clear][~_crowded_out(solids[kept[clear]], labels[clear])]
-        return Strewn([things[index] for index in kept], solids[kept])
+        return PlacedObjects([things[index] for index in kept], solids[kept])
 
     def _list_objects(self, region: Region) -> list[Object]:
         meshes = [(thing.label, parts) for thing, parts in self.patch(region).meshes if not self._is_joined(thing)]
@@ -148,7 +150,7 @@ class Scenery:
             objects += zip((label for label, _ in meshes), boxes.tolist(), strict=True)
         return objects + [(Label(int(part[LABEL])), part[: YAW + 1]) for part in self.patch(region).signs.tolist()]
 
-    def _is_joined(self, thing: Thing) -> bool:
+    def _is_joined(self, thing: RoadsideObject) -> bool:
         return thing.run is not None and self._settings.oversized_fences
 
     def _joined_fences(self, region: Region) -> list[tuple[Label, Array]]:
@@ -156,7 +158,8 @@ class Scenery:
         fences: dict[tuple[int, int] | None, tuple[Label, list[Array]]] = {
             thing.run: (thing.label, []) for thing, _ in self.patch(region).meshes if self._is_joined(thing)
         }
-        for other in self._near(middle_of(region), REGION_M) if fences else ():
+        neighbours = self._near(middle_of(region), REGION_M) if fences else ()
+        for other in neighbours:
             for thing, parts in self.patch(other).meshes:
                 if thing.run in fences and other < region:
                     del fences[thing.run]
@@ -165,16 +168,16 @@ class Scenery:
         return [(label, np.vstack(pieces)) for label, pieces in fences.values()]
 
 
-def _stances(things: list[Thing]) -> tuple[Array, Array, Array]:
+def _stances(things: list[RoadsideObject]) -> tuple[Array, Array, Array]:
     """Their places, heights and headings."""
     at = np.array([thing.at for thing in things], complex)
     return at, np.array([thing.z for thing in things]), np.array([thing.yaw for thing in things])
 
 
-def _strewn(things: list[Thing]) -> Strewn:
+def _placed_objects(things: list[RoadsideObject]) -> PlacedObjects:
     solids = np.zeros((len(things), PART_COLUMNS))
     solids[:, : YAW + 1] = np.reshape([thing.solid for thing in things], (-1, YAW + 1))
-    return Strewn(things, shapes.placed(solids, *_stances(things))[:, : YAW + 1])
+    return PlacedObjects(things, shapes.placed(solids, *_stances(things))[:, : YAW + 1])
 
 
 def _crowded_out(solids: Array, labels: Array) -> Array:

@@ -21,7 +21,7 @@ from simulator.world import Actor, World
 Payload = list[bytes | memoryview]
 Reading = Callable[[], Payload]
 """Does the slow part of a reading. Whatever happens to the world meanwhile does not show in it."""
-LARGEST_SIDE, MOST_POINTS_PER_S = 8192, 20_000_000
+MAX_IMAGE_SIDE, MAX_POINTS_PER_S = 8192, 20_000_000
 
 
 class Moment:
@@ -117,7 +117,7 @@ class LidarSensor(Sensor):
     def __init__(self, actor: Actor, world: World, settings: StandinSettings) -> None:
         super().__init__(actor, world, settings)
         _require(self.attributes, "channels", 1, 1024)
-        _require(self.attributes, "points_per_second", 1, MOST_POINTS_PER_S)
+        _require(self.attributes, "points_per_second", 1, MAX_POINTS_PER_S)
         _require(self.attributes, "horizontal_fov", 1, 360)
         _require(self.attributes, "lower_fov", -89, float(self.attributes["upper_fov"]))
         self._lidar = Lidar(world.town, self.attributes)
@@ -134,7 +134,7 @@ class CameraSensor(Sensor):
         from simulator.camera import Camera  # OpenCV takes a fifth of the start-up time, and not every run needs it
 
         super().__init__(actor, world, settings)
-        width, height = (int(_require(self.attributes, f"image_size_{axis}", 1, LARGEST_SIDE)) for axis in "xy")
+        width, height = (int(_require(self.attributes, f"image_size_{axis}", 1, MAX_IMAGE_SIDE)) for axis in "xy")
         fov = _require(self.attributes, "fov", 1, 170)
         self.camera, self._head = Camera(world.town, width, height, fov), IMAGE_HEAD.pack(width, height, fov)
 

@@ -117,7 +117,9 @@ def trigger_grid(signs: list[Sign]) -> SparseGrid:
     patch = (np.linspace(-TRIGGER_HALF_M + 0.2, TRIGGER_HALF_M - 0.2, 9)[:, None], np.linspace(-0.36, 0.36, 11))
     points, owners = [np.zeros(0, complex)], [np.zeros(0, int)]
     for index, sign in enumerate(signs):
-        for centre, forward, width in sign.gates if sign.type_id == LIGHT or sign.limit_kmh else ():
+        if sign.type_id != LIGHT and not sign.limit_kmh:
+            continue
+        for centre, forward, width in sign.gates:
             points.append((centre + forward * (patch[0] + 1j * width * patch[1])).ravel())
             owners.append(np.full(len(points[-1]), index))
     return SparseGrid(0.5, np.concatenate(points), np.concatenate(owners))

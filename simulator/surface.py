@@ -9,7 +9,7 @@ from simulator.roads import Lane, Section
 from simulator.shapes import ANCHOR, COLOUR, CORNERS, FACE_COLUMNS, GLOW, LABEL, LAYER, NORMAL, PLANE, REACH, UPRIGHT
 from simulator.wire import Label
 
-LONGEST_M, DASH_M, LINE_M = 45.0, 3.0, 0.15
+MAX_PIECE_M, DASH_M, LINE_M = 45.0, 3.0, 0.15
 STYLES = {  # layer, colour, label, reach
     "apron": (0.5, (88, 86, 85), Label.ROAD, 50),
     "sidewalk": (1, (158, 162, 166), Label.SIDEWALK, 100),
@@ -77,7 +77,7 @@ def _breaks(lane: Lane, tolerance_m: float) -> Array:
     """The samples between which chords stay about `tolerance_m` from the lane."""
     if len(lane.z) == 2:
         return np.arange(2)
-    longest = LONGEST_M if lane.z.max() - lane.z.min() < 0.01 else LONGEST_M / 4
+    longest = MAX_PIECE_M if lane.z.max() - lane.z.min() < 0.01 else MAX_PIECE_M / 4
     per_m = np.maximum(np.sqrt(np.abs(lane.curvature[:-1]) / (8 * tolerance_m)), 1 / longest)
     chords = (per_m * (lane.along[1:] - lane.along[:-1])).cumsum().astype(int)
     return np.array([0, *(np.flatnonzero(chords[1:-1] != chords[:-2]) + 1), len(lane.z) - 1])

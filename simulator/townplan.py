@@ -141,7 +141,7 @@ def add_signal(
     add(signal, "validity", fromLane=min(lanes), toLane=max(lanes))
 
 
-class Plan:
+class TownBuilder:
     """Builds the OpenDRIVE document."""
 
     def __init__(self) -> None:
@@ -193,8 +193,13 @@ class Plan:
                 add_signal(road, signals[arm.side], s, t, "1000001" if name in LIGHTS else "206", (0,))
         for source, target in itertools.permutations(self.arms[name], 2):
             turn = (target.outward / -source.outward).imag
-            straight = [(rank, rank) for rank in range(1, source.lanes + 1)]
-            for ranks in [(1, 1)] if turn > 0 else [(source.lanes, target.lanes)] if turn < 0 else straight:
+            if turn > 0:
+                lane_pairs = [(1, 1)]
+            elif turn < 0:
+                lane_pairs = [(source.lanes, target.lanes)]
+            else:
+                lane_pairs = [(rank, rank) for rank in range(1, source.lanes + 1)]
+            for ranks in lane_pairs:
                 road = self.connect(name, junction, source, target, *ranks)
                 if source.side in signals:
                     signal = signals[source.side]
@@ -238,7 +243,7 @@ class Plan:
 
 
 def opendrive() -> str:
-    root = Plan().root
+    root = TownBuilder().root
     indent(root, " ")
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'
 

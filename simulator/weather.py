@@ -26,7 +26,7 @@ class Weather(NamedTuple):
     dust_storm: float = 0.0
 
 
-class Light(NamedTuple):
+class Lighting(NamedTuple):
     """Colours are blue, green and red. A face is lit by `ambient`, and by `sun` as far as it is turned to it."""
 
     ambient: Array
@@ -49,7 +49,7 @@ def _mix(a: Array | tuple[float, ...], b: Array | tuple[float, ...], share: floa
 
 
 @lru_cache(4)
-def light_of(weather: Weather) -> Light:
+def light_of(weather: Weather) -> Lighting:
     day, high = _share(weather.sun_altitude_angle + 8, 20), _share(weather.sun_altitude_angle, 25)
     cloud, fog = _share(weather.cloudiness), _share(max(weather.fog_density, weather.dust_storm))
     altitude, azimuth = math.radians(max(weather.sun_altitude_angle, 5)), math.radians(weather.sun_azimuth_angle)
@@ -58,7 +58,7 @@ def light_of(weather: Weather) -> Light:
     )
     haze = _mix(_mix((130, 175, 240), (240, 222, 205), high), (190, 188, 186), max(cloud, fog))
     zenith = _mix(_mix((215, 150, 90), (160, 155, 150), cloud), haze, fog)
-    return Light(
+    return Lighting(
         ambient=_mix((0.25, 0.2, 0.18), _mix((0.6, 0.68, 0.8), (0.76, 0.75, 0.74), high), day),
         sun=(towards * 0.38 * day * (1 - 0.7 * cloud)).astype(np.float32),
         zenith=_mix((22, 12, 8), zenith, day),

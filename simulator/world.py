@@ -16,7 +16,7 @@ from simulator.contacts import Contact, Contacts
 from simulator.errors import RefusedError
 from simulator.geometry import Array, Pose, compose
 from simulator.habits import Habits
-from simulator.large_map import HERO_ROLES, LOWEST_SAFE_SPAWN_M, TILE_LOAD_S, TILE_M, LargeMap
+from simulator.large_map import HERO_ROLES, MIN_SPAWN_HEIGHT_M, TILE_LOAD_S, TILE_M, LargeMap
 from simulator.roadside import PAINTS
 from simulator.signals import Signals
 from simulator.town import Town
@@ -149,7 +149,7 @@ class World:
         place = np.array([complex(*pose[:2])])
         if not large_map.is_loaded(place)[0]:
             time.sleep(TILE_LOAD_S)
-            if pose[2] - self.town.roads.ground.under(place, pose[2])[0][0] < LOWEST_SAFE_SPAWN_M:
+            if pose[2] - self.town.roads.ground.under(place, pose[2])[0][0] < MIN_SPAWN_HEIGHT_M:
                 self.place(hero, [*pose[:2], pose[2] - FALLEN_THROUGH_M, *pose[3:]])
         self._heroes.append(hero.id)
         self._follow_heroes(large_map)

@@ -2,7 +2,7 @@
 
 import carla
 
-from collector.agents.plan_course import Plan, course_of
+from collector.agents.plan_course import DensePlan, course_of
 from collector.expert.builtin import Expert
 from collector.expert.interface import Decision, Task
 from collector.navigation.roads import Roads
@@ -17,7 +17,7 @@ from collector.world.scenery import Scenery
 class HeroDriver:
     """For one route. Like the collector's expert, it knows the plan and the map, and otherwise only what it sees."""
 
-    def __init__(self, world: carla.World, carla_map: carla.Map, hero: carla.Vehicle, plan: Plan) -> None:
+    def __init__(self, world: carla.World, carla_map: carla.Map, hero: carla.Vehicle, plan: DensePlan) -> None:
         roads = Roads(carla_map)
         self.course = course_of(roads, plan)
         signals = RouteSignals(TownSignals(world, carla_map), self.course)

@@ -16,7 +16,7 @@ from collector.navigation.course import LANE_CHANGES, Command, Course, Step
 from collector.navigation.planner import MAX_FROM_ROAD_M, UnplannableError
 from collector.navigation.roads import LEFT, RIGHT, Lane, Roads, Spot
 
-Plan = Sequence[tuple[carla.Transform, int]]
+DensePlan = Sequence[tuple[carla.Transform, int]]
 """Places about a metre apart, each with the number of its `RoadOption`."""
 
 _UNLINKED_COST_M = 3.0  # for going on in a lane that the last one does not lead to
@@ -33,7 +33,7 @@ class _Match(NamedTuple):
     before: "_Match | None"
 
 
-def course_of(roads: Roads, plan: Plan) -> Course:
+def course_of(roads: Roads, plan: DensePlan) -> Course:
     """Raises UnplannableError for a plan that is too short, or not on this map's roads."""
     commands = [Command(option) if option > 0 else Command.FOLLOW for _, option in plan]
     steps: list[Step] = []

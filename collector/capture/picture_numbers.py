@@ -66,12 +66,12 @@ class PictureNumbers:
         with self._changed:
             return (min(self._checked.values()) - frame) % self._period
 
-    def wait(self, frame: int, patience_s: float) -> None:
+    def wait(self, frame: int, timeout_s: float) -> None:
         """Waits until the pictures of all ticks up to `frame` have come."""
         if self.ticks_to_picture(frame) == 0:
             with self._changed:
                 self._held_back = not self._changed.wait_for(
-                    lambda: self._all_came(frame), 0 if self._held_back else patience_s
+                    lambda: self._all_came(frame), 0 if self._held_back else timeout_s
                 )
 
     def can_check(self, frame: int) -> bool:

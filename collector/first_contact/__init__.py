@@ -14,7 +14,7 @@ from collector.settings import CollectorSettings
 from collector.world.town import Town
 from routestore import first_contact
 from routestore.errors import InputError
-from routestore.first_contact import CheckResult, Conditions, Contact
+from routestore.first_contact import CheckResult, Conditions, FirstContactReport
 
 _ORIGIN_MOVES_BEYOND_M = 2000.0
 
@@ -44,7 +44,9 @@ class FirstContact:
                 f"{self._record}. If you know the check to be wrong, set collector.first_contact = false."
             )
 
-    def check(self, town: Town, course: Course, on_tick: Callable[[], None], scratch: Path | None = None) -> Contact:
+    def check(
+        self, town: Town, course: Course, on_tick: Callable[[], None], scratch: Path | None = None
+    ) -> FirstContactReport:
         """The scene is staged somewhere on `course`. Its frames lie in `scratch` meanwhile, or beside the record."""
         scene = StagedScene.create(town, course, on_tick)
         if scene is None:
@@ -55,7 +57,7 @@ class FirstContact:
             results = readings.check(scene, self._settings, scratch or self._record.parent)
             results += [*motion.check_ego(scene), motion.check_hazards(scene)]
             scene.clear()
-        contact = Contact(self._conditions(course), town.name, time.time(), tuple(results))
+        contact = FirstContactReport(self._conditions(course), town.name, time.time(), tuple(results))
         first_contact.add(self._record, contact)
         self._done.add(contact.conditions)
         return contact

@@ -49,9 +49,7 @@ class PostedLane(NamedTuple):
     """One lane of one section."""
 
     length_m: float
-    changes: list[
-        tuple[float, SpeedRecord | SpeedSign]
-    ]  # with their metres from the lane's entry, in the order of driving
+    changes: list[tuple[float, SpeedRecord | SpeedSign]]  # by metres from the lane's entry, in the order of driving
 
 
 @dataclass

@@ -38,9 +38,8 @@ class CatalogueChange(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Catalogue(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     version: Annotated[int, Meta(ge=1, le=1_000_000)]
-    hazards: Annotated[
-        tuple[HazardDefinition, ...], Meta(max_length=2000)
-    ] = ()  # with those that a change has replaced
+    # With those that a change has replaced.
+    hazards: Annotated[tuple[HazardDefinition, ...], Meta(max_length=2000)] = ()
     changes: Annotated[tuple[CatalogueChange, ...], Meta(max_length=2000)] = ()
 
     @cached_property

@@ -53,7 +53,11 @@ def solve(share_at: Callable[[KeepRule], float], options: SelectSettings, floor:
 
     def miss(setting: KeepRule) -> float:
         share = tried[setting]
-        return math.inf if not share else goal - share if keep <= share <= goal else goal - keep + abs(share - keep)
+        if not share:
+            return math.inf
+        if keep <= share <= goal:
+            return goal - share
+        return goal - keep + abs(share - keep)
 
     def bisect(at: Callable[[float], KeepRule], too_few: float, too_many: float) -> None:
         for _ in range(_HALVINGS):

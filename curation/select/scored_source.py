@@ -127,7 +127,7 @@ class ScoredSource:
                 yield number, clip
 
     def setting(self, settings: CurationSettings) -> KeepRule:
-        """`settings` may differ from the survey's own in the share, the floor, the clip's shape and the seed."""
+        """`settings` may differ from those of the scoring in the share, the floor, the clip's shape and the seed."""
         state, floor = self._history.state, calibration.floor_of(settings, self._history)
         if settings.select.calibrate_on == "reference":
             return KeepRule(state.calibration.threshold, floor)

@@ -21,9 +21,8 @@ def commit(layout: Layout, draft: PlanDraft, extra_routes: int = 0) -> tuple[Pla
     if before.needs_saving or new != before.plan:
         plan.save(layout, new)
     after = replace(before, plan=new, needs_saving=False, recovered=frozenset())
-    return replace(draft, state=after, from_files=(), generated_count=0, ordered=()), new.routes[
-        len(before.plan.routes) :
-    ]
+    added = new.routes[len(before.plan.routes) :]
+    return replace(draft, state=after, from_files=(), generated_count=0, ordered=()), added
 
 
 def postpone(layout: Layout, draft: PlanDraft) -> None:

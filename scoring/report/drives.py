@@ -83,7 +83,9 @@ def _incidents(result: Result) -> list[Incident]:
         ]
     found = []
     for kind, messages in result.infractions.items():
-        for message in messages if kind != MIN_SPEED else ():
+        if kind == MIN_SPEED:
+            continue
+        for message in messages:
             place, other = _PLACE.search(message), _OTHER.search(message)
             found.append(
                 Incident(kind, (float(place[1]), float(place[2])) if place else None, other[1] if other else "")
@@ -118,7 +120,8 @@ def _read(folder: DriveFolder) -> DriveRow:
         return row
     row.score, row.incidents = result.scores.score_composed, _incidents(result)
     if unfit := unfit_reason(result, row.frames):
-        row.outcome, (row.reason, row.message) = "unfit" if folder.published else "rejected", unfit
+        row.outcome = "unfit" if folder.published else "rejected"
+        row.reason, row.message = unfit
     elif not folder.published:
         row.outcome, row.reason, row.message = "rejected", "failed_checks", "the driving was clean, the files were not"
     return row
