@@ -11,6 +11,7 @@ from routestore.frames.names import RESERVED_WORDS
 STANDIN_RUN = "standin"
 REAL_RUN = "carla"
 TASK_PREFIX = "task-"
+ATTEMPT_PATTERN = r"Town\w+_Rep\d+_[0-9a-f]{16}\.\d+"  # a drive's folder in staging/: <route>.<attempt>
 OWN_FOLDERS = ("data", "rejected", "staging", "state", "run", "logs")
 OWN_NAMES = (".routewarden", "config.toml", *OWN_FOLDERS)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from routestore.errors import InputError
-from routestore.layout import OWN_FOLDERS, OWN_NAMES, Layout
+from routestore.layout import ATTEMPT_PATTERN, OWN_FOLDERS, OWN_NAMES, Layout
 
 MARKER_TEXT = b"This folder is a routewarden dataset. routewarden changes and deletes files in its subfolders.\n"
 
@@ -19,7 +19,7 @@ _INCIDENTAL = re.compile(
 # These may lie beside our folders too. Nothing here touches them.
 _BESIDE = re.compile(r"\.git|\.gitattributes|__pycache__|.*\.log|slurm-[\d_]+\.out")
 # A collector that outlives a deleted dataset by a moment makes its staging folder again.
-_ATTEMPT = re.compile(r"Town\w+_Rep\d+_[0-9a-f]{16}\.\d+")
+_ATTEMPT = re.compile(ATTEMPT_PATTERN)
 # How our files begin. They identify a dataset that has no marker: one of 0.2.0, or a copy without hidden files.
 _OPENINGS = {
     "state/plan.json": rb'\{"format":\d+,"sources":\{',

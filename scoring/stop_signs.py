@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from routestore.evidence import Evidence, Tick
-from routestore.frames.labels import BoxLabel
+from routestore.frames.labels import ROUTE_START_M, BoxLabel
 from routestore.frames.streams import BOXES
 from routestore.records import Finding
 from routestore.routes import Point
@@ -21,7 +21,6 @@ _TRIGGER_HEIGHT_M = 1.0  # of the middle of a volume that stands on the road
 _ON_ROAD_M = (-0.5, 2.5)  # the heights of a trigger's middle that need no correction
 _POLE_ON_ROAD_M = (-2.0, 3.5)  # a sign's origin is its foot or its plate; another road's is 4.5 m away or more
 
-_ROUTE_START_M = 2.5
 _LABEL_REACH_M = 12.0
 _IN_LANE_M, _ON_CENTRE_LINE_M = 2.0, 1.0  # the middle of a trigger that spans two lanes lies on the line between them
 _STOP_ZONE_M = 2 * STOP_REACH_M
@@ -85,8 +84,8 @@ def run_by_labels(track: EgoTrack, labelled: Mapping[int, Sequence[BoxLabel]]) -
             key = np.round(place) if sign.id is None else sign.id
             if sign.affects_ego:
                 affecting.add(key)
-            # The route label begins 2.5 m ahead, so that is where it can show which lane a trigger lies in.
-            if ahead.real >= _ROUTE_START_M and abs(ahead) < nearest.get(key, (_LABEL_REACH_M,))[0]:
+            # The route label begins a little way ahead. Only from there on can it show which lane a trigger lies in.
+            if ahead.real >= ROUTE_START_M and abs(ahead) < nearest.get(key, (_LABEL_REACH_M,))[0]:
                 nearest[key] = abs(ahead), index, sign
     for key, (_, index, sign) in nearest.items():
         if _is_run(track, index, sign, affecting=key in affecting):

@@ -10,9 +10,9 @@ from collector.geometry import Points, distances_along
 from collector.navigation.course import Command, Course
 from collector.navigation.signals import RouteSignals
 from collector.world.scene import Scene
-from routestore.frames.labels import Measurement, Point2
+from routestore.frames.labels import ROUTE_START_M, Measurement, Point2
 
-_ROUTE_M = 2.5 + np.arange(40.0)
+_ROUTE_M = ROUTE_START_M + np.arange(40.0)
 _GOAL_REACHED_M = 7.5
 _GOAL_NEAR_M = 50.0  # along the course; a long route can come close to a goal well before it gets there
 _CLOSE_M = 20.0

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from daemon.settings import DiskSettings
 from routestore import dataset_guard
-from routestore.layout import Layout
+from routestore.layout import ATTEMPT_PATTERN, TASK_PREFIX, Layout
 
-_OUR_FOLDER = re.compile(r"(dropped-)?Town\w+_Rep\d+_[0-9a-f]{16}\.\d+|task-\d+")
+_OUR_FOLDER = re.compile(rf"(dropped-)?{ATTEMPT_PATTERN}|{TASK_PREFIX}\d+")
 
 
 def leftovers(layout: Layout) -> list[Path]:

@@ -9,6 +9,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
+ROUTE_START_M = 2.5  # how far ahead of the ego `route` and `route_original` begin
+
 Metres = Annotated[float, Meta(ge=-1e6, le=1e6)]
 Point2 = tuple[Metres, Metres]
 Point3 = tuple[Metres, Metres, Metres]
