@@ -83,7 +83,7 @@ class Expert:
         bodies = self._sight.known(scene.ego, scene.around(_FAR_SIGHT_M if crosses else max(_SIGHT_M, sight_m)))
         bodies = self._motion.update(bodies, scene.tick)
         stops = passing.update(scene, bodies, sight_m + _TO_PULL_OUT_M, cruising) + self._rules.limits(scene, sight_m)
-        covers = sight.covers_among(bodies, passing.parked, passing.scenery)
+        covers = sight.covers_among(scene.ego, bodies, passing.parked, passing.scenery)
         careful, cover = sight.careful_speeds(scene, passing.current.line, covers, int(sight_m))
         stop = min((limit.station for limit in stops), default=math.inf)
         forecast = self._forecaster.of(bodies, self._motion.motions)

@@ -21,6 +21,7 @@ _MANOEUVRING_MPS = 6.0  # below this, the wheel may be turned twice as fast
 _PREVIEW_S = 0.15  # the wheels take about this long to follow the steering
 
 _THROTTLE_GAIN = 9.5  # m/s2 for the whole travel of the pedal
+_FULL_BRAKE_MPS2 = 8.0  # asked for this much, it is an emergency
 _LEARNING_RATE = 0.2
 
 
@@ -102,6 +103,8 @@ class Pedals:
             # The limits keep it from winding up while a gearbox engages, or while the pedal is at its stop.
             self._shortfall = _clip(self._shortfall + _LEARNING_RATE * _clip(missed, -3, 3), -4.0, 3.0)
         self._last = speed, acceleration
+        if acceleration <= -_FULL_BRAKE_MPS2:
+            return 0.0, 1.0
         wanted = acceleration + self._shortfall
         level = 0.27 + 0.02 * min(speed, 10.0)  # the throttle that keeps the speed
         coasting = -min(0.3 + 0.4 * speed, 3.0)

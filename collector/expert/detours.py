@@ -12,6 +12,7 @@ LaneUse = Literal["own", "next", "oncoming"]
 
 _LANE_M, _NARROWEST_LANE_M = 3.5, 2.6
 _OVERHANG_M = 0.4  # over the edge of its lane, the ego is not yet in anyone's way
+_JUNCTION_ROOM_M = 1.5  # beyond the edge of its lane
 _INSIDE_LINE_M = 0.3  # the ego's middle has not crossed a lane's edge while it is this far inside
 _OFFSETS_M = np.arange(-90, 91) * 0.05
 _SHORTFALL_COST = 4.0  # for each metre that a berth is too small, against 1 for each metre of offset
@@ -43,6 +44,8 @@ def side_of(course: Course, first: float, last: float, side: int) -> Side:
     waypoints = [spot.waypoint for spot in course.spots[max(int(first) - 4, 0) : max(int(last), 0) + 5 : 4]]
     edge_m = min((waypoint.lane_width for waypoint in waypoints), default=_LANE_M) / 2
     on_roads = [waypoint for waypoint in waypoints if not waypoint.is_junction]
+    if waypoints and not on_roads:
+        return Side("own", edge_m + _JUNCTION_ROOM_M, 0.0)
     lanes: tuple[LaneUse, ...] = ("next", "oncoming")
     for lane, find in zip(lanes, (next_lane, oncoming_lane), strict=True):
         widths_m = [other.lane_width if (other := find(waypoint, side)) else 0.0 for waypoint in on_roads]

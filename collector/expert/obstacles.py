@@ -18,12 +18,12 @@ _BEACONS = int(_LAMPS.Special1 | _LAMPS.Special2)
 _LOOK_AGAIN_TICKS = 20  # reading a vehicle's lamps is a call to the server
 _OFF_CENTRE_M = 0.6  # from the middle of its lane; a vehicle that only waits is nearer to it
 _ABANDONED_S = 20.0  # a vehicle whose hand brake has held up the ego for this long is not going to move
-_STAND_OFF_S = 3.0  # and one that has stopped astride a lane's edge may be waiting for the ego
+_STAND_OFF_S = 3.0  # and one that has stopped astride a lane's edge or in a junction may be waiting for the ego
 _HOLDS_UP_M = 20.0
 _QUEUE_GAP_M, _LONGEST_QUEUE_M = 14.0, 80.0
 _BESIDE_M = 9.0  # farther from the course than this, nothing matters to a detour
 _SLOW_SHARE = 0.6  # of the cruising speed; a slower cyclist is overtaken
-_PARALLEL_COS = 0.9
+_PARALLEL_COS, _ACROSS_COS = 0.9, 0.5
 
 # The room that the ego likes to leave, in metres.
 MIN_CLEARANCE_M = 0.3
@@ -54,6 +54,10 @@ class _Standing(NamedTuple):
 def _queues_behind(body: Body, leader: Body) -> bool:
     local = (leader.box.centre - body.box.centre) / body.box.heading
     return body.kind == "vehicle" and 0 < local.real < _QUEUE_GAP_M and abs(local.imag) < 1.0
+
+
+def _stands_across(body: Body, ego: Body) -> bool:
+    return (body.box.heading / ego.box.heading).real < _ACROSS_COS
 
 
 def has_beacons_on(body: Body) -> bool:
@@ -101,6 +105,7 @@ class Obstacles:
         lane = self._map.get_waypoint(carla.Location(centre.real, centre.imag, body.z))
         is_parked = abs(flat(lane.transform.location) - centre) > _OFF_CENTRE_M / (2 if hand_brake else 1)
         is_parked |= hand_brake and held_up_s > _ABANDONED_S
+        is_parked |= _stands_across(body, scene.ego) and lane.is_junction and held_up_s > _STAND_OFF_S
         if hand_brake and not is_parked:
             lamps = int(body.actor.get_light_state())
             is_parked = lamps & _BLINKERS == _BLINKERS or bool(lamps & _BEACONS)

@@ -17,6 +17,7 @@ _BESIDE_COVER_MPS, _PER_METRE_OF_ROOM_MPS, _MAX_ROOM_M = 8.0, 1.5, 4.0
 _TALL_M, _BESIDE_TALL_COVER_MPS = 1.7, 5.5  # no head shows over such a thing
 _BEFORE_COVER_M = 14
 _MIN_CAR_HALF_LENGTH_M = 1.5
+_SLOW_TRAFFIC_MPS, _SAME_WAY_COS = 4.0, 0.5
 
 
 def is_vulnerable(body: Body) -> bool:
@@ -76,6 +77,7 @@ def careful_speeds(scene: Scene, line: Line, covers: dict[Box, Body | None], met
         if abs(local.real) < 1 and 0 < room_m < _MAX_ROOM_M:
             is_tall = body is not None and body.height_m > _TALL_M
             speed = (_BESIDE_TALL_COVER_MPS if is_tall else _BESIDE_COVER_MPS) + _PER_METRE_OF_ROOM_MPS * room_m
+            speed += body.speed if body else 0.0
             first = max(at - _BEFORE_COVER_M, 0)
             speeds[first : at + 1] = np.minimum(speeds[first : at + 1], speed)
             if (square := speed**2 + 2 * GENTLE_BRAKING_MPS2 * first) < lowest:
@@ -83,8 +85,13 @@ def careful_speeds(scene: Scene, line: Line, covers: dict[Box, Body | None], met
     return reachable(speeds), cover
 
 
-def covers_among(bodies: list[Body], parked: list[Body], scenery: list[Box]) -> dict[Box, Body | None]:
-    """What could hide a person: parked cars and props, the map's own parked cars, and any van or bus that stands."""
+def covers_among(ego: Body, bodies: list[Body], parked: list[Body], scenery: list[Box]) -> dict[Box, Body | None]:
+    """What a person could step out from, or what could pull out itself: all that is parked, and slow traffic."""
     found: dict[Box, Body | None] = {box: None for box in scenery if box.half_size.real > _MIN_CAR_HALF_LENGTH_M}
     found |= {body.box: body for body in parked if body.height_m > _MIN_COVER_HEIGHT_M}
-    return found | {body.box: body for body in bodies if body.height_m > _EYE_HEIGHT_M and body.speed < STANDING_MPS}
+    for body in bodies:
+        if body.kind == "vehicle" and body.speed < ego.speed - _SLOW_TRAFFIC_MPS:
+            goes_our_way = (body.box.heading / ego.box.heading).real > _SAME_WAY_COS
+            if goes_our_way or (body.height_m > _EYE_HEIGHT_M and body.speed < STANDING_MPS):
+                found[body.box] = body
+    return found

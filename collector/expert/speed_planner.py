@@ -21,11 +21,12 @@ from collector.expert.line import Line
 from collector.expert.occupancy import Occupancy
 from collector.expert.rollout import STYLES, Rollouts, roll_out
 from collector.geometry import Floats
-from collector.world.scene import Scene
+from collector.world.scene import Body, Scene
 from routestore.frames.clock import TICK_S
 
 _BEHIND_LEADER_M = 2.5
-_ROOM_TO_PASS_M = 7.0  # more, behind what the ego may have to steer round
+_BEFORE_OBSTACLE_M = 9.5  # which leaves room to steer round it
+_BEFORE_CROSS_TRAFFIC_M, _ACROSS_COS = 5.0, 0.3  # any nearer, and the Traffic Manager has it wait for the ego
 # Costs are seconds of delay. To stand for the whole of the forecasts costs _STANDING_COST.
 _STANDING_COST, _BRISK_COST, _SPEEDING_COST, _EASING_COST, _CHANGE_OF_MIND_COST = 8.0, 1.2, 0.6, 0.6, 0.8
 _ABORT_COST = 3.0  # for giving up a gap that the ego has set off for
@@ -39,7 +40,7 @@ _HOLD_SLACK_M = 1.2
 # The longer the ego waits, the smaller the gaps that it takes. Waiting also costs more than it seems to, because
 # the gap after the last vehicle in sight keeps being filled by new ones.
 _WAITED_S, _CAUTION, _WAITING_COST = (1.0, 8.0, 25.0), (1.0, 0.5, 0.25), (0.0, 5.0, 7.0)
-_JOINING_M, _JOINING_TICKS = 25.0, 60
+_STREAM_NEAR_M, _STREAM_TICKS = 25.0, 100
 _THROUGH_M = 30.0  # from where it waited; by then it has taken the gap
 
 
@@ -62,7 +63,7 @@ class SpeedPlan(NamedTuple):
     hold: Limit | None = None  # where it gives way
     eases_for: Cause | None = None  # for whom `top_speed` is lowered
     risk: float = 0.0
-    joins_stream: bool = False  # one that is faster, and makes no room
+    stream: frozenset[int] = frozenset()  # the fast vehicles that cross or join the line just ahead, and make no room
 
 
 class SpeedPlanner:
@@ -70,7 +71,8 @@ class SpeedPlanner:
         self._last_station = last_station
         self._plan = SpeedPlan(CALM, 0.0, [])
         self._waited_s = self._waited_at = 0.0
-        self._tick = self._in_stream_until = 0
+        self._tick = 0
+        self._stream: dict[int, int] = {}  # by actor id, the tick on which it was last in a plan's stream
 
     def adopt(self, scene: Scene, plan: SpeedPlan, *, is_blocked: bool) -> None:
         """Notes what the ego is going to do. It `is_blocked` while it trails something that it wants to pass."""
@@ -79,8 +81,8 @@ class SpeedPlanner:
             self._waited_at = scene.station
         elif scene.station > self._waited_at + _THROUGH_M:
             self._waited_s = 0.0
-        if plan.joins_stream:
-            self._in_stream_until = scene.tick + _JOINING_TICKS
+        self._stream |= dict.fromkeys(plan.stream, scene.tick)
+        self._stream = {key: tick for key, tick in self._stream.items() if tick > scene.tick - _STREAM_TICKS}
         self._plan, self._tick = plan, scene.tick
 
     def plan(self, situation: Situation, line: Line, crossing: Crossing | None) -> SpeedPlan:
@@ -98,12 +100,13 @@ class SpeedPlanner:
         if not situation.forecast.bodies:
             return SpeedPlan(usual.style, usual.top_speed, [])
         taken = occupancy.of(situation.forecast, scene, line, stop)
-        gaps_m = np.array([_BEHIND_LEADER_M + _ROOM_TO_PASS_M * (b.id in situation.passable) for b in taken.bodies])
+        gaps_m = np.array([_gap_m(body, situation) for body in taken.bodies])
         leaders = _leaders(scene, taken, gaps_m)
         threats = (~taken.leads & ~taken.follows) | (taken.follows & ~taken.attentive)
         stream = taken.stream_speed(threats & ~taken.attentive)
-        joins = stream > scene.ego.speed + _SPARE_SPEED_MPS and bool((taken.near_m[threats] < _JOINING_M).any())
-        if (joins or scene.tick < self._in_stream_until) and usual.style is CALM:
+        rows = np.flatnonzero(threats & ~taken.attentive & (taken.near_m.min(axis=1) < _STREAM_NEAR_M)).tolist()
+        fast = {taken.bodies[row].id for row in rows if taken.bodies[row].speed > scene.ego.speed + _SPARE_SPEED_MPS}
+        if len(fast.union(self._stream)) > 1 and usual.style is CALM:
             usual = Candidate(BRISK, cruising)  # the stream's next vehicle may not be in sight yet
         must_get_through = crossing is not None and crossing.oncoming and crossing.is_ahead_of(scene.station)
         if not threats.any() and not (must_get_through and leaders):
@@ -128,14 +131,14 @@ class SpeedPlanner:
         best = 0 if risks[0] < _NEGLIGIBLE_COST else int(total.argmin())
         chosen = candidates[best]
         at_risk = risks.item(best) + _leader_risk(scene, leaders)
-        plan = SpeedPlan(chosen.style, chosen.top_speed, leaders, risk=at_risk, joins_stream=joins)
+        plan = SpeedPlan(chosen.style, chosen.top_speed, leaders, risk=at_risk, stream=frozenset(fast))
         if not chosen.wait_s:
             return plan
         culprits = np.flatnonzero(threats)[np.argsort(-by_future[0] * ~taken.follows[threats])].tolist()
         cause = cause_of(taken.bodies[culprits[0]], scene.ego) if culprits else leaders[0].cause
         if chosen.hold_m < np.inf:
             hold = Limit(scene.station + chosen.hold_m, 0.0, 0.3 if chosen.is_exposed else _HOLD_SLACK_M, cause)
-            if at_risk > _EMERGENCY_COST and rollouts.braking_mps2[best] > FIRM_BRAKING_MPS2:
+            if at_risk > _EMERGENCY_COST and chosen.is_exposed:
                 hold = hold._replace(station=scene.station)
             return plan._replace(style=CALM, top_speed=cruising, hold=hold)
         eases = chosen.wait_speed < max(cruising, scene.ego.speed)
@@ -162,6 +165,14 @@ class SpeedPlanner:
         needed = min(situation.scene.ego.speed, stream) - _SPARE_SPEED_MPS
         lost = np.maximum(needed - rollouts.speeds.min(axis=1), 0.0) * [each.wait_s > 0 for each in candidates]
         return np.asarray(delay + braking + fixed + _LOST_SPEED_COST * lost)
+
+
+def _gap_m(body: Body, situation: Situation) -> float:
+    """How far behind it the ego stands."""
+    if body.id in situation.passable:
+        return _BEFORE_OBSTACLE_M
+    is_across = body.kind == "vehicle" and (body.box.heading / situation.scene.ego.box.heading).real < _ACROSS_COS
+    return _BEFORE_CROSS_TRAFFIC_M if is_across and body.speed < 1 else _BEHIND_LEADER_M
 
 
 def _leader_risk(scene: Scene, leaders: list[Limit]) -> float:
