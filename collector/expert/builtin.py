@@ -86,7 +86,7 @@ class Expert:
         covers = sight.covers_among(scene.ego, bodies, passing.parked, passing.scenery)
         careful, cover = sight.careful_speeds(scene, passing.current.line, covers, int(sight_m))
         stop = min((limit.station for limit in stops), default=math.inf)
-        forecast = self._forecaster.of(bodies, self._motion.motions)
+        forecast = self._forecaster.of(bodies, self._motion.motions, scene.ego if passing.is_wrong_way(scene) else None)
         situation = Situation(scene, forecast, cruising, stop, careful, passing.passable, passing.makes_way)
 
         plan = planner.plan(situation, passing.current.line, passing.current.crossing)

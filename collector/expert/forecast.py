@@ -23,6 +23,7 @@ _FADING = np.exp(-TIMES_S / _DRIFT_S)
 _DRIFTED_M = _DRIFT_S * (1 - _FADING)  # at 1 m/s
 _WOBBLE_MPS, _WOBBLE_SHARE = 0.1, 0.015  # a drift under this, and this share of the speed, is only lane keeping
 _STOPS_MPS2 = 3.5  # a vehicle that needs more than this is taken to run the light
+_REACTION_S, _HEAD_ON_COS = 0.5, 0.8
 _SAME_LANE_M, _QUEUE_GAP_M = 1.5, 1.0
 
 
@@ -41,7 +42,8 @@ class Forecaster:
         self._signals = signals
         self._tracker = PathTracker(roads)
 
-    def of(self, bodies: list[Body], motions: dict[int, Motion]) -> Forecast:
+    def of(self, bodies: list[Body], motions: dict[int, Motion], in_their_lane: Body | None = None) -> Forecast:
+        """`in_their_lane` is the ego, while it is in the oncoming lane. Those who come towards it will brake."""
         self._tracker.keep_only(set(motions))
         standing = [body for body in bodies if body.speed < STANDING_MPS]
         queued = [body for body in standing if body.kind == "vehicle"]
@@ -59,6 +61,12 @@ class Forecaster:
         speeds = np.array([body.speed * (body.speed >= STANDING_MPS) for body in rows])
         gains = np.clip([motions[body.id].acceleration for body in rows], 0.0, _MAX_ACCELERATION_MPS2) * (speeds > 0)
         travel_m = speeds[:, None] * TIMES_S + gains[:, None] * _GAINED_M
+        for row, body in enumerate(rows):
+            if in_their_lane and _comes_towards(body, in_their_lane):
+                braking_s = np.clip(TIMES_S - _REACTION_S, 0.0, body.speed / _STOPS_MPS2)
+                travel_m[row] = (
+                    body.speed * (np.minimum(TIMES_S, _REACTION_S) + braking_s) - _STOPS_MPS2 * braking_s**2 / 2
+                )
         centres, headings = np.empty((2, len(rows), len(TIMES_S)), np.complex128)
         count = len(on_lanes)
         if on_lanes:
@@ -81,6 +89,11 @@ class Forecaster:
             if abs(local.imag) < _SAME_LANE_M and (other.box.heading / box.heading).real > 0.9:
                 rooms_m.append(local.real - box.half_size.real - other.box.half_size.real - _QUEUE_GAP_M)
         return min((room_m for room_m in rooms_m if body.speed**2 < 2 * _STOPS_MPS2 * room_m), default=np.inf)
+
+
+def _comes_towards(body: Body, ego: Body) -> bool:
+    is_ahead = ((body.box.centre - ego.box.centre) / ego.box.heading).real > 0
+    return body.kind == "vehicle" and is_ahead and (body.velocity / ego.box.heading).real < -_HEAD_ON_COS * body.speed
 
 
 def _direction(body: Body) -> complex:

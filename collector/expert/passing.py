@@ -114,6 +114,11 @@ class Passing:
         self.current = fallback
         return True
 
+    def is_wrong_way(self, scene: Scene) -> bool:
+        """Whether the ego is so far into the oncoming lane that it has to get through."""
+        detour = self.current.detour
+        return detour is not None and detour.wrong_way and abs(self._offset(scene)) > _MAX_NUDGE_M
+
     def full_lock(self, scene: Scene) -> int:
         """The side to which the wheels are turned all the way, for the first metres out of a parking space. Or 0."""
         if scene.station >= self._full_lock_until:
