@@ -39,6 +39,7 @@ class Expert:
         self._sight = sight.Sight()
         self._motion = MotionTracker()
         self._passing = Passing(task)
+        self._lines = self._passing.lines
         self._rules = Rules(task)
         self._forecaster = Forecaster(task.roads, task.signals)
         self._speed_planner = SpeedPlanner(task.course.end + 5)
@@ -56,7 +57,7 @@ class Expert:
     def step(self, scene: Scene) -> Decision:
         if scene.tick % _CYCLE_TICKS in _PLANNING_TICKS:
             self._replan(scene)
-        line, speed = self._passing.current.line, scene.ego.speed
+        line, speed = self._lines.current.line, scene.ego.speed
         steer, aim = self._steering.follow(
             scene.ego, line.points, line.curvatures, scene.station, self._passing.full_lock(scene)
         )
@@ -75,30 +76,30 @@ class Expert:
 
     def _replan(self, scene: Scene) -> None:
         passing, planner, here = self._passing, self._speed_planner, int(scene.station)
-        cruising = self.cruising_speed(scene)
+        lines, cruising = self._lines, self.cruising_speed(scene)
         sight_m = 25 + max(scene.ego.speed, cruising) ** 2 / (2 * COMFORTABLE_BRAKING_MPS2)
         ahead = slice(here, here + int(sight_m))
-        crosses = bool(passing.offers or passing.current.crossing)
+        crosses = bool(lines.offers or lines.current.crossing)
         crosses |= bool(self._course.junction[ahead].any() or self._course.changing[ahead].any())
         bodies = self._sight.known(scene.ego, scene.around(_FAR_SIGHT_M if crosses else max(_SIGHT_M, sight_m)))
         bodies = self._motion.update(bodies, scene.tick)
         stops = passing.update(scene, bodies, sight_m + _TO_PULL_OUT_M, cruising) + self._rules.limits(scene, sight_m)
         covers = sight.covers_among(scene.ego, bodies, passing.parked, passing.scenery)
-        careful, cover = sight.careful_speeds(scene, passing.current.line, covers, int(sight_m))
+        careful, cover = sight.careful_speeds(scene, lines.current.line, covers, int(sight_m))
         stop = min((limit.station for limit in stops), default=math.inf)
         forecast = self._forecaster.of(bodies, self._motion.motions, scene.ego if passing.is_wrong_way(scene) else None)
         situation = Situation(scene, forecast, cruising, stop, careful, passing.passable, passing.makes_way)
 
-        plan = planner.plan(situation, passing.current.line, passing.current.crossing)
-        if plan.hold and passing.give_up(scene):
-            plan = planner.plan(situation, passing.current.line, passing.current.crossing)
+        plan = planner.plan(situation, lines.current.line, lines.current.crossing)
+        if plan.hold and lines.give_up(scene):
+            plan = planner.plan(situation, lines.current.line, lines.current.crossing)
         elif scene.tick % _CYCLE_TICKS == 0:
-            for offer in passing.offers:
+            for offer in lines.offers:
                 other = planner.plan(situation, offer.line, offer.crossing)
                 if other.hold is None and other.risk < _ACCEPTABLE_RISK:
-                    passing.current, plan = offer, other
+                    lines.current, plan = offer, other
                     break
-        planner.adopt(scene, plan, is_blocked=bool(passing.offers))
+        planner.adopt(scene, plan, is_blocked=bool(lines.offers))
 
         self._limits = stops + self._rules.behind(scene, plan.leaders)
         if plan.hold:
@@ -113,7 +114,7 @@ class Expert:
     def _pace(self, scene: Scene) -> tuple[float, float, tuple[Cause, ...]]:
         """The highest speed allowed here, the acceleration towards it, and whatever keeps that speed down."""
         plan, speed = self._plan, scene.ego.speed
-        style, speeds = plan.style, self._passing.current.line.speeds(self._plan.style)
+        style, speeds = plan.style, self._lines.current.line.speeds(self._plan.style)
         soon = min(int(scene.station + speed * RESPONSE_S), len(speeds) - 1)
         top_speed = max(self.cruising_speed(scene), plan.top_speed) if plan.eases_for else plan.top_speed
         free = min(top_speed, speeds.item(soon), speeds.item(int(scene.station)))

@@ -15,6 +15,7 @@ _T = TypeVar("_T", bound=np.generic)
 _COLLISION_COST: Floats = 200.0 * np.exp(-TIMES_S / 4)  # a forecast is less sure the farther it looks
 _BEFORE_S, _BEFORE_COST = 1.1, 28.0  # passing in front of someone with no time to spare
 _AFTER_S, _AFTER_COST = 1.0, 16.0  # and behind
+_BETWEEN_STEPS_S = 0.1  # a fast vehicle that crosses can be clipped between two steps of its forecast
 _FORECAST_ERROR_M = 0.6  # so small a gap to the one ahead counts as none
 _BEFORE_WALKER_S, _WALKER_FACTOR = 2.5, 3.0
 _UNLIKELY_COST = 2.5  # for all the turns together that others will probably not take
@@ -52,6 +53,7 @@ def costs(rollouts: Rollouts, occupancy: Occupancy, rows: Mask, caution: float) 
     theirs = occupancy.speeds[rows, 1:] - _YIELDING_MPS2 * yielding_s
     past_m = travel_m - occupancy.far_m[rows, 1:] + _YIELDING_MPS2 / 2 * yielding_s**2
     short_m = np.where(yielding_s > 0, 0.0, occupancy.near_m[rows, 1:] - travel_m)
+    short_m -= own * _BETWEEN_STEPS_S * ~same_way
     short_m[:, occupancy.near_m[rows, 1:] == np.inf] = np.inf
     collides = (past_m <= 0) & (short_m <= 0)
     closing, catching_up = np.maximum(theirs - own, 0.0), np.maximum(own - theirs, 0.0)
