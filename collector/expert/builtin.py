@@ -17,7 +17,7 @@ from collector.expert.limits import (
 from collector.expert.motion import MotionTracker
 from collector.expert.passing import Passing
 from collector.expert.rules import Rules
-from collector.expert.speed_planner import Situation, SpeedPlan, SpeedPlanner
+from collector.expert.speed_planner import PlanningInputs, SpeedPlan, SpeedPlanner
 from collector.world.scene import Scene
 from routestore.frames.clock import TICK_S
 
@@ -88,14 +88,14 @@ class Expert:
         careful, cover = sight.careful_speeds(scene, lines.current.line, covers, int(sight_m))
         stop = min((limit.station for limit in stops), default=math.inf)
         forecast = self._forecaster.of(bodies, self._motion.motions, scene.ego if passing.is_wrong_way(scene) else None)
-        situation = Situation(scene, forecast, cruising, stop, careful, passing.passable, passing.makes_way)
+        inputs = PlanningInputs(scene, forecast, cruising, stop, careful, passing.passable, passing.makes_way)
 
-        plan = planner.plan(situation, lines.current.line, lines.current.crossing)
+        plan = planner.plan(inputs, lines.current.line, lines.current.crossing)
         if plan.hold and lines.give_up(scene):
-            plan = planner.plan(situation, lines.current.line, lines.current.crossing)
+            plan = planner.plan(inputs, lines.current.line, lines.current.crossing)
         elif scene.tick % _CYCLE_TICKS == 0:
             for offer in lines.offers:
-                other = planner.plan(situation, offer.line, offer.crossing)
+                other = planner.plan(inputs, offer.line, offer.crossing)
                 if other.hold is None and other.risk < _ACCEPTABLE_RISK:
                     lines.current, plan = offer, other
                     break

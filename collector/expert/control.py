@@ -16,7 +16,7 @@ REAR_AXLE_M = 1.4  # behind the middle of the car
 _CURVATURE_AT_FULL_LOCK = 1 / 3.6
 _GAIN_PRIOR = 0.05  # the weight of that figure, against the sum of the squares of the steering seen
 _STEER_LAG = 0.35  # share of a change in steering that is taken to show on each tick
-_MAX_STEER_A_TICK = 0.12
+_MAX_STEER_PER_TICK = 0.12
 _MANOEUVRING_MPS = 6.0  # below this, the wheel may be turned twice as fast
 _PREVIEW_S = 0.15  # the wheels take about this long to follow the steering
 
@@ -72,7 +72,7 @@ class Steering:
         soon = int(_clip(station + _PREVIEW_S * car.speed - REAR_AXLE_M + 0.7, 0, len(line) - 1))
         gain = _clip(self._response / self._effort, 0.5 * _CURVATURE_AT_FULL_LOCK, 2 * _CURVATURE_AT_FULL_LOCK)
         wanted = full_lock or _clip((curvatures.item(soon) + error) / gain, -1, 1)
-        change = _MAX_STEER_A_TICK * (2 if car.speed < _MANOEUVRING_MPS else 1)
+        change = _MAX_STEER_PER_TICK * (2 if car.speed < _MANOEUVRING_MPS else 1)
         self._steer += _clip(wanted - self._steer, -change, change)
         return self._steer, aim
 

@@ -20,7 +20,7 @@ _OFF_CENTRE_M = 0.6  # from the middle of its lane; a vehicle that only waits is
 _ABANDONED_S = 20.0  # a vehicle whose hand brake has held up the ego for this long is not going to move
 _STAND_OFF_S = 3.0  # and one that has stopped astride a lane's edge or in a junction may be waiting for the ego
 _HOLDS_UP_M = 20.0
-_QUEUE_GAP_M, _LONGEST_QUEUE_M = 14.0, 80.0
+_QUEUE_GAP_M, _MAX_QUEUE_M = 14.0, 80.0
 _BESIDE_M = 9.0  # farther from the course than this, nothing matters to a detour
 _SLOW_SHARE = 0.6  # of the cruising speed; a slower cyclist is overtaken
 _PARALLEL_COS, _ACROSS_COS = 0.9, 0.5
@@ -112,7 +112,7 @@ class Obstacles:
         return _Standing(scene.tick, is_parked, held_up_s)
 
     def _waits_for_light(self, scene: Scene) -> bool:
-        ahead = (light for light in self._lights if 0 < light.station - scene.station < _LONGEST_QUEUE_M)
+        ahead = (light for light in self._lights if 0 < light.station - scene.station < _MAX_QUEUE_M)
         return any(light.actor.state != carla.TrafficLightState.Green for light in ahead)
 
     def fixed(self, stations: slice, parked: list[Body], scenery: list[Box]) -> list[Obstacle]:

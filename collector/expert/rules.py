@@ -15,7 +15,7 @@ _TAIL_IN, _TAIL_OUT_M = 0.8, 1.0  # the line is run between this share of the ha
 _STAND_TICKS = 10
 _QUEUE_TICKS = 30
 _STOPPED_MPS = 0.05
-_LONGEST_BOX_M = 45  # longer junctions are slip roads
+_MAX_JUNCTION_M = 45  # longer junctions are slip roads
 _CRAWLING_MPS = 1.5
 _QUEUE_SPACING_M = 12.0
 
@@ -24,7 +24,7 @@ class Rules:
     def __init__(self, task: Task) -> None:
         self._lights = list(task.signals.lights)
         self._signs = list(task.signals.stop_signs)
-        self._junctions = [(a, b) for a, b in task.course.junctions() if b - a < _LONGEST_BOX_M]
+        self._junctions = [(a, b) for a, b in task.course.junctions() if b - a < _MAX_JUNCTION_M]
         self._through_yellow: RouteLight | None = None
         self._standing_since: int | None = None
         self._last_sign_end = -math.inf

@@ -44,7 +44,7 @@ _STREAM_NEAR_M, _STREAM_TICKS = 25.0, 100
 _THROUGH_M = 30.0  # from where it waited; by then it has taken the gap
 
 
-class Situation(NamedTuple):
+class PlanningInputs(NamedTuple):
     """What is the same for every line on one tick."""
 
     scene: Scene
@@ -85,22 +85,18 @@ class SpeedPlanner:
         self._stream = {key: tick for key, tick in self._stream.items() if tick > scene.tick - _STREAM_TICKS}
         self._plan, self._tick = plan, scene.tick
 
-    def plan(self, situation: Situation, line: Line, crossing: Crossing | None) -> SpeedPlan:
-        scene, cruising = situation.scene, situation.cruising
+    def plan(self, inputs: PlanningInputs, line: Line, crossing: Crossing | None) -> SpeedPlan:
+        scene, cruising = inputs.scene, inputs.cruising
         reach_m = (max(scene.ego.speed, cruising, PASSING_MPS) + 5) * TIMES_S.item(-1)
         stop = max(min(int(scene.station + reach_m), self._last_station), int(scene.station) + 1)
         usual = Candidate(CALM, cruising)
-        if (
-            crossing
-            and crossing.start - 1 < scene.station < crossing.end
-            and (crossing.oncoming or situation.is_urgent)
-        ):
+        if crossing and crossing.start - 1 < scene.station < crossing.end and (crossing.oncoming or inputs.is_urgent):
             # Someone can come up at any moment, so the ego does not linger between the lanes.
             usual = Candidate(BRISK, max(cruising, PASSING_MPS * crossing.oncoming))
-        if not situation.forecast.bodies:
+        if not inputs.forecast.bodies:
             return SpeedPlan(usual.style, usual.top_speed, [])
-        taken = occupancy.of(situation.forecast, scene, line, stop)
-        gaps_m = np.array([_gap_m(body, situation) for body in taken.bodies])
+        taken = occupancy.of(inputs.forecast, scene, line, stop)
+        gaps_m = np.array([_gap_m(body, inputs) for body in taken.bodies])
         leaders = _leaders(scene, taken, gaps_m)
         threats = (~taken.leads & ~taken.follows) | (taken.follows & ~taken.attentive)
         stream = taken.stream_speed(threats & ~taken.attentive)
@@ -115,8 +111,8 @@ class SpeedPlanner:
         bend_speeds = line.speeds(BRISK)[int(scene.station) : stop]
         candidates = propose(scene.station, scene.ego.speed, usual, taken, threats, crossing, bend_speeds)
         hardest = max([FIRM_BRAKING_MPS2, *(-limit.allows(scene.station, scene.ego.speed)[1] for limit in leaders)])
-        allowed = _allowed_speeds(situation, line, taken, gaps_m, stop)
-        rollouts = roll_out(candidates, scene.ego.speed, allowed, situation.stop - scene.station, hardest)
+        allowed = _allowed_speeds(inputs, line, taken, gaps_m, stop)
+        rollouts = roll_out(candidates, scene.ego.speed, allowed, inputs.stop - scene.station, hardest)
         by_future = risk.costs(rollouts, taken, threats, float(np.interp(self._waited_s, _WAITED_S, _CAUTION)))
         # The ego never races a pedestrian to the crossing point.
         walkers = np.array([body.kind == "walker" for body in taken.bodies], np.bool_)[threats]
@@ -127,7 +123,7 @@ class SpeedPlanner:
             reached = scene.station + rollouts.travel_m[:, -1]
             stranded = (reached > crossing.start + 2) & (reached < crossing.end) & (rollouts.speeds[:, -1] < 3)
             risks = risks + _STRANDED_COST * stranded
-        total = risks + self._effort(situation, candidates, rollouts, stream)
+        total = risks + self._effort(inputs, candidates, rollouts, stream)
         best = 0 if risks[0] < _NEGLIGIBLE_COST else int(total.argmin())
         chosen = candidates[best]
         at_risk = risks.item(best) + _leader_risk(scene, leaders)
@@ -144,7 +140,7 @@ class SpeedPlanner:
         eases = chosen.wait_speed < max(cruising, scene.ego.speed)
         return plan._replace(top_speed=chosen.wait_speed, eases_for=cause if eases else None)
 
-    def _effort(self, situation: Situation, candidates: list[Candidate], rollouts: Rollouts, stream: float) -> Floats:
+    def _effort(self, inputs: PlanningInputs, candidates: list[Candidate], rollouts: Rollouts, stream: float) -> Floats:
         """The cost of the delay and of the discomfort. Hurrying earns nothing, so it serves only to avoid a risk."""
         progress_m = rollouts.travel_m[:, -1] + rollouts.speeds[:, -1]
         delay = _STANDING_COST * np.maximum(progress_m[0] - progress_m, 0.0) / max(progress_m.item(0), 20.0)
@@ -154,7 +150,7 @@ class SpeedPlanner:
         waiting_cost += _ABORT_COST * (self._plan.style is BRISK and self._plan.hold is None)
         fixed = [
             _BRISK_COST * (each.style is BRISK)
-            + _SPEEDING_COST * (each.top_speed > situation.cruising)
+            + _SPEEDING_COST * (each.top_speed > inputs.cruising)
             + _EASING_COST * (each.wait_speed < np.inf)
             + waiting_cost * (each.hold_m < np.inf)
             + _EXPOSED_COST * each.is_exposed
@@ -162,16 +158,16 @@ class SpeedPlanner:
             for each in candidates
         ]
         # A stream goes on behind the last vehicle in sight, and speed that is lost is hard to regain in it.
-        needed = min(situation.scene.ego.speed, stream) - _SPARE_SPEED_MPS
+        needed = min(inputs.scene.ego.speed, stream) - _SPARE_SPEED_MPS
         lost = np.maximum(needed - rollouts.speeds.min(axis=1), 0.0) * [each.wait_s > 0 for each in candidates]
         return np.asarray(delay + braking + fixed + _LOST_SPEED_COST * lost)
 
 
-def _gap_m(body: Body, situation: Situation) -> float:
+def _gap_m(body: Body, inputs: PlanningInputs) -> float:
     """How far behind it the ego stands."""
-    if body.id in situation.passable:
+    if body.id in inputs.passable:
         return _BEFORE_OBSTACLE_M
-    is_across = body.kind == "vehicle" and (body.box.heading / situation.scene.ego.box.heading).real < _ACROSS_COS
+    is_across = body.kind == "vehicle" and (body.box.heading / inputs.scene.ego.box.heading).real < _ACROSS_COS
     return _BEFORE_CROSS_TRAFFIC_M if is_across and body.speed < 1 else _BEHIND_LEADER_M
 
 
@@ -191,11 +187,11 @@ def _leaders(scene: Scene, taken: Occupancy, gaps_m: Floats) -> list[Limit]:
     return sorted(limits.values(), key=lambda limit: limit.station)
 
 
-def _allowed_speeds(situation: Situation, line: Line, taken: Occupancy, gaps_m: Floats, stop: int) -> Floats:
+def _allowed_speeds(inputs: PlanningInputs, line: Line, taken: Occupancy, gaps_m: Floats, stop: int) -> Floats:
     """By time, style and metre ahead: what the bends allow, and whoever is then ahead and going the same way."""
-    here = int(situation.scene.station)
+    here = int(inputs.scene.station)
     bends = np.array([line.speeds(style)[here:stop] for style in STYLES])
-    careful = situation.careful_speeds[: stop - here]
+    careful = inputs.careful_speeds[: stop - here]
     np.minimum(bends[0, : len(careful)], careful, out=bends[0, : len(careful)])
     squares = np.tile(bends**2, (len(TIMES_S), 1, 1))
     rows = taken.likely & ~taken.follows
