@@ -12,6 +12,7 @@ FIRM_BRAKING_MPS2 = 4.0
 HARDEST_BRAKING_MPS2 = 8.0
 RESPONSE_S = 0.6
 _ROLLING_MPS, _TOO_CLOSE_M, _DROPPING_BACK_MPS2, _MATCHING_S = 2.0, 0.8, 0.6, 0.3
+_PRECAUTION_MPS2 = 5.0  # the hardest braking for a leader who is not being caught up with fast
 _ARRIVED_M, _NOT_WORTH_STARTING_M = 0.2, 0.8
 
 
@@ -62,6 +63,8 @@ class Limit(NamedTuple):
         needed = braking_for(speed, room_m)
         if needed > FIRM_BRAKING_MPS2:
             needed = max(FIRM_BRAKING_MPS2, 1.2 * braking_for(speed, room_m + self.slack_m))
+        if self.speed > _ROLLING_MPS and braking_for(closing, gap_m) < COMFORTABLE_BRAKING_MPS2:
+            needed = min(needed, _PRECAUTION_MPS2)
         return allowed, max(acceleration, -max(1.05 * needed, COMFORTABLE_BRAKING_MPS2))
 
 

@@ -41,6 +41,7 @@ _HOLD_SLACK_M = 1.2
 # the gap after the last vehicle in sight keeps being filled by new ones.
 _WAITED_S, _CAUTION, _WAITING_COST = (1.0, 8.0, 25.0), (1.0, 0.5, 0.25), (0.0, 5.0, 7.0)
 _STREAM_NEAR_M, _STREAM_TICKS = 25.0, 100
+_CUT_IN_S = 1.5
 _THROUGH_M = 30.0  # from where it waited; by then it has taken the gap
 
 
@@ -128,6 +129,8 @@ class SpeedPlanner:
         chosen = candidates[best]
         at_risk = risks.item(best) + _leader_risk(scene, leaders)
         plan = SpeedPlan(chosen.style, chosen.top_speed, leaders, risk=at_risk, stream=frozenset(fast))
+        if chosen.style is CALM and not crossing:
+            plan = plan._replace(leaders=leaders + _cutting_in(scene, taken, gaps_m))
         if not chosen.wait_s:
             return plan
         culprits = np.flatnonzero(threats)[np.argsort(-by_future[0] * ~taken.follows[threats])].tolist()
@@ -185,6 +188,21 @@ def _leaders(scene: Scene, taken: Occupancy, gaps_m: Floats) -> list[Limit]:
         station = scene.station + taken.near_m.item(row, 0) - gap_m
         limits[body.id] = Limit(station, max(taken.speeds.item(row, 0), 0.0), gap_m - 0.3, cause_of(body, scene.ego))
     return sorted(limits.values(), key=lambda limit: limit.station)
+
+
+def _cutting_in(scene: Scene, taken: Occupancy, gaps_m: Floats) -> list[Limit]:
+    """Those ahead who are about to be on the line and going the ego's way, as if they led it already."""
+    limits, ego = [], scene.ego.box
+    soon = (taken.near_m < np.inf) & (TIMES_S <= _CUT_IN_S)
+    for row in np.flatnonzero(soon.any(axis=1) & taken.likely & ~taken.leads & ~taken.follows).tolist():
+        body, time = taken.bodies[row], int(soon[row].argmax())
+        ahead_m = ((body.box.centre - ego.centre) / ego.heading).real - body.box.half_size.real - ego.half_size.real
+        if body.kind == "vehicle" and taken.same_way[row, time] and ahead_m > gaps_m[row]:
+            speed = max(taken.speeds.item(row, time), 0.0)
+            near_m = max(taken.near_m.item(row, time) - speed * TIMES_S.item(time), ahead_m)
+            gap_m = gaps_m.item(row)
+            limits.append(Limit(scene.station + near_m - gap_m, speed, gap_m, cause_of(body, scene.ego)))
+    return limits
 
 
 def _allowed_speeds(inputs: PlanningInputs, line: Line, taken: Occupancy, gaps_m: Floats, stop: int) -> Floats:
