@@ -23,7 +23,7 @@ from collector.navigation.speed_limits import SpeedLimits
 
 EXPERT, PDM_LITE = "expert", "pdm-lite"
 EXPERT_AGENT = Path(__file__).resolve().parents[1] / "collector" / "agents" / "leaderboard_agent.py"
-SIMULATOR_FAULT = "Simulation crashed"
+SIMULATOR_FAULT, SET_UP_FAULT = "Simulation crashed", "Agent couldn't be set up"
 PDM_LITE_LIMITS_KMH = np.array([50, 80, 100, 120])
 _SETTINGS_OF_OTHER_RUNS = ("DATAGEN", "SAVE_PATH", "DEBUG_CHALLENGE", "HISTOGRAM", "TP_STATS")
 
@@ -131,6 +131,8 @@ def _speed_table(opendrive: Path) -> bytes:
 
 
 def _result(route: Route, record: dict, watch: Watch) -> Result:
+    if SET_UP_FAULT in record["status"]:
+        return Result(route=route.name, type=route.type, scenario="not reached", status=record["status"])
     if SIMULATOR_FAULT in record["status"] or watch.scenario is None:
         return Result(route=route.name, type=route.type, scenario="no result", status=record["status"])
     watch.note_events()

@@ -62,7 +62,11 @@ class Result(Struct, kw_only=True):
 
 
 def load(path: Path) -> Result | None:
-    return msgspec.json.decode(path.read_bytes(), type=Result) if path.exists() else None
+    """Raises ValueError for a damaged file."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Result) if path.exists() else None
+    except msgspec.DecodeError as error:
+        raise ValueError(f"{path} is damaged ({error}); delete it to drive that route again") from error
 
 
 def _cells(own: list[Result], finished_by_all: set[str]) -> list[str]:
@@ -87,6 +91,26 @@ def _markdown(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
+def _remarks(driver: str, own: list[Result], counted: set[str]) -> list[str]:
+    """What the table leaves out, or would hide."""
+    groups = {
+        "Not counted": [f"{each.type} {each.scenario}" for each in own if not each.counts],
+        "Not in the table, since they count only": [
+            f"{each.type} {'clean' if each.clean else 'failed'}"
+            for each in own
+            if each.counts and each.route not in counted
+        ],
+        "Counted after an attempt without a result": [
+            each.type for each in own if each.route in counted and each.attempts > 1
+        ],
+    }
+    return [
+        f"{heading} for {driver}: " + ", ".join(f"{what} {count}" for what, count in Counter(found).items())
+        for heading, found in groups.items()
+        if found
+    ]
+
+
 def table(by_driver: dict[str, list[Result]]) -> str:
     """Of the routes that count for every driver. Times are means over the routes that every driver completed."""
     counted = _common(by_driver, lambda result: result.counts)
@@ -100,7 +124,5 @@ def table(by_driver: dict[str, list[Result]]) -> str:
             rows[-1] += _cells([each for each in own if each.route in counted and kind in (each.type, "All")], finished)
     lines = [_markdown(rows)]
     for driver, own in by_driver.items():
-        left_out = Counter(f"{result.type} {result.scenario}" for result in own if not result.counts)
-        if left_out:
-            lines.append(f"Not counted for {driver}: " + ", ".join(f"{why} {count}" for why, count in left_out.items()))
+        lines += _remarks(driver, own, counted)
     return "\n".join(lines)

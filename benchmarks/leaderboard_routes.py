@@ -50,17 +50,21 @@ def _route(element: ElementTree.Element) -> Route:
 
 
 def read(paths: Iterable[Path]) -> list[Route]:
-    """From files, and from the .xml files anywhere under folders. Raises ValueError for a bad file.
+    """From files, and from the .xml files anywhere under folders. Raises ValueError for a bad file or no route.
 
     Public sets have a few routes without two points, which lead nowhere and are left out.
     """
     routes = {}
     for path in paths:
+        found = []
         for file in sorted(path.rglob("*.xml")) if path.is_dir() else [path]:
             try:
-                routes |= {route.name: route for route in map(_route, ElementTree.parse(file).iter("route"))}
+                found += map(_route, ElementTree.parse(file).iter("route"))
             except (OSError, ElementTree.ParseError, KeyError, ValueError) as error:
                 raise ValueError(f"{file} is no leaderboard route file: {error!r}") from error
+        if not found:
+            raise ValueError(f"{path} holds no route")
+        routes |= {route.name: route for route in found}
     return [route for route in routes.values() if len(route.points) > 1]
 
 

@@ -1,14 +1,16 @@
 """The parts of the leaderboard benchmark that need no upstream code."""
 
 import ctypes
+import sys
 import time
 from collections import Counter
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import carla
 import pytest
 
-from benchmarks import leaderboard_drive, leaderboard_routes, leaderboard_towns
+from benchmarks import leaderboard, leaderboard_drive, leaderboard_evaluator, leaderboard_routes, leaderboard_towns
 from benchmarks.leaderboard_drive import FORK, forked, wait_unless_hung
 from benchmarks.leaderboard_results import Result, table
 from simulator.towns import BUILT_IN, town_files
@@ -90,6 +92,74 @@ def test_the_table_counts_only_routes_whose_scenario_ran_for_every_driver():
     cells = [cell.strip() for cell in total.split("|")[2:-1]]
     assert cells == ["1/3", "20.0", "", "collisions_vehicle 1, Failed - Agent got blocked 1", "3/3", "10.0", "", ""]
     assert "Not counted for theirs: A skipped 1" in text
+
+
+def test_the_table_owns_up_to_dropped_failures_and_second_attempts():
+    ours = [result("hit", infractions={"collisions_vehicle": ["a car"]}), result("hung once", attempts=2)]
+    text = table({"ours": ours, "theirs": [result("hit", "no result"), result("hung once")]})
+    assert text.splitlines()[-3:] == [
+        "Not in the table, since they count only for ours: A failed 1",
+        "Counted after an attempt without a result for ours: A 1",
+        "Not counted for theirs: A no result 1",
+    ]
+
+
+def test_an_agent_that_cannot_be_set_up_has_failed_the_route(tmp_path):
+    (route,) = routes(tmp_path / "a.xml", [("A", 0)])
+    watch = SimpleNamespace(scenario=None)
+    failed = leaderboard_evaluator._result(route, {"status": "Failed - Agent couldn't be set up"}, watch)
+    assert failed.counts
+    assert not failed.clean
+    assert not leaderboard_evaluator._result(route, {"status": "Failed - Simulation crashed"}, watch).counts
+
+
+@pytest.fixture
+def benchmark(tmp_path, monkeypatch):
+    """Runs the benchmark without a drive, on one route of the type A. Its file of flags has blank lines."""
+    monkeypatch.chdir(tmp_path)
+    for folder, name in (
+        ("leaderboard", "leaderboard_evaluator.py"),
+        ("srunner/scenarios", "basic_scenario.py"),
+        ("agents/navigation", "global_route_planner.py"),
+        ("maps", "Town90.xodr"),
+    ):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / name).write_text("class A: pass")
+    (route,) = routes(tmp_path / "a.xml", [("A", 0)])
+    (tmp_path / "damaged/expert-seed1").mkdir(parents=True)
+    (tmp_path / f"damaged/expert-seed1/{route.name}.json").write_text("{")
+    flags = "--leaderboard=. --scenario-runner=. --carla-agents=. --maps=maps --cache=cache --results=out"
+    (tmp_path / "flags").write_text("\n\n".join(flags.split()))
+
+    def run(more):
+        monkeypatch.setattr(sys, "argv", ["leaderboard", "@flags", "--routes=a.xml", "--table-only", *more.split()])
+        leaderboard.main()
+
+    return run
+
+
+def test_good_flags_are_taken(benchmark, capsys):
+    benchmark("--types A --ids 0 --time-limit 5")
+    assert "expert has results for 0 of 1 routes" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--exclude maps", "maps holds no route"),
+        ("--exclude a.xml", "no route is left"),
+        ("--types A B", "--types B matches no route"),
+        ("--ids 0 7", "--ids 7 matches no route"),
+        ("--time-limit nan", "it must be over 0"),
+        ("--leaderboard maps", "maps has no leaderboard/leaderboard_evaluator.py"),
+        ("--results a.xml", "a.xml is a file"),
+        ("--results damaged", ".json is damaged"),
+    ],
+)
+def test_bad_flags_are_refused(benchmark, capsys, flags, message):
+    with pytest.raises(SystemExit, match="2"):
+        benchmark(flags)
+    assert message in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("beats", [False, True])
