@@ -20,6 +20,7 @@ _MAX_POSE_GAP_M = 0.5
 _MIN_POSE_COSINE = 0.999  # about 2.5 degrees
 _MAX_SKEW = 0.02
 _MAX_OFF_ROUTE_M = 2.5
+_NEAREST_CHECKED_M, _FURTHEST_CHECKED_M = 3, 15
 _MAX_TARGET_DRIFT_M = 0.4
 _TURNING_RAD_PER_S = 0.15
 _MAX_EVIDENCE_GAP_M = 0.05
@@ -100,16 +101,23 @@ def height(track: EgoTrack) -> Iterator[Finding]:
     yield from _at(falls[SKIPPED_FRAMES:], "falling", "the car drops or leaps", SKIPPED_FRAMES + 1)
 
 
+def _labelled_path(frame: Measurement) -> Plane:
+    """The route label, with points on the straight way to it. At a route's start, PDM-Lite's begins some 10 m ahead."""
+    label = _plane(frame.route)
+    if abs(label[0]) > _FURTHEST_CHECKED_M:
+        return label
+    return np.concatenate([np.linspace(0, label[0], _FURTHEST_CHECKED_M, endpoint=False), label])
+
+
 def off_label(track: EgoTrack) -> Mask:
     """The frames whose next positions stray from their own route label."""
     wrong = np.zeros(len(track.frames), np.bool_)
     for index in range(SKIPPED_FRAMES, len(track.frames) - 1):
         later = (track.position[index + 1 : index + 1 + WAYPOINTS] - track.position[index]) / track.facing[index]
         reach = np.abs(later)
-        if (later := later[(reach > 3) & (reach < 15)]).size:
-            wrong[index] = (
-                np.abs(later[:, None] - _plane(track.frames[index].route)).min(axis=1).max() > _MAX_OFF_ROUTE_M
-            )
+        if (later := later[(reach > _NEAREST_CHECKED_M) & (reach < _FURTHEST_CHECKED_M)]).size:
+            off_m = np.abs(later[:, None] - _labelled_path(track.frames[index])).min(axis=1)
+            wrong[index] = off_m.max() > _MAX_OFF_ROUTE_M
     return wrong
 
 
