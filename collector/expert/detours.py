@@ -71,10 +71,11 @@ def around(
         own = (out_m >= 0) & (out_m + half_width_m < side.edge_m + _OVERHANG_M)
         crosses = out_m > side.edge_m - _INSIDE_LINE_M
         other = np.zeros_like(own)
+        on_road = out_m + half_width_m < side.edge_m + side.width_m + _OVERHANG_M
         if side.lane == "next" and not in_lane:  # those behind expect a vehicle to be in one lane or the other
-            other = np.abs(out_m - side.edge_m - side.width_m / 2) < 0.3
+            other = (out_m > side.edge_m + side.width_m / 2 - _INSIDE_LINE_M) & on_road
         elif side.lane == "oncoming" and not in_lane:
-            other = (out_m >= 0) & ~own & (out_m + half_width_m < side.edge_m + side.width_m + _OVERHANG_M)
+            other = (out_m >= 0) & ~own & on_road
         lane_cost = _LANE_COSTS[side.lane] + _KERB_SIDE_COST * (sign == kerb)
         wrong_way = crosses & (side.lane == "oncoming")
         total = np.where(own, costs, np.where(other, costs + lane_cost + _WRONG_WAY_COST * wrong_way, np.inf))

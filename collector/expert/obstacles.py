@@ -91,7 +91,7 @@ class Obstacles:
 
     def _look_at(self, scene: Scene, body: Body) -> _Standing:
         known = self._standing.get(body.id)
-        if known and scene.tick < known.looked_at + _LOOK_AGAIN_TICKS:
+        if known and (known.is_parked or scene.tick < known.looked_at + _LOOK_AGAIN_TICKS):
             return known
         held_up_s = known.held_up_s if known else 0.0
         hand_brake = body.actor.get_control().hand_brake
@@ -100,10 +100,13 @@ class Obstacles:
         if is_held_up and not self._waits_for_light(scene):
             held_up_s += _LOOK_AGAIN_TICKS * TICK_S
         may_be_waiting = body.id in self._has_moved and held_up_s < _STAND_OFF_S
-        if not hand_brake and (may_be_waiting or self._waits_for_light(scene)):
+        if not hand_brake and may_be_waiting:
             return _Standing(scene.tick, False, held_up_s)
         lane = self._map.get_waypoint(carla.Location(centre.real, centre.imag, body.z))
-        is_parked = abs(flat(lane.transform.location) - centre) > _OFF_CENTRE_M / (2 if hand_brake else 1)
+        off_centre_m = abs(flat(lane.transform.location) - centre)
+        if not hand_brake and off_centre_m < lane.lane_width / 2 and self._waits_for_light(scene):
+            return _Standing(scene.tick, False, held_up_s)
+        is_parked = off_centre_m > _OFF_CENTRE_M / (2 if hand_brake else 1)
         is_parked |= hand_brake and held_up_s > _ABANDONED_S
         is_parked |= _stands_across(body, scene.ego) and lane.is_junction and held_up_s > _STAND_OFF_S
         if hand_brake and not is_parked:

@@ -12,6 +12,7 @@ from collector.world.scene import Body, Scene
 # Added to the other's box, along and across it, in metres.
 _MARGINS = {"vehicle": 0.4 + 0.35j, "walker": 0.7 + 0.7j, "static": 0.2 + 0.05j}
 _STANDING_VEHICLE_MARGIN, _ONCOMING_MARGIN = 0.3 + 0.1j, 0.4 + 0.15j
+_STANDING_ASKEW_MARGIN = 0.5 + 0.2j
 _COARSE_STATIONS = 6
 _WINDOW = np.arange(-9, 10)  # stations around the nearest one, enough for a bus
 _BEND_ALLOWANCE_M2 = 12.0  # times the curvature: how far a bend takes the line sideways within a car's length
@@ -43,9 +44,10 @@ class Occupancy(NamedTuple):
 
 
 def _margin(body: Body, ego_heading: complex) -> complex:
+    facing = (body.box.heading / ego_heading).real
     if body.kind == "vehicle" and body.speed < STANDING_MPS:
-        return _STANDING_VEHICLE_MARGIN
-    if body.kind == "vehicle" and (body.box.heading / ego_heading).real < -_SAME_WAY_COS:
+        return _STANDING_VEHICLE_MARGIN if facing > _SAME_WAY_COS else _STANDING_ASKEW_MARGIN
+    if body.kind == "vehicle" and facing < -_SAME_WAY_COS:
         return _ONCOMING_MARGIN
     return _MARGINS[body.kind]
 
@@ -103,6 +105,9 @@ def of(forecast: Forecast, scene: Scene, line: Line, stop: int) -> Occupancy:
     passing_heading = forecast.headings[rows, passing]
     follows = ~is_ahead & (np.abs(((ego.centre - centres[each, passing]) / passing_heading).imag) < _SAME_PATH_M)
     follows &= (passing_heading / ego.heading).real > _SAME_WAY_COS
+    # Braking is no answer to a slower vehicle that the ego is already half past.
+    is_slower = np.array([body.kind == "vehicle" and body.speed < scene.ego.speed - 2 for body in bodies], np.bool_)
+    follows |= ~is_ahead & is_slower & ((forecast.headings[rows, 0] / ego.heading).real > _SAME_WAY_COS)
     leads = (is_ahead | (near_m[:, 0] > 3)) & (near_m[:, 0] > 0) & (near_m[:, 0] < np.inf) & same_way[:, 0]
     # One who is alongside bars the ego's way into its lane at a fixed place, until its tail has passed that.
     leads[leads] = near_m[leads, 1] - near_m[leads, 0] > (speeds[leads, 0] - _EDGE_TOLERANCE_MPS) * STEP_S

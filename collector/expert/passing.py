@@ -6,7 +6,7 @@ from collector.expert import detours
 from collector.expert.candidates import Crossing
 from collector.expert.detours import Detour, ramp_m
 from collector.expert.interface import Cause, Task
-from collector.expert.limits import CALM, Limit, cause_of
+from collector.expert.limits import CALM, HARDEST_BRAKING_MPS2, Limit, braking_for, cause_of
 from collector.expert.line import Line
 from collector.expert.line_options import RAMP_S, SAME_OFFSET_M, SAME_STATION_M, LineOptions, Option
 from collector.expert.obstacles import MIN_CLEARANCE_M, Obstacle, Obstacles, has_beacons_on
@@ -28,6 +28,7 @@ _CYCLIST_S = 4.0  # and from this long before a cyclist
 # The ego gives a vehicle that stands this near, along and across, this long to drive off.
 _BESIDE_M, _LET_START_TICKS = 6.0 + 4.5j, 100
 _NUDGE_S, _MAX_NUDGE_M = 4.0, 1.5  # a move within the lane is planned this long ahead, and is no wider
+_PULLED_OUT_MPS = 3.0
 _RETRY_TICKS = 5
 _RAMP_SLACK_M = 4.0  # this far into a ramp, the ego is still in its own lane
 _MAKE_WAY_M = 120.0  # the ego plans to stay this long in the next lane for an emergency vehicle
@@ -57,6 +58,7 @@ class Passing:
         self._let_start_until = _LET_START_TICKS
         self._full_lock_until = 0.0
         self._next_try = 0
+        self._setting_off: dict[int, int] = {}  # by actor id, the tick until which the ego lets it pull out
         self.lines = LineOptions(task)
         self.parked: list[Body] = []
         self.scenery: list[Box] = []
@@ -78,6 +80,7 @@ class Passing:
         if not self._leave_parking_space(scene):
             self._choose(scene, bodies, fixed, self._obstacles.moving(stations, bodies, cruising), cruising)
         limits = [*self._watch(scene, self._in_the_way(fixed, scene.station - 1)), *self._let_start(scene, bodies)]
+        limits += self._let_pull_out(scene, bodies)
         return limits + self._stop_for_scenery(scene, self.scenery, stations)
 
     def _in_the_way(self, obstacles: list[Obstacle], after: float) -> list[Obstacle]:
@@ -277,6 +280,21 @@ class Passing:
                 if is_beside and body.kind == "vehicle" and body.speed < 1 and body.id not in self.passable:
                     return [Limit(crossing.start, 0.0, _RAMP_SLACK_M, cause_of(body, ego))]
         return []
+
+    def _let_pull_out(self, scene: Scene, bodies: list[Body]) -> list[Limit]:
+        """Stays behind a parked vehicle whose driver is setting off, if there is still time to."""
+        ego, limits = scene.ego, []
+        for body in self.parked:
+            if body.kind == "vehicle" and body.id not in self._setting_off and body.actor.get_control().throttle > 0:
+                self._setting_off[body.id] = scene.tick + _LET_START_TICKS
+        for body in bodies:
+            if scene.tick < self._setting_off.get(body.id, 0) and body.speed < _PULLED_OUT_MPS:
+                local = (body.box.centre - ego.box.centre) / ego.box.heading
+                room_m = local.real - body.box.half_size.real - ego.box.half_size.real
+                is_near = abs(local.imag) < _BESIDE_M.imag and (body.box.heading / ego.box.heading).real > 0
+                if is_near and room_m > 0 and braking_for(ego.speed, room_m) < HARDEST_BRAKING_MPS2:
+                    limits.append(Limit(scene.station + room_m - 2, 0.0, 2.0, cause_of(body, ego)))
+        return limits
 
     def _stop_for_scenery(self, scene: Scene, scenery: list[Box], stations: slice) -> list[Limit]:
         hits = self.lines.current.line.meets(scenery, stations, self._half_size + _SCRAPING)

@@ -206,6 +206,24 @@ def test_it_leaves_room_for_the_door_of_a_parked_car(rng, kerb):
     assert_clean(drive, doors.LENGTH_M * np.sin(doors.OPEN_RAD) + doors.HALF_THICKNESS_M)
 
 
+def test_it_lets_a_parked_car_pull_out_that_is_slow_to_get_going(rng):
+    limit, late_s, waited = rng.uniform(8, 12), rng.uniform(1.6, 2.2), []
+
+    def pull_out(car, world):
+        if waited or (car.centre - world.ego.centre).real < 2.35 * world.ego.speed:
+            car.hand_brake, car.throttle = False, 0.75
+            waited.append(TICK_S)
+        if sum(waited) > late_s:
+            car.speed = min(car.speed + 3 * TICK_S, 6.0)
+            car.heading = np.exp(-1j * min(0.2 * (car.centre - MIDDLE).imag, 0.5))
+
+    parked = Actor(CAR, MIDDLE + rng.uniform(45, 60) + 3.2j, hand_brake=True, script=pull_out)
+    drive = along(90, [parked], limit=limit, speed=0.9 * limit).drive(25)
+    assert_clean(drive, 0.5)
+    assert drive.blames(parked).any()
+    assert parked.centre.real > drive.centre[-1].real
+
+
 @either_rule
 def test_it_leaves_room_for_oncoming_cars_that_are_over_the_line(rng, kerb):
     over_m, limit = rng.uniform(0.4, 1.05), rng.uniform(8, 14)

@@ -45,6 +45,7 @@ class Actor:
     """
 
     is_dormant = False
+    throttle = 0.0
 
     def __init__(
         self, type_id, centre, heading=1, speed=0.0, *, hand_brake=False, lamps=0, is_teleported=False, script=None
@@ -68,7 +69,7 @@ class Actor:
         return carla.Vector3D(velocity.real, velocity.imag, 0.0)
 
     def get_control(self):
-        return carla.VehicleControl(hand_brake=self.hand_brake)
+        return carla.VehicleControl(throttle=self.throttle, hand_brake=self.hand_brake)
 
     def get_light_state(self):
         return self.lamps
