@@ -1,12 +1,13 @@
 """What happened on a drive, as raw facts: enough to score it again without a simulator.
 
-The log is JSON lines: a header, then ticks and collisions as they come, then an end line that counts them.
+The log is JSON lines: a header, then ticks, collisions and scenario events, then an end line that counts them.
 Coordinates are CARLA's: metres, left-handed, angles in degrees.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
@@ -15,12 +16,13 @@ from routestore import formats
 from routestore.errors import InputError
 from routestore.routes import Point
 
-FORMAT = 1
+FORMAT = 2
 EVIDENCE_FILE = "evidence.jsonl"
 MAX_BYTES = 256 << 20  # over ten hours of driving
 
 Pose = tuple[float, float, float, float]  # x, y, z, yaw
 LaneId = tuple[int, int]  # OpenDRIVE road and lane
+ScenarioStep = Literal["started", "confronted", "timed_out", "ended"]
 
 
 class EvidenceError(Exception):
@@ -85,6 +87,8 @@ class Tick(_LogLine, frozen=True, omit_defaults=True, gc=False):
     tail_lane: LaneId | None = None  # the lane 1 m behind the ego; only set if `red` is
     lane_ahead: tuple[Point, ...] = ()  # the lane's centre from the ego on; only near a stop sign
     oncoming_allowed: bool = False  # a staged obstacle has opened the oncoming lane
+    timeout_running: bool = False  # a scenario's own timeout takes the place of the rule against standing
+    emergency_vehicle: Pose | None = None  # while one is to be let by
 
 
 class Collision(_LogLine, frozen=True, gc=False):
@@ -96,10 +100,24 @@ class Collision(_LogLine, frozen=True, gc=False):
     impulse: Point  # N s
 
 
+class ActorState(Struct, frozen=True, array_like=True, gc=False):
+    id: int
+    position: Point | None  # None if the server did not have it
+    speed: float = 0.0  # m/s
+
+
+class ScenarioEvent(_LogLine, frozen=True, gc=False):
+    frame: int
+    number: int  # the scenario's place in `drive.scenarios` of route.json
+    what: ScenarioStep
+    actors: tuple[ActorState, ...] = ()  # those that confronted the ego, as the server reported them on this tick
+
+
 class End(_LogLine, frozen=True):
     ticks: int
     collisions: int
     wall_s: float
+    scenario_events: int = 0
 
 
 class Evidence(NamedTuple):
@@ -107,6 +125,7 @@ class Evidence(NamedTuple):
     ticks: list[Tick]
     collisions: list[Collision]
     wall_s: float
+    scenario_events: Sequence[ScenarioEvent] = ()
 
 
 class EvidenceWriter:
@@ -115,20 +134,22 @@ class EvidenceWriter:
     def __init__(self, folder: Path, header: Header) -> None:
         self._file = (folder / EVIDENCE_FILE).open("wb")
         self._encode = msgspec.json.Encoder().encode
-        self._counts = {Tick: 0, Collision: 0}
+        self._counts = {Tick: 0, Collision: 0, ScenarioEvent: 0}
         self._file.write(self._encode(header) + b"\n")
         self._file.flush()
 
-    def add(self, line: Tick | Collision) -> None:
+    def add(self, line: Tick | Collision | ScenarioEvent) -> None:
         self._counts[type(line)] += 1
         self._file.write(self._encode(line) + b"\n")
 
     def finish(self, wall_s: float) -> None:
+        end = End(self._counts[Tick], self._counts[Collision], wall_s, self._counts[ScenarioEvent])
         with self._file:
-            self._file.write(self._encode(End(self._counts[Tick], self._counts[Collision], wall_s)) + b"\n")
+            self._file.write(self._encode(end) + b"\n")
 
 
-_lines: msgspec.json.Decoder[Tick | Collision | End] = msgspec.json.Decoder(Tick | Collision | End)
+_Line = Tick | Collision | ScenarioEvent | End
+_lines: msgspec.json.Decoder[_Line] = msgspec.json.Decoder(_Line)
 
 
 def read(folder: Path) -> Evidence:
@@ -151,11 +172,12 @@ def read(folder: Path) -> Evidence:
         raise EvidenceError("the evidence is cut off: it has no end line")
     ticks = [line for line in lines if isinstance(line, Tick)]
     collisions = [line for line in lines if isinstance(line, Collision)]
-    if (len(ticks), len(collisions)) != (end.ticks, end.collisions):
+    events = [line for line in lines if isinstance(line, ScenarioEvent)]
+    if (len(ticks), len(collisions), len(events)) != (end.ticks, end.collisions, end.scenario_events):
         raise EvidenceError("the evidence lacks lines that its end line counts")
     if not ticks:
         raise EvidenceError("the evidence holds no tick")
     for before, tick in pairwise(ticks):
         if tick.frame != before.frame + 1:
             raise EvidenceError(f"the evidence jumps from simulator frame {before.frame} to {tick.frame}")
-    return Evidence(header, ticks, collisions, end.wall_s)
+    return Evidence(header, ticks, collisions, end.wall_s, events)

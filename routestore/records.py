@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from routestore import formats
 from routestore.errors import InputError
@@ -26,7 +27,25 @@ class ServerFacts(Struct, frozen=True):
     towns: tuple[str, ...]
 
 
+class ScenarioOutcome(Struct, frozen=True):
+    """What became of one scenario. Frames are saved ones.
+
+    It is `played` only if the evidence shows that it confronted the ego. None means that there is no such evidence
+    either way: the drive is an external collector's, or version 0.2.0's.
+    """
+
+    type: str
+    played: bool | None = False
+    first_frame: int | None = None  # at which it began to concern the ego: its actors set off, or came into reach
+    last_frame: int | None = None
+    note: str = ""  # why it did not play
+    actors: tuple[int, ...] = ()  # ids, as in boxes/. Those that confronted the ego come first.
+    family: str = ""
+
+
 class StagedHazard(Struct, frozen=True):
+    """A scenario in the short form that version 0.2.0 wrote."""
+
     kind: str
     frame: int | None = None  # the saved frame at which it was set off; None if it never was
     note: str = ""  # why not
@@ -38,9 +57,29 @@ class Drive(Struct, frozen=True, kw_only=True):
     frames: int
     weather: dict[str, float] | None = None  # as the server reported it at the start; None if it has no weather
     vehicles: int = 0  # background vehicles that really spawned
-    hazards: tuple[StagedHazard, ...] = ()
-    not_staged: tuple[str, ...] = ()  # scenario types of the route's XML that were left out
+    scenarios: tuple[ScenarioOutcome, ...] = ()  # one for each of the route's
+    hazards: tuple[StagedHazard, ...] = ()  # follows from `scenarios`: their families
+    not_staged: tuple[str, ...] = ()  # follows from `scenarios`: the types that did not play
     key_points: tuple[Point, ...] = ()  # what an external collector was given in place of a generated route
+
+    def __post_init__(self) -> None:
+        """An older record has only `hazards` and `not_staged`, and gets its `scenarios` from them."""
+        if not self.scenarios:
+            force_setattr(self, "scenarios", _outcomes_of(self.hazards, self.not_staged))
+            return
+        hazards = (StagedHazard(each.family, each.first_frame, each.note) for each in self.scenarios if each.family)
+        force_setattr(self, "hazards", tuple(hazards))
+        force_setattr(self, "not_staged", tuple(each.type for each in self.scenarios if each.played is False))
+
+
+def _outcomes_of(hazards: tuple[StagedHazard, ...], not_staged: tuple[str, ...]) -> tuple[ScenarioOutcome, ...]:
+    """A hazard that was set off may still have missed the ego. On a route from XML, one that was not is in both."""
+    staged = [
+        ScenarioOutcome(each.kind, False if each.frame is None else None, each.frame, note=each.note, family=each.kind)
+        for each in hazards
+        if each.frame is not None or not not_staged
+    ]
+    return (*staged, *map(ScenarioOutcome, not_staged))
 
 
 class RouteRecord(Struct, frozen=True, kw_only=True):

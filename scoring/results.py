@@ -12,7 +12,7 @@ from routestore import result_file
 from routestore.evidence import Evidence
 from routestore.result_file import UnscoredError
 from scoring import stop_signs
-from scoring.rules import MIN_SPEED, OUTSIDE_LANES, Criteria, Infraction
+from scoring.rules import MIN_SPEED, NOT_YIELDED, OUTSIDE_LANES, SCENARIO_TIMEOUT, Criteria, Infraction
 from scoring.settings import Leaderboard
 
 SCORER_VERSION = 2  # raised whenever the same evidence would get another record
@@ -24,8 +24,8 @@ PENALTIES = {
     "collisions_vehicle": (0.6, 0.7),
     "red_light": (0.7, 0.4),
     "stop_infraction": (0.8, 0.25),
-    "yield_emergency_vehicle_infractions": (0.7, 0.4),
-    "scenario_timeouts": (0.7, 0.4),
+    NOT_YIELDED: (0.7, 0.4),
+    SCENARIO_TIMEOUT: (0.7, 0.4),
 }
 FAILURES = {
     "route_dev": "Failed - Agent deviated from the route",
@@ -33,7 +33,7 @@ FAILURES = {
     "route_timeout": "Failed - Agent timed out",
 }
 KINDS = (*PENALTIES, OUTSIDE_LANES, MIN_SPEED, *FAILURES)
-_ALWAYS_LISTED = set(KINDS) - {"yield_emergency_vehicle_infractions", "scenario_timeouts"}
+_ALWAYS_LISTED = set(KINDS) - {NOT_YIELDED, SCENARIO_TIMEOUT}
 
 Percent = Annotated[float, Meta(ge=0, le=100)]
 

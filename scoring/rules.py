@@ -10,7 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from routestore.evidence import Collision, Evidence, Header, LaneState, Pose, StopLine, StopSign, Tick
+from routestore.evidence import Collision, Evidence, Header, LaneState, Pose, ScenarioEvent, StopLine, StopSign, Tick
 from routestore.frames.clock import TICK_S
 from routestore.routes import Point
 
@@ -18,6 +18,8 @@ Ending = Literal["completed", "vehicle_blocked", "route_dev", "route_timeout"]
 
 MIN_SPEED = "min_speed_infractions"
 OUTSIDE_LANES = "outside_route_lanes"
+SCENARIO_TIMEOUT = "scenario_timeouts"
+NOT_YIELDED = "yield_emergency_vehicle_infractions"
 STANDING_MPS = 0.1
 BLOCKED_S = 180.0
 LIGHT_REACH_M = 15.0
@@ -295,8 +297,11 @@ class Criteria:
     @classmethod
     def replay(cls, evidence: Evidence) -> "Criteria":
         criteria = cls(evidence.header)
+        events = deque(evidence.scenario_events)
         for tick in evidence.ticks:
             criteria.tick(tick)
+            while events and events[0].frame <= tick.frame:
+                criteria.scenario_event(events.popleft())
         for collision in evidence.collisions:
             criteria.collision(collision)
         return criteria
@@ -322,6 +327,11 @@ class Criteria:
     def collision(self, event: Collision) -> None:
         self._collisions.add(event)
 
+    def scenario_event(self, event: ScenarioEvent) -> None:
+        """Call it after the tick that the event belongs to."""
+        if event.what == "timed_out" and self._last and self._last.frame == event.frame:
+            self._faults.append(self._infraction(SCENARIO_TIMEOUT, "Agent timed out a scenario", self._last))
+
     def tick(self, tick: Tick) -> None:
         self._collisions.add(tick)
         if self.over:
@@ -330,6 +340,8 @@ class Criteria:
             self._start_s = self._moved_s = tick.time_s
         else:
             self.odometer_m += math.dist(tick.position, self._last.position)
+            if tick.emergency_vehicle is None:
+                self._faults += self._not_yielded(self._last)
         self._last = tick
         speed = math.hypot(*tick.velocity)
         gained_m = self._progress.advance(tick.position)
@@ -342,7 +354,7 @@ class Criteria:
             self._slow += self._too_slow(tick)
             self._min_speed = _MinSpeed(self._progress.done_m)
         self._min_speed.add(speed, tick.traffic_speed)
-        if speed >= STANDING_MPS:
+        if speed >= STANDING_MPS or tick.timeout_running:
             self._moved_s = tick.time_s
         # Where the server reports no limit, CARLA's default of 30 km/h stands in.
         self._allowed_s += gained_m / (0.1 * (tick.limit_kmh if tick.limit_kmh > 0 else 30.0) / 3.6)
@@ -369,6 +381,16 @@ class Criteria:
     def _infraction(self, kind: str, message: str, tick: Tick, share: float | None = None) -> Infraction:
         return Infraction(kind, message, round(tick.time_s - self._start_s, 3), tick.position, share)
 
+    def _not_yielded(self, last: Tick) -> list[Infraction]:
+        """`last` is the last tick of an emergency vehicle's scenario. By then the vehicle must have got past."""
+        if last.emergency_vehicle is None:
+            return []
+        x, y, _, yaw_deg = last.emergency_vehicle
+        cos, sin = _direction(yaw_deg)
+        if (last.position[0] - x) * cos + (last.position[1] - y) * sin <= 0:
+            return []
+        return [self._infraction(NOT_YIELDED, "Agent failed to yield to an emergency vehicle", last)]
+
     def _too_slow(self, tick: Tick) -> list[Infraction]:
         if (percent := self._min_speed.percent()) >= 100:
             return []
@@ -378,6 +400,8 @@ class Criteria:
     def infractions(self) -> list[Infraction]:
         """Everything so far, in the order it happened. The messages are in the form that result parsers expect."""
         found = [*self._collisions.counted, *self._faults, *self._slow]
+        if self._last:
+            found += self._not_yielded(self._last)
         if self._last and self._progress.percent > 95:
             found += self._too_slow(self._last)
         if first := self._lanes.first:

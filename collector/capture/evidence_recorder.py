@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
@@ -11,7 +12,17 @@ from collector.geometry import point
 from collector.navigation.stop_lines import TownSignal, TownSignals, lane_id
 from collector.world.actors import ActorTracker
 from routestore import evidence
-from routestore.evidence import Collision, Header, LaneId, LaneState, Pose, Tick
+from routestore.evidence import (
+    ActorState,
+    Collision,
+    Header,
+    LaneId,
+    LaneState,
+    Pose,
+    ScenarioEvent,
+    ScenarioStep,
+    Tick,
+)
 from routestore.routes import Point
 from scoring.rules import LANE_STEP_M, LIGHT_REACH_M, STOP_REACH_M, TAIL_MARGIN_M, Criteria
 
@@ -20,6 +31,13 @@ TRAFFIC_REACH_M = 100.0  # the leaderboard keeps its background traffic around t
 _NEARBY_EVERY_TICKS = 20
 _NEARBY_SIGNAL_M = LIGHT_REACH_M + 55.0  # no car covers the extra 55 m in one second
 _QUIET_S = 0.05
+
+
+def _state_of(actor_id: int, snapshot: carla.WorldSnapshot) -> ActorState:
+    if (state := snapshot.find(actor_id)) is None:
+        return ActorState(actor_id, None)
+    velocity = state.get_velocity()
+    return ActorState(actor_id, point(state.get_transform().location), math.hypot(velocity.x, velocity.y))
 
 
 class EvidenceRecorder:
@@ -34,7 +52,11 @@ class EvidenceRecorder:
         path: list[Pose],
         out: Path,
     ) -> None:
-        self.oncoming_allowed = False  # for whoever stages an obstacle that can only be passed in the oncoming lane
+        # The rules that scenarios hand to the scorer. Set them before `tick`.
+        self.oncoming_allowed = False  # an obstacle can only be passed in the oncoming lane
+        self.timeout_running = False  # some scenario's own timeout runs
+        self.emergency_vehicle: int | None = None  # its id. It must be ahead when this is unset, or the drive ends.
+        self._noted: list[tuple[int, ScenarioStep, tuple[int, ...]]] = []
         self._world, self._map, self._actors = world, carla_map, actors
         self._ego = actors.ego.actor
         self._signals = signals.along(path)
@@ -72,6 +94,10 @@ class EvidenceRecorder:
         """Percent of the route, as it will be scored."""
         return self._criteria.completion
 
+    def note_scenario(self, number: int, what: ScenarioStep, actors: Iterable[int] = ()) -> None:
+        """Logs an event of scenario `number` with the next `tick`, and where the server then has these actors."""
+        self._noted.append((number, what, tuple(actors)))
+
     def tick(self, snapshot: carla.WorldSnapshot) -> None:
         state = self._actors.ego_state(snapshot)
         placed, velocity = state.get_transform(), state.get_velocity()
@@ -102,9 +128,16 @@ class EvidenceRecorder:
             self._tail_lane(position, yaw_deg) if red else None,
             self._lane_ahead(waypoint) if self._near_stops else (),
             self.oncoming_allowed,
+            self.timeout_running,
+            self._emergency_pose(snapshot),
         )
         self._log.add(tick)
         self._criteria.tick(tick)
+        for number, what, ids in self._noted:
+            event = ScenarioEvent(snapshot.frame, number, what, tuple(_state_of(each, snapshot) for each in ids))
+            self._log.add(event)
+            self._criteria.scenario_event(event)
+        self._noted.clear()
         while not self._events.empty():
             self._collided(self._events.get())
 
@@ -141,6 +174,13 @@ class EvidenceRecorder:
         near = [signal for signal in self._signals if math.dist(signal.trigger, position) <= _NEARBY_SIGNAL_M]
         self._near_lights = [signal for signal in near if signal.is_light]
         self._near_stops = [signal.trigger for signal in near if not signal.is_light]
+
+    def _emergency_pose(self, snapshot: carla.WorldSnapshot) -> Pose | None:
+        state = None if self.emergency_vehicle is None else snapshot.find(self.emergency_vehicle)
+        if state is None:
+            return None
+        placed = state.get_transform()
+        return (*point(placed.location), placed.rotation.yaw)
 
     def _traffic_speed(self, snapshot: carla.WorldSnapshot) -> float | None:
         velocities = [state.get_velocity() for state in map(snapshot.find, self._near_traffic) if state is not None]
