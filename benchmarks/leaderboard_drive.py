@@ -26,7 +26,7 @@ from benchmarks.leaderboard_evaluator import Evaluator
 from benchmarks.leaderboard_results import Result, load
 from benchmarks.leaderboard_routes import Route
 from benchmarks.leaderboard_towns import Towns, write_whole
-from benchmarks.leaderboard_watch import Trace
+from benchmarks.leaderboard_trace import Trace
 from benchmarks.yield_rate import dynamics
 from simulator import cli, traffic_map
 from simulator.habits import LARGE_MAPS
@@ -73,6 +73,37 @@ def forked(work: Callable[[], object], log: Path | None = None) -> Iterator[Base
         process.join()
 
 
+def share_out(count: int, jobs: int, prepare: Callable[[], Callable[[int], None]]) -> None:
+    """Each of `jobs` forks calls `prepare`, and then its result with the next number below `count` that is left."""
+    taken = FORK.Value(ctypes.c_long)
+
+    def work() -> None:
+        task = prepare()
+        while True:
+            with taken.get_lock():
+                index, taken.value = taken.value, taken.value + 1
+            if index >= count:
+                return
+            task(index)
+
+    with contextlib.ExitStack() as stack:
+        workers = [stack.enter_context(forked(work)) for _ in range(min(jobs, count))]
+        for worker in workers:
+            worker.join()
+    if any(worker.exitcode for worker in workers):
+        raise SystemExit("The drives ended with the error above.")
+
+
+@contextlib.contextmanager
+def forked_standin(maps: Path, settings: dict[str, float], log: Path) -> Iterator[tuple[BaseProcess, int]]:
+    """Yields the process and its port, once it listens."""
+    with free_ports() as port:
+        flags = [f"--port={port}", f"--maps={maps}", *(f"--set={key}={value}" for key, value in settings.items())]
+        with forked(lambda: cli.main(flags), log) as server:
+            wait_until_listening(SimpleNamespace(poll=lambda: server.exitcode), port)
+            yield server, port
+
+
 def wait_unless_hung(client: BaseProcess, server: BaseProcess, heartbeat: ctypes.c_long) -> bool:
     """Whether the client ended by itself. Time in which it waits for a core does not count against it."""
     both = [psutil.Process(client.pid), psutil.Process(server.pid)]
@@ -92,11 +123,11 @@ def wait_unless_hung(client: BaseProcess, server: BaseProcess, heartbeat: ctypes
             return False
 
 
-def _children_cpu_s() -> float:
+def children_cpu_s() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def _build_towns(name: str, folder: Path) -> None:
+def build_towns(name: str, folder: Path) -> None:
     """Once for all forks of the stand-in: the town that it boots into, and the route's unless that is a cut."""
     files = town_files(folder)
     for each in {BUILT_IN, name}.difference(LARGE_MAPS):
@@ -111,11 +142,8 @@ def _attempt(evaluator: Evaluator, route: Route, town: Path, options: argparse.N
     settings = dynamics(f"{options.seed}/{route.name}") if options.dynamics_off else {}
     log.write_text(f"Settings of the stand-in: {settings}\n")
     stored.with_suffix(".jsonl").unlink(missing_ok=True)
-    with tempfile.TemporaryDirectory() as folder, free_ports() as port:
+    with tempfile.TemporaryDirectory() as folder:
         outcome = Path(folder) / "outcome.json"
-
-        def serve() -> None:
-            cli.main([f"--port={port}", f"--maps={town}", *(f"--set={key}={value}" for key, value in settings.items())])
 
         def evaluate() -> None:
             os.chdir(folder)
@@ -123,23 +151,21 @@ def _attempt(evaluator: Evaluator, route: Route, town: Path, options: argparse.N
                 result = evaluator.run(route, town, port, options, heartbeat, file and Trace(file))
             write_whole(outcome, msgspec.json.encode(result))
 
-        cpu_before_s = _children_cpu_s()
-        with forked(serve, log) as server:
-            wait_until_listening(SimpleNamespace(poll=lambda: server.exitcode), port)
-            with forked(evaluate, log) as client:
-                ended = wait_unless_hung(client, server, heartbeat)
+        cpu_before_s = children_cpu_s()
+        with forked_standin(town, settings, log) as (server, port), forked(evaluate, log) as client:
+            ended = wait_unless_hung(client, server, heartbeat)
         status = f"the evaluator {'died' if ended else 'hung'} after {heartbeat.value} steps"
         result = load(outcome) or Result(route=route.name, type=route.type, scenario="no result", status=status)
     text = re.sub(r"^=== \[Agent\].*\n|\x1b\[\d+m", "", log.read_text(errors="replace"), flags=re.MULTILINE)
     log.write_text(text)
-    result.notes, result.drive_cpu_s = _NOTE.findall(text), _children_cpu_s() - cpu_before_s
+    result.notes, result.drive_cpu_s = _NOTE.findall(text), children_cpu_s() - cpu_before_s
     return result
 
 
 def drive(evaluator: Evaluator, route: Route, options: argparse.Namespace, stored: Path) -> Result:
     """Stores the result, with the log and the trace beside it. Only a drive without a result is tried again."""
     town = Towns(options.maps, options.cache).folder_for(route)
-    _build_towns(route.town, town)
+    build_towns(route.town, town)
     stored.parent.mkdir(parents=True, exist_ok=True)
     for attempt in range(1, ATTEMPTS + 1):
         result = _attempt(evaluator, route, town, options, stored)

@@ -17,7 +17,8 @@ import numpy as np
 from benchmarks.leaderboard_results import Result
 from benchmarks.leaderboard_routes import NO_SCENARIO, Route, outline
 from benchmarks.leaderboard_towns import REACH_M, STEP_M, write_whole
-from benchmarks.leaderboard_watch import Trace, Watch
+from benchmarks.leaderboard_trace import Trace
+from benchmarks.leaderboard_watch import Watch
 from collector.navigation.roads import Roads
 from collector.navigation.speed_limits import SpeedLimits
 

@@ -85,7 +85,7 @@ def _common(by_driver: dict[str, list[Result]], test: Callable[[Result], bool]) 
     return set.intersection(*({result.route for result in own if test(result)} for own in by_driver.values()))
 
 
-def _markdown(rows: Sequence[Sequence[str]]) -> str:
+def markdown(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [rows[0], ["-" * width for width in widths], *rows[1:]]
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
@@ -122,7 +122,7 @@ def table(by_driver: dict[str, list[Result]]) -> str:
         rows.append([kind])
         for own in by_driver.values():
             rows[-1] += _cells([each for each in own if each.route in counted and kind in (each.type, "All")], finished)
-    lines = [_markdown(rows)]
+    lines = [markdown(rows)]
     for driver, own in by_driver.items():
         lines += _remarks(driver, own, counted)
     return "\n".join(lines)

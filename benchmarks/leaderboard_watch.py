@@ -2,76 +2,16 @@
 
 import ctypes
 import dataclasses
-import math
 import signal
 import time
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import Any
 
 import carla
-import msgspec
-import numpy as np
 
-TRACE_REACH_M = 80.0
-MAX_TRACED_POINTS = 40
+from benchmarks.leaderboard_trace import Trace, WorldReader
+
 _RELIST_STEPS = 20  # a scenario that is set up on the way brings criteria of its own
-
-
-def _plain(value: Any) -> Any:
-    """For JSON, whatever fields a Decision has. A point is [x, y], and a long array is thinned."""
-    if dataclasses.is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    if hasattr(value, "_asdict"):
-        return {name: _plain(field) for name, field in value._asdict().items()}
-    if isinstance(value, np.ndarray) and value.ndim:
-        value = value[:: max(math.ceil(len(value) / MAX_TRACED_POINTS), 1)]
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
-    if isinstance(value, complex):
-        return [round(value.real, 2), round(value.imag, 2)]
-    return round(value, 3) if isinstance(value, float) else value
-
-
-class Trace:
-    """One JSON line a tick, and one for each event. Each has `t`, the simulated time in seconds."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._kinds: dict[int, tuple[str, list[float]] | None] = {}
-
-    def write(self, **fields: object) -> None:
-        self._file.write(msgspec.json.encode(fields, enc_hook=repr) + b"\n")
-
-    def tick(self, seconds: float, hero: carla.Vehicle, control: carla.VehicleControl, decision: object) -> None:
-        world = hero.get_world()
-        snapshot = world.get_snapshot()
-        self._meet(world, snapshot)
-        here = snapshot.find(hero.id).get_transform().location
-        states = (snapshot.find(actor_id) for actor_id, kind in self._kinds.items() if kind and actor_id != hero.id)
-        near = [each for each in states if each and each.get_transform().location.distance(here) < TRACE_REACH_M]
-        self.write(
-            t=seconds,
-            ego=self._body(snapshot.find(hero.id)),
-            control=_plain([control.steer, control.throttle, control.brake]),
-            decision=_plain(decision),
-            actors=list(map(self._body, near)),
-        )
-
-    def _meet(self, world: carla.World, snapshot: carla.WorldSnapshot) -> None:
-        new = [state.id for state in snapshot if state.id not in self._kinds]
-        self._kinds |= dict.fromkeys(new)
-        for actor in world.get_actors(new) if new else ():
-            if actor.type_id.startswith(("vehicle.", "walker.", "static.")):
-                extent = actor.bounding_box.extent
-                self._kinds[actor.id] = actor.type_id, _plain([2 * extent.x, 2 * extent.y, 2 * extent.z])
-
-    def _body(self, state: carla.ActorSnapshot) -> dict[str, object]:
-        placed, (type_id, size) = state.get_transform(), self._kinds[state.id]
-        at = placed.location
-        numbers = {"x": at.x, "y": at.y, "z": at.z, "yaw": placed.rotation.yaw, "speed": state.get_velocity().length()}
-        return {"id": state.id, "type": type_id, "size": size} | {name: round(n, 2) for name, n in numbers.items()}
 
 
 @dataclasses.dataclass
@@ -91,6 +31,7 @@ class Watch:
         self._events: set[int] = set()
         self._triggered = 0
         self._seconds = 0.0
+        self._world: WorldReader | None = None
 
     def around(self, run_step: Callable[..., carla.VehicleControl]) -> Callable[..., carla.VehicleControl]:
         def watched(agent: object, input_data: object, timestamp: float, *more: object) -> carla.VehicleControl:
@@ -122,7 +63,10 @@ class Watch:
         self.note_events()
         self._seconds = seconds
         if self.trace:
-            self.trace.tick(seconds, self.scenario.ego_vehicles[0], control, getattr(agent, "decision", None))
+            hero = self.scenario.ego_vehicles[0]
+            self._world = self._world or WorldReader(hero)
+            bodies = self._world.read(hero.get_world().get_snapshot())
+            self.trace.tick(seconds, *bodies, control, getattr(agent, "decision", None))
         if seconds >= self.time_limit_s:
             self._stop("time limit")
 
