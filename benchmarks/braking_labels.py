@@ -22,7 +22,7 @@ from collector.expert.interface import Cause, Decision, Task
 from collector.geometry import Floats, Mask, flat
 from collector.world.scene import Scene
 from routestore.frames.clock import FRAME_S, TICKS_PER_FRAME
-from routestore.frames.rig import FRONT_CAMERA
+from routestore.frames.presets import FRONT_CAMERA
 from scoring import hard_stops
 from scoring.motion import EgoTrack
 

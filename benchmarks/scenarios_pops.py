@@ -10,12 +10,12 @@ from msgspec import Struct
 
 from benchmarks.leaderboard_trace import Body
 from routestore.frames.clock import TICK_S
-from routestore.frames.rig import FRONT_CAMERA, SENSOR_SETS
+from routestore.frames.presets import CAMERA, FRONT_CAMERA
 
 JUMP_M = 1.0  # farther than its speed explains
 UNDERGROUND_M, MAX_SLOPE = 3.0, 0.15
 MIN_PIXELS = 1.0
-_HALF_VIEW_DEG = FRONT_CAMERA.fov_deg / 2 + SENSOR_SETS["camera"].max_shift.rotation_deg
+_HALF_VIEW_DEG = FRONT_CAMERA.fov_deg / 2 + (CAMERA.twin.max_rotation if CAMERA.twin else 0)
 
 
 class Pop(Struct):

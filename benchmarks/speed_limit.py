@@ -18,7 +18,7 @@ import numpy as np
 from collector.capture import sensors
 from collector.traffic.background import BackgroundTraffic
 from collector.world.town import Town
-from routestore.frames import clock, rig
+from routestore.frames import clock, presets, rig
 from routestore.generate import generate
 
 WARM_TICKS, TICKS = 25, 400
@@ -47,7 +47,7 @@ def frames_a_second(town: Town, index: int, length_m: float, vehicles: int) -> f
     town.ticker.rest()
     traffic.spawn(vehicles, np.zeros(0, complex))
     ego.set_autopilot(True, town.tm_port)
-    mounts = sensors.specs(rig.SENSOR_SETS["simlingo"], rig.Shift(1.0, 10.0), render_every_tick=True)
+    mounts = sensors.specs(presets.SIMLINGO, rig.Shift(1.0, 10.0), render_every_tick=True)
     discard = DiscardingBuffer(list(mounts))
     attached = sensors.attach(town.world, ego, mounts, discard.deliver)
     for ticks in WARM_TICKS, TICKS:

@@ -1,10 +1,9 @@
 """The settings that shape a drive. Light to import: the daemon reads them too."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from routestore.frames.rig import SensorSetName
 from routestore.settings import CODE, PATH, SettingsTable
 
 
@@ -12,9 +11,16 @@ class CollectorSettings(SettingsTable, frozen=True):
     """Who drives, and what is saved."""
 
     sensors: Annotated[
-        SensorSetName,
+        Literal["camera", "simlingo", "garage"],
         Meta(description="`camera`: two cameras and boxes. `simlingo`: lidar as well. `garage`: every stream."),
     ] = "camera"
+    vehicle: Annotated[
+        str,
+        Meta(
+            pattern=r"^(vehicle\.[\w.-]{1,100})?$",
+            description="The ego's blueprint, such as `vehicle.audi.tt`. By default, the Lincoln MKZ.",
+        ),
+    ] = ""
     jpeg_quality: Annotated[int, Meta(ge=1, le=100, description="Quality of the saved camera images.")] = 95
     render_every_tick: Annotated[
         bool,

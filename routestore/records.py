@@ -10,6 +10,8 @@ from msgspec.structs import force_setattr
 
 from routestore import formats
 from routestore.errors import InputError
+from routestore.frames.presets import PRESETS
+from routestore.frames.rig import Rig
 from routestore.routes import Point, Route
 
 FORMAT = 2
@@ -95,11 +97,19 @@ class RouteRecord(Struct, frozen=True, kw_only=True):
     settings: dict[str, Any]  # the tables of config.toml that the collector ran with
     drive: Drive
     fingerprint: dict[str, str] = {}  # the settings that shape the data; format 1 has none
+    rig: Rig | None = None  # an external collector's route has none, and neither has one of format 1 or 2
 
     @property
     def collector_settings(self) -> dict[str, Any]:
         table = self.settings.get("collector")
         return table if isinstance(table, dict) else {}
+
+    @property
+    def own_rig(self) -> Rig | None:
+        """`rig`, or the preset that an older route of our own collector was recorded with, without its shift."""
+        if self.rig or self.collector == "external":
+            return self.rig
+        return PRESETS.get(str(self.collector_settings.get("sensors")))
 
     def write(self, folder: Path) -> None:
         (folder / RECORD_FILE).write_bytes(msgspec.json.encode(self))

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from daemon.deployment.host import Check
 from routestore.frames.clock import TICKS_PER_FRAME
-from routestore.frames.rig import SENSOR_SETS
+from routestore.frames.presets import PRESETS
+from routestore.frames.rig import AnySensor, DepthCamera, Rig, RigCamera, RigLidar
 from routestore.plan import Planned
 from routewarden.config import Config
 from routewarden.planning.draft import METRES_PER_FRAME
@@ -18,6 +19,28 @@ _STANDIN_FRAMES_PER_S = 200 / TICKS_PER_FRAME  # for one slot
 _SERVER_FRAMES_PER_S = 25 / TICKS_PER_FRAME  # for one slot, at 25 ticks a second
 _WINDING = 1.25  # road length over the straight line between key points
 _SAMPLE = 200
+
+# The sizes of files from a real server.
+_LABEL_BYTES, _BIRDS_EYE_BYTES, _SMALL_FILE_BYTES = 10_000, 5_000, 4_096
+_BYTES_PER_PIXEL = {"rgb": 0.39, "semantics": 0.04, "instances": 0.12, "depth": 0.16}
+_WIDE_DEPTH_BYTES_PER_PIXEL = 0.7  # an estimate, for 16 bits
+_BYTES_PER_RAY, _INTENSITY_BYTES_PER_RAY, _KEPT_SHARE = 3.3, 1.2, 0.55
+
+
+def _file_bytes(sensor: AnySensor) -> float:
+    if isinstance(sensor, RigCamera):
+        is_wide = isinstance(sensor, DepthCamera) and sensor.bits == 16
+        return (
+            sensor.width * sensor.height * (_WIDE_DEPTH_BYTES_PER_PIXEL if is_wide else _BYTES_PER_PIXEL[sensor.kind])
+        )
+    if isinstance(sensor, RigLidar):
+        rays = sensor.points_per_second / sensor.rotation_hz * (_KEPT_SHARE if sensor.drop_off else 1)
+        return rays * (_BYTES_PER_RAY + (0 if sensor.xyz_only else _INTENSITY_BYTES_PER_RAY))
+    return _SMALL_FILE_BYTES
+
+
+def frame_bytes(rig: Rig) -> int:
+    return round(_LABEL_BYTES + _BIRDS_EYE_BYTES * len(rig.birds_eye_streams) + sum(map(_file_bytes, rig.sensors)))
 
 
 def _length_m(planned: Planned) -> float:
@@ -34,8 +57,8 @@ def forecast(root: Path, config: Config, routes: Sequence[Planned], more: int, s
     sample = routes[:: len(routes) // _SAMPLE + 1]
     metres = sum(map(_length_m, sample)) * len(routes) / max(len(sample), 1) + more * config.plan.length_m
     frames = round(metres / METRES_PER_FRAME)
-    streams = SENSOR_SETS[config.collector.sensors].streams
-    needed_bytes, needed_files = frames * sum(stream.typical_bytes for stream in streams), frames * len(streams)
+    rig = PRESETS[config.collector.sensors]
+    needed_bytes, needed_files = frames * frame_bytes(rig), frames * len(rig.streams)
     seconds = (
         frames / (_STANDIN_FRAMES_PER_S if standin else _SERVER_FRAMES_PER_S) / (config.slots or len(config.gpus) or 1)
     )

@@ -10,7 +10,7 @@ import msgspec
 from routestore import manifest
 from routestore.frames import box_sizes, decoding, folders, labels
 from routestore.frames.clock import FRAME_S
-from routestore.frames.rig import KNOWN_STREAMS
+from routestore.frames.presets import KNOWN_STREAMS
 from routestore.frames.streams import (
     BOXES,
     LIDAR,

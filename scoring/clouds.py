@@ -9,7 +9,7 @@ import numpy as np
 
 from routestore.frames.decoding import Cloud
 from routestore.frames.labels import BoxLabel
-from routestore.frames.rig import ROOF_LIDAR
+from routestore.frames.presets import ROOF_LIDAR
 
 OWN_RANGE_M = ROOF_LIDAR.range_m + 5  # for its height, and a tick's travel between the two halves of a sweep
 ANY_RANGE_M = 250.0  # for other tools, whose routes do not say how far their lidar reaches

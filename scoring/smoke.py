@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from routestore.frames import clock, folders
-from routestore.frames.rig import FRONT_CAMERA, KNOWN_STREAMS
+from routestore.frames.presets import FRONT_CAMERA, KNOWN_STREAMS
 from routestore.frames.streams import MEASUREMENTS, REQUIRED
 from routestore.records import Finding
 from scoring import checks, motion

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from routestore import evidence, manifest, result_file
 from routestore.errors import InputError
 from routestore.frames import folders
-from routestore.frames.rig import SENSOR_SETS
+from routestore.frames.presets import PRESETS
 from routestore.frames.streams import MEASUREMENTS, REQUIRED
 from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, RouteRecord, Verdict, read_record_strictly
 from routestore.result_file import UnscoredError
@@ -62,7 +62,7 @@ class Inspection:
                 message = f"the collector saved {record.drive.frames} frames, and {self._frames} are here"
                 self._damage.append(Finding("missing_frame", message, MEASUREMENTS.name))
             sensors = str(record.collector_settings.get("sensors"))
-            expected = set(SENSOR_SETS[sensors].streams) - set(REQUIRED) if sensors in SENSOR_SETS else set()
+            expected = set(PRESETS[sensors].streams) - set(REQUIRED) if sensors in PRESETS else set()
             for stream in sorted({each.name for each in expected} - self._streams.keys()):
                 self._damage.append(Finding("missing_stream", f"the {sensors} sensor set has this folder", stream))
             self._evidence = evidence.read(self._folder)

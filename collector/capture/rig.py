@@ -21,7 +21,8 @@ from collector.settings import CollectorSettings
 from collector.world.actors import ActorTracker
 from routestore.frames.clock import TICKS_PER_FRAME
 from routestore.frames.labels import Measurement
-from routestore.frames.rig import NO_SHIFT, SENSOR_SETS
+from routestore.frames.presets import PRESETS
+from routestore.frames.rig import NO_SHIFT
 from routestore.frames.streams import BOXES, MEASUREMENTS, StreamKind
 
 __all__ = ["Rig", "SensorError"]
@@ -50,7 +51,7 @@ class Rig:
         out: Path,
         rng: random.Random,
     ) -> None:
-        self._set = SENSOR_SETS[settings.sensors]
+        self._set = PRESETS[settings.sensors]
         self._every_tick = settings.render_every_tick
         self.augmentation = sensors.draw_shift(self._set, rng)
         specs = sensors.specs(self._set, self.augmentation, render_every_tick=self._every_tick)
@@ -135,7 +136,7 @@ class Rig:
         """
         frame = self._saved_frame = snapshot.frame
         readings = [(stream, frame) for stream in self._cameras]
-        if sensor := self._set.lidar:
+        for sensor in self._set.lidars:
             readings += (sensor.stream.name, frame - 1), (sensor.stream.name, frame)
         self._readings.claim(frame, readings)
         scene = self._surroundings.read(snapshot, affecting, causes)
@@ -179,12 +180,12 @@ class Rig:
             self._numbers.check(stream.name, frame)
             yield stream.file(index), self._encoders[stream.kind](picture)
         cloud = None
-        if sensor := self._set.lidar:
+        for sensor in self._set.lidars:
             poses = {frame: scene.ego.transform, frame - 1: pose_before}
             halves = [(self._readings.take(sensor.stream.name, half), pose) for half, pose in poses.items()]
             cloud = lidar.merge(halves, scene.ego.transform, sensor.mount)
             yield sensor.stream.file(index), lidar.laz(cloud)
-        if streams := self._set.birds_eye:
+        if streams := self._set.birds_eye_streams:
             shifts = [self.augmentation if stream.augmented else NO_SHIFT for stream in streams]
             for stream, view in zip(streams, self._birds_eye.draw(scene, shifts), strict=True):
                 yield stream.file(index), encoding.png(view)

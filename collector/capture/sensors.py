@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import carla
 
 from routestore.frames.clock import FRAME_S, TICKS_PER_FRAME
-from routestore.frames.rig import Mount, SensorSet, Shift
+from routestore.frames.rig import Mount, Rig, Shift
 
 LATE_S = 10.0  # how long a reading may lag once the simulation has moved on
 MAX_LATE_TICKS = 20  # how many further ticks a server may need to send a reading
@@ -46,20 +46,21 @@ def transform_of(mount: Mount) -> carla.Transform:
     return carla.Transform(carla.Location(mount.x, mount.y, mount.z), carla.Rotation(yaw=mount.yaw_deg))
 
 
-def draw_shift(sensors: SensorSet, rng: random.Random) -> Shift:
-    return Shift(*(round(rng.uniform(-limit, limit), 4) for limit in sensors.max_shift))
+def draw_shift(sensors: Rig, rng: random.Random) -> Shift:
+    limits = (sensors.twin.max_translation, sensors.twin.max_rotation) if sensors.twin else (0, 0)
+    return Shift(*(round(rng.uniform(-limit, limit), 4) for limit in limits))
 
 
-def specs(sensors: SensorSet, shift: Shift, *, render_every_tick: bool) -> dict[str, SensorSpec]:
+def specs(sensors: Rig, shift: Shift, *, render_every_tick: bool) -> dict[str, SensorSpec]:
     """By the name of the stream that each sensor feeds."""
     found = {}
-    for camera in sensors.cameras:
+    for camera in sensors.shifted(shift).cameras:
         attributes = {"image_size_x": camera.width, "image_size_y": camera.height, "fov": camera.fov_deg}
         if not render_every_tick:
             attributes["sensor_tick"] = FRAME_S
         blueprint = _CAMERA_BLUEPRINTS[camera.stream.kind]
-        found[camera.stream.name] = SensorSpec(blueprint, attributes, transform_of(camera.mount_with(shift)))
-    if lidar := sensors.lidar:
+        found[camera.stream.name] = SensorSpec(blueprint, attributes, transform_of(camera.mount))
+    for lidar in sensors.lidars:
         attributes = {
             "range": lidar.range_m,
             "rotation_frequency": lidar.rotation_hz,

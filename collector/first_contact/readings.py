@@ -24,8 +24,8 @@ from collector.world import versions
 from collector.world.actors import ActorTracker
 from routestore.first_contact import CheckResult
 from routestore.frames.clock import TICKS_PER_FRAME
+from routestore.frames.presets import PRESETS
 from routestore.frames.reader import RouteReader
-from routestore.frames.rig import SENSOR_SETS
 from routestore.frames.streams import RGB, RGB_AUGMENTED, FrameStream
 
 _AHEAD_M = 9
@@ -121,7 +121,7 @@ def _lidar(folder: Path, car_id: int, settings: CollectorSettings) -> CheckResul
     message = f"{points} lidar points lie on a car {_AHEAD_M} m ahead."
     if points >= _MIN_POINTS:
         return CheckResult("lidar", "ok", message)
-    if SENSOR_SETS[settings.sensors].lidar:
+    if PRESETS[settings.sensors].lidars:
         return CheckResult(
             "lidar", "failed", f'Only {message} collector.sensors = "camera" collects without the lidar.'
         )

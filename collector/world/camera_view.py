@@ -10,7 +10,7 @@ import numpy as np
 
 from collector.geometry import Mask, Points
 from collector.world.scene import Body
-from routestore.frames.rig import SensorSet
+from routestore.frames.rig import Rig
 
 MIN_PIXELS = 5.0  # an actor that is narrower in every picture counts as unseen
 MAX_SIGHT_M = 300.0  # so does one that is farther away, however sharp the camera
@@ -41,17 +41,20 @@ class ViewCone(NamedTuple):
     focal_px: float
 
 
-def cones_of(sensors: SensorSet) -> list[ViewCone]:
+def cones_of(rig: Rig) -> list[ViewCone]:
     """A camera that is shifted anew on each drive gets a cone that covers all its shifts."""
+    max_turn_deg = rig.twin.max_rotation if rig.twin else 0.0
     return [
         ViewCone(
             complex(camera.mount.x, camera.mount.y),
             camera.mount.z,
             math.radians(camera.mount.yaw_deg),
-            math.radians(camera.fov_deg / 2 + camera.stream.augmented * sensors.max_shift.rotation_deg),
+            math.pi
+            if max(abs(camera.pitch), abs(camera.roll)) > _STEEP_DEG
+            else math.radians(camera.fov_deg / 2 + camera.stream.augmented * max_turn_deg),
             camera.focal_px,
         )
-        for camera in sensors.cameras
+        for camera in rig.cameras
     ]
 
 

@@ -21,8 +21,9 @@ from routestore import evidence, files, ownership
 from routestore.errors import InputError
 from routestore.frames import clock
 from routestore.frames.labels import Measurement
+from routestore.frames.presets import ROOF_LIDAR
 from routestore.frames.reader import RouteReader
-from routestore.frames.rig import ROOF_LIDAR, Mount, RigCamera, Shift
+from routestore.frames.rig import Mount, RigCamera
 from routestore.frames.streams import MEASUREMENTS, RGB, RGB_AUGMENTED
 
 START_NS = 1_577_836_800 * 10**9  # 2020-01-01: simulated time has no date, and ROS tools take a stamp of 0 for none
@@ -125,11 +126,10 @@ def _motion(build: Messages, times: Any, rows: Any, frame_ns: int) -> Iterator[E
             yield time_ns, "/gnss/fix", fix
 
 
-def _mounts(build: Messages, time_ns: int, cameras: dict[str, RigCamera], first: Measurement) -> Any:
-    shift = Shift(first.augmentation_translation, first.augmentation_rotation)
+def _mounts(build: Messages, time_ns: int, cameras: dict[str, RigCamera]) -> Any:
     links: list[tuple[str, str, Any]] = [("base_link", "lidar", (_position(ROOF_LIDAR.mount), _about_z(0)))]
     for name, camera in cameras.items():
-        mount = camera.mount_with(shift)
+        mount = camera.mount
         links.append(("base_link", f"camera_{name}", (_position(mount), _about_z(math.radians(0 - mount.yaw_deg)))))
     optical = ((0, 0, 0), (-0.5, 0.5, -0.5, 0.5))  # z forward, x right, y down
     links += [(f"camera_{name}", f"camera_{name}_optical", optical) for name in cameras]
@@ -144,7 +144,7 @@ def _mounts(build: Messages, time_ns: int, cameras: dict[str, RigCamera], first:
 
 def _camera(build: Messages, time_ns: int, name: str, camera: RigCamera, jpeg: bytes) -> Iterator[Entry]:
     height, width = simplejpeg.decode_jpeg_header(jpeg)[:2]
-    focal = camera._replace(width=width).focal_px  # another tool may have saved another size
+    focal = camera.focal_px * width / camera.width  # another tool may have saved another size
     head = header(time_ns, f"camera_{name}_optical")
     lens = np.array([[focal, 0, width / 2, 0], [0, focal, height / 2, 0], [0, 0, 1, 0]])
     picture = build.make("sensor_msgs/CompressedImage", header=head, format="jpeg", data=np.frombuffer(jpeg, np.uint8))
@@ -194,7 +194,7 @@ def _entries(build: Messages, route: RouteReader) -> Iterator[Entry]:
             frames.append(route.measurement(index))
     with _reading(route.folder / evidence.EVIDENCE_FILE):
         times, rows = _poses(route, frames)
-    mounts = (int(times[0]), "/tf_static", _mounts(build, int(times[0]), _cameras(route), frames[0]))
+    mounts = (int(times[0]), "/tf_static", _mounts(build, int(times[0]), _cameras(route)))
     motion = _motion(build, times, rows, _frame_ns(route))
     return heapq.merge([mounts], motion, _frames(build, route, frames), key=lambda entry: entry[0])
 

@@ -7,7 +7,7 @@ import shapely
 from curation.label.records import WHOLE_PICTURE, PictureBox, area, intersection
 from curation.risk import EGO_HALF_LENGTH_M, EGO_HALF_WIDTH_M
 from curation.sources.recording import Actor
-from routestore.frames.rig import FRONT_CAMERA
+from routestore.frames.presets import FRONT_CAMERA
 
 CONTACT_M = 0.1  # a gap no wider counts as touching
 _NEAREST_M = 0.3

@@ -5,16 +5,25 @@ import json
 import os
 from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 import simplejpeg
 from isal import isal_zlib
-from msgspec import Struct
+from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from routestore.frames.labels import PLACEMENT_FIELDS, REQUIRED_BOX_FIELDS, BoxLabel, EgoState, Measurement
+from routestore.frames.labels import (
+    PLACEMENT_FIELDS,
+    REQUIRED_BOX_FIELDS,
+    BoxLabel,
+    EgoState,
+    GnssReading,
+    ImuReading,
+    Measurement,
+)
+from routestore.frames.rig import DepthCamera
 
 MAX_FILE_BYTES = 64 << 20
 MAX_JSON_BYTES = 16 << 20
@@ -23,7 +32,24 @@ MAX_LIDAR_POINTS = 5_000_000
 
 Pixels = NDArray[np.uint8]
 Cloud = NDArray[np.float32]  # three rows: x, y and z in metres
+Detections = NDArray[np.float32]  # a row each: velocity in m/s, azimuth and altitude in radians, depth in metres
 Label = TypeVar("Label", bound=Struct)
+FULL_INTENSITY = 65535  # in a LAS file
+
+
+class Sweep(NamedTuple):
+    """A lidar's file. All but `points` are 0 for a lidar that is `xyz_only`."""
+
+    points: Cloud
+    intensity: NDArray[np.float32]  # from 0 to 1
+    ring: NDArray[np.uint8]  # CARLA's channel; 0 is the highest beam
+    age_ticks: NDArray[np.uint16]  # how long before the frame the point was measured
+
+
+class Instances(NamedTuple):
+    tags: Pixels  # CARLA's semantic classes
+    ids: NDArray[np.uint16]
+
 
 _CHECKED_IF_PLACED = ("ego_car", "static")
 _fields = cache(msgspec.structs.fields)
@@ -134,8 +160,8 @@ def jpeg(data: bytes) -> tuple[tuple[int, int], Pixels]:
     return (width, height), small[:, :, 0]
 
 
-def png(data: bytes) -> Pixels:
-    import cv2  # only the garage sensor set pays for this import
+def _png(data: bytes, channels: int, bits: int) -> NDArray[Any]:
+    import cv2  # only rigs with such cameras pay for this import
 
     if not data.endswith(b"IEND\xaeB`\x82"):
         raise ValueError("the PNG is cut short")
@@ -144,12 +170,55 @@ def png(data: bytes) -> Pixels:
     image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if image is None:
         raise ValueError("the PNG does not decode")
-    if image.ndim != 2 or image.dtype != np.uint8:
-        raise ValueError("the PNG is not one channel of 8 bits")
-    return np.asarray(image, np.uint8)
+    if np.atleast_3d(image).shape[2] != channels or 8 * image.itemsize != bits:
+        raise ValueError(f"the PNG is not {'one channel' if channels == 1 else 'three channels'} of {bits} bits")
+    return image
+
+
+def png(data: bytes) -> Pixels:
+    return _png(data, 1, 8)
+
+
+def depth_m(data: bytes, camera: DepthCamera) -> NDArray[np.float32]:
+    """Along the camera's axis. Whatever lies beyond the camera's range has that range."""
+    return np.asarray(_png(data, 1, camera.bits) * np.float32(camera.metres_per_step), np.float32)
+
+
+def instances(data: bytes) -> Instances:
+    high, low, tags = _png(data, 3, 8).transpose(2, 0, 1)  # blue, green and red
+    return Instances(tags, high.astype(np.uint16) << 8 | low)
+
+
+def radar(data: bytes) -> Detections:
+    try:
+        file = io.BytesIO(data)
+        np.lib.format.read_magic(file)
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
+    except Exception as error:  # a damaged header fails in Python's own tokenizer, among other places
+        raise ValueError(f"the radar file does not decode: {error}") from error
+    if len(shape) != 2 or shape[1] != 4 or by_column or dtype != np.float32:
+        raise ValueError("the radar file does not hold rows of four float32 numbers")
+    detections = np.frombuffer(data, np.float32, offset=file.tell()).reshape(shape)
+    if not np.isfinite(detections).all():
+        raise ValueError("a radar detection is not finite")
+    return detections.copy()
+
+
+def imu(data: bytes) -> list[ImuReading]:
+    readings: list[ImuReading] = msgspec.json.decode(unzip(data), type=Annotated[list[ImuReading], Meta(min_length=1)])
+    return readings
+
+
+def gnss(data: bytes) -> list[GnssReading]:
+    fixes: list[GnssReading] = msgspec.json.decode(unzip(data), type=Annotated[list[GnssReading], Meta(min_length=1)])
+    return fixes
 
 
 def lidar(data: bytes) -> Cloud:
+    return sweep(data).points
+
+
+def sweep(data: bytes) -> Sweep:
     import laspy
 
     try:
@@ -165,4 +234,5 @@ def lidar(data: bytes) -> Cloud:
     bounds = zip(cloud, header.mins, header.maxs, strict=True)
     if len(points) and not all(low - 1 <= axis.min() and axis.max() <= high + 1 for axis, low, high in bounds):
         raise ValueError("the point cloud is corrupt: its points lie outside its own bounds")
-    return cloud.astype(np.float32)
+    intensity = np.asarray(points.intensity, np.float32) / np.float32(FULL_INTENSITY)
+    return Sweep(cloud.astype(np.float32), intensity, np.asarray(points.user_data), np.asarray(points.point_source_id))

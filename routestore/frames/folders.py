@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from routestore.errors import InputError
-from routestore.frames.rig import KNOWN_STREAMS
+from routestore.frames import presets
+from routestore.frames.presets import KNOWN_STREAMS
+from routestore.frames.rig import Rig
 from routestore.frames.streams import MEASUREMENTS, REQUIRED, RGB, RGB_AUGMENTED, file_name
-from routestore.records import RECORD_FILE, RESULTS_FILE, Finding
+from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, read_record
 
 MAX_DEPTH = 64
 
@@ -60,6 +62,13 @@ def count_frames(folder: str | Path) -> int:
         return len(os.listdir(f"{folder}/{MEASUREMENTS.name}"))
     except OSError:
         return 0
+
+
+def rig_of(folder: Path) -> Rig:
+    """The rig in a route's record, or else the one that its folders suggest."""
+    if (record := read_record(folder)) and (rig := record.own_rig):
+        return rig
+    return presets.for_folders([name for name in KNOWN_STREAMS if os.path.isdir(f"{folder}/{name}")])
 
 
 def list_streams(folder: Path) -> Listing:

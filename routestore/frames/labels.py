@@ -97,6 +97,25 @@ class BoxLabel(Struct, kw_only=True, omit_defaults=True, gc=False):
     distance: float | None = None
     matrix: list[list[float]] | None = None
     num_points: int | None = None
+    centre: Point3 | None = None  # of the box, in the ego frame
+    velocity: Point3 | None = None  # in the world frame
+    visibility: Annotated[float, Meta(ge=0, le=1)] | None = None
+
+
+class ImuReading(Struct, frozen=True, gc=False):
+    """One tick, in the sensor's own frame, as the server sent it."""
+
+    accelerometer: Point3  # m/s2, with gravity
+    gyroscope: Point3  # rad/s
+    compass: Annotated[float, Meta(ge=0, le=6.3)]  # radians, clockwise from north, which is the world's -y
+
+
+class GnssReading(Struct, frozen=True, gc=False):
+    """One tick, as the server sent it."""
+
+    latitude: Annotated[float, Meta(ge=-90, le=90)]
+    longitude: Annotated[float, Meta(ge=-360, le=360)]
+    altitude: Metres
 
 
 PLACEMENT_FIELDS = frozenset({"position", "extent", "yaw"})

@@ -1,13 +1,29 @@
-"""The sensors on the ego, and the sets of them that `collector.sensors` chooses from.
+"""A rig: the sensors on the ego, and how often their readings are saved. docs/rigs.md describes each field.
 
-Positions are in the ego frame: metres, x forward, y right and z up. Angles are degrees, positive to the right.
+The same structs are read from a rig file and stored in route.json. Positions are in CARLA's ego frame: metres,
+x forward, y right and z up, from the ground under the vehicle's middle. Angles are degrees, as in `carla.Rotation`.
 """
 
+import cmath
 import math
-from typing import Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
+
+from msgspec import Meta, Struct, field
+from msgspec.structs import force_setattr, replace
 
 from routestore.frames import streams
-from routestore.frames.streams import FrameStream
+from routestore.frames.clock import TICKS_PER_SECOND
+from routestore.frames.streams import FrameStream, StreamKind
+
+RATES_HZ = (2, 4, 5, 10, 20)
+MAX_SIDE_PX = 8192
+MAX_OFFSET_M = 20.0
+
+_Offset = Annotated[float, Meta(ge=-MAX_OFFSET_M - 10, le=MAX_OFFSET_M + 10)]  # with room for a twin's shift
+_Angle = Annotated[float, Meta(ge=-720, le=720)]
+_Side = Annotated[int, Meta(ge=16, le=MAX_SIDE_PX)]
+_Elevation = Annotated[float, Meta(ge=-89, le=89)]
+_Row = tuple[float, float, float]
 
 
 class Shift(NamedTuple):
@@ -25,72 +41,212 @@ class Mount(NamedTuple):
     y: float
     z: float
     yaw_deg: float = 0.0
+    pitch_deg: float = 0.0
+    roll_deg: float = 0.0
 
 
-class RigCamera(NamedTuple):
-    """The defaults are those that the SimLingo and carla_garage loaders expect."""
+class RigSensor(Struct, frozen=True, kw_only=True, tag_field="type"):
+    kind: ClassVar[StreamKind]
 
-    stream: FrameStream
-    mount: Mount = Mount(-1.5, 0.0, 2.0)
-    width: int = 1024
-    height: int = 512
-    fov_deg: float = 110  # horizontal
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}\Z")]  # of its stream's folder
+    x: _Offset
+    y: _Offset
+    z: _Offset
+    roll: _Angle = 0.0
+    pitch: _Angle = 0.0
+    yaw: _Angle = 0.0
+
+    @property
+    def mount(self) -> Mount:
+        return Mount(self.x, self.y, self.z, self.yaw, self.pitch, self.roll)
+
+    @property
+    def stream(self) -> FrameStream:
+        return FrameStream(self.name, self.kind)
+
+
+class RigCamera(RigSensor, frozen=True, kw_only=True):
+    """A pinhole camera with square pixels."""
+
+    width: _Side
+    height: _Side
+    fov_deg: Annotated[float, Meta(ge=1, le=170)] = field(name="fov")  # horizontal
+    twin_of: str | None = None  # the camera that this one is a shifted copy of
+    intrinsics: tuple[_Row, ...] = ()  # always worked out from the fields above, and stored for other readers
+
+    def __post_init__(self) -> None:
+        focal = self.focal_px
+        rows = (focal, 0.0, self.width / 2), (0.0, focal, self.height / 2), (0.0, 0.0, 1.0)
+        force_setattr(self, "intrinsics", rows)
 
     @property
     def focal_px(self) -> float:
         return self.width / 2 / math.tan(math.radians(self.fov_deg / 2))
 
-    def mount_with(self, shift: Shift) -> Mount:
-        """Where the camera sits on a drive with this shift."""
-        if not self.stream.augmented:
-            return self.mount
-        x, y, z, yaw_deg = self.mount
-        return Mount(x, y + shift.translation_m, z, yaw_deg + shift.rotation_deg)
+    @property
+    def stream(self) -> FrameStream:
+        return FrameStream(self.name, self.kind, augmented=self.twin_of is not None)
 
 
-class RigLidar(NamedTuple):
-    stream: FrameStream
-    mount: Mount = Mount(0.0, 0.0, 2.5, -90.0)
-    range_m: float = 85
-    rotation_hz: float = 10
-    points_per_second: int = 600_000
-    channels: int = 64
-    upper_fov_deg: float = 10
-    lower_fov_deg: float = -30
+class RgbCamera(RigCamera, frozen=True, kw_only=True, tag="rgb"):
+    kind = "rgb"
 
 
-class SensorSet(NamedTuple):
-    cameras: tuple[RigCamera, ...]
-    max_shift: Shift
-    lidar: RigLidar | None = None
-    birds_eye: tuple[FrameStream, ...] = ()  # drawn from the map and the actors, so they need no sensor
+class SemanticCamera(RigCamera, frozen=True, kw_only=True, tag="semantics"):
+    kind = "semantics"
+
+
+class InstanceCamera(RigCamera, frozen=True, kw_only=True, tag="instances"):
+    kind = "instances"
+
+
+class DepthCamera(RigCamera, frozen=True, kw_only=True, tag="depth"):
+    """By default, a pixel holds centimetres."""
+
+    kind = "depth"
+    bits: Literal[8, 16] = 16
+    range_m: Annotated[float, Meta(ge=1, le=1000)] = field(name="range", default=655.35)  # of the highest value
+
+    @property
+    def metres_per_step(self) -> float:
+        return self.range_m / ((1 << self.bits) - 1)
+
+
+class RigLidar(RigSensor, frozen=True, kw_only=True, tag="lidar"):
+    kind = "lidar"
+    range_m: Annotated[float, Meta(ge=5, le=300)] = field(name="range", default=85.0)
+    rotation_hz: Literal[5, 10, 20] = 10
+    points_per_second: Annotated[int, Meta(ge=10_000, le=5_000_000)] = 600_000
+    channels: Annotated[int, Meta(ge=1, le=256)] = 64
+    upper_fov_deg: _Elevation = field(name="upper_fov", default=10.0)
+    lower_fov_deg: _Elevation = field(name="lower_fov", default=-30.0)
+    drop_off: bool = True  # CARLA's random loss of points, of 45% and more
+    xyz_only: bool = False  # its files hold no intensity, ring or age
+
+    @property
+    def ticks_per_sweep(self) -> int:
+        return TICKS_PER_SECOND // self.rotation_hz
+
+
+class RigRadar(RigSensor, frozen=True, kw_only=True, tag="radar"):
+    kind = "radar"
+    range_m: Annotated[float, Meta(ge=1, le=500)] = field(name="range", default=100.0)
+    points_per_second: Annotated[int, Meta(ge=100, le=200_000)] = 1500
+    horizontal_fov_deg: Annotated[float, Meta(ge=0.1, le=170)] = field(name="horizontal_fov", default=30.0)
+    vertical_fov_deg: Annotated[float, Meta(ge=0.1, le=170)] = field(name="vertical_fov", default=30.0)
+
+
+class RigImu(RigSensor, frozen=True, kw_only=True, tag="imu"):
+    kind = "imu"
+
+
+class RigGnss(RigSensor, frozen=True, kw_only=True, tag="gnss"):
+    kind = "gnss"
+
+
+AnyCamera = RgbCamera | DepthCamera | SemanticCamera | InstanceCamera
+AnySensor = AnyCamera | RigLidar | RigRadar | RigImu | RigGnss
+
+
+class Twin(Struct, frozen=True, kw_only=True):
+    """The limits of the shift that is drawn for each drive. The twins turn as one, about the point (`pivot_x`, 0)."""
+
+    max_translation: Annotated[float, Meta(ge=0, le=5)] = 1.0
+    max_rotation: Annotated[float, Meta(ge=0, le=90)] = 5.0
+    pivot_x: Annotated[float, Meta(ge=-5, le=5)] = 0.0
+
+
+class RigVehicle(Struct, frozen=True, kw_only=True):
+    """The ego, as the server described it."""
+
+    blueprint: str
+    extent: _Row  # half sizes of its box
+    centre: _Row  # of its box
+    front_axle_x: float | None = None
+    rear_axle_x: float | None = None
+
+
+class Rig(Struct, frozen=True, kw_only=True):
+    """In a route's record, the mounts are those of that drive: the twins are shifted, and `vehicle` is filled in."""
+
+    name: str = ""  # of a preset
+    rate_hz: Literal[2, 4, 5, 10, 20] = 4
+    sensors: tuple[AnySensor, ...]
+    twin: Twin | None = None
+    shift: Shift = NO_SHIFT
+    birds_eye: bool = False  # drawn from the map and the actors, so it needs no sensor
+    vehicle: RigVehicle | None = None
+
+    @property
+    def frame_s(self) -> float:
+        """The time between two frames."""
+        return 1 / self.rate_hz
+
+    @property
+    def ticks_per_frame(self) -> int:
+        return TICKS_PER_SECOND // self.rate_hz
+
+    @property
+    def cameras(self) -> list[AnyCamera]:
+        """Of every type, twins included."""
+        return [sensor for sensor in self.sensors if isinstance(sensor, AnyCamera)]
+
+    @property
+    def colour_cameras(self) -> list[RgbCamera]:
+        """Without the twins."""
+        return [sensor for sensor in self.sensors if isinstance(sensor, RgbCamera) and not sensor.twin_of]
+
+    @property
+    def front_camera(self) -> RgbCamera | None:
+        """The colour camera that looks most nearly ahead. Of several, the first."""
+
+        def ahead(camera: RgbCamera) -> float:
+            return round(math.cos(math.radians(camera.yaw)) * math.cos(math.radians(camera.pitch)), 2)
+
+        return max(self.colour_cameras, key=ahead, default=None)
+
+    @property
+    def lidars(self) -> list[RigLidar]:
+        return [sensor for sensor in self.sensors if isinstance(sensor, RigLidar)]
+
+    @property
+    def radars(self) -> list[RigRadar]:
+        return [sensor for sensor in self.sensors if isinstance(sensor, RigRadar)]
+
+    @property
+    def birds_eye_streams(self) -> list[FrameStream]:
+        if not self.birds_eye:
+            return []
+        return [streams.BIRDS_EYE, streams.BIRDS_EYE_AUGMENTED] if self.twin else [streams.BIRDS_EYE]
 
     @property
     def streams(self) -> list[FrameStream]:
-        """All that a route with this set holds."""
-        sensors: list[RigCamera | RigLidar] = [*self.cameras, self.lidar] if self.lidar else [*self.cameras]
-        return [streams.MEASUREMENTS, streams.BOXES, *(sensor.stream for sensor in sensors), *self.birds_eye]
+        """All that a route with this rig holds."""
+        of_sensors = (sensor.stream for sensor in self.sensors)
+        return [streams.MEASUREMENTS, streams.BOXES, *of_sensors, *self.birds_eye_streams]
+
+    def sensor(self, name: str) -> AnySensor:
+        for sensor in self.sensors:
+            if sensor.name == name:
+                return sensor
+        raise KeyError(f"The rig has no sensor {name!r}. It has {', '.join(each.name for each in self.sensors)}.")
+
+    def shifted(self, shift: Shift) -> "Rig":
+        """With each twin moved by `shift` from the camera that it copies."""
+        pivot = self.twin.pivot_x if self.twin else 0.0
+        originals = {camera.name: camera for camera in self.cameras}
+
+        def moved(sensor: AnySensor) -> AnySensor:
+            if not isinstance(sensor, AnyCamera) or sensor.twin_of not in originals:
+                return sensor
+            original = originals[sensor.twin_of]
+            arm = complex(original.x - pivot, original.y) * cmath.rect(1, math.radians(shift.rotation_deg))
+            x, y = round(pivot + arm.real, 6), round(arm.imag + shift.translation_m, 6)
+            return replace(sensor, x=x, y=y, yaw=round(original.yaw + shift.rotation_deg, 6))
+
+        return replace(self, sensors=tuple(map(moved, self.sensors)), shift=shift)
 
 
-FRONT_CAMERA = RigCamera(streams.RGB)
-ROOF_LIDAR = RigLidar(streams.LIDAR)
-_RGB_CAMERAS = (FRONT_CAMERA, RigCamera(streams.RGB_AUGMENTED))
-_LABEL_CAMERAS = (
-    RigCamera(streams.SEMANTICS),
-    RigCamera(streams.SEMANTICS_AUGMENTED),
-    RigCamera(streams.DEPTH),
-    RigCamera(streams.DEPTH_AUGMENTED),
-)
-
-SensorSetName = Literal["camera", "simlingo", "garage"]
-SENSOR_SETS: dict[str, SensorSet] = {
-    "camera": SensorSet(_RGB_CAMERAS, Shift(1.5, 20.0)),
-    "simlingo": SensorSet(_RGB_CAMERAS, Shift(1.5, 20.0), ROOF_LIDAR),
-    "garage": SensorSet(
-        _RGB_CAMERAS + _LABEL_CAMERAS, Shift(1.0, 5.0), ROOF_LIDAR, (streams.BIRDS_EYE, streams.BIRDS_EYE_AUGMENTED)
-    ),
-}
-
-# By the name of the folder. Another tool's route may have further streams.
-KNOWN_STREAMS = {stream.name: stream for sensors in SENSOR_SETS.values() for stream in sensors.streams}
-KNOWN_CAMERAS = {camera.stream.name: camera for sensors in SENSOR_SETS.values() for camera in sensors.cameras}
+def twin_of(camera: AnyCamera) -> AnyCamera:
+    """Not shifted yet."""
+    return replace(camera, name=camera.name + streams.AUGMENTED, twin_of=camera.name)

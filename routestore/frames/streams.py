@@ -2,18 +2,23 @@
 
 from typing import Literal, NamedTuple
 
-StreamKind = Literal["labels", "rgb", "semantics", "depth", "lidar", "birds_eye"]
+StreamKind = Literal["labels", "rgb", "semantics", "instances", "depth", "lidar", "radar", "imu", "gnss", "birds_eye"]
 
 SUFFIXES: dict[StreamKind, str] = {
     "labels": ".json.gz",
     "rgb": ".jpg",
     "semantics": ".png",
+    "instances": ".png",
     "depth": ".png",
     "lidar": ".laz",
+    "radar": ".npy",
+    "imu": ".json.gz",
+    "gnss": ".json.gz",
     "birds_eye": ".png",
 }
 MAX_PIXEL_VALUES: dict[StreamKind, int] = {"semantics": 28, "depth": 255, "birds_eye": 10}  # of one-channel pictures
-DEPTH_RANGE_M = 50.0  # the distance that the highest value of a depth picture stands for
+DEPTH_RANGE_M = 50.0  # the distance that the highest value of carla_garage's depth pictures stands for
+AUGMENTED = "_augmented"  # ends the name of a twin's stream
 
 
 def file_name(index: int, suffix: str = "") -> str:
@@ -23,7 +28,6 @@ def file_name(index: int, suffix: str = "") -> str:
 class FrameStream(NamedTuple):
     name: str  # of its folder
     kind: StreamKind
-    typical_bytes: int  # of one file from a real server, for forecasts of disk space
     augmented: bool = False  # seen from the shifted viewpoint that is drawn for each drive
 
     @property
@@ -35,16 +39,16 @@ class FrameStream(NamedTuple):
         return f"{self.name}/{file_name(index, self.suffix)}"
 
 
-MEASUREMENTS = FrameStream("measurements", "labels", 2_000)
-BOXES = FrameStream("boxes", "labels", 8_000)
-RGB = FrameStream("rgb", "rgb", 205_000)
-RGB_AUGMENTED = FrameStream("rgb_augmented", "rgb", 205_000, augmented=True)
-LIDAR = FrameStream("lidar", "lidar", 110_000)
-SEMANTICS = FrameStream("semantics", "semantics", 20_000)
-SEMANTICS_AUGMENTED = FrameStream("semantics_augmented", "semantics", 20_000, augmented=True)
-DEPTH = FrameStream("depth", "depth", 85_000)
-DEPTH_AUGMENTED = FrameStream("depth_augmented", "depth", 85_000, augmented=True)
-BIRDS_EYE = FrameStream("bev_semantics", "birds_eye", 5_000)
-BIRDS_EYE_AUGMENTED = FrameStream("bev_semantics_augmented", "birds_eye", 5_000, augmented=True)
+MEASUREMENTS = FrameStream("measurements", "labels")
+BOXES = FrameStream("boxes", "labels")
+RGB = FrameStream("rgb", "rgb")
+RGB_AUGMENTED = FrameStream("rgb_augmented", "rgb", augmented=True)
+LIDAR = FrameStream("lidar", "lidar")
+SEMANTICS = FrameStream("semantics", "semantics")
+SEMANTICS_AUGMENTED = FrameStream("semantics_augmented", "semantics", augmented=True)
+DEPTH = FrameStream("depth", "depth")
+DEPTH_AUGMENTED = FrameStream("depth_augmented", "depth", augmented=True)
+BIRDS_EYE = FrameStream("bev_semantics", "birds_eye")
+BIRDS_EYE_AUGMENTED = FrameStream("bev_semantics_augmented", "birds_eye", augmented=True)
 
-REQUIRED = (MEASUREMENTS, RGB, RGB_AUGMENTED)  # no loader can read a route without these
+REQUIRED = (MEASUREMENTS, RGB, RGB_AUGMENTED)  # of a route that has no rig of its own: no loader can do without these

@@ -10,7 +10,7 @@ from typing import get_args
 import pytest
 from support.synthetic import measurement
 
-from routestore.frames import decoding, names, rig, streams
+from routestore.frames import decoding, names, presets, streams
 
 CAR = {"class": "car", "position": [9, 3, 0], "extent": [2, 1, 0.8], "yaw": 0.1, "speed": 3.0, "brake": 0.0}
 
@@ -52,9 +52,10 @@ def test_the_town_of_a_folder_name(name, town):
     assert names.town_in(name) == town
 
 
-def test_every_sensor_set_can_be_chosen_and_has_the_required_streams():
-    assert set(get_args(rig.SensorSetName)) == rig.SENSOR_SETS.keys()
-    assert all(set(streams.REQUIRED) <= set(sensors.streams) for sensors in rig.SENSOR_SETS.values())
+def test_the_presets_for_the_loaders_have_the_required_streams_and_are_known_by_their_folders():
+    for rig in (presets.CAMERA, presets.SIMLINGO, presets.GARAGE):
+        assert set(streams.REQUIRED) <= set(rig.streams)
+        assert presets.for_folders([stream.name for stream in rig.streams]) == rig
 
 
 def test_no_other_package_spells_out_the_name_of_a_stream_or_a_frame():

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from curation.label.settings import EnrichSettings
 from routestore.frames.decoding import Pixels
-from routestore.frames.rig import FRONT_CAMERA
+from routestore.frames.presets import FRONT_CAMERA
 from routestore.frames.streams import DEPTH_RANGE_M
 
 MARK = "SYNTHETIC routewarden"
