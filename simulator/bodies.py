@@ -1,6 +1,7 @@
 """Vehicles, walkers and props, as the columns of one table, so that a tick moves them all at once.
 
-Vehicles are kinematic bicycles. All have the response of CARLA's Lincoln MKZ 2020, as PDM-Lite's authors fitted it.
+Vehicles are kinematic bicycles. Cars have the response of CARLA's Lincoln MKZ 2020, as PDM-Lite's authors fitted it.
+A longer vehicle than any car has a wheelbase to match, and a heavier one accelerates less.
 """
 
 import math
@@ -23,10 +24,11 @@ from simulator.wire import ACTIVE, ACTOR_STATE, DORMANT, GREEN
     WALK_X, WALK_Y, WALK_Z, WALK_SPEED,
     SPEED, WHEELS, HELD_SPEED, LIMIT_KMH, LIGHT, PHYSICS, GRAVITY, SOLID, LAMPS,
     NEUTRAL_S, STOOD_S, IS_DORMANT,
-    ID, IS_VEHICLE, IS_WALKER, HALF_X, HALF_Y, HALF_Z, LIFT, RADIUS, MASS,
-) = range(47)  # fmt: skip
+    ID, IS_VEHICLE, IS_WALKER, HALF_X, HALF_Y, HALF_Z, LIFT, RADIUS, REAR_AXLE, POWER, MASS,
+) = range(49)  # fmt: skip
 
 REAR_M, SLIP_RATIO, STEER_RAD = 1.418, 1.068, 0.3685
+_MKZ_HALF_LENGTH_M, _LONGEST_CAR_HALF_M, _HEAVIEST_CAR_KG = 2.446, 2.8, 2350.0
 G, DEFAULT_LIMIT_KMH = 9.81, 30.0
 FLAT_M = 0.1
 """Props with a half height under this, such as debris, are driven over."""
@@ -59,9 +61,10 @@ class Dynamics:
         self._brake = np.interp(speeds, list(_FULL_BRAKE), list(_FULL_BRAKE.values())) * settings.braking
         self.steer_rad, self.lag_s = min(STEER_RAD * settings.steering_gain, 1.4), settings.steering_lag_s
 
-    def acceleration(self, speed: Array, throttle: Array, brake: Array) -> Array:
+    def acceleration(self, speed: Array, throttle: Array, brake: Array, power: Array) -> Array:
         step = np.minimum(speed * _STEPS_PER_MPS + 0.5, len(self._brake) - 1).astype(np.intp)
         drive = self._drive[(throttle * _THROTTLE_STEPS + 0.5).astype(np.intp), step]
+        drive = np.minimum(drive, drive * power)
         return np.asarray(drive - (drive + self._brake[step]) * brake)
 
 
@@ -83,6 +86,8 @@ class Bodies:
         body[ID], body[IS_VEHICLE], body[IS_WALKER] = actor_id, type_id[0] == "v", type_id[0] == "w"
         body[HALF_X:LIFT], body[MASS] = blueprint.half, blueprint.mass_kg
         body[LIFT], body[RADIUS] = 0 if body[IS_WALKER] else blueprint.half[2], math.hypot(*blueprint.half[:2])
+        body[REAR_AXLE] = REAR_M * (body[HALF_X] / _MKZ_HALF_LENGTH_M if body[HALF_X] > _LONGEST_CAR_HALF_M else 1)
+        body[POWER] = math.sqrt(_HEAVIEST_CAR_KG / max(blueprint.mass_kg, _HEAVIEST_CAR_KG))
         body[PHYSICS], body[SOLID] = blueprint.mass_kg > 0, blueprint.half[2] > FLAT_M
         body[GRAVITY], body[HELD_SPEED], body[LIMIT_KMH], body[LIGHT], body[WALK_X] = (
             1,
@@ -127,13 +132,13 @@ class Bodies:
         against = throttle * (sense != gear)
         brake = np.minimum(np.fmax(np.fmax(t[BRAKE], t[HAND_BRAKE]), against), 1)
         pace = np.abs(t[SPEED])
-        pace = np.maximum(pace + dynamics.acceleration(pace, throttle - against, brake) * rolling * dt, 0)
+        pace = np.maximum(pace + dynamics.acceleration(pace, throttle - against, brake, t[POWER]) * rolling * dt, 0)
         t[SPEED] = np.where(np.isnan(t[HELD_SPEED]), sense * pace, t[HELD_SPEED]) * t[PHYSICS]
 
         follow = 1 - math.exp(-dt / dynamics.lag_s) if dynamics.lag_s else 1
         t[WHEELS] += (np.minimum(np.fmax(t[STEER], -1), 1) - t[WHEELS]) * follow
         slip = np.arctan(SLIP_RATIO * np.tan(dynamics.steer_rad * t[WHEELS]))
-        t[SPIN_Z] = t[SPEED] * np.sin(slip) * rolling / REAR_M
+        t[SPIN_Z] = t[SPEED] * np.sin(slip) * rolling / t[REAR_AXLE]
         course = t[YAW] + slip
         t[VX], t[VY] = t[SPEED] * np.cos(course), t[SPEED] * np.sin(course)
         t[YAW] = (t[YAW] + t[SPIN_Z] * dt + math.pi) % math.tau - math.pi
