@@ -6,7 +6,7 @@ CARLA's frame is left-handed: multiplying a heading by 1j gives the direction to
 import cmath
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import carla
 import numpy as np
@@ -18,6 +18,7 @@ Points = NDArray[np.complex128]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
+_ComplexT = TypeVar("_ComplexT", complex, Points)
 
 
 def flat(vector: carla.Vector3D) -> complex:
@@ -67,6 +68,12 @@ class Boxes(NamedTuple):
     @classmethod
     def of(cls, boxes: Sequence[Box]) -> "Boxes":
         return cls(*np.array(boxes, np.complex128).reshape(-1, 3).T)
+
+
+def half_spans(half_size: _ComplexT, turn: _ComplexT) -> _ComplexT:
+    """How far a box reaches along a line, and across it as the imaginary part. `turn` is its heading to the line."""
+    cos, sin = abs(turn.real), abs(turn.imag)
+    return half_size.real * cos + half_size.imag * sin + 1j * (half_size.real * sin + half_size.imag * cos)
 
 
 def overlap(boxes: Boxes, centres: Points, headings: Points, half_size: complex) -> Mask:

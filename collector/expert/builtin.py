@@ -5,6 +5,7 @@ import math
 from collector.expert import sight
 from collector.expert.control import Pedals, Steering
 from collector.expert.forecast import Forecaster
+from collector.expert.handling import Handling
 from collector.expert.interface import Cause, Decision, Task
 from collector.expert.limits import (
     CALM,
@@ -43,7 +44,7 @@ class Expert:
         self._rules = Rules(task)
         self._forecaster = Forecaster(task.roads, task.signals)
         self._speed_planner = SpeedPlanner(task.course.end + 5)
-        self._steering, self._pedals = Steering(), Pedals()
+        self._steering, self._pedals = Steering(Handling.of(task.ego)), Pedals()
         self._plan = SpeedPlan(CALM, 0.0, [])
         self._limits: list[Limit] = []
         self._caps: list[tuple[float, Cause | None]] = []  # speeds to ease off to, each with its cause
@@ -88,7 +89,9 @@ class Expert:
         careful, cover = sight.careful_speeds(scene, lines.current.line, covers, int(sight_m))
         stop = min((limit.station for limit in stops), default=math.inf)
         forecast = self._forecaster.of(bodies, self._motion.motions, scene.ego if passing.is_wrong_way(scene) else None)
-        inputs = PlanningInputs(scene, forecast, cruising, stop, careful, passing.passable, passing.makes_way)
+        inputs = PlanningInputs(
+            scene, forecast, cruising, stop, careful, passing.passable, passing.makes_way, self._pedals.power
+        )
 
         plan = planner.plan(inputs, lines.current.line, lines.current.crossing)
         if plan.hold and lines.give_up(scene):

@@ -1,20 +1,19 @@
 """Turns a line and a wanted acceleration into steering and pedals.
 
-Both controllers start from the Lincoln MKZ's figures and correct them from how the car responds, since those figures
-are a fit, and differ between CARLA's releases.
+Both controllers start from the Lincoln MKZ's figures and correct them from how the vehicle responds, since those
+figures are a fit, and differ between vehicles and between CARLA's releases.
 """
 
 import cmath
 
 import numpy as np
 
+from collector.expert.handling import Handling
 from collector.geometry import Floats, Points, tangents
 from collector.world.scene import Body
 from routestore.frames.clock import TICK_S
 
-REAR_AXLE_M = 1.4  # behind the middle of the car
-_CURVATURE_AT_FULL_LOCK = 1 / 3.6
-_GAIN_PRIOR = 0.05  # the weight of that figure, against the sum of the squares of the steering seen
+_GAIN_PRIOR = 0.05  # the weight of the expected curvature, against the sum of the squares of the steering seen
 _STEER_LAG = 0.35  # share of a change in steering that is taken to show on each tick
 _MAX_STEER_PER_TICK = 0.12
 _MANOEUVRING_MPS = 6.0  # below this, the wheel may be turned twice as fast
@@ -23,6 +22,11 @@ _PREVIEW_S = 0.15  # the wheels take about this long to follow the steering
 _THROTTLE_GAIN = 9.5  # m/s2 for the whole travel of the pedal
 _FULL_BRAKE_MPS2 = 8.0  # asked for this much, it is an emergency
 _LEARNING_RATE = 0.2
+# What a Lincoln MKZ's engine gives at full throttle, with a little to spare: in m/s2, and less for each m/s.
+ENGINE_MPS2, ENGINE_FADE_PER_S = 6.6, 0.2
+_THROTTLE_CURVE = 1.3  # the acceleration grows with this power of the pedal's travel
+_POWER_PRIOR, _POWER_MEMORY = 5.0, 0.99  # the weight of the MKZ's power; what is kept of the weights on each tick
+_LEAST_POWER = 0.25
 
 
 def _clip(value: float, low: float, high: float) -> float:
@@ -53,24 +57,27 @@ def _pursuit(rear_axle: complex, heading: complex, aim: complex) -> float:
 class Steering:
     """Follows the line's own curvature, and corrects errors by pure pursuit. Pure pursuit alone would cut corners."""
 
-    def __init__(self) -> None:
+    def __init__(self, handling: Handling) -> None:
+        self._rear_axle_m, self._expected_gain = handling.rear_axle_m, handling.curvature_at_full_lock
+        self._scale = handling.scale
         self._steer = self._lagged = 0.0
         self._heading: complex | None = None
-        self._response, self._effort = _GAIN_PRIOR * _CURVATURE_AT_FULL_LOCK, _GAIN_PRIOR
+        self._response, self._effort = _GAIN_PRIOR * self._expected_gain, _GAIN_PRIOR
 
     def follow(
         self, car: Body, line: Points, curvatures: Floats, station: float, full_lock: int = 0
     ) -> tuple[float, complex]:
         """The steering, and the point aimed at. `full_lock` is LEFT or RIGHT, to leave a parking space."""
         self._learn(car)
-        aim = point_at(line, station + max(2.5 + 0.55 * car.speed, 3.8) - REAR_AXLE_M)
+        rear_m = self._rear_axle_m
+        aim = point_at(line, station + max(2.5 + 0.55 * car.speed, 3.8) * self._scale - rear_m)
         middle = point_at(line, station)
-        heading = middle - point_at(line, station - 2 * REAR_AXLE_M)
+        heading = middle - point_at(line, station - 2 * rear_m)
         heading /= abs(heading)
-        error = _pursuit(car.box.centre - REAR_AXLE_M * car.box.heading, car.box.heading, aim)
-        error -= _pursuit(middle - REAR_AXLE_M * heading, heading, aim)
-        soon = int(_clip(station + _PREVIEW_S * car.speed - REAR_AXLE_M + 0.7, 0, len(line) - 1))
-        gain = _clip(self._response / self._effort, 0.5 * _CURVATURE_AT_FULL_LOCK, 2 * _CURVATURE_AT_FULL_LOCK)
+        error = _pursuit(car.box.centre - rear_m * car.box.heading, car.box.heading, aim)
+        error -= _pursuit(middle - rear_m * heading, heading, aim)
+        soon = int(_clip(station + _PREVIEW_S * car.speed - rear_m / 2, 0, len(line) - 1))
+        gain = _clip(self._response / self._effort, 0.5 * self._expected_gain, 2 * self._expected_gain)
         wanted = full_lock or _clip((curvatures.item(soon) + error) / gain, -1, 1)
         change = _MAX_STEER_PER_TICK * (2 if car.speed < _MANOEUVRING_MPS else 1)
         self._steer += _clip(wanted - self._steer, -change, change)
@@ -89,6 +96,13 @@ class Pedals:
     def __init__(self) -> None:
         self._shortfall = 0.0  # m/s2 that the car gives less than the figures say
         self._last: tuple[float, float] | None = None  # the speed, and the acceleration asked for
+        self._expected = 0.0  # m/s2 that an MKZ would have got from the last throttle
+        self._response = self._effort = _POWER_PRIOR
+
+    @property
+    def power(self) -> float:
+        """How the vehicle has been accelerating, as a share of what a Lincoln MKZ does. It is at most 1."""
+        return _clip(self._response / self._effort, _LEAST_POWER, 1.0)
 
     def hold(self) -> tuple[float, float]:
         """Throttle and brake for standing still."""
@@ -99,17 +113,23 @@ class Pedals:
         """Throttle and brake for an acceleration in m/s2."""
         if self._last is not None:
             speed_before, asked = self._last
-            missed = asked - (speed - speed_before) / TICK_S
+            got = (speed - speed_before) / TICK_S
+            if speed_before > 1.5 and self._expected > 1:  # by then it is in gear
+                self._response = _POWER_MEMORY * self._response + got * self._expected
+                self._effort = _POWER_MEMORY * self._effort + self._expected**2
             # The limits keep it from winding up while a gearbox engages, or while the pedal is at its stop.
-            self._shortfall = _clip(self._shortfall + _LEARNING_RATE * _clip(missed, -3, 3), -4.0, 3.0)
-        self._last = speed, acceleration
+            self._shortfall = _clip(self._shortfall + _LEARNING_RATE * _clip(asked - got, -3, 3), -4.0, 3.0)
+        self._last, self._expected = (speed, acceleration), 0.0
         if acceleration <= -_FULL_BRAKE_MPS2:
             return 0.0, 1.0
         wanted = acceleration + self._shortfall
         level = 0.27 + 0.02 * min(speed, 10.0)  # the throttle that keeps the speed
         coasting = -min(0.3 + 0.4 * speed, 3.0)
         if wanted >= 0:
-            return min(level + wanted / _THROTTLE_GAIN, 1.0), 0.0
+            throttle = min(level + wanted / _THROTTLE_GAIN, 1.0)
+            full_mps2 = ENGINE_MPS2 - ENGINE_FADE_PER_S * speed
+            self._expected = full_mps2 * ((throttle - level) / (1 - level)) ** _THROTTLE_CURVE
+            return throttle, 0.0
         if wanted >= coasting:
             return level * (1 - wanted / coasting), 0.0
         full_brake = -_clip(22.0 - 1.5 * speed, 7.5, 15.0)

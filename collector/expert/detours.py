@@ -13,6 +13,7 @@ LaneUse = Literal["own", "next", "oncoming"]
 _LANE_M, _NARROWEST_LANE_M = 3.5, 2.6
 _OVERHANG_M = 0.4  # over the edge of its lane, the ego is not yet in anyone's way
 _JUNCTION_ROOM_M = 1.5  # beyond the edge of its lane
+_STRAIGHT_COS = 0.9
 _INSIDE_LINE_M = 0.3  # the ego's middle has not crossed a lane's edge while it is this far inside
 _OFFSETS_M = np.arange(-90, 91) * 0.05
 _SHORTFALL_COST = 4.0  # for each metre that a berth is too small, against 1 for each metre of offset
@@ -40,12 +41,32 @@ class Side(NamedTuple):
     width_m: float
 
 
+def _next_lane_through_junction_m(course: Course, first: float, last: float, side: int) -> float:
+    """The width of a lane that runs beside the ego's before and after a junction that it goes straight through. Or 0.
+
+    In a junction each lane is a road of its own, so the map knows of none beside it.
+    """
+    on_road = np.flatnonzero(~course.junction)
+    before, after = on_road[on_road <= first], on_road[on_road >= last]
+    if not len(before) or not len(after):
+        return 0.0
+    ends = before.item(-1), after.item(0)
+    if (course.headings[ends[1]] / course.headings[ends[0]]).real < _STRAIGHT_COS:
+        return 0.0
+    return min(other.lane_width if (other := next_lane(course.spots[end].waypoint, side)) else 0.0 for end in ends)
+
+
 def side_of(course: Course, first: float, last: float, side: int) -> Side:
     waypoints = [spot.waypoint for spot in course.spots[max(int(first) - 4, 0) : max(int(last), 0) + 5 : 4]]
     edge_m = min((waypoint.lane_width for waypoint in waypoints), default=_LANE_M) / 2
     on_roads = [waypoint for waypoint in waypoints if not waypoint.is_junction]
     if waypoints and not on_roads:
-        return Side("own", edge_m + _JUNCTION_ROOM_M, 0.0)
+        width_m = _next_lane_through_junction_m(course, first, last, side)
+        return (
+            Side("next", edge_m, width_m)
+            if width_m > _NARROWEST_LANE_M
+            else Side("own", edge_m + _JUNCTION_ROOM_M, 0.0)
+        )
     lanes: tuple[LaneUse, ...] = ("next", "oncoming")
     for lane, find in zip(lanes, (next_lane, oncoming_lane), strict=True):
         widths_m = [other.lane_width if (other := find(waypoint, side)) else 0.0 for waypoint in on_roads]

@@ -3,11 +3,11 @@
 import numpy as np
 
 from collector.expert.control import curvatures_of
+from collector.expert.handling import Handling
 from collector.expert.interface import Task
 from collector.expert.limits import GENTLE_BRAKING_MPS2, Style
 from collector.geometry import Box, Boxes, Floats, Points, ease, touching
 
-_BODY_LAG_M = 3  # twice the distance from a car's middle to its rear axle
 _PAST_LIGHTS_MPS, _PAST_LIGHTS_M = 14.0, 20  # any faster, and a yellow light can be neither stopped for nor passed
 
 
@@ -21,13 +21,14 @@ class Line:
     """Indexed by the course's stations. `offsets` are to the right; `bodies` are the headings of a car on `points`."""
 
     def __init__(self, task: Task, offsets: Floats) -> None:
-        self._task = task
+        self._task, self._handling = task, Handling.of(task.ego)
         self.offsets = offsets
         self.moved = bool(offsets.any())
         self.points: Points = task.course.points + 1j * task.course.headings * offsets
         # A car points the way that its rear axle moves. At the start it stands along the road.
-        lead_in = self.points[0] - task.course.headings[0] * np.arange(_BODY_LAG_M, 0, -1)
-        chords = self.points - np.concatenate((lead_in, self.points[:-_BODY_LAG_M]))
+        lag_m = round(2 * self._handling.rear_axle_m)
+        lead_in = self.points[0] - task.course.headings[0] * np.arange(lag_m, 0, -1)
+        chords = self.points - np.concatenate((lead_in, self.points[:-lag_m]))
         self.bodies: Points = chords / np.maximum(np.abs(chords), 1e-9)
         self.curvatures = curvatures_of(self.points)
         self._speeds: dict[Style, Floats] = {}
@@ -35,7 +36,8 @@ class Line:
     def speeds(self, style: Style) -> Floats:
         """The highest speed at each station."""
         if style not in self._speeds:
-            speeds = np.sqrt(style.sideways_mps2 / np.maximum(np.abs(self.curvatures), 1e-4))
+            sideways_mps2 = min(style.sideways_mps2, self._handling.sideways_mps2)
+            speeds = np.sqrt(sideways_mps2 / np.maximum(np.abs(self.curvatures), 1e-4))
             for light in self._task.signals.lights:
                 approach = speeds[max(round(light.station) - _PAST_LIGHTS_M, 0) : max(round(light.station), 0)]
                 np.minimum(approach, _PAST_LIGHTS_MPS, out=approach)

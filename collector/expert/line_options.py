@@ -8,6 +8,7 @@ import numpy as np
 from collector.expert import detours
 from collector.expert.candidates import Crossing
 from collector.expert.detours import Detour, ramp_m
+from collector.expert.handling import Handling
 from collector.expert.interface import Task
 from collector.expert.limits import FIRM_BRAKING_MPS2
 from collector.expert.line import Line
@@ -25,6 +26,7 @@ _DELAYS_S = (0.0, 1.5, 3.0)  # after which a change into a gap can begin
 _RAMP_SHARE_BEFORE = 0.95  # this much of a ramp lies before the obstacle
 _CLEARANCE, _AMPLE_CLEARANCE = 0.35 + 0.15j, 0.8 + 0.45j  # along and across
 _NEARBY_M = 25.0
+RAMP_SLACK_M = 4.0  # this far into a ramp, the ego is still in its own lane
 
 
 class Option(NamedTuple):
@@ -40,6 +42,7 @@ class LineOptions:
     def __init__(self, task: Task) -> None:
         self._course = task.course
         self._half_size = flat(task.ego.bounding_box.extent)
+        self._pull_out_ramps_m = tuple(map(Handling.of(task.ego).ramp_m, _PULL_OUT_RAMPS_M))
         self.current = Option(Line(task, np.zeros(len(task.course.points))))
         self.offers: list[Option] = []
         self.obstacles: list[Box] = []
@@ -93,7 +96,7 @@ class LineOptions:
         stop = scene.station + scene.ego.speed**2 / (2 * FIRM_BRAKING_MPS2)
         for detour, margin in product(ways, (_AMPLE_CLEARANCE, _CLEARANCE)):
             is_rolling = detour.lane == "own" or abs(self.offset(scene)) > 1
-            ramps_m = (RAMP_S * cruising, *_PULL_OUT_RAMPS_M) if is_rolling else _PULL_OUT_RAMPS_M
+            ramps_m = (RAMP_S * cruising, *self._pull_out_ramps_m) if is_rolling else self._pull_out_ramps_m
             for earliest, for_a_lane_m in product((scene.station,) if is_rolling else (stop, scene.station), ramps_m):
                 length_m = ramp_m(detour.offset - self.offset(scene), for_a_lane_m)
                 start = max(detour.first - _RAMP_SHARE_BEFORE * length_m, earliest - 0.5)
@@ -109,7 +112,8 @@ class LineOptions:
         speed = scene.ego.speed
         sign = RIGHT if detour.offset > 0 else LEFT
         joining_speed = min(speed, self._lane_speed(scene, sign) + 2)
-        length_m = ramp_m(detour.offset - self.offset(scene), max(_JOINING_S * joining_speed, _PULL_OUT_RAMPS_M[0]))
+        for_a_lane_m = max(_JOINING_S * joining_speed, self._pull_out_ramps_m[0])
+        length_m = ramp_m(detour.offset - self.offset(scene), for_a_lane_m)
         base = self.current
         if not self.has_begun(scene):
             self.current = self.straightened(scene, cruising)

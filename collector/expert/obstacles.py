@@ -8,7 +8,7 @@ import numpy as np
 from collector.expert.forecast import STANDING_MPS
 from collector.expert.interface import Task
 from collector.expert.sight import is_vulnerable
-from collector.geometry import Box, flat
+from collector.geometry import Box, flat, half_spans
 from collector.world.scene import Body, Scene
 from routestore.frames.clock import TICK_S
 
@@ -158,8 +158,6 @@ class Obstacles:
         local, turn = (box.centre - course.points.item(at)) / heading, box.heading / heading
         if abs(local.real) > 2 or abs(local.imag) > _BESIDE_M:
             return None
-        size = box.half_size
-        along_m = size.real * abs(turn.real) + size.imag * abs(turn.imag)
-        across_m = size.real * abs(turn.imag) + size.imag * abs(turn.real)
-        middle = at + local.real
+        spans, middle = half_spans(box.half_size, turn), at + local.real
+        along_m, across_m = spans.real, spans.imag
         return Obstacle(box, middle - along_m, middle + along_m, local.imag - across_m, local.imag + across_m, _BERTH_M)

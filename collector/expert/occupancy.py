@@ -6,7 +6,7 @@ import numpy as np
 
 from collector.expert.forecast import STANDING_MPS, STEP_S, TIMES_S, Forecast
 from collector.expert.line import Line
-from collector.geometry import Boxes, Floats, Indices, Mask, overlap
+from collector.geometry import Boxes, Floats, Indices, Mask, half_spans, overlap
 from collector.world.scene import Body, Scene
 
 # Added to the other's box, along and across it, in metres.
@@ -61,7 +61,7 @@ def _near_line(boxes: Boxes, line: Line, first: int, stop: int, half_size: compl
     centres, sizes = boxes.centre[close], boxes.half_size[close]
     at = np.clip(at + ((centres - line.points[at]) / line.bodies[at]).real.round().astype(np.intp), first, stop - 1)
     local, turn = (centres - line.points[at]) / line.bodies[at], boxes.heading[close] / line.bodies[at]
-    width_m = sizes.real * np.abs(turn.imag) + sizes.imag * np.abs(turn.real) + half_size.imag
+    width_m = half_spans(sizes, turn).imag + half_size.imag
     beside = np.abs(local.imag) < width_m + 0.4 + _BEND_ALLOWANCE_M2 * np.abs(line.curvatures[at])
     return close[beside], at[beside]
 
@@ -83,7 +83,7 @@ def of(forecast: Forecast, scene: Scene, line: Line, stop: int) -> Occupancy:
     heading, size = line.bodies[nearest], boxes.half_size[cells]
     middle = nearest + ((boxes.centre[cells] - line.points[nearest]) / heading).real
     turn = boxes.heading[cells] / heading
-    length_m = size.real * np.abs(turn.real) + size.imag * np.abs(turn.imag) + ego.half_size.real
+    length_m = half_spans(size, turn).real + ego.half_size.real
     unknown_m = np.where(np.abs(turn.real) > _ALIGNED_COS, 1.0, 0.5)  # a slanted box's ends say too little
     near = np.clip(middle - length_m, np.where(lowest == first, -np.inf, lowest - unknown_m), lowest)
     far = np.clip(middle + length_m, highest, highest + unknown_m)

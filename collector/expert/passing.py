@@ -5,12 +5,15 @@ import numpy as np
 from collector.expert import detours
 from collector.expert.candidates import Crossing
 from collector.expert.detours import Detour, ramp_m
+from collector.expert.emergency import EmergencyVehicles
+from collector.expert.handling import Handling
 from collector.expert.interface import Cause, Task
-from collector.expert.limits import CALM, HARDEST_BRAKING_MPS2, Limit, braking_for, cause_of
+from collector.expert.limits import CALM, Limit, cause_of
 from collector.expert.line import Line
-from collector.expert.line_options import RAMP_S, SAME_OFFSET_M, SAME_STATION_M, LineOptions, Option
-from collector.expert.obstacles import MIN_CLEARANCE_M, Obstacle, Obstacles, has_beacons_on
+from collector.expert.line_options import RAMP_S, RAMP_SLACK_M, SAME_OFFSET_M, SAME_STATION_M, LineOptions, Option
+from collector.expert.obstacles import MIN_CLEARANCE_M, Obstacle, Obstacles
 from collector.expert.scenery_scan import SceneryScan
+from collector.expert.setting_off import SettingOff
 from collector.expert.sight import is_vulnerable
 from collector.geometry import Box, flat
 from collector.navigation.roads import LEFT, RIGHT, kerb_side
@@ -26,24 +29,10 @@ _WATCH_M, _WATCH_S = 22.0, 4.5
 _EARLY_S = 7.0  # from this long before an obstacle, the ego looks for a gap in the next lane
 _NOTICE_M = 9.0  # a change begins no sooner, or the `route` label of the frames before it would be untrue
 _CYCLIST_S = 4.0  # and from this long before a cyclist
-# The ego gives a vehicle that stands this near, along and across, this long to drive off.
-_BESIDE_M, _LET_START_TICKS = 6.0 + 4.5j, 100
 _NUDGE_S, _MAX_NUDGE_M = 4.0, 1.5  # a move within the lane is planned this long ahead, and is no wider
-_PULLED_OUT_MPS = 3.0
 _RETRY_TICKS = 5
-_RAMP_SLACK_M = 4.0  # this far into a ramp, the ego is still in its own lane
 _MAKE_WAY_M = 120.0  # the ego plans to stay this long in the next lane for an emergency vehicle
 _PASSED_M = 10.0  # this far ahead or behind, something has been passed
-
-
-def _is_behind(scene: Scene, body: Body) -> bool:
-    """In the ego's lane. In a bend, the line between the two lies halfway between their headings."""
-    ego = scene.ego.box
-    between = ego.heading + body.box.heading
-    if body.kind != "vehicle" or abs(between) < 1.8:
-        return False
-    local = (body.box.centre - ego.centre) / between * abs(between)
-    return local.real < 0 and abs(local.imag) < 2.0
 
 
 class Passing:
@@ -52,14 +41,14 @@ class Passing:
     def __init__(self, task: Task) -> None:
         self._task, self._course = task, task.course
         self._half_size = flat(task.ego.bounding_box.extent)
+        self._handling = Handling.of(task.ego)
         self._scenery = SceneryScan(task, self._half_size + 1j * MIN_CLEARANCE_M)
         self._obstacles = Obstacles(task)
         self._watched_since: int | None = None
-        self._emergency: set[int] = set()  # the vehicles that the ego makes way for
-        self._let_start_until = _LET_START_TICKS
+        self._emergency = EmergencyVehicles()
+        self._setting_off = SettingOff()
         self._full_lock_until = 0.0
         self._next_try = 0
-        self._setting_off: dict[int, int] = {}  # by actor id, the tick until which the ego lets it pull out
         self.lines = LineOptions(task)
         self.parked: list[Body] = []
         self.scenery: list[Box] = []
@@ -80,9 +69,12 @@ class Passing:
         fixed = self._obstacles.fixed(stations, self.parked, self.scenery)
         if not self._leave_parking_space(scene):
             self._choose(scene, bodies, fixed, self._obstacles.moving(stations, bodies, cruising), cruising)
-        limits = [*self._watch(scene, self._in_the_way(fixed, scene.station - 1)), *self._let_start(scene, bodies)]
-        limits += self._let_pull_out(scene, bodies)
-        return limits + self._stop_for_scenery(scene, self.scenery, stations)
+        return [
+            *self._watch(scene, self._in_the_way(fixed, scene.station - 1)),
+            *self._setting_off.beside(scene, self.lines, [body for body in bodies if body.id not in self.passable]),
+            *self._setting_off.ahead(scene, self.parked, bodies),
+            *self._stop_for_scenery(scene, self.scenery, stations),
+        ]
 
     def _in_the_way(self, obstacles: list[Obstacle], after: float) -> list[Obstacle]:
         """Those that block the course and reach beyond a station, the nearest first."""
@@ -131,10 +123,11 @@ class Passing:
         here, course = int(scene.station), self._course
         offset = ((scene.ego.box.centre - course.points.item(here)) / course.headings.item(here)).imag
         if abs(offset - self.lines.offset(scene)) > _OFF_LINE_M and scene.ego.speed < 1:
-            remaining = np.clip(1 - (np.arange(len(course.points)) - here) / _LEAVING_M, 0.0, 1.0)
+            leaving_m = self._handling.ramp_m(_LEAVING_M)
+            remaining = np.clip(1 - (np.arange(len(course.points)) - here) / leaving_m, 0.0, 1.0)
             line = Line(self._task, offset * remaining**2)
-            self.lines.current = Option(line, None, Crossing(scene.station, here + _LEAVING_M, False))
-            self._full_lock_until = scene.station + _FULL_LOCK_M
+            self.lines.current = Option(line, None, Crossing(scene.station, here + leaving_m, False))
+            self._full_lock_until = scene.station + self._handling.ramp_m(_FULL_LOCK_M)
         crossing = self.lines.current.crossing
         return self.lines.current.detour is None and crossing is not None and scene.station < crossing.end
 
@@ -203,12 +196,7 @@ class Passing:
 
     def _make_way(self, scene: Scene, bodies: list[Body], cruising: float) -> bool:
         """Moves to the next lane for an emergency vehicle that comes up from behind. True until it has passed."""
-        ego = scene.ego.box
-        if scene.tick % _RETRY_TICKS == 0:  # reading a vehicle's lamps is a call to the server
-            behind = [body for body in bodies if body.id in self._emergency or _is_behind(scene, body)]
-            self._emergency = {body.id for body in behind if has_beacons_on(body)}
-        ahead_m = [((body.box.centre - ego.centre) / ego.heading).real for body in bodies if body.id in self._emergency]
-        if min(ahead_m, default=np.inf) > _PASSED_M:
+        if not self._emergency.want_to_pass(scene, bodies):
             return False
         known = self.lines.current.detour
         if known and known.lane == "next" and known.last > scene.station + _ONE_GROUP_M:
@@ -265,37 +253,7 @@ class Passing:
             return []
         if self.lines.has_begun(scene) or self._has_watched(scene):
             return []
-        return [Limit(crossing.start, 0.0, _RAMP_SLACK_M, self._cause(scene, blocking[0].box))]
-
-    def _let_start(self, scene: Scene, bodies: list[Body]) -> list[Limit]:
-        """Does not pull out beside a vehicle that stands in that lane, since it may drive off at any moment."""
-        crossing, ego = self.lines.current.crossing, scene.ego
-        if crossing is None or self.lines.has_begun(scene) or scene.station < crossing.start - 3:
-            self._let_start_until = scene.tick + _LET_START_TICKS
-        elif scene.tick < self._let_start_until:
-            entered = self.lines.current.line.points[int(crossing.start) : int(crossing.end) + 2]
-            side = ((entered.item(len(entered) // 2) - ego.box.centre) / ego.box.heading).imag
-            for body in bodies:
-                local = (body.box.centre - ego.box.centre) / ego.box.heading
-                is_beside = abs(local.real) < _BESIDE_M.real and 0 < local.imag * np.sign(side) < _BESIDE_M.imag
-                if is_beside and body.kind == "vehicle" and body.speed < 1 and body.id not in self.passable:
-                    return [Limit(crossing.start, 0.0, _RAMP_SLACK_M, cause_of(body, ego))]
-        return []
-
-    def _let_pull_out(self, scene: Scene, bodies: list[Body]) -> list[Limit]:
-        """Stays behind a parked vehicle whose driver is setting off, if there is still time to."""
-        ego, limits = scene.ego, []
-        for body in self.parked:
-            if body.kind == "vehicle" and body.id not in self._setting_off and body.actor.get_control().throttle > 0:
-                self._setting_off[body.id] = scene.tick + _LET_START_TICKS
-        for body in bodies:
-            if scene.tick < self._setting_off.get(body.id, 0) and body.speed < _PULLED_OUT_MPS:
-                local = (body.box.centre - ego.box.centre) / ego.box.heading
-                room_m = local.real - body.box.half_size.real - ego.box.half_size.real
-                is_near = abs(local.imag) < _BESIDE_M.imag and (body.box.heading / ego.box.heading).real > 0
-                if is_near and room_m > 0 and braking_for(ego.speed, room_m) < HARDEST_BRAKING_MPS2:
-                    limits.append(Limit(scene.station + room_m - 2, 0.0, 2.0, cause_of(body, ego)))
-        return limits
+        return [Limit(crossing.start, 0.0, RAMP_SLACK_M, self._cause(scene, blocking[0].box))]
 
     def _stop_for_scenery(self, scene: Scene, scenery: list[Box], stations: slice) -> list[Limit]:
         hits = self.lines.current.line.meets(scenery, stations, self._half_size + _SCRAPING)

@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from collector.expert.candidates import Candidate
+from collector.expert.control import ENGINE_FADE_PER_S, ENGINE_MPS2
 from collector.expert.forecast import STEP_S, TIMES_S
 from collector.expert.limits import BRISK, CALM, COMFORTABLE_BRAKING_MPS2, HARDEST_BRAKING_MPS2
 from collector.geometry import Floats
 
 STYLES = (CALM, BRISK)
-# What the engine gives, in m/s2 at a standstill and less for each m/s. It is a little under a Lincoln MKZ's.
-_ENGINE_MPS2, _ENGINE_FADE_PER_S = 6.6, 0.2
 
 
 class Rollouts(NamedTuple):
@@ -28,10 +27,12 @@ def _braking(speed: float, room_m: Floats) -> Floats:
     )
 
 
-def roll_out(candidates: list[Candidate], speed: float, allowed: Floats, stop_m: float, braking: float) -> Rollouts:
+def roll_out(
+    candidates: list[Candidate], speed: float, allowed: Floats, stop_m: float, braking: float, power: float
+) -> Rollouts:
     """`allowed` is the highest speed by time, style and metre ahead. No candidate passes `stop_m`.
 
-    `braking` is the hardest that the ego slows down with, unless it has to stop.
+    `braking` is the hardest that the ego slows down with, unless it has to stop. For `power`, see Pedals.
     """
     style = np.array([STYLES.index(each.style) for each in candidates])
     top, wait_s, wait_speed, hold_m = np.array([each[1:5] for each in candidates]).T
@@ -57,7 +58,7 @@ def roll_out(candidates: list[Candidate], speed: float, allowed: Floats, stop_m:
             tables[step + 1].take(np.minimum(ahead, metres - 1).astype(np.intp) + rows[step]), caps[step]
         )
         wanted = np.minimum(wanted, np.sqrt(np.maximum(2 * brakings[step] * (holds_m[step] - ahead), 0.0)))
-        gain = np.minimum(gains[step], (_ENGINE_MPS2 - _ENGINE_FADE_PER_S * now) * STEP_S)
+        gain = np.minimum(gains[step], (ENGINE_MPS2 - ENGINE_FADE_PER_S * now) * (power * STEP_S))
         speeds[step + 1] = later = np.maximum(np.minimum(wanted, now + gain), now - losses[step])
         travel_m[step + 1] = here + (now + later) * (STEP_S / 2)
     return Rollouts(travel_m.T, speeds.T, hold_braking)

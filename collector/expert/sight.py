@@ -17,7 +17,7 @@ _BESIDE_COVER_MPS, _PER_METRE_OF_ROOM_MPS, _MAX_ROOM_M = 8.0, 1.5, 4.0
 _TALL_M, _BESIDE_TALL_COVER_MPS = 1.7, 5.5  # no head shows over such a thing
 _BEFORE_COVER_M = 14
 _MIN_CAR_HALF_LENGTH_M = 1.5
-_SLOW_TRAFFIC_MPS, _SAME_WAY_COS = 4.0, 0.5
+_SLOW_TRAFFIC_MPS, _NOT_ACROSS_COS = 4.0, 0.5
 
 
 def is_vulnerable(body: Body) -> bool:
@@ -91,7 +91,7 @@ def covers_among(ego: Body, bodies: list[Body], parked: list[Body], scenery: lis
     found |= {body.box: body for body in parked if body.height_m > _MIN_COVER_HEIGHT_M}
     for body in bodies:
         if body.kind == "vehicle" and body.speed < ego.speed - _SLOW_TRAFFIC_MPS:
-            goes_our_way = (body.box.heading / ego.box.heading).real > _SAME_WAY_COS
+            goes_our_way = (body.box.heading / ego.box.heading).real > _NOT_ACROSS_COS
             if goes_our_way or (body.height_m > _EYE_HEIGHT_M and body.speed < STANDING_MPS):
                 found[body.box] = body
     return found

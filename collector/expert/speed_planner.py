@@ -20,13 +20,13 @@ from collector.expert.limits import (
 from collector.expert.line import Line
 from collector.expert.occupancy import Occupancy
 from collector.expert.rollout import STYLES, Rollouts, roll_out
-from collector.geometry import Floats
+from collector.geometry import Floats, Mask
 from collector.world.scene import Body, Scene
 from routestore.frames.clock import TICK_S
 
 _BEHIND_LEADER_M = 2.5
 _BEFORE_OBSTACLE_M = 9.5  # which leaves room to steer round it
-_BEFORE_CROSS_TRAFFIC_M, _ACROSS_COS = 5.0, 0.3  # any nearer, and the Traffic Manager has it wait for the ego
+_BEFORE_CROSS_TRAFFIC_M, _CROSS_TRAFFIC_COS = 5.0, 0.3  # any nearer, and the Traffic Manager has it wait for the ego
 # Costs are seconds of delay. To stand for the whole of the forecasts costs _STANDING_COST.
 _STANDING_COST, _BRISK_COST, _SPEEDING_COST, _EASING_COST, _CHANGE_OF_MIND_COST = 8.0, 1.2, 0.6, 0.6, 0.8
 _ABORT_COST = 3.0  # for giving up a gap that the ego has set off for
@@ -55,6 +55,7 @@ class PlanningInputs(NamedTuple):
     careful_speeds: Floats  # by metre ahead: what poor sight allows
     passable: set[int]  # the actors that the ego may have to steer round
     is_urgent: bool  # it is making way for an emergency vehicle
+    power: float  # see Pedals
 
 
 class SpeedPlan(NamedTuple):
@@ -65,6 +66,23 @@ class SpeedPlan(NamedTuple):
     eases_for: Cause | None = None  # for whom `top_speed` is lowered
     risk: float = 0.0
     stream: frozenset[int] = frozenset()  # the fast vehicles that cross or join the line just ahead, and make no room
+
+
+class _Traffic(NamedTuple):
+    """Who meets one line, up to the station `stop`. The arrays have an entry for each row of `taken`."""
+
+    stop: int
+    taken: Occupancy
+    gaps_m: Floats
+    leaders: list[Limit]
+    threats: Mask  # those whom it is not enough to follow, or to stay ahead of
+    stream: frozenset[int]  # see SpeedPlan
+
+
+class _Choice(NamedTuple):
+    candidate: Candidate
+    risk: float
+    culprit: Body | None  # who makes the usual plan most risky
 
 
 class SpeedPlanner:
@@ -87,61 +105,62 @@ class SpeedPlanner:
         self._plan, self._tick = plan, scene.tick
 
     def plan(self, inputs: PlanningInputs, line: Line, crossing: Crossing | None) -> SpeedPlan:
-        scene, cruising = inputs.scene, inputs.cruising
-        reach_m = (max(scene.ego.speed, cruising, PASSING_MPS) + 5) * TIMES_S.item(-1)
-        stop = max(min(int(scene.station + reach_m), self._last_station), int(scene.station) + 1)
-        usual = Candidate(CALM, cruising)
-        if crossing and crossing.start - 1 < scene.station < crossing.end and (crossing.oncoming or inputs.is_urgent):
-            # Someone can come up at any moment, so the ego does not linger between the lanes.
-            usual = Candidate(BRISK, max(cruising, PASSING_MPS * crossing.oncoming))
+        scene, usual = inputs.scene, _usual(inputs, crossing)
         if not inputs.forecast.bodies:
             return SpeedPlan(usual.style, usual.top_speed, [])
+        traffic = self._traffic(inputs, line)
+        if len(traffic.stream.union(self._stream)) > 1 and usual.style is CALM:
+            usual = Candidate(BRISK, inputs.cruising)  # the stream's next vehicle may not be in sight yet
+        leader_risk = _leader_risk(scene, traffic.leaders)
+        if not traffic.threats.any() and not (_must_get_through(scene, crossing) and traffic.leaders):
+            return SpeedPlan(usual.style, usual.top_speed, traffic.leaders, risk=leader_risk)
+
+        choice = self._choose(inputs, line, crossing, traffic, usual)
+        chosen, leaders = choice.candidate, traffic.leaders
+        if chosen.style is CALM and not crossing:
+            leaders = leaders + _cutting_in(scene, traffic.taken, traffic.gaps_m)
+        plan = SpeedPlan(chosen.style, chosen.top_speed, leaders, risk=choice.risk + leader_risk, stream=traffic.stream)
+        if not chosen.wait_s:
+            return plan
+        cause = cause_of(choice.culprit, scene.ego) if choice.culprit else traffic.leaders[0].cause
+        return _giving_way(plan, chosen, cause, inputs)
+
+    def _traffic(self, inputs: PlanningInputs, line: Line) -> _Traffic:
+        scene = inputs.scene
+        reach_m = (max(scene.ego.speed, inputs.cruising, PASSING_MPS) + 5) * TIMES_S.item(-1)
+        stop = max(min(int(scene.station + reach_m), self._last_station), int(scene.station) + 1)
         taken = occupancy.of(inputs.forecast, scene, line, stop)
         gaps_m = np.array([_gap_m(body, inputs) for body in taken.bodies])
-        leaders = _leaders(scene, taken, gaps_m)
         threats = (~taken.leads & ~taken.follows) | (taken.follows & ~taken.attentive)
-        stream = taken.stream_speed(threats & ~taken.attentive)
         rows = np.flatnonzero(threats & ~taken.attentive & (taken.near_m.min(axis=1) < _STREAM_NEAR_M)).tolist()
-        fast = {taken.bodies[row].id for row in rows if taken.bodies[row].speed > scene.ego.speed + _SPARE_SPEED_MPS}
-        if len(fast.union(self._stream)) > 1 and usual.style is CALM:
-            usual = Candidate(BRISK, cruising)  # the stream's next vehicle may not be in sight yet
-        must_get_through = crossing is not None and crossing.oncoming and crossing.is_ahead_of(scene.station)
-        if not threats.any() and not (must_get_through and leaders):
-            return SpeedPlan(usual.style, usual.top_speed, leaders, risk=_leader_risk(scene, leaders))
+        fast = (taken.bodies[row].id for row in rows if taken.bodies[row].speed > scene.ego.speed + _SPARE_SPEED_MPS)
+        return _Traffic(stop, taken, gaps_m, _leaders(scene, taken, gaps_m), threats, frozenset(fast))
 
-        bend_speeds = line.speeds(BRISK)[int(scene.station) : stop]
-        candidates = propose(scene.station, scene.ego.speed, usual, taken, threats, crossing, bend_speeds)
-        hardest = max([FIRM_BRAKING_MPS2, *(-limit.allows(scene.station, scene.ego.speed)[1] for limit in leaders)])
-        allowed = _allowed_speeds(inputs, line, taken, gaps_m, stop)
-        rollouts = roll_out(candidates, scene.ego.speed, allowed, inputs.stop - scene.station, hardest)
+    def _choose(
+        self, inputs: PlanningInputs, line: Line, crossing: Crossing | None, traffic: _Traffic, usual: Candidate
+    ) -> _Choice:
+        """Rolls out the candidates, and takes the cheapest."""
+        scene, taken, threats = inputs.scene, traffic.taken, traffic.threats
+        station, speed = scene.station, scene.ego.speed
+        bend_speeds = line.speeds(BRISK)[int(station) : traffic.stop]
+        candidates = propose(station, speed, usual, taken, threats, crossing, bend_speeds)
+        hardest = max([FIRM_BRAKING_MPS2, *(-limit.allows(station, speed)[1] for limit in traffic.leaders)])
+        allowed = _allowed_speeds(inputs, line, taken, traffic.gaps_m, traffic.stop)
+        rollouts = roll_out(candidates, speed, allowed, inputs.stop - station, hardest, inputs.power)
         by_future = risk.costs(rollouts, taken, threats, float(np.interp(self._waited_s, _WAITED_S, _CAUTION)))
         # The ego never races a pedestrian to the crossing point.
         walkers = np.array([body.kind == "walker" for body in taken.bodies], np.bool_)[threats]
         hurries = np.array([each.style is BRISK and each.hold_m == np.inf for each in candidates])
         by_future = np.maximum(by_future, by_future[0] * walkers * hurries[:, None])
         risks = by_future.sum(axis=1)
-        if crossing and must_get_through:
-            reached = scene.station + rollouts.travel_m[:, -1]
+        if crossing and _must_get_through(scene, crossing):
+            reached = station + rollouts.travel_m[:, -1]
             stranded = (reached > crossing.start + 2) & (reached < crossing.end) & (rollouts.speeds[:, -1] < 3)
             risks = risks + _STRANDED_COST * stranded
-        total = risks + self._effort(inputs, candidates, rollouts, stream)
-        best = 0 if risks[0] < _NEGLIGIBLE_COST else int(total.argmin())
-        chosen = candidates[best]
-        at_risk = risks.item(best) + _leader_risk(scene, leaders)
-        plan = SpeedPlan(chosen.style, chosen.top_speed, leaders, risk=at_risk, stream=frozenset(fast))
-        if chosen.style is CALM and not crossing:
-            plan = plan._replace(leaders=leaders + _cutting_in(scene, taken, gaps_m))
-        if not chosen.wait_s:
-            return plan
+        effort = self._effort(inputs, candidates, rollouts, taken.stream_speed(threats & ~taken.attentive))
+        best = 0 if risks[0] < _NEGLIGIBLE_COST else int((risks + effort).argmin())
         culprits = np.flatnonzero(threats)[np.argsort(-by_future[0] * ~taken.follows[threats])].tolist()
-        cause = cause_of(taken.bodies[culprits[0]], scene.ego) if culprits else leaders[0].cause
-        if chosen.hold_m < np.inf:
-            hold = Limit(scene.station + chosen.hold_m, 0.0, 0.3 if chosen.is_exposed else _HOLD_SLACK_M, cause)
-            if at_risk > _EMERGENCY_COST and chosen.is_exposed:
-                hold = hold._replace(station=scene.station)
-            return plan._replace(style=CALM, top_speed=cruising, hold=hold)
-        eases = chosen.wait_speed < max(cruising, scene.ego.speed)
-        return plan._replace(top_speed=chosen.wait_speed, eases_for=cause if eases else None)
+        return _Choice(candidates[best], risks.item(best), taken.bodies[culprits[0]] if culprits else None)
 
     def _effort(self, inputs: PlanningInputs, candidates: list[Candidate], rollouts: Rollouts, stream: float) -> Floats:
         """The cost of the delay and of the discomfort. Hurrying earns nothing, so it serves only to avoid a risk."""
@@ -166,11 +185,35 @@ class SpeedPlanner:
         return np.asarray(delay + braking + fixed + _LOST_SPEED_COST * lost)
 
 
+def _usual(inputs: PlanningInputs, crossing: Crossing | None) -> Candidate:
+    """The plan for an empty road. Someone can come up at any moment, so the ego does not linger between lanes."""
+    is_between = crossing is not None and crossing.start - 1 < inputs.scene.station < crossing.end
+    if crossing and is_between and (crossing.oncoming or inputs.is_urgent):
+        return Candidate(BRISK, max(inputs.cruising, PASSING_MPS * crossing.oncoming))
+    return Candidate(CALM, inputs.cruising)
+
+
+def _must_get_through(scene: Scene, crossing: Crossing | None) -> bool:
+    return crossing is not None and crossing.oncoming and crossing.is_ahead_of(scene.station)
+
+
+def _giving_way(plan: SpeedPlan, chosen: Candidate, cause: Cause, inputs: PlanningInputs) -> SpeedPlan:
+    """The plan for a candidate that waits at a place, or eases off for a while."""
+    scene = inputs.scene
+    if chosen.hold_m == np.inf:
+        eases = chosen.wait_speed < max(inputs.cruising, scene.ego.speed)
+        return plan._replace(top_speed=chosen.wait_speed, eases_for=cause if eases else None)
+    hold = Limit(scene.station + chosen.hold_m, 0.0, 0.3 if chosen.is_exposed else _HOLD_SLACK_M, cause)
+    if plan.risk > _EMERGENCY_COST and chosen.is_exposed:
+        hold = hold._replace(station=scene.station)
+    return plan._replace(style=CALM, top_speed=inputs.cruising, hold=hold)
+
+
 def _gap_m(body: Body, inputs: PlanningInputs) -> float:
     """How far behind it the ego stands."""
     if body.id in inputs.passable:
         return _BEFORE_OBSTACLE_M
-    is_across = body.kind == "vehicle" and (body.box.heading / inputs.scene.ego.box.heading).real < _ACROSS_COS
+    is_across = body.kind == "vehicle" and (body.box.heading / inputs.scene.ego.box.heading).real < _CROSS_TRAFFIC_COS
     return _BEFORE_CROSS_TRAFFIC_M if is_across and body.speed < 1 else _BEHIND_LEADER_M
 
 

@@ -6,6 +6,7 @@ import carla
 import numpy as np
 
 from collector.expert.control import Pedals, Steering, curvatures_of
+from collector.expert.handling import Handling
 from collector.geometry import Points
 from collector.world.moving_off import WalkerSpeed
 from collector.world.scene import Body, Scene
@@ -30,7 +31,7 @@ class PathFollower:
     def __init__(self, path: Points) -> None:
         self._path = path
         self._curvatures = curvatures_of(path)
-        self._steering, self._pedals = Steering(), Pedals()
+        self._steering, self._pedals = Steering(Handling()), Pedals()
         self.driven_m = 0.0
 
     def control(self, scene: Scene, car: Body, speed: float, max_mps2: float = 3.0) -> carla.VehicleControl:

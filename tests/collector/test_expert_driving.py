@@ -15,6 +15,7 @@ from support.odd_maps import OddMap
 from support.scripted_world import AMBULANCE, BICYCLE, CAR, LAMPS, VAN, WALKER, Actor, ScriptedWorld, signal, stream
 
 from collector.capture.evidence_recorder import EvidenceRecorder
+from collector.expert.detours import side_of
 from collector.navigation.course import RUN_OUT_M
 from collector.navigation.planner import Planner
 from collector.navigation.roads import LEFT, RIGHT
@@ -271,6 +272,39 @@ def test_it_leaves_a_parking_space_into_traffic(rng, kerb):
     drive = along(45, [*parked, *cars], lane=kerb * MIDDLE, kerb=kerb, limit=speed + 2, start=space).drive(35)
     assert_clean(drive)
     assert (kerb * drive.centre.imag).min() > 0.5
+
+
+# Other vehicles as the ego
+
+other_vehicle = pytest.mark.parametrize(
+    "vehicle", [AMBULANCE, "vehicle.carlamotors.firetruck", "vehicle.yamaha.yzf"], ids=["van", "lorry", "motorcycle"]
+)
+
+
+@other_vehicle
+def test_another_vehicle_turns_through_a_stream_and_stays_on_its_line(rng, vehicle):
+    speed = rng.uniform(8, 12)
+    cars = stream(rng, JUNCTION + MIDDLE, 1, speed, (55, 80), (-20 * speed, 0))
+    points = on_street(-rng.uniform(20, 35)), JUNCTION - MIDDLE - 40
+    world = ScriptedWorld(town(), points, cars, limit=speed, vehicle=vehicle)
+    drive = world.drive(35)
+    assert_clean(drive, 0.3)
+    assert np.abs(drive.centre[:, None] - world.course.points).min(axis=1).max() < 0.8
+
+
+@other_vehicle
+def test_another_vehicle_passes_an_obstacle_after_waiting_behind_it(rng, vehicle):
+    cars, _ = oncoming_cars(rng, -MIDDLE)
+    world = along(75, [broken_down(MIDDLE + 40), *cars], limit=rng.uniform(8, 14), speed=7, vehicle=vehicle)
+    assert_clean(world.drive(35), 0.25)
+
+
+def test_the_next_lane_goes_on_through_a_junction_unless_the_route_turns():
+    lane = JUNCTION + 3 * MIDDLE
+    for end, expected in ((lane + 40, ["next", "own"]), (on_street(30), ["own", "own"])):
+        course = ScriptedWorld(town(), (lane - 90, end), limit=10).course
+        middle = float(np.mean(course.junctions()[-1]))
+        assert [side_of(course, middle, middle, side).lane for side in (LEFT, RIGHT)] == expected
 
 
 # Cars that only wait

@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from collector.expert import interface
-from collector.expert.control import REAR_AXLE_M, Pedals, Steering, curvatures_of
+from collector.expert.control import ENGINE_FADE_PER_S, ENGINE_MPS2, Pedals, Steering, curvatures_of
+from collector.expert.handling import Handling
 from collector.expert.interface import Cause
 from collector.expert.limits import Limit
 from collector.geometry import Box, Boxes, distances_along, touching
@@ -24,6 +25,8 @@ from routestore.errors import InputError
 from routestore.frames.clock import TICK_S
 from routestore.routes import WeatherKey
 from routestore.situations import HazardKind
+from simulator.bodies import Dynamics
+from simulator.settings import StandinSettings
 
 CAUSE = Cause("vehicle", 1, "vehicle.test", 0.0)
 boxes = st.builds(
@@ -56,7 +59,7 @@ def test_steering_holds_the_lane_through_a_junction_turn(gain, lag_s, side):
     bend = 8j * side + 8 * np.exp(1j * side * (np.linspace(0, math.pi / 2, 50) - math.pi / 2))
     way = np.concatenate(([-20], bend, [bend[-1] + 40j * side]))
     line = np.interp(np.arange(70.0), distances_along(way), way)
-    steering, centre, heading, wheels, speed = Steering(), line[0], 1 + 0j, 0.0, 4.4
+    steering, centre, heading, wheels, speed = Steering(Handling()), line[0], 1 + 0j, 0.0, 4.4
     for _ in range(260):
         station = int(np.abs(line - centre).argmin())
         local = (centre - line[station]) / (line[station + 1] - line[station])
@@ -66,7 +69,7 @@ def test_steering_holds_the_lane_through_a_junction_turn(gain, lag_s, side):
         wheels += (steer - wheels) * TICK_S / (lag_s + TICK_S)
         slip = math.atan(1.068 * math.tan(0.3685 * gain * wheels))
         centre += heading * cmath.rect(speed * TICK_S, slip)
-        heading *= cmath.rect(1, speed * math.sin(slip) / REAR_AXLE_M * TICK_S)
+        heading *= cmath.rect(1, speed * math.sin(slip) / Handling().rear_axle_m * TICK_S)
 
 
 @given(speed=st.floats(3, 20), power=off, braking=off, coasting=st.floats(0.2, 4))
@@ -154,3 +157,13 @@ def test_a_bad_expert_is_named(tmp_path, monkeypatch, name, message):
     (tmp_path / "idle.py").write_text("class Mine: pass")
     with pytest.raises(InputError, match=message):
         interface.load(name.format(folder=tmp_path))
+
+
+@pytest.mark.parametrize("share", [1.0, 0.7, 0.45])
+def test_the_pedals_learn_how_strong_the_engine_is_without_overrating_it(share):
+    dynamics, pedals, speed = Dynamics(StandinSettings(power=share)), Pedals(), 0.0
+    while speed < 9:
+        throttle, brake = pedals.press(speed, 2.8)
+        speed += TICK_S * dynamics.acceleration(*np.array([[speed], [throttle], [brake], [1.0]])).item()
+    full_mps2 = dynamics.acceleration(*np.array([[5.0], [1.0], [0.0], [1.0]])).item()
+    assert 0.8 * full_mps2 < pedals.power * (ENGINE_MPS2 - 5 * ENGINE_FADE_PER_S) < 1.05 * full_mps2

@@ -133,17 +133,17 @@ class Drive(NamedTuple):
 class ScriptedWorld:
     """Answers as a `carla.World` does, and as its snapshot. The map has no scenery."""
 
-    def __init__(self, planner, points, actors=(), *, limit, speed=0.0, start=None):
+    def __init__(self, planner, points, actors=(), *, limit, speed=0.0, start=None, vehicle=CAR):
         """The route leads through `points`. The ego begins at `start`, or on the route; speeds are in m/s."""
         self.roads, self._limit = planner.roads, limit
         self.course = planner.plan(Route("Scripted", (), tuple((at.real, at.imag, 0.0) for at in points)))
-        self.ego = Actor(CAR, self.course.points[0] if start is None else start, self.course.headings[0], speed)
+        self.ego = Actor(vehicle, self.course.points[0] if start is None else start, self.course.headings[0], speed)
         self.frame, self._ids, self._actors = 0, itertools.count(1), {}
         for actor in (self.ego, *actors):
             self.add(actor)
         self._body = bodies.Bodies(_DYNAMICS, _LEVEL_GROUND, Habits(neutral_s=0.0))
         pose = [self.ego.centre.real, self.ego.centre.imag, 0, 0, math.degrees(cmath.phase(self.ego.heading)), 0]
-        self._body.add(self._body.new(self.ego.id, CAR, _LIBRARY[CAR], pose))
+        self._body.add(self._body.new(self.ego.id, vehicle, _LIBRARY[vehicle], pose))
         self._body.table[bodies.SPEED] = speed
         self.tracker, self.signals = ActorTracker(self, self.ego), TownSignals(self, self.roads.map)
 
