@@ -109,7 +109,7 @@ class WatchedDriver(Driver):
 
 
 def _judged(route: Route, drive: Drive, folder: Path, driver: WatchedDriver, time_limit_s: float) -> Outcome:
-    reason, message = objection(folder, driver.rig)
+    reason, message = objection(folder, driver.rig, drive.scenarios)
     result = results.score(evidence.read(folder), "2.0", route.name)
     return Outcome(
         route=route.name,

@@ -16,6 +16,7 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -40,11 +41,11 @@ from collector.world.actors import ActorTracker
 from routestore import evidence
 from routestore.frames.labels import BoxLabel, Measurement
 from routestore.generate import generate
-from routestore.records import Drive
+from routestore.records import Drive, ScenarioOutcome
 from routestore.routes import Route
 from routestore.settings import PlanSettings
 from routestore.situations import HazardKind
-from scoring import hard_stops, motion, results
+from scoring import hard_stops, motion, played, results
 from scoring.verdict import unfit_reason
 from tests.support.standin import standin
 
@@ -118,16 +119,22 @@ class BlindRig:
         return len(self.frames)
 
 
-def objection(folder: Path, rig: BlindRig) -> tuple[str, str]:
+def objection(folder: Path, rig: BlindRig, scenarios: Sequence[ScenarioOutcome] = ()) -> tuple[str, str]:
     """Why the drive is not fit to train on, or two empty strings."""
     recorded, track = evidence.read(folder), rig.track()
     findings = [*motion.check(track), *motion.against_evidence(track, recorded), *hard_stops.check(track, rig.boxes)]
-    labels = (findings[0].kind, f"{findings[0].file}: {findings[0].message}") if findings else ("", "")
-    return unfit_reason(results.score(recorded, "2.0", folder.name), len(rig.frames)) or labels
+    findings += played.against_evidence(scenarios, recorded)
+    labels = (findings[0].kind, f"{findings[0].file}: {findings[0].message}") if findings else None
+    return (
+        unfit_reason(results.score(recorded, "2.0", folder.name), len(rig.frames))
+        or labels
+        or played.missed(scenarios)
+        or ("", "")
+    )
 
 
 def _outcome(suite: str, index: int, route: Route, drive: Drive, folder: Path, rig: BlindRig) -> Outcome:
-    reason, message = objection(folder, rig)
+    reason, message = objection(folder, rig, drive.scenarios)
     frames = rig.frames
     return Outcome(
         suite=suite,

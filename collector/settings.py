@@ -102,6 +102,9 @@ class HazardSettings(SettingsTable, frozen=True):
     drive_unstaged: Annotated[
         bool, Meta(description="Drive routes whose XML has scenario types that cannot be staged, without those.")
     ] = False
+    require_played: Annotated[
+        bool, Meta(description="Reject a drive whose scenario did not confront the ego, and drive the route again.")
+    ] = True
     weights: HazardWeights = HazardWeights()
 
 

@@ -209,7 +209,9 @@ class RouteDispatcher:
             message=verdict.message,
             frames=verdict.frames,
             hazards=list(verdict.hazards) or None,
+            played=list(verdict.played) or None,
             not_staged=list(verdict.not_staged) or None,
+            no_room=self._news_of_room(attempt.planned.town, verdict),
         )
         self._ledger.record(ended)
         if may_be_free and history.uncharged == MAX_UNCHARGED:
@@ -224,6 +226,14 @@ class RouteDispatcher:
             self._blame_slot_or_town(attempt.planned, attempt.slot.number, is_first_crash, verdict.message)
         self.enqueue([name])
         self._log_end(attempt, history, outcome, verdict, evidence)
+
+    def _news_of_room(self, town: str, verdict: Verdict) -> dict[str, list[str]] | None:
+        """Says once for each town which scenario types it has no room for."""
+        if verdict.no_room is None or (types := list(verdict.no_room)) == self._ledger.totals.no_room.get(town):
+            return None
+        if types:
+            self._events.log.info("no_room", message=f"{town} has no room for {', '.join(types)}.", town=town)
+        return {town: types}
 
     def _is_excused(self, attempt: RouteAttempt, history: RouteHistory, verdict: Verdict) -> bool:
         """Whether a crash counts against the slot or the host, and not against the route."""

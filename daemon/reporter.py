@@ -128,6 +128,13 @@ class StatusReporter:
         )
         if ended := totals.attempts - totals.in_flight:
             summary += f" Yield: {percent(totals.clean / ended)} of {count(ended, 'attempt')}."
+        if totals.scenarios:
+            published = sum(bool(counts.accepted) for counts in totals.scenarios.values())
+            summary += f" Accepted routes played {count(published, 'scenario type')}."
+        if lacking := status.never_accepted(totals.scenarios):
+            summary += f" None played {', '.join(lacking)}."
+        if nowhere := status.without_room(totals.no_room):
+            summary += f" There is no room in {', '.join(sorted(totals.no_room))} for {', '.join(nowhere)}."
         text = f"{summary} {message}".rstrip()
         if state == "gave_up":
             self.events.log.error(state, message=f"Gave up: {text}")

@@ -45,8 +45,10 @@ class Ended(_Entry, gc=False):
     reason: str = ""
     message: str = ""
     frames: int = 0
-    hazards: list[str] | None = None
-    not_staged: list[str] | None = None
+    hazards: list[str] | None = None  # the families of the scenarios that played
+    played: list[str] | None = None  # their types
+    not_staged: list[str] | None = None  # the types of those that did not
+    no_room: dict[str, list[str]] | None = None  # by town, the types that fit nowhere in it; only when that is news
 
     @property
     def cause(self) -> str:

@@ -62,6 +62,7 @@ class Drive(Struct, frozen=True, kw_only=True):
     scenarios: tuple[ScenarioOutcome, ...] = ()  # one for each of the route's
     hazards: tuple[StagedHazard, ...] = ()  # follows from `scenarios`: their families
     not_staged: tuple[str, ...] = ()  # follows from `scenarios`: the types that did not play
+    no_room: tuple[str, ...] | None = None  # of a generated route: the scenario types that fit nowhere in its town
     key_points: tuple[Point, ...] = ()  # what an external collector was given in place of a generated route
 
     def __post_init__(self) -> None:
@@ -69,9 +70,22 @@ class Drive(Struct, frozen=True, kw_only=True):
         if not self.scenarios:
             force_setattr(self, "scenarios", _outcomes_of(self.hazards, self.not_staged))
             return
-        hazards = (StagedHazard(each.family, each.first_frame, each.note) for each in self.scenarios if each.family)
+        hazards = (
+            StagedHazard(each.family, None if each.played is False else each.first_frame, each.note)
+            for each in self.scenarios
+            if each.family
+        )
         force_setattr(self, "hazards", tuple(hazards))
         force_setattr(self, "not_staged", tuple(each.type for each in self.scenarios if each.played is False))
+
+    @property
+    def played(self) -> tuple[str, ...]:
+        return tuple(each.type for each in self.scenarios if each.played)
+
+    @property
+    def families(self) -> tuple[str, ...]:
+        """Of the scenarios that played. A drive of version 0.2.0 has those of the hazards that were set off."""
+        return tuple(each.family for each in self.scenarios if each.family and each.played is not False)
 
 
 def _outcomes_of(hazards: tuple[StagedHazard, ...], not_staged: tuple[str, ...]) -> tuple[ScenarioOutcome, ...]:
@@ -157,5 +171,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     frames: int = 0
     score: float | None = None
     findings: tuple[Finding, ...] = ()
-    hazards: tuple[str, ...] = ()  # kinds that were set off on this drive
+    hazards: tuple[str, ...] = ()  # the drive's `families`
+    played: tuple[str, ...] = ()
     not_staged: tuple[str, ...] = ()
+    no_room: tuple[str, ...] | None = None

@@ -131,6 +131,11 @@ def read_each(path: Path, wanted: Filter = lambda town, types: True) -> tuple[li
         return [], [str(error)]
 
 
+def scenario_name(scenario: Scenario, number: int) -> str:
+    """What `write` calls a route's scenario. Numbers start at 1."""
+    return f"{scenario.type}_{number}"
+
+
 def write(route: Route, path: Path) -> None:
     """Writes one route with key points as XML 2.x, with id 0."""
 
@@ -145,7 +150,7 @@ def write(route: Route, path: Path) -> None:
     for x, y, z in route.points:
         add(waypoints, "position", x=x, y=y, z=z)
     for number, scenario in enumerate(route.scenarios, 1):
-        node = SubElement(scenarios, "scenario", name=f"{scenario.type}_{number}", type=scenario.type)
+        node = SubElement(scenarios, "scenario", name=scenario_name(scenario, number), type=scenario.type)
         x, y, z = scenario.trigger
         add(node, "trigger_point", x=x, y=y, z=z, yaw=scenario.trigger_yaw_deg)
         for name, attributes in scenario.parameters.items():

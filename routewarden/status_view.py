@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from daemon.monitoring.status import Status
+from daemon.monitoring.status import Status, never_accepted, without_room
 from routestore.display.text import count, percent, printable
 from routewarden.terminal import duration, size, table
 
@@ -17,6 +17,15 @@ _ADVICE = {
 
 def _tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{number:,} {name}" for name, number in counts.items())
+
+
+def _scenarios(status: Status) -> str:
+    if not status.scenarios:
+        return ""
+    counts, lacking = status.scenarios.values(), never_accepted(status.scenarios)
+    driven, played = sum(each.driven for each in counts), sum(each.played for each in counts)
+    said = f"{played:,} of {driven:,} played, and accepted routes have {count(len(counts) - len(lacking), 'type')}"
+    return f"{said}. They lack {', '.join(lacking)}" if lacking else said
 
 
 def text(status: Status) -> str:
@@ -40,7 +49,9 @@ def text(status: Status) -> str:
         "Yield": "" if status.yield_ is None else f"{percent(status.yield_)} of {attempts}",
         "Lost": _tally(status.lost_by_cause),
         "Hazards": ", ".join(f"{kind} {one.accepted}/{one.driven}" for kind, one in status.hazards.items()),
+        "Scenarios": _scenarios(status),
         "Not staged": _tally(status.not_staged),
+        "No room for": ", ".join(without_room(status.no_room)),
         "Time left": "" if status.eta_s is None else f"about {duration(status.eta_s)}",
         "Restarts": _tally(status.restarts_by_cause) or "none",
         "Disk": f"{size(status.disk_free_bytes)} and {status.disk_free_inodes:,} inodes free",

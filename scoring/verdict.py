@@ -9,9 +9,9 @@ from routestore.errors import InputError
 from routestore.frames import folders
 from routestore.frames.presets import PRESETS
 from routestore.frames.streams import MEASUREMENTS, REQUIRED
-from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, RouteRecord, Verdict, read_record_strictly
+from routestore.records import RECORD_FILE, RESULTS_FILE, Drive, Finding, RouteRecord, Verdict, read_record_strictly
 from routestore.result_file import UnscoredError
-from scoring import checks, clouds, completion, hard_stops, motion, pictures, results, stop_signs
+from scoring import checks, clouds, completion, hard_stops, motion, pictures, played, results, stop_signs
 from scoring.results import Result
 from scoring.settings import ScoringSettings
 
@@ -72,6 +72,7 @@ class Inspection:
             self._damage.append(Finding("unscored", str(error), evidence.EVIDENCE_FILE))
         else:
             self.result = results.score(self._evidence, settings.leaderboard, record.name)
+            self._damage += played.against_evidence(record.drive.scenarios, self._evidence)
             if self._track:
                 self._damage += motion.against_evidence(self._track, self._evidence)
 
@@ -84,7 +85,10 @@ class Inspection:
         self._damage += completion.against_result(self._track, result)
 
     def verdict(self) -> Verdict:
-        """The reason is damage if there is any, then bad driving, then bad labels, which a crash may have caused."""
+        """The reason is damage if there is any, then bad driving, then bad labels, which a crash may have caused.
+
+        A scenario that did not play comes last, as a drive that ends early misses those that lay ahead.
+        """
         unfit = unfit_reason(self.result, self._frames) if self.result else None
         labels = motion.check(self._track) if self._track and not unfit else []
         if self._track and not (unfit or labels or self.from_evidence):
@@ -94,9 +98,11 @@ class Inspection:
             labels += hard_stops.check(self._track, lambda index: self._boxes.get(index, ()))
         findings = [*self._damage, *labels]
         reason, message = unfit if unfit and not self._damage else _first_reason(findings)
+        if self.record and not reason:
+            reason, message = played.fault(self.record) or ("", "")
         if self.result and not reason and self.result.scores.score_composed < 100:
             message = "it was slower than the traffic around it, which lowers the score and does no harm in training"
-        drive = self.record.drive if self.record else None
+        drive = self.record.drive if self.record else Drive(frames=0)
         outcome: Literal["accepted", "rejected"] = "rejected" if reason else "accepted"
         return Verdict(
             outcome="broken" if self._damage else outcome,
@@ -105,8 +111,10 @@ class Inspection:
             frames=self._frames,
             score=self.result.scores.score_composed if self.result else None,
             findings=tuple(findings),
-            hazards=tuple(hazard.kind for hazard in drive.hazards if hazard.frame is not None) if drive else (),
-            not_staged=drive.not_staged if drive else (),
+            hazards=drive.families,
+            played=drive.played,
+            not_staged=drive.not_staged,
+            no_room=drive.no_room,
         )
 
 

@@ -149,7 +149,7 @@ class ExternalDriver:
                 progress("driving", frames)
         descendants.end_all()
         _make_removable(work)
-        not_staged = output.not_staged()
+        scenarios = output.scenarios()
         client_cache.clear()
         folder = _route_folder(work / "out")
         # The exit status alone says little. It can be 0 after a crash, and a signal after a whole route.
@@ -160,4 +160,4 @@ class ExternalDriver:
         progress("cleaning", frames)
         _copy_route(folder, out, lambda: progress("cleaning", frames))
         shutil.rmtree(work)
-        return Drive(frames=frames, not_staged=not_staged, key_points=() if route.points else given.points)
+        return Drive(frames=frames, scenarios=scenarios, key_points=() if route.points else given.points)

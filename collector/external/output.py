@@ -6,6 +6,8 @@ import threading
 from contextlib import suppress
 from typing import IO
 
+from routestore.records import ScenarioOutcome
+from routestore.route_xml import scenario_name
 from routestore.routes import Route
 
 # The leaderboard's evaluator prints one of these, drives on, and says nothing of it in the result.
@@ -17,7 +19,7 @@ _DRAIN_S = 5.0
 class CollectorOutput:
     def __init__(self, pipe: IO[bytes], route: Route) -> None:
         self._pipe = pipe
-        self._types = dict.fromkeys(scenario.type for scenario in route.scenarios)
+        self._types = {scenario_name(each, number): each.type for number, each in enumerate(route.scenarios, 1)}
         self._left_out: set[str] = set()
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
@@ -26,14 +28,17 @@ class CollectorOutput:
         with self._pipe:
             while line := self._pipe.readline(_MAX_LINE_BYTES):
                 for name in _LEFT_OUT.findall(line):
-                    kind = re.sub(r"_\d+$", "", name.decode(errors="replace"))  # the route file has <type>_<number>
-                    if kind in self._types:
-                        self._left_out.add(kind)
+                    self._left_out.add(name.decode(errors="replace"))
                 with suppress(OSError):
                     sys.stdout.buffer.write(line)
                     sys.stdout.buffer.flush()
 
-    def not_staged(self) -> tuple[str, ...]:
-        """For after the collector's processes have ended."""
+    def scenarios(self) -> tuple[ScenarioOutcome, ...]:
+        """For after the collector's processes have ended. Whether one that was set up has played is not known."""
         self._reader.join(_DRAIN_S)
-        return tuple(kind for kind in self._types if kind in self._left_out)
+        return tuple(
+            ScenarioOutcome(kind, False, note="the collector left it out")
+            if not self._left_out.isdisjoint((name, kind))  # some evaluators print only the type
+            else ScenarioOutcome(kind, None)
+            for name, kind in self._types.items()
+        )

@@ -1,6 +1,5 @@
 """The small file in which a daemon tells `status` how it is doing. Its modification time is the heartbeat."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal
 
@@ -8,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from routestore import dataset_guard, files
+from routestore.journal import Ended
 from routestore.layout import Layout
 from routestore.messages import DrivePhase
 
@@ -29,6 +29,19 @@ class Counts(Struct, frozen=True):
     pending: int = 0
 
 
+class ScenarioYield(Struct):
+    """Of one scenario type. Each count is a part of the one before."""
+
+    driven: int = 0
+    played: int = 0
+    accepted: int = 0
+
+    def add(self, other: "ScenarioYield") -> None:
+        self.driven += other.driven
+        self.played += other.played
+        self.accepted += other.accepted
+
+
 class Totals(Struct):
     """Since the dataset began."""
 
@@ -41,26 +54,35 @@ class Totals(Struct):
     hazards_driven: dict[str, int] = {}
     hazards_accepted: dict[str, int] = {}
     not_staged: dict[str, int] = {}
+    scenarios: dict[str, ScenarioYield] = {}  # by type
+    no_room: dict[str, list[str]] = {}  # by town, the scenario types that fit nowhere in it
 
     def count_lost(self, cause: str) -> None:
         self.lost[cause] = self.lost.get(cause, 0) + 1
 
-    def count_hazards(self, hazards: Iterable[str], not_staged: Iterable[str], accepted: bool) -> None:
-        for kind in set(hazards):
+    def count_scenarios(self, ended: Ended) -> None:
+        accepted = ended.outcome == "accepted"
+        if ended.no_room:
+            self.no_room |= ended.no_room
+        for kind in set(ended.hazards or ()):
             self.hazards_driven[kind] = self.hazards_driven.get(kind, 0) + 1
             self.hazards_accepted[kind] = self.hazards_accepted.get(kind, 0) + accepted
-        if not accepted:
-            return
-        for kind in not_staged:
-            self.not_staged[kind] = self.not_staged.get(kind, 0) + 1
+        for kind in ended.played or ():
+            self.scenarios.setdefault(kind, ScenarioYield()).add(ScenarioYield(1, 1, int(accepted)))
+        for kind in ended.not_staged or ():
+            self.scenarios.setdefault(kind, ScenarioYield()).driven += 1
+            if accepted:
+                self.not_staged[kind] = self.not_staged.get(kind, 0) + 1
 
-    def take_back(self, hazards: Iterable[str], not_staged: Iterable[str]) -> None:
+    def take_back(self, ended: Ended) -> None:
         """For an accepted drive that `audit` has moved out of data/."""
         self.clean -= 1
         self.count_lost("taken_out")
-        for kind in set(hazards):
+        for kind in set(ended.hazards or ()):
             self.hazards_accepted[kind] -= 1
-        for kind in not_staged:
+        for kind in ended.played or ():
+            self.scenarios[kind].accepted -= 1
+        for kind in ended.not_staged or ():
             self.not_staged[kind] -= 1
             if not self.not_staged[kind]:
                 del self.not_staged[kind]

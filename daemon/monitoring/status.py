@@ -3,14 +3,14 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from daemon.monitoring import snapshot
-from daemon.monitoring.snapshot import LIVE_STATES, Counts, RunState, SlotView, Snapshot
+from daemon.monitoring.snapshot import LIVE_STATES, Counts, RunState, ScenarioYield, SlotView, Snapshot, Totals
 from daemon.processes.identity import PidFile
 from routestore.layout import Layout
 
@@ -53,7 +53,9 @@ class Status(Struct, kw_only=True):
     restarts: int
     restarts_by_cause: dict[str, int]
     hazards: dict[str, HazardYield]
+    scenarios: dict[str, ScenarioYield]
     not_staged: dict[str, int]
+    no_room: dict[str, list[str]]
     disk_free_bytes: int
     disk_free_inodes: int
     slots: list[SlotView]
@@ -100,6 +102,24 @@ def _sum(tallies: Iterable[Mapping[str, int]]) -> dict[str, int]:
     return dict(total.most_common())
 
 
+def _by_scenario(totals: Iterable[Totals]) -> dict[str, ScenarioYield]:
+    found: dict[str, ScenarioYield] = {}
+    for part in totals:
+        for kind, counts in part.scenarios.items():
+            found.setdefault(kind, ScenarioYield()).add(counts)
+    return dict(sorted(found.items()))
+
+
+def never_accepted(scenarios: Mapping[str, ScenarioYield]) -> list[str]:
+    """The scenario types that were driven, and that no accepted route has played."""
+    return sorted(kind for kind, counts in scenarios.items() if not counts.accepted)
+
+
+def without_room(no_room: Mapping[str, Sequence[str]]) -> list[str]:
+    """The scenario types that fit in none of these towns."""
+    return [kind for kind in next(iter(no_room.values()), ()) if all(kind in types for types in no_room.values())]
+
+
 def combine(root: Path, parts: Mapping[int | None, Snapshot], pid: int | None = None) -> Status:
     """`parts` holds the lone daemon's snapshot under None, or each task's under its number."""
     snapshots = list(parts.values()) or [Snapshot(state="unknown", message=f"{root} holds no routewarden run.")]
@@ -125,7 +145,9 @@ def combine(root: Path, parts: Mapping[int | None, Snapshot], pid: int | None = 
         restarts=sum(restarts.values()),
         restarts_by_cause=restarts,
         hazards={kind: HazardYield(n, accepted[kind]) for kind, n in _sum(t.hazards_driven for t in totals).items()},
+        scenarios=_by_scenario(totals),
         not_staged=_sum(t.not_staged for t in totals),
+        no_room={town: types for t in totals for town, types in t.no_room.items()},
         disk_free_bytes=disk.f_bavail * disk.f_frsize if disk else 0,
         disk_free_inodes=disk.f_favail if disk else 0,
         slots=[slot for part in snapshots if part.state in (*LIVE_STATES, "frozen") for slot in part.slots],

@@ -146,17 +146,15 @@ class Ledger:
             self._in_flight.add(entry.route)
         elif isinstance(entry, Ended) and entry.route in self._in_flight:
             self._in_flight.remove(entry.route)
-            accepted = entry.outcome == "accepted"
-            if accepted:
+            if entry.outcome == "accepted":
                 totals.clean += 1
                 self._counted_clean[entry.route] = entry
             else:
                 totals.count_lost(entry.cause)
-            if entry.hazards or entry.not_staged:
-                totals.count_hazards(entry.hazards or (), entry.not_staged or (), accepted)
+            totals.count_scenarios(entry)
         elif entry.route in self._counted_clean and (isinstance(entry, Requeued) or entry.reason == "audit"):
             clean = self._counted_clean.pop(entry.route)  # only `audit` requeues a route that was accepted
-            totals.take_back(clean.hazards or (), clean.not_staged or ())
+            totals.take_back(clean)
         totals.in_flight = len(self._in_flight)
 
     def is_in_flight(self, name: str) -> bool:

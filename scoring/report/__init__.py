@@ -119,6 +119,8 @@ def _content(layout: Layout, progress: parallel.Progress, wanted: Collection[str
         "hits": figures.hits(rows),
         "maps": figures.maps(rows, lines),
         "hazards": by_hazard,
+        "scenarios": figures.scenarios(rows),
+        "no_room": sorted({row.town: row.no_room for row in rows if row.no_room}.items()),
         "town_yields": by_town,
         "not_staged": figures.bars(Counter(kind for row in accepted for kind in set(row.not_staged))),
         "motion": motion,

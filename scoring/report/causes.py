@@ -29,6 +29,7 @@ _COLLISION_ADVICE: dict[tuple[str, bool | None], str] = {
 }
 _REASON_ADVICE = {
     "red_light": "Check where the expert stops, and whether it can still clear a junction on yellow.",
+    "not_played": "Its scenario did not confront the ego. `drive.scenarios` in its route.json says why.",
     "stop_infraction": "The expert must come to a full stop inside the sign's trigger volume.",
     "outside_route_lanes": "The expert leaves its lane. The map shows where.",
     "vehicle_blocked": "Traffic is probably gridlocked. Try a lower traffic.vehicles.",

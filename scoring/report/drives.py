@@ -55,7 +55,9 @@ class DriveRow(Struct, kw_only=True, gc=False):
     daytime: str = UNKNOWN
     weather: str = UNKNOWN
     hazards: Sequence[str] = ()
+    played: Sequence[str] = ()  # scenario types, as are the next two
     not_staged: Sequence[str] = ()
+    no_room: Sequence[str] = ()
     incidents: Sequence[Incident] = ()
 
 
@@ -97,7 +99,7 @@ def _add_record(row: DriveRow, record: RouteRecord) -> None:
     drive = record.drive
     row.town, row.attempt, row.standin = record.route.town, row.attempt or record.attempt, record.server.standin
     row.frames, row.not_staged = drive.frames, drive.not_staged
-    row.hazards = [hazard.kind for hazard in drive.hazards if hazard.frame is not None]
+    row.hazards, row.played, row.no_room = drive.families, drive.played, drive.no_room or ()
     if drive.weather:
         row.daytime, row.weather = daytime_of(drive.weather), sky_of(drive.weather)
 
@@ -155,6 +157,7 @@ def with_journal(rows: list[DriveRow], entries: Iterable[journal.Entry], towns: 
             town = towns.get(entry.route) or town_of(entry.route)
             row = DriveRow(route=entry.route, town=town, outcome=entry.outcome, attempt=entry.attempt)
             row.frames, row.hazards = entry.frames, entry.hazards or ()
+            row.played, row.not_staged = entry.played or (), entry.not_staged or ()
             gone.append(row)
         row.outcome, row.reason, row.message = entry.outcome, entry.cause, entry.message
     return rows + gone

@@ -111,6 +111,15 @@ def yields(rows: Iterable[DriveRow], keys: Callable[[DriveRow], Iterable[str]]) 
     return sorted(groups.values(), key=lambda group: (group.accepted / group.drives, group.name))[: 2 * _MAX_BARS]
 
 
+def scenarios(rows: Sequence[DriveRow]) -> list[tuple[str, int, int, int]]:
+    """For each type: how often it was driven, played, and played in an accepted drive. The worst comes first."""
+    played = Counter(kind for row in rows for kind in row.played)
+    driven = played + Counter(kind for row in rows for kind in row.not_staged)
+    accepted = Counter(kind for row in rows if row.outcome == "accepted" for kind in row.played)
+    kinds = sorted(driven, key=lambda kind: (accepted[kind] / driven[kind], kind))
+    return [(kind, driven[kind], played[kind], accepted[kind]) for kind in kinds]
+
+
 def collisions(row: DriveRow) -> list[Incident]:
     return [incident for incident in row.incidents if incident.kind.startswith(COLLISION)]
 

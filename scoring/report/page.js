@@ -48,11 +48,15 @@ function losses() {
   return [
     grid(card("Funnel", "Routes, by the furthest that any attempt got.", bars(stages, "green", { whole: stages[0][1] })),
       card("Why drives were lost", "Every attempt counts, also if a retry was accepted.", bars(data.reasons, "red"))),
-    grid(card("Yield by hazard", "Drives on which it was set off. Retries hide a low yield in the totals.",
+    grid(card("Yield by hazard", "Drives on which a scenario of this family played. Retries hide a low yield in the totals.",
       data.hazards.length ? yieldTable("Hazard", data.hazards) : html("p", {}, "No hazard is on record.")),
       card("Yield by town", "Every attempt counts, crashes too.",
         data.town_yields.length ? yieldTable("Town", data.town_yields) : html("p", {}, "Nothing has been driven yet.")),
-      data.not_staged.length > 0 && card("Scenarios not staged", "Accepted routes that were driven without them.",
+      data.scenarios.length > 0 && card("Scenarios by type", "It played if the evidence shows that it confronted the ego.",
+        table(["Type", "Driven", "Played", "Played and accepted"], data.scenarios.map(([type, ...counts]) => [type, ...counts.map((n) => count(n))]))),
+      data.no_room.length > 0 && card("Scenarios without room", "They fit nowhere in the town, so no generated route has them.",
+        html("div", {}, ...data.no_room.map(([town, types]) => html("p", {}, `${town}: ${types.join(", ")}`)))),
+      data.not_staged.length > 0 && card("Scenarios that did not play", "Accepted routes that went without them.",
         bars(data.not_staged, "amber", { whole: data.funnel.at(-1)[1] }))),
   ];
 }

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from routestore.evidence import Collision, Evidence, Header, LaneState, Light, StopLine, StopSign, Tick
+from routestore.evidence import Collision, Evidence, Header, LaneState, Light, ScenarioEvent, StopLine, StopSign, Tick
 from scoring import results
 from scoring.rules import Criteria
 
@@ -46,9 +46,9 @@ def wait(points, seconds):
     return points + [points[-1]] * round(seconds * 20)
 
 
-def score(ticks, collisions=(), leaderboard="2.0", **signals):
+def score(ticks, collisions=(), leaderboard="2.0", events=(), **signals):
     header = Header(path=PATH, half_length_m=2.45, **signals)
-    return results.score(Evidence(header, ticks, list(collisions), 1.0), leaderboard, "route")
+    return results.score(Evidence(header, ticks, list(collisions), 1.0, events), leaderboard, "route")
 
 
 def listed(result):
@@ -64,6 +64,27 @@ def test_a_clean_drive_is_perfect():
     assert (result.status, result.scores.score_composed, result.num_infractions) == ("Perfect", 100, 0)
     assert len(result.infractions) == 12
     assert results.driving_fault(result) is None
+
+
+@pytest.mark.parametrize(("leaderboard", "expected"), [("2.0", 70), ("2.1", 71.428571)])
+def test_a_scenarios_timeout_takes_the_place_of_the_rule_against_standing(leaderboard, expected):
+    points = wait(straight(end=50), 240) + straight(start=50)
+    assert listed(score(drive(points))) == {"vehicle_blocked": 1}
+    ticks = drive(points, timeout_running=lambda x: 40 < x < 50)
+    assert listed(score(ticks)) == {}
+    result = score(ticks, leaderboard=leaderboard, events=[ScenarioEvent(4900, 0, "timed_out")])
+    assert (listed(result), result.scores.score_composed) == ({"scenario_timeouts": 1}, expected)
+
+
+@pytest.mark.parametrize("ends_at", [100, 999])  # the scenario ends, or the route ends first
+@pytest.mark.parametrize(("ahead_m", "expected"), [(-8, 70), (8, 100)])
+def test_an_emergency_vehicle_must_be_past_when_its_scenario_ends(ends_at, ahead_m, expected):
+    def vehicle(x):
+        return (x + (ahead_m if x > 80 else -30), 0, 0, 0) if 20 < x < ends_at else None
+
+    result = score(drive(straight(), emergency_vehicle=vehicle))
+    assert result.scores.score_composed == expected
+    assert len(result.infractions["yield_emergency_vehicle_infractions"]) == (expected < 100)
 
 
 def test_circling_scores_100_by_the_odometer_only():
