@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import carla
 import numpy as np
@@ -21,6 +21,11 @@ _WAY_BEYOND_M = 45.0
 _MAX_WAYS = 6
 
 LaneKey = tuple[int, int, int]
+Control = Literal["light", "stop", ""]
+
+_SIGNAL_TYPES: dict[str, Control] = {"206": "stop", "1000001": "light"}  # OpenDRIVE's codes; the later one prevails
+_MAX_LANE_ID = 50  # files mark a signal as valid for all lanes with huge ids
+_MAX_SETBACK_M = 20.0  # of a signal from its junction
 
 
 def _key(waypoint: carla.Waypoint) -> LaneKey:
@@ -195,6 +200,39 @@ class Roads:
 
     def beside(self, lane: Lane, side: int) -> Lane | None:
         return None if lane.is_junction else self.lane_of(next_lane(lane.entry, side))
+
+    def control(self, lane: Lane) -> Control:
+        """What governs a lane that leads into a junction, or one that begins there.
+
+        It is read from the map, since a large map has no actors for the signals that are far from the ego.
+        """
+        approaches = lane.predecessors if lane.is_junction else [lane]
+        return next((self._controls[each] for each in approaches if each in self._controls), "")
+
+    @cached_property
+    def _controls(self) -> dict[Lane, Control]:
+        found: dict[Lane, Control] = {}
+        for code, control in _SIGNAL_TYPES.items():
+            for mark in self.map.get_all_landmarks_of_type(code):
+                for ends in mark.get_lane_validities():
+                    for lane_id in range(max(min(ends), -_MAX_LANE_ID), min(max(ends), _MAX_LANE_ID) + 1):
+                        waypoint = self.map.get_waypoint_xodr(mark.road_id, lane_id, mark.s) if lane_id else None
+                        found |= dict.fromkeys(self._approaches_at(waypoint), control)
+        return found
+
+    def _approaches_at(self, waypoint: carla.Waypoint | None) -> list[Lane]:
+        """The last lanes before the junction that a signal at this waypoint belongs to."""
+        if waypoint is None or (lane := self.lane_of(waypoint)) is None:
+            return []
+        if lane.is_junction:
+            return [each for each in lane.predecessors if not each.is_junction]
+        away_m = lane.exit.transform.location.distance(waypoint.transform.location)
+        while away_m <= _MAX_SETBACK_M and lane.successors:
+            if lane.successors[0].is_junction:
+                return [lane]
+            lane = lane.successors[0]
+            away_m += max(lane.length_m, WAY_STEP_M)
+        return []
 
     def junction_of(self, lane: Lane) -> list[Lane]:
         """All the lanes of the junction that this one is in."""
