@@ -22,16 +22,20 @@ from benchmarks.leaderboard_results import Result, load, table
 from benchmarks.leaderboard_routes import Route, scenario_types
 
 
-def _parser() -> argparse.ArgumentParser:
+def add_upstream_flags(parser: argparse.ArgumentParser) -> None:
     leaderboard = holding("leaderboard/leaderboard_evaluator.py")
     scenario_runner = holding("srunner/scenarios/basic_scenario.py")
     carla_agents = holding("agents/navigation/global_route_planner.py")
-    parser = common_parser(__doc__)
     add = parser.add_argument_group("upstream's code").add_argument
     add("--leaderboard", type=leaderboard, required=True, help="a checkout of carla-simulator/leaderboard")
     add("--scenario-runner", type=scenario_runner, required=True, help="a checkout of carla-simulator/scenario_runner")
     add("--carla-agents", type=carla_agents, required=True, help="the folder that holds CARLA's `agents` package")
     add("--simlingo", type=holding("team_code/autopilot.py"), help="a checkout of RenzKa/simlingo, for PDM-Lite")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = common_parser(__doc__)
+    add_upstream_flags(parser)
     add = parser.add_argument_group("how to drive").add_argument
     add("--drivers", nargs="+", choices=[EXPERT, PDM_LITE], default=[EXPERT])
     add("--dynamics-off", action="store_true", help="draw the cars' dynamics for each route, up to 30%% off")

@@ -24,6 +24,7 @@ from collector.navigation.speed_limits import SpeedLimits
 
 EXPERT, PDM_LITE = "expert", "pdm-lite"
 EXPERT_AGENT = Path(__file__).resolve().parents[1] / "collector" / "agents" / "leaderboard_agent.py"
+ROUTE_FILE = Path("route.xml")  # in the working directory of a drive
 SIMULATOR_FAULT, SET_UP_FAULT = "Simulation crashed", "Agent couldn't be set up"
 PDM_LITE_LIMITS_KMH = np.array([50, 80, 100, 120])
 _SETTINGS_OF_OTHER_RUNS = ("DATAGEN", "SAVE_PATH", "DEBUG_CHALLENGE", "HISTOGRAM", "TP_STATS")
@@ -38,6 +39,7 @@ class Upstream:
     carla_agents: Path
     evaluator: str
     agent: Path
+    agent_config: str = ""
 
     @classmethod
     def of(cls, driver: str, options: argparse.Namespace) -> "Upstream":
@@ -75,15 +77,15 @@ class Evaluator:
         trace: Trace | None,
     ) -> Result:
         """Leaves its files in the working directory, and this process of no further use."""
-        Path("route.xml").write_text(f"<routes>{route.xml}</routes>")
+        ROUTE_FILE.write_text(f"<routes>{route.xml}</routes>")
         self._cut_parking_slots(route)
         self._provide_speed_limits(route, town)
         self._seed(options.seed)
         carla.Client("127.0.0.1", port).set_files_base_folder(os.getcwd())
         arguments = argparse.Namespace(
             host="127.0.0.1", port=port, traffic_manager_port=port + 5, traffic_manager_seed=options.seed,
-            debug=0, record="", timeout=300.0, routes="route.xml", routes_subset="", repetitions=1,
-            agent=str(self._upstream.agent), agent_config="", track="MAP", resume=False,
+            debug=0, record="", timeout=300.0, routes=str(ROUTE_FILE), routes_subset="", repetitions=1,
+            agent=str(self._upstream.agent), agent_config=self._upstream.agent_config, track="MAP", resume=False,
             checkpoint="results.json", debug_checkpoint="live.txt",
         )  # fmt: skip
         statistics = self._module.StatisticsManager(arguments.checkpoint, arguments.debug_checkpoint)

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 LOW_SPEED = "min_speed_infractions"
+COMPLETED = ("Completed", "Perfect")
 
 
 class Result(Struct, kw_only=True):
@@ -37,7 +38,7 @@ class Result(Struct, kw_only=True):
 
     @property
     def completed(self) -> bool:
-        return self.status in ("Completed", "Perfect")
+        return self.status in COMPLETED
 
     @property
     def faults(self) -> list[str]:

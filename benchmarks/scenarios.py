@@ -20,8 +20,7 @@ from benchmarks.leaderboard_options import chosen, common_parser, positive, seco
 from benchmarks.leaderboard_results import markdown
 from benchmarks.leaderboard_routes import Route
 from benchmarks.leaderboard_towns import Towns
-from benchmarks.scenarios_drive import TIME_LIMIT, Outcome, drive_all, load, stored
-from collector.expert.interface import ExpertClass
+from benchmarks.scenarios_drive import TIME_LIMIT, Outcome, RouteExpert, drive_all, load, stored
 
 POP_RANGES_M = (50, 100, 150, 200)
 POP_COLUMN_M = 100
@@ -50,7 +49,7 @@ def _is_due(outcome: Outcome | None, options: argparse.Namespace) -> bool:
     return outcome.reason == TIME_LIMIT and options.time_limit > outcome.game_s
 
 
-def drive_due(routes: list[Route], options: argparse.Namespace, expert: ExpertClass | None = None) -> None:
+def drive_due(routes: list[Route], options: argparse.Namespace, expert: RouteExpert | None = None) -> None:
     """Each town is loaded once. `expert` drives in place of the built-in one."""
     due = [route for route in routes if _is_due(load(stored(options, route)), options)]
     towns = Towns(options.maps, options.cache)

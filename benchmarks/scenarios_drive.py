@@ -26,7 +26,7 @@ from benchmarks.scenarios_pops import Pop, Pops
 from benchmarks.yield_rate import BlindRig, dynamics, objection
 from collector.capture.evidence_recorder import EvidenceRecorder
 from collector.drive import Driver
-from collector.expert.interface import Decision, ExpertClass, Task
+from collector.expert.interface import Decision, Driving, Task
 from collector.navigation.planner import UnplannableError
 from collector.settings import CollectorSettings, DriveSettings
 from collector.world.scene import Scene
@@ -37,6 +37,9 @@ from scoring import results
 
 CRASH, TIME_LIMIT = "crash", "time limit"
 CLIENT_TIMEOUT_S = 900.0  # a hang is found by the watch, which does not count the time spent waiting for a core
+
+RouteExpert = Callable[[Route, Task], Driving]
+"""Makes an expert that is also told the route's file."""
 
 
 class Outcome(Struct, kw_only=True):
@@ -79,12 +82,14 @@ def load(path: Path) -> Outcome | None:
 class WatchedDriver(Driver):
     """Looks on through the expert, which is shown each tick. Only one can be made in a process."""
 
-    def __init__(self, port: int, options: argparse.Namespace, expert: ExpertClass | None) -> None:
+    def __init__(self, port: int, options: argparse.Namespace, expert: RouteExpert | None) -> None:
         client = carla.Client("127.0.0.1", port)
         client.set_timeout(CLIENT_TIMEOUT_S)
         self.rig = BlindRig()
         super().__init__(client, port + 5, DriveSettings(CollectorSettings(end_early=not options.drive_on)), self.rig)
-        self._watched_class, self._expert = expert or self._expert, self._watch
+        built_in, self._expert = self._expert, self._watch
+        self._make_expert = expert or (lambda _, task: built_in(task))
+        self.route: Route | None = None
         self.trace: Trace | None = None
         self.pops, self.seconds = Pops(), 0.0
         has_ended = EvidenceRecorder.ended.fget
@@ -92,7 +97,7 @@ class WatchedDriver(Driver):
         mock.patch.object(collector.drive.EvidenceRecorder, "ended", ended).start()
 
     def _watch(self, task: Task) -> "WatchedDriver":
-        self._watched, self._reader = self._watched_class(task), WorldReader(task.ego)
+        self._watched, self._reader = self._make_expert(self.route, task), WorldReader(task.ego)
         self.pops, self.seconds = Pops(), 0.0
         return self
 
@@ -130,7 +135,7 @@ def _drive(driver: WatchedDriver, route: Route, options: argparse.Namespace, bea
     trace = stored(options, route).with_suffix(".jsonl")
     trace.unlink(missing_ok=True)
     with tempfile.TemporaryDirectory() as name, trace.open("wb") if options.trace else nullcontext() as file:
-        folder, driver.trace = Path(name), file and Trace(file)
+        folder, driver.route, driver.trace = Path(name), route, file and Trace(file)
         (folder / "route.xml").write_text(f"<routes>{route.xml}</routes>")
         read, faults = route_xml.read_each(folder / "route.xml")
         if faults:
@@ -147,14 +152,14 @@ def _store(outcome: Outcome, path: Path) -> None:
     write_whole(path, msgspec.json.format(msgspec.json.encode(outcome)))
 
 
-def drive_all(routes: list[Route], maps: Path, options: argparse.Namespace, expert: ExpertClass | None) -> None:
+def drive_all(routes: list[Route], maps: Path, options: argparse.Namespace, expert: RouteExpert | None) -> None:
     """Routes of one town, on one server. A crash or a hang fails its route, and the rest get a new server."""
     build_towns(routes[0].town, maps)
     while routes:
         routes = routes[_drive_until_crash(routes, maps, options, expert) :]
 
 
-def _drive_until_crash(routes: list[Route], maps: Path, options: argparse.Namespace, expert: ExpertClass | None) -> int:
+def _drive_until_crash(routes: list[Route], maps: Path, options: argparse.Namespace, expert: RouteExpert | None) -> int:
     """Returns how many now have an outcome."""
     heartbeat, done = FORK.RawValue(ctypes.c_long), FORK.RawValue(ctypes.c_long)
     log = stored(options, routes[0]).with_suffix(".log")

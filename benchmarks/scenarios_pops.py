@@ -58,6 +58,11 @@ class Pops:
         return new
 
 
+def is_underground(body: Body, ego: Body) -> bool:
+    """Lower than any road's slope explains. Upstream keeps actors there until their scenario starts."""
+    return ego.z - body.z > UNDERGROUND_M + MAX_SLOPE * abs(body.place - ego.place)
+
+
 def _has_jumped(last: Body, body: Body) -> bool:
     moved_m = math.hypot(body.x - last.x, body.y - last.y, body.z - last.z)
     return moved_m > JUMP_M + TICK_S * max(last.speed, body.speed)
@@ -68,7 +73,6 @@ def _seen(seconds: float, what: str, ego: Body, body: Body) -> Pop | None:
     distance_m, bearing_deg = max(abs(local), 0.1), math.degrees(cmath.phase(local))
     half_width_deg = math.degrees(math.atan2(max(body.size[:2]) / 2, distance_m))
     pixels = FRONT_CAMERA.focal_px * body.size[2] / distance_m
-    is_underground = ego.z - body.z > UNDERGROUND_M + MAX_SLOPE * distance_m
-    if is_underground or pixels < MIN_PIXELS or abs(bearing_deg) - half_width_deg > _HALF_VIEW_DEG:
+    if is_underground(body, ego) or pixels < MIN_PIXELS or abs(bearing_deg) - half_width_deg > _HALF_VIEW_DEG:
         return None
     return Pop(seconds, what, body.id, body.type, body.role, round(distance_m, 1), round(bearing_deg), round(pixels, 1))
