@@ -13,15 +13,18 @@ import threading
 import time
 
 import carla
-import numpy as np
 
 from collector.capture import sensors
+from collector.settings import TrafficSettings
 from collector.traffic.background import BackgroundTraffic
+from collector.traffic.orders import Orders
+from collector.world.camera_view import CameraView, cones_of
 from collector.world.town import Town
 from routestore.frames import clock, presets, rig
 from routestore.generate import generate
 
 WARM_TICKS, TICKS = 25, 400
+TRAFFIC_KMH = 30
 
 
 class DiscardingBuffer:
@@ -42,10 +45,14 @@ class DiscardingBuffer:
 
 def frames_a_second(town: Town, index: int, length_m: float, vehicles: int) -> float:
     course, rng = town.planner.plan(generate(index, 0, [town.name], length_m, 0)[0]), random.Random(index)
-    ego, traffic = town.spawn_ego(course), BackgroundTraffic(town, course, rng)
+    ego, settings = town.spawn_ego(course), TrafficSettings(vehicles=vehicles)
+    traffic = BackgroundTraffic(
+        town, course, settings, CameraView(town.world, cones_of(presets.SIMLINGO)), Orders(), rng
+    )
     town.ticker.advance()
-    town.ticker.rest()
-    traffic.spawn(vehicles, np.zeros(0, complex))
+    traffic.spawn()
+    for vehicle in town.world.get_actors(traffic.vehicle_ids):  # nothing paces them here
+        town.manager.set_desired_speed(vehicle, TRAFFIC_KMH)
     ego.set_autopilot(True, town.tm_port)
     mounts = sensors.specs(presets.SIMLINGO, rig.Shift(1.0, 10.0), render_every_tick=True)
     discard = DiscardingBuffer(list(mounts))

@@ -28,13 +28,16 @@ from collector.scenarios.sites import RoadLayout
 from collector.settings import CollectorSettings, DriveSettings
 from collector.traffic.background import BackgroundTraffic
 from collector.traffic.light_timing import CrossGreenShortener
+from collector.traffic.orders import Orders, Room
 from collector.world import versions
 from collector.world.actors import ActorTracker
+from collector.world.camera_view import CameraView, cones_of
 from collector.world.scene import SceneBuilder
 from collector.world.town import Town
 from collector.world.weather import RouteWeather
 from routestore.frames.clock import TICKS_PER_FRAME
 from routestore.frames.labels import Measurement
+from routestore.frames.presets import PRESETS
 from routestore.messages import DrivePhase
 from routestore.records import Drive, StagedHazard
 from routestore.routes import Generated, Route
@@ -129,8 +132,10 @@ class Driver:
         layout = RoadLayout(course, town.planner.roads, signals)
         sites, not_staged = choose_sites(layout, route, settings.hazards)
         scenarios = ScenarioManager(town, layout, sites, rng)
-        traffic = BackgroundTraffic(town, course, rng)
-        traffic.spawn(settings.traffic.vehicles, scenarios.reserved())
+        view, orders = CameraView(town.world, cones_of(PRESETS[settings.collector.sensors])), Orders()
+        orders.announce(*(Room(site.station - 40, 55) for site in sites))
+        traffic = BackgroundTraffic(town, course, settings.traffic, view, orders, rng)
+        traffic.spawn()
         town.settle(ego, lambda: progress("preparing", 0))
         expert = self._expert(Task(town.world, ego, course, signals, town.planner.roads, town.scenery))
         if isinstance(expert, UserExpert):
@@ -146,6 +151,7 @@ class Driver:
 
         while True:
             scene = scenes.build(snapshot)
+            view.follow(scene.ego)
             decision = expert.step(scene)
             control = carla.VehicleControl(float(decision.throttle), float(decision.steer), float(decision.brake))
             commands = [carla.command.ApplyVehicleControl(scene.ego.id, control), *scenarios.tick(scene)]
@@ -160,8 +166,8 @@ class Driver:
             progress("driving", scene.tick // TICKS_PER_FRAME + 1)
             if recorder.ended or (recorder.has_fault and settings.collector.end_early):
                 break
-            commands += town.sleeping.wake(snapshot, chain([scene.ego.id], scenarios.ids, traffic.ids))
-            commands += traffic.recycle(scene, scenarios.reserved)
+            commands += town.sleeping.wake(snapshot, chain([scene.ego.id], scenarios.ids, traffic.vehicle_ids))
+            commands += traffic.tick(scene)
             rig.before_tick(snapshot)
             snapshot = town.ticker.advance(commands)
 
@@ -178,7 +184,7 @@ class Driver:
         return Drive(
             frames=frames,
             weather=weather.reported,
-            vehicles=len(traffic.ids),
+            vehicles=traffic.most_vehicles,
             hazards=hazards,
             not_staged=(*not_staged, *missed),
         )

@@ -6,6 +6,8 @@ from msgspec import Meta, Struct
 
 from routestore.settings import CODE, PATH, SettingsTable
 
+_CountOrAuto = Annotated[int, Meta(ge=0, le=1000)] | Literal["auto"]
+
 
 class CollectorSettings(SettingsTable, frozen=True):
     """Who drives, and what is saved."""
@@ -73,11 +75,18 @@ class CollectorSettings(SettingsTable, frozen=True):
 
 
 class TrafficSettings(SettingsTable, frozen=True):
-    """Background traffic, driven by CARLA's Traffic Manager."""
+    """The background traffic. [traffic.md](traffic.md) describes it."""
 
     vehicles: Annotated[
-        int, Meta(ge=0, le=1000, description="Background vehicles. They are placed, and kept, around the route.")
-    ] = 20
+        _CountOrAuto,
+        Meta(description="Cars, vans and lorries kept around the route. `auto`: as dense as on the leaderboard."),
+    ] = "auto"
+    two_wheelers: Annotated[
+        _CountOrAuto, Meta(description="Motorcycles and bicycles. `auto`: about one in seven of all vehicles.")
+    ] = "auto"
+    walkers: Annotated[
+        _CountOrAuto, Meta(description="People on the pavements. `auto`: 12, or none if `traffic.vehicles` is 0.")
+    ] = "auto"
     cross_green_s: Annotated[
         float,
         Meta(ge=0, le=600, description="Green time of the other roads at the ego's lights. 0 keeps the town's own."),

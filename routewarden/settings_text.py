@@ -122,7 +122,8 @@ def checked(kind: type[SettingsTable], values: Flat, origin: str, base: Path) ->
                 raise ValueError("It holds a NUL character")
         except (ValueError, RecursionError) as error:
             allowed = _choices(known[key], str(error))
-            choices = f" Choose from {', '.join(map(repr, allowed))}." if allowed else ""
+            choose = "Give a number, or" if _takes_numbers(known[key]) else "Choose from"
+            choices = f" {choose} {', '.join(map(repr, allowed))}." if allowed else ""
             raise InputError(
                 f"{origin}: {key} = {repr(value)[:80]} will not do. {str(error).replace('`$', f'`{key}')}.{choices} "
                 f"The default is {msgspec.json.encode(defaults.get(key)).decode()[:200]}."
@@ -164,6 +165,10 @@ def _listed(field: inspect.Metadata, text: str, value: Any) -> list[Any]:
     return words if isinstance(item, inspect.StrType) else [int(word) if word.isdecimal() else word for word in words]
 
 
+def _takes_numbers(field: inspect.Metadata) -> bool:
+    return any(isinstance(option, inspect.IntType) for option in getattr(field.type, "types", ()))
+
+
 def assigned(kind: type[SettingsTable], assignments: Sequence[str]) -> Flat:
     values, defaults = {}, flat(kind())
     for assignment in assignments:
@@ -174,7 +179,8 @@ def assigned(kind: type[SettingsTable], assignments: Sequence[str]) -> Flat:
             value = tomli.loads(f"value = {text}")["value"]
         except (ValueError, RecursionError):
             value = text
-        if isinstance(defaults.get(key), str) and not isinstance(value, str | list):
+        takes_text_only = isinstance(defaults.get(key), str) and not _takes_numbers(fields(kind)[key])
+        if takes_text_only and not isinstance(value, str | list):
             value = text  # such as 2.1 for a version
         elif isinstance(defaults.get(key), list) and not isinstance(value, list):
             value = _listed(fields(kind)[key], text, value)

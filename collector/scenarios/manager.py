@@ -11,7 +11,7 @@ from collector.scenarios.hazard import STANDING_MPS, Hazard
 from collector.scenarios.kinds import HAZARDS
 from collector.scenarios.movers import Script, full_brake
 from collector.scenarios.sites import RoadLayout, Site
-from collector.traffic.background import configure_autopilot, with_role_and_colour
+from collector.traffic.models import with_role_and_colour
 from collector.world.scene import Body, Scene
 from collector.world.town import Town
 from routestore.frames.clock import TICK_S, TICKS_PER_FRAME
@@ -151,4 +151,4 @@ class ScenarioManager:
         self._why_not_set_off[active.hazard] = "the moment for it never came"
         self._town.ticker.rest()  # otherwise chance decides whether the Traffic Manager's current step includes it
         active.actor.set_autopilot(True, self._town.tm_port)
-        configure_autopilot(self._town.manager, active.actor, self._rng)
+        self._town.manager.auto_lane_change(active.actor, False)

@@ -1,91 +1,157 @@
-"""Background vehicles. The Traffic Manager drives them; this keeps them where the cameras can see them."""
+"""The background traffic of one drive: vehicles, two-wheelers and people. docs/traffic.md describes it."""
 
 import random
-from collections.abc import Callable, Iterator
-from itertools import islice
 
 import carla
 import numpy as np
 
-from collector.geometry import Floats, Points, flat
+from collector.geometry import flat
 from collector.navigation.course import Course
-from collector.world.moving_off import first_gear
+from collector.settings import TrafficSettings
+from collector.traffic import walkers
+from collector.traffic.corridor import Corridor
+from collector.traffic.fleet import Fleet, Vehicle
+from collector.traffic.manoeuvres import Deadlocks, LaneChanges
+from collector.traffic.orders import Orders
+from collector.traffic.pacing import Pacing
+from collector.traffic.placement import Moment, Placement
+from collector.traffic.restrictions import Restrictions
+from collector.world.camera_view import CameraView, Size
 from collector.world.scene import Scene
 from collector.world.town import Town
+from routestore.frames.clock import TICK_S
 
-_AROUND_M = 250  # of the course, around which vehicles start
-_SCATTER_M = 70.0  # up to this much is added at random to each spawn point's distance from the course
-_CLEAR_OF_EGO_M, _CLEAR_OF_HAZARD_M, _CLEAR_OF_OTHERS_M = 12.0, 3.0, 8.0
-_OUT_OF_SIGHT_M = 130.0  # a car is five pixels wide there
-_LEFT_BEHIND_M = 180.0
-_RECYCLE_TICKS = 21  # falls on every phase of the saved frames in turn
-_SLOWER_PERCENT = (0.0, 25.0)
-
-
-def with_role_and_colour(blueprint: carla.ActorBlueprint, role: str, rng: random.Random) -> carla.ActorBlueprint:
-    blueprint.set_attribute("role_name", role)
-    if blueprint.has_attribute("color"):
-        blueprint.set_attribute("color", rng.choice(blueprint.get_attribute("color").recommended_values))
-    return blueprint
-
-
-def configure_autopilot(manager: carla.TrafficManager, vehicle: carla.Vehicle, rng: random.Random) -> None:
-    # It keeps its lane, as on the leaderboard. In a lane change, the Traffic Manager can clip the car ahead.
-    manager.auto_lane_change(vehicle, False)
-    manager.vehicle_percentage_speed_difference(vehicle, rng.uniform(*_SLOWER_PERCENT))
-    manager.update_vehicle_lights(vehicle, True)
-
-
-def _gaps_m(places: Points, others: Points) -> Floats:
-    """From each place to the nearest of the others."""
-    return np.asarray(np.abs(places[:, None] - others).min(axis=1, initial=np.inf))
+# Each job is done twice a second, and on a tick of its own.
+_ROUND_TICKS = 10
+_PACING_TICK, _PLACING_TICK, _WALKING_TICK = 1, 3, 7
+_ROUND_S = _ROUND_TICKS * TICK_S
+_BEYOND_SIGHT_M = 40.0
+_NOTICE_SIGHTS = 2.0  # a vehicle that hurries away from the ego needs this long a road to get out of sight
+# The Traffic Manager destroys a vehicle that has not exceeded 0.8 m/s for 90 s, wherever it is.
+_MAX_IDLE_S, _NOT_IDLE_MPS, _INCH_MPS = 75.0, 0.9, 1.8
+_LEFTOVER_NEAR_M = 50.0
+_FULL_BRAKE = carla.VehicleControl(brake=1.0)
 
 
 class BackgroundTraffic:
-    def __init__(self, town: Town, course: Course, rng: random.Random) -> None:
-        self._town, self._course, self._rng = town, course, rng
-        self._places: Points = np.array([flat(place.location) for place in town.spawn_points], np.complex128)
-        self.ids: list[int] = []
+    def __init__(
+        self,
+        town: Town,
+        course: Course,
+        settings: TrafficSettings,
+        view: CameraView,
+        orders: Orders,
+        rng: random.Random,
+    ) -> None:
+        rng = random.Random(rng.getrandbits(64))  # so that what others draw later does not depend on the traffic
+        self._town, self._course, self._view = town, course, view
+        self._reach_m = view.sight_m() + _BEYOND_SIGHT_M
+        corridor = Corridor(course, town.planner.roads, self._reach_m)
+        self._restrictions = rules = Restrictions(orders, corridor, _NOTICE_SIGHTS * view.sight_m())
+        self._fleet = fleet = Fleet(town, corridor, rules, self._reach_m, rng)
+        self._pacing = Pacing(town.manager, fleet, corridor, rules)
+        self._placement = Placement(settings, fleet, self._pacing, corridor, rules, view, rng)
+        self._lane_changes = LaneChanges(town.manager, town.planner.roads, fleet, corridor, rules, rng)
+        self._deadlocks = Deadlocks(fleet)
+        usual = 0 if settings.vehicles == 0 else walkers.DEFAULT_COUNT
+        count = usual if settings.walkers == "auto" else settings.walkers
+        self._walkers = walkers.Walkers(town, corridor, view, count, random.Random(rng.getrandbits(64)))
+        self._leftovers: list[carla.Actor] = []
+        self._brakes: list[carla.command.ApplyVehicleControl] = []
+        self._idle_s: dict[Vehicle, float] = {}
+        self._station = 0.0
+        self.most_vehicles = 0  # at one time, without two-wheelers
 
-    def spawn(self, count: int, reserved: Points) -> None:
-        """Spawns up to `count` vehicles, as far as there is room. None starts on the `reserved` points."""
-        town, rng, course = self._town, self._rng, self._course
+    @property
+    def vehicle_ids(self) -> list[int]:
+        return [vehicle.id for vehicle in self._fleet.vehicles]
+
+    @property
+    def ids(self) -> list[int]:
+        """Of all its actors."""
+        return [*self.vehicle_ids, *self._walkers.ids, *(actor.id for actor in self._leftovers)]
+
+    def spawn(self) -> None:
+        """Fills the streets before the first frame. Call it after the scenarios have announced their orders."""
+        town, start = self._town, self._course.points.item(0)
         town.ticker.rest()  # in the middle of a step, the manager would drop vehicles that its frame does not hold
-        places = self._free_places(course.points[:_AROUND_M:5], course.points[:1], _CLEAR_OF_EGO_M, reserved)
-        while town.cars and len(self.ids) < count:
-            batch = [
-                carla.command.SpawnActor(with_role_and_colour(rng.choice(town.cars), "background", rng), place)
-                .then(carla.command.ApplyVehicleControl(carla.command.FutureActor, first_gear()))
-                .then(carla.command.SetAutopilot(carla.command.FutureActor, True, town.tm_port))
-                for place in islice(places, count - len(self.ids))
-            ]
-            if not batch:
-                break
-            self.ids += (reply.actor_id for reply in town.client.apply_batch_sync(batch) if not reply.error)
-        for vehicle in town.world.get_actors(self.ids):
-            configure_autopilot(town.manager, vehicle, rng)
+        self._restrictions.follow(0.0)
+        speed_limit = town.speed_limits.in_lane(self._course.spots[0].lane, [self._course.spots[0].at])[0] / 3.6
+        self._placement.fill(Moment(0.0, start, speed_limit, np.empty(0, np.complex128), is_start=True))
+        self._walkers.fill()
+        self._count()
 
-    def recycle(self, scene: Scene, reserved: Callable[[], Points]) -> list[carla.command.ApplyTransform]:
-        """Now and then, moves one vehicle that was left behind to the road ahead, out of sight at both ends."""
-        ahead = self._course.points[round(scene.station + _OUT_OF_SIGHT_M) : self._course.end][:_AROUND_M:5]
-        if scene.tick % _RECYCLE_TICKS or not len(ahead):
-            return []
-        states = [state for state in map(scene.snapshot.find, self.ids) if state is not None]
-        positions = np.array([flat(state.get_transform().location) for state in states], np.complex128)
-        here = np.array([scene.ego.box.centre])
-        lost = np.flatnonzero(_gaps_m(positions, np.append(ahead, here)) > _LEFT_BEHIND_M)
-        if not len(lost):
-            return []
-        for place in self._free_places(ahead, here, _OUT_OF_SIGHT_M, reserved()):
-            if np.abs(positions - flat(place.location)).min() > 3 * _CLEAR_OF_OTHERS_M:
-                moved = states[lost[0]].id
-                stop = carla.command.ApplyTargetVelocity(moved, carla.Vector3D())
-                return [carla.command.ApplyTransform(moved, place), stop]
-        return []
+    def adopt(self, actor: carla.Actor) -> None:
+        """Takes over a scenario's actor. A vehicle that is in a lane drives on. Each goes once it is unseen."""
+        self._town.ticker.await_manager()
+        if not (isinstance(actor, carla.Vehicle) and self._fleet.adopt(actor, self._station)):
+            self.remove_when_unseen(actor)
 
-    def _free_places(self, near: Points, ego: Points, ego_gap_m: float, reserved: Points) -> Iterator[carla.Transform]:
-        """Spawn points, roughly in order of their distance from `near`."""
-        places = self._places
-        scatter = np.random.default_rng(self._rng.getrandbits(32)).uniform(0, _SCATTER_M, len(places))
-        free = (_gaps_m(places, ego) > ego_gap_m) & (_gaps_m(places, reserved) > _CLEAR_OF_HAZARD_M)
-        return (self._town.spawn_points[at] for at in np.argsort(_gaps_m(places, near) + scatter).tolist() if free[at])
+    def remove_when_unseen(self, actor: carla.Actor) -> None:
+        """The actor is left as it is until then."""
+        self._leftovers.append(actor)
+
+    def tick(self, scene: Scene) -> list[object]:
+        """The commands for this tick's batch. They come after the Traffic Manager's own, and so overrule them."""
+        self._station, phase = scene.station, scene.tick % _ROUND_TICKS
+        commands: list[object] = []
+        if phase == _PACING_TICK:
+            commands += self._pace(scene)
+        elif phase == _PLACING_TICK:
+            self._place(scene)
+        elif phase == _WALKING_TICK:
+            self._town.ticker.await_manager()
+            commands += self._walkers.update(scene, _ROUND_S, may_cross=self._restrictions.is_quiet)
+        return [*self._brakes, *self._deadlocks.control(scene, TICK_S), *commands]
+
+    def _pace(self, scene: Scene) -> list[carla.command.ApplyTargetVelocity]:
+        self._restrictions.follow(scene.station)
+        self._town.ticker.await_manager()
+        self._fleet.observe(scene.snapshot, scene.station, _ROUND_S)
+        standing = self._pacing.update(scene)
+        self._brakes = [carla.command.ApplyVehicleControl(vehicle.id, _FULL_BRAKE) for vehicle in standing]
+        self._lane_changes.update(scene, _ROUND_S)
+        self._deadlocks.update(scene, standing)
+        return self._keep_alive()
+
+    def _keep_alive(self) -> list[carla.command.ApplyTargetVelocity]:
+        """A vehicle that has stood for long inches forward against its brakes, or it would vanish."""
+        self._idle_s = {
+            vehicle: self._idle_s.get(vehicle, 0.0) + _ROUND_S
+            for vehicle in self._fleet.vehicles
+            if vehicle.speed < _NOT_IDLE_MPS
+        }
+        commands = []
+        for vehicle in [vehicle for vehicle, idle_s in self._idle_s.items() if idle_s > _MAX_IDLE_S]:
+            velocity = vehicle.heading * _INCH_MPS
+            commands.append(carla.command.ApplyTargetVelocity(vehicle.id, carla.Vector3D(velocity.real, velocity.imag)))
+            del self._idle_s[vehicle]
+        return commands
+
+    def _place(self, scene: Scene) -> None:
+        own = set(self.vehicle_ids)
+        others = [body.box.centre for body in scene.around(self._reach_m) if body.id not in own]
+        self._town.ticker.await_manager()
+        ego = scene.ego.box.centre
+        self._placement.top_up(Moment(scene.station, ego, scene.speed_limit, np.array(others, np.complex128)))
+        self._count()
+        if gone := [actor for actor in self._leftovers if self._is_gone(actor, scene)]:
+            self._town.remove([actor.id for actor in gone])
+            self._leftovers = [actor for actor in self._leftovers if actor not in gone]
+
+    def _is_gone(self, actor: carla.Actor, scene: Scene) -> bool:
+        body = scene.find(actor)
+        if body is None:
+            state = scene.snapshot.find(actor.id)  # a flat prop has no body
+            if state is None:
+                return True
+            position, size = flat(state.get_transform().location), Size(2.0, 2.0, 0.2)
+        else:
+            half = body.box.half_size
+            position, size = body.box.centre, Size(2 * half.real, 2 * half.imag, body.height_m)
+        is_far = abs(position - scene.ego.box.centre) > _LEFTOVER_NEAR_M
+        return is_far and bool(self._view.out_of_view(np.array([position]), size)[0])
+
+    def _count(self) -> None:
+        count = sum(not vehicle.kind.has_two_wheels for vehicle in self._fleet.vehicles)
+        self.most_vehicles = max(self.most_vehicles, count)

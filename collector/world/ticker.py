@@ -37,7 +37,7 @@ class Ticker:
 
     def advance(self, commands: Sequence[object] = ()) -> carla.WorldSnapshot:
         """Applies the commands and runs one tick. Returns its frame while the manager is still at work on it."""
-        self._await_step()
+        self.await_manager()
         self._tick_requested = True
         self._client.apply_batch(list(commands), True)
         try:
@@ -64,7 +64,7 @@ class Ticker:
         """Waits until the manager is idle. It aborts the process if an actor is destroyed in the middle of a step."""
         # A manager that was nudged although it was only slow answers before it has finished its step.
         may_answer_early = self._manager_is_stepping and self.nudges > 0
-        self._await_step()
+        self.await_manager()
         if may_answer_early:
             time.sleep(_STRAY_STEP_S)
 
@@ -73,7 +73,8 @@ class Ticker:
         self._socket.close()
         self._world.remove_on_tick(self._callback)
 
-    def _await_step(self) -> None:
+    def await_manager(self) -> None:
+        """Waits for the manager's step, so that a change to its settings always meets the same, next step."""
         wait_s = _FIRST_WAIT_S
         while self._manager_is_stepping and not self._replies.poll(1000 * wait_s):
             self._world.get_settings()  # blocks while the server stalls, which delays the step too

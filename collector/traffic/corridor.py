@@ -1,0 +1,119 @@
+"""The streets that the ego drives through: the lanes beside its course in both directions, and the side roads."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import carla
+import numpy as np
+
+from collector.geometry import Floats, Points
+from collector.navigation.course import Course
+from collector.navigation.roads import LEFT, RIGHT, Lane, Roads, Spot
+from collector.traffic import paths
+from collector.world import versions
+
+_MAX_LANES_ACROSS = 16
+_SAMPLE_M = 4
+
+
+def across(waypoint: carla.Waypoint, side: int) -> Iterator[carla.Waypoint]:
+    """The waypoints of all lanes to one side, of any type and either direction, nearest first."""
+    other = waypoint
+    for _ in range(_MAX_LANES_ACROSS):
+        other = versions.beside(other, side if other.lane_id * waypoint.lane_id > 0 else -side)
+        if other is None:
+            return
+        yield other
+
+
+class Abreast(NamedTuple):
+    """The driving lanes of one section of a road."""
+
+    along: list[Lane]  # of the ego's direction, its own first
+    oncoming: list[Lane]
+
+
+class CourseJunction:
+    def __init__(self, first: int, last: int, lanes: list[Lane], corridor: "Corridor") -> None:
+        self.first, self.last = first, last  # stations
+        self.lanes = frozenset(lanes)
+        self._ordered, self._corridor = lanes, corridor
+
+    @cached_property
+    def side_entries(self) -> list[Lane]:
+        """The lanes that lead into it from other roads than the ego's."""
+        corridor = self._corridor
+        entries = dict.fromkeys(before for lane in self._ordered for before in lane.predecessors)
+        return [
+            lane
+            for lane in entries
+            if not (lane in self.lanes or lane in corridor.along or lane in corridor.oncoming or lane.is_strip)
+        ]
+
+
+class Corridor:
+    """The course, continued straight on for `beyond_m` at both ends. Stations before its start are negative."""
+
+    def __init__(self, course: Course, roads: Roads, beyond_m: float) -> None:
+        self.course, self._roads = course, roads
+        lead_in, start = paths.leading_to(course.spots[0], beyond_m)
+        last = course.spots[-1]
+        run_out = paths.extended([last.lane], last.at, beyond_m, lambda lanes: (paths.straightness(lanes[0]),))
+        before = range(max(start - int(beyond_m), 0), start)
+        after = range(last.at + 1, min(last.at + int(beyond_m), len(run_out.points)))
+        self._spots = [*map(lead_in.spot, before), *course.spots, *map(run_out.spot, after)]
+        self._points: Points = np.concatenate((lead_in.points[before], course.points, run_out.points[after]))
+        self._first = -len(before)
+        self.own = frozenset(spot.lane for spot in self._spots[: len(before) + course.end + 10])  # the ego's lanes
+        self._abreast = {lane: self._lanes_abreast(lane) for lane in dict.fromkeys(spot.lane for spot in self._spots)}
+        self.along = frozenset(lane for each in self._abreast.values() for lane in each.along)
+        self.oncoming = frozenset(lane for each in self._abreast.values() for lane in each.oncoming) - self.along
+        self.junctions = [
+            CourseJunction(first, last, self._junction_lanes(first, last), self) for first, last in course.junctions()
+        ]
+
+    def _junction_lanes(self, first: int, last: int) -> list[Lane]:
+        """Two junctions can follow each other with no road in between."""
+        driven = dict.fromkeys(spot.lane for spot in self.course.spots[first:last])
+        return list(dict.fromkeys(other for lane in driven for other in self._roads.junction_of(lane)))
+
+    def _lanes_abreast(self, lane: Lane) -> Abreast:
+        found = Abreast([lane], [])
+        if not lane.is_junction:
+            middle = lane.waypoints[len(lane.waypoints) // 2]
+            for waypoint in (*across(middle, LEFT), *across(middle, RIGHT)):
+                other = self._roads.lane_of(waypoint)
+                if other is not None and not other.is_strip:
+                    (found.along if waypoint.lane_id * middle.lane_id > 0 else found.oncoming).append(other)
+        return found
+
+    def spot(self, station: float) -> Spot | None:
+        """None in a junction, and beyond the ends."""
+        index = round(station) - self._first
+        if 0 <= index < len(self._spots) and not self._spots[index].lane.is_junction:
+            return self._spots[index]
+        return None
+
+    def spots_abreast(self, station: float, *, oncoming: bool) -> list[Spot]:
+        if (spot := self.spot(station)) is None:
+            return []
+        lanes = self._abreast[spot.lane].oncoming if oncoming else self._abreast[spot.lane].along
+        return [Spot(lane, lane.nearest(spot.position)) for lane in lanes]
+
+    def stations_of(self, positions: Points, near: float, reach_m: float) -> Floats:
+        """Of the nearest points within `reach_m` of a station, to within half a metre on a straight road."""
+        first = max(round(near - reach_m) - self._first, 0)
+        samples = self._points[first : round(near + reach_m) - self._first : _SAMPLE_M]
+        nearest = first + _SAMPLE_M * np.abs(positions[:, None] - samples).argmin(axis=1)
+        steps = self._points.take(nearest + 1, mode="clip") - self._points.take(nearest - 1, mode="clip")
+        onward_m = ((positions - self._points[nearest]) * steps.conj()).real / np.maximum(np.abs(steps), 0.1)
+        return np.asarray(nearest + self._first + np.clip(onward_m, -_SAMPLE_M, _SAMPLE_M))
+
+    def next_junction(self, station: float) -> CourseJunction | None:
+        """The first that ends after the station."""
+        return next((junction for junction in self.junctions if junction.last > station), None)
+
+    def is_just_past_junction(self, station: float, metres: float) -> bool:
+        """Also if it is in one."""
+        return any(junction.first - 3 < station < junction.last + metres for junction in self.junctions)

@@ -1,0 +1,143 @@
+"""How fast each background vehicle goes, so that traffic stays around the ego and out of the scenarios' way."""
+
+import math
+
+import carla
+import numpy as np
+
+from collector.geometry import Boxes, touching
+from collector.traffic.corridor import Corridor
+from collector.traffic.fleet import Fleet, Vehicle
+from collector.traffic.models import Kind
+from collector.traffic.restrictions import Restrictions, Role
+from collector.world.scene import Scene
+
+ESCORTS_PER_LANE = 2  # ahead of the ego, and again behind it
+MAX_MPS = 90 / 3.6
+_SIDE_ROAD_MPS = 50 / 3.6
+# The leaderboard's rule: full speed up to this far ahead of the ego, and then slower until it stands.
+_LEAD_M, _LEAD_S, _SLOWING_M = 30.0, 1.7, 15.0
+_NO_WAITING_AFTER_JUNCTION_M = 20.0
+_QUEUE_M = 45.0
+_HURRY, _HURRY_FROM_M, _HURRY_OVER_M = 1.5, 20.0, 30.0
+_RELEASE_M, _RELEASE_S = 40.0, 1.5  # side roads come to life this far before their junction
+_BRAKING_MPS2, _REACTION_S = 2.0, 0.7
+_STOP_SHORT_M = 5.0
+# The Traffic Manager destroys a vehicle as soon as a dead end is within its look-ahead of 15 m or more.
+_DEAD_END_M = 27.0
+_PROP_LOOK_AHEAD_POINTS = 40
+_MIN_MPS = 0.6  # any slower, and it stands
+_FORK_DECIDED_POINTS = 12
+
+
+def _stopping_speed(vehicle: Vehicle, metres: float) -> float:
+    return math.sqrt(2 * _BRAKING_MPS2 * max(metres - _REACTION_S * vehicle.speed, 0.0))
+
+
+class Pacing:
+    def __init__(
+        self, manager: carla.TrafficManager, fleet: Fleet, corridor: Corridor, restrictions: Restrictions
+    ) -> None:
+        self._manager, self._fleet, self._corridor, self._restrictions = manager, fleet, corridor, restrictions
+        self._told: dict[Vehicle, tuple[float, float]] = {}  # speed and following distance
+
+    def update(self, scene: Scene) -> list[Vehicle]:
+        """Tells the Traffic Manager each vehicle's speed. Returns those that must stand, which it cannot be told."""
+        props = Boxes.of([body.box for body in scene.others if body.kind == "static"])
+        standing, told = [], {}
+        for vehicle in self._fleet.vehicles:
+            speed = min(self._speed(vehicle, scene), self._speed_before_props(vehicle, props))
+            if speed < _MIN_MPS:
+                standing.append(vehicle)
+            told[vehicle] = self.tell(vehicle, speed)
+        self._told = told
+        return standing
+
+    def tell(self, vehicle: Vehicle, speed: float) -> tuple[float, float]:
+        gap_m = self._restrictions.road_gap_m if vehicle.role in (Role.AHEAD, Role.BEHIND) else None
+        following_m = max(gap_m - vehicle.kind.value.length_m, 2.0) if gap_m else vehicle.following_m
+        wanted = round(max(speed, _MIN_MPS), 1), following_m  # told 0, the manager divides by it
+        if wanted != self._told.get(vehicle):
+            self._manager.set_desired_speed(vehicle.actor, 3.6 * wanted[0])
+            self._manager.distance_to_leading_vehicle(vehicle.actor, following_m)
+        return wanted
+
+    def cruising(self, vehicle: Vehicle, speed_limit: float) -> float:
+        if vehicle.kind is Kind.BICYCLE:
+            return vehicle.pace
+        return vehicle.pace * min(speed_limit, _SIDE_ROAD_MPS if vehicle.role is Role.ELSEWHERE else MAX_MPS)
+
+    def _speed(self, vehicle: Vehicle, scene: Scene) -> float:
+        rules, role = self._restrictions, vehicle.role
+        if (rules.halts_ahead and role is Role.AHEAD) or (rules.halts_behind and role is Role.BEHIND):
+            return 0.0
+        if junction := vehicle.waits_for:
+            if junction.first - scene.station > _RELEASE_M + _RELEASE_S * scene.ego.speed:
+                return 0.0
+            vehicle.waits_for = None
+        closed = self._first_closed(vehicle)
+        is_in_egos_way = role is Role.AHEAD and self._is_in_egos_lane(vehicle)
+        share = self._share(vehicle, scene)
+        if closed is not None and (is_in_egos_way or closed == vehicle.index):
+            share = _HURRY  # it can only get out of the way by driving on
+        speed = min(share * self.cruising(vehicle, scene.speed_limit), rules.speed_cap)
+        path, index = vehicle.path, vehicle.index
+        stops = [] if is_in_egos_way else [closed, rules.first_wait(path, index, role)]
+        for stop in (path.before_junction(stop) for stop in stops if stop is not None):
+            if stop > index:
+                speed = min(speed, _stopping_speed(vehicle, path.metres(index, stop) - _STOP_SHORT_M))
+        if path.dead_end is not None and not is_in_egos_way:
+            speed = min(speed, _stopping_speed(vehicle, path.metres(index, path.dead_end) - _DEAD_END_M))
+        return speed
+
+    def _is_in_egos_lane(self, vehicle: Vehicle) -> bool:
+        return vehicle.spot.lane in self._corridor.own and vehicle.station < self._corridor.course.end + 10
+
+    def _first_closed(self, vehicle: Vehicle) -> int | None:
+        """A vehicle that is heading for a closed stretch turns off before it, if it can."""
+        rules, path, index = self._restrictions, vehicle.path, vehicle.index
+        closed = rules.first_closed(path, index, vehicle.role)
+        if closed is not None and not vehicle.is_unwanted and not vehicle.changing_s:
+            decided = index + _FORK_DECIDED_POINTS
+            lanes = [lane for lane, start in path.onward(index) if start <= decided]
+            at = vehicle.spot.at
+            self._fleet.send(vehicle, self._fleet.plan(lanes, at, vehicle.role, vehicle.kind), at)
+            closed = rules.first_closed(vehicle.path, at, vehicle.role)
+        vehicle.is_unwanted = closed is not None
+        return closed
+
+    def _share(self, vehicle: Vehicle, scene: Scene) -> float:
+        """Of its cruising speed. Those ahead wait for the ego, and those behind catch up."""
+        ahead_m = vehicle.station - scene.station
+        if not vehicle.is_escort or vehicle.role not in (Role.AHEAD, Role.BEHIND):
+            return 1.0
+        if vehicle.role is Role.BEHIND:
+            return 1 + (_HURRY - 1) * min(max(-ahead_m - _HURRY_FROM_M, 0) / _HURRY_OVER_M, 1)
+        too_far_m = ahead_m - _LEAD_M - _LEAD_S * scene.ego.speed - self._restrictions.lead_m
+        if too_far_m <= 0 or self._corridor.is_just_past_junction(vehicle.station, _NO_WAITING_AFTER_JUNCTION_M):
+            return 1.0
+        if self._holds_up_others(vehicle):
+            vehicle.is_escort = False
+            return 1.0
+        return max(1 - too_far_m / _SLOWING_M, 0.0)
+
+    def _holds_up_others(self, vehicle: Vehicle) -> bool:
+        """Where the leaderboard deletes a surplus vehicle, this one drives away."""
+        lane = vehicle.spot.lane
+        queue = [
+            other
+            for other in self._fleet.vehicles
+            if other.role is Role.AHEAD and 0 < vehicle.station - other.station < _QUEUE_M and other.will_use(lane)
+        ]
+        return len(queue) >= ESCORTS_PER_LANE or any(
+            other.is_unwanted or other.spot.lane.is_junction for other in queue
+        )
+
+    @staticmethod
+    def _speed_before_props(vehicle: Vehicle, props: Boxes) -> float:
+        """The Traffic Manager does not see props, and would drive through a row of cones."""
+        if not len(props.centre) or np.abs(props.centre - vehicle.position).min() > _PROP_LOOK_AHEAD_POINTS:
+            return math.inf
+        path, ahead = vehicle.path, slice(vehicle.index + 1, vehicle.index + _PROP_LOOK_AHEAD_POINTS)
+        _, poses = touching(props, path.points[ahead], path.headings[ahead], vehicle.half_size)
+        return _stopping_speed(vehicle, poses.min() - _STOP_SHORT_M) if len(poses) else math.inf
