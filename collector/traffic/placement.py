@@ -27,8 +27,9 @@ MAX_VEHICLES = 64  # unless the settings give a number
 _TWO_WHEELER_SHARE, _BICYCLE_SHARE = 0.14, 0.6
 _MAX_BICYCLE_ROAD_MPS = 65 / 3.6
 _ROAD_GAP_M, _ONCOMING_GAP_M, _SIDE_GAP_M = 15.0, 40.0, 14.0
-_SIDE_ENTRY_SHARE, _SIDE_ENTRY_VEHICLES, _MAX_SIDE_ENTRY_VEHICLES = 0.8, (1, 3), 6
+_SIDE_ENTRY_SHARE, _SIDE_ENTRY_VEHICLES, _MAX_SIDE_ENTRY_VEHICLES = 0.8, (1, 2), 4
 _SIDE_FEED_M = 60.0
+_STAGGER_POINTS = 8
 _NEAR_M = 50.0  # nothing comes or goes nearer than this, even behind the cameras: the lidar and the labels reach there
 _UNWANTED_NEAR_M = 25.0
 _CLEAR_OF_EGO_M, _CLEAR_M, _CLEAR_ASIDE_M, _CLEAR_S = 11.0, 10.0, 2.4, 1.5
@@ -174,7 +175,7 @@ class Placement:
                 continue
             for number, spot in enumerate(self._corridor.spots_abreast(station, oncoming=False)):
                 if self._escorts(Role.AHEAD, spot.lane, station + self._far_m) < ESCORTS_PER_LANE:
-                    stagger = self._rng.randint(0, 8) if number else 0
+                    stagger = self._rng.randint(0, _STAGGER_POINTS) if number else 0
                     yield _at(Spot(spot.lane, max(spot.at - stagger, 0)), Role.AHEAD)
 
     def _behind(self, now: Moment) -> Iterator[_Vacancy]:
@@ -184,7 +185,9 @@ class Placement:
         for number, spot in enumerate(self._corridor.spots_abreast(now.station, oncoming=False)):
             for _ in range(ESCORTS_PER_LANE - self._escorts(Role.BEHIND, spot.lane, math.inf)):
                 lanes, index = paths.leading_to(spot, self._far_m + gap_m)
-                first_m = gap_m - (self._rng.randint(0, 8) if number else 0) if now.is_start else _NEAR_M + 2
+                first_m = (
+                    gap_m - (self._rng.randint(0, _STAGGER_POINTS) if number else 0) if now.is_start else _NEAR_M + 2
+                )
                 indices = [index - round(metres) for metres in np.arange(first_m, self._far_m + gap_m, gap_m).tolist()]
                 yield _Vacancy(lanes, indices, Role.BEHIND, is_moving=not now.is_start)
 
@@ -197,7 +200,8 @@ class Placement:
         last = min(rules.last_oncoming_station, 2 * self._last_station - now.station)
         for station in (now.station + ahead_m for ahead_m in distances_m if now.station + ahead_m < last):
             spots = self._corridor.spots_abreast(station, oncoming=True)
-            for spot in spots:
+            for lane, at in spots:
+                spot = Spot(lane, max(at - self._rng.randint(0, _STAGGER_POINTS), 0))  # or they would come in pairs
                 coming = [each for each in self._fleet.vehicles if each.role is Role.ONCOMING]
                 if sum(each.station > now.station for each in coming) >= len(spots) * (self._far_m / gap_m + 1):
                     return  # they are queueing at a light

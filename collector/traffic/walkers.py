@@ -1,5 +1,6 @@
 """People on the pavements. They follow the map's sidewalk lanes, since many maps have no navigation mesh."""
 
+import cmath
 import random
 from dataclasses import dataclass
 
@@ -17,9 +18,10 @@ DEFAULT_COUNT = 12
 _STANDING_SHARE, _CROSSING_SHARE = 0.15, 0.15
 _PACE_MPS = (0.9, 1.6)
 _MIN_WIDTH_M, _FROM_EDGE_M = 1.2, 0.6
-_STEP_M, _REACHED_M = 3.0, 1.2
+_STEP_M, _REACHED_M = 3.0, 1.5
 _BEHIND_M, _GONE_M, _SPREAD_M = 20.0, 50.0, 40.0
 _APART_M = 3.0
+_NOTICE_M, _PASSING_M, _SWERVE_RAD = 3.0, 0.7, 0.4
 _DROPS_M = (0.3, 0.6)  # a pavement is higher than the road, which OpenDRIVE does not say
 _TRIES = 4
 _BLOCKED_S, _BLOCKED_MPS = 3.0, 0.2
@@ -150,7 +152,18 @@ class Walkers:
         direction = to_goal / abs(to_goal)
         if _meets_vehicle(walker, direction, scene):
             return 0j
+        direction = self._round_others(walker, direction)
         return direction * (_CROSSING_MPS if walker.is_crossing else walker.pace)
+
+    def _round_others(self, walker: _Walker, direction: complex) -> complex:
+        """They pass someone on the side that they are on already, or else towards the sidewalk's middle."""
+        for other in self._walkers:
+            local = (other.position - walker.position) / direction
+            if 0 < local.real < _NOTICE_M and abs(local.imag) < _PASSING_M:
+                is_left_of_middle = walker.aside * (1 if walker.is_forwards else -1) < 0
+                to_right = local.imag < 0 if abs(local.imag) > _PASSING_M / 4 else is_left_of_middle
+                return direction * cmath.rect(1.0, _SWERVE_RAD if to_right else -_SWERVE_RAD)
+        return direction
 
     def _step_on(self, walker: _Walker) -> None:
         here = walker.goal.transform

@@ -19,12 +19,17 @@ from collector.capture.surroundings import SurroundingsReader
 from collector.external import checkout
 from collector.geometry import flat
 from collector.navigation.signals import RouteSignals
+from collector.settings import TrafficSettings
 from collector.traffic.background import BackgroundTraffic
 from collector.traffic.light_timing import CrossGreenShortener
+from collector.traffic.orders import Orders
 from collector.world import client_cache
 from collector.world.actor_boxes import ActorBoxes
 from collector.world.actors import ActorTracker
+from collector.world.camera_view import CameraView, cones_of
 from collector.world.moving_off import WalkerSpeed
+from collector.world.scene import SceneBuilder
+from routestore.frames import presets
 from routestore.routes import Generated, Route
 
 CHILD = """
@@ -158,12 +163,15 @@ def on_far_causes(town):
 
 
 def on_traffic(town):
-    course, _ = with_ego(town)
-    traffic = BackgroundTraffic(town, course, random.Random(0))
-    traffic.spawn(8, np.zeros(0, complex))
+    course, ego = with_ego(town)
+    view = CameraView(town.world, cones_of(presets.CAMERA))
+    traffic = BackgroundTraffic(town, course, TrafficSettings(vehicles=8), view, Orders(), random.Random(0))
+    traffic.spawn()
+    scenes = SceneBuilder(ActorTracker(town.world, ego), course, town.speed_limits.along(course))
+    snapshot = town.ticker.advance()
     for _ in range(30):
-        snapshot = town.ticker.advance()
-    assert np.median([snapshot.find(car).get_velocity().length() for car in traffic.ids]) > 1
+        snapshot = town.ticker.advance(traffic.tick(scenes.build(snapshot)))
+    assert np.median([snapshot.find(car).get_velocity().length() for car in traffic.vehicle_ids]) > 1
 
 
 @pytest.mark.parametrize("function", [on_landing, on_scenery, on_dormant_lights, on_boxes, on_traffic])

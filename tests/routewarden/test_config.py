@@ -36,7 +36,7 @@ def test_a_file_as_people_save_it_gives_the_same_settings(tmp_path, saved):
         ("[trafic]\nvehicles = 3", "no setting trafic"),
         ("[traffic]\nvehicle = 3", "Did you mean traffic.vehicles"),
         ("stall_s = 3", "Did you mean watchdog.stall_s"),
-        ('[traffic]\nvehicles = "many"', "traffic.vehicles = 'many'.*Expected `int`"),
+        ('[traffic]\nvehicles = "many"', "traffic.vehicles = 'many'.*Give a number, or 'auto'"),
         ("[watchdog]\nstall_s = nan", "watchdog.stall_s"),
         ('[collector]\nsensors = "all"', "Choose from 'camera'"),
         ("seed = 1\nseed 2", "line 2"),
