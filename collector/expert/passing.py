@@ -1,5 +1,7 @@
 """Chooses the line: past obstacles, cyclists and wide oncoming vehicles, out of a parking space, and out of the way."""
 
+import cmath
+
 import numpy as np
 
 from collector.expert import detours
@@ -22,7 +24,7 @@ from routestore.frames.clock import TICK_S
 
 _SCRAPING = 0.3 + 0.05j  # along and across; nearer than this to scenery, the ego stops
 _ONE_GROUP_M = 25.0  # obstacles that are closer together are passed as one
-_LEAVING_M, _FULL_LOCK_M = 6.5, 1.4  # out of a parking space
+_LEAVING_M, _FULL_LOCK_RAD = 6.5, 0.45  # out of a parking space
 _OFF_LINE_M = 1.8  # this far from its line, the ego is not following it
 # Before it goes into the oncoming lane, the ego watches the road from this near, for this long.
 _WATCH_M, _WATCH_S = 22.0, 4.5
@@ -47,7 +49,7 @@ class Passing:
         self._watched_since: int | None = None
         self._emergency = EmergencyVehicles()
         self._setting_off = SettingOff()
-        self._full_lock_until = 0.0
+        self._parked_heading: complex | None = None  # until the ego has turned out of its parking space
         self._next_try = 0
         self.lines = LineOptions(task)
         self.parked: list[Body] = []
@@ -108,7 +110,11 @@ class Passing:
 
     def full_lock(self, scene: Scene) -> int:
         """The side to which the wheels are turned all the way, for the first metres out of a parking space. Or 0."""
-        if scene.station >= self._full_lock_until:
+        if self._parked_heading is None:
+            return 0
+        turned_rad = abs(cmath.phase(scene.ego.box.heading / self._parked_heading))
+        if turned_rad > _FULL_LOCK_RAD / self._handling.ramp_m(1.0):
+            self._parked_heading = None
             return 0
         return LEFT if self.lines.offset(scene) > 0 else RIGHT
 
@@ -127,7 +133,7 @@ class Passing:
             remaining = np.clip(1 - (np.arange(len(course.points)) - here) / leaving_m, 0.0, 1.0)
             line = Line(self._task, offset * remaining**2)
             self.lines.current = Option(line, None, Crossing(scene.station, here + leaving_m, False))
-            self._full_lock_until = scene.station + self._handling.ramp_m(_FULL_LOCK_M)
+            self._parked_heading = scene.ego.box.heading
         crossing = self.lines.current.crossing
         return self.lines.current.detour is None and crossing is not None and scene.station < crossing.end
 

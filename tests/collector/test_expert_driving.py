@@ -274,6 +274,13 @@ def test_it_leaves_a_parking_space_into_traffic(rng, kerb):
     assert (kerb * drive.centre.imag).min() > 0.5
 
 
+def test_it_leaves_a_parking_space_that_lies_before_the_start_of_its_route(rng):
+    space = MIDDLE - rng.uniform(2, 4) + 1j * rng.uniform(2.8, 3.2)
+    drive = along(40, [], limit=10, start=space).drive(15)
+    assert drive.finished
+    assert drive.centre.imag.min() > 0.5
+
+
 # Other vehicles as the ego
 
 other_vehicle = pytest.mark.parametrize(
