@@ -8,12 +8,18 @@ _MODULES = {
     "bags": ("rosbags", "pyarrow", "mcap", "mcap_protobuf", "av", "velodyne_decoder"),
     "onnx": ("onnxruntime",),
     "spark": ("pyspark",),
+    "video": ("av",),
 }
+
+
+def missing(extra: str, purpose: str) -> str:
+    """What is lacking and how to install it. Empty if `extra` is there."""
+    if modules := [module for module in _MODULES[extra] if find_spec(module) is None]:
+        return f'{purpose} needs {", ".join(modules)}. In your clone of routewarden, run: pip install ".[{extra}]"'
+    return ""
 
 
 def require(extra: str, purpose: str) -> None:
     """Call it before importing anything that needs `extra`."""
-    if missing := [module for module in _MODULES[extra] if find_spec(module) is None]:
-        raise InputError(
-            f'{purpose} needs {", ".join(missing)}. In your clone of routewarden, run: pip install ".[{extra}]"'
-        )
+    if message := missing(extra, purpose):
+        raise InputError(message)

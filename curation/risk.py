@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 from curation.risk_settings import Heading, Place, Rule
 from curation.sources.recording import Actor, Frame
 
-EGO_HALF_LENGTH_M = 2.45
-EGO_HALF_WIDTH_M = 1.05
 REACH_M = 45.0
 _LOOK_AHEAD_S = 2.0
 _DRIFT_MPS = 0.4  # slower than this across the path is lane keeping
@@ -100,6 +98,7 @@ def encounters(frame: Frame) -> list[Encounter]:
     if not near:
         return []
     path, ego_mps = _path(frame), frame.speed_mps or 0.0
+    ego_length, ego_width = frame.ego_half_size_m
     steps = np.diff(path)
     along_m = np.cumsum(np.abs(steps)) - np.abs(steps)
     centres = np.array([complex(*actor.position[:2]) for actor in near])
@@ -115,21 +114,21 @@ def encounters(frame: Frame) -> list[Encounter]:
         ahead_m = along_m.item(at) + offset.real
         if ahead_m < _SWERVE_REACH_M:
             offset -= 1j * swerved_m
-        clear_m = abs(offset.imag) - EGO_HALF_WIDTH_M - abs(facing.imag) * length - abs(facing.real) * width
+        clear_m = abs(offset.imag) - ego_width - abs(facing.imag) * length - abs(facing.real) * width
         inwards_mps = -math.copysign(1, offset.imag) * velocity.imag
         place: Place = "aside"
-        if ahead_m > EGO_HALF_LENGTH_M and abs(offset.real) < 3:
+        if ahead_m > ego_length and abs(offset.real) < 3:
             if clear_m < 0 and (abs(offset.imag) < 1 or inwards_mps < _DRIFT_MPS):
                 place = "in_path"
             elif inwards_mps >= _DRIFT_MPS and clear_m < inwards_mps * _LOOK_AHEAD_S:
                 place = "entering"
         if place == "aside":
-            distance_m = abs(centre) - EGO_HALF_WIDTH_M - width
+            distance_m = abs(centre) - ego_width - width
             closing_mps = (
                 (ego_mps - cmath.rect(actor.speed_mps, actor.yaw)) * cmath.rect(1, -cmath.phase(centre))
             ).real
         else:
-            distance_m = ahead_m - EGO_HALF_LENGTH_M - abs(facing.real) * length - abs(facing.imag) * width
+            distance_m = ahead_m - ego_length - abs(facing.real) * length - abs(facing.imag) * width
             closing_mps = ego_mps - velocity.real
         # Before a turn the ego and its path point different ways, and a vehicle may be in line with either.
         alike = max(facing.real, math.cos(actor.yaw))

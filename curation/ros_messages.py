@@ -1,5 +1,6 @@
 """Builds ROS messages of a rosbags type store from the few fields that matter."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -46,9 +47,9 @@ def header(time_ns: int, frame: str) -> dict[str, Any]:
     return {"stamp": divmod(time_ns, 10**9), "frame_id": frame}
 
 
-def cloud(build: Messages, head: dict[str, Any], points: Any) -> Any:
-    """`points` are rows of x, y, z and, if there is one, intensity."""
-    names = ("x", "y", "z", "intensity")[: points.shape[1]]
+def cloud(build: Messages, head: dict[str, Any], points: Any, further: Sequence[str] = ("intensity",)) -> Any:
+    """`points` are rows of x, y, z and as many of the `further` fields as they have."""
+    names = ("x", "y", "z", *further)[: points.shape[1]]
     fields = [
         build.make("sensor_msgs/PointField", name=name, offset=4 * n, datatype=7, count=1)
         for n, name in enumerate(names)

@@ -4,7 +4,8 @@ The log is JSON lines: a header, then ticks, collisions and scenario events, the
 Coordinates are CARLA's: metres, left-handed, angles in degrees.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
@@ -126,6 +127,15 @@ class Evidence(NamedTuple):
     collisions: list[Collision]
     wall_s: float
     scenario_events: Sequence[ScenarioEvent] = ()
+
+    def first_saved_tick(self, places: Mapping[int, Sequence[float]], ticks_per_frame: int) -> int:
+        """The tick of frame 0, found from the ego's x and y in some frames, which are given by number."""
+
+        def error(start: int) -> float:
+            ticks = (self.ticks[min(start + frame * ticks_per_frame, len(self.ticks) - 1)] for frame in places)
+            return sum(math.dist(tick.position[:2], place) for tick, place in zip(ticks, places.values(), strict=True))
+
+        return min(range(max(1, len(self.ticks) - ticks_per_frame * max(places))), key=error)
 
 
 class EvidenceWriter:

@@ -17,6 +17,7 @@ from routestore.routes import Point, Route
 FORMAT = 2
 MAX_RECORD_BYTES = 64 << 20
 RECORD_FILE = "route.json"
+CLIP_FILE = "clip.json"  # in place of the record, in a clip that `select` has cut from a route
 RESULTS_FILE = "results.json.gz"
 
 
@@ -43,6 +44,13 @@ class ScenarioOutcome(Struct, frozen=True):
     note: str = ""  # why it did not play
     actors: tuple[int, ...] = ()  # ids, as in boxes/. Those that confronted the ego come first.
     family: str = ""
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        """Its first and last frame, unless it is known not to have played. Version 0.2.0 recorded only the first."""
+        if self.played is False or self.first_frame is None:
+            return None
+        return self.first_frame, max(self.first_frame, self.last_frame or 0)
 
 
 class StagedHazard(Struct, frozen=True):
@@ -151,6 +159,19 @@ def read_record(folder: Path) -> RouteRecord | None:
     """None if the record is missing or damaged. One such route must stop no command; `audit` reports it."""
     with suppress(InputError):
         return read_record_strictly(folder)
+    return None
+
+
+class _ClipRecord(Struct):
+    rig: Rig | None = None
+
+
+def read_clip_rig(folder: Path) -> Rig | None:
+    """None unless the folder is a clip that holds its route's rig."""
+    path = folder / CLIP_FILE
+    with suppress(OSError, msgspec.DecodeError, RecursionError):
+        if 0 < path.stat().st_size <= MAX_RECORD_BYTES:
+            return msgspec.json.decode(path.read_bytes(), type=_ClipRecord).rig
     return None
 
 

@@ -6,29 +6,29 @@ CARLA's axes are left-handed, with y to the right. ROS's are right-handed, so y,
 import heapq
 import math
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import simplejpeg
+from msgspec.structs import asdict
 
 from curation import extras
 from curation.ros_messages import Messages, cloud, header
 from routestore import evidence, files, ownership
 from routestore.errors import InputError
-from routestore.frames import clock
+from routestore.frames import clock, decoding, projection
 from routestore.frames.labels import Measurement
-from routestore.frames.presets import ROOF_LIDAR
 from routestore.frames.reader import RouteReader
-from routestore.frames.rig import Mount, RigCamera
-from routestore.frames.streams import MEASUREMENTS, RGB, RGB_AUGMENTED
+from routestore.frames.rig import AnySensor, Mount, RgbCamera, RigCamera, RigGnss, RigImu, RigLidar, RigRadar
+from routestore.frames.streams import LIDAR, MEASUREMENTS, RGB, RGB_AUGMENTED
 
 START_NS = 1_577_836_800 * 10**9  # 2020-01-01: simulated time has no date, and ROS tools take a stamp of 0 for none
 TICK_NS = round(clock.TICK_S * 1e9)
-CAMERA_NAMES = {RGB: "front", RGB_AUGMENTED: "shifted"}  # any other camera is named after its stream
+CAMERA_NAMES = {RGB.name: "front", RGB_AUGMENTED.name: "shifted"}  # any other sensor keeps its name
 GRAVITY = 9.80665
 EARTH_RADIUS_M = 6_378_137
 
@@ -47,9 +47,36 @@ def _frame_ns(route: RouteReader) -> int:
     return round(route.frame_s * 1e9)
 
 
-def _cameras(route: RouteReader) -> dict[str, RigCamera]:
-    colour = (camera for camera in route.cameras if camera.stream.kind == "rgb")
-    return {CAMERA_NAMES.get(camera.stream, camera.stream.name): camera for camera in colour}
+def _rotation(mount: Mount) -> tuple[float, ...]:
+    """A quaternion: x, y, z, w."""
+    halves = (math.radians(angle) / 2 for angle in (0 - mount.yaw_deg, 0 - mount.pitch_deg, mount.roll_deg))
+    (cy, sy), (cp, sp), (cr, sr) = ((math.cos(half), math.sin(half)) for half in halves)
+    x, y = sr * cp * cy - cr * sp * sy, cr * sp * cy + sr * cp * sy
+    return x, y, cr * cp * sy - sr * sp * cy, cr * cp * cy + sr * sp * sy
+
+
+class _Exported(NamedTuple):
+    sensor: AnySensor
+    topic: str  # the start of its topics
+
+    @property
+    def frame(self) -> str:
+        return self.topic[1:].replace("/", "_")
+
+
+def _sensors(route: RouteReader) -> list[_Exported]:
+    """Those that ROS has a plain message for. A ROS name has no hyphen, and starts with a letter."""
+    found: dict[str, _Exported] = {}
+    for sensor in route.rig.sensors:
+        if isinstance(sensor, RgbCamera | RigLidar | RigRadar | RigImu | RigGnss) and route.has(sensor.stream):
+            group = "camera" if isinstance(sensor, RgbCamera) else sensor.kind
+            name = CAMERA_NAMES.get(sensor.name, sensor.name) if group == "camera" else sensor.name
+            name = re.sub(r"^(?=\d)", "n", re.sub(r"[-_]+", "_", name))
+            topic = "/lidar" if sensor.stream == LIDAR else f"/{group}/{name}"
+            while topic in found:
+                topic += "_2"
+            found[topic] = _Exported(sensor, topic)
+    return list(found.values())
 
 
 @contextmanager
@@ -63,14 +90,13 @@ def _reading(path: Path) -> Iterator[None]:
 def _poses(route: RouteReader, frames: list[Measurement]) -> tuple[Any, Any]:
     """Times, and rows of x, y, z, yaw, vx, vy in ROS's axes: for each tick of the evidence, or else each frame."""
     if (route.folder / evidence.EVIDENCE_FILE).exists():
-        ticks = evidence.read(route.folder).ticks
+        log, step = evidence.read(route.folder), route.rig.ticks_per_frame
+        ticks = log.ticks
         rows = np.array([(*tick.position, math.radians(tick.yaw_deg), *tick.velocity) for tick in ticks])
-        places, step = np.array([frame.pos_global for frame in frames]), _frame_ns(route) // TICK_NS
-        starts = range(len(ticks) - step * (len(frames) - 1))
-        errors = [np.abs(rows[start::step, :2][: len(frames)] - places).sum() for start in starts]
-        if not errors:
+        if len(ticks) <= step * (len(frames) - 1):
             raise ValueError("the evidence is shorter than the frames")
-        times = START_NS + TICK_NS * (np.arange(len(ticks)) - int(np.argmin(errors)))
+        first = log.first_saved_tick({index: frame.pos_global for index, frame in enumerate(frames)}, step)
+        times = START_NS + TICK_NS * (np.arange(len(ticks)) - first)
     else:
         rows = np.array(
             [
@@ -91,7 +117,7 @@ def _poses(route: RouteReader, frames: list[Measurement]) -> tuple[Any, Any]:
 
 
 def _motion(build: Messages, times: Any, rows: Any, frame_ns: int) -> Iterator[Entry]:
-    """The route has no IMU or GNSS of its own. They are worked out from the poses, level and free of noise."""
+    """Odometry, and an IMU and a GNSS that every route has. They are worked out from the poses, level and exact."""
     rates = np.gradient(rows[:, 3:], (times - times[0]) / 1e9, axis=0) if len(rows) > 1 else np.zeros((1, 3))
     for time_ns, (x, y, z, yaw, vx, vy), (turn, ax, ay) in zip(
         times.tolist(), rows.tolist(), rates.tolist(), strict=True
@@ -126,13 +152,16 @@ def _motion(build: Messages, times: Any, rows: Any, frame_ns: int) -> Iterator[E
             yield time_ns, "/gnss/fix", fix
 
 
-def _mounts(build: Messages, time_ns: int, cameras: dict[str, RigCamera]) -> Any:
-    links: list[tuple[str, str, Any]] = [("base_link", "lidar", (_position(ROOF_LIDAR.mount), _about_z(0)))]
-    for name, camera in cameras.items():
-        mount = camera.mount
-        links.append(("base_link", f"camera_{name}", (_position(mount), _about_z(math.radians(0 - mount.yaw_deg)))))
+def _mounts(build: Messages, time_ns: int, sensors: list[_Exported]) -> Any:
+    links: list[tuple[str, str, Any]] = []
     optical = ((0, 0, 0), (-0.5, 0.5, -0.5, 0.5))  # z forward, x right, y down
-    links += [(f"camera_{name}", f"camera_{name}_optical", optical) for name in cameras]
+    for each in sensors:
+        mount = each.sensor.mount
+        # Clouds are stored along the ego's axes, and stay so.
+        rotation = _about_z(0) if isinstance(each.sensor, RigLidar | RigRadar) else _rotation(mount)
+        links.append(("base_link", each.frame, (_position(mount), rotation)))
+        if isinstance(each.sensor, RgbCamera):
+            links.append((each.frame, f"{each.frame}_optical", optical))
     made = [
         build.make(
             "geometry_msgs/TransformStamped", header=header(time_ns, parent), child_frame_id=child, transform=transform
@@ -142,13 +171,12 @@ def _mounts(build: Messages, time_ns: int, cameras: dict[str, RigCamera]) -> Any
     return build.make("tf2_msgs/TFMessage", transforms=made)
 
 
-def _camera(build: Messages, time_ns: int, name: str, camera: RigCamera, jpeg: bytes) -> Iterator[Entry]:
-    height, width = simplejpeg.decode_jpeg_header(jpeg)[:2]
-    focal = camera.focal_px * width / camera.width  # another tool may have saved another size
-    head = header(time_ns, f"camera_{name}_optical")
-    lens = np.array([[focal, 0, width / 2, 0], [0, focal, height / 2, 0], [0, 0, 1, 0]])
+def _camera(build: Messages, time_ns: int, exported: _Exported, camera: RigCamera, jpeg: bytes) -> Iterator[Entry]:
+    width, height = decoding.jpeg_size(jpeg)
+    head = header(time_ns, f"{exported.frame}_optical")
+    lens = np.column_stack((camera.intrinsics, np.zeros(3)))
     picture = build.make("sensor_msgs/CompressedImage", header=head, format="jpeg", data=np.frombuffer(jpeg, np.uint8))
-    yield time_ns, f"/camera/{name}/image/compressed", picture
+    yield time_ns, f"{exported.topic}/image/compressed", picture
     model = {
         "distortion_model": "plumb_bob",
         "d": np.zeros(5),
@@ -158,22 +186,60 @@ def _camera(build: Messages, time_ns: int, name: str, camera: RigCamera, jpeg: b
     }
     yield (
         time_ns,
-        f"/camera/{name}/camera_info",
+        f"{exported.topic}/camera_info",
         build.make("sensor_msgs/CameraInfo", header=head, height=height, width=width, **model),
     )
 
 
-def _frames(build: Messages, route: RouteReader, frames: list[Measurement]) -> Iterator[Entry]:
-    cameras, lidar = _cameras(route), route.lidar
+def _ticks(time_ns: int, count: int) -> range:
+    """The times of the readings in a frame's file. The last is the frame's."""
+    return range(time_ns - (count - 1) * TICK_NS, time_ns + 1, TICK_NS)
+
+
+def _readings(build: Messages, route: RouteReader, exported: _Exported, index: int) -> Iterator[Entry]:
+    sensor, topic = exported
+    time_ns = START_NS + index * _frame_ns(route)
+    if isinstance(sensor, RgbCamera):
+        yield from _camera(build, time_ns, exported, sensor, route.read(sensor.stream, index))
+    elif isinstance(sensor, RigImu):
+        readings = route.imu(index, sensor.name)
+        for at_ns, reading in zip(_ticks(time_ns, len(readings)), readings, strict=True):
+            (ax, ay, az), (gx, gy, gz) = reading.accelerometer, reading.gyroscope
+            message = build.make(
+                "sensor_msgs/Imu",
+                header=header(at_ns, exported.frame),
+                orientation=_about_z(math.pi / 2 - reading.compass),
+                angular_velocity=(-gx, gy, -gz),
+                linear_acceleration=(ax, -ay, az),
+            )
+            yield at_ns, f"{topic}/data", message
+    elif isinstance(sensor, RigGnss):
+        fixes = route.gnss(index, sensor.name)
+        for at_ns, fix in zip(_ticks(time_ns, len(fixes)), fixes, strict=True):
+            head = header(at_ns, exported.frame)
+            yield at_ns, f"{topic}/fix", build.make("sensor_msgs/NavSatFix", header=head, status=(0, 1), **asdict(fix))
+    else:
+        further: dict[str, Any]
+        if isinstance(sensor, RigRadar):
+            detections = route.radar(index, sensor.name)
+            points, further = projection.radar_points(sensor, detections).T, {"velocity": detections[:, 0]}
+        else:
+            sweep = route.sweep(index, sensor.name)
+            points, is_bare = sweep.points.T.astype(float), isinstance(sensor, RigLidar) and sensor.xyz_only
+            further = {} if is_bare else {"intensity": sweep.intensity, "ring": sweep.ring}
+        rows = np.column_stack((points * (1, -1, 1) - _position(sensor.mount), *further.values()))
+        yield time_ns, f"{topic}/points", cloud(build, header(time_ns, exported.frame), rows, tuple(further))
+
+
+def _stream(build: Messages, route: RouteReader, exported: _Exported, frames: int) -> Iterator[Entry]:
+    for index in range(frames):
+        with _reading(route.path(exported.sensor.stream, index)):
+            yield from _readings(build, route, exported, index)
+
+
+def _signals(build: Messages, route: RouteReader, frames: list[Measurement]) -> Iterator[Entry]:
     for index, frame in enumerate(frames):
         time_ns = START_NS + index * _frame_ns(route)
-        for name, camera in cameras.items():
-            with _reading(route.path(camera.stream, index)):
-                yield from _camera(build, time_ns, name, camera, route.read(camera.stream, index))
-        if lidar:
-            with _reading(route.path(lidar.stream, index)):
-                points = route.points(index).T * (1, -1, 1) - _position(lidar.mount)
-            yield time_ns, "/lidar/points", cloud(build, header(time_ns, "lidar"), points)
         signals = {
             "speed": frame.speed,
             "steering": -frame.steer,
@@ -187,16 +253,19 @@ def _frames(build: Messages, route: RouteReader, frames: list[Measurement]) -> I
 def _entries(build: Messages, route: RouteReader) -> Iterator[Entry]:
     count = len(list(route.folder.glob(f"{MEASUREMENTS.name}/*{MEASUREMENTS.suffix}")))
     if not count:
-        raise InputError(f"{route.folder} is no route. Name the folder that holds measurements/ and rgb/.")
+        raise InputError(f"{route.folder} is no route. Name the folder that holds measurements/.")
     frames = []
     for index in range(count):
         with _reading(route.path(MEASUREMENTS, index)):
             frames.append(route.measurement(index))
     with _reading(route.folder / evidence.EVIDENCE_FILE):
         times, rows = _poses(route, frames)
-    mounts = (int(times[0]), "/tf_static", _mounts(build, int(times[0]), _cameras(route)))
+    sensors = _sensors(route)
+    start_ns = min(int(times[0]), START_NS)
+    mounts = (start_ns, "/tf_static", _mounts(build, start_ns, sensors))
+    streams = (_stream(build, route, each, count) for each in sensors)
     motion = _motion(build, times, rows, _frame_ns(route))
-    return heapq.merge([mounts], motion, _frames(build, route, frames), key=lambda entry: entry[0])
+    return heapq.merge([mounts], motion, *streams, _signals(build, route, frames), key=lambda entry: entry[0])
 
 
 def export(route: Path, out: Path) -> dict[str, int]:

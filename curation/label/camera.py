@@ -1,16 +1,19 @@
 """Where an actor appears in a route's front picture, and how near it is to the ego."""
 
 import cmath
+import math
+from functools import lru_cache
 
+import numpy as np
 import shapely
 
 from curation.label.records import WHOLE_PICTURE, PictureBox, area, intersection
-from curation.risk import EGO_HALF_LENGTH_M, EGO_HALF_WIDTH_M
-from curation.sources.recording import Actor
-from routestore.frames.presets import FRONT_CAMERA
+from curation.sources.recording import Actor, Frame
+from routestore.frames import projection
+from routestore.frames.rig import Mount, RigCamera
 
 CONTACT_M = 0.1  # a gap no wider counts as touching
-_NEAREST_M = 0.3
+_matrix = lru_cache(8)(projection.camera_matrix)
 
 
 def middle_height_m(actor: Actor) -> float:
@@ -28,26 +31,23 @@ def _footprint(actor: Actor) -> list[complex]:
     return _corners(complex(*actor.position[:2]), actor.yaw, *actor.extent[:2])
 
 
-def project(actor: Actor) -> PictureBox | None:
-    """The box round its whole body, hidden parts included. None if it is outside the picture."""
-    camera = FRONT_CAMERA
-    corners = [corner - complex(camera.mount.x, camera.mount.y) for corner in _footprint(actor)]
-    ahead = [corner for corner in corners if corner.real >= _NEAREST_M]
-    for one, other in zip(corners, corners[1:] + corners[:1], strict=True):
-        if (one.real < _NEAREST_M) != (other.real < _NEAREST_M):
-            ahead.append(one + (other - one) * (_NEAREST_M - one.real) / (other.real - one.real))
-    if not ahead:
+def project(actor: Actor, camera: RigCamera | None) -> PictureBox | None:
+    """The box round its whole body, hidden parts included. None if it is outside the picture, or there is no camera."""
+    if camera is None:
         return None
-    below_m = [camera.mount.z - middle_height_m(actor) + sign * actor.extent[2] for sign in (-1, 1)]
-    xs = [0.5 + camera.focal_px / camera.width * corner.imag / corner.real for corner in ahead]
-    ys = [0.5 + camera.focal_px / camera.height * down / corner.real for corner in ahead for down in below_m]
-    left, top, right, bottom = intersection((min(xs), min(ys), max(xs), max(ys)), WHOLE_PICTURE)
+    to_ego = projection.to_ego(Mount(*actor.position[:2], middle_height_m(actor), math.degrees(actor.yaw)))
+    corners = projection.transformed(to_ego, projection.CORNER_SIGNS * np.array(actor.extent)[:, None])
+    shares = projection.box_segments(_matrix(camera), corners).reshape(-1, 2) / (camera.width, camera.height)
+    if not len(shares):
+        return None
+    (left, top), (right, bottom) = shares.min(axis=0).tolist(), shares.max(axis=0).tolist()
+    left, top, right, bottom = intersection((left, top, right, bottom), WHOLE_PICTURE)
     box = round(left, 4), round(top, 4), round(right, 4), round(bottom, 4)
     return box if area(box) else None
 
 
-def gap_m(actor: Actor, ego: complex = 0j, ego_yaw: float = 0.0) -> float:
+def gap_m(actor: Actor, frame: Frame, ego: complex = 0j, ego_yaw: float = 0.0) -> float:
     """Between the two bodies, seen from above. `ego` displaces the ego within its own frame."""
-    outlines = (_footprint(actor), _corners(ego, ego_yaw, EGO_HALF_LENGTH_M, EGO_HALF_WIDTH_M))
+    outlines = (_footprint(actor), _corners(ego, ego_yaw, *frame.ego_half_size_m))
     one, other = shapely.polygons([[(corner.real, corner.imag) for corner in outline] for outline in outlines])
     return float(one.distance(other))

@@ -13,6 +13,7 @@ from curation.label.hazards import INSTANCE, MIN_INSTANCE_FRAMES, RECORDING, SPA
 from curation.label.records import HazardLabel, Sighting, area, digest, intersection
 from curation.risk_settings import Rule
 from curation.sources.recording import Frame, Recording
+from routestore.frames.rig import RigCamera
 from routestore.records import RouteRecord
 from routestore.situations import daytime_of, sky_of
 
@@ -83,22 +84,22 @@ def _rule_events(recording: Recording, frames: Sequence[Frame], rules: Sequence[
                 yield Event(f"rule:{rule}", first, last, _RULE_CONFIDENCE, actor_id, kind)
 
 
-def _hidden_share(sighting: Sighting, frame: Frame) -> float:
+def _hidden_share(sighting: Sighting, frame: Frame, lens: RigCamera | None) -> float:
     """The share of an actor's box that one nearer actor covers. Walls and trees are not in the ground truth."""
     if (box := sighting.box) is None:
         return 1.0
     away_m = math.hypot(*sighting.actor.position[:2])
-    nearer = (camera.project(each) for each in frame.actors if math.hypot(*each.position[:2]) < away_m)
+    nearer = (camera.project(each, lens) for each in frame.actors if math.hypot(*each.position[:2]) < away_m)
     return min(max((area(intersection(box, other)) for other in nearer if other), default=0.0) / area(box), 1.0)
 
 
-def _key_sighting(track: Sequence[Sighting], frames: Sequence[Frame]) -> Sighting:
+def _key_sighting(track: Sequence[Sighting], frames: Sequence[Frame], lens: RigCamera | None) -> Sighting:
     """Where the actor shows best: large, whole, and not behind another."""
 
     def clarity(sighting: Sighting) -> float:
         if (box := sighting.box) is None:
             return 0.0
-        shown = area(box) * (1.001 - _hidden_share(sighting, frames[sighting.frame]))
+        shown = area(box) * (1.001 - _hidden_share(sighting, frames[sighting.frame], lens))
         whole = min(box) > 0 and max(box) < 1
         centred = 1 - abs(box[0] + box[2] - 1)  # a wide lens stretches whatever is at its edge
         return shown * centred**2 * (1.0 if whole else 0.05)
@@ -115,13 +116,13 @@ def _mitigation(track: Sequence[Sighting], frames: Sequence[Frame], period_s: fl
         peak = max(peak, speed)
         if peak - speed > fall_from - fall_to:
             fall_from, fall_to = peak, speed
-    gap_m = min(camera.gap_m(sighting.actor) for sighting in track)
+    gap_m = min(camera.gap_m(sighting.actor, frames[sighting.frame]) for sighting in track)
     ahead_m, aside_m, _ = track[-1].actor.position
     if fall_from - fall_to >= 1:
         action = f"slowed from {fall_from:.1f} to {fall_to:.1f} m/s"
     elif min(speeds) < 0.5:
         action = "waited"
-    elif ahead_m < risk.EGO_HALF_LENGTH_M and abs(aside_m) < 6 and abs(track[-1].actor.speed_mps) < 0.3:
+    elif ahead_m < during[0].ego_half_size_m[0] and abs(aside_m) < 6 and abs(track[-1].actor.speed_mps) < 0.3:
         action = f"passed it at {speeds[-1]:.1f} m/s"
     else:
         return False, f"The ego did not slow or swerve for it. The smallest gap was {gap_m:.1f} m."
@@ -134,14 +135,14 @@ def _label(hazard: HazardDefinition, event: Event, recording: Recording, frames:
         last = min(max(last, first + MIN_INSTANCE_FRAMES - 1), len(frames) - 1)
         first = max(min(first, last - MIN_INSTANCE_FRAMES + 1), 0)
     track = tuple(
-        Sighting(frame.index, actor, camera.project(actor))
+        Sighting(frame.index, actor, camera.project(actor, recording.camera))
         for frame in (frames[first : last + 1] if event.actor_id is not None else ())
         for actor in frame.actors
         if actor.id == event.actor_id
     )
     if level_of(hazard.id) == INSTANCE and len(track) < MIN_INSTANCE_FRAMES:
         return None
-    key = _key_sighting(track, frames) if track else None
+    key = _key_sighting(track, frames, recording.camera) if track else None
     mitigated, evidence = _mitigation(track, frames, recording.period_s) if track else (False, _NO_MITIGATION)
     return HazardLabel(
         id=digest(hazard.id, event.cue, event.actor_id, first, last),
@@ -157,7 +158,7 @@ def _label(hazard: HazardDefinition, event: Event, recording: Recording, frames:
         cue=event.cue,
         key_frame=key.frame if key else (first + last) // 2,
         box=key.box if key else None,
-        hidden=key is not None and _hidden_share(key, frames[key.frame]) > _MIN_HIDDEN_SHARE,
+        hidden=key is not None and _hidden_share(key, frames[key.frame], recording.camera) > _MIN_HIDDEN_SHARE,
         track=track,
     )
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from curation.risk import EGO_HALF_LENGTH_M, EGO_HALF_WIDTH_M
 from curation.sources.recording import Actor, Frame
 from routestore.frames.reader import RouteReader
 from routestore.records import StagedHazard
@@ -25,6 +24,7 @@ class _ActorState(NamedTuple):
     frame: int
     actor: Actor
     off_path_m: float  # from the ego's planned lane; infinite where that is not known
+    ego_half_size_m: tuple[float, float]
 
     @property
     def moves(self) -> bool:
@@ -32,7 +32,7 @@ class _ActorState(NamedTuple):
 
     @property
     def passed(self) -> bool:
-        return self.actor.position[0] < -EGO_HALF_LENGTH_M and math.hypot(*self.actor.position[:2]) < 12
+        return self.actor.position[0] < -self.ego_half_size_m[0] and math.hypot(*self.actor.position[:2]) < 12
 
 
 def _off_path_m(frame: Frame, actor: Actor) -> float:
@@ -69,8 +69,8 @@ def _hazard_span(kind: str, moments: list[_ActorState], frame_s: float) -> list[
         inside = _first(moments, lambda each: each.off_path_m < _CLEAR_M / 2, moved)
         left = _first(moments, lambda each: each.off_path_m > _CLEAR_M or not each.moves, inside + 1)
         return moments[moved : min(left, inside + round(_MAX_CROSSING_S / frame_s))] if inside < len(moments) else []
-    inside = _first(moments, lambda each: each.off_path_m < EGO_HALF_WIDTH_M + 1, moved)
-    left = _first(moments, lambda each: each.off_path_m > EGO_HALF_WIDTH_M + 1.5, inside)
+    inside = _first(moments, lambda each: each.off_path_m < each.ego_half_size_m[1] + 1, moved)
+    left = _first(moments, lambda each: each.off_path_m > each.ego_half_size_m[1] + 1.5, inside)
     return moments[moved:left] if inside < len(moments) else []
 
 
@@ -96,7 +96,7 @@ def locate(
                     continue
                 tried.add(actor.id)
                 moments = [
-                    _ActorState(later.index, seen, _off_path_m(later, seen))
+                    _ActorState(later.index, seen, _off_path_m(later, seen), later.ego_half_size_m)
                     for later in frames[frame.index : start + max_frames]
                     for seen in later.actors
                     if seen.id == actor.id

@@ -13,9 +13,11 @@ from curation.sources.recording import Recording
 from routestore import manifest, result_file
 from routestore.copying import link
 from routestore.frames import folders, names
+from routestore.frames.clock import FRAME_S
+from routestore.frames.reader import RouteReader
 from routestore.frames.streams import file_name
+from routestore.records import CLIP_FILE
 
-CLIP_FILE = "clip.json"
 CONTEXT_BEFORE, CONTEXT_AFTER = 10, 13  # SimLingo's loader takes no sample from so many frames at each end
 LOOSE_RUN = "selected"
 
@@ -24,8 +26,10 @@ def with_context(recording: Recording, first: int, last: int) -> tuple[int, int]
     """Context that a route lacks at one end is added at the other, so a loader gets as many samples as were kept."""
     if recording.kind == "bag":
         return first, last
-    length = min(last - first + 1 + CONTEXT_BEFORE + CONTEXT_AFTER, recording.length)
-    start = max(0, min(first - CONTEXT_BEFORE, recording.length - length))
+    # At a higher rate the context lasts as long, so that each kept frame has its future waypoints.
+    before, after = (round(each * max(1, FRAME_S / recording.period_s)) for each in (CONTEXT_BEFORE, CONTEXT_AFTER))
+    length = min(last - first + 1 + before + after, recording.length)
+    start = max(0, min(first - before, recording.length - length))
     return start, start + length - 1
 
 
@@ -72,5 +76,7 @@ def write(recording: Recording, clip: KeptClip, root: Path, *, copy: bool) -> No
         renumbered = [msgspec.structs.replace(frame, index=new) for new, frame in enumerate(frames)]
         (folder / "frames.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(renumbered))
     about = {"format": FORMAT, "period_s": recording.period_s, **msgspec.structs.asdict(clip)}
+    if recording.kind == "route":
+        about["rig"] = RouteReader(recording.folder).rig
     (folder / CLIP_FILE).write_bytes(msgspec.json.encode(about))
     (folder / manifest.MANIFEST_FILE).write_bytes(manifest.encode(folder))

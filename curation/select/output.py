@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 
 from curation import out_folder
-from curation.select.clip_folders import CLIP_FILE
 from curation.select.focus import STEERING_FILE
 from curation.select.history import HISTORY_FILE
 from curation.select.queue import QUEUE_FILE
@@ -17,6 +16,7 @@ from curation.select.selection import SELECTION_FILE
 from routestore import files
 from routestore.errors import InputError
 from routestore.manifest import MANIFEST_FILE, Manifest
+from routestore.records import CLIP_FILE
 
 REPORT_FILE = "report.html"
 NAMES = ("data", HISTORY_FILE, QUEUE_FILE, STEERING_FILE, REPORT_FILE, SELECTION_FILE)  # in the order of publishing

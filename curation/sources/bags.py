@@ -56,6 +56,10 @@ class CleanedBag:
         return "bag"
 
     @property
+    def camera(self) -> None:
+        return None
+
+    @property
     def name(self) -> str:
         return f"{self.folder.name}-{self.segment + 1}" if self.segment else self.folder.name
 

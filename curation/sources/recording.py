@@ -6,10 +6,12 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
+from routestore.frames.rig import RigCamera
 from routestore.situations import Situation
 
 ActorClass = Literal["vehicle", "bicycle", "walker", "static"]
 Signal = Literal["none", "green", "yellow", "red", "stop"]
+LINCOLN_HALF_SIZE_M = (2.45, 1.05)  # length and width; for a recording that does not say what its ego is
 
 
 class Actor(Struct, frozen=True, gc=False):
@@ -41,6 +43,7 @@ class Frame(Struct, frozen=True, kw_only=True, gc=False):
     tags: tuple[str, ...] = ()  # failure modes of the sensors, such as V_BLUR
     tag_confidence: float = 0.0
     flags: tuple[str, ...] = ()  # why cleaning flagged this instant for review
+    ego_half_size_m: tuple[float, float] = LINCOLN_HALF_SIZE_M
 
 
 class Recording(Protocol):
@@ -59,6 +62,10 @@ class Recording(Protocol):
     @property
     def situation(self) -> Situation:
         """Town, sky and daytime, as far as they are known. Never the staged hazard."""
+
+    @property
+    def camera(self) -> RigCamera | None:
+        """The one that `picture` gives, if its calibration is known."""
 
     def frames(self, step: int = 1) -> Iterator[Frame]:
         """Every `step`-th frame, in bounded memory."""

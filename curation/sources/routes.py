@@ -1,6 +1,7 @@
 """A collected route as a recording. The staged hazards and the expert's hazard flags are never read."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,15 +11,17 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from curation.sources.recording import Actor, ActorClass, Frame, Signal
+from curation.sources.recording import LINCOLN_HALF_SIZE_M, Actor, ActorClass, Frame, Signal
 from routestore.errors import InputError
 from routestore.frames import names
 from routestore.frames.labels import BoxLabel, EgoState
 from routestore.frames.reader import RouteReader
-from routestore.frames.streams import BOXES, RGB
+from routestore.frames.rig import RigCamera
+from routestore.frames.streams import BOXES
 from routestore.records import RECORD_FILE
 from routestore.situations import Situation, daytime_of, sky_of
 
+_MIN_RATE_SPAN_S = 0.25  # over a shorter time, a rate of change shows the jitter of single ticks
 _KINDS: dict[str, ActorClass] = {"car": "vehicle", "walker": "walker", "static": "static", "static_car": "static"}
 _LIGHTS: dict[str | int | None, Signal] = {"Red": "red", "Yellow": "yellow", "Green": "green"}
 
@@ -68,9 +71,13 @@ class RouteRecording:
     def name(self) -> str:
         return self.folder.name
 
-    @property
+    @cached_property
     def period_s(self) -> float:
         return RouteReader(self.folder).frame_s
+
+    @cached_property
+    def camera(self) -> RigCamera | None:
+        return RouteReader(self.folder).rig.front_camera
 
     @cached_property
     def situation(self) -> Situation:
@@ -85,12 +92,11 @@ class RouteRecording:
         )
 
     def frames(self, step: int = 1) -> Iterator[Frame]:
-        """Rates of change look back to the frame that was read before, and are 0 in the first."""
+        """Rates of change look back to a frame that was read at least 0.25 s before, and are 0 in the first."""
         route = RouteReader(self.folder)
         has_boxes = route.has(BOXES)
-        elapsed_s = step * route.frame_s
-        before: EgoState | None = None
-        speeds: dict[int, float] = {}
+        step_s, vehicle = step * route.frame_s, route.rig.vehicle
+        earlier: deque[tuple[EgoState, dict[int, float]]] = deque(maxlen=math.ceil(_MIN_RATE_SPAN_S / step_s))
         for index in range(0, self.length, step):
             try:
                 ego = route.ego_state(index)
@@ -99,7 +105,8 @@ class RouteRecording:
                 raise InputError(
                     f"{self.folder}: frame {index} cannot be read: {error}. Check the dataset with `routewarden audit`."
                 ) from error
-            before = before or ego
+            before, speeds = earlier[0] if earlier else (ego, {})
+            elapsed_s = step_s * max(1, len(earlier))
             actors = tuple(_actors(boxes, speeds, elapsed_s))
             lines = [box for box in boxes.values() if box.kind in ("traffic_light", "stop_sign")]
             signal, signal_m = _signal(lines) if has_boxes else (None, None)
@@ -115,8 +122,9 @@ class RouteRecording:
                 speed_limit_mps=ego.speed_limit,
                 path=ego.route_original,
                 actors=actors,
+                ego_half_size_m=vehicle.extent[:2] if vehicle else LINCOLN_HALF_SIZE_M,
             )
-            before, speeds = ego, {actor.id: actor.speed_mps for actor in actors}
+            earlier.append((ego, {actor.id: actor.speed_mps for actor in actors}))
 
     def picture(self, index: int) -> Path | None:
-        return self.folder / RGB.file(index) if 0 <= index < self.length else None
+        return self.folder / self.camera.stream.file(index) if self.camera and 0 <= index < self.length else None

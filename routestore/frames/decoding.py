@@ -21,6 +21,7 @@ from routestore.frames.labels import (
     EgoState,
     GnssReading,
     ImuReading,
+    MatrixRow,
     Measurement,
 )
 from routestore.frames.rig import DepthCamera
@@ -51,6 +52,11 @@ class Instances(NamedTuple):
     ids: NDArray[np.uint16]
 
 
+class _EgoPose(Struct, gc=False):
+    ego_matrix: tuple[MatrixRow, MatrixRow, MatrixRow, MatrixRow]
+
+
+_EGO_POSE = msgspec.json.Decoder(_EgoPose)
 _CHECKED_IF_PLACED = ("ego_car", "static")
 _fields = cache(msgspec.structs.fields)
 
@@ -59,8 +65,16 @@ def read(path: str | os.PathLike[str]) -> bytes:
     # The size is 0 for a pipe or a device too, which must not be opened.
     if not 0 < (size := os.stat(path).st_size) <= MAX_FILE_BYTES:
         raise ValueError(f"the file holds {size} bytes")
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
+    descriptor = os.open(path, os.O_RDONLY)  # a file object costs as much as reading a frame's labels
+    try:
+        data = os.read(descriptor, size)
+        while len(data) < size and (rest := os.read(descriptor, size - len(data))):
+            data += rest
+        return data
+    except IsADirectoryError as error:
+        raise IsADirectoryError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        os.close(descriptor)
 
 
 def unzip(data: bytes) -> bytes:
@@ -106,6 +120,12 @@ def measurement(data: bytes) -> Measurement:
     return _object(data, Measurement)
 
 
+def ego_position(data: bytes) -> tuple[float, float, float]:
+    """In the world. It skips all other labels, which is several times faster."""
+    x, y, z, _ = _EGO_POSE.decode(unzip(data)).ego_matrix
+    return x[3], y[3], z[3]
+
+
 def ego_state(data: bytes) -> EgoState:
     return _object(data, EgoState)
 
@@ -149,15 +169,26 @@ def usable_boxes(data: bytes) -> dict[int, BoxLabel]:
     return found
 
 
-def jpeg(data: bytes) -> tuple[tuple[int, int], Pixels]:
-    """Width and height, and the picture in grey at an eighth of that. It reads every coded block, unlike a header."""
+def jpeg_size(data: bytes) -> tuple[int, int]:
+    """Width and height."""
     if not data.endswith(b"\xff\xd9"):
         raise ValueError("the JPEG is cut short")
     height, width, _, _ = simplejpeg.decode_jpeg_header(data)
     if height * width > MAX_PIXELS:
         raise ValueError(f"the JPEG claims {width}x{height} pixels")
-    small = simplejpeg.decode_jpeg(data, "GRAY", fastdct=True, min_height=1, min_width=1, strict=True)
-    return (width, height), small[:, :, 0]
+    return width, height
+
+
+def jpeg(data: bytes) -> tuple[tuple[int, int], Pixels]:
+    """Width and height, and the picture in grey at an eighth of that. It reads every coded block, unlike a header."""
+    size = jpeg_size(data)
+    return size, simplejpeg.decode_jpeg(data, "GRAY", fastdct=True, min_height=1, min_width=1, strict=True)[:, :, 0]
+
+
+def colour(data: bytes, min_width: int = 0) -> Pixels:
+    """A JPEG as rows of red, green and blue. With `min_width` it may come out smaller, which is faster."""
+    jpeg_size(data)
+    return np.asarray(simplejpeg.decode_jpeg(data, min_width=min_width, min_height=min(min_width, 1)), np.uint8)
 
 
 def _png(data: bytes, channels: int, bits: int) -> NDArray[Any]:

@@ -9,7 +9,7 @@ from routestore.frames import presets
 from routestore.frames.presets import KNOWN_STREAMS
 from routestore.frames.rig import Rig
 from routestore.frames.streams import MEASUREMENTS, REQUIRED, RGB, RGB_AUGMENTED, file_name
-from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, read_record
+from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, RouteRecord, read_clip_rig, read_record
 
 MAX_DEPTH = 64
 
@@ -65,8 +65,13 @@ def count_frames(folder: str | Path) -> int:
 
 
 def rig_of(folder: Path) -> Rig:
-    """The rig in a route's record, or else the one that its folders suggest."""
-    if (record := read_record(folder)) and (rig := record.own_rig):
+    """The rig in a route's record or a clip's, or else the one that its folders suggest."""
+    return rig_with(read_record(folder), folder)
+
+
+def rig_with(record: RouteRecord | None, folder: Path) -> Rig:
+    """`rig_of`, for a caller that has read the record."""
+    if rig := record.own_rig if record else read_clip_rig(folder):
         return rig
     return presets.for_folders([name for name in KNOWN_STREAMS if os.path.isdir(f"{folder}/{name}")])
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import xxhash
 
@@ -43,6 +44,10 @@ def loadable_name(route: Path, name: str = "") -> str:
     # Hyphens join the words, so that no reserved word can form again.
     words = "-".join(re.findall(r"[A-Za-z0-9]+", rest))[:80]
     return "_".join(filter(None, (town, f"Rep{repetition}", words, content_digest(route, name))))
+
+
+def split_of(route: Path) -> Literal["training", "validation"]:
+    return "validation" if "routes_validation" in route.parts else "training"
 
 
 def is_published(route: Path) -> bool:

@@ -19,6 +19,7 @@ AnyFloats = NDArray[np.float32] | Floats
 NEAR_M = 0.1  # what is nearer to a camera than this is not in its picture
 CORNER_SIGNS = np.array(list(product((-1.0, 1.0), repeat=3))).T
 BOX_EDGES = tuple((one, one | bit) for one in range(8) for bit in (1, 2, 4) if not one & bit)  # of `box_corners`
+_EDGE_STARTS, _EDGE_ENDS = np.array(BOX_EDGES).T
 
 
 def to_ego(mount: Mount) -> Floats:
@@ -85,3 +86,19 @@ def radar_points(radar: RigRadar, detections: AnyFloats) -> Floats:
     return transformed(
         to_ego(radar.mount), np.array([level * np.cos(azimuth), level * np.sin(azimuth), depth * np.sin(altitude)])
     )
+
+
+def segments(matrix: Floats, starts: Floats, ends: Floats) -> Floats:
+    """Lines in the ego frame, as pairs of pixels of a `camera_matrix`. What is behind the camera is cut off."""
+    pairs = np.stack((transformed(matrix, starts).T, transformed(matrix, ends).T), axis=1)
+    pairs = pairs[pairs[:, :, 2].max(axis=1) > NEAR_M]
+    for end in (0, 1):
+        cut = pairs[:, end, 2] < NEAR_M
+        behind, ahead = pairs[cut, end], pairs[cut, 1 - end]
+        pairs[cut, end] = behind + (ahead - behind) * (NEAR_M - behind[:, 2:]) / (ahead[:, 2:] - behind[:, 2:])
+    return np.asarray(pairs[:, :, :2] / pairs[:, :, 2:], np.float64)
+
+
+def box_segments(matrix: Floats, corners: Floats) -> Floats:
+    """The edges of a box, as `segments` gives them."""
+    return segments(matrix, corners[:, _EDGE_STARTS], corners[:, _EDGE_ENDS])

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from routestore.frames import decoding, folders, streams
+from routestore.frames import decoding, folders, presets, streams
 from routestore.frames.labels import BoxLabel, EgoState, GnssReading, ImuReading, Measurement
-from routestore.frames.rig import AnyCamera, DepthCamera, Rig, RigLidar, Shift
+from routestore.frames.rig import AnyCamera, Rig, RigLidar, Shift
 from routestore.frames.streams import FrameStream
+
+UNREADABLE = (OSError, ValueError, msgspec.DecodeError, RecursionError)  # what a missing or damaged file raises
 
 
 @dataclass(frozen=True)
@@ -22,13 +26,25 @@ class RouteReader:
 
     @cached_property
     def rig(self) -> Rig:
-        """With the mounts of this drive. A route that stores none gets it from its folders and its first labels."""
+        """With the mounts of this drive. A route that stores none gets it from its folders and its first frame."""
         rig = folders.rig_of(self.folder)
         if rig.vehicle is None:
-            with suppress(OSError, ValueError):
+            with suppress(*UNREADABLE):
+                rig = self._with_true_size(rig)
+            with suppress(*UNREADABLE):
                 first = self.measurement(0)
-                return rig.shifted(Shift(first.augmentation_translation, first.augmentation_rotation))
+                rig = rig.shifted(Shift(first.augmentation_translation, first.augmentation_rotation))
         return rig
+
+    def _with_true_size(self, rig: Rig) -> Rig:
+        """Another tool may have saved its pictures at another size than the loaders' own."""
+        if (front := rig.front_camera) != presets.FRONT_CAMERA or front is None:
+            return rig
+        width, height = decoding.jpeg_size(self.read(front.stream, 0))
+        if (width, height) == (front.width, front.height):
+            return rig
+        sized = {camera.name: replace(camera, width=width, height=height) for camera in rig.cameras}
+        return replace(rig, sensors=tuple(sized.get(sensor.name, sensor) for sensor in rig.sensors))
 
     @property
     def frame_s(self) -> float:
@@ -67,15 +83,8 @@ class RouteReader:
         """Those with a valid position and size, by their place in the file."""
         return decoding.usable_boxes(self.read(streams.BOXES, index))
 
-    def depth(self, index: int) -> decoding.Pixels:
-        """carla_garage's picture, as it is stored."""
-        return decoding.png(self.read(streams.DEPTH, index))
-
     def depth_m(self, index: int, name: str) -> NDArray[np.float32]:
-        camera = self.rig.sensor(name)
-        if not isinstance(camera, DepthCamera):
-            raise KeyError(f"{name} is no depth camera.")
-        return decoding.depth_m(self._read_sensor(name, index), camera)
+        return decoding.depth_m(self._read_sensor(name, index), self.rig.depth_camera(name))
 
     def semantics(self, index: int, name: str) -> decoding.Pixels:
         return decoding.png(self._read_sensor(name, index))

@@ -231,6 +231,11 @@ class Rig(Struct, frozen=True, kw_only=True):
                 return sensor
         raise KeyError(f"The rig has no sensor {name!r}. It has {', '.join(each.name for each in self.sensors)}.")
 
+    def depth_camera(self, name: str) -> DepthCamera:
+        if not isinstance(camera := self.sensor(name), DepthCamera):
+            raise KeyError(f"{name} is no depth camera.")
+        return camera
+
     def shifted(self, shift: Shift) -> "Rig":
         """With each twin moved by `shift` from the camera that it copies."""
         pivot = self.twin.pivot_x if self.twin else 0.0

@@ -21,7 +21,7 @@ from routestore import files
 from routestore.errors import InputError
 from routestore.frames import decoding
 from routestore.frames.reader import RouteReader
-from routestore.frames.streams import DEPTH, LIDAR
+from routestore.frames.rig import DepthCamera, RigCamera
 
 NOTICE = (
     "Synthetic. The pictures and points show the recorded drive, with effects added. They were not rendered again: "
@@ -87,7 +87,7 @@ def _offsets(driven: Trajectory, recorded: Trajectory) -> list[tuple[complex, fl
 
 def _gap_m(driven: Trajectory, recorded: Trajectory, frames: Sequence[Frame]) -> float:
     gaps = (
-        camera.gap_m(actor, *offset)
+        camera.gap_m(actor, frame, *offset)
         for frame, offset in zip(frames, _offsets(driven, recorded), strict=True)
         for actor in frame.actors
         if abs(complex(*actor.position[:2]) - offset[0]) < _NEAR_M and abs(actor.position[2]) < 4
@@ -118,23 +118,31 @@ def _rows(recorded: Trajectory, changed: Perturbed, frames: Sequence[Frame]) -> 
     ]
 
 
+def _depth_camera(route: RouteReader, front: RigCamera) -> DepthCamera | None:
+    """One that sees what `front` sees."""
+    view = front.mount, front.fov_deg, front.width / front.height
+    alike = (each for each in route.cameras if (each.mount, each.fov_deg, each.width / each.height) == view)
+    return next((each for each in alike if isinstance(each, DepthCamera)), None)
+
+
 def _sensors(request: ClipRequest, window: range, draft: Path, rng: np.random.Generator) -> effects.Effects:
     recording = request.recording
     route = RouteReader(recording.folder)
-    has_lidar = recording.kind == "route" and route.has(LIDAR)
-    has_depth = recording.kind == "route" and route.has(DEPTH)
-    drawn = effects.draw(request.settings, rng, pictures=any(map(recording.picture, window)), lidar=has_lidar)
+    lidars = [each for each in route.rig.lidars if route.has(each.stream)] if recording.kind == "route" else []
+    depth = _depth_camera(route, recording.camera) if recording.camera else None
+    drawn = effects.draw(request.settings, rng, pictures=any(map(recording.picture, window)), lidar=bool(lidars))
     for number, index in enumerate(window):
         path, target = recording.picture(index), draft / f"synthetic_{number:04}.jpg"
         if path and path.suffix == ".jpg" and not (drawn.fog_visibility_m or drawn.glare):
             target.write_bytes(effects.marked(decoding.read(path)))
         elif (pixels := sources.picture(recording, index)) is not None:
-            wanted = has_depth and drawn.fog_visibility_m
-            depth = route.depth(index) if wanted else None
-            target.write_bytes(drawn.on_picture(pixels, depth))
-        if has_lidar:
-            points = route.read(LIDAR, index)
-            (draft / f"synthetic_{number:04}.laz").write_bytes(drawn.on_lidar(points, rng))
+            away_m = None
+            if depth and drawn.fog_visibility_m:
+                away_m = effects.fog_distances_m(route.depth_m(index, depth.name), depth.range_m)
+            target.write_bytes(drawn.on_picture(pixels, away_m, recording.camera))
+        for lidar in lidars:
+            name = f"synthetic_{number:04}.laz" if lidar is lidars[0] else f"synthetic_{number:04}.{lidar.name}.laz"
+            (draft / name).write_bytes(drawn.on_lidar(route.read(lidar.stream, index), rng))
     return drawn
 
 

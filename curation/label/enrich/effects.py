@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from curation.label.settings import EnrichSettings
 from routestore.frames.decoding import Pixels
 from routestore.frames.presets import FRONT_CAMERA
+from routestore.frames.rig import RigCamera
 from routestore.frames.streams import DEPTH_RANGE_M
 
 MARK = "SYNTHETIC routewarden"
@@ -39,12 +40,13 @@ class Effects(Struct, frozen=True, dict=True, omit_defaults=True):
         glow = strength * (np.exp(-((away / 0.18) ** 2)) + 0.55 * np.exp(-away / 0.6))
         return np.asarray(glow.clip(0, 1), np.float32)
 
-    def on_picture(self, pixels: Pixels, depth: Pixels | None) -> bytes:
-        """A JPEG. Without a `depth` picture, the fog takes all below the horizon for level road."""
+    def on_picture(self, pixels: Pixels, depth_m: Plane | None, camera: RigCamera | None = None) -> bytes:
+        """A JPEG. Without a depth picture, the fog takes all below the horizon for level road."""
         height = pixels.shape[0]
         shown: cv2.typing.MatLike = pixels
         if self.fog_visibility_m:
-            through = np.exp(math.log(_CONTRAST_LEFT) / self.fog_visibility_m * _distances_m(height, depth))
+            away_m = _ground_m(height, camera or FRONT_CAMERA) if depth_m is None else depth_m
+            through = np.exp(math.log(_CONTRAST_LEFT) / self.fog_visibility_m * away_m)
             airlight = min(1.15 * float(pixels[: height // 2 + 1 : 4, ::4].mean()) + 10, 225)  # so dark at night
             shown = _blended(shown, 1 - through, (airlight,) * 3)
         if self.glare:
@@ -76,11 +78,16 @@ def marked(jpeg: bytes) -> bytes:
     return jpeg[:at] + b"\xff\xfe" + (len(MARK) + 2).to_bytes(2, "big") + MARK.encode() + jpeg[at:]
 
 
-def _distances_m(height: int, depth: Pixels | None) -> Plane:
-    if depth is not None:
-        return np.where(depth == 255, _FAR_M, depth * (DEPTH_RANGE_M / 255)).astype(np.float32)
-    below_px = np.maximum((np.arange(height) + 0.5) / height - 0.5, 1e-6) * FRONT_CAMERA.height
-    ground_m = FRONT_CAMERA.mount.z * FRONT_CAMERA.focal_px / below_px
+def fog_distances_m(depth_m: Plane, range_m: float) -> Plane:
+    """What lies beyond a depth camera's range counts as far, and the sky as no farther."""
+    return np.where(depth_m >= 0.999 * min(range_m, _FAR_M), np.float32(_FAR_M), depth_m)
+
+
+def _ground_m(height: int, camera: RigCamera) -> Plane:
+    """How far ahead each row of the picture meets level ground."""
+    down = ((np.arange(height) + 0.5) / height - 0.5) * camera.height / camera.focal_px
+    pitch = math.radians(camera.pitch)
+    ground_m = max(camera.z, 0.0) / np.maximum(down * math.cos(pitch) - math.sin(pitch), 1e-6)
     return np.asarray(np.minimum(ground_m, DEPTH_RANGE_M)[:, None], np.float32)
 
 

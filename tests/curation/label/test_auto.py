@@ -13,6 +13,7 @@ from curation.label import camera, false_alarms, store
 from curation.risk_settings import BUILT_IN
 from curation.sources import find
 from curation.sources.recording import Actor, Frame
+from routestore.frames.presets import FRONT_CAMERA
 
 
 @pytest.mark.parametrize(
@@ -117,10 +118,10 @@ def test_every_reference_leads_somewhere(labelled):
 
 def test_projection():
     """A plate 2 m wide and 10 m from the lens, from the road up to the lens's height."""
-    left, top, right, bottom = camera.project(Actor(1, "static", (8.5, 1, 0), (0, 1, 1), 0, 0))
+    left, top, right, bottom = camera.project(Actor(1, "static", (8.5, 1, 0), (0, 1, 1), 0, 0), FRONT_CAMERA)
     assert (left, top) == (0.5, 0.5)
     assert ((right - left) * 1024, (bottom - top) * 512) == pytest.approx((71.7, 71.7), abs=0.1)
-    assert camera.project(Actor(1, "vehicle", (-9, 0, 0), (2, 1, 1), 0, 0)) is None
+    assert camera.project(Actor(1, "vehicle", (-9, 0, 0), (2, 1, 1), 0, 0), FRONT_CAMERA) is None
 
 
 def test_a_rerun_changes_nothing_and_keeps_a_file_that_was_edited(scenes, out, label):
