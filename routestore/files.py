@@ -64,8 +64,14 @@ def copy_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.copy")
 
 
-def _with_checksum(data: bytes) -> bytes:
+def with_checksum(data: bytes) -> bytes:
     return xxhash.xxh3_64_hexdigest(data).encode() + b"\n" + data
+
+
+def checked(stored: bytes) -> bytes | None:
+    """What `with_checksum` was given, or None if the bytes are damaged."""
+    data = stored.partition(b"\n")[2]
+    return data if stored == with_checksum(data) else None
 
 
 def _content(path: Path) -> bytes:
@@ -78,14 +84,12 @@ def _content(path: Path) -> bytes:
 
 def read_copy(path: Path) -> bytes | None:
     """What `replace_with_copy` last wrote to `path`. None if the copy is missing or damaged."""
-    stored = _content(copy_of(path))
-    data = stored.partition(b"\n")[2]
-    return data if stored == _with_checksum(data) else None
+    return checked(_content(copy_of(path)))
 
 
 def replace_with_copy(path: Path, data: bytes) -> None:
     """For a file that cannot be made again from others. `read_versioned` prefers the copy, which has a checksum."""
-    for target, content in ((copy_of(path), _with_checksum(data)), (path, data)):
+    for target, content in ((copy_of(path), with_checksum(data)), (path, data)):
         if _content(target) != content:
             move_away_unless_file(target)
             replace(target, content)

@@ -30,9 +30,14 @@ if TYPE_CHECKING:
     from routewarden.api import run as run
     from routewarden.api import select as select
     from routewarden.api import status as status
+    from routewarden.reading.dataset import Dataset as Dataset
+    from routewarden.reading.dataset import open as open  # noqa: A004
+    from routewarden.reading.sample import Sample as Sample
 else:
     _NAMES_BY_MODULE = {
         "routewarden.api": ("run", "status", "audit", "select", "clean", "label", "curation_settings"),
+        "routewarden.reading.dataset": ("open", "Dataset"),
+        "routewarden.reading.sample": ("Sample",),
         "routestore.errors": ("InputError", "HostNotReadyError"),
         "collector.expert.interface": ("Task", "Decision", "Cause"),
         "collector.expert.builtin": ("Expert",),
@@ -44,7 +49,8 @@ else:
         "curation.sources.recording": ("Frame", "Actor"),
         "curation.export.mcap": ("export",),
     }
-    __all__ = [name for names in _NAMES_BY_MODULE.values() for name in names]
+    # A star import must not hide Python's own `open`.
+    __all__ = [name for names in _NAMES_BY_MODULE.values() for name in names if name != "open"]
 
     def __getattr__(name: str) -> object:
         for module, names in _NAMES_BY_MODULE.items():

@@ -85,7 +85,7 @@ def _describe(source: Path, standin: bool) -> _SourceRoute:
     standin = record.server.standin if record else standin or f"/simlingo/{STANDIN_RUN}" in str(source)
     # Outside data/, the folder of one of our drives has the number of its attempt after the route's name.
     name = record.name if record and source.name.startswith(f"{record.name}.") else source.name
-    split = "validation" if "routes_validation" in source.parts else "training"
+    split = names.split_of(source)
     return _SourceRoute(source, names.loadable_name(source, name), split, standin, name, kinds.of_route(source))
 
 

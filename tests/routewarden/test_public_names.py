@@ -17,7 +17,8 @@ def test_a_type_checker_sees_the_names_that_python_finds():
         for line in branch.body
         for name in line.names
     }
-    assert typed == {name: getattr(routewarden, name) for name in routewarden.__all__}
+    assert typed == {name: getattr(routewarden, name) for name in (*routewarden.__all__, "open")}
+    assert "open" not in routewarden.__all__
 
 
 def test_the_daemon_loads_no_heavy_package_and_status_not_even_the_daemon():

@@ -14,6 +14,7 @@ import pytest
 from support.inprocess import main
 from support.synthetic import contents
 
+import routewarden
 from routestore.frames import streams
 from routestore.frames.labels import EgoInfo
 from routestore.frames.reader import RouteReader
@@ -71,3 +72,15 @@ def test_a_run_with_other_sensors_is_refused(stored, capsys):
     assert main(["run", str(stored.root), "--set", "collector.sensors=simlingo"]) == 2
     assert "collector.sensors = camera, and now it is simlingo" in capsys.readouterr().err
     assert contents(stored.root / "data") == before
+
+
+def test_the_reader_opens_it_with_the_shift_of_its_drive(stored):
+    dataset = routewarden.open(stored.root)
+    sample = dataset[-1]
+    assert (len(dataset), sample["streams"]["rgb"].shape, sample.boxes[0].kind) == (
+        FRAMES - 10,
+        (512, 1024, 3),
+        "ego_car",
+    )
+    shift_m = sample.calibration("rgb_augmented").to_ego[1, 3]
+    assert shift_m == pytest.approx(sample.measurement.augmentation_translation, abs=1e-5)

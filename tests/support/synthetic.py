@@ -123,12 +123,7 @@ def _speeds(frames, wait_frames, stop_ticks):
     return [*ramp, *[SPEED] * 20, *wait, *[SPEED] * (5 * frames)][: 5 * frames]
 
 
-def write_route(
-    folder, frames=30, *, ours=True, wait_frames=0, brightness=1.0, seed=0, collisions=(), standin=True, stop_ticks=25
-):
-    """With `ours`, it has evidence and a record and awaits its verdict. Otherwise it brings another tool's result."""
-    speeds = _speeds(frames, wait_frames, stop_ticks)
-    along = np.cumsum(np.array(speeds) * clock.TICK_S).tolist()
+def _write_frames(folder, along, speeds, seed, brightness):
     for stream in ("measurements", "rgb", "rgb_augmented", "boxes"):
         (folder / stream).mkdir(parents=True)
     car = {"class": "car", "position": [9, 3, 0], "extent": [2, 1, 0.8], "yaw": 0.1, "speed": 3.0, "brake": 0.0}
@@ -137,9 +132,23 @@ def write_route(
         write_json(folder / f"boxes/{index:04}.json.gz", [{"class": "ego_car"}, car])
         (folder / f"rgb/{index:04}.jpg").write_bytes(picture(at, seed, brightness))
         (folder / f"rgb_augmented/{index:04}.jpg").write_bytes(picture(at, seed + 0.5, brightness))
+
+
+def write_route(
+    folder, frames=30, *, ours=True, wait_frames=0, brightness=1.0, seed=0, collisions=(), standin=True, stop_ticks=25
+):
+    """With `ours`, it has evidence and a record and awaits its verdict. Otherwise it brings another tool's result."""
+    speeds = _speeds(frames, wait_frames, stop_ticks)
+    along = np.cumsum(np.array(speeds) * clock.TICK_S).tolist()
+    _write_frames(folder, along, speeds, seed, brightness)
     if not ours:
         write_json(folder / "results.json.gz", leaderboard_result())
         return folder
+    return write_evidence(folder, along, speeds, seed=seed, collisions=collisions, standin=standin)
+
+
+def write_evidence(folder, along, speeds, *, seed=0, collisions=(), standin=True):
+    """And the record. `along` and `speeds` are by tick."""
     path = [(x, y, 0.0, math.degrees(yaw)) for x, y, yaw in map(pose_at, range(int(along[-1]) + 1))]
     log = evidence.EvidenceWriter(folder, Header(path=path, half_length_m=2.45))
     for frame, (at, speed) in enumerate(zip(along, speeds, strict=True)):
@@ -160,7 +169,7 @@ def write_route(
         collector="routewarden",
         server=ServerFacts("0.9.16", "0.9.16", standin, ("Town01",)),
         settings={},
-        drive=Drive(frames=frames),
+        drive=Drive(frames=len(along) // 5),
     ).write(folder)
     return folder
 

@@ -1,0 +1,1 @@
+"""`routewarden.open`: a dataset's frames for training code."""
