@@ -24,6 +24,7 @@ COMMANDS = {
     "submit": "run as a Slurm job array",
     "audit": "check every route of a dataset",
     "report": "write a dataset's HTML report",
+    "view": "write a video of a route, with its labels drawn in",
     "import": "adopt routes that another tool collected",
     "select": "keep the clips that are most worth learning from",
     "clean": "turn ROS bags into an aligned, checked, private corpus",

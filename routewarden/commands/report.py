@@ -1,4 +1,4 @@
-"""Write one self-contained HTML page about a dataset: what was kept, what was not, and why."""
+"""Write an HTML page about a dataset: what was kept, what was not, and why. Clips and a dataset card go beside it."""
 
 import argparse
 from pathlib import Path
@@ -12,14 +12,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dir", type=Path, metavar="DIR", help="the folder that holds data/simlingo")
     parser.add_argument("--out", type=Path, metavar="FILE", help="where to write it (default: DIR/report.html)")
     parser.add_argument("--route", action="append", default=[], metavar="NAME", help="show this route's frames too")
+    parser.add_argument("--no-clips", action="store_true", help="make no new video clip")
     add_jobs(parser)
 
 
 def main(args: argparse.Namespace) -> int:
-    from scoring.report import write_report
+    from curation import extras
+    from routewarden.view.video import film
+    from scoring.report import card_of, write_report
 
     out = args.out or args.dir / "report.html"
+    no_clips = "The report was made with --no-clips." if args.no_clips else extras.missing("video", "Making clips")
     with progress_bar("Reading") as update:
-        write_report(args.dir, out, update, args.route, args.jobs)
-    print(printable(f"Wrote {out}"))
+        write_report(args.dir, out, update, args.route, args.jobs, no_clips or film)
+    print(printable(f"Wrote {out} and {card_of(out)}"))
+    if no_clips and not args.no_clips:
+        print(no_clips)
     return 0

@@ -1,18 +1,24 @@
-"""One self-contained HTML page on a dataset. Every route's small files are read; frames only of a bounded sample."""
+"""An HTML page on a dataset, with clips and a dataset card.
+
+Every route's small files are read; frames only of a bounded sample.
+"""
 
 import itertools
+import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from routestore import files, journal, plan
 from routestore.display import page
 from routestore.errors import InputError
 from routestore.layout import Layout
 from routestore.processes import parallel
-from scoring.report import causes, drives, figures, tracks
+from scoring.report import card, causes, clips, drives, figures, tracks
 from scoring.report.drives import DriveRow
 
 Item = TypeVar("Item")
@@ -68,7 +74,9 @@ def _listing(rows: Sequence[DriveRow], detailed: list[int]) -> list[tuple[Any, .
     ]
 
 
-def _content(layout: Layout, progress: parallel.Progress, wanted: Collection[str], jobs: int | None) -> dict[str, Any]:
+def _content(
+    layout: Layout, progress: parallel.Progress, wanted: Collection[str], jobs: int | None
+) -> tuple[dict[str, Any], list[DriveRow]]:
     found = drives.list_folders(layout)
     entries = journal.read(layout)
     batches = [found[start : start + _BATCH] for start in range(0, len(found), _BATCH)]
@@ -97,12 +105,13 @@ def _content(layout: Layout, progress: parallel.Progress, wanted: Collection[str
     by_hazard = figures.yields(rows, lambda row: row.hazards)
     by_town = figures.yields(rows, lambda row: [row.town])
     motion, restarts = figures.motion(samples), figures.restarts(entries)
-    return {
+    content = {
         "root": str(layout.root.resolve()),
         "time": time.time(),
         "standin": sum(row.standin for row in rows),
         "kept": len(found),
         "frames": sum(row.frames for row in accepted),
+        "seconds": sum(row.frames * row.frame_s for row in accepted),
         "overall": overall,
         "causes": [
             *causes.unfit(rows),
@@ -133,14 +142,44 @@ def _content(layout: Layout, progress: parallel.Progress, wanted: Collection[str
         "listing": _listing(rows, detailed),
         "details": details,
     }
+    return content, rows
+
+
+def card_of(out: Path) -> Path:
+    """Where the dataset card of the report `out` lies."""
+    return out.with_name(f"{out.stem}-dataset-card.md")
 
 
 def write_report(
-    root: Path, out: Path, progress: Callable[[int, int], None], routes: Collection[str] = (), jobs: int | None = None
+    root: Path,
+    out: Path,
+    progress: Callable[[int, int], None],
+    routes: Collection[str] = (),
+    jobs: int | None = None,
+    film: Callable[[clips.ClipRequest], bool] | str = "",
 ) -> None:
-    """Changes nothing under `root`. The page shows track, speed and pictures for a selection, and for all `routes`."""
-    html = page.render(_content(Layout(root), progress, frozenset(routes), jobs), "scoring.report")
+    """Writes `out`, and the card and the clips beside it. The page shows frames of a selection, and of all `routes`.
+
+    `film` makes a clip. Text in its place says why none can be made.
+    """
+    if out.is_dir():
+        raise InputError(f"{out} cannot be written: it is a folder. Name a file for the report.")
+    content, rows = _content(Layout(root), progress, frozenset(routes), jobs)
+    film_all = None if isinstance(film, str) else partial(_film_all, film, jobs, progress)
     try:
-        files.replace(out, html)
+        files.replace(card_of(out), card.render([row for row in rows if row.outcome == "accepted"]).encode())
+        content["clips"] = clips.update(root.resolve(), rows, out.with_name(f"{out.stem}-clips"), film_all)
+        content["no_clips"] = film if isinstance(film, str) else ""
+        content["card"] = quote(os.fsencode(card_of(out).name))
+        files.replace(out, page.render(content, "scoring.report"))
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}. Name another file for the report.") from error
+
+
+def _film_all(
+    film: Callable[[clips.ClipRequest], bool],
+    jobs: int | None,
+    progress: parallel.Progress,
+    requests: list[clips.ClipRequest],
+) -> list[bool]:
+    return list(parallel.in_parallel(film, requests, jobs, progress))

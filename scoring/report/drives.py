@@ -10,8 +10,9 @@ from msgspec import Struct
 from routestore import journal
 from routestore.errors import InputError
 from routestore.frames import folders, names
+from routestore.frames.clock import FRAME_S
 from routestore.layout import STANDIN_RUN, Layout
-from routestore.records import RouteRecord, read_record
+from routestore.records import RouteRecord, ScenarioOutcome, read_record
 from routestore.result_file import UnscoredError
 from routestore.situations import daytime_of, sky_of
 from scoring import results
@@ -50,6 +51,8 @@ class DriveRow(Struct, kw_only=True, gc=False):
     reason: str = ""
     message: str = ""
     frames: int = 0
+    frame_s: float = FRAME_S
+    split: str = ""
     score: float | None = None
     standin: bool = False
     daytime: str = UNKNOWN
@@ -58,6 +61,7 @@ class DriveRow(Struct, kw_only=True, gc=False):
     played: Sequence[str] = ()  # scenario types, as are the next two
     not_staged: Sequence[str] = ()
     no_room: Sequence[str] = ()
+    scenarios: Sequence[ScenarioOutcome] = ()
     incidents: Sequence[Incident] = ()
 
 
@@ -77,6 +81,12 @@ def list_folders(layout: Layout) -> list[DriveFolder]:
     return found + sorted(DriveFolder(str(path), False) for path in layout.rejected.glob("*") if path.is_dir())
 
 
+def place_in(message: str) -> tuple[float, float] | None:
+    """The world's x and y in the message of a leaderboard's infraction."""
+    found = _PLACE.search(message)
+    return (float(found[1]), float(found[2])) if found else None
+
+
 def _incidents(result: Result) -> list[Incident]:
     if ours := result.routewarden:
         events = [*ours.events, *filter(None, [ours.masked_collision])]
@@ -88,10 +98,8 @@ def _incidents(result: Result) -> list[Incident]:
         if kind == MIN_SPEED:
             continue
         for message in messages:
-            place, other = _PLACE.search(message), _OTHER.search(message)
-            found.append(
-                Incident(kind, (float(place[1]), float(place[2])) if place else None, other[1] if other else "")
-            )
+            other = _OTHER.search(message)
+            found.append(Incident(kind, place_in(message), other[1] if other else ""))
     return found
 
 
@@ -100,6 +108,7 @@ def _add_record(row: DriveRow, record: RouteRecord) -> None:
     row.town, row.attempt, row.standin = record.route.town, row.attempt or record.attempt, record.server.standin
     row.frames, row.not_staged = drive.frames, drive.not_staged
     row.hazards, row.played, row.no_room = drive.families, drive.played, drive.no_room or ()
+    row.scenarios = [each for each in drive.scenarios if each.span]
     if drive.weather:
         row.daytime, row.weather = daytime_of(drive.weather), sky_of(drive.weather)
 
@@ -115,6 +124,7 @@ def _read(folder: DriveFolder) -> DriveRow:
     if record := read_record(path):
         _add_record(row, record)
     row.frames = row.frames or folders.count_frames(path)
+    row.frame_s, row.split = folders.rig_with(record, path).frame_s, names.split_of(path)
     try:
         result = results.read(path)
     except UnscoredError as error:

@@ -17,12 +17,12 @@ function heading() {
   const which = data.standin === data.kept ? "This dataset" : `Part of this dataset (${count(data.standin)} of ${count(data.kept)} drives)`;
   return [
     html("h1", {}, name),
-    note(`routewarden report on ${data.root}, ${moment(data.time)}`),
+    note(`routewarden report on ${data.root}, ${moment(data.time)}. `, html("a", { href: `./${data.card}` }, "Dataset card")),
     data.standin > 0 && html("p", { class: "banner" }, html("b", {}, `${which} was made by the stand-in, not by CARLA. `),
       "Its pictures are drawings. Use it to test a pipeline, not to train a driver."),
     html("div", { class: "grid tiles" },
       tile(count(data.funnel.at(-1)[1]), "routes accepted"),
-      tile(count(data.frames), `frames in them, ${data.frames < 14400 ? `${(data.frames / 240).toFixed(1)} min` : `${(data.frames / 14400).toFixed(1)} h`}`),
+      tile(count(data.frames), `frames in them, ${data.seconds < 3600 ? `${(data.seconds / 60).toFixed(1)} min` : `${(data.seconds / 3600).toFixed(1)} h`}`),
       tile(percent(overall?.accepted, overall?.drives), "of attempts accepted"),
       tile(count(sum(data.hits.map((hit) => hit.times))), "collisions"),
       tile(data.journal ? count(sum(data.restarts?.by_cause.flatMap(([, counts]) => counts) ?? [])) : "–", "restarts")),
@@ -93,6 +93,16 @@ function contents() {
       card("Weather", "Frames, by the weather at the route's start.", bars(data.weather, "blue")),
       card("Time of day", "Frames, by the sun at the route's start.", bars(data.daytime, "blue"))),
   ];
+}
+
+function clips() {
+  const videos = (topic) => data.clips.filter((clip) => clip.topic === topic).map(({ kind, route, link }) =>
+    html("figure", {}, html("video", { src: `./${link}`, controls: "", preload: "metadata", "aria-label": kind }),
+      html("figcaption", {}, html("a", { href: `./${link}` }, kind), " ", html("span", { class: "note" }, route))));
+  const section = (title, about, topic) => videos(topic).length > 0 && grid(card(title, about, html("div", { class: "pictures clips" }, videos(topic))));
+  const sections = [section("Rejections", "One drive for each reason.", "rejected"), section("Scenarios", "One drive for each type.", "scenario")];
+  const missing = data.no_clips || (!data.clips.length && "No drive with frames was rejected, and no scenario is on record.");
+  return [...sections, missing && grid(card("No new clips", missing))];
 }
 
 function restarts() {
@@ -188,6 +198,7 @@ build(document.querySelector("main"), {}, [
   heading(), causes(),
   title("From planned to accepted"), losses(),
   title("Collisions"), collisions(),
+  title("Clips"), clips(),
   title("What training will see"), contents(),
   title("The run"), restarts(),
   title("Drives"), browser(),

@@ -2,12 +2,12 @@
 
 import base64
 import math
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import msgspec
 import numpy as np
 import simplejpeg
 from msgspec import Struct
@@ -15,8 +15,7 @@ from msgspec import Struct
 from routestore import evidence
 from routestore.frames import decoding
 from routestore.frames.labels import EgoState
-from routestore.frames.reader import RouteReader
-from routestore.frames.streams import RGB
+from routestore.frames.reader import UNREADABLE, RouteReader
 from scoring.report.drives import COLLISION, DriveRow
 
 Item = TypeVar("Item")
@@ -64,13 +63,22 @@ def _frames(row: DriveRow, limit: int) -> dict[int, EgoState]:
     """By number. Damaged ones are left out: finding those is the audit's job."""
     route, found = RouteReader(Path(row.folder)), {}
     for number in spread(range(row.frames), limit):
-        with suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
+        with suppress(*UNREADABLE):
             found[number] = route.ego_state(number)
     return found
 
 
 def sample(row: DriveRow) -> FrameSample:
     return FrameSample(max(1, row.frames / SAMPLED_FRAMES), list(_frames(row, SAMPLED_FRAMES).values()))
+
+
+def size_bytes(row: DriveRow) -> int:
+    """Of the route's files, as far as they are still there."""
+    total = 0
+    for folder, _, names in os.walk(row.folder):
+        with suppress(OSError):
+            total += sum(os.path.getsize(f"{folder}/{name}") for name in names)
+    return total
 
 
 def _planned(row: DriveRow) -> TrackPoints:
@@ -99,23 +107,21 @@ def collision_places(row: DriveRow) -> CollisionPlaces:
 
 
 def _thumbnail(data: bytes) -> str:
-    height, width, _, _ = simplejpeg.decode_jpeg_header(data)
-    if height * width > decoding.MAX_PIXELS:
-        raise ValueError("too large")
-    small = simplejpeg.decode_jpeg(data, min_width=_PICTURE_WIDTH, min_height=1)
+    small = decoding.colour(data, _PICTURE_WIDTH)
     return base64.b64encode(simplejpeg.encode_jpeg(small, 70, colorsubsampling="420")).decode()
 
 
 def detail(row: DriveRow) -> DriveDetail:
     route = RouteReader(Path(row.folder))
     frames, pictures = _frames(row, 2 * _LINE_POINTS), []
-    for number in spread(range(row.frames), PICTURES):
-        with suppress(OSError, ValueError):
-            pictures.append((number * route.frame_s, _thumbnail(route.read(RGB, number))))
+    if camera := route.rig.front_camera:
+        for number in spread(range(row.frames), PICTURES):
+            with suppress(OSError, ValueError):
+                pictures.append((round(number * route.frame_s, 2), _thumbnail(route.read(camera.stream, number))))
     return DriveDetail(
         track=rounded([frame.pos_global for frame in frames.values()]),
         planned=rounded(_planned(row)),
-        speeds=[(number * route.frame_s, round(abs(frame.speed), 1)) for number, frame in frames.items()],
+        speeds=[(round(number * route.frame_s, 2), round(abs(frame.speed), 1)) for number, frame in frames.items()],
         pictures=pictures,
         incidents=[(kind, *place) for kind, place, _, _ in spread(row.incidents, 50) if place],
     )

@@ -1,0 +1,1 @@
+"""`view`: a video of a route, with its labels drawn in."""
