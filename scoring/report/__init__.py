@@ -163,7 +163,7 @@ def write_report(
     `film` makes a clip. Text in its place says why none can be made.
     """
     if out.is_dir():
-        raise InputError(f"{out} cannot be written: it is a folder. Name a file for the report.")
+        raise InputError(f"{out} cannot be written: Is a directory. Name a file for the report.")
     content, rows = _content(Layout(root), progress, frozenset(routes), jobs)
     film_all = None if isinstance(film, str) else partial(_film_all, film, jobs, progress)
     try:
