@@ -27,10 +27,12 @@ STOP_REACH_M = 4.0
 LANE_STEP_M = 0.5  # between the points of `lane_ahead`
 MAX_DEVIATION_M = 30.0
 TAIL_MARGIN_M = 1.0
+PULL_OUT_M = 15.0  # of the route, for an ego that starts beside it
 
 _SAME_COLLISION_M = 5.0
 _SAME_COLLISION_S = 5.0
 _OFF_LANE_M = 0.5
+_PARKED_M = 2.0  # from the route's first point
 _WRONG_WAY_DEG = 120  # between the ego and its lane, on leaving a junction
 _OPPOSITE_LANE_DEG = 150  # between two lanes
 _REVERSING = -0.17  # the leaderboard's limit, both for the forward speed and for the cosine to the lane
@@ -107,14 +109,22 @@ class _Deviation:
 class _Lanes:
     """Metres of the route gained off the road or against the traffic."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: Pose) -> None:
         self.wrong_m = 0.0
+        self._start = start[:2]
+        self._pull_out_m = 0.0
         self.first: Tick | None = None
         self._lane: LaneState | None = None
         self._oncoming = False
 
     def update(self, tick: Tick, gained_m: float) -> None:
         lane, last = tick.lane, self._lane or tick.lane
+        if self._lane is None and math.dist(tick.position[:2], self._start) > _PARKED_M:
+            self._pull_out_m = PULL_OUT_M
+        if self._pull_out_m > 0:  # `ParkingExit` has put the ego there, perhaps on a shoulder
+            self._pull_out_m -= gained_m
+            self._lane, self._oncoming = lane, _turn_deg(lane.yaw_deg, tick.yaw_deg) >= _WRONG_WAY_DEG
+            return
         if lane.junction:
             self._oncoming = False
         elif lane.id != last.id:
@@ -283,7 +293,7 @@ class Criteria:
         self._goal = header.path[-1][:3]
         self._progress = _Progress(header.path)
         self._deviated = _Deviation(header.path, self._progress.along_m)
-        self._lanes = _Lanes()
+        self._lanes = _Lanes(header.path[0])
         self._ran_light = _RedLights(header)
         self._ran_stop = _StopSigns(header)
         self._min_speed = _MinSpeed(0.0)

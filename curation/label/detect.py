@@ -169,7 +169,7 @@ def _explained(event: Event, staged_events: Sequence[Event], catalogue: Catalogu
         event.fits(hazard) and any(cue.startswith("staged:") for cue in hazard.cues) for hazard in catalogue.hazards
     )
     own = "rule:crossing_vehicle"  # what a red-light runner looks like to the rules
-    return (overruled or event.cue == own) and any(each.actor_id == event.actor_id for each in staged_events)
+    return (overruled or event.cue == own) and event.actor_id in {each.actor_id for each in staged_events} - {None}
 
 
 def detect(
@@ -184,7 +184,7 @@ def detect(
     Labels carry the id of the hazard whose cue fired, even if that has been replaced since: they migrate when read.
     """
     frames = false_alarms.with_stable_ids(frames, recording.period_s)
-    located = list(staged.locate(recording.folder, frames, record.drive.hazards if record else ()))
+    located = list(staged.locate(recording.folder, frames, record.drive.scenarios if record else ()))
     staged_events = [Event(f"staged:{kind}", found[1], found[2], 1.0, found[0]) for kind, found in located if found]
     rule_events = [
         event for event in _rule_events(recording, frames, rules) if not _explained(event, staged_events, catalogue)
@@ -199,4 +199,6 @@ def detect(
             if not any(other.id in successors for other in fitting):  # a successor that has this cue replaces it
                 labels.append(_label(hazard, event, recording, frames))
     ordered = sorted(filter(None, labels), key=lambda label: (label.first_frame, label.hazard_id, label.id))
-    return tuple(ordered), tuple(kind for kind, found in located if not found)
+    without_actor = (event for event in staged_events if event.actor_id is None and not any(map(event.fits, hazards)))
+    unseen = [kind for kind, found in located if not found] + [each.cue.partition(":")[2] for each in without_actor]
+    return tuple(ordered), tuple(unseen)

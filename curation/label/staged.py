@@ -1,15 +1,20 @@
-"""Finds each staged hazard in a route's frames. The record gives its start, the frames its actor and end."""
+"""Finds each scenario that played in a route's frames.
+
+The record gives its actors and its span. That of version 0.2.0 has only a start, and the frames must show the rest.
+"""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from curation.label.hazards import MIN_INSTANCE_FRAMES
 from curation.sources.recording import Actor, Frame
 from routestore.frames.reader import RouteReader
-from routestore.records import StagedHazard
+from routestore.records import ScenarioOutcome
 
 _MAX_HAZARD_S = 180.0
 _MAX_ALIGNING_S = 2.0  # of a car that has cut in
@@ -18,6 +23,9 @@ _SEARCH_S = 6.0  # on a fast road, an actor is set off before it is near enough 
 _MOVING_MPS = 0.3
 _IN_LANE_M = 1.0
 _CLEAR_M = 5.0
+
+# A family; and if the frames show it, the id of its actor if it has one, and its first and last frame.
+Located = tuple[str, tuple[int | None, int, int] | None]
 
 
 class _ActorState(NamedTuple):
@@ -80,14 +88,39 @@ def _staged_actors(route: RouteReader, frame: Frame) -> Iterator[Actor]:
     return (actor for actor in frame.actors if actor.id in ids)
 
 
-def locate(
-    folder: Path, frames: Sequence[Frame], hazards: Iterable[StagedHazard]
-) -> Iterator[tuple[str, tuple[int, int, int] | None]]:
-    """For each hazard that was set off: its kind, and its actor's id and first and last frame, if they show it."""
+def locate(folder: Path, frames: Sequence[Frame], scenarios: Sequence[ScenarioOutcome]) -> Iterator[Located]:
+    """Leaves out the scenarios that did not play."""
+    for scenario in scenarios:
+        if scenario.played and scenario.family:
+            yield scenario.family, _as_recorded(scenario, frames)
+    set_off = [
+        (each.first_frame, each.family) for each in scenarios if each.played is None and each.first_frame is not None
+    ]
+    if set_off:
+        yield from _by_the_boxes(folder, frames, set_off)
+
+
+def _as_recorded(scenario: ScenarioOutcome, frames: Sequence[Frame]) -> tuple[int | None, int, int] | None:
+    """Its first actor that has boxes for long enough stands for it, in the frames in which it has them."""
+    first, last = scenario.first_frame or 0, len(frames) - 1
+    if scenario.last_frame is not None:
+        last = min(scenario.last_frame, last)
+    if first > last:
+        return None
+    during = frames[first : max(last + 1, first + MIN_INSTANCE_FRAMES)]
+    sightings = Counter(actor.id for frame in during for actor in frame.actors)
+    shown = next((each for each in scenario.actors if sightings[each] >= MIN_INSTANCE_FRAMES), None)
+    if shown is None:
+        return None, first, last
+    seen = [frame.index for frame in during if any(actor.id == shown for actor in frame.actors)]
+    return shown, seen[0], seen[-1]
+
+
+def _by_the_boxes(folder: Path, frames: Sequence[Frame], set_off: Iterable[tuple[int, str]]) -> Iterator[Located]:
     route = RouteReader(folder)
     search_frames, max_frames = round(_SEARCH_S / route.frame_s), round(_MAX_HAZARD_S / route.frame_s)
     taken: set[int] = set()
-    for start, kind in sorted((hazard.frame, hazard.kind) for hazard in hazards if hazard.frame is not None):
+    for start, kind in sorted(set_off):
         found = None
         tried = set(taken)
         for frame in frames[start : start + search_frames]:

@@ -87,6 +87,12 @@ def test_an_emergency_vehicle_must_be_past_when_its_scenario_ends(ends_at, ahead
     assert len(result.infractions["yield_emergency_vehicle_infractions"]) == (expected < 100)
 
 
+@pytest.mark.parametrize("aside_m", [3.4, -7.0])  # on the shoulder, or beyond the oncoming lane
+@pytest.mark.parametrize(("out_at", "expected"), [(12, {}), (40, {"outside_route_lanes": 1})])
+def test_an_ego_that_starts_parked_has_room_to_pull_out(aside_m, out_at, expected):
+    assert listed(score(drive(straight(y=lambda x: aside_m * min(1, max(0, (out_at - x) / 10)))))) == expected
+
+
 def test_circling_scores_100_by_the_odometer_only():
     result = score(drive([(4.5 * math.sin(t / 18), 1.5 - 1.5 * math.cos(t / 18)) for t in range(1400)]))
     assert (result.status, result.scores.score_route) == ("Failed", 2.0)
