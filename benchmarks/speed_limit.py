@@ -54,7 +54,7 @@ def frames_a_second(town: Town, index: int, length_m: float, vehicles: int) -> f
     for vehicle in town.world.get_actors(traffic.vehicle_ids):  # nothing paces them here
         town.manager.set_desired_speed(vehicle, TRAFFIC_KMH)
     ego.set_autopilot(True, town.tm_port)
-    mounts = sensors.specs(presets.SIMLINGO, rig.Shift(1.0, 10.0), render_every_tick=True)
+    mounts = sensors.specs(presets.SIMLINGO.shifted(rig.Shift(1.0, 10.0)), render_every_tick=True)
     discard = DiscardingBuffer(list(mounts))
     attached = sensors.attach(town.world, ego, mounts, discard.deliver)
     for ticks in WARM_TICKS, TICKS:

@@ -11,9 +11,10 @@ from typing import Protocol
 import carla
 from msgspec.structs import replace
 
+from collector.capture import mounting
 from collector.capture.evidence_recorder import EvidenceRecorder
 from collector.capture.measurements import Measurer, cause_ids
-from collector.capture.rig import AdvanceTick, Rig
+from collector.capture.rig import AdvanceTick, RigRecorder
 from collector.expert import interface
 from collector.expert.builtin import Expert
 from collector.expert.interface import ExpertClass, Task
@@ -35,9 +36,9 @@ from collector.world.camera_view import CameraView, cones_of
 from collector.world.scene import SceneBuilder
 from collector.world.town import Town
 from collector.world.weather import RouteWeather
-from routestore.frames.clock import TICKS_PER_FRAME
+from routestore import rig_file
 from routestore.frames.labels import Measurement
-from routestore.frames.presets import PRESETS
+from routestore.frames.rig import Rig, Shift
 from routestore.messages import DrivePhase
 from routestore.records import Drive, StagedHazard
 from routestore.routes import Generated, Route
@@ -51,7 +52,7 @@ _HEADLIGHTS = carla.VehicleLightState(carla.VehicleLightState.Position | carla.V
 
 
 class FrameRecorder(Protocol):
-    """What the drive needs of a Rig."""
+    """What the drive needs of a RigRecorder."""
 
     @property
     def augmentation(self) -> tuple[float, float]: ...
@@ -77,12 +78,14 @@ class Driver:
         client: carla.Client,
         tm_port: int,
         settings: DriveSettings,
-        rig: RigClass = Rig,
+        rig: RigClass | None = None,
         first_contact: Path | None = None,
         warn: Callable[[str], None] = print,
     ) -> None:
         """`first_contact` is the file for the results of the first-contact check. Without it, the check is skipped."""
         self._client, self._tm_port, self._settings, self._rig = client, tm_port, settings, rig
+        self._sensor_rig = settings.rig or rig_file.load(settings.collector.sensors)
+        self.last_rig: Rig | None = None  # as it was mounted on the last drive
         self._expert: ExpertClass = Expert
         if name := settings.collector.expert:
             self._expert = partial(UserExpert, name, interface.load(name), client)
@@ -91,7 +94,9 @@ class Driver:
         self._rig_settings = replace(settings.collector, wait_for_pictures=waits)
         self._first_contact: FirstContact | None = None
         if first_contact and settings.collector.first_contact:
-            self._first_contact = FirstContact(first_contact, self._rig_settings, server_version, warn)
+            self._first_contact = FirstContact(
+                first_contact, self._rig_settings, self._sensor_rig, server_version, warn
+            )
         self.town: Town | None = None
 
     def check_server(self, routes: list[Route]) -> None:
@@ -132,7 +137,7 @@ class Driver:
         layout = RoadLayout(course, town.planner.roads, signals)
         sites, not_staged = choose_sites(layout, route, settings.hazards)
         scenarios = ScenarioManager(town, layout, sites, rng)
-        view, orders = CameraView(town.world, cones_of(PRESETS[settings.collector.sensors])), Orders()
+        view, orders = CameraView(town.world, cones_of(self._sensor_rig)), Orders()
         orders.announce(*(Room(site.station - 40, 55) for site in sites))
         traffic = BackgroundTraffic(town, course, settings.traffic, view, orders, rng)
         traffic.spawn()
@@ -142,7 +147,7 @@ class Driver:
             cleanup.push(expert.close)
 
         actors = ActorTracker(town.world, ego)
-        rig = self._rig(town.world, actors, town.signals, self._rig_settings, out, rng)
+        rig = self._mount_rig(town, actors, out, rng)
         recorder = EvidenceRecorder(town.world, town.map, actors, town.signals, scored_path, out)
         scenes = SceneBuilder(actors, course, town.speed_limits.along(course))
         measurer = Measurer(course, signals, rig.augmentation)
@@ -157,13 +162,13 @@ class Driver:
             commands = [carla.command.ApplyVehicleControl(scene.ego.id, control), *scenarios.tick(scene)]
             recorder.oncoming_allowed = scenarios.allows_oncoming(scene.station)
             recorder.tick(snapshot)
-            if scene.tick % TICKS_PER_FRAME == 0:
+            if scene.tick % self._sensor_rig.ticks_per_frame == 0:
                 measurement = measurer.measure(scene, decision)
                 rig.save(snapshot, measurement, measurer.affecting(scene, decision), cause_ids(decision))
                 weather.follow(100 * scene.station / course.end)
             if scene.tick % _LIGHT_TIMING_TICKS == 0:
                 light_timing.follow(scene.ego.box.centre)
-            progress("driving", scene.tick // TICKS_PER_FRAME + 1)
+            progress("driving", scene.tick // self._sensor_rig.ticks_per_frame + 1)
             if recorder.ended or (recorder.has_fault and settings.collector.end_early):
                 break
             commands += town.sleeping.wake(snapshot, chain([scene.ego.id], scenarios.ids, traffic.vehicle_ids))
@@ -171,14 +176,14 @@ class Driver:
             rig.before_tick(snapshot)
             snapshot = town.ticker.advance(commands)
 
-        progress("cleaning", scene.tick // TICKS_PER_FRAME + 1)
+        progress("cleaning", scene.tick // self._sensor_rig.ticks_per_frame + 1)
         cleanup.close()  # while the ego still exists
         light_timing.finish()
         town.ticker.rest()
         recorder.finish()
         frames = rig.finish(snapshot, town.ticker.advance_and_rest)
         town.remove([ego.id, *traffic.ids, *scenarios.ids])
-        hazards, missed = scenarios.report()
+        hazards, missed = scenarios.report(self._sensor_rig.ticks_per_frame)
         if route.generated and route.generated.hazard and not sites:
             hazards = (StagedHazard(route.generated.hazard, None, f"no way through {route.town} has room for it"),)
         return Drive(
@@ -201,10 +206,17 @@ class Driver:
                 progress("preparing", 0)
         return route
 
+    def _mount_rig(self, town: Town, actors: ActorTracker, out: Path, rng: random.Random) -> FrameRecorder:
+        rig = mounting.on_vehicle(self._sensor_rig, actors.ego, is_default_vehicle=not self._settings.collector.vehicle)
+        make = self._rig or partial(RigRecorder, rig=rig, scenery=town.scenery)
+        recorder = make(town.world, actors, town.signals, self._rig_settings, out, rng)
+        self.last_rig = rig.shifted(Shift(*recorder.augmentation))
+        return recorder
+
     def _enter(self, name: str) -> Town:
         if self.town is None or self.town.name != name:
             if self.town is not None:
                 self.town.leave()
             self.town = None  # two large maps need not be in memory at once
-            self.town = Town(self._client, self._tm_port, name)
+            self.town = Town(self._client, self._tm_port, name, self._settings.collector.vehicle)
         return self.town

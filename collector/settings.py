@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from routestore.frames.rig import Rig
 from routestore.settings import CODE, PATH, SettingsTable
 
 _CountOrAuto = Annotated[int, Meta(ge=0, le=1000)] | Literal["auto"]
@@ -13,8 +14,12 @@ class CollectorSettings(SettingsTable, frozen=True):
     """Who drives, and what is saved."""
 
     sensors: Annotated[
-        Literal["camera", "simlingo", "garage"],
-        Meta(description="`camera`: two cameras and boxes. `simlingo`: lidar as well. `garage`: every stream."),
+        str,
+        Meta(
+            extra={"path_if": "[./]"},
+            description="The rig: `camera`, `simlingo`, `garage`, `nuscenes`, `bench2drive`, `lead`, or the path of "
+            "a rig file. See rigs.md.",
+        ),
     ] = "camera"
     vehicle: Annotated[
         str,
@@ -121,3 +126,4 @@ class DriveSettings(Struct, frozen=True):
     collector: CollectorSettings = CollectorSettings()
     traffic: TrafficSettings = TrafficSettings()
     hazards: HazardSettings = HazardSettings()
+    rig: Rig | None = None  # as the run read it at its start; by default, `collector.sensors` is read anew

@@ -69,7 +69,7 @@ def _connect(
     client_cache.clear()
     client = server_probe.connect(connect.port, str(client_cache.folder()))
     facts = connection.checked_facts(server_probe.ask(client, allowed), allowed)
-    versions.check_server(client.get_world())
+    versions.check_server(client.get_world(), settings.collector.vehicle)
     record = Path(connect.first_contact)
     driver = Driver(
         client,
@@ -122,6 +122,7 @@ def serve(daemon: DaemonConnection[WorkerSettings]) -> None:
             server=facts,
             settings=daemon.settings.for_record(),
             drive=drive,
+            rig=driver.last_rig,
             fingerprint=fingerprint | identity.of_server(facts.version),
         ).write(out)
         daemon.send(Driven(drive.frames))

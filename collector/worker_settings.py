@@ -21,7 +21,13 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
         """The tables for route.json. Datasets are shared, so they hold no command line and no path of this host."""
         collector = self.drive.collector
         public = msgspec.structs.replace(
-            collector, command="", checkout="", python="", expert=Path(collector.expert).name
+            collector,
+            command="",
+            checkout="",
+            python="",
+            expert=Path(collector.expert).name,
+            sensors=Path(collector.sensors).name,
         )
         tables: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(self.drive, collector=public))
+        del tables["rig"]  # the record holds it as it was mounted
         return tables

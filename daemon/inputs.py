@@ -9,18 +9,20 @@ from msgspec import Struct
 from daemon.policy.ledger import Ledger
 from daemon.processes.launchers import Launcher
 from daemon.settings import DaemonSettings
+from routestore.frames.clock import FRAME_S
 from routestore.plan import Planned
 from routestore.records import ServerFacts
 
 
 @dataclass(frozen=True)
 class DaemonSetup:
-    """The daemon passes the last two on to its children unread."""
+    """The daemon passes the collector's and the scorer's settings on unread."""
 
     settings: DaemonSettings
     launcher: Launcher
     collector_settings: Struct
     scorer_settings: Struct
+    frame_s: float = FRAME_S  # simulated time between two saved frames
 
 
 @dataclass(frozen=True, kw_only=True)

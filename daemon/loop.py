@@ -68,6 +68,7 @@ class Daemon:
             settings=settings,
             launcher=setup.launcher,
             collector_settings=setup.collector_settings,
+            frame_s=setup.frame_s,
             selector=self._selector,
             gpus=gpus.GpuWatch(is_real),
             memory_mib=recycling.memory_share_mib(slots),

@@ -18,7 +18,9 @@ from routestore.records import RECORD_FILE, read_record
 FORMAT = 1
 CODE = "collector.code_digest"
 SERVER_ARGS = "server.args"
+VEHICLE = "collector.vehicle"
 SAMPLES_PER_RUN = 3
+_OWN_COLLECTOR, _USUAL_VEHICLE = "routewarden's own", "the usual one"
 _DATA_SETTINGS = ("sensors", "jpeg_quality", "render_every_tick")
 
 
@@ -43,14 +45,16 @@ def fingerprint_of(collector: Mapping[str, Any], external: bool, server_version:
         return found | {"collector": "an external one"}
     found |= {f"collector.{key}": str(collector[key]).lower() for key in _DATA_SETTINGS if key in collector}
     expert = Path(str(collector.get("expert", ""))).name or "the built-in one"
-    return found | {"collector": "routewarden's own", "collector.expert": expert}
+    vehicle = str(collector.get("vehicle") or _USUAL_VEHICLE)
+    return found | {"collector": _OWN_COLLECTOR, "collector.expert": expert, VEHICLE: vehicle}
 
 
 def of_route(route: Path) -> dict[str, str]:
     """The fingerprint in a route's record. Another tool's route has none, and counts as an external collector's."""
     if record := read_record(route):
         external = record.collector == "external"
-        return record.fingerprint or fingerprint_of(record.collector_settings, external, record.server.version)
+        found = record.fingerprint or fingerprint_of(record.collector_settings, external, record.server.version)
+        return found if external else {VEHICLE: _USUAL_VEHICLE} | found  # older routes could have no other
     lost_its_record = os.path.lexists(route / EVIDENCE_FILE)
     return {} if lost_its_record else fingerprint_of({}, external=True)
 

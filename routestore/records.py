@@ -14,7 +14,7 @@ from routestore.frames.presets import PRESETS
 from routestore.frames.rig import Rig
 from routestore.routes import Point, Route
 
-FORMAT = 2
+FORMAT = 3
 MAX_RECORD_BYTES = 64 << 20
 RECORD_FILE = "route.json"
 CLIP_FILE = "clip.json"  # in place of the record, in a clip that `select` has cut from a route

@@ -5,7 +5,10 @@ import os
 import msgspec
 
 from collector.preflight import code_digest
-from routestore import identity
+from routestore import identity, rig_file
+from routestore.errors import InputError
+from routestore.frames import presets
+from routestore.frames.rig import Rig
 from routestore.layout import Layout
 from routestore.processes import command
 from routewarden.config import Config, Request, load
@@ -16,6 +19,7 @@ _HARMLESS_ARGS = frozenset(
     | {"-carla-server", "-graphicsadapter", "-windowed", "-resx", "-resy"}
 )
 _RENDERING_ARGS = ("-quality-level", "-ini:", "-execcmds", "-dpcvars", "-opengl", "-nullrhi", "-sm5", "-sm6")
+_LOADERS_RIGS = (presets.CAMERA, presets.SIMLINGO, presets.GARAGE)
 _HARMLESS_STANDIN = ("version", "reported_version", "ticks_per_s", "tick_log")
 
 
@@ -38,13 +42,36 @@ def _standin(config: Config) -> str:
     return " ".join(changed) or "the defaults"
 
 
-def fingerprint(config: Config, server_version: str = "") -> dict[str, str]:
+def rig_of(config: Config) -> Rig:
+    """Reads the rig file, if one is named. An external collector has its own sensors, and is held to the loaders'."""
+    rig = rig_file.load(config.collector.sensors)
+    if config.collector.is_external and (rig not in _LOADERS_RIGS or config.collector.vehicle):
+        raise InputError(
+            "An external collector mounts its own sensors on its own vehicle. Leave collector.sensors and "
+            "collector.vehicle at their defaults."
+        )
+    return rig
+
+
+def _rig(rig: Rig) -> str:
+    """A rig file counts by what it says, and not by its path, its comments or the order of its sensors."""
+    in_order = msgspec.structs.replace(rig, sensors=tuple(sorted(rig.sensors, key=lambda sensor: sensor.name)))
+    described = msgspec.to_builtins(in_order)
+    for sensor in described["sensors"]:
+        sensor.pop("intrinsics", None)  # their last digit can differ between hosts
+    return rig.name or f"a rig file with checksum {code_digest.short_digest([msgspec.json.encode(described)])}"
+
+
+def fingerprint(config: Config, server_version: str = "", rig: Rig | None = None) -> dict[str, str]:
+    """`rig` is as the run read it at its start. Without it, the rig file is read anew."""
     external = config.collector.is_external
     found = identity.fingerprint_of(msgspec.structs.asdict(config.collector), external, server_version)
     found |= {identity.SERVER_ARGS: _server_args(config), "[standin]": _standin(config)}
     if code := code_digest.of(config.collector, config.workdir):
         found[identity.CODE] = code
-    return found if external else found | {"scoring.leaderboard": config.scoring.leaderboard}
+    if external:
+        return found
+    return found | {"collector.sensors": _rig(rig or rig_of(config)), "scoring.leaderboard": config.scoring.leaderboard}
 
 
 def check_dataset(layout: Layout, config: Config) -> None:

@@ -7,16 +7,15 @@ from itertools import pairwise
 from pathlib import Path
 
 from daemon.deployment.host import Check
-from routestore.frames.clock import TICKS_PER_FRAME
-from routestore.frames.presets import PRESETS
+from routestore.frames import presets
 from routestore.frames.rig import AnySensor, DepthCamera, Rig, RigCamera, RigLidar
 from routestore.plan import Planned
 from routewarden.config import Config
-from routewarden.planning.draft import METRES_PER_FRAME
+from routewarden.fingerprint import rig_of
+from routewarden.planning.draft import MEAN_SPEED_MPS
 from routewarden.terminal import duration, size
 
-_STANDIN_FRAMES_PER_S = 200 / TICKS_PER_FRAME  # for one slot
-_SERVER_FRAMES_PER_S = 25 / TICKS_PER_FRAME  # for one slot, at 25 ticks a second
+_STANDIN_TICKS_PER_S, _SERVER_TICKS_PER_S = 200, 25  # for one slot, with the default rig
 _WINDING = 1.25  # road length over the straight line between key points
 _SAMPLE = 200
 
@@ -43,6 +42,15 @@ def frame_bytes(rig: Rig) -> int:
     return round(_LABEL_BYTES + _BIRDS_EYE_BYTES * len(rig.birds_eye_streams) + sum(map(_file_bytes, rig.sensors)))
 
 
+def _ticks_per_s(rig: Rig, standin: bool) -> float:
+    """The stand-in's time goes with the pixels. A GPU's is taken to go with the cameras, since each is a pass."""
+    usual = presets.CAMERA.cameras
+    if standin:
+        pixels, usual_pixels = (sum(each.width * each.height for each in cameras) for cameras in (rig.cameras, usual))
+        return _STANDIN_TICKS_PER_S / max(1, pixels / usual_pixels)
+    return _SERVER_TICKS_PER_S / max(1, len(rig.cameras) / len(usual))
+
+
 def _length_m(planned: Planned) -> float:
     route = planned.route
     return (
@@ -56,12 +64,10 @@ def forecast(root: Path, config: Config, routes: Sequence[Planned], more: int, s
     """For `routes`, and `more` that are yet to be generated."""
     sample = routes[:: len(routes) // _SAMPLE + 1]
     metres = sum(map(_length_m, sample)) * len(routes) / max(len(sample), 1) + more * config.plan.length_m
-    frames = round(metres / METRES_PER_FRAME)
-    rig = PRESETS[config.collector.sensors]
+    rig = rig_of(config)
+    frames = round(metres / MEAN_SPEED_MPS * rig.rate_hz)
     needed_bytes, needed_files = frames * frame_bytes(rig), frames * len(rig.streams)
-    seconds = (
-        frames / (_STANDIN_FRAMES_PER_S if standin else _SERVER_FRAMES_PER_S) / (config.slots or len(config.gpus) or 1)
-    )
+    seconds = frames * rig.ticks_per_frame / _ticks_per_s(rig, standin) / (config.slots or len(config.gpus) or 1)
     disk = os.statvfs(next(folder for folder in (root, *root.parents) if folder.exists()))
     free_bytes = disk.f_bavail * disk.f_frsize
     free = f"{size(free_bytes)} and {disk.f_favail:,}" if disk.f_files else size(free_bytes)

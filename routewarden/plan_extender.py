@@ -37,7 +37,9 @@ class PlanExtender:
             return PlanUpdate(self._run)
         try:
             draft, warnings = check_with_server(self._draft, server.towns, ledger.pending())
-            self._run = identity.settle(self._layout, server.standin, fingerprint(draft.config, server.version)).run
+            self._run = identity.settle(
+                self._layout, server.standin, fingerprint(draft.config, server.version, draft.rig)
+            ).run
         except InputError as error:
             if self._checked_server is None:
                 raise ServerMismatchError(str(error)) from error

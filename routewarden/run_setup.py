@@ -20,8 +20,9 @@ from routestore import identity
 from routestore.errors import InputError
 from routestore.layout import STANDIN_RUN, Layout
 from routestore.routes import Route
+from routewarden import trainers
 from routewarden.config import Config
-from routewarden.fingerprint import fingerprint
+from routewarden.fingerprint import fingerprint, rig_of
 from scoring.inline_settings import InlineSettings
 from simulator import towns
 
@@ -60,7 +61,8 @@ class RunSetup:
         self.standin = self.launcher.kind == "standin"
         if config.collector.command and config.collector.checkout:
             raise InputError('collector.command and collector.checkout each name a collector. Set one to "".')
-        self._fingerprint = fingerprint(config)
+        self.rig = rig_of(config)
+        self._fingerprint = fingerprint(config, rig=self.rig)
 
     def maps(self) -> dict[str, Path]:
         """The towns whose OpenDRIVE files are at hand."""
@@ -89,6 +91,8 @@ class RunSetup:
     def checks(self) -> Iterator[Check]:
         config, collector = self.config, self.config.collector
         yield from host.checks(config, self.launcher)
+        if not collector.is_external:
+            yield Check("rig", trainers.note(self.rig, collector.vehicle))
         if collector.command:
             yield host.program("collector.command", collector.command, config.workdir)
         if collector.checkout:
@@ -100,10 +104,13 @@ class RunSetup:
     def daemon_setup(self, first_contact_routes: tuple[Route, ...] | None = None) -> DaemonSetup:
         config = self.config
         collector = WorkerSettings(
-            drive=DriveSettings(collector=config.collector, traffic=config.traffic, hazards=config.hazards),
+            drive=DriveSettings(
+                collector=config.collector, traffic=config.traffic, hazards=config.hazards, rig=self.rig
+            ),
             fingerprint=self._fingerprint,
             workdir=config.workdir,
             carla_root=config.server.carla_root or os.environ.get("CARLA_ROOT", ""),
             first_contact_routes=first_contact_routes,
         )
-        return DaemonSetup(config, self.launcher, collector, InlineSettings(config.scoring, self._fingerprint))
+        scorer = InlineSettings(config.scoring, self._fingerprint, None if config.collector.is_external else self.rig)
+        return DaemonSetup(config, self.launcher, collector, scorer, self.rig.frame_s)

@@ -26,7 +26,7 @@ from routewarden.plan_extender import PlanExtender, ServerMismatchError
 from routewarden.planning import store
 from routewarden.planning.build import check_has_towns
 from routewarden.planning.checks import check_without_server
-from routewarden.planning.draft import METRES_PER_FRAME, PlanDraft, make_draft
+from routewarden.planning.draft import MEAN_SPEED_MPS, PlanDraft, make_draft
 from routewarden.planning.state import read_state
 from routewarden.run_setup import RunSetup, with_default_server
 
@@ -62,14 +62,15 @@ def prepare(layout: Layout, request: Request, scratch: Path) -> PreparedRun:
     with _without_garbage_collection():
         draft, problems = make_draft(setup.config, named, read_state(layout), layout.root)
         draft, warnings = check_without_server(
-            draft,
+            replace(draft, rig=setup.rig),
             problems,
             scratch,
             maps=maps,
             server_towns=maps if setup.standin else None,
             default_towns=setup.default_towns(),
         )
-    setup.check_size(max(draft.size, round(settings.plan.frames * METRES_PER_FRAME / settings.plan.length_m)))
+    wanted_m = settings.plan.frames * setup.rig.frame_s * MEAN_SPEED_MPS
+    setup.check_size(max(draft.size, round(wanted_m / settings.plan.length_m)))
     return PreparedRun(setup, draft, [*config.damage_warnings(layout), *warnings])
 
 
@@ -109,7 +110,7 @@ def _check_host(prepared: PreparedRun, ledger: Ledger, to_generate: int) -> list
         return notes
     for check in setup.checks():
         check.enforce()
-        if check.result == "warning":
+        if check.result == "warning" or check.name == "rig":
             notes.append(check.message)
     if draft.held_out_note:
         notes.append(draft.held_out_note)

@@ -99,7 +99,7 @@ def _has_unproven_pictures(folder: Path) -> bool:
 
 def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, distrust_pictures: bool, route: str) -> _Checked:
     folder = layout.root / route
-    frames, score, findings, older_gate = 0, None, [], False
+    frames, score, findings, older_gate, rig = 0, None, [], False, folders.stored_rig(folder)
     if fault := names.naming_fault(folder.relative_to(layout.data).parts):
         findings.append(Finding("misplaced", fault))
     try:
@@ -114,14 +114,14 @@ def _inspect(layout: Layout, decode: bool, rescore: Rescore | None, distrust_pic
             frames = verdict.frames
             findings += verdict.findings
             if inspection.result and inspection.from_evidence:
-                if unfit := unfit_reason(inspection.result, frames):
+                if unfit := unfit_reason(inspection.result, frames, rig):
                     findings.append(Finding(*unfit, RESULTS_FILE))
                 rescore = rescore or "stored"
         else:
-            frames, unpaired = folders.pair_frames(folders.list_streams(folder))
+            frames, unpaired = folders.pair_frames(folders.list_streams(folder), rig)
             findings += () if changes else unpaired
         stored = results.read(folder)
-        if unfit := unfit_reason(stored, frames):
+        if unfit := unfit_reason(stored, frames, rig):
             findings.append(Finding(*unfit, RESULTS_FILE))
         if rescore and (stored.routewarden or (folder / evidence.EVIDENCE_FILE).exists()):
             score, differences = _rescored(folder, stored, rescore)

@@ -10,8 +10,9 @@ import numpy as np
 from routestore.frames.decoding import Cloud
 from routestore.frames.labels import BoxLabel
 from routestore.frames.presets import ROOF_LIDAR
+from routestore.frames.rig import RigLidar
 
-OWN_RANGE_M = ROOF_LIDAR.range_m + 5  # for its height, and a tick's travel between the two halves of a sweep
+_TICK_TRAVEL_M = 2.5  # the pieces of a sweep are measured on different ticks
 ANY_RANGE_M = 250.0  # for other tools, whose routes do not say how far their lidar reaches
 _OFF_CENTRE_M = 12.0  # the median of half a sweep lies about 6 m from the sensor, and that of a whole one nearer
 _SAMPLE_POINTS = 2000
@@ -26,9 +27,15 @@ _MIN_SIGHTINGS = 8
 _MISSED_SHARE = 0.9
 
 
-def misplacement(cloud: Cloud, range_m: float) -> str | None:
+def misplacement(cloud: Cloud, lidar: RigLidar | None) -> str | None:
+    """`lidar` is None for another tool's route."""
+    range_m = ANY_RANGE_M
+    if lidar:
+        range_m = lidar.range_m + math.hypot(lidar.x, lidar.y, lidar.z) + _TICK_TRAVEL_M * (lidar.ticks_per_sweep - 1)
+        range_m += _MARGIN_M
     middle = np.median(cloud[:, :: max(1, cloud.shape[1] // _SAMPLE_POINTS)], axis=1)
-    if (off_m := math.hypot(*middle)) > _OFF_CENTRE_M:
+    off_m, aside_m = math.hypot(*middle), math.hypot(lidar.x, lidar.y) if lidar else 0
+    if (lidar is None or lidar.is_all_round) and off_m > _OFF_CENTRE_M + aside_m:
         return f"the cloud lies {off_m:,.0f} m from the car, not around it"
     if (farthest_m := math.sqrt(np.einsum("in,in->n", cloud, cloud).max())) > range_m:
         return f"a point lies {farthest_m:,.0f} m from the car, beyond the lidar's range"
@@ -41,10 +48,11 @@ def is_near_vehicle(box: BoxLabel) -> bool:
     return box.kind == "car" and is_near and box.extent[1] >= _MIN_HALF_WIDTH_M
 
 
-def _is_missed(vehicle: BoxLabel, cloud: Cloud) -> bool | None:
+def _is_missed(vehicle: BoxLabel, cloud: Cloud, lidar: RigLidar) -> bool | None:
     """Whether a vehicle has no point, in the cloud or by its own `num_points`. None if the lidar cannot see it."""
     (x, y, floor), (half_length, half_width, half_height) = vehicle.position, vehicle.extent
-    place, points, heights = complex(x, y), cloud[0] + 1j * cloud[1], cloud[2] - floor
+    eye = complex(lidar.x, lidar.y)
+    place, points, heights = complex(x, y) - eye, cloud[0] + 1j * cloud[1] - eye, cloud[2] - floor
     local = (points - place) * cmath.rect(1, -vehicle.yaw)
     inside = (np.abs(local.real) < half_length + _MARGIN_M) & (np.abs(local.imag) < half_width + _MARGIN_M)
     hits = heights[inside & (heights > _MARGIN_M) & (heights < 2 * half_height + _MARGIN_M)]
@@ -55,7 +63,7 @@ def _is_missed(vehicle: BoxLabel, cloud: Cloud) -> bool | None:
     toward = np.abs(along.imag) * abs(place) < _SIGHT_HALF_WIDTH_M * along.real
     if np.count_nonzero(toward) < _MANY_POINTS:  # the sweep does not cover this direction
         return None
-    share, sensor_m = along.real[toward], ROOF_LIDAR.mount.z - floor
+    share, sensor_m = along.real[toward], lidar.z - floor
     beam_m = sensor_m + (heights[toward] - sensor_m) / share  # each beam's height where it would reach the vehicle
     aimed = (beam_m > _MARGIN_M) & (beam_m < 2 * half_height)
     is_hidden = np.count_nonzero(aimed & (share < 1)) > np.count_nonzero(aimed & (share >= 1))
@@ -65,12 +73,13 @@ def _is_missed(vehicle: BoxLabel, cloud: Cloud) -> bool | None:
 class LidarHitCheck:
     """Which near vehicles in plain view had lidar points on them, over a whole route."""
 
-    def __init__(self) -> None:
+    def __init__(self, lidar: RigLidar = ROOF_LIDAR) -> None:
+        self._lidar = lidar
         self._by_vehicle: defaultdict[int | None, list[tuple[str, bool]]] = defaultdict(list)
 
     def add(self, file: str, vehicles: Sequence[BoxLabel], cloud: Cloud) -> None:
         for vehicle in vehicles:
-            missed = _is_missed(vehicle, cloud)
+            missed = _is_missed(vehicle, cloud, self._lidar)
             if missed is not None:
                 self._by_vehicle[vehicle.id].append((file, missed))
 

@@ -39,9 +39,9 @@ def _far_too_short(track: EgoTrack, length_m: float) -> bool:
 def against_result(track: EgoTrack, result: Result) -> Iterator[Finding]:
     """The frames may cover less time than the result if they cover the whole distance: warm-up need not be saved."""
     length_m, duration_s = _stated(result, "route_length"), _stated(result, "duration_game")
-    driven_m, saved_s = _driven_m(track), len(track.frames) * FRAME_S
+    driven_m, saved_s = _driven_m(track), len(track.frames) * track.frame_s
     whole_way = bool(length_m) and driven_m >= length_m - GOAL_M
-    if saved_s < duration_s - UNSAVED_S - 2 * FRAME_S and not whole_way:
+    if saved_s < duration_s - UNSAVED_S - 2 * track.frame_s and not whole_way:
         message = f"the result is of a drive of {duration_s:.1f} s, and the frames cover {saved_s:.1f} s"
         yield Finding("cut_off", message, RESULTS_FILE)
     elif _far_too_short(track, length_m):
@@ -52,7 +52,7 @@ def against_result(track: EgoTrack, result: Result) -> Iterator[Finding]:
 def _against_points(track: EgoTrack, points: Sequence[Point]) -> Iterator[Finding]:
     places = [complex(x, y) for x, y, _ in points]
     positions, speeds = track.position.tolist(), np.abs(track.speed)
-    reach_m = (REACH_M + speeds * FRAME_S).tolist()
+    reach_m = (REACH_M + speeds * track.frame_s).tolist()
     reach_m[0] = REACH_M + speeds[0] * UNSAVED_S / 2  # it has sped up evenly from rest
     if (away_m := abs(positions[0] - places[0])) > reach_m[0]:
         message = f"the drive starts {away_m:.0f} m from the first point of its route"

@@ -30,7 +30,7 @@ def _fault(folder: Path, frames: int, unpaired: list[Finding]) -> Finding | None
 def check(folder: Path) -> int | Finding:
     """The number of frames of a route that is fit to train on, or else why it is not. Changes nothing."""
     try:
-        frames, unpaired = folders.pair_frames(folders.list_streams(folder))
+        frames, unpaired = folders.pair_frames(folders.list_streams(folder), folders.stored_rig(folder))
         return _fault(folder, frames, unpaired) or frames
     except UnscoredError as error:
         return Finding("unscored", str(error))

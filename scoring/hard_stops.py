@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from routestore.frames.clock import FRAME_S
 from routestore.frames.labels import BoxLabel, Measurement
 from routestore.frames.streams import MEASUREMENTS
 from routestore.records import Finding
@@ -20,7 +19,7 @@ UNEXPLAINED_STOP = "unexplained_stop"
 HARD_MPS2 = 6.0
 
 _GENTLE_MPS2 = 3.0
-_REACTION_S = FRAME_S
+_REACTION_S = 0.25
 _FINAL_MPS = 2.5  # brakes bite hardest at walking pace, and a hard stop from this speed takes half a metre
 _STANDING_GAP_M = 2.0  # that a driver leaves before an obstacle
 _LINE_GAP_M = {"traffic_light": 1.5, "stop_sign": 0.0}  # a stop sign's box is the place to stand on
@@ -41,14 +40,15 @@ BoxesOf = Callable[[int], Sequence[BoxLabel]]
 
 def find(track: EgoTrack) -> list[range]:
     """For each hard stop, the frames from the last one before it to the first one after it."""
-    hard = -np.diff(track.speed) > HARD_MPS2 * FRAME_S
+    hard = -np.diff(track.speed) > HARD_MPS2 * track.frame_s
     edges = np.flatnonzero(np.diff(hard, prepend=False, append=False))
     return [range(first, last + 1) for first, last in edges.reshape(-1, 2).tolist()]
 
 
 def frames_to_read(track: EgoTrack) -> set[int]:
-    """The only frames whose boxes `unexplained` asks for."""
-    return {index for stop in find(track) for index in range(max(stop.start - 1, 0), stop.stop)}
+    """The only frames whose boxes `check` asks for."""
+    track = track.thinned
+    return {index * track.stride for stop in find(track) for index in range(max(stop.start - 1, 0), stop.stop)}
 
 
 def unexplained(track: EgoTrack, boxes_of: BoxesOf) -> list[range]:
@@ -60,13 +60,14 @@ def unexplained(track: EgoTrack, boxes_of: BoxesOf) -> list[range]:
 
 
 def check(track: EgoTrack, boxes_of: BoxesOf) -> Iterator[Finding]:
-    for stop in unexplained(track, boxes_of):
+    track = track.thinned
+    for stop in unexplained(track, lambda index: boxes_of(index * track.stride)):
         speeds = track.speed[stop.start : stop.stop]
         message = (
-            f"the car brakes at {-np.diff(speeds).min() / FRAME_S:.1f} m/s2 from {speeds[0]:.1f} m/s, "
+            f"the car brakes at {-np.diff(speeds).min() / track.frame_s:.1f} m/s2 from {speeds[0]:.1f} m/s, "
             "and no actor, light or stop sign is near enough to call for that"
         )
-        yield Finding(UNEXPLAINED_STOP, message, MEASUREMENTS.file(stop.start))
+        yield Finding(UNEXPLAINED_STOP, message, MEASUREMENTS.file(stop.start * track.stride))
 
 
 class _GentleStop:
@@ -109,14 +110,16 @@ def _path(frame: Measurement, stations: Floats) -> tuple[Plane, Floats]:
     return np.interp(stations, along_m, points) + onward * beyond_m, beyond_m
 
 
-def _forecast(box: BoxLabel, earlier: BoxLabel | None, ego_turn_rad: float, times_s: Floats) -> tuple[Plane, Plane]:
+def _forecast(
+    box: BoxLabel, earlier: BoxLabel | None, ego_turn_rad: float, frame_s: float, times_s: Floats
+) -> tuple[Plane, Plane]:
     """An actor's places and headings, if it keeps turning and changing speed as it has since `earlier`."""
     speed = box.speed or 0.0
     speeds, curvature = np.full(len(times_s), speed), 0.0
     if earlier and box.kind == "car" and speed > 0:
-        acceleration = (speed - (earlier.speed or 0.0)) / FRAME_S
+        acceleration = (speed - (earlier.speed or 0.0)) / frame_s
         speeds = np.maximum(speed + acceleration * times_s, 0)
-        curvature = math.remainder(box.yaw - earlier.yaw + ego_turn_rad, math.tau) / (max(speed, 1.0) * FRAME_S)
+        curvature = math.remainder(box.yaw - earlier.yaw + ego_turn_rad, math.tau) / (max(speed, 1.0) * frame_s)
     steps_m = np.concatenate(([0.0], speeds[:-1] * _STEP_S))
     # A turn at a junction ends after a right angle.
     headings = np.exp(1j * (box.yaw + np.clip(curvature * np.cumsum(steps_m), -math.pi / 2, math.pi / 2)))
@@ -161,9 +164,9 @@ def _calls_for_it(track: EgoTrack, index: int, boxes_of: BoxesOf) -> bool:
     ego_turn_rad = frame.theta - track.frames[before].theta
     driven = (track.position[: index + 1] - track.position[index]) / track.facing[index]
     for box in (box for box in boxes if _can_be_hit(box, driven)):
-        forecasts = [_forecast(box, earlier.get(box.id or -1), ego_turn_rad, gentle.times_s)]
+        forecasts = [_forecast(box, earlier.get(box.id or -1), ego_turn_rad, track.frame_s, gentle.times_s)]
         if abs(box.yaw) < _SAME_WAY_RAD:  # a car that cuts in straightens up, and may stop speeding up
-            forecasts.append(_forecast(box, None, 0.0, gentle.times_s))
+            forecasts.append(_forecast(box, None, 0.0, track.frame_s, gentle.times_s))
         if any(gentle.meets(box, *forecast) for forecast in forecasts):
             return True
     return False

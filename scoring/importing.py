@@ -173,7 +173,7 @@ def check_folders(source: Path, root: Path) -> None:
     if layout.root.is_relative_to(source) or any(map(source.is_relative_to, (layout.root / "data", layout.staging))):
         raise InputError(f"{source} and the dataset {layout.root} overlap. Import into a folder outside the source.")
     if next(folders.find(source), None) is None:
-        raise InputError(f"{source}: no route folder here. A route folder holds measurements/ and rgb/.")
+        raise InputError(f"{source}: no route folder here. A route folder holds measurements/.")
 
 
 def _refuse_mixing(layout: Layout, routes: Sequence[_SourceRoute]) -> None:

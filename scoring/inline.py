@@ -57,7 +57,7 @@ def main() -> None:
         reply: Message
         try:
             if isinstance(request, SmokeRequest):
-                reply = SmokeChecked(tuple(smoke.check(Path(request.staged))[:5]))
+                reply = SmokeChecked(tuple(smoke.check(Path(request.staged), settings.rig)[:5]))
             else:
                 assert isinstance(request, ScoreRequest)
                 reply = score(request, settings.scoring, settings.fingerprint)

@@ -2,9 +2,11 @@
 
 from msgspec import Struct
 
+from routestore.frames.rig import Rig
 from scoring.settings import ScoringSettings
 
 
 class InlineSettings(Struct, frozen=True):
     scoring: ScoringSettings
     fingerprint: dict[str, str]
+    rig: Rig | None = None  # an external collector has none

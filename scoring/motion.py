@@ -1,18 +1,19 @@
 """Checks that a route's labels agree with the motion they describe."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from routestore.evidence import Evidence
-from routestore.frames.clock import FRAME_S, TICK_S, TICKS_PER_FRAME, TICKS_PER_SECOND
+from routestore.frames.clock import FRAME_S, TICK_S, TICKS_PER_SECOND
 from routestore.frames.labels import Measurement
 from routestore.frames.streams import MEASUREMENTS
 from routestore.records import Finding
 
-SKIPPED_FRAMES = 10  # no loader reads the first ten
-WAYPOINTS = 10  # SimLingo's label is the next ten positions
+SKIPPED_FRAMES = 10  # no loader reads the first ten, at 4 Hz
+WAYPOINTS = 10  # SimLingo's label is the next ten positions, at 4 Hz
 MOVING_MPS = 2.0
 MAX_RATE_ERROR = 0.1  # as a share of the time between frames
 
@@ -37,21 +38,32 @@ def _plane(points: Sequence[tuple[float, ...]]) -> Plane:
 class EgoTrack:
     """A route's measurements as arrays. Entry i of `step`, `expected_m` and `moving` leads from frame i to i + 1."""
 
-    def __init__(self, frames: Sequence[Measurement]) -> None:
-        self.frames = frames
+    def __init__(self, frames: Sequence[Measurement], frame_s: float = FRAME_S, stride: int = 1) -> None:
+        """`frames` may be every `stride`th of the route. `frame_s` is the time between two of them."""
+        self.frames, self.frame_s, self.stride = frames, frame_s, stride
         self.position = _plane([frame.pos_global for frame in frames])
         self.facing: Plane = np.exp(1j * np.array([frame.theta for frame in frames]))
         self.matrix: Floats = np.array([frame.ego_matrix for frame in frames]).reshape(-1, 4, 4)
         self.speed: Floats = np.array([frame.speed for frame in frames])
         self.step: Plane = np.diff(self.position) / self.facing[:-1]  # in the ego frame
-        self.expected_m: Floats = np.abs(self.speed[1:] + self.speed[:-1]) / 2 * FRAME_S
+        self.expected_m: Floats = np.abs(self.speed[1:] + self.speed[:-1]) / 2 * frame_s
         self.moving: Mask = np.minimum(self.speed[1:], self.speed[:-1]) > MOVING_MPS
 
+    @cached_property
+    def thinned(self) -> "EgoTrack":
+        """At about 4 Hz, so that a drive is judged alike whatever rate it was saved at."""
+        step = int(FRAME_S / self.frame_s + 0.51)
+        return EgoTrack(self.frames[::step], self.frame_s * step, self.stride * step) if step > 1 else self
 
-def _at(wrong: Mask, kind: str, message: str, first: int = 0) -> Iterator[Finding]:
+    def like_4_hz(self, frames: int) -> int:
+        """How many of these frames take as long as that many at 4 Hz."""
+        return round(frames * FRAME_S / self.frame_s)
+
+
+def _at(track: EgoTrack, wrong: Mask, kind: str, message: str, first: int = 0) -> Iterator[Finding]:
     if count := int(wrong.sum()):
         more = f" ({count} frames)" if count > 1 else ""
-        yield Finding(kind, message + more, MEASUREMENTS.file(int(wrong.argmax()) + first))
+        yield Finding(kind, message + more, MEASUREMENTS.file((int(wrong.argmax()) + first) * track.stride))
 
 
 def pose_mismatches(track: EgoTrack) -> Mask:
@@ -65,7 +77,7 @@ def pose_mismatches(track: EgoTrack) -> Mask:
 
 def pose(track: EgoTrack) -> Iterator[Finding]:
     yield from _at(
-        pose_mismatches(track), "pose_mismatch", "ego_matrix is not the rigid transform to pos_global and theta"
+        track, pose_mismatches(track), "pose_mismatch", "ego_matrix is not the rigid transform to pos_global and theta"
     )
 
 
@@ -74,7 +86,7 @@ def sideways(track: EgoTrack) -> Mask:
 
 
 def heading(track: EgoTrack) -> Iterator[Finding]:
-    yield from _at(sideways(track), "heading", "the car does not move the way it faces", 1)
+    yield from _at(track, sideways(track), "heading", "the car does not move the way it faces", 1)
 
 
 def distance_ratio(track: EgoTrack) -> float | None:
@@ -89,16 +101,17 @@ def cadence(track: EgoTrack) -> Iterator[Finding]:
     if ratio is None:
         yield Finding("never_moves", f"the car never holds more than {MOVING_MPS:g} m/s", MEASUREMENTS.name)
     elif abs(ratio - 1) > MAX_RATE_ERROR:
-        message = f"by speed and distance the frames are {ratio * FRAME_S:.3f} s apart, not {FRAME_S} s"
+        message = f"by speed and distance the frames are {ratio * track.frame_s:.3f} s apart, not {track.frame_s} s"
         yield Finding("cadence", message, MEASUREMENTS.name)
     else:
         jumps = np.abs(np.abs(track.step) - track.expected_m) > 0.5 + 0.25 * track.expected_m
-        yield from _at(jumps, "jump", "the distance from the frame before does not fit the speed", 1)
+        yield from _at(track, jumps, "jump", "the distance from the frame before does not fit the speed", 1)
 
 
 def height(track: EgoTrack) -> Iterator[Finding]:
     falls = np.abs(np.diff(track.matrix[:, 2, 3])) > 0.2 + 0.5 * np.abs(track.step)
-    yield from _at(falls[SKIPPED_FRAMES:], "falling", "the car drops or leaps", SKIPPED_FRAMES + 1)
+    skipped = track.like_4_hz(SKIPPED_FRAMES)
+    yield from _at(track, falls[skipped:], "falling", "the car drops or leaps", skipped + 1)
 
 
 def _labelled_path(frame: Measurement) -> Plane:
@@ -112,8 +125,9 @@ def _labelled_path(frame: Measurement) -> Plane:
 def off_label(track: EgoTrack) -> Mask:
     """The frames whose next positions stray from their own route label."""
     wrong = np.zeros(len(track.frames), np.bool_)
-    for index in range(SKIPPED_FRAMES, len(track.frames) - 1):
-        later = (track.position[index + 1 : index + 1 + WAYPOINTS] - track.position[index]) / track.facing[index]
+    waypoints = track.like_4_hz(WAYPOINTS)
+    for index in range(track.like_4_hz(SKIPPED_FRAMES), len(track.frames) - 1):
+        later = (track.position[index + 1 : index + 1 + waypoints] - track.position[index]) / track.facing[index]
         reach = np.abs(later)
         if (later := later[(reach > _NEAREST_CHECKED_M) & (reach < _FURTHEST_CHECKED_M)]).size:
             off_m = np.abs(later[:, None] - _labelled_path(track.frames[index])).min(axis=1)
@@ -122,7 +136,7 @@ def off_label(track: EgoTrack) -> Mask:
 
 
 def route_label(track: EgoTrack) -> Iterator[Finding]:
-    yield from _at(off_label(track), "route_label", "the car did not drive along this frame's route label")
+    yield from _at(track, off_label(track), "route_label", "the car did not drive along this frame's route label")
 
 
 def target_point(track: EgoTrack) -> Iterator[Finding]:
@@ -130,15 +144,17 @@ def target_point(track: EgoTrack) -> Iterator[Finding]:
     world = track.position + track.facing * _plane([frame.target_point for frame in track.frames])
     drifts = track.moving & (np.abs(np.diff(world)) > _MAX_TARGET_DRIFT_M)
     if drifts.sum() >= max(8, 0.6 * track.moving.sum()):
-        yield from _at(drifts, "target_point", "target_point does not stay put: it is not in the ego frame", 1)
+        yield from _at(track, drifts, "target_point", "target_point does not stay put: it is not in the ego frame", 1)
 
 
 def steering(track: EgoTrack) -> Iterator[Finding]:
     turn = np.angle(track.facing[1:] / track.facing[:-1])
-    turning = track.moving & (np.abs(turn) > _TURNING_RAD_PER_S * FRAME_S)
+    turning = track.moving & (np.abs(turn) > _TURNING_RAD_PER_S * track.frame_s)
     against = turning & (turn * np.array([frame.steer for frame in track.frames[:-1]]) < 0)
     if against.sum() >= max(6, 0.8 * turning.sum()):
-        yield from _at(against, "steering", "the car turns against its steer label, which is positive to the right")
+        yield from _at(
+            track, against, "steering", "the car turns against its steer label, which is positive to the right"
+        )
 
 
 def pedals(track: EgoTrack) -> Iterator[Finding]:
@@ -146,7 +162,7 @@ def pedals(track: EgoTrack) -> Iterator[Finding]:
     gaining = np.diff(track.speed) > 0.2
     against = gaining & held[:-1] & held[1:]
     if against.sum() >= max(3, 0.8 * gaining.sum()):
-        yield from _at(against, "pedals", "the car speeds up while brake or target_speed says stop")
+        yield from _at(track, against, "pedals", "the car speeds up while brake or target_speed says stop")
 
 
 def labels_ahead(track: EgoTrack) -> Iterator[Finding]:
@@ -156,12 +172,13 @@ def labels_ahead(track: EgoTrack) -> Iterator[Finding]:
     ):
         behind = track.moving & (np.array(ahead_m[:-1]) < 0)
         if behind.sum() >= max(8, 0.6 * track.moving.sum()):
-            yield from _at(behind, "route_label", f"{name} lies behind the car as it drives forward")
+            yield from _at(track, behind, "route_label", f"{name} lies behind the car as it drives forward")
 
 
 def check(track: EgoTrack) -> list[Finding]:
-    rules = (pose, heading, cadence, height, route_label, labels_ahead, target_point, steering, pedals)
-    return [finding for rule in rules for finding in rule(track)]
+    of_each_frame = [finding for rule in (pose, heading, cadence) for finding in rule(track)]
+    rules = (height, route_label, labels_ahead, target_point, steering, pedals)
+    return of_each_frame + [finding for rule in rules for finding in rule(track.thinned)]
 
 
 def against_evidence(track: EgoTrack, evidence: Evidence) -> Iterator[Finding]:
@@ -171,7 +188,8 @@ def against_evidence(track: EgoTrack, evidence: Evidence) -> Iterator[Finding]:
         yield Finding("cadence", f"the simulator's step was {tick_s:.4f} s, not {TICK_S} s", MEASUREMENTS.name)
     driven = _plane([tick.position[:2] for tick in ticks])
     # The first saved frame may fall on any tick of the first second, or just before the first one recorded.
-    indices = np.arange(-TICKS_PER_FRAME, TICKS_PER_SECOND)[:, None] + TICKS_PER_FRAME * np.arange(len(track.frames))
+    step = round(track.frame_s / TICK_S)
+    indices = np.arange(-step, TICKS_PER_SECOND)[:, None] + step * np.arange(len(track.frames))
     apart = np.abs(driven.take(indices, mode="clip") - track.position) > _MAX_EVIDENCE_GAP_M
     best = apart[apart.sum(axis=1).argmin()]
-    yield from _at(best, "evidence_mismatch", "the frame's position is not the one in the evidence")
+    yield from _at(track, best, "evidence_mismatch", "the frame's position is not the one in the evidence")

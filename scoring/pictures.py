@@ -1,9 +1,12 @@
 """Checks that a camera shows a scene, and goes on showing it."""
 
+import math
+
 import numpy as np
 import xxhash
 
 from routestore.frames.decoding import Pixels
+from routestore.frames.rig import RigCamera
 
 FAULTS = {
     "black_frames": "the picture is black",
@@ -15,7 +18,19 @@ FAULTS = {
 STILL_FRAMES = 8
 
 
-def _empty_picture_fault(grey: Pixels) -> str | None:
+def looks_along_road(camera: RigCamera) -> bool:
+    """Such a camera always has a scene before it, which changes as the car moves. Another may face a plain wall."""
+    is_ahead_or_back = abs(math.remainder(camera.yaw, 180)) <= 30 and abs(camera.pitch) <= 15 and camera.z >= 1
+    return is_ahead_or_back and camera.fov_deg >= 60 and camera.width >= 256 and camera.height >= camera.width / 4
+
+
+def sees_horizon(camera: RigCamera) -> bool:
+    """One that sees only the sky, or only the road, may show the same flat colour for a whole route."""
+    half_deg = math.degrees(math.atan(min(camera.width, camera.height) / 2 / camera.focal_px))
+    return abs(camera.pitch) < half_deg - 5 and min(camera.width, camera.height) >= 64
+
+
+def empty_picture_fault(grey: Pixels) -> str | None:
     """The darkest night and the thickest fog keep some contrast, so this asks for contrast, not for brightness."""
     darkest, brightest = int(grey.min()), int(grey.max())
     if brightest - darkest < 4:
@@ -45,7 +60,7 @@ class PictureChecker:
     def fault(self, data: bytes, grey: Pixels, *, moving: bool) -> str | None:
         """A key of FAULTS. Repeated pictures are no fault while the car stands still."""
         last, self._last = self._last, grey
-        if kind := _empty_picture_fault(grey):
+        if kind := empty_picture_fault(grey):
             return kind
         if not moving:
             return None

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from routestore.frames import clock, folders
-from routestore.frames.presets import FRONT_CAMERA, KNOWN_STREAMS
-from routestore.frames.streams import MEASUREMENTS, REQUIRED
+from routestore.frames.presets import FRONT_CAMERA
+from routestore.frames.rig import Rig
+from routestore.frames.streams import MEASUREMENTS
 from routestore.records import Finding
 from scoring import checks, motion
 from scoring.motion import EgoTrack
@@ -28,12 +29,15 @@ _CAUSES = {
     "white_frames": "Exposure or the post-process profile is probably wrong, or the GPU is out of memory.",
     "frozen_frames": "The camera has stopped rendering, is not attached to the car, or its buffer is being reused.",
     "unshifted_camera": "Mount a second, really shifted camera, or write 0 for both augmentation values.",
-    "picture_size": "Both cameras must have one size; the loaders are made for "
+    "picture_size": "A camera and its twin must have one size, which is the rig's; the loaders are made for "
     f"{FRONT_CAMERA.width}x{FRONT_CAMERA.height}.",
     "empty_lidar": "The lidar's range or its points a second are probably 0.",
     "misplaced_lidar": "The points must be in the ego frame. On a large map, a sensor's own transform is relative to a "
     "moving origin, so place the points by the sensor's mount.",
     "lidar_misses_vehicles": "The cloud is probably turned or mirrored against the boxes (x forward, y right).",
+    "radar_mismatch": "The server's radar is probably not the standard one. Try a packaged release of CARLA.",
+    "imu_mismatch": "The server's IMU is probably not the standard one. Try a packaged release of CARLA.",
+    "gnss_mismatch": "The map's geoReference is probably not in metres, or is missing.",
     "impossible_box": "extent holds half sizes in metres. The server gives an empty box for a dormant actor, and some "
     "versions a wrong one for two-wheelers.",
     "undecodable": "The collector writes this stream in another format than the loaders read.",
@@ -64,7 +68,7 @@ def _heading(track: EgoTrack) -> Iterator[Finding]:
 
 
 def _speed(track: EgoTrack) -> Iterator[Finding]:
-    travelling = np.abs(track.step) > motion.MOVING_MPS * clock.FRAME_S
+    travelling = np.abs(track.step) > motion.MOVING_MPS * track.frame_s
     if (
         track.moving.sum() >= MIN_SAMPLE
         and (ratio := motion.distance_ratio(track)) is not None
@@ -76,9 +80,9 @@ def _speed(track: EgoTrack) -> Iterator[Finding]:
             )
         else:
             message = (
-                f"frames are {ratio * clock.FRAME_S:.3f} s apart, and training assumes {clock.FRAME_S} s. The server "
+                f"frames are {ratio * track.frame_s:.3f} s apart, and training assumes {track.frame_s} s. The server "
                 f"is probably not in synchronous mode at {clock.TICKS_PER_SECOND} Hz, or the collector does not save "
-                f"one tick in {clock.TICKS_PER_FRAME}."
+                f"one tick in {round(track.frame_s / clock.TICK_S)}."
             )
             yield Finding("cadence", message, MEASUREMENTS.name)
     elif travelling.sum() >= MIN_SAMPLE and np.median(track.expected_m[travelling] / abs(track.step[travelling])) < 0.3:
@@ -86,23 +90,32 @@ def _speed(track: EgoTrack) -> Iterator[Finding]:
         yield Finding("speed", message, MEASUREMENTS.name)
 
 
-def check(folder: Path) -> list[Finding]:
-    """For a route that may still be being written. It finds nothing until enough frames exist."""
+def check(folder: Path, rig: Rig | None = None) -> list[Finding]:
+    """For a route that may still be being written. It finds nothing until enough frames exist.
+
+    Such a route has no record yet, so `rig` is the run's. An external collector has none.
+    """
+    rig = folders.stored_rig(folder) or rig
+    known = folders.known_streams(rig)
     try:
-        streams = {name: files for name, files in folders.list_streams(folder).items() if name in KNOWN_STREAMS}
+        streams = {name: files for name, files in folders.list_streams(folder).items() if name in known}
     except FileNotFoundError:
         return []
     measured = len(streams.get(MEASUREMENTS.name, ()))
-    silent = [stream.name for stream in REQUIRED if not streams.get(stream.name)]
+    silent = [
+        stream.name
+        for stream in (rig.streams if rig else folders.required_streams(None))
+        if not streams.get(stream.name)
+    ]
     if silent and max(map(len, streams.values()), default=0) >= 5 * MIN_SAMPLE:
         cause = "no frame has been written here. The sensor is probably not set up, and the loaders need it."
         return [Finding("missing_stream", cause, stream) for stream in silent]
     count = min(MAX_SAMPLE, min([measured, *filter(None, map(len, streams.values()))]) - UNSETTLED_FRAMES)
     if count < MIN_SAMPLE:
         return []
-    frames = checks.DecodedFrames(folder, streams, count)
+    frames = checks.DecodedFrames(folder, streams, count, rig)
     track = frames.track
-    moving = int(track.moving.sum()) if track else 0
+    moving = int(track.thinned.moving.sum()) if track else 0
     findings = [
         _diagnosis(finding)
         for finding, files in frames.faults
@@ -113,5 +126,5 @@ def check(folder: Path) -> list[Finding]:
         if motion.pose_mismatches(track).mean() > 0.5:
             findings += map(_diagnosis, motion.pose(track))
         if not findings:  # these two checks assume that the pose is right
-            findings += map(_diagnosis, (*motion.target_point(track), *motion.steering(track)))
+            findings += map(_diagnosis, (*motion.target_point(track.thinned), *motion.steering(track.thinned)))
     return findings if folder.is_dir() else []  # files vanish under the check when the route is moved on

@@ -7,15 +7,16 @@ from typing import Literal, NamedTuple
 from routestore import evidence, manifest, result_file
 from routestore.errors import InputError
 from routestore.frames import folders
-from routestore.frames.presets import PRESETS
-from routestore.frames.streams import MEASUREMENTS, REQUIRED
+from routestore.frames.rig import Rig
+from routestore.frames.streams import MEASUREMENTS
 from routestore.records import RECORD_FILE, RESULTS_FILE, Drive, Finding, RouteRecord, Verdict, read_record_strictly
 from routestore.result_file import UnscoredError
-from scoring import checks, clouds, completion, hard_stops, motion, pictures, played, results, stop_signs
+from scoring import checks, completion, hard_stops, motion, pictures, played, results, stop_signs
 from scoring.results import Result
 from scoring.settings import ScoringSettings
 
 MIN_FRAMES = 24  # SimLingo takes N - 23 samples from N frames
+_MIN_S = 6  # the time that those take at 4 Hz
 SERVER_FAULTS = frozenset({*pictures.FAULTS, "empty_lidar"})
 
 
@@ -28,16 +29,16 @@ class Inspection:
         self._folder = folder
         self._evidence: evidence.Evidence | None = None
         self._streams = streams = folders.list_streams(folder)
-        self._frames, self._damage = folders.pair_frames(streams)
         bad_record = None
         try:
             self.record = read_record_strictly(folder)
         except InputError as error:
             bad_record = Finding("undecodable", str(error).removeprefix(f"{folder}/"), RECORD_FILE)
-        is_ours = self.record is not None and self.record.collector == "routewarden"
-        decoded = checks.DecodedFrames(
-            folder, streams, self._frames, clouds.OWN_RANGE_M if is_ours else clouds.ANY_RANGE_M
-        )
+        self._rig = folders.stored_rig(folder)
+        if self._rig is None and self.record and self.record.collector == "routewarden":
+            self._rig = folders.rig_of(folder)
+        self._frames, self._damage = folders.pair_frames(streams, self._rig)
+        decoded = checks.DecodedFrames(folder, streams, self._frames, self._rig)
         self.frame_digests = decoded.digests
         self._track, self._stop_signs = decoded.track, decoded.stop_signs
         self._boxes = decoded.boxes_at_hard_stops
@@ -61,10 +62,14 @@ class Inspection:
             if self._frames != record.drive.frames:
                 message = f"the collector saved {record.drive.frames} frames, and {self._frames} are here"
                 self._damage.append(Finding("missing_frame", message, MEASUREMENTS.name))
-            sensors = str(record.collector_settings.get("sensors"))
-            expected = set(PRESETS[sensors].streams) - set(REQUIRED) if sensors in PRESETS else set()
-            for stream in sorted({each.name for each in expected} - self._streams.keys()):
-                self._damage.append(Finding("missing_stream", f"the {sensors} sensor set has this folder", stream))
+            if rig := self._rig:
+                message = (
+                    f"the {rig.name} sensor set has this folder" if rig.name else "the route's rig has this folder"
+                )
+                expected = {each.name for each in set(rig.streams) - set(folders.required_streams(rig))}
+                self._damage += (
+                    Finding("missing_stream", message, name) for name in sorted(expected - self._streams.keys())
+                )
             self._evidence = evidence.read(self._folder)
         except UnscoredError as error:
             self._damage.append(Finding("unscored", str(error), RESULTS_FILE))
@@ -89,7 +94,7 @@ class Inspection:
 
         A scenario that did not play comes last, as a drive that ends early misses those that lay ahead.
         """
-        unfit = unfit_reason(self.result, self._frames) if self.result else None
+        unfit = unfit_reason(self.result, self._frames, self._rig) if self.result else None
         labels = motion.check(self._track) if self._track and not unfit else []
         if self._track and not (unfit or labels or self.from_evidence):
             labels += stop_signs.run_by_labels(self._track, self._stop_signs)
@@ -125,10 +130,11 @@ def _first_reason(findings: Sequence[Finding]) -> tuple[str, str]:
     return first.kind, f"{first.file}: {first.message}" if first.file else first.message
 
 
-def unfit_reason(result: Result, frames: int) -> tuple[str, str] | None:
+def unfit_reason(result: Result, frames: int, rig: Rig | None = None) -> tuple[str, str] | None:
     """Why a whole route is not fit to train on, as a reason and a message."""
-    too_short = "too_short", f"{frames} frames give no training sample; it takes {MIN_FRAMES}"
-    return results.driving_fault(result) or (too_short if frames < MIN_FRAMES else None)
+    needed = min(MIN_FRAMES, _MIN_S * rig.rate_hz) if rig else MIN_FRAMES
+    too_short = "too_short", f"{frames} frames give no training sample; it takes {needed}"
+    return results.driving_fault(result) or (too_short if frames < needed else None)
 
 
 class Judged(NamedTuple):

@@ -106,6 +106,7 @@ def _sensors() -> dict[str, list[Attribute]]:
         lower_fov=-30.0, horizontal_fov=360.0, atmosphere_attenuation_rate=0.004, dropoff_general_rate=0.45,
         dropoff_intensity_limit=0.8, dropoff_zero_intensity=0.4, noise_stddev=0.0,
     )  # fmt: skip
+    radar = _attributes(True, horizontal_fov=30.0, vertical_fov=30.0, range=100.0, points_per_second=1500)
     noisy = timed + _attributes(True, noise_seed=0)
     imu = {f"noise_{kind}_{axis}": 0.0 for kind in ("accel_stddev", "gyro_stddev", "gyro_bias") for axis in "xyz"}
     gnss = {f"noise_{axis}_{kind}": 0.0 for axis in ("alt", "lat", "lon") for kind in ("stddev", "bias")}
@@ -113,7 +114,9 @@ def _sensors() -> dict[str, list[Attribute]]:
         "camera.rgb": camera + effects,
         "camera.depth": camera,
         "camera.semantic_segmentation": camera,
+        "camera.instance_segmentation": camera,
         "lidar.ray_cast": noisy + lidar,
+        "other.radar": noisy + radar,
         "other.imu": noisy + _attributes(True, **imu),
         "other.gnss": noisy + _attributes(True, **gnss),
         "other.collision": [],

@@ -1,6 +1,7 @@
 """Pinhole cameras. Colour, depth and labels paint the same faces in the same order, far to near, so they agree."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -149,11 +150,13 @@ class Camera:
             cv2.add(self._picture, grain[shift : shift + self._pixels.size].reshape(self._picture.shape), self._picture)
         return self._picture
 
-    def labels(self, pose: Pose, moving: Array) -> Array:
-        """The label is in the red channel."""
+    def labels(self, pose: Pose, moving: Array, ids: Callable[[Array], Array] | None = None) -> Array:
+        """The label is in the red channel. With `ids` for the faces, green holds an id's low byte and blue its high."""
         view = self._view(pose, moving)
         self._pixels[:] = 0xFF000000 | Label.SKY << 16
         colours = view.faces[:, LABEL].astype(np.uint32) << 16 | np.uint32(0xFF000000)
+        if ids:
+            colours |= ids(view.faces).astype(np.uint16).byteswap()
         self._paint(self._pixels.view(np.int32), view, colours.view(np.int32))
         return self._picture
 

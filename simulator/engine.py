@@ -196,7 +196,10 @@ class Engine:
     def _take_readings(self, moment: Moment) -> None:
         """Cameras come last, as they do from a GPU."""
         for stream, sensor in sorted(self._sensors.items(), key=lambda item: isinstance(item[1], CameraSensor)):
-            if sensor.is_due(moment.dt) and self.network.is_heard(stream):
+            if not sensor.is_due(moment.dt):
+                continue
+            sensor.follow(moment)
+            if self.network.is_heard(stream):
                 self.network.release_buffers(stream)
                 pose = self.world.pose(sensor.actor)
                 self._unsent.extend((sensor, pose, reading) for reading in sensor.read(moment, pose))

@@ -18,6 +18,8 @@ class Habits:
     """A vehicle that has stood this long no longer answers the throttle."""
     late_frame_numbers: bool = False
     wrong_two_wheeler_boxes: bool = False
+    latitude_rises_with_y: bool = False
+    """The GNSS then takes +y for north, although the compass takes -y."""
     large_map: bool = False
     stop_trigger_depth_m: float = 0.0
 
@@ -29,6 +31,7 @@ def habits_of(version: str, profile: str, town: str) -> Habits:
         sleep_after_s=3.0 if is_ue5 else float("inf"),
         late_frame_numbers=version != "0.9.16",
         wrong_two_wheeler_boxes=not is_ue5,
+        latitude_rises_with_y=version == "0.9.16",
         large_map=town in LARGE_MAPS,
         stop_trigger_depth_m=5.5 if version == "0.9.16" and town in SUNKEN_STOP_SIGN_MAPS else 0.0,
     )

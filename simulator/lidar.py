@@ -6,27 +6,26 @@ import struct
 import numpy as np
 
 from simulator.geometry import HALF_X, HALF_Y, HALF_Z, YAW, Array, Pose, Z, flat, footprints, rotation
-from simulator.roadside import FURTHEST_PART_M
-from simulator.shapes import REACH, bulk
+from simulator.rays import GROUND_RANGES_M, NearbyScenery, cast
+from simulator.shapes import bulk
 from simulator.town import Town
 
-CELL_M = 8.0
 TINY, INSIDE_M = np.float32(1e-12), np.float32(0.01)
-GROUND_RANGES_M = np.array([1.0, 3, 5, 8, 12, 17, 23, 30, 40, 55, 75, 100, 150])
 
 
 class Lidar:
     """Each scan goes on from where the last one ended, and covers what the head turns through in one step."""
 
-    def __init__(self, town: Town, attributes: dict[str, str]) -> None:
-        self._town = town
+    def __init__(self, town: Town, attributes: dict[str, str], *, is_upright: bool = True) -> None:
+        """One that is mounted upright is cast in a quicker way, which holds only for the tilt of a road."""
+        self._town, self._is_upright = town, is_upright
         self._number = {name: float(value) for name, value in attributes.items() if not name.endswith("_name")}
         self._channels, self._range = int(self._number["channels"]), self._number["range"]
         elevation = np.radians(np.linspace(self._number["upper_fov"], self._number["lower_fov"], self._channels))
         self._slope = np.tan(elevation).astype(np.float32)
         self._angle = 0.0
         self._random = np.random.default_rng(int(self._number["noise_seed"]))
-        self._listed: tuple[tuple[float, float] | None, Array] = None, np.zeros(0)
+        self._scenery = NearbyScenery(town, self._range)
 
     def scan(self, pose: Pose, dt: float, moving: Array) -> bytes:
         """The payload of one measurement. Points are in the sensor's frame."""
@@ -37,16 +36,8 @@ class Lidar:
         azimuth = (self._angle + np.arange(columns) * (arc / columns)) % fov - fov / 2
         self._angle = (self._angle + arc) % fov
 
-        # A tilt of the sensor shears the world: in each direction, heights fall by a share of the range.
-        heading = azimuth + math.radians(pose[4])
-        axes = rotation(pose)
-        tilt = (axes[2, 0] * np.cos(azimuth) + axes[2, 1] * np.sin(azimuth)).astype(np.float32)
-        slope = self._slope + tilt[:, None]
-        slope[slope == 0] = 1e-7
-        level = self._to_ground(pose, heading, slope)
-        self._to_parts(level, pose, heading, slope, np.vstack([self._static_parts(pose), bulk(moving)]))
-
-        level = np.ascontiguousarray(level.T)
+        parts = np.vstack([self._scenery.parts(pose), bulk(moving)])
+        level = self._upright(pose, azimuth, parts) if self._is_upright else self._tilted(pose, azimuth, parts)
         distance = level * np.hypot(1, self._slope)[:, None]
         intensity = np.exp(np.float32(-number["atmosphere_attenuation_rate"]) * np.minimum(distance, self._range))
         limit, at_zero = number["dropoff_intensity_limit"], number["dropoff_zero_intensity"]
@@ -63,14 +54,24 @@ class Lidar:
         points[:, 2], points[:, 3] = level * self._slope.repeat(counts), intensity.take(kept)
         return struct.pack(f"<fI{self._channels}I", self._angle, self._channels, *counts) + points.tobytes()
 
-    def _static_parts(self, pose: Pose) -> Array:
-        cell = pose[0] // CELL_M, pose[1] // CELL_M
-        if cell != self._listed[0]:
-            middle = complex(cell[0] + 0.5, cell[1] + 0.5) * CELL_M
-            parts = self._town.scenery.parts_near(middle, min(self._range, FURTHEST_PART_M) + CELL_M)
-            gap = np.abs(flat(parts) - middle) - parts[:, HALF_X] - CELL_M
-            self._listed = cell, bulk(parts[gap < np.minimum(parts[:, REACH], self._range)])
-        return self._listed[1]
+    def _upright(self, pose: Pose, azimuth: Array, parts: Array) -> Array:
+        """The range in the sensor's own plane, by channel and column."""
+        # A tilt of the sensor shears the world: in each direction, heights fall by a share of the range.
+        heading = azimuth + math.radians(pose[4])
+        axes = rotation(pose)
+        tilt = (axes[2, 0] * np.cos(azimuth) + axes[2, 1] * np.sin(azimuth)).astype(np.float32)
+        slope = self._slope + tilt[:, None]
+        slope[slope == 0] = 1e-7
+        level = self._to_ground(pose, heading, slope)
+        self._to_parts(level, pose, heading, slope, parts)
+        return np.ascontiguousarray(level.T)
+
+    def _tilted(self, pose: Pose, azimuth: Array, parts: Array) -> Array:
+        length = np.hypot(1, self._slope)[:, None]
+        local = np.stack(np.broadcast_arrays(np.cos(azimuth), np.sin(azimuth), self._slope[:, None]), axis=-1)
+        directions = (local / length[..., None]).reshape(-1, 3) @ rotation(pose).T
+        distance, _ = cast(self._town, np.array(pose[:3]), directions, parts)
+        return np.asarray(distance.reshape(self._channels, -1) / length, np.float32)
 
     def _to_ground(self, pose: Pose, heading: Array, slope: Array) -> Array:
         """The level range to the ground, by column and channel."""

@@ -10,10 +10,11 @@ import numpy as np
 from isal import igzip
 
 from routestore.frames.decoding import Pixels
-from routestore.frames.streams import DEPTH_RANGE_M
+from routestore.frames.rig import AnyCamera, DepthCamera, InstanceCamera, SemanticCamera
 
 # CARLA spreads 1,000 m over 24 bits, with the high byte in blue.
-_DEPTH_WEIGHTS = np.array([[65536, 256, 1, 0]]) * (1000 / (2**24 - 1) * 255 / DEPTH_RANGE_M)
+_DEPTH_WEIGHTS = np.array([[65536, 256, 1, 0]])
+_DEPTH_STEP_M = 1000 / (2**24 - 1)
 _RED = 2
 
 _encoder = msgspec.json.Encoder(enc_hook=lambda numpy_value: numpy_value.tolist())
@@ -56,5 +57,22 @@ def semantics_png(image: carla.Image) -> memoryview:
     return png(cv2.extractChannel(_bgra(image), _RED))
 
 
-def depth_png(image: carla.Image) -> memoryview:
-    return png(cv2.transform(_bgra(image), _DEPTH_WEIGHTS))
+def depth_png(image: carla.Image, camera: DepthCamera) -> memoryview:
+    scale = _DEPTH_STEP_M * ((1 << camera.bits) - 1) / camera.range_m
+    if camera.bits == 8:
+        return png(cv2.transform(_bgra(image), _DEPTH_WEIGHTS * scale))
+    steps = (_bgra(image).view(">u4")[..., 0] >> 8).astype(np.float32)
+    return png(np.minimum(steps * np.float32(scale) + np.float32(0.5), 65535).astype(np.uint16))
+
+
+def picture(image: carla.Image, camera: AnyCamera, jpeg_quality: int) -> memoryview:
+    """Raises ValueError if it is not of the camera's size, which would make the stored intrinsics wrong."""
+    if (image.width, image.height) != (camera.width, camera.height):
+        raise ValueError(f"The server sent {image.width}x{image.height} pixels for the camera {camera.name}.")
+    if isinstance(camera, DepthCamera):
+        return depth_png(image, camera)
+    if isinstance(camera, SemanticCamera):
+        return semantics_png(image)
+    if isinstance(camera, InstanceCamera):
+        return png(cv2.cvtColor(_bgra(image), cv2.COLOR_BGRA2BGR))
+    return jpeg(image, jpeg_quality)

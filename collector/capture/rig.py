@@ -1,5 +1,6 @@
 """Records a drive: the sensors on the ego, and every stream of a route's folder."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Collection
@@ -8,25 +9,29 @@ from pathlib import Path
 from typing import Any
 
 import carla
+import numpy as np
 
-from collector.capture import boxes, encoding, lidar, sensors
+from collector.capture import boxes, encoding, lidar, motion_sensors, sensors
 from collector.capture.birds_eye import BirdsEye
 from collector.capture.ego_info import EgoInfoReader
 from collector.capture.picture_numbers import PictureNumbers
 from collector.capture.sensors import MAX_LATE_TICKS, SensorError
 from collector.capture.surroundings import Surroundings, SurroundingsReader
-from collector.capture.writer import Files, FrameWriter
+from collector.capture.visibility import Visibility
+from collector.capture.writer import Content, Files, FrameWriter
 from collector.navigation.stop_lines import TownSignals
 from collector.settings import CollectorSettings
 from collector.world.actors import ActorTracker
-from routestore.frames.clock import TICKS_PER_FRAME
+from collector.world.scenery import Scenery
+from routestore import rig_file
+from routestore.frames.decoding import Cloud
 from routestore.frames.labels import Measurement
-from routestore.frames.presets import PRESETS
-from routestore.frames.rig import NO_SHIFT
-from routestore.frames.streams import BOXES, MEASUREMENTS, StreamKind
+from routestore.frames.rig import NO_SHIFT, AnySensor, Rig, RigGnss, RigImu, RigLidar, RigRadar
+from routestore.frames.streams import BOXES, MEASUREMENTS
 
-__all__ = ["Rig", "SensorError"]
+__all__ = ["RigRecorder", "SensorError"]
 
+PoseAt = Callable[[int], carla.Transform]  # the ego's, by the simulator's frame number
 AdvanceTick = Callable[[], carla.WorldSnapshot]
 
 _ON_ITS_WAY_S = 0.05  # the usual time from a tick to its pictures
@@ -36,10 +41,11 @@ _HELD_BACK_S = 2.0  # a picture that takes longer is taken to come only with a l
 _LAST_READINGS_S = 0.3  # all of it is spent on a server that sends its last pictures only with further ticks
 _READER_IDLE_S = 0.005  # after a callback, for the client's thread to go back to waiting
 _WARM_UP_TICKS = 4  # two readings, from a GPU that may be two frames behind
+_POSES_BEFORE_FILE = 2  # an acceleration is worked out from three positions
 _CADENCE_REMEDY = " This server may not keep to sensor_tick: set collector.render_every_tick = true."
 
 
-class Rig:
+class RigRecorder:
     """`warm_up`, `save` that tick and then one in every frame, `finish`. Call `before_tick` before each tick."""
 
     def __init__(
@@ -50,34 +56,44 @@ class Rig:
         settings: CollectorSettings,
         out: Path,
         rng: random.Random,
+        *,
+        rig: Rig | None = None,
+        scenery: Scenery | None = None,
     ) -> None:
-        self._set = PRESETS[settings.sensors]
-        self._every_tick = settings.render_every_tick
-        self.augmentation = sensors.draw_shift(self._set, rng)
-        specs = sensors.specs(self._set, self.augmentation, render_every_tick=self._every_tick)
-        self._encoders: dict[StreamKind, Callable[[carla.Image], memoryview]] = {
-            "rgb": partial(encoding.jpeg, quality=settings.jpeg_quality),
-            "semantics": encoding.semantics_png,
-            "depth": encoding.depth_png,
-        }
-        self._cameras = {camera.stream.name: camera.stream for camera in self._set.cameras}
-        for stream in self._set.streams:
+        """By default, `rig` is the one that the settings name."""
+        rig = rig or rig_file.load(settings.sensors)
+        self.augmentation = sensors.draw_shift(rig, rng)
+        self.rig = rig = rig.shifted(self.augmentation)
+        self._ticks_per_frame, self._jpeg_quality = rig.ticks_per_frame, settings.jpeg_quality
+        self._cameras = {camera.name: camera for camera in rig.cameras}
+        self._every_tick = settings.render_every_tick or rig.ticks_per_frame == 1 or not self._cameras
+        self._ticks_in_file = {sensor.name: sensors.ticks_in_file(sensor, rig) for sensor in rig.sensors}
+        for stream in rig.streams:
             (out / stream.name).mkdir(parents=True, exist_ok=True)
 
         town = world.get_map()
-        self._surroundings = SurroundingsReader(actors, signals)
+        self._surroundings = SurroundingsReader(actors, signals, scenery)
         self._ego_info = EgoInfoReader(town)
         self._birds_eye = BirdsEye(town)
+        self._visibility = Visibility(rig)
         self._remedy = "" if self._every_tick else _CADENCE_REMEDY
-        self._readings = sensors.SensorBuffer(specs, self._remedy)
-        self._period = 1 if self._every_tick else TICKS_PER_FRAME
-        first_frame = world.get_snapshot().frame + 1
-        self._numbers = PictureNumbers(self._cameras, first_frame, self._period, waits=settings.wait_for_pictures)
+        specs = sensors.specs(rig, render_every_tick=self._every_tick)
+        self._readings = sensors.SensorBuffer(specs, self._remedy, self._ticks_in_file)
+        self._period = 1 if self._every_tick else rig.ticks_per_frame
+        first_frame, waits = world.get_snapshot().frame + 1, settings.wait_for_pictures and bool(self._cameras)
+        self._numbers = PictureNumbers(self._cameras, first_frame, self._period, waits=waits)
         self._sensors = sensors.attach(world, actors.ego.actor, specs, self._deliver)
         self._ego_id = actors.ego.id
-        self._warmed = self._previous = world.get_snapshot()
+        self._warmed = world.get_snapshot()
+        self._snapshots: dict[int, carla.WorldSnapshot] = {}  # of the last ticks, by frame
+        self._max_ticks_in_file = max(self._ticks_in_file.values())
         self._saved_frame = self._frames = 0
-        self._writer = FrameWriter(out)
+        self._writer = FrameWriter(out, math.ceil(MAX_LATE_TICKS / rig.ticks_per_frame))
+
+    def _remember(self, snapshot: carla.WorldSnapshot) -> None:
+        self._snapshots[snapshot.frame] = snapshot
+        if len(self._snapshots) > self._max_ticks_in_file + _POSES_BEFORE_FILE:
+            del self._snapshots[min(self._snapshots)]
 
     def _deliver(self, stream: str, reading: Any) -> None:
         self._readings.deliver(stream, reading)
@@ -88,17 +104,19 @@ class Rig:
         """Ticks until recording can begin, and returns that frame."""
         if self._numbers.waits:
             time.sleep(_CONNECT_S)
-        self._run(tick, _WARM_UP_TICKS if self._every_tick else 2 * TICKS_PER_FRAME + 1)
+        self._run(tick, _WARM_UP_TICKS if self._every_tick else 2 * self._period + 1)
         for wait_s in (_FIRST_READINGS_S, *[_ON_ITS_WAY_S] * MAX_LATE_TICKS):
             if not self._readings.silent(wait_s):
                 break
             self._run(tick, 1)
         if silent := self._readings.silent(sensors.LATE_S):
             raise SensorError(f"The server sends no readings for {', '.join(silent)}.{self._remedy}")
+        self._run(tick, self._max_ticks_in_file - 2)  # each sensor has sent two readings
         if self._numbers.waits:
             self._catch_up(tick)
         elif not self._every_tick:  # cameras that skip ticks choose their own phase
-            self._run(tick, (self._readings.phase(list(self._cameras)) - self._warmed.frame) % TICKS_PER_FRAME)
+            phase = self._readings.phase(list(self._cameras), self._period)
+            self._run(tick, (phase - self._warmed.frame) % self._period)
         return self._warmed
 
     def _catch_up(self, tick: AdvanceTick) -> None:
@@ -113,12 +131,14 @@ class Rig:
 
     def _run(self, tick: AdvanceTick, count: int) -> None:
         for _ in range(count):
-            self._previous, self._warmed = self._warmed, tick()
+            self._warmed = tick()
+            self._remember(self._warmed)
 
     def before_tick(self, snapshot: carla.WorldSnapshot) -> None:
         """`snapshot` is the tick that has just run. This may wait for its pictures, so call it last."""
-        self._previous = snapshot
-        if self._numbers.waits and (snapshot.frame - self._saved_frame) % TICKS_PER_FRAME in (0, TICKS_PER_FRAME - 1):
+        self._remember(snapshot)
+        since_saved = (snapshot.frame - self._saved_frame) % self._ticks_per_frame
+        if self._numbers.waits and since_saved in (0, self._ticks_per_frame - 1):
             self._numbers.wait(snapshot.frame, sensors.LATE_S)
 
     def save(
@@ -135,13 +155,15 @@ class Rig:
         ValueError for a label that is not finite.
         """
         frame = self._saved_frame = snapshot.frame
-        readings = [(stream, frame) for stream in self._cameras]
-        for sensor in self._set.lidars:
-            readings += (sensor.stream.name, frame - 1), (sensor.stream.name, frame)
-        self._readings.claim(frame, readings)
-        scene = self._surroundings.read(snapshot, affecting, causes)
-        pose_before = self._previous.find(self._ego_id).get_transform()
-        self._writer.submit(partial(self._files, self._frames, frame, scene, pose_before, measurement))
+        self._readings.claim(frame, [(name, tick) for name in self._ticks_in_file for tick in self._ticks(name, frame)])
+        self._remember(snapshot)
+        scene, snapshots = self._surroundings.read(snapshot, affecting, causes), dict(self._snapshots)
+
+        def pose_at(tick: int) -> carla.Transform:
+            return snapshots[tick].find(self._ego_id).get_transform()
+
+        files = partial(self._files, self._frames, frame, scene, pose_at, measurement)
+        self._writer.submit(files, partial(self._readings.has_reached, frame))
         self._frames += 1
 
     def finish(self, snapshot: carla.WorldSnapshot, tick: AdvanceTick) -> int:
@@ -171,24 +193,53 @@ class Rig:
             sensor.stop()
             sensor.destroy()
 
+    def _ticks(self, sensor: str, frame: int) -> range:
+        """Those whose readings go into this frame's file."""
+        return range(frame + 1 - self._ticks_in_file[sensor], frame + 1)
+
+    def _take(self, sensor: AnySensor, frame: int) -> dict[int, Any]:
+        return {tick: self._readings.take(sensor.name, tick) for tick in self._ticks(sensor.name, frame)}
+
     def _files(
-        self, index: int, frame: int, scene: Surroundings, pose_before: carla.Transform, measurement: Measurement | None
+        self, index: int, frame: int, scene: Surroundings, pose_at: PoseAt, measurement: Measurement | None
     ) -> Files:
-        """`index` numbers the files, and `frame` is the simulator's number for their tick."""
-        for stream in self._cameras.values():
-            picture = self._readings.take(stream.name, frame)
-            self._numbers.check(stream.name, frame)
-            yield stream.file(index), self._encoders[stream.kind](picture)
-        cloud = None
-        for sensor in self._set.lidars:
-            poses = {frame: scene.ego.transform, frame - 1: pose_before}
-            halves = [(self._readings.take(sensor.stream.name, half), pose) for half, pose in poses.items()]
-            cloud = lidar.merge(halves, scene.ego.transform, sensor.mount)
-            yield sensor.stream.file(index), lidar.laz(cloud)
-        if streams := self._set.birds_eye_streams:
+        """`index` numbers the files, and `frame` is the simulator's number for their tick.
+
+        The labels come last, so a frame that has its measurement is whole.
+        """
+        for camera in self._cameras.values():
+            image = self._readings.take(camera.name, frame)
+            self._numbers.check(camera.name, frame)
+            yield camera.stream.file(index), partial(encoding.picture, image, camera, self._jpeg_quality)
+        clouds, small = [], []
+        for sensor in self.rig.sensors:
+            file = sensor.stream.file(index)
+            if isinstance(sensor, RigLidar):
+                cloud, encode = self._sweep(sensor, frame, pose_at)
+                clouds.append(cloud)
+                yield file, encode
+            elif isinstance(sensor, RigRadar):
+                small.append((file, motion_sensors.radar_npy(self._readings.take(sensor.name, frame))))
+            elif isinstance(sensor, RigImu):
+                readings = motion_sensors.imu_readings(sensor, self._take(sensor, frame), pose_at)
+                small.append((file, encoding.json_gz(readings, file)))
+            elif isinstance(sensor, RigGnss):
+                small.append((file, encoding.json_gz(motion_sensors.gnss_readings(self._take(sensor, frame)), file)))
+        if streams := self.rig.birds_eye_streams:
             shifts = [self.augmentation if stream.augmented else NO_SHIFT for stream in streams]
             for stream, view in zip(streams, self._birds_eye.draw(scene, shifts), strict=True):
-                yield stream.file(index), encoding.png(view)
-        yield BOXES.file(index), encoding.json_gz(boxes.label(scene, cloud, self._ego_info), BOXES.file(index))
+                yield stream.file(index), partial(encoding.png, view)
+        labels = boxes.label(scene, np.hstack(clouds) if clouds else None, self._visibility, self._ego_info)
+        small.append((BOXES.file(index), encoding.json_gz(labels, BOXES.file(index))))
         if measurement:
-            yield MEASUREMENTS.file(index), encoding.json_gz(measurement, MEASUREMENTS.file(index))
+            small.append((MEASUREMENTS.file(index), encoding.json_gz(measurement, MEASUREMENTS.file(index))))
+        yield from small
+
+    def _sweep(self, sensor: RigLidar, frame: int, pose_at: PoseAt) -> tuple[Cloud, Callable[[], Content]]:
+        """The points in the ego frame, and the encoder of their file."""
+        pieces = [(piece, pose_at(tick)) for tick, piece in reversed(self._take(sensor, frame).items())]
+        cloud = lidar.merge(pieces, pose_at(frame), sensor.mount)
+        if not cloud.size and sensor.is_all_round:
+            raise SensorError("The lidar sweep is empty.")
+        details = None if sensor.xyz_only else lidar.point_details([piece for piece, _ in pieces])
+        return cloud, partial(lidar.laz, cloud, details)

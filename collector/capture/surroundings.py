@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import carla
 
+from collector.geometry import flat
 from collector.navigation.stop_lines import StopArea, TownSignals
 from collector.world.actors import ActorTracker, TrackedActor
+from collector.world.scenery import NOTHING_OPAQUE, OpaqueBoxes, Scenery
 from routestore.frames.labels import BoxLabel
 from routestore.routes import Point
 
@@ -54,6 +56,7 @@ class Surroundings(NamedTuple):
     ego: SeenActor
     others: list[SeenActor]
     signals: list[SeenSignal]
+    scenery: OpaqueBoxes = NOTHING_OPAQUE
 
 
 def _fixed_label(tracked: TrackedActor, kind: str) -> FixedLabel:
@@ -81,8 +84,9 @@ def _fixed_label(tracked: TrackedActor, kind: str) -> FixedLabel:
 
 
 class SurroundingsReader:
-    def __init__(self, actors: ActorTracker, signals: TownSignals) -> None:
-        self._actors, self._signals = actors, signals
+    def __init__(self, actors: ActorTracker, signals: TownSignals, scenery: Scenery | None = None) -> None:
+        """Without `scenery`, nothing but actors can hide a box."""
+        self._actors, self._signals, self._scenery = actors, signals, scenery
         self._labels = {actors.ego.id: _fixed_label(actors.ego, "ego_car")}
 
     def read(self, snapshot: carla.WorldSnapshot, affecting: set[int], causes: Collection[int] = ()) -> Surroundings:
@@ -103,7 +107,8 @@ class SurroundingsReader:
             signals.append(
                 SeenSignal(actor.id, kind, signal.stop_areas, state, actor.id in affecting, actor.id in causes)
             )
-        return Surroundings(ego, others, signals)
+        scenery = self._scenery.opaque(flat(ego.transform.location), RADIUS_M) if self._scenery else NOTHING_OPAQUE
+        return Surroundings(ego, others, signals, scenery)
 
     def _seen(self, tracked: TrackedActor, state: carla.ActorSnapshot) -> SeenActor:
         if tracked.id not in self._labels:

@@ -1,48 +1,98 @@
-"""One thread behind a bounded queue: a slow disk slows the run, and never drops a frame or grows memory."""
+"""Encodes and writes frames behind a bounded queue: a slow disk slows the run, and never drops a frame or grows memory.
 
-import queue
+One thread takes the frames in order, and spreads each frame's files over the cores.
+"""
+
+import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
-Files = Iterable[tuple[str, bytes | memoryview]]  # a path within the route, and its content
+Content = bytes | memoryview
+Files = Iterable[tuple[str, Content | Callable[[], Content]]]  # a path within the route; the content, or its encoder
 
-BACKLOG_FRAMES = 4
+BACKLOG_FRAMES = 4  # that wait with their readings, besides the frame in hand
+_MAX_ENCODERS = 16
 _HEAD_START_S = 0.004  # lets the tick thread start the next tick first, since the server waits for that
 
 
+class _Job(NamedTuple):
+    files: Callable[[], Files]
+    has_arrived: Callable[[], bool]
+
+
 class FrameWriter:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._jobs: queue.Queue[Callable[[], Files] | None] = queue.Queue(BACKLOG_FRAMES)
+    """A file whose content is given is written after all that come before it in its job."""
+
+    def __init__(self, folder: Path, late_frames: int = BACKLOG_FRAMES) -> None:
+        """Up to `late_frames` may wait for readings that come only with further ticks. Those take no memory yet."""
+        self._folder, self._max_jobs = folder, 1 + max(late_frames, BACKLOG_FRAMES)
+        self._jobs: deque[_Job] = deque()
+        self._changed = threading.Condition()
+        self._is_closed = False
         self._error: Exception | None = None
+        self._encoders = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_ENCODERS), "encoder")
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
 
     def _work(self) -> None:
-        while job := self._jobs.get():
-            if self._error:
-                continue  # keep the queue moving, so that the tick thread is not blocked and sees the error
-            if self._jobs.empty():
-                time.sleep(_HEAD_START_S)
-            try:
-                for name, content in job():
-                    with open(f"{self._folder}/{name}", "wb") as file:
-                        file.write(content)
-            except Exception as error:
-                self._error = error
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._jobs or self._is_closed)
+                if not self._jobs:
+                    return
+            if not self._error:  # after one, keep the queue moving, so that the tick thread is not blocked and sees it
+                if len(self._jobs) == 1:
+                    time.sleep(_HEAD_START_S)
+                try:
+                    self._write_all(self._jobs[0].files())
+                except Exception as error:
+                    self._error = error
+            with self._changed:
+                self._jobs.popleft()
+                self._changed.notify_all()
 
-    def submit(self, job: Callable[[], Files]) -> None:
+    def _write_all(self, files: Files) -> None:
+        encoding: list[Future[None]] = []
+        for name, content in files:
+            if callable(content):
+                encoding.append(self._encoders.submit(self._write, name, content))
+            else:
+                while encoding:
+                    encoding.pop().result()
+                self._write(name, content)
+        for future in encoding:
+            future.result()
+
+    def _write(self, name: str, content: Content | Callable[[], Content]) -> None:
+        data = content() if callable(content) else content
+        with open(f"{self._folder}/{name}", "wb") as file:
+            file.write(data)
+
+    def _has_room(self) -> bool:
+        if len(self._jobs) <= BACKLOG_FRAMES:
+            return True
+        return len(self._jobs) < self._max_jobs and sum(job.has_arrived() for job in self._jobs) <= BACKLOG_FRAMES
+
+    def submit(self, files: Callable[[], Files], has_arrived: Callable[[], bool] = lambda: True) -> None:
         """Waits while the backlog is full. Raises what an earlier job raised."""
         if self._error:
             raise self._error
-        self._jobs.put(job)
+        with self._changed:
+            self._changed.wait_for(self._has_room)
+            self._jobs.append(_Job(files, has_arrived))
+            self._changed.notify_all()
 
     def close(self) -> None:
         """Waits for the backlog. Raises what any job raised."""
-        if self._thread.is_alive():
-            self._jobs.put(None)
-            self._thread.join()
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+        self._thread.join()
+        self._encoders.shutdown()
         if self._error:
             raise self._error

@@ -4,8 +4,11 @@ The scene goes through the code that a drive goes through, so it tests this serv
 """
 
 import time
+import zlib
 from collections.abc import Callable
 from pathlib import Path
+
+import msgspec
 
 from collector.first_contact import motion, readings
 from collector.first_contact.scene import StagedScene
@@ -15,6 +18,7 @@ from collector.world.town import Town
 from routestore import first_contact
 from routestore.errors import InputError
 from routestore.first_contact import CheckResult, Conditions, FirstContactReport
+from routestore.frames.rig import Rig
 
 _ORIGIN_MOVES_BEYOND_M = 2000.0
 
@@ -23,9 +27,9 @@ class FirstContact:
     """Checks once for each set of conditions, and keeps the results in the file `record`."""
 
     def __init__(
-        self, record: Path, settings: CollectorSettings, server_version: str, warn: Callable[[str], None]
+        self, record: Path, settings: CollectorSettings, rig: Rig, server_version: str, warn: Callable[[str], None]
     ) -> None:
-        self._warn = warn
+        self._warn, self._rig = warn, rig
         self._record, self._settings, self._server_version = record, settings, server_version
         self._done = {contact.conditions for contact in first_contact.load(record) if contact.passed}
 
@@ -54,7 +58,7 @@ class FirstContact:
                 CheckResult("scene", "warning", f"Nothing was measured: the route in {town.name} has no free place.")
             ]
         else:
-            results = readings.check(scene, self._settings, scratch or self._record.parent)
+            results = readings.check(scene, self._settings, self._rig, scratch or self._record.parent)
             results += [*motion.check_ego(scene), motion.check_hazards(scene)]
             scene.clear()
         contact = FirstContactReport(self._conditions(course), town.name, time.time(), tuple(results))
@@ -64,6 +68,7 @@ class FirstContact:
 
     def _conditions(self, course: Course) -> Conditions:
         settings, is_far = self._settings, abs(course.points.item(0)) > _ORIGIN_MOVES_BEYOND_M
-        return Conditions(
-            self._server_version, is_far, settings.sensors, settings.render_every_tick, settings.wait_for_pictures
-        )
+        sensors = self._rig.name or f"rig file {zlib.crc32(msgspec.json.encode(self._rig)):08x}"
+        if settings.vehicle:
+            sensors += f" on {settings.vehicle}"
+        return Conditions(self._server_version, is_far, sensors, settings.render_every_tick, settings.wait_for_pictures)

@@ -1,4 +1,4 @@
-"""Does a picture show the tick that it claims, and do lidar points lie on a car?
+"""Does a picture show the tick that it claims, do lidar points lie on a car, and does every stream work?
 
 A car is put in one of three places before the ego. It first stays in each for a whole saved frame, which shows what
 each looks like. Then it is in one place on the saved tick, in another on the tick before, and in the third on the tick
@@ -15,24 +15,26 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from collector.capture import mounting
 from collector.capture.picture_numbers import REMEDY, PictureNumberError
-from collector.capture.rig import Rig
+from collector.capture.rig import RigRecorder
 from collector.capture.sensors import SensorError
+from collector.first_contact import streams
 from collector.first_contact.scene import StagedScene
 from collector.settings import CollectorSettings
 from collector.world import versions
 from collector.world.actors import ActorTracker
 from routestore.first_contact import CheckResult
-from routestore.frames.clock import TICKS_PER_FRAME
-from routestore.frames.presets import PRESETS
-from routestore.frames.reader import RouteReader
-from routestore.frames.streams import RGB, RGB_AUGMENTED, FrameStream
+from routestore.frames import decoding, presets, projection
+from routestore.frames.rig import AnySensor, Rig
+from routestore.frames.streams import BOXES, FrameStream
 
 _AHEAD_M = 9
 _RIGHT_M = {"saved": 0.0, "before": -1.6, "after": 1.6}  # the car's place on each kind of tick
 _TRIALS = 4
 _TRIES = 2  # a reading that is lost once is an ordinary fault
-_CAMERAS = (RGB, RGB_AUGMENTED)
+_MIN_FOCAL_PX = 200  # a coarser camera shows too little of the car
+_MAX_RATE_HZ = 10  # the tick before a saved one must not be saved too
 _CHANGED_LEVELS, _MIN_CHANGED_PIXELS = 20, 40  # of 255, in a picture of a quarter the size
 _CLEARLY_NEARER = 0.7
 _MIN_POINTS = 20
@@ -40,7 +42,7 @@ _MIN_POINTS = 20
 Picture = NDArray[np.int16]
 
 
-def check(scene: StagedScene, settings: CollectorSettings, scratch: Path) -> list[CheckResult]:
+def check(scene: StagedScene, settings: CollectorSettings, rig: Rig, scratch: Path) -> list[CheckResult]:
     blueprint = versions.ego_blueprint(scene.town.library)
     if blueprint.has_attribute("color"):
         blueprint.set_attribute("color", "230,30,30")
@@ -50,7 +52,7 @@ def check(scene: StagedScene, settings: CollectorSettings, scratch: Path) -> lis
     car.set_simulate_physics(False)
     for _ in range(_TRIES):
         try:
-            results = _measure(scene, car, settings, scratch)
+            results = _measure(scene, car, settings, rig, scratch)
             break
         except SensorError as error:
             results = [CheckResult("pictures", "failed", str(error))]
@@ -60,39 +62,72 @@ def check(scene: StagedScene, settings: CollectorSettings, scratch: Path) -> lis
     return results
 
 
-def _measure(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, scratch: Path) -> list[CheckResult]:
+def _facing_car(rig: Rig) -> list[FrameStream]:
+    """The colour cameras that show the car well in each of its places."""
+    places = np.array([(_AHEAD_M, right_m, 0.7) for right_m in _RIGHT_M.values()]).T
+    return [
+        camera.stream
+        for camera in rig.cameras
+        if camera.kind == "rgb"
+        and camera.focal_px >= _MIN_FOCAL_PX
+        and camera.z >= 1
+        and projection.in_picture(camera, projection.project(camera, places)).all()
+    ]
+
+
+def _with_probes(rig: Rig) -> Rig:
+    """With a camera that faces the car, and a lidar all round, if the rig has none."""
+    probes: list[AnySensor] = []
+    if all(stream.augmented for stream in _facing_car(rig)):
+        probes.append(msgspec.structs.replace(presets.FRONT_CAMERA, name="probe.camera"))
+    if not any(lidar.is_all_round for lidar in rig.lidars):
+        probes.append(msgspec.structs.replace(presets.ROOF_LIDAR, name="probe.lidar"))
+    return msgspec.structs.replace(rig, rate_hz=min(rig.rate_hz, _MAX_RATE_HZ), sensors=(*rig.sensors, *probes))
+
+
+def _measure(
+    scene: StagedScene, car: carla.Actor, settings: CollectorSettings, rig: Rig, scratch: Path
+) -> list[CheckResult]:
     with tempfile.TemporaryDirectory(prefix="first-contact-", dir=scratch) as name:
-        _record(scene, car, msgspec.structs.replace(settings, sensors="simlingo"), Path(name))
-        return [_pictures(Path(name), settings), _lidar(Path(name), car.id, settings)]
+        folder = Path(name)
+        recorded = _record(scene, car, settings, _with_probes(rig), folder)
+        results = [_pictures(folder, _facing_car(recorded), settings), _lidar(folder, car.id, rig)]
+        # On frame 1, the car has stood straight ahead for a whole frame.
+        return results + streams.check(folder, 1, recorded, car.id)
 
 
-def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, folder: Path) -> None:
-    references = [place for place in _RIGHT_M for _ in range(TICKS_PER_FRAME)]
+def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, rig: Rig, folder: Path) -> Rig:
+    """Returns the rig as it was mounted."""
+    ticks = rig.ticks_per_frame
+    references = [place for place in _RIGHT_M for _ in range(ticks)]
     # One frame's ticks, ending with the saved one. In a very short frame, the tick after it counts as one before.
-    trial = (["after"] * TICKS_PER_FRAME + ["before", "before", "saved"])[-TICKS_PER_FRAME:]
+    trial = (["after"] * ticks + ["before", "before", "saved"])[-ticks:]
     places = references + trial * _TRIALS  # one for each tick
     world = scene.town.world
-    rig = Rig(world, ActorTracker(world, scene.ego), scene.town.signals, settings, folder, random.Random(0))
+    actors = ActorTracker(world, scene.ego)
+    rig = mounting.on_vehicle(rig, actors.ego, is_default_vehicle=not settings.vehicle)
+    recorder = RigRecorder(world, actors, scene.town.signals, settings, folder, random.Random(0), rig=rig)
     try:
-        rig.warm_up(scene.tick)
-        rig.save(scene.snapshot, None, set())
+        recorder.warm_up(scene.tick)
+        recorder.save(scene.snapshot, None, set())
         for tick, place in enumerate(places, 1):
-            rig.before_tick(scene.snapshot)
+            recorder.before_tick(scene.snapshot)
             scene.tick([carla.command.ApplyTransform(car.id, scene.pose(_AHEAD_M, _RIGHT_M[place]))])
-            if tick % TICKS_PER_FRAME == 0:
-                rig.save(scene.snapshot, None, set())
+            if tick % ticks == 0:
+                recorder.save(scene.snapshot, None, set())
     finally:
         scene.town.ticker.rest()
-        rig.finish(scene.snapshot, scene.town.ticker.advance_and_rest)
+        recorder.finish(scene.snapshot, scene.town.ticker.advance_and_rest)
+    return recorder.rig
 
 
 def _read(folder: Path, camera: FrameStream, number: int) -> Picture:
     return np.asarray(cv2.imread(str(folder / camera.file(number)), cv2.IMREAD_REDUCED_COLOR_4), np.int16)
 
 
-def _pictures(folder: Path, settings: CollectorSettings) -> CheckResult:
+def _pictures(folder: Path, cameras: list[FrameStream], settings: CollectorSettings) -> CheckResult:
     wrong: list[str] = []
-    for camera in _CAMERAS:
+    for camera in cameras:
         saved, *others = (_read(folder, camera, 1 + number) for number in range(len(_RIGHT_M)))
         trials = [_read(folder, camera, 1 + len(_RIGHT_M) + number) for number in range(_TRIALS)]
         for place, other in zip(list(_RIGHT_M)[1:], others, strict=True):
@@ -105,24 +140,26 @@ def _pictures(folder: Path, settings: CollectorSettings) -> CheckResult:
                 from_other, from_saved = np.abs(trial - other)[changed].mean(), np.abs(trial - saved)[changed].mean()
                 if from_other < _CLEARLY_NEARER * from_saved:
                     wrong.append(place)
-    total = len(_CAMERAS) * _TRIALS
+    total = len(cameras) * _TRIALS
+    if not total:
+        return CheckResult("pictures", "warning", "Not measured: no camera faces the car.")
     if not wrong:
         return CheckResult("pictures", "ok", f"{total} of {total} pictures show the tick that they claim.")
     remedy = " Try a packaged release of CARLA." if settings.wait_for_pictures else f" {REMEDY}"
     return CheckResult("pictures", "failed", f"Pictures show the tick {max(wrong, key=wrong.count)} their own.{remedy}")
 
 
-def _lidar(folder: Path, car_id: int, settings: CollectorSettings) -> CheckResult:
+def _lidar(folder: Path, car_id: int, rig: Rig) -> CheckResult:
     counts = []
     for number in range(1, 1 + len(_RIGHT_M)):
-        boxes = RouteReader(folder).boxes(number).values()
+        boxes = decoding.usable_boxes(decoding.read(folder / BOXES.file(number))).values()
         counts += [box.num_points or 0 for box in boxes if box.id == car_id]
     points = max(counts, default=0)
     message = f"{points} lidar points lie on a car {_AHEAD_M} m ahead."
     if points >= _MIN_POINTS:
         return CheckResult("lidar", "ok", message)
-    if PRESETS[settings.sensors].lidars:
+    if any(lidar.is_all_round for lidar in rig.lidars):
         return CheckResult(
             "lidar", "failed", f'Only {message} collector.sensors = "camera" collects without the lidar.'
         )
-    return CheckResult("lidar", "warning", f"Only {message} These settings save no lidar.")
+    return CheckResult("lidar", "warning", f"Only {message} These settings save no lidar that must see it.")

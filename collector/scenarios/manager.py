@@ -14,7 +14,7 @@ from collector.scenarios.sites import RoadLayout, Site
 from collector.traffic.models import with_role_and_colour
 from collector.world.scene import Body, Scene
 from collector.world.town import Town
-from routestore.frames.clock import TICK_S, TICKS_PER_FRAME
+from routestore.frames.clock import TICK_S
 from routestore.records import StagedHazard
 
 _SPAWN_WITHIN_M = 140.0  # a car is five pixels wide there
@@ -80,12 +80,12 @@ class ScenarioManager:
             self._spawn_those_near(scene.station)
         return commands
 
-    def report(self) -> tuple[tuple[StagedHazard, ...], list[str]]:
+    def report(self, ticks_per_frame: int) -> tuple[tuple[StagedHazard, ...], list[str]]:
         """What became of each hazard, and the types of the scenarios among them that were never set off."""
         outcomes, missed = [], []
         for hazard in self._hazards:
             if hazard.set_off_tick is not None:
-                outcomes.append(StagedHazard(hazard.kind, hazard.set_off_tick // TICKS_PER_FRAME))
+                outcomes.append(StagedHazard(hazard.kind, hazard.set_off_tick // ticks_per_frame))
                 continue
             outcomes.append(StagedHazard(hazard.kind, None, self._why_not_set_off[hazard]))
             if hazard.site.scenario:

@@ -1,11 +1,12 @@
 """What is built into a map: parked cars that are not actors, walls, fences, poles and trees."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import carla
 import numpy as np
 
-from collector.geometry import Box, Boxes, Floats, Points, facing, flat, touching
+from collector.geometry import Box, Boxes, Floats, Points, facing, flat, point, touching
 
 _LABEL = carla.CityObjectLabel
 _PARKED = (_LABEL.Car, _LABEL.Truck, _LABEL.Bus, _LABEL.Motorcycle, _LABEL.Bicycle)
@@ -13,6 +14,7 @@ _SOLID = (
     *(_LABEL.Buildings, _LABEL.Fences, _LABEL.GuardRail, _LABEL.Poles, _LABEL.Static, _LABEL.Dynamic),
     *(_LABEL.TrafficLight, _LABEL.TrafficSigns, _LABEL.Vegetation, _LABEL.Walls),
 )
+_OPAQUE = (_LABEL.Buildings, _LABEL.Walls)  # trees and fences leave gaps
 _BUMPER_M = 0.6
 _RAY_STATIONS = 4
 _SMALL_M = 1.5  # half a diagonal; a thing of this size can stand between two rays
@@ -23,6 +25,14 @@ _IN_ANY_TOWN = (_LABEL.Buildings, _LABEL.Vegetation, _LABEL.Fences, _LABEL.Guard
 _MOVED_BOX_M = 1.7  # in hybrid physics mode, the Traffic Manager moves far vehicles between two ticks
 _SAME_BOX_M = 0.6  # from an actor's origin to the middle of its box, seen from above
 _PAST_HIT_M = 0.5
+
+
+class OpaqueBoxes(NamedTuple):
+    to_world: Floats  # a 4x4 matrix from the centre of each
+    extent: Floats  # half sizes
+
+
+NOTHING_OPAQUE = OpaqueBoxes(np.zeros((0, 4, 4)), np.zeros((0, 3)))
 
 
 class _LevelBoxes:
@@ -55,11 +65,12 @@ class Scenery:
         is_wide = max(np.ptp(places.real), np.ptp(places.imag)) > _LARGE_MAP_M
         self._streamed = is_wide or not any(len(world.get_environment_objects(label)) for label in _IN_ANY_TOWN)
         self._listed_at: complex | None = None
+        self._opaque: OpaqueBoxes | None = None
 
     def _refresh(self, here: complex) -> None:
         """A large map lists only the tiles that are loaded."""
         if self._listed_at is None or (self._streamed and abs(here - self._listed_at) > _RELIST_M):
-            self._listed_at = here
+            self._listed_at, self._opaque = here, None
             self._parked, self._solid = _LevelBoxes(self._boxes(_PARKED)), _LevelBoxes(self._boxes(_SOLID))
 
     def _boxes(self, labels: tuple[carla.CityObjectLabel, ...]) -> list[carla.BoundingBox]:
@@ -74,6 +85,22 @@ class Scenery:
             for actor in actors.filter(kind):
                 is_actor |= np.abs(centres - flat(actor.get_location())) < tolerance_m
         return [box for box, skipped in zip(found, is_actor.tolist(), strict=True) if not skipped]
+
+    def opaque(self, here: complex, reach_m: float) -> OpaqueBoxes:
+        """The buildings, walls and parked vehicles within about `reach_m`."""
+        self._refresh(here)
+        if self._opaque is None:
+            found = self._boxes(_OPAQUE)
+            for box in self._boxes(_PARKED):
+                if not (self._streamed and self._is_in_lane(Box(flat(box.location), 1, 0j), box.location.z)):
+                    found.append(box)
+            matrices = np.array([carla.Transform(box.location, box.rotation).get_matrix() for box in found])
+            extents = np.array([point(box.extent) for box in found])
+            self._opaque = OpaqueBoxes(matrices.reshape(-1, 4, 4), extents.reshape(-1, 3))
+        to_world, extent = self._opaque
+        apart = np.hypot(to_world[:, 0, 3] - here.real, to_world[:, 1, 3] - here.imag)
+        near = apart < reach_m + np.hypot(extent[:, 0], extent[:, 1])
+        return OpaqueBoxes(to_world[near], extent[near])
 
     def parked(self, points: Points, z: Floats, reach_m: float) -> list[Box]:
         """The parked vehicles within about `reach_m` of a stretch of road."""
@@ -121,5 +148,5 @@ class Scenery:
             done_m = max(done_m, start.distance(hit.location)) + _PAST_HIT_M
 
 
-def _raised(point: complex, ground_z: float) -> carla.Location:
-    return carla.Location(point.real, point.imag, ground_z + _BUMPER_M)
+def _raised(place: complex, ground_z: float) -> carla.Location:
+    return carla.Location(place.real, place.imag, ground_z + _BUMPER_M)

@@ -29,8 +29,9 @@ _SETTLED_MPS = 0.05
 class Town:
     """Loading always starts a new episode, which clears away whatever an earlier collector left."""
 
-    def __init__(self, client: carla.Client, tm_port: int, name: str) -> None:
-        self.name, self.client, self.tm_port = name, client, tm_port
+    def __init__(self, client: carla.Client, tm_port: int, name: str, vehicle: str = "") -> None:
+        """`vehicle` is the ego's blueprint, if it is not the usual one."""
+        self.name, self.client, self.tm_port, self._vehicle = name, client, tm_port, vehicle
         client_cache.clear()
         client.set_files_base_folder(str(client_cache.folder()))
         # A client parses its first map twice, once for the Traffic Manager. Let that be the server's small default map.
@@ -87,7 +88,7 @@ class Town:
         return actor
 
     def try_spawn_ego(self, course: Course, station: int) -> carla.Vehicle | None:
-        blueprint = versions.ego_blueprint(self.library)
+        blueprint = versions.ego_blueprint(self.library, self._vehicle)
         blueprint.set_attribute("role_name", "hero")  # large maps load their tiles around it
         position, heading = course.points.item(station), course.headings.item(station)
         return self.spawn(blueprint, position, course.z.item(station), heading, _EGO_DROPS_M)

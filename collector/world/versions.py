@@ -13,14 +13,16 @@ EGO_BLUEPRINTS = ("vehicle.lincoln.mkz_2020", "vehicle.lincoln.mkz", "vehicle.li
 _TOO_LONG = ("ambulance", "carlacola", "cybertruck", "european_hgv", "firetruck", "fuso", "sprinter", "miningtruck")
 
 
-def check_server(world: carla.World) -> None:
+def check_server(world: carla.World, vehicle: str = "") -> None:
     """Raises InputError if the collector cannot drive on this server."""
-    ego_blueprint(world.get_blueprint_library())
+    ego_blueprint(world.get_blueprint_library(), vehicle)
 
 
-def ego_blueprint(library: carla.BlueprintLibrary) -> carla.ActorBlueprint:
+def ego_blueprint(library: carla.BlueprintLibrary, wanted: str = "") -> carla.ActorBlueprint:
     vehicles = {blueprint.id for blueprint in library.filter("vehicle.*")}
-    for name in EGO_BLUEPRINTS:
+    if wanted and wanted not in vehicles:
+        raise InputError(f"collector.vehicle: the server has no {wanted}. Use one of {', '.join(sorted(vehicles))}.")
+    for name in (wanted,) if wanted else EGO_BLUEPRINTS:
         if name in vehicles:
             return library.find(name)
     raise InputError(

@@ -19,6 +19,7 @@ class SlotContext:
     settings: DaemonSettings
     launcher: Launcher
     collector_settings: Struct
+    frame_s: float
     selector: selectors.BaseSelector
     gpus: GpuWatch
     memory_mib: int  # each slot's share

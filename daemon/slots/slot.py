@@ -104,7 +104,7 @@ class Slot:
 
     def drive(self, job: DriveJob, now: float) -> None:
         assert self.processes.collector
-        self._drive = _ActiveDrive(job, now, watchdog.max_frames(job.route))
+        self._drive = _ActiveDrive(job, now, watchdog.max_frames(job.route, self._context.frame_s))
         self.processes.clear_log_tails()  # old output must not explain a new fault
         self._move(SlotState.LOADING, now)
         self.processes.collector.send(job)

@@ -59,11 +59,11 @@ def deadline_s(phase: SlotPhase, settings: WatchdogSettings, town: str = "") -> 
     return math.inf
 
 
-def max_frames(route: Route) -> int:
+def max_frames(route: Route, frame_s: float = FRAME_S) -> int:
     """What the leaderboard's timeout allows for a route of twice this one's length, in a 30 km/h zone."""
     straight_m = sum(math.dist(start, goal) for start, goal in pairwise(route.points))
     length_m = route.generated.length_m if route.generated else straight_m + DETOUR_M
-    return math.ceil((TIMEOUT_S + TIMEOUT_S_PER_M * 2 * length_m) / FRAME_S)
+    return math.ceil((TIMEOUT_S + TIMEOUT_S_PER_M * 2 * length_m) / frame_s)
 
 
 def server_exited(slot: SlotReading, settings: WatchdogSettings) -> ProcessFault | None:

@@ -1,4 +1,7 @@
-"""How often the simulation ticks, and how often a tick is saved as a frame."""
+"""How often the simulation ticks, and the rate of frames that SimLingo's and carla_garage's loaders assume.
+
+A route's own rate is in its rig.
+"""
 
 TICK_S = 0.05
 TICKS_PER_SECOND = round(1 / TICK_S)

@@ -25,10 +25,11 @@ from routestore.frames.labels import (
     Measurement,
 )
 from routestore.frames.rig import DepthCamera
+from routestore.frames.streams import MAX_PICTURE_PIXELS
 
 MAX_FILE_BYTES = 64 << 20
 MAX_JSON_BYTES = 16 << 20
-MAX_PIXELS = 1 << 25
+MAX_PIXELS = MAX_PICTURE_PIXELS
 MAX_LIDAR_POINTS = 5_000_000
 
 Pixels = NDArray[np.uint8]
@@ -210,9 +211,13 @@ def png(data: bytes) -> Pixels:
     return _png(data, 1, 8)
 
 
+def depth_steps(data: bytes, camera: DepthCamera) -> NDArray[Any]:
+    return _png(data, 1, camera.bits)
+
+
 def depth_m(data: bytes, camera: DepthCamera) -> NDArray[np.float32]:
     """Along the camera's axis. Whatever lies beyond the camera's range has that range."""
-    return np.asarray(_png(data, 1, camera.bits) * np.float32(camera.metres_per_step), np.float32)
+    return np.asarray(depth_steps(data, camera) * np.float32(camera.metres_per_step), np.float32)
 
 
 def instances(data: bytes) -> Instances:

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
+GRAVITY_MPS2 = 9.81  # what a server's IMU feels at rest
 ROUTE_START_M = 2.5  # how far ahead of the ego `route` and `route_original` begin
 
 Metres = Annotated[float, Meta(ge=-1e6, le=1e6)]
@@ -103,7 +104,7 @@ class BoxLabel(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class ImuReading(Struct, frozen=True, gc=False):
-    """One tick, in the sensor's own frame, as the server sent it."""
+    """One tick, in the sensor's own frame."""
 
     accelerometer: Point3  # m/s2, with gravity
     gyroscope: Point3  # rad/s

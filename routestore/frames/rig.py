@@ -127,6 +127,13 @@ class RigLidar(RigSensor, frozen=True, kw_only=True, tag="lidar"):
     def ticks_per_sweep(self) -> int:
         return TICKS_PER_SECOND // self.rotation_hz
 
+    @property
+    def is_all_round(self) -> bool:
+        """Whether every sweep must show the road all round, and the vehicles near it. An odd lidar may see nothing."""
+        is_dense = self.channels >= 16 and self.points_per_second >= 10_000 * self.rotation_hz
+        covers = -45 <= self.lower_fov_deg <= -15 and -2 <= self.upper_fov_deg <= 30 and self.range_m >= 30
+        return is_dense and covers and 1.5 <= self.z <= 3 and max(abs(self.pitch), abs(self.roll)) <= 3
+
 
 class RigRadar(RigSensor, frozen=True, kw_only=True, tag="radar"):
     kind = "radar"

@@ -16,8 +16,9 @@ SUFFIXES: dict[StreamKind, str] = {
     "gnss": ".json.gz",
     "birds_eye": ".png",
 }
-MAX_PIXEL_VALUES: dict[StreamKind, int] = {"semantics": 28, "depth": 255, "birds_eye": 10}  # of one-channel pictures
+MAX_PIXEL_VALUES: dict[StreamKind, int] = {"semantics": 28, "instances": 28, "birds_eye": 10}  # the last classes
 DEPTH_RANGE_M = 50.0  # the distance that the highest value of carla_garage's depth pictures stands for
+MAX_PICTURE_PIXELS = 1 << 25
 AUGMENTED = "_augmented"  # ends the name of a twin's stream
 
 

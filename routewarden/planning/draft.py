@@ -11,7 +11,8 @@ import msgspec
 from daemon.policy.ledger import Ledger
 from routestore import plan
 from routestore.display.text import count
-from routestore.frames.clock import FRAME_S
+from routestore.frames import presets
+from routestore.frames.rig import Rig
 from routestore.plan import Planned
 from routestore.settings import PlanSettings
 from routestore.situations import Focus, Order
@@ -19,7 +20,7 @@ from routewarden.config import Config
 from routewarden.planning.route_checks import PlanProblems
 from routewarden.planning.state import PlanState
 
-METRES_PER_FRAME = 4.6 * FRAME_S  # at the mean speed of a typical drive, stops included
+MEAN_SPEED_MPS = 4.6  # of a typical drive, stops included
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,7 @@ class PlanDraft:
     state: PlanState
     towns: Sequence[str]  # to generate routes in; empty until they are chosen
     focus: Sequence[Focus]
+    rig: Rig = presets.CAMERA  # as the run read it at its start
     sources: Sequence[str] = ()  # the route files and folders that this request reads
     from_files: Sequence[Planned] = ()  # their routes that the plan lacks
     held_out_by: Sequence[str] = ()  # the names that put some of those into the validation split
@@ -63,7 +65,9 @@ class PlanDraft:
         counts, frames = ledger.counts, ledger.totals.frames
         if frames >= self.frame_target:
             return 0
-        frames_per_route = frames / counts.accepted if frames else self.config.plan.length_m / METRES_PER_FRAME
+        frames_per_route = (
+            frames / counts.accepted if frames else self.config.plan.length_m / MEAN_SPEED_MPS * self.rig.rate_hz
+        )
         suspended = sum(planned.town in suspended_towns for planned in ledger.pending()) if suspended_towns else 0
         return max(0, math.ceil((self.frame_target - frames) / frames_per_route) - counts.pending + suspended)
 

@@ -1,4 +1,4 @@
-"""Drives a staged scene past a Rig, in a process of its own: rig_drive.py PORT OUT [OPTIONS AS JSON]
+"""Drives a staged scene past a RigRecorder, in a process of its own: rig_drive.py PORT OUT [OPTIONS AS JSON]
 
 The ego runs along the kerb towards a red light, with a car ahead in the next lane and a walker on its right. A van
 comes and goes. It prints what happened as JSON.
@@ -14,7 +14,7 @@ from pathlib import Path
 import carla
 
 from collector.capture import sensors
-from collector.capture.rig import Rig
+from collector.capture.rig import RigRecorder
 from collector.navigation.stop_lines import TownSignals
 from collector.settings import CollectorSettings
 from collector.world import versions
@@ -76,7 +76,9 @@ def drive(port, out, frames=6, late_s=60, warm_up_s=60, full_disk_at=None, nan_a
     car.apply_control(carla.VehicleControl(brake=0.75))
     sensors.LATE_S = sensors.OVERTAKEN_S = warm_up_s
     settings.setdefault("wait_for_pictures", versions.numbers_pictures_late(client.get_server_version()))
-    rig = Rig(world, ActorTracker(world, ego), TownSignals(world, town), CollectorSettings(**settings), out, Largest())
+    rig = RigRecorder(
+        world, ActorTracker(world, ego), TownSignals(world, town), CollectorSettings(**settings), out, Largest()
+    )
     if full_disk_at is not None:
         (out / f"rgb/{full_disk_at:04}.jpg").symlink_to("/dev/full")
     facts = {"car": car.id, "walker": walker.id, "light": light.id, "saved": []}

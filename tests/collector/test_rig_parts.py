@@ -18,6 +18,7 @@ from collector.capture.measurements import Measurer
 from collector.capture.sensors import SensorBuffer, SensorError
 from collector.expert.interface import Cause, Decision
 from collector.navigation.signals import RouteLight
+from routestore.frames.presets import GARAGE
 
 
 class Reading:
@@ -90,7 +91,7 @@ def test_a_cadence_other_than_every_fifth_tick_together_is_refused(left, right):
         for frame in frames:
             buffer.deliver(stream, Reading(frame))
     with pytest.raises(SensorError, match="do not render together every 5 ticks"):
-        buffer.phase(["left", "right"])
+        buffer.phase(["left", "right"], 5)
 
 
 def test_a_stalled_disk_holds_the_caller_back_and_loses_nothing(tmp_path):
@@ -135,7 +136,7 @@ def test_depth_is_linear_up_to_fifty_metres():
     metres = np.array([0, 0.2, 10, 33.3, 49.8, 50, 51, 1000])
     codes = np.rint(metres / 1000 * (2**24 - 1)).astype(int)
     bgra = np.stack([codes >> 16, codes >> 8 & 255, codes & 255, np.full(8, 255)], axis=1).astype(np.uint8)
-    png = encoding.depth_png(SimpleNamespace(raw_data=bgra.tobytes(), width=8, height=1))
+    png = encoding.depth_png(SimpleNamespace(raw_data=bgra.tobytes(), width=8, height=1), GARAGE.sensor("depth"))
     assert cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED).tolist() == [
         [0, 1, 51, 170, 254, 255, 255, 255]
     ]

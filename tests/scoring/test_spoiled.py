@@ -11,6 +11,7 @@ from support.gate import verdict_of
 from support.synthetic import laz, read_json, sweep, write_json, write_route
 
 from routestore.frames.labels import BoxLabel
+from routestore.frames.presets import ROOF_LIDAR
 from scoring import clouds, smoke
 from scoring.settings import ScoringSettings
 
@@ -103,7 +104,7 @@ def test_no_true_scene_is_taken_for_a_spoiled_one(vehicles, walls):
     sightings = clouds.LidarHitCheck()
     for index in range(10):
         sightings.add(str(index), list(filter(clouds.is_near_vehicle, boxes)), cloud)
-    assert (clouds.misplacement(cloud, clouds.OWN_RANGE_M), list(sightings.faults())) == (None, [])
+    assert (clouds.misplacement(cloud, ROOF_LIDAR), list(sightings.faults())) == (None, [])
 
 
 @pytest.mark.parametrize(
