@@ -24,6 +24,7 @@ from benchmarks.scenarios_drive import TIME_LIMIT, Outcome, RouteExpert, drive_a
 
 POP_RANGES_M = (50, 100, 150, 200)
 POP_COLUMN_M = 100
+STRIP_M = 1000.0
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -49,11 +50,17 @@ def _is_due(outcome: Outcome | None, options: argparse.Namespace) -> bool:
     return outcome.reason == TIME_LIMIT and options.time_limit > outcome.game_s
 
 
+def _by_place(route: Route) -> tuple[str, int, float, str]:
+    """A strip of a town at a time. The stand-in makes scenery as it is needed, and keeps only the latest."""
+    start = route.points[0]
+    return route.town, math.floor(start.real / STRIP_M), start.imag, route.name
+
+
 def drive_due(routes: list[Route], options: argparse.Namespace, expert: RouteExpert | None = None) -> None:
     """Each town is loaded once. `expert` drives in place of the built-in one."""
     due = [route for route in routes if _is_due(load(stored(options, route)), options)]
     towns = Towns(options.maps, options.cache)
-    due.sort(key=lambda route: (route.town, route.name))
+    due.sort(key=_by_place)
     maps = {route: towns.folder_for(route) if options.cut else options.maps for route in due}
     blocks = [list(block) for _, block in groupby(due, lambda route: (route.town, maps[route]))]
     share_out(len(blocks), options.jobs, lambda: lambda at: drive_all(blocks[at], maps[blocks[at][0]], options, expert))

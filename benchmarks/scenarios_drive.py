@@ -33,7 +33,7 @@ from collector.world.scene import Scene
 from routestore import evidence, route_xml
 from routestore.frames.clock import TICK_S
 from routestore.records import Drive
-from scoring import results
+from scoring import played, results
 
 CRASH, TIME_LIMIT = "crash", "time limit"
 CLIENT_TIMEOUT_S = 900.0  # a hang is found by the watch, which does not count the time spent waiting for a core
@@ -49,7 +49,7 @@ class Outcome(Struct, kw_only=True):
     """Empty if the route is accepted."""
     message: str = ""
     played: bool = False
-    """All of its scenarios."""
+    """All of its scenarios, as the evidence confirms."""
     scenarios: list[dict[str, Any]] = []
     """As the drive's record has them."""
     status: str = ""
@@ -61,10 +61,10 @@ class Outcome(Struct, kw_only=True):
     """Of the collector and the stand-in, with the loading of the town if this route was its first."""
 
     def line(self) -> str:
-        played = "played" if self.played else "NOT played"
+        verb = "played" if self.played else "NOT played"
         figures = f"{self.completion:.0f}% in {self.game_s:.0f} s, {len(self.pops)} pops, {self.cpu_s:.1f} s of CPU"
         notes = [each["note"] for each in self.scenarios if each.get("note")]
-        return " ".join([f"{self.route}: {played}, {self.reason or 'accepted'} ({figures})", self.message, *notes])
+        return " ".join([f"{self.route}: {verb}, {self.reason or 'accepted'} ({figures})", self.message, *notes])
 
 
 def stored(options: argparse.Namespace, route: Route) -> Path:
@@ -115,14 +115,15 @@ class WatchedDriver(Driver):
 
 def _judged(route: Route, drive: Drive, folder: Path, driver: WatchedDriver, time_limit_s: float) -> Outcome:
     reason, message = objection(folder, driver.rig, drive.scenarios)
-    result = results.score(evidence.read(folder), "2.0", route.name)
+    recorded = evidence.read(folder)
+    result, unconfirmed = results.score(recorded, "2.0", route.name), played.against_evidence(drive.scenarios, recorded)
     return Outcome(
         route=route.name,
         type=route.type,
         reason=TIME_LIMIT if reason and driver.seconds >= time_limit_s else reason,
         message=message,
-        played=not drive.not_staged and all(hazard.frame is not None for hazard in drive.hazards),
-        scenarios=msgspec.to_builtins(drive.hazards),
+        played=all(each.played for each in drive.scenarios) and not unconfirmed,
+        scenarios=msgspec.to_builtins(drive.scenarios),
         status=result.status,
         infractions={kind: list(messages) for kind, messages in result.infractions.items() if messages},
         completion=result.scores.score_route,

@@ -66,7 +66,7 @@ def _pairs(upstream: Sequence[Actor], ours: Sequence[Actor]) -> list[tuple[Actor
 
 
 def _cast(staged: Staged) -> str:
-    kinds = Counter(actor.kind for actor in (*staged.pieces, *staged.movers))
+    kinds = Counter([*(piece.kind for piece in staged.pieces), *(f"moving {mover.kind}" for mover in staged.movers)])
     names = [f"{count} {kind}" for kind, count in sorted(kinds.items())]
     return ", ".join([*names, f"{staged.flow.kind} flow"] if staged.flow else names) or "none"
 

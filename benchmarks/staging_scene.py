@@ -79,12 +79,12 @@ def _kind(body: Body) -> str:
     return "walker" if body.type.startswith("walker.") else body.type.rpartition(".")[2]
 
 
-def _speeds(track: list[_Sample]) -> np.ndarray:
+def _speeds(track: list[_Sample], span_ticks: int = SPAN_TICKS) -> np.ndarray:
     """From each sample on, over the ground."""
     places, times = np.array([each.body.place for each in track]), np.array([each.t for each in track])
     steps = np.abs(np.diff(places)) / np.maximum(np.diff(times), 1e-3)
-    steps = np.append(np.where(steps > MAX_MPS, 0.0, steps), np.zeros(SPAN_TICKS))
-    return np.convolve(steps, np.ones(SPAN_TICKS) / SPAN_TICKS, "valid")
+    steps = np.append(np.where(steps > MAX_MPS, 0.0, steps), np.zeros(span_ticks))
+    return np.convolve(steps, np.ones(span_ticks) / span_ticks, "valid")
 
 
 def _has_moved(track: list[_Sample]) -> bool:
@@ -99,7 +99,7 @@ def _cruising_mps(speeds: np.ndarray) -> float:
 
 def _mover(track: list[_Sample]) -> Mover:
     speeds = _speeds(track)
-    _, body, ego = track[int(np.argmax(speeds > MOVING_MPS))]
+    _, body, ego = track[int(np.argmax(np.minimum(speeds, _speeds(track, 1)) > MOVING_MPS))]
     return Mover(_kind(body), body.place, abs(body.place - ego.place), ego.speed, _cruising_mps(speeds))
 
 

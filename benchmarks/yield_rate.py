@@ -167,7 +167,7 @@ def _drive_block(arguments: argparse.Namespace, port: int, suite: str, routes: d
     client.set_timeout(60)
     settings = DriveSettings(
         CollectorSettings(expert=CONTROL if suite == "control" else ""),
-        TrafficSettings(vehicles=arguments.vehicles),
+        TrafficSettings(vehicles="auto" if arguments.vehicles is None else arguments.vehicles),
         HazardSettings(share=0) if suite == "braking" else HAZARDS,
     )
     rig, nudges = BlindRig(), 0
@@ -254,7 +254,7 @@ def main() -> None:
     parser.add_argument("--suites", nargs="+", choices=list(ROUTES), default=list(ROUTES))
     parser.add_argument("--seed", type=int, default=1000, help="the expert was tuned on seeds below 100")
     parser.add_argument("--share", type=float, default=1.0, help="drive only this share of each suite")
-    parser.add_argument("--vehicles", type=int, default=20)
+    parser.add_argument("--vehicles", type=int, help="in place of the default density")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="start no more servers after this long")
     arguments = parser.parse_args()
     deadline = time.monotonic() + 60 * arguments.minutes
