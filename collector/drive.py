@@ -23,13 +23,13 @@ from collector.first_contact import FirstContact
 from collector.navigation.planner import UnplannableError
 from collector.navigation.signals import RouteSignals
 from collector.navigation.stop_lines import TownSignals
+from collector.scenarios import finding, registry
+from collector.scenarios.layout import RoadLayout
 from collector.scenarios.manager import ScenarioManager
-from collector.scenarios.placement import choose_sites
-from collector.scenarios.sites import RoadLayout
 from collector.settings import CollectorSettings, DriveSettings
 from collector.traffic.background import BackgroundTraffic
 from collector.traffic.light_timing import CrossGreenShortener
-from collector.traffic.orders import Orders, Room
+from collector.traffic.orders import Orders
 from collector.world import versions
 from collector.world.actors import ActorTracker
 from collector.world.camera_view import CameraView, cones_of
@@ -40,12 +40,11 @@ from routestore import rig_file
 from routestore.frames.labels import Measurement
 from routestore.frames.rig import Rig, Shift
 from routestore.messages import DrivePhase
-from routestore.records import Drive, StagedHazard
+from routestore.records import Drive
 from routestore.routes import Generated, Route
 
 Progress = Callable[[DrivePhase, int], None]
 
-_MAX_SEEDS_TRIED = 40
 _LIGHT_TIMING_TICKS = 20
 _CHECK_ROUTE_M = 60.0
 _HEADLIGHTS = carla.VehicleLightState(carla.VehicleLightState.Position | carla.VehicleLightState.LowBeam)
@@ -97,7 +96,9 @@ class Driver:
             self._first_contact = FirstContact(
                 first_contact, self._rig_settings, self._sensor_rig, server_version, warn
             )
+        self._types = registry.load(settings.hazards.types)
         self.town: Town | None = None
+        self.scenarios: ScenarioManager | None = None  # of the latest drive
 
     def check_server(self, routes: list[Route]) -> None:
         """Records a first-contact check on the first route that can be planned, or else in the server's own town."""
@@ -118,7 +119,7 @@ class Driver:
     def _drive(self, route: Route, seed: int, out: Path, progress: Progress, cleanup: ExitStack) -> Drive:
         progress("loading", 0)
         town = self._enter(route.town)
-        route = self._with_room_for_hazard(town, route, progress)
+        route = finding.resolve(town.planner, route, self._settings.hazards, self._types)
         course = town.planner.plan(route)
         scored_path = course.poses()
 
@@ -135,11 +136,15 @@ class Driver:
             ego.set_light_state(_HEADLIGHTS)
         signals = RouteSignals(town.signals, course)
         layout = RoadLayout(course, town.planner.roads, signals)
-        sites, not_staged = choose_sites(layout, route, settings.hazards)
-        scenarios = ScenarioManager(town, layout, sites, rng)
         view, orders = CameraView(town.world, cones_of(self._sensor_rig)), Orders()
-        orders.announce(*(Room(site.station - 40, 55) for site in sites))
+        scenarios = self.scenarios = ScenarioManager(
+            town, layout, self._types, route.scenarios, view, orders, rng, headlights=weather.needs_headlights
+        )
         traffic = BackgroundTraffic(town, course, settings.traffic, view, orders, rng)
+        # It notes the town's own times, so it comes before a scenario holds any light.
+        light_timing = CrossGreenShortener(signals, settings.traffic.cross_green_s)
+        light_timing.follow(course.points.item(0))
+        scenarios.open(ego, traffic.adopt)
         traffic.spawn()
         town.settle(ego, lambda: progress("preparing", 0))
         expert = self._expert(Task(town.world, ego, course, signals, town.planner.roads, town.scenery))
@@ -151,7 +156,6 @@ class Driver:
         recorder = EvidenceRecorder(town.world, town.map, actors, town.signals, scored_path, out)
         scenes = SceneBuilder(actors, course, town.speed_limits.along(course))
         measurer = Measurer(course, signals, rig.augmentation)
-        light_timing = CrossGreenShortener(signals, settings.traffic.cross_green_s)
         snapshot = rig.warm_up(town.ticker.advance)
 
         while True:
@@ -159,8 +163,8 @@ class Driver:
             view.follow(scene.ego)
             decision = expert.step(scene)
             control = carla.VehicleControl(float(decision.throttle), float(decision.steer), float(decision.brake))
-            commands = [carla.command.ApplyVehicleControl(scene.ego.id, control), *scenarios.tick(scene)]
-            recorder.oncoming_allowed = scenarios.allows_oncoming(scene.station)
+            commands = scenarios.tick(scene, recorder)
+            commands.append(carla.command.ApplyVehicleControl(scene.ego.id, scenarios.disturb(scene, control)))
             recorder.tick(snapshot)
             if scene.tick % self._sensor_rig.ticks_per_frame == 0:
                 measurement = measurer.measure(scene, decision)
@@ -171,40 +175,25 @@ class Driver:
             progress("driving", scene.tick // self._sensor_rig.ticks_per_frame + 1)
             if recorder.ended or (recorder.has_fault and settings.collector.end_early):
                 break
-            commands += town.sleeping.wake(snapshot, chain([scene.ego.id], scenarios.ids, traffic.vehicle_ids))
+            commands += town.sleeping.wake(snapshot, chain([scene.ego.id], traffic.vehicle_ids))
             commands += traffic.tick(scene)
             rig.before_tick(snapshot)
             snapshot = town.ticker.advance(commands)
 
         progress("cleaning", scene.tick // self._sensor_rig.ticks_per_frame + 1)
         cleanup.close()  # while the ego still exists
+        outcomes = scenarios.finish(self._sensor_rig.ticks_per_frame)
         light_timing.finish()
         town.ticker.rest()
         recorder.finish()
         frames = rig.finish(snapshot, town.ticker.advance_and_rest)
         town.remove([ego.id, *traffic.ids, *scenarios.ids])
-        hazards, missed = scenarios.report(self._sensor_rig.ticks_per_frame)
-        if route.generated and route.generated.hazard and not sites:
-            hazards = (StagedHazard(route.generated.hazard, None, f"no way through {route.town} has room for it"),)
         return Drive(
             frames=frames,
             weather=weather.reported,
             vehicles=traffic.most_vehicles,
-            hazards=hazards,
-            not_staged=(*not_staged, *missed),
+            scenarios=outcomes,
         )
-
-    def _with_room_for_hazard(self, town: Town, route: Route, progress: Progress) -> Route:
-        """If a generated route must have a certain hazard, tries the seeds from its own on until one has room."""
-        if route.generated and route.generated.hazard:
-            for seed in range(route.generated.seed, route.generated.seed + _MAX_SEEDS_TRIED):
-                other = replace(route, generated=replace(route.generated, seed=seed))
-                course = town.planner.plan(other)
-                layout = RoadLayout(course, town.planner.roads, RouteSignals(town.signals, course))
-                if choose_sites(layout, other, self._settings.hazards)[0]:
-                    return other
-                progress("preparing", 0)
-        return route
 
     def _mount_rig(self, town: Town, actors: ActorTracker, out: Path, rng: random.Random) -> FrameRecorder:
         rig = mounting.on_vehicle(self._sensor_rig, actors.ego, is_default_vehicle=not self._settings.collector.vehicle)

@@ -119,6 +119,9 @@ class HazardSettings(SettingsTable, frozen=True):
     require_played: Annotated[
         bool, Meta(description="Reject a drive whose scenario did not confront the ego, and drive the route again.")
     ] = True
+    types: Annotated[
+        str, Meta(extra={"path_if": r"\.py$"}, description="A `file.py` or a module with scenario types of your own.")
+    ] = ""
     weights: HazardWeights = HazardWeights()
 
 

@@ -7,18 +7,16 @@ from typing import Literal, NamedTuple
 import carla
 import numpy as np
 
-from collector.geometry import Points, distances_along, facing, flat, tangents
+from collector.geometry import Floats, Points, distances_along, facing, flat
 from collector.navigation.map_cache import MapCache
 from collector.world import versions
 
 LEFT, RIGHT = -1, 1
-WAY_STEP_M = 0.5
 CAR_WIDTH_M = 2.2  # with its mirrors
 MAX_TAPER = 30  # waypoints; a lane that opens or closes is narrower than a car for about this long
+_MIN_LANE_M = 0.5  # so that a walk along lanes always gets on
 _PROBE_M = 20.0
 _MAX_GAP_M = 10.0
-_WAY_BEYOND_M = 45.0
-_MAX_WAYS = 6
 
 LaneKey = tuple[int, int, int]
 Control = Literal["light", "stop", ""]
@@ -76,13 +74,6 @@ def may_cross(waypoint: carla.Waypoint, side: int) -> bool:
     return marking is None or bool(marking.lane_change & wanted)
 
 
-class Way(NamedTuple):
-    """A lane and one choice of lanes after it, sampled every WAY_STEP_M."""
-
-    points: Points
-    headings: Points
-
-
 class Lane:
     """One lane of one section of a road. `exit` is where the next lane begins."""
 
@@ -104,6 +95,10 @@ class Lane:
     @cached_property
     def points(self) -> Points:
         return np.array([flat(waypoint.transform.location) for waypoint in self.waypoints])
+
+    @cached_property
+    def heights(self) -> Floats:
+        return np.array([waypoint.transform.location.z for waypoint in self.waypoints])
 
     @cached_property
     def length_m(self) -> float:
@@ -131,25 +126,6 @@ class Lane:
 
     def nearest(self, position: complex) -> int:
         return int(np.abs(self.points - position).argmin())
-
-    @cached_property
-    def ways(self) -> list[Way]:
-        """Where a vehicle in this lane can drive next."""
-        ways: list[Way] = []
-        chains = [([self], 0.0)]
-        while chains and len(ways) < _MAX_WAYS:
-            chain, beyond_m = chains.pop(0)
-            if beyond_m < _WAY_BEYOND_M and chain[-1].successors:
-                chains += [([*chain, lane], beyond_m + max(lane.length_m, 0.5)) for lane in chain[-1].successors]
-                continue
-            last = chain[-1]
-            overrun = flat(last.exit.transform.location) + last.exit_heading * np.array([0.0, _WAY_BEYOND_M])
-            points = np.concatenate([*(lane.points for lane in chain), overrun])
-            at_m = np.arange(0, self.length_m + 2 * _WAY_BEYOND_M, WAY_STEP_M)
-            along_m = distances_along(points)
-            even = np.interp(at_m[at_m <= along_m[-1]], along_m, points)
-            ways.append(Way(even, tangents(even)))
-        return ways
 
 
 class Spot(NamedTuple):
@@ -231,7 +207,7 @@ class Roads:
             if lane.successors[0].is_junction:
                 return [lane]
             lane = lane.successors[0]
-            away_m += max(lane.length_m, WAY_STEP_M)
+            away_m += max(lane.length_m, _MIN_LANE_M)
         return []
 
     def junction_of(self, lane: Lane) -> list[Lane]:

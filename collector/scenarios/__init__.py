@@ -1,4 +1,4 @@
-"""The hazards that are staged along a route.
+"""The scenarios that are staged along a route.
 
-Each kind of hazard is one class in `kinds.py`, and `xml_types.py` says which scenario types of route XML it stands for.
+Each type is one short script in `catalogue/`. It is written against `stage.Stage`, which hands out the parts.
 """

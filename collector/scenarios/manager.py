@@ -1,154 +1,123 @@
-"""Spawns each hazard's actor before the ego can see the place, runs its script, and removes it afterwards."""
+"""Stages the scenarios of one route. A tick only looks at those near the ego, however many the route has."""
 
 import random
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 
 import carla
-import numpy as np
 
-from collector.geometry import Points, tangents
-from collector.scenarios.hazard import STANDING_MPS, Hazard
-from collector.scenarios.kinds import HAZARDS
-from collector.scenarios.movers import Script, full_brake
-from collector.scenarios.sites import RoadLayout, Site
-from collector.traffic.models import with_role_and_colour
-from collector.world.scene import Body, Scene
+from collector.capture.evidence_recorder import EvidenceRecorder
+from collector.geometry import transform
+from collector.scenarios.layout import RoadLayout
+from collector.scenarios.places import NoRoomError
+from collector.scenarios.registry import ScenarioType
+from collector.scenarios.running import RunningScenario
+from collector.scenarios.spawner import Spawner
+from collector.traffic.orders import Orders
+from collector.world.camera_view import CameraView
+from collector.world.scene import Scene
 from collector.world.town import Town
-from routestore.frames.clock import TICK_S
-from routestore.records import StagedHazard
+from routestore.errors import InputError
+from routestore.records import ScenarioOutcome
+from routestore.routes import Scenario
 
-_SPAWN_WITHIN_M = 140.0  # a car is five pixels wide there
-_TOO_LATE_TO_SPAWN_M = 60.0
-_REMOVE_BEYOND_M = 100.0
-_ONCOMING_ALLOWED_M = 70.0  # before and after the obstacle, which leaves room for a queue
-_SPAWN_EVERY_TICKS = 10
-_JAMMED_S = 70.0  # longer than any red light
-
-
-@dataclass(eq=False)
-class _ActiveHazard:
-    hazard: Hazard
-    actor: carla.Actor
-    script: Script | None  # None once the actor has joined the background traffic
-    started: bool = False
+_SET_UP_WITHIN_M = 450.0  # along the route; on a large map, actors farther than 650 m away are dormant
+_EGO_DROP_M = 0.3
 
 
 class ScenarioManager:
-    def __init__(self, town: Town, layout: RoadLayout, sites: list[Site], rng: random.Random) -> None:
-        self._town, self._course, self._rng = town, layout.course, rng
-        self._hazards = [HAZARDS[site.kind](site, layout, rng) for site in sites]
-        self._why_not_set_off = dict.fromkeys(self._hazards, "the drive ended before the ego got there")
-        self._waiting = list(self._hazards)
-        self._active: list[_ActiveHazard] = []
-        self._ego_stood_ticks = 0
-        self._spawn_those_near(0.0)
+    def __init__(
+        self,
+        town: Town,
+        layout: RoadLayout,
+        types: Mapping[str, ScenarioType],
+        scenarios: Sequence[Scenario],
+        view: CameraView,
+        orders: Orders,
+        rng: random.Random,
+        *,
+        headlights: bool = False,
+    ) -> None:
+        """Lays the scenarios out. Nothing in the world changes until `open`."""
+        self._town, self._layout, self._orders = town, layout, orders
+        self._spawner = Spawner(town, view, random.Random(rng.getrandbits(64)), headlights=headlights)
+        self._all = [
+            _lay_out(number, given, types, layout, rng.getrandbits(64)) for number, given in enumerate(scenarios)
+        ]
+        staged = (each for each in self._all if isinstance(each, RunningScenario))
+        self._waiting = deque(sorted(staged, key=lambda each: each.trigger))
+        self._near: list[RunningScenario] = []
+        self._tick = 0
 
     @property
     def ids(self) -> list[int]:
-        return [active.actor.id for active in self._active]
+        return [staged.actor.id for staged in self._spawner.present if staged.actor is not None]
 
-    def reserved(self) -> Points:
-        """Where background vehicles would come between the ego and a hazard."""
-        stretches = [np.empty(0, np.complex128)]
-        for hazard in [active.hazard for active in self._active] + self._waiting[:1]:
-            station = hazard.site.station
-            stretches.append(self._course.points[max(station - 150, 0) : station + 10 : 3])
-            stretches.append(hazard.path[:20:3])
-        return np.concatenate(stretches)
+    def open(self, ego: carla.Vehicle, adopt: Callable[[carla.Actor], None]) -> None:
+        """Sets up all that the first frame can show. Call it before the traffic is placed, which `adopt`s vehicles."""
+        self._spawner.adopt = adopt
+        self._take_up(0.0)
+        for each in self._near:
+            if start := each.stage.ego_start:
+                ego.set_transform(transform(start.position, start.z + _EGO_DROP_M, start.heading))
+                self._town.ticker.advance()  # until then the server finds its old place taken
+        speed_limit = self._town.speed_limits.along(self._layout.course).item(0)
+        for each in self._near:
+            each.open(self._spawner, speed_limit)
+        lamps = [command for staged in self._spawner.present for command in staged.lamp_commands()]
+        self._town.client.apply_batch(lamps)
 
-    def allows_oncoming(self, station: float) -> bool:
-        """Whether the ego is at an obstacle that can only be passed in the oncoming lane."""
-        sites = (active.hazard.site for active in self._active)
-        return any(site.two_way and abs(site.station - station) < _ONCOMING_ALLOWED_M for site in sites)
+    def tick(self, scene: Scene, recorder: EvidenceRecorder) -> list[object]:
+        """Returns the commands for this tick's batch, and hands the scenarios' rules to the recorder."""
+        self._tick = scene.tick
+        self._take_up(scene.station)
+        for each in self._near:
+            each.tick(scene, self._spawner, self._orders, recorder)
+        self._near = [each for each in self._near if each.end_tick is None]
+        stages = [each.stage for each in self._near if each.start_tick is not None]
+        recorder.oncoming_allowed = any(stage.oncoming_allowed for stage in stages)
+        recorder.timeout_running = any(stage.has_timeout for stage in stages)
+        vehicles = (stage.emergency_vehicle.actor for stage in stages if stage.emergency_vehicle)
+        recorder.emergency_vehicle = next((vehicle.id for vehicle in vehicles if vehicle is not None), None)
+        return self._spawner.tick(scene)
 
-    def tick(self, scene: Scene) -> list[object]:
-        """The commands for this tick's batch."""
-        commands: list[object] = []
-        self._ego_stood_ticks = self._ego_stood_ticks + 1 if scene.ego.speed < STANDING_MPS else 0
-        for active in list(self._active):
-            body = scene.find(active.actor)
-            if self._is_left_behind(active.hazard, body, scene):
-                self._active.remove(active)
-                self._town.remove([active.actor.id])
-            elif body is not None:
-                control = self._next_control(active, body, scene)
-                if isinstance(control, carla.VehicleControl):
-                    commands.append(carla.command.ApplyVehicleControl(body.id, control))
-                elif control is not None:
-                    commands.append(carla.command.ApplyWalkerControl(body.id, control))
-        if scene.tick % _SPAWN_EVERY_TICKS == 1:
-            self._spawn_those_near(scene.station)
-        return commands
+    def disturb(self, scene: Scene, control: carla.VehicleControl) -> carla.VehicleControl:
+        """The control that reaches the car. The labels keep the one that the expert wanted."""
+        for each in self._near:
+            if each.stage.noise is not None:
+                throttle, steer = each.stage.noise(scene)
+                throttle, steer = min(max(control.throttle + throttle, 0), 1), min(max(control.steer + steer, -1), 1)
+                control = carla.VehicleControl(throttle, steer, control.brake)
+        return control
 
-    def report(self, ticks_per_frame: int) -> tuple[tuple[StagedHazard, ...], list[str]]:
-        """What became of each hazard, and the types of the scenarios among them that were never set off."""
-        outcomes, missed = [], []
-        for hazard in self._hazards:
-            if hazard.set_off_tick is not None:
-                outcomes.append(StagedHazard(hazard.kind, hazard.set_off_tick // ticks_per_frame))
-                continue
-            outcomes.append(StagedHazard(hazard.kind, None, self._why_not_set_off[hazard]))
-            if hazard.site.scenario:
-                missed.append(hazard.site.scenario)
-        return tuple(outcomes), missed
+    def states(self) -> list[dict[str, object]]:
+        """Of the scenarios that have started and not ended, for a trace."""
+        started = (each for each in self._near if each.start_tick is not None)
+        return [{"type": each.kind.name, "start": each.start_tick, "actors": each.stage.actor_ids} for each in started]
 
-    @staticmethod
-    def _is_left_behind(hazard: Hazard, body: Body | None, scene: Scene) -> bool:
-        if scene.station <= hazard.site.station + _REMOVE_BEYOND_M:
-            return False
-        return body is None or abs(body.box.centre - scene.ego.box.centre) > _REMOVE_BEYOND_M
+    def finish(self, ticks_per_frame: int) -> tuple[ScenarioOutcome, ...]:
+        """Gives the lights back, and returns what became of each scenario, in the route's order."""
+        for each in self._near:
+            each.end(self._orders, self._tick)
+        return tuple(each.outcome(ticks_per_frame) if isinstance(each, RunningScenario) else each for each in self._all)
 
-    def _next_control(
-        self, active: _ActiveHazard, body: Body, scene: Scene
-    ) -> carla.VehicleControl | carla.WalkerControl | None:
-        if active.script is None:
-            return None
-        if self._causes_jam(active.hazard):
-            self._hand_to_autopilot(active)
-            return full_brake()
-        try:
-            if active.started:
-                return active.script.send((scene, body))
-            active.started = True
-            return next(active.script)
-        except StopIteration:
-            self._hand_to_autopilot(active)
-            return None
+    def _take_up(self, station: float) -> None:
+        while self._waiting and self._waiting[0].trigger - station < _SET_UP_WITHIN_M:
+            self._near.append(self._waiting.popleft())
+            self._near[-1].announce(self._orders)
 
-    def _causes_jam(self, hazard: Hazard) -> bool:
-        """A vehicle that waits for the ego can hold up the very traffic that the ego waits for."""
-        return not hazard.is_walker and hazard.set_off_tick is None and self._ego_stood_ticks * TICK_S > _JAMMED_S
 
-    def _spawn_those_near(self, station: float) -> None:
-        """A hazard whose place is taken is tried again, until the ego is too near."""
-        for hazard in list(self._waiting):
-            gap_m = hazard.site.station - station
-            if gap_m >= _SPAWN_WITHIN_M:
-                continue
-            actor = self._spawn(hazard)
-            if actor is not None:
-                self._active.append(_ActiveHazard(hazard, actor, hazard.script()))
-                self._waiting.remove(hazard)
-            elif gap_m <= _TOO_LATE_TO_SPAWN_M:
-                self._why_not_set_off[hazard] = "its actor could not be placed"
-                self._waiting.remove(hazard)
-
-    def _spawn(self, hazard: Hazard) -> carla.Actor | None:
-        town = self._town
-        blueprints = town.walkers if hazard.is_walker else town.cars
-        if not blueprints:
-            return None
-        blueprint = with_role_and_colour(self._rng.choice(blueprints), "scenario", self._rng)
-        if blueprint.has_attribute("is_invincible"):  # hitting an invincible walker raises no collision
-            blueprint.set_attribute("is_invincible", "false")
-        actor = town.spawn(blueprint, hazard.path.item(0), hazard.z, tangents(hazard.path).item(0))
-        if actor is not None and hazard.lights is not None:
-            actor.set_light_state(hazard.lights)
-        return actor
-
-    def _hand_to_autopilot(self, active: _ActiveHazard) -> None:
-        active.script = None
-        self._why_not_set_off[active.hazard] = "the moment for it never came"
-        self._town.ticker.rest()  # otherwise chance decides whether the Traffic Manager's current step includes it
-        active.actor.set_autopilot(True, self._town.tm_port)
-        self._town.manager.auto_lane_change(active.actor, False)
+def _lay_out(
+    number: int, given: Scenario, types: Mapping[str, ScenarioType], layout: RoadLayout, seed: int
+) -> RunningScenario | ScenarioOutcome:
+    kind = types.get(given.type)
+    if kind is None:
+        return ScenarioOutcome(given.type, note="the collector knows no such type")
+    try:
+        kind.read(given.parameters)
+    except InputError as error:  # a plan that an older version made was not checked for this
+        return ScenarioOutcome(kind.name, note=str(error), family=kind.family)
+    try:
+        return RunningScenario(number, kind, given, layout, seed)
+    except NoRoomError as error:
+        return ScenarioOutcome(kind.name, note=str(error), family=kind.family)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from collector.scenarios import xml_types
+from collector.scenarios import registry
 from daemon.processes import bounded, launchers, tree
 from routestore import plan
 from routestore.display.text import count
@@ -74,7 +74,7 @@ def check_towns(routes: Mapping[str, Route], towns: Collection[str], problems: P
 
 def check_scenarios(routes: Mapping[str, Route], problems: PlanProblems) -> None:
     good = (route for key, route in routes.items() if key not in problems.bad_routes)
-    found = [(s.type, route.source) for route in good for s in route.scenarios if xml_types.unsupported(s.type)]
+    found = [(s.type, route.source) for route in good for s in route.scenarios if s.type not in registry.built_in()]
     if found:
         counts = ", ".join(f"{kind} ({n})" for kind, n in Counter(kind for kind, _ in found).most_common())
         problems.fatal.append(

@@ -1,7 +1,6 @@
 """Whole drives with the real client, all on one stand-in."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
 import carla
 import numpy as np
@@ -13,8 +12,9 @@ from support.standin import standin
 import simulator
 from collector.navigation.course import Command
 from collector.navigation.planner import Planner
-from collector.scenarios.placement import choose_sites
-from collector.scenarios.sites import RoadLayout
+from collector.scenarios import registry
+from collector.scenarios.layout import RoadLayout
+from collector.scenarios.stage import why_unfit
 from collector.settings import (
     CollectorSettings,
     DriveSettings,
@@ -26,7 +26,7 @@ from routestore.routes import Generated, Route, Scenario, WeatherKey
 
 TOWN90 = (Path(simulator.__file__).parent / "Town90.xodr").read_text()
 PLANNER = Planner(carla.Map("Town90", TOWN90))
-RUNNER_SEED, STOP_SEED = 0, 21  # of routes that meet a traffic light, and a stop sign
+STOP_SEED = 21  # of a route that meets a stop sign
 NOON = (WeatherKey(0.0, {"sun_altitude_angle": 70.0}),)
 SUNSET = (WeatherKey(0.0, {"sun_altitude_angle": 40.0}), WeatherKey(100.0, {"sun_altitude_angle": -10.0}))
 EMPTY = DriveSettings(traffic=TrafficSettings(vehicles=0, cross_green_s=1), hazards=HazardSettings(share=0))
@@ -63,18 +63,19 @@ def generated(seed, length_m=130):
     return Route("Town90", NOON, generated=Generated(seed, length_m))
 
 
-def only(kind):
-    weights = HazardWeights(**{name: float(name == kind) for name in HazardWeights.__struct_fields__})
-    return DriveSettings(traffic=EMPTY.traffic, hazards=HazardSettings(share=1, weights=weights))
-
-
-def with_hazard(kind, fits=lambda site: True):
-    """The first generated route that has room for it."""
+def staged(name, **given):
+    """On the first generated path that has room for the type. Its other parameters have their defaults."""
+    kind = registry.built_in()[name]
+    parameters = {key: {"value": str(value)} for key, value in given.items()}
     for seed in range(200):
-        layout = RoadLayout(PLANNER.plan(generated(seed)), PLANNER.roads, SimpleNamespace(lights=[]))
-        if any(map(fits, choose_sites(layout, generated(seed), only(kind).hazards)[0])):
-            return Job(generated(seed), only(kind))
-    raise AssertionError(f"Town90 has no room for {kind}")
+        course = PLANNER.plan(generated(seed))
+        layout = RoadLayout(course, PLANNER.roads, None)
+        for station in range(5, 60, 5):
+            if not why_unfit(kind, layout, station, parameters):
+                x, y, z, yaw_deg = course.poses()[station]
+                points = tuple(PLANNER.key_points(generated(seed)))
+                return Job(Route("Town90", NOON, points, (Scenario(name, (x, y, z), yaw_deg, parameters),)), EMPTY)
+    raise AssertionError(f"Town90 has no room for {name}")
 
 
 def along_a_lane(length_m, weather=NOON, scenarios=()):
@@ -103,14 +104,14 @@ def own(folder, name):
 def drives(tmp_path_factory):
     folder = tmp_path_factory.mktemp("expert")
     (folder / "mine.py").write_text(OWN_EXPERT)
-    scenarios = ("Accident", 0, {"distance": {"value": "45"}}), ("HardBreakRoute", 180, {}), ("ControlLoss", 0, {})
+    scenarios = ("Accident", 0, {"distance": {"value": "45"}}), ("HardBreakRoute", 180, {}), ("Unheard", 0, {})
     jobs = {
-        "lead_stopped": with_hazard("lead_stopped"),
-        "lead_braking": with_hazard("lead_braking"),
-        "cut_in": with_hazard("cut_in"),
-        "blocked_lane": with_hazard("blocked_lane", lambda site: site.two_way),
-        "crossing_pedestrian": with_hazard("crossing_pedestrian"),
-        "red_light_runner": Job(generated(RUNNER_SEED), only("red_light_runner")),
+        "lead_stopped": staged("BlockedIntersection"),
+        "lead_braking": staged("HardBreakRoute"),
+        "cut_in": staged("StaticCutIn", distance=20),
+        "blocked_lane": staged("ParkedObstacleTwoWays", distance=45),
+        "crossing_pedestrian": staged("DynamicObjectCrossing", distance=30),
+        "red_light_runner": staged("OppositeVehicleRunningRedLight"),
         "stop_sign": Job(generated(STOP_SEED, 90), EMPTY),
         "scenarios": Job(along_a_lane(85, SUNSET, scenarios), EMPTY),
         "prop": Job(along_a_lane(60), EMPTY, props=[Prop("static.prop.constructioncone", 35, 1.0)]),
@@ -154,7 +155,8 @@ def test_it_stands_behind_a_stopped_car_and_says_why(drives):
 
 
 def test_a_blocked_lane_is_passed_with_room_to_spare_and_a_cone_by_a_nudge(drives):
-    for name, least_m, most_m in (("blocked_lane", 2.3, 4.2), ("scenarios", 2.3, 4.2), ("prop", 0.4, 1.1)):
+    # The cars stand 1.05 to 1.2 m off the lane's middle, so a detour of 0.8 m would just clear them.
+    for name, least_m, most_m in (("blocked_lane", 1.1, 4.2), ("scenarios", 1.1, 4.2), ("prop", 0.4, 1.1)):
         assert drives[name].objection == ""
         assert least_m < widest_detour_m(drives[name]) < most_m
         changed = column(drives[name], "changed_route")
@@ -181,8 +183,11 @@ def test_it_halts_at_a_stop_sign_which_then_stops_affecting_it(drives):
 
 def test_scenarios_are_staged_at_their_trigger_and_the_rest_are_listed(drives):
     report = drives["scenarios"].drive
-    assert [hazard.kind for hazard in report.hazards] == ["blocked_lane"]
-    assert report.not_staged == ("HardBreakRoute", "ControlLoss")
+    assert [(each.type, each.played, each.note) for each in report.scenarios] == [
+        ("Accident", True, ""),
+        ("HardBreakRoute", False, "its trigger point is not on the route"),
+        ("Unheard", False, "the collector knows no such type"),
+    ]
 
 
 def test_the_weather_follows_the_route(drives):
@@ -243,7 +248,7 @@ def test_one_episode_serves_a_town_and_each_route_leaves_it_empty(drives):
 
 def test_on_ue5_the_ego_and_a_hazards_car_drive_on_after_a_long_stand():
     with standin(profile="ue5") as port:
-        [driven] = drive(port, [with_hazard("lead_stopped")])
+        [driven] = drive(port, [staged("BlockedIntersection")])
     assert (driven.objection, driven.drive.hazards[0].frame is None) == ("", False)
 
 

@@ -1,9 +1,6 @@
 import cmath
 import math
-import subprocess
 import sys
-from types import SimpleNamespace
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -17,14 +14,11 @@ from collector.expert.handling import Handling
 from collector.expert.interface import Cause
 from collector.expert.limits import Limit
 from collector.geometry import Box, Boxes, distances_along, touching
-from collector.scenarios import kinds, movers, xml_types
-from collector.settings import HazardWeights
 from collector.world import weather
 from collector.world.scene import Body
 from routestore.errors import InputError
 from routestore.frames.clock import TICK_S
 from routestore.routes import WeatherKey
-from routestore.situations import HazardKind
 from simulator.bodies import Dynamics
 from simulator.settings import StandinSettings
 
@@ -97,37 +91,10 @@ def test_following_leaves_room_for_the_hardest_stop(speed):
     assert lead - station < 4
 
 
-def test_a_hazards_walker_crosses_at_its_pace_although_the_server_starts_it_slowly():
-    scene = SimpleNamespace(ego=SimpleNamespace(kind=""), others=[])
-    script, x, speed = movers.walk(10 + 0j, 1.5, range(100)), 0.0, 0.0
-    next(script)
-    for _ in range(40):
-        told = script.send((scene, SimpleNamespace(box=Box(complex(x), 1, 0j), speed=speed))).speed
-        speed = min(speed + told * 0.05 / 4, told)
-        x += speed * 0.05
-    assert x == pytest.approx(3.0, abs=0.5)
-
-
 def test_weather_is_interpolated_between_its_keys():
     keys = WeatherKey(20, {"cloudiness": 10, "wetness": 40}), WeatherKey(60, {"cloudiness": 90})
     assert [weather.at(keys, percent)["cloudiness"] for percent in (0, 30, 100)] == [10, 30, 90]
     assert weather.at(keys, 40)["wetness"] == 20
-
-
-def test_only_scenarios_that_need_unstaged_actors_are_unsupported():
-    assert not any(map(xml_types.unsupported, ("ControlLoss", "T_Junction", "HardBreakRoute", "AccidentTwoWays")))
-    assert all(map(xml_types.unsupported, ("EnterActorFlow", "SignalizedJunctionLeftTurn", "")))
-
-
-def test_every_kind_of_hazard_that_is_named_has_a_class():
-    assert set(get_args(HazardKind)) == set(HazardWeights.__struct_fields__)
-    assert {*get_args(HazardKind), *xml_types.STAGED_AS.values()} == kinds.HAZARDS.keys()
-
-
-def test_settings_and_scenarios_import_nothing_heavy():
-    modules = "collector.scenarios.xml_types, collector.settings"
-    code = f"import sys, {modules}; assert not {{'numpy', 'carla'}} & set(sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_an_expert_is_found_by_module():

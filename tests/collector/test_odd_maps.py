@@ -17,9 +17,10 @@ from collector.capture import road_raster
 from collector.capture.ego_info import EgoInfoReader
 from collector.navigation.course import LANE_CHANGES
 from collector.navigation.planner import Planner, UnplannableError
-from collector.navigation.roads import CAR_WIDTH_M, LEFT
-from collector.scenarios.placement import choose_sites
-from collector.scenarios.sites import RoadLayout
+from collector.navigation.roads import CAR_WIDTH_M
+from collector.scenarios.layout import RoadLayout
+from collector.scenarios.registry import built_in
+from collector.scenarios.running import RunningScenario
 from collector.settings import DriveSettings, HazardSettings, TrafficSettings
 from routestore.routes import Generated, Route, Scenario
 from simulator.settings import StandinSettings
@@ -139,18 +140,22 @@ def test_in_left_hand_traffic_a_blocked_lane_is_passed_and_a_pedestrian_comes_fr
     (tmp_path / "Odd.xodr").write_text(OddMap(rule="LHT", marked=False).opendrive)
     empty = DriveSettings(traffic=TrafficSettings(vehicles=0), hazards=HazardSettings(share=0))
     routes = [
-        replace_fields(between((60, -1.75), (60 + length_m, -1.75)), scenarios=(Scenario(kind, (65, -1.75, 0), 0, {}),))
+        replace_fields(
+            between((60, -1.75), (60 + length_m, -1.75)),
+            scenarios=(Scenario(kind, (65, -1.75, 0), 0, {"distance": {"value": "30"}}),),
+        )
         for kind, length_m in (("AccidentTwoWays", 90), ("DynamicObjectCrossing", 50))
     ]
     with standin(maps=tmp_path) as port:
         blocked, crossing = drive(port, [Job(route, empty) for route in routes])
     for driven in (blocked, crossing):
         assert (driven.objection, driven.drive.not_staged) == ("", ())
-    assert 0.55 < max(frame["pos_global"][1] for frame in blocked.frames) < 2.25  # two half widths and a berth
+    assert -0.6 < max(frame["pos_global"][1] for frame in blocked.frames) < 2.25  # the cars stand at y = -2.8
     assert any(frame["walker_hazard"] for frame in crossing.frames)
     planner = planner_of(OddMap(rule="LHT"))
-    [site], _ = choose_sites(RoadLayout(planner.plan(routes[1]), planner.roads, None), routes[1], empty.hazards)
-    assert site.side == LEFT
+    layout = RoadLayout(planner.plan(routes[1]), planner.roads, None)
+    stage = RunningScenario(0, built_in()["DynamicObjectCrossing"], routes[1].scenarios[0], layout, 0).stage
+    assert all(((actor.position - stage.ahead(0).position) / stage.ahead(0).heading).imag < 0 for actor in stage.actors)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,369 @@
+"""What the script of a scenario type works with.
+
+Up to its first `yield` a script only lays the scene out. That touches no server, so it also tells whether the type fits
+a place. The rest runs once the ego has reached the trigger, and each `yield` waits for a cue.
+"""
+
+import math
+import random
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+import carla
+import numpy as np
+
+from collector.geometry import ease
+from collector.navigation.course import LANE_CHANGES
+from collector.navigation.roads import LEFT, RIGHT, kerb_side
+from collector.scenarios import cues, paths
+from collector.scenarios.actors import StagedActor
+from collector.scenarios.cues import Cue
+from collector.scenarios.flows import Flow
+from collector.scenarios.junctions import Junction, Way
+from collector.scenarios.layout import RoadLayout
+from collector.scenarios.lights import LightPlan
+from collector.scenarios.movers import USUAL_MPS2, Blindness, Mover, Speed
+from collector.scenarios.parameters import Attributes, Value
+from collector.scenarios.paths import Path
+from collector.scenarios.places import NoRoomError, Place
+from collector.scenarios.played import Rule, Rules
+from collector.scenarios.registry import ScenarioType
+from collector.scenarios.traffic_requests import TrafficRequests
+from collector.world.scene import Scene
+
+Noise = Callable[[Scene], tuple[float, float]]  # what is added to the ego's throttle and steering
+_T = TypeVar("_T")
+
+_JUNCTION_SUITS_M = (10, 35)  # from the trigger, as in most public routes
+_MAX_JUNCTION_M = 400
+_AFTER_JUNCTION_M = 20
+_LANE_WITHIN_M = 10.0
+_MAX_START_STATION = 10
+_CLEAR_AHEAD_M = 4.0
+
+
+class Stage:
+    """One scenario on one route. Distances are in metres, speeds in m/s, and sides are -1 (left) and 1 (right)."""
+
+    def __init__(
+        self, layout: RoadLayout, trigger: int, values: Mapping[str, Value], rng: random.Random, *, choosy: bool = False
+    ) -> None:
+        """With `choosy`, the place is being searched for, and has to suit the type as well as hold it."""
+        self.layout, self.trigger, self.rng = layout, trigger, rng
+        self._values, self._choosy = values, choosy
+        self.traffic = TrafficRequests(trigger)
+        self.rules = Rules(layout, trigger, lambda: self.actor_ids)
+        # What the script has declared so far.
+        self.actors: list[StagedActor] = []
+        self.flows: list[Flow] = []
+        self.light_plans: list[LightPlan] = []
+        self.arrivals: dict[StagedActor, Path] = {}  # actors that enter along a path once the scenario has started
+        self.expected: list[Rule] = []
+        self.end: Cue | None = None
+        self.has_timeout = self.oncoming_allowed = False
+        self.emergency_vehicle: StagedActor | None = None
+        self.ego_start: Place | None = None
+        self.noise: Noise | None = None
+
+    @property
+    def actor_ids(self) -> list[int]:
+        own = [staged.actor.id for staged in self.actors if staged.actor is not None]
+        return own + [vehicle.actor.id for flow in self.flows for vehicle in flow.vehicles if vehicle.actor is not None]
+
+    # Parameters
+
+    def _value(self, name: str, kind: type[_T] | tuple[type[_T], ...]) -> _T:
+        value = self._values[name]
+        if not isinstance(value, kind):
+            raise TypeError(f"the parameter {name} is {value!r}, and is read as another kind")
+        return value
+
+    def number(self, name: str) -> float:
+        return float(self._value(name, (float, int)))
+
+    def word(self, name: str) -> str:
+        return self._value(name, str)
+
+    def side(self, name: str = "direction") -> int:
+        return {"left": LEFT, "right": RIGHT}.get(self.word(name), self.kerb)
+
+    def interval(self, name: str) -> tuple[float, float]:
+        low, high = self._value(name, tuple)
+        return low, high
+
+    def location(self, name: str, lane_type: str = "Driving") -> Place | None:
+        """In the middle of the nearest lane of that type. None if the route does not give it."""
+        if self._values[name] is None:
+            return None
+        x, y, z = self._value(name, tuple)
+        waypoint = self.layout.roads.map.get_waypoint(
+            carla.Location(x, y, z), lane_type=getattr(carla.LaneType, lane_type)
+        )
+        if waypoint is None or abs(Place.of(waypoint).position - complex(x, y)) > _LANE_WITHIN_M:
+            raise NoRoomError(f"there is no {lane_type.lower()} lane at its {name}")
+        return Place.of(waypoint)
+
+    # What the road must be like
+
+    def needs(self, condition: object, lack: str) -> None:
+        """Without this the scenario cannot be staged. `lack` says what is wrong: "there is no parking lane"."""
+        if not condition:
+            raise NoRoomError(lack)
+
+    def no_room(self, lack: str) -> NoRoomError:
+        """An error to raise, with the same effect as a need that is not met."""
+        return NoRoomError(lack)
+
+    def suits(self, condition: object, lack: str) -> None:
+        """Without this the place is not chosen for a generated route. A route file may still ask for it."""
+        self.needs(condition or not self._choosy, lack)
+
+    def suits_road(self, first_m: float, last_m: float, side: int = 0, beside: str = "") -> None:
+        """The route is plain between these distances from the trigger, with a kind of `Place.lane_beside`."""
+        if not self._choosy:
+            return
+        first, last = self.trigger + first_m, self.trigger + last_m
+        self.needs(self.layout.is_plain(first, last), "a junction, a lane change or the route's end is too near")
+        for station in np.linspace(first, last, 2 + int(last - first) // 10).tolist() if side else ():
+            place = self.layout.place(station)
+            self.needs(place.lane_beside(side) == beside, f"there is no {beside} lane beside the ego's")
+            self.needs(not beside or place.beside(side).lane_width_m > 1.9, "the lane beside the ego's is too narrow")
+
+    # Places
+
+    @property
+    def kerb(self) -> int:
+        """The side on which traffic keeps."""
+        return kerb_side(self.layout.course.spots[self.trigger].waypoint)
+
+    def ahead(self, metres: float) -> Place:
+        """In the middle of the route's lane, this far from the trigger."""
+        return self.layout.place(self.trigger + metres)
+
+    def before_junction(self, metres: float, length_m: float = 0.0) -> float:
+        """`metres`, or less if something of this length would there reach past the entry of the next junction."""
+        entries = (entry - self.trigger - 1 for entry, _ in self.layout.junctions if entry > self.trigger)
+        room_m = next(entries, math.inf) - length_m
+        self.suits(room_m >= metres, "a junction is too near")
+        return min(metres, room_m) if room_m > 10 else metres
+
+    def junction(self, within_m: tuple[float, float] = _JUNCTION_SUITS_M, *, with_light: bool = False) -> Junction:
+        """The first that ends after the trigger. `within_m` is the distance to it that suits the type."""
+        junction = self.junction_after(self.ahead(0), with_light=with_light)
+        self.suits(within_m[0] <= junction.entry - self.trigger <= within_m[1], "there is no junction just ahead")
+        self.suits(junction.exit + _AFTER_JUNCTION_M < self.layout.course.end, "the route ends too soon")
+        return junction
+
+    def junction_after(self, place: Place, *, with_light: bool = False) -> Junction:
+        station = self._station_of(place)
+        for entry, exit_ in self.layout.junctions:
+            if exit_ > station and entry < min(station + _MAX_JUNCTION_M, self.layout.course.end):
+                junction = Junction(self.layout, entry, exit_)
+                if junction.has_light or not with_light:
+                    return junction
+        raise NoRoomError(f"there is no junction{' with lights' if with_light else ''} ahead")
+
+    def _station_of(self, place: Place | StagedActor) -> float:
+        if isinstance(place, Place) and place.station is not None:
+            return place.station
+        near = self.layout.course.points[self.trigger : self.trigger + 2 * _MAX_JUNCTION_M]
+        return self.trigger + int(np.abs(near - place.position).argmin())
+
+    def lane_changes(self, within_m: float) -> list[Place]:
+        """Where each of the route's lane changes within this distance of the trigger lands."""
+        course = self.layout.course
+        goals = [goal.station for goal in course.goals if goal.command in LANE_CHANGES]
+        landings = (station for station in goals[1::2] if self.trigger <= station <= self.trigger + within_m)
+        return [self.layout.place(station + 1) for station in landings]
+
+    # Paths
+
+    def route(self, first_m: float, last_m: float) -> Path:
+        """Along the route. It matters between these distances from the trigger."""
+        course = self.layout.course
+        start = max(min(int(self.trigger + first_m), len(course.points) - 10), 0)
+        stretch = slice(start, int(self.trigger + last_m + paths.RUN_M))
+        return Path(course.points[stretch], course.z[stretch], 0, self.trigger + last_m - start)
+
+    def lane(self, place: Place, before_m: float, after_m: float, *, within_road: bool = False) -> Path:
+        """Along the place's driving lane, in that lane's direction. `within_road` ends the main part at junctions."""
+        lane = self.layout.roads.lane_of(place.waypoint)
+        if lane is None:
+            raise NoRoomError("a lane that it needs is no driving lane")
+        path = paths.around(lane, place.position, self.layout.lanes)
+        if within_road:
+            before_m = min(before_m, paths.road_m(lane, backwards=True) + lane.nearest(place.position))
+            after_m = min(after_m, paths.road_m(lane, backwards=False) - lane.nearest(place.position))
+        return path.between(path.begin_m - before_m, path.begin_m + after_m)
+
+    def path(self, start: Place, goal: Place) -> Path:
+        """Along driving lanes, with no lane change."""
+        lane = self.layout.roads.lane_of(start.waypoint)
+        if lane is None:
+            raise NoRoomError("its flow does not start in a driving lane")
+        return paths.from_to(lane, start.position, goal.position)
+
+    def cycle_lane(self, start: carla.Waypoint, past_junction_m: float) -> Path:
+        return paths.along_cycle_lane(start, past_junction_m)
+
+    def place_on(self, path: Path, at_m: float) -> Place:
+        index = path.index(at_m)
+        return Place(path.point(at_m), path.z.item(index), path.headings.item(index), self.ahead(0).waypoint)
+
+    def meeting(self, path: Path) -> Place | None:
+        """Where a path's main part first runs into the route after the trigger."""
+        meeting = self.layout.meeting(path.main_part, path.z.item(int(path.begin_m)), self.trigger)
+        return self.layout.place(meeting.station) if meeting else None
+
+    # Set pieces and movers
+
+    def put(
+        self, what: str | Iterable[str], place: Place, *, lamps: str = "", hidden_by: StagedActor | None = None
+    ) -> StagedActor:
+        """`what` is a blueprint, or "car", "car with doors", "emergency vehicle", "bicycle" or "walker".
+
+        Of several, the first that the server has is taken. `lamps` is "beacons", "hazard" or "brake". An actor that is
+        `hidden_by` another is moved along the road to just beyond it.
+        """
+        names = (what,) if isinstance(what, str) else tuple(what)
+        self.actors.append(StagedActor(names, place, lamps=lamps, hidden_by=hidden_by))
+        return self.actors[-1]
+
+    def drive(
+        self,
+        actor: StagedActor,
+        path: Path,
+        speed: Speed,
+        *,
+        blind_to: Blindness = "nobody",
+        at_once: bool = False,
+        stops: bool = False,
+        gap_m: float = 4.0,
+    ) -> Mover:
+        """It has its speed `at_once`, or gains it as a car does. It `stops` where the main part ends, or drives on."""
+        lights = [] if blind_to != "nobody" else self.layout.stop_lines_on(path)
+        actor.joins_traffic = not stops
+        actor.mover = Mover(
+            path,
+            speed,
+            blind_to=blind_to,
+            acceleration_mps2=math.inf if at_once else USUAL_MPS2,
+            braking_mps2=12.0 if at_once else 4.0,
+            gap_m=gap_m,
+            stop_at_m=path.end_m if stops else math.inf,
+            stop_lines=lights,
+        )
+        return actor.mover
+
+    def cut_in(self, actor: StagedActor, speed: Speed, over_m: float) -> None:
+        """From where it is, it moves into the route's lane over this distance, whoever is there."""
+        ahead_m = self._station_of(actor) - self.trigger
+        lane = self.route(ahead_m - 5, ahead_m)
+        at_m = lane.nearest(actor.position)
+        aside_m = ((actor.position - lane.point(at_m)) / lane.headings.item(lane.index(at_m))).imag
+        path = lane.shifted(aside_m * (1 - ease((np.arange(len(lane.points)) - at_m) / over_m)))
+        before = actor.mover.set_mps if actor.mover else None
+        actor.mover = Mover(path.between(0, at_m + over_m), speed, blind_to="everyone", start_mps=before)
+        actor.joins_traffic = True
+
+    def send(self, what: str, path: Path, speed: Speed, *, lamps: str = "", gap_m: float = 4.0) -> StagedActor:
+        """At the scenario's start it enters at full speed where the main part begins, or as far before as is unseen."""
+        actor = self.put(what, self.place_on(path, path.begin_m), lamps=lamps)
+        self.drive(actor, path, speed, at_once=True, gap_m=gap_m)
+        self.arrivals[actor] = path
+        return actor
+
+    def flow(
+        self,
+        path: Path,
+        gaps_m: tuple[float, float],
+        speed: float | None = None,
+        *,
+        filled: bool = False,
+        blind: bool = False,
+        kind: str = "car",
+        waits: bool = False,
+    ) -> Flow:
+        """Vehicles along the path's main part, by default at the speed limit.
+
+        It is `filled` at the start, or its first vehicle then sets off. One that `waits` does so on `begin()`.
+        A `blind` one never brakes for the ego.
+        """
+        source = self.place_on(path, path.begin_m)
+        flow = Flow(path, source, speed, gaps_m, self.rng, filled=filled, blind=blind, kind=kind, waits=waits)
+        self.flows.append(flow)
+        return flow
+
+    def hold_lights(self, junction: Junction, *, ego_green: bool, green_for: Iterable[Way] = ()) -> LightPlan:
+        """From when the ego comes in sight of them until the scenario ends. All other lights there are red."""
+        self.light_plans.append(LightPlan(junction, ego_green=ego_green, green_for=green_for))
+        return self.light_plans[-1]
+
+    def start_ego_at(self, place: Place) -> None:
+        self.needs(self.trigger <= _MAX_START_STATION, "its trigger is not at the route's start")
+        self.ego_start = place
+
+    # Cues
+
+    def start(self, *, timeout: bool = False) -> Cue:
+        """The first thing to yield. With `timeout`, the scenario is given up after 240 s, which costs an infraction."""
+        self.has_timeout = timeout
+        return Cue(lambda _: True)
+
+    def near(self, target: Place | StagedActor, within_m: float, within_s: float = 0.0) -> Cue:
+        """The ego is within this straight distance, or within this time at its present speed."""
+        return cues.near(lambda: target.position, within_m, within_s)
+
+    def after(self, seconds: float) -> Cue:
+        return cues.seconds(seconds)
+
+    def driven(self, metres: float) -> Cue:
+        """The ego has come this much farther along its route."""
+        return cues.growth(lambda scene: scene.station, metres)
+
+    def past(self, target: Place | Junction, metres: float = 0.0) -> Cue:
+        """The ego is this far past a place on or beside its route, or past a junction's exit."""
+        station = target.exit if isinstance(target, Junction) else self._station_of(target)
+        return Cue(lambda scene: scene.station >= station + metres)
+
+    def arrived(self, *actors: StagedActor) -> Cue:
+        """Each has reached the end of its path's main part, or is not there."""
+        return Cue(lambda _: all(not each.actor or not each.mover or each.mover.is_past_main_part for each in actors))
+
+    def has_moved(self, actor: StagedActor, metres: float) -> Cue:
+        """Along its path."""
+        return cues.growth(lambda _: (actor.mover and actor.mover.at_m) or 0.0, metres)
+
+    def overtaken(self, actor: StagedActor) -> Cue:
+        """The ego is ahead of the actor."""
+        return Cue(lambda scene: _lead_m(actor, scene) < -_CLEAR_AHEAD_M and scene.station > self._station_of(actor))
+
+    def has_overtaken(self, actor: StagedActor) -> Cue:
+        """The actor is ahead of the ego."""
+        return Cue(lambda scene: _lead_m(actor, scene) > _CLEAR_AHEAD_M)
+
+    def when(self, condition: Callable[[Scene], bool]) -> Cue:
+        return Cue(condition)
+
+    # Its end, and whether it played
+
+    def end_when(self, cue: Cue) -> None:
+        """The scenario ends at this cue, wherever its script is. Without one, it ends when its script does."""
+        self.end = cue
+
+    def expect(self, rule: Rule) -> None:
+        """The scenario has played once one of its expected `rules` is met."""
+        self.expected.append(rule)
+
+
+def _lead_m(actor: StagedActor, scene: Scene) -> float:
+    return ((actor.position - scene.ego.box.centre) / scene.ego.box.heading).real
+
+
+def why_unfit(kind: ScenarioType, layout: RoadLayout, station: int, parameters: Mapping[str, Attributes]) -> str:
+    """Empty if a generated route can have this scenario with its trigger at the station."""
+    try:
+        next(kind.script(Stage(layout, station, kind.read(parameters), random.Random(0), choosy=True)), None)
+    except NoRoomError as error:
+        return str(error)
+    return ""
