@@ -111,7 +111,7 @@ class BackgroundTraffic:
         standing = self._pacing.update(scene)
         self._brakes = [carla.command.ApplyVehicleControl(vehicle.id, _FULL_BRAKE) for vehicle in standing]
         self._lane_changes.update(scene, _ROUND_S)
-        self._deadlocks.update(scene, standing)
+        self._deadlocks.update(scene, standing, _ROUND_S)
         return self._keep_alive()
 
     def _keep_alive(self) -> list[carla.command.ApplyTargetVelocity]:

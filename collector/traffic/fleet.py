@@ -21,6 +21,7 @@ STANDING_MPS = 0.3
 _DROP_M = 0.3  # a road's mesh can lie above its OpenDRIVE description
 _OFF_PATH_M = 2.0
 _PATH_RESERVE_M = 80.0
+_PLANNING_TRIES = 3
 _PACE = {Kind.CAR: (0.9, 1.05), Kind.VAN: (0.9, 1.0), Kind.LORRY: (0.85, 0.95), Kind.MOTORCYCLE: (0.95, 1.1)}
 _BICYCLE_MPS = (4.0, 6.5)
 _BICYCLE_FROM_KERB_M = 0.9
@@ -78,14 +79,20 @@ class Fleet:
         return np.array([vehicle.position for vehicle in self.vehicles], np.complex128)
 
     def plan(self, lanes: list[Lane], index: int, role: Role, kind: Kind) -> LanePath:
-        """A path that begins with these lanes."""
-        return paths.extended(lanes, index, self._reach_m + _PATH_RESERVE_M, partial(self._rank, role, kind))
+        """A path that begins with these lanes. If the street leads to a closed stretch, it turns off where it can."""
+        for attempt in range(_PLANNING_TRIES):
+            rank = partial(self._rank, role, turns_off=attempt > 0 or kind is Kind.BICYCLE)
+            path = paths.extended(lanes, index, self._reach_m + _PATH_RESERVE_M, rank)
+            closed = self._restrictions.first_closed(path, index, role)
+            if closed is None or closed == index:
+                break
+        return path
 
-    def _rank(self, role: Role, kind: Kind, lanes: list[Lane]) -> tuple[float, ...]:
+    def _rank(self, role: Role, lanes: list[Lane], *, turns_off: bool) -> tuple[float, ...]:
         """Vehicles stay in the ego's street where they can. Bicycles keep out of its lane, where none could pass."""
         corridor, exit_ = self._corridor, lanes[-1]
         is_open = not self._restrictions.is_closed(lanes, role)
-        if kind is Kind.BICYCLE:
+        if turns_off:
             is_wanted = exit_ not in corridor.own
         elif role is Role.ELSEWHERE:
             is_wanted = True

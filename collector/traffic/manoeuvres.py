@@ -12,6 +12,7 @@ from collector.navigation.roads import LEFT, RIGHT, Roads, Spot, may_cross, next
 from collector.traffic.corridor import Corridor
 from collector.traffic.fleet import STANDING_MPS, Fleet, Vehicle
 from collector.traffic.models import Kind
+from collector.traffic.paths import LanePath
 from collector.traffic.restrictions import Restrictions, Role
 from collector.world.scene import Body, Scene
 
@@ -25,10 +26,10 @@ _LANE_M = 2.3
 _ENDS_SOON_POINTS = 120
 _KNOWN_M = 55.0  # farther from the ego, the scene does not list all that is around a vehicle
 
-_DEADLOCK_S, _BACK_OFF_S = 12.0, 25.0
+_LOOK_AFTER_S, _DEADLOCK_S, _BACK_OFF_S = 4.0, 6.0, 15.0
 _EDGE_POINTS, _QUEUE_POINTS = 6, 16
 _EDGE_MPS, _EDGE_S = 1.5, 3.0
-_BUSY_M = 15.0
+_BUSY_M, _SAME_WAY_COS = 20.0, 0.9
 _MARGIN = 0.3 + 0.1j
 
 
@@ -115,16 +116,20 @@ class Deadlocks:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._edging: _Edging | None = None
+        self._stuck_s: dict[Vehicle, float] = {}
 
-    def update(self, scene: Scene, meant_to_stand: list[Vehicle]) -> None:
-        if self._edging is not None:
-            return
+    def update(self, scene: Scene, meant_to_stand: list[Vehicle], elapsed_s: float) -> None:
+        """Only the time counts in which a vehicle has no reason to stand."""
+        stuck_s = {}
         for vehicle in self._fleet.vehicles:
             is_near = abs(vehicle.position - scene.ego.box.centre) < _KNOWN_M
-            is_stuck = vehicle.stood_s > _DEADLOCK_S and vehicle not in meant_to_stand
+            is_stuck = vehicle.stood_s > _LOOK_AFTER_S and vehicle not in meant_to_stand
             if is_stuck and is_near and (direction := self._way_out(vehicle, scene)):
-                self._edging = _Edging(vehicle, direction)
-                return
+                stuck_s[vehicle] = self._stuck_s.get(vehicle, 0.0) + elapsed_s
+                if self._edging is None and stuck_s[vehicle] > (_DEADLOCK_S if direction > 0 else _BACK_OFF_S):
+                    self._edging = _Edging(vehicle, direction)
+                    del stuck_s[vehicle]
+        self._stuck_s = stuck_s
 
     def _way_out(self, vehicle: Vehicle, scene: Scene) -> int:
         actor = vehicle.actor
@@ -132,15 +137,18 @@ class Deadlocks:
             return 0
         others = _others(vehicle, scene)
         movers = (body for body in others if body.speed > STANDING_MPS and body.kind == "vehicle")
-        if any(abs(body.box.centre - vehicle.position) < _BUSY_M + 2 * body.speed for body in movers):
+        if any(abs(body.box.centre - vehicle.position) < _BUSY_M for body in movers):
             return 0
-        ahead = _in_the_way(vehicle, others, 1, _QUEUE_POINTS)
-        if any((body.box.heading / vehicle.heading).real > 0.7 for body in ahead):
+        path, index = vehicle.path, vehicle.index
+        # Before a junction, it is right to wait for room on the far side.
+        beyond = next((start for lane, start in path.onward(index + _EDGE_POINTS) if not lane.is_junction), index)
+        reach = _QUEUE_POINTS + max(beyond - index, 0) * (not vehicle.spot.lane.is_junction)
+        if any(_goes_along(body, path) for body in _in_the_way(vehicle, others, 1, reach)):
             return 0  # it is only queueing
         blockers = _in_the_way(vehicle, others, 1, _EDGE_POINTS)
         if not blockers:
             return 1
-        is_wedged = vehicle.stood_s > _BACK_OFF_S and any(body.kind == "vehicle" for body in blockers)
+        is_wedged = any(body.kind == "vehicle" for body in blockers)
         return -1 if is_wedged and not _in_the_way(vehicle, others, -1, _EDGE_POINTS) else 0
 
     def control(self, scene: Scene, elapsed_s: float) -> list[carla.command.ApplyVehicleControl]:
@@ -151,7 +159,7 @@ class Deadlocks:
         vehicle, state = edging.vehicle, scene.snapshot.find(edging.vehicle.id)
         edging.left_s -= elapsed_s
         if state is None or edging.left_s < 0 or _in_the_way(vehicle, _others(vehicle, scene), edging.direction, 3):
-            self._edging, vehicle.stood_s = None, 0.0
+            self._edging = None
             return []
         pose, path = state.get_transform(), vehicle.path
         aim = path.points.item(min(vehicle.index + _EDGE_POINTS, len(path.points) - 1))
@@ -163,6 +171,11 @@ class Deadlocks:
 
 def _others(vehicle: Vehicle, scene: Scene) -> list[Body]:
     return [body for body in (scene.ego, *scene.others) if body.id != vehicle.id]
+
+
+def _goes_along(body: Body, path: LanePath) -> bool:
+    nearest = int(np.abs(path.points - body.box.centre).argmin())
+    return body.kind == "vehicle" and (body.box.heading / path.headings.item(nearest)).real > _SAME_WAY_COS
 
 
 def _in_the_way(vehicle: Vehicle, others: list[Body], direction: int, metres: int) -> list[Body]:

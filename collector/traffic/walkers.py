@@ -40,7 +40,10 @@ class _Walker:
     wants_to_cross: bool
     is_crossing: bool = False
     blocked_s: float = 0.0
-    told: complex = 0j
+    told: complex = 0j  # velocity
+
+    def turn_round(self) -> None:
+        self.is_forwards, self.aside = not self.is_forwards, -self.aside
 
 
 def _sidewalk(waypoint: carla.Waypoint, side: int) -> carla.Waypoint | None:
@@ -111,7 +114,7 @@ class Walkers:
         if sidewalk is None or self._is_on_road(sidewalk):
             return
         is_forwards = rng.random() < 0.5
-        aside = rng.uniform(0.2, 1.0) * (1 if is_forwards else -1)  # each keeps to their right, so that two can pass
+        aside = rng.uniform(0.4, 1.0) * (1 if is_forwards else -1)  # each keeps to their right, so that two can pass
         position = _place_on(sidewalk, aside)
         if any(abs(walker.position - position) < _APART_M for walker in self._walkers):
             return
@@ -141,7 +144,8 @@ class Walkers:
         is_blocked = speed < _BLOCKED_MPS and not walker.is_crossing
         walker.blocked_s = walker.blocked_s + elapsed_s if is_blocked else 0.0
         if walker.blocked_s > _BLOCKED_S:
-            walker.blocked_s, walker.is_forwards = 0.0, not walker.is_forwards
+            walker.blocked_s = 0.0
+            walker.turn_round()
             self._step_on(walker)
         elif abs(_place_on(walker.goal, walker.aside) - walker.position) < _REACHED_M:
             walker.is_crossing = False
@@ -156,12 +160,12 @@ class Walkers:
         return direction * (_CROSSING_MPS if walker.is_crossing else walker.pace)
 
     def _round_others(self, walker: _Walker, direction: complex) -> complex:
-        """They pass someone on the side that they are on already, or else towards the sidewalk's middle."""
+        """They pass someone on the side that they are on already. If in line, they keep right and overtake left."""
         for other in self._walkers:
             local = (other.position - walker.position) / direction
             if 0 < local.real < _NOTICE_M and abs(local.imag) < _PASSING_M:
-                is_left_of_middle = walker.aside * (1 if walker.is_forwards else -1) < 0
-                to_right = local.imag < 0 if abs(local.imag) > _PASSING_M / 4 else is_left_of_middle
+                is_head_on = (other.told / direction).real < 0
+                to_right = local.imag < 0 if abs(local.imag) > _PASSING_M / 4 else is_head_on
                 return direction * cmath.rect(1.0, _SWERVE_RAD if to_right else -_SWERVE_RAD)
         return direction
 
@@ -176,7 +180,7 @@ class Walkers:
                 walker.aside *= 1 if is_forwards == walker.is_forwards else -1
                 walker.goal, walker.is_forwards = step, is_forwards
                 return
-        walker.is_forwards = not walker.is_forwards
+        walker.turn_round()
 
     def _try_crossing(self, walker: _Walker, scene: Scene) -> None:
         """They cross once, near the ego, when no vehicle is on their way or could reach it soon."""
