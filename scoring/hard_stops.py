@@ -146,7 +146,7 @@ def _is_urgent_line(box: BoxLabel, speed: float, half_length_m: float) -> bool:
 
 
 def _scenery_distance_m(frame: Measurement) -> float:
-    """Scenery, such as a parked car that is part of the map, has no box. Only the driver can say where it is."""
+    """Scenery, such as a wall or a pole, has no box. Only the driver can say where it is."""
     if frame.speed_reduced_by_obj_id is not None or frame.speed_reduced_by_obj_distance is None:
         return math.inf
     return frame.speed_reduced_by_obj_distance - _PARKED_CAR_HALF_LENGTH_M

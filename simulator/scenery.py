@@ -143,6 +143,8 @@ class Scenery:
 
     def _list_objects(self, region: Region) -> list[Object]:
         meshes = [(thing.label, parts) for thing, parts in self.patch(region).meshes if not self._is_joined(thing)]
+        # A server lists each mesh of an object, so a parked car's cabin has a box of its own too.
+        meshes += [(label, parts[3:4]) for label, parts in meshes if label == Label.CAR]
         meshes += self._joined_fences(region)
         objects: list[Object] = []
         if meshes:

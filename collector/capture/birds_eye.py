@@ -52,7 +52,7 @@ def _shapes(scene: Surroundings) -> Iterator[Shape]:
     for body, transform, _, _ in scene.others:
         if abs(transform.location.z - scene.ego.transform.location.z) > _OTHER_LEVEL_M:
             continue
-        if body.kind != "static" or "Car" in (body.label.mesh_path or ""):
+        if body.kind != "static" or body.label.base_type or "Car" in (body.label.mesh_path or ""):
             kind, scale = (WALKER, _WALKER_SCALE) if body.kind == "walker" else (VEHICLE, 1)
             half_x, half_y = (max(half * scale, _MIN_HALF_M) for half in body.extent[:2])
             yield kind, _rectangle(transform, half_x, half_y, complex(*body.centre[:2]))

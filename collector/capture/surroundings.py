@@ -14,7 +14,7 @@ import carla
 from collector.geometry import flat
 from collector.navigation.stop_lines import StopArea, TownSignals
 from collector.world.actors import ActorTracker, TrackedActor
-from collector.world.scenery import NOTHING_OPAQUE, OpaqueBoxes, Scenery
+from collector.world.scenery import NOTHING_OPAQUE, OpaqueBoxes, ParkedVehicle, Scenery
 from routestore.frames.labels import BoxLabel
 from routestore.routes import Point
 
@@ -83,11 +83,31 @@ def _fixed_label(tracked: TrackedActor, kind: str) -> FixedLabel:
     return FixedLabel(kind, extent, box.centre, label)
 
 
+def _as_actor(vehicle: ParkedVehicle) -> SeenActor:
+    """It is labelled like the props that the leaderboard parks, with its origin on the ground."""
+    box = vehicle.box
+    extent = (round(box.extent.x, 4), round(box.extent.y, 4), round(box.extent.z, 4))
+    ground = carla.Transform(box.location, box.rotation).transform(carla.Location(z=-box.extent.z))
+    label = BoxLabel(
+        kind="static",
+        id=vehicle.id,
+        type_id=f"static.map.{vehicle.kind}",
+        extent=extent,
+        role_name="map",
+        base_type=vehicle.kind,
+        position=(0.0, 0.0, 0.0),
+        yaw=0.0,
+    )
+    body = FixedLabel("static", extent, (0.0, 0.0, extent[2]), label)
+    return SeenActor(body, carla.Transform(carla.Location(ground), box.rotation), carla.Vector3D(), None)
+
+
 class SurroundingsReader:
     def __init__(self, actors: ActorTracker, signals: TownSignals, scenery: Scenery | None = None) -> None:
-        """Without `scenery`, nothing but actors can hide a box."""
+        """Without `scenery`, the map's parked vehicles get no box, and nothing but actors can hide one."""
         self._actors, self._signals, self._scenery = actors, signals, scenery
         self._labels = {actors.ego.id: _fixed_label(actors.ego, "ego_car")}
+        self._parked_vehicles: dict[int, SeenActor] = {}
 
     def read(self, snapshot: carla.WorldSnapshot, affecting: set[int], causes: Collection[int] = ()) -> Surroundings:
         """Call it before the next tick. The actors and signals with an id in `causes` are read at any distance."""
@@ -100,6 +120,8 @@ class SurroundingsReader:
             states += [(tracked, state) for tracked, state in found if tracked.box is not None]
             poles += [pole for pole in actors.signals_within(snapshot, math.inf) if pole.id in far]
         others = [self._seen(tracked, state) for tracked, state in states]
+        if self._scenery:
+            others += map(self._parked, self._scenery.parked_around(ego.transform.location, RADIUS_M))
         signals = []
         for actor in poles:
             signal = self._signals.of(actor)
@@ -109,6 +131,11 @@ class SurroundingsReader:
             )
         scenery = self._scenery.opaque(flat(ego.transform.location), RADIUS_M) if self._scenery else NOTHING_OPAQUE
         return Surroundings(ego, others, signals, scenery)
+
+    def _parked(self, vehicle: ParkedVehicle) -> SeenActor:
+        if vehicle.id not in self._parked_vehicles:
+            self._parked_vehicles[vehicle.id] = _as_actor(vehicle)
+        return self._parked_vehicles[vehicle.id]
 
     def _seen(self, tracked: TrackedActor, state: carla.ActorSnapshot) -> SeenActor:
         if tracked.id not in self._labels:

@@ -1,5 +1,7 @@
 """What is built into a map: parked cars that are not actors, walls, fences, poles and trees."""
 
+import math
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,7 +11,13 @@ import numpy as np
 from collector.geometry import Box, Boxes, Floats, Points, facing, flat, point, touching
 
 _LABEL = carla.CityObjectLabel
-_PARKED = (_LABEL.Car, _LABEL.Truck, _LABEL.Bus, _LABEL.Motorcycle, _LABEL.Bicycle)
+_PARKED = {
+    _LABEL.Car: "car",
+    _LABEL.Truck: "truck",
+    _LABEL.Bus: "bus",
+    _LABEL.Motorcycle: "motorcycle",
+    _LABEL.Bicycle: "bicycle",
+}
 _SOLID = (
     *(_LABEL.Buildings, _LABEL.Fences, _LABEL.GuardRail, _LABEL.Poles, _LABEL.Static, _LABEL.Dynamic),
     *(_LABEL.TrafficLight, _LABEL.TrafficSigns, _LABEL.Vegetation, _LABEL.Walls),
@@ -19,7 +27,9 @@ _BUMPER_M = 0.6
 _RAY_STATIONS = 4
 _SMALL_M = 1.5  # half a diagonal; a thing of this size can stand between two rays
 _HIT_SIZE = 0.15 + 0.15j
-_RELIST_M = 300.0
+_RELIST_M, _STALE_M = 300.0, 450.0
+_MAX_NEW_ACTORS = 500
+_PART_MARGIN_M = 0.3
 _LARGE_MAP_M = 2000.0  # the size of a tile
 _IN_ANY_TOWN = (_LABEL.Buildings, _LABEL.Vegetation, _LABEL.Fences, _LABEL.GuardRail)
 _MOVED_BOX_M = 1.7  # in hybrid physics mode, the Traffic Manager moves far vehicles between two ticks
@@ -33,6 +43,29 @@ class OpaqueBoxes(NamedTuple):
 
 
 NOTHING_OPAQUE = OpaqueBoxes(np.zeros((0, 4, 4)), np.zeros((0, 3)))
+
+
+class ParkedVehicle(NamedTuple):
+    """One that belongs to the map."""
+
+    id: int  # negative, so that it is no actor's, and the same in every run
+    kind: str
+    box: carla.BoundingBox  # in the world
+
+
+def _whole_vehicles(parts: list[tuple[str, carla.BoundingBox]]) -> list[ParkedVehicle]:
+    """A server lists each mesh, so doors, wheels and glass can have boxes of their own. The largest is the vehicle."""
+    parts = sorted(parts, key=lambda part: -part[1].extent.x * part[1].extent.y * part[1].extent.z)
+    found = _LevelBoxes([box for _, box in parts])
+    is_part, vehicles = np.zeros(len(parts), bool), []
+    for number, (kind, box) in enumerate(parts):
+        if not is_part[number] and min(point(box.extent)) > 0:
+            local = (found.boxes.centre - flat(box.location)) / facing(box.rotation)
+            offsets = np.abs([local.real, local.imag, found.z - box.location.z]).T
+            is_part |= (offsets < np.add(point(box.extent), _PART_MARGIN_M)).all(axis=1)
+            place = ",".join(f"{value:.1f}" for value in point(box.location))
+            vehicles.append(ParkedVehicle(-1 - zlib.crc32(place.encode()) // 4, kind, box))
+    return vehicles
 
 
 class _LevelBoxes:
@@ -65,13 +98,30 @@ class Scenery:
         is_wide = max(np.ptp(places.real), np.ptp(places.imag)) > _LARGE_MAP_M
         self._streamed = is_wide or not any(len(world.get_environment_objects(label)) for label in _IN_ANY_TOWN)
         self._listed_at: complex | None = None
+        self._is_doubtful = False  # the list may hold actors
         self._opaque: OpaqueBoxes | None = None
 
     def _refresh(self, here: complex) -> None:
         """A large map lists only the tiles that are loaded."""
-        if self._listed_at is None or (self._streamed and abs(here - self._listed_at) > _RELIST_M):
-            self._listed_at, self._opaque = here, None
-            self._parked, self._solid = _LevelBoxes(self._boxes(_PARKED)), _LevelBoxes(self._boxes(_SOLID))
+        moved_m = math.inf if self._listed_at is None else abs(here - self._listed_at)
+        if self._listed_at is not None and not (self._streamed and (moved_m > _RELIST_M or self._is_doubtful)):
+            return
+        parts = [(kind, box) for label, kind in _PARKED.items() for box in self._boxes((label,))]
+        is_doubtful = self._streamed and self._has_unlisted_actors()
+        if is_doubtful and moved_m < _STALE_M:
+            return  # the old list will do until the next tick
+        if is_doubtful:
+            parts = [(kind, box) for kind, box in parts if not self._is_in_lane(box.location)]
+        self._listed_at, self._is_doubtful, self._opaque = here, is_doubtful, None
+        self._vehicles = _whole_vehicles(parts)
+        self._parked = _LevelBoxes([vehicle.box for vehicle in self._vehicles])
+        self._solid = _LevelBoxes(self._boxes(_SOLID))
+
+    def _has_unlisted_actors(self) -> bool:
+        """Level boxes include what was spawned since the last tick, of which the client knows no place yet."""
+        newest = max(state.id for state in self._world.get_snapshot())
+        found = self._world.get_actors(list(range(newest + 1, newest + _MAX_NEW_ACTORS)))
+        return any(actor.type_id.startswith(("vehicle.", "static.")) for actor in found)
 
     def _boxes(self, labels: tuple[carla.CityObjectLabel, ...]) -> list[carla.BoundingBox]:
         """A large map's tiles hold no environment objects. Its level boxes cover them, and the actors too."""
@@ -87,13 +137,10 @@ class Scenery:
         return [box for box, skipped in zip(found, is_actor.tolist(), strict=True) if not skipped]
 
     def opaque(self, here: complex, reach_m: float) -> OpaqueBoxes:
-        """The buildings, walls and parked vehicles within about `reach_m`."""
+        """The buildings and walls within about `reach_m`."""
         self._refresh(here)
         if self._opaque is None:
             found = self._boxes(_OPAQUE)
-            for box in self._boxes(_PARKED):
-                if not (self._streamed and self._is_in_lane(Box(flat(box.location), 1, 0j), box.location.z)):
-                    found.append(box)
             matrices = np.array([carla.Transform(box.location, box.rotation).get_matrix() for box in found])
             extents = np.array([point(box.extent) for box in found])
             self._opaque = OpaqueBoxes(matrices.reshape(-1, 4, 4), extents.reshape(-1, 3))
@@ -107,13 +154,17 @@ class Scenery:
         self._refresh(points.item(0))
         boxes = self._parked.near(points, z, reach_m)
         close = np.abs(boxes.centre[:, None] - points).min(axis=1) < np.abs(boxes.half_size) + reach_m
-        found = [Box(*fields) for fields in zip(*(field[close].tolist() for field in boxes), strict=True)]
-        return [box for box in found if not (self._streamed and self._is_in_lane(box, z.item(0)))]
+        return [Box(*fields) for fields in zip(*(field[close].tolist() for field in boxes), strict=True)]
 
-    def _is_in_lane(self, box: Box, z: float) -> bool:
-        """Level boxes include vehicles spawned since the last tick, which the client does not list as actors yet."""
-        lane = self._map.get_waypoint(carla.Location(box.centre.real, box.centre.imag, z))
-        return abs(flat(lane.transform.location) - box.centre) < _SAME_BOX_M
+    def parked_around(self, here: carla.Location, radius_m: float) -> list[ParkedVehicle]:
+        self._refresh(flat(here))
+        apart_m = np.hypot(np.abs(self._parked.boxes.centre - flat(here)), self._parked.z - here.z)
+        return [self._vehicles[number] for number in np.flatnonzero(apart_m < radius_m).tolist()]
+
+    def _is_in_lane(self, location: carla.Location) -> bool:
+        """No map has a parked car there."""
+        lane = self._map.get_waypoint(location)
+        return bool(abs(flat(lane.transform.location) - flat(location)) < lane.lane_width / 2)
 
     def struck(self, points: Points, headings: Points, z: Floats, half_size: complex) -> list[Box]:
         """Where a body that moves through these poses, a metre apart, would meet a solid surface."""

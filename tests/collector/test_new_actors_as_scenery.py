@@ -36,7 +36,7 @@ def test_a_vehicle_spawned_in_a_lane_since_the_last_tick_is_not_a_parked_car(wor
     cars = []
     for place in rng.sample(near, 6):
         heading = facing(place.rotation)
-        pose = transform(flat(place.location) + 1j * heading * rng.uniform(0, 0.5), 0.2, heading)
+        pose = transform(flat(place.location) + 1j * heading * rng.uniform(0, 1.2), 0.2, heading)
         cars.append(world.spawn_actor(world.get_blueprint_library().find("vehicle.audi.tt"), pose))
     listed = {actor.id for actor in world.get_actors()}
     after = Scenery(world, carla_map).parked(points, z, 200)
@@ -45,3 +45,19 @@ def test_a_vehicle_spawned_in_a_lane_since_the_last_tick_is_not_a_parked_car(wor
     assert not listed & {car.id for car in cars}
     assert before
     assert after == before
+
+
+def test_a_vehicle_that_is_parked_off_the_road_since_the_last_tick_is_not_listed_for_good(world):
+    world.tick()
+    carla_map = world.get_map()
+    here = carla_map.get_spawn_points()[0].location
+    before = Scenery(world, carla_map).parked_around(here, 200)
+    scenery, blueprint = Scenery(world, carla_map), world.get_blueprint_library().find("static.prop.mesh")
+    blueprint.set_attribute("mesh_path", "/Game/Parked/SM_LincolnParked.SM_LincolnParked")
+    pose = carla_map.get_spawn_points()[0]
+    prop = world.spawn_actor(blueprint, transform(flat(here) + 12j * facing(pose.rotation), 0.0, 1))
+    scenery.parked_around(here, 200)
+    world.tick()
+    after = scenery.parked_around(here, 200)
+    prop.destroy()
+    assert [vehicle.id for vehicle in after] == [vehicle.id for vehicle in before]

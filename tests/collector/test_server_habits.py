@@ -162,6 +162,21 @@ def on_far_causes(town):
     assert with_causes[light.id] > 114
 
 
+def on_parked_cars(town):
+    course, ego = with_ego(town)
+    reader = SurroundingsReader(ActorTracker(town.world, ego), town.signals, town.scenery)
+    parked = town.scenery.parked(course.points, course.z, 30)[0]
+    move(town, ego, parked.centre + 20 * parked.heading - flat(ego.get_location()))
+    labels = [box for box in boxes_of(reader.read(town.ticker.advance(), set())) if box.role_name == "map"]
+    assert len({box.id for box in labels}) == len(labels) > 0
+    for box in labels:
+        assert (box.kind, box.base_type, box.speed, box.id < 0) == ("static", "car", 0, True)
+        assert box.extent == pytest.approx((2.2, 0.9, 0.72), abs=0.03)
+        place = carla.Location(*(row[3] for row in box.matrix[:3]))
+        hit = town.world.project_point(place + carla.Location(z=2), carla.Vector3D(z=-1), 5)
+        assert (hit.label, hit.location.z - place.z) == (carla.CityObjectLabel.Car, pytest.approx(1.44, abs=0.1))
+
+
 def on_traffic(town):
     course, ego = with_ego(town)
     view = CameraView(town.world, cones_of(presets.CAMERA))
@@ -174,7 +189,7 @@ def on_traffic(town):
     assert np.median([snapshot.find(car).get_velocity().length() for car in traffic.vehicle_ids]) > 1
 
 
-@pytest.mark.parametrize("function", [on_landing, on_scenery, on_dormant_lights, on_boxes, on_traffic])
+@pytest.mark.parametrize("function", [on_landing, on_scenery, on_dormant_lights, on_boxes, on_parked_cars, on_traffic])
 def test_far_from_the_origin_of_a_large_map(function, port, tmp_path):
     in_child(function, port, "Town12", tmp_path)
 
