@@ -79,6 +79,7 @@ class BackgroundTraffic:
         speed_limit = town.speed_limits.in_lane(self._course.spots[0].lane, [self._course.spots[0].at])[0] / 3.6
         self._placement.fill(Moment(0.0, start, speed_limit, np.empty(0, np.complex128), is_start=True))
         self._walkers.fill()
+        self._fleet.overlook(self._walkers.on_pavement)
         self._count()
 
     def adopt(self, actor: carla.Actor) -> None:
@@ -102,6 +103,7 @@ class BackgroundTraffic:
         elif phase == _WALKING_TICK:
             self._town.ticker.await_manager()
             commands += self._walkers.update(scene, _ROUND_S, may_cross=self._restrictions.is_quiet)
+            self._fleet.overlook(self._walkers.on_pavement)
         return [*self._brakes, *self._deadlocks.control(scene, TICK_S), *commands]
 
     def _pace(self, scene: Scene) -> list[carla.command.ApplyTargetVelocity]:

@@ -1,7 +1,7 @@
 """The background vehicles: where each is and where it is going. The Traffic Manager steers, brakes and gives way."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import carla
@@ -49,6 +49,7 @@ class Vehicle:
     stood_s: float = 0.0
     changing_s: float = 0.0  # what is left of the time for its lane change
     is_unwanted: bool = False  # it is in a scenario's way
+    overlooked: dict[int, carla.Actor] = field(default_factory=dict)  # walkers that it does not brake for
 
     @property
     def spot(self) -> Spot:
@@ -155,6 +156,14 @@ class Fleet:
 
     def replan(self, vehicle: Vehicle, spot: Spot) -> None:
         self.send(vehicle, self.plan([spot.lane], spot.at, vehicle.role, vehicle.kind), spot.at)
+
+    def overlook(self, walkers: dict[int, carla.Actor]) -> None:
+        """The manager widens a walker by 1.5 s of its speed to all sides, and so brakes for people on the pavement."""
+        for vehicle in self.vehicles:
+            for key in sorted(walkers.keys() ^ vehicle.overlooked.keys()):
+                walker = walkers[key] if key in walkers else vehicle.overlooked[key]
+                self._town.manager.collision_detection(vehicle.actor, walker, key not in walkers)
+            vehicle.overlooked = walkers
 
     def remove(self, vehicles: list[Vehicle]) -> None:
         if vehicles:

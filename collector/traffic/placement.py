@@ -39,6 +39,7 @@ _NO_ESCORT_AFTER_JUNCTION_M = 22.0
 _FIRST_ROUNDS_M = (25.0, 40.0, 60.0, 90.0, math.inf)  # if the number is limited, the nearest places are filled first
 _MAX_SPAWNS_AT_ONCE = 2
 _EXTRA_REACH_M, _EXTRA_TRIES = 250.0, 12
+_STOPPING_S = 5.0
 _STUCK_S, _HELD_UP_S = 45.0, 8.0
 
 
@@ -262,6 +263,9 @@ class Placement:
         if kind is Kind.BICYCLE and not self._corridor.own.isdisjoint(path.lanes):
             kind = Kind.MOTORCYCLE
         if not self._is_allowed(path, spot.at, role):
+            return False
+        wait = self._restrictions.first_wait(path, spot.at, role)
+        if wait is not None and path.metres(spot.at, wait) < _STOPPING_S * speed:
             return False
         vehicle = fleet.spawn(kind, path, spot.at, role, station, speed)
         if vehicle is None:

@@ -31,6 +31,7 @@ _CROSSING_GAP_S, _CROSSING_ROOM_M = 6.0, 4.5
 
 @dataclass(eq=False)
 class _Walker:
+    actor: carla.Actor
     id: int
     position: complex
     goal: carla.Waypoint  # on a sidewalk
@@ -70,6 +71,10 @@ class Walkers:
     @property
     def ids(self) -> list[int]:
         return [walker.id for walker in self._walkers]
+
+    @property
+    def on_pavement(self) -> dict[int, carla.Actor]:
+        return {walker.id: walker.actor for walker in self._walkers if not walker.is_crossing}
 
     def fill(self) -> None:
         """Before the first frame."""
@@ -131,7 +136,7 @@ class Walkers:
         if (actor := self._town.spawn(blueprint, position, pose.location.z, heading, _DROPS_M)) is not None:
             pace = 0.0 if stands else rng.uniform(*_PACE_MPS)
             crosses = rng.random() < _CROSSING_SHARE
-            self._walkers.append(_Walker(actor.id, position, sidewalk, is_forwards, aside, pace, crosses))
+            self._walkers.append(_Walker(actor, actor.id, position, sidewalk, is_forwards, aside, pace, crosses))
 
     def _is_on_road(self, sidewalk: carla.Waypoint) -> bool:
         """The sidewalks of a junction's roads can lie across its other roads."""

@@ -12,7 +12,7 @@ from collector.geometry import Mask, Points
 from collector.world.scene import Body
 from routestore.frames.rig import Rig
 
-MIN_PIXELS = 5.0  # an actor that is narrower and lower than this in every picture counts as unseen
+MIN_PIXELS = 6.0  # an actor that is narrower and lower than this in every picture counts as unseen
 MAX_SIGHT_M = 300.0  # so does one that is farther away, however sharp the camera
 _MARGIN_RAD = math.radians(5)  # the ego turns and rolls a little before the next picture
 _MARGIN_M = 2.0  # for the actor's shadow, and for the ego's next tick
@@ -26,9 +26,9 @@ class Size(NamedTuple):
     height_m: float
 
 
-CAR = Size(5.0, 1.8, 1.6)
+CAR = Size(5.0, 2.2, 2.1)
 LORRY = Size(8.5, 2.6, 3.8)
-PERSON = Size(0.6, 0.6, 1.8)
+PERSON = Size(0.6, 0.6, 1.9)
 
 
 class ViewCone(NamedTuple):
@@ -72,7 +72,7 @@ class CameraView:
 
     def sight_m(self, size: Size = CAR) -> float:
         """Beyond this distance from the ego, such an actor is unseen in any direction."""
-        return min(self._focal_px * max(size.width_m, size.height_m) / MIN_PIXELS, MAX_SIGHT_M)
+        return min(self._focal_px * max(size.width_m, size.height_m) / MIN_PIXELS, MAX_SIGHT_M) + _MARGIN_M
 
     def is_unseen(self, position: complex, z: float, size: Size = CAR) -> bool:
         """Whether an actor may appear or vanish there now. `z` is the height of the ground.
