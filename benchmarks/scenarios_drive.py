@@ -107,7 +107,8 @@ class WatchedDriver(Driver):
         ego, others = self._reader.read(scene.snapshot)
         pops = self.pops.tick(self.seconds, ego, others)
         if self.trace:
-            self.trace.tick(self.seconds, ego, others, decision, decision, station=round(scene.station, 1))
+            more = {"station": round(scene.station, 1), "scenarios": self.scenarios.states()}
+            self.trace.tick(self.seconds, ego, others, decision, decision, **more)
             for pop in pops:
                 self.trace.write(event="POP", **msgspec.structs.asdict(pop))
         return decision
