@@ -117,7 +117,8 @@ class WatchedDriver(Driver):
 def _judged(route: Route, drive: Drive, folder: Path, driver: WatchedDriver, time_limit_s: float) -> Outcome:
     reason, message = objection(folder, driver.rig, drive.scenarios)
     recorded = evidence.read(folder)
-    result, unconfirmed = results.score(recorded, "2.0", route.name), played.against_evidence(drive.scenarios, recorded)
+    result = results.score(recorded, "2.0", route.name)
+    unconfirmed = list(played.against_evidence(drive.scenarios, recorded))
     return Outcome(
         route=route.name,
         type=route.type,

@@ -3,6 +3,7 @@
 import cmath
 import math
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,7 @@ from benchmarks.scenarios_pops import Pops
 from benchmarks.staging_report import Drive, compare
 from collector.navigation.planner import Planner
 from routestore import route_xml
-from routestore.routes import Generated, Route
+from routestore.routes import Generated, Route, Scenario
 from simulator.towns import BUILT_IN, town_files
 
 CAR, WALKER = ("vehicle.audi.tt", [4.2, 2.0, 1.4]), ("walker.pedestrian.0001", [0.4, 0.4, 1.8])
@@ -114,10 +115,12 @@ def test_what_counts_as_a_failure(kinds, completed, failure):
 def test_every_route_gets_an_outcome_and_keeps_it(tmp_path):
     town = town_files(None)[BUILT_IN]
     planner = Planner(carla.Map(BUILT_IN, town.read_text()))
-    good = tuple(planner.key_points(Route(BUILT_IN, (), generated=Generated(1, 90.0))))
+    generated = Route(BUILT_IN, (), generated=Generated(1, 120.0))
+    good, (*trigger, yaw) = tuple(planner.key_points(generated)), planner.plan(generated).poses()[5]
+    debris = (Scenario("ControlLoss", tuple(trigger), yaw, {}),)
     (tmp_path / "routes").mkdir()
     for name, points in (("good", good), ("off-road", ((9e3, 9e3, 0.0), good[-1]))):
-        route_xml.write(Route(BUILT_IN, (), points), tmp_path / f"routes/{name}.xml")
+        route_xml.write(Route(BUILT_IN, (), points, debris), tmp_path / f"routes/{name}.xml")
     flags = [f"--maps={town.parent}", *(f"--{name}={tmp_path / name}" for name in ("routes", "cache", "results"))]
 
     def run(*more):
@@ -130,4 +133,6 @@ def test_every_route_gets_an_outcome_and_keeps_it(tmp_path):
     assert "time limit 1" in text
     assert max(file.read_text().count('"ego"') for file in (tmp_path / "results").glob("*.jsonl")) == 61
     assert run("--time-limit=3")[0].startswith("2 of 2 routes have an outcome")
-    assert run()[1] == ["", "unplannable"]
+    text, reasons = run()
+    assert reasons == ["", "unplannable"]
+    assert re.search(r"ControlLoss +\| 1 of 2 +\| 1 of 2", text)
