@@ -34,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--dynamics-off", action="store_true", help="draw the cars' dynamics for each server, up to 30%% off")
     add("--time-limit", type=seconds, default=math.inf, metavar="S", help="for tuning: stop after S simulated s")
     add("--drive-on", action="store_true", help="do not end a drive at its first infraction")
+    add("--stop-at-collision", action="store_true", help="with --drive-on: end it at its first collision after all")
     add("--trace", action="store_true", help="write each tick to a .jsonl file beside the outcome")
     add("--again", choices=["all", "failed"], help="drive these routes again although they have an outcome")
     add("--jobs", type=positive, default=1, help="servers at a time")

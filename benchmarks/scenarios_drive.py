@@ -17,7 +17,6 @@ import psutil
 import xxhash
 from msgspec import Struct
 
-import collector.drive
 from benchmarks.leaderboard_drive import FORK, build_towns, forked, forked_standin, wait_unless_hung
 from benchmarks.leaderboard_routes import Route
 from benchmarks.leaderboard_towns import write_whole
@@ -93,8 +92,12 @@ class WatchedDriver(Driver):
         self.trace: Trace | None = None
         self.pops, self.seconds = Pops(), 0.0
         has_ended = EvidenceRecorder.ended.fget
-        ended = property(lambda recorder: has_ended(recorder) or self.seconds >= options.time_limit)
-        mock.patch.object(collector.drive.EvidenceRecorder, "ended", ended).start()
+
+        def ended(recorder: EvidenceRecorder) -> bool:
+            has_collided = options.stop_at_collision and bool(recorder._criteria._collisions.counted)
+            return has_ended(recorder) or has_collided or self.seconds >= options.time_limit
+
+        mock.patch.object(EvidenceRecorder, "ended", property(ended)).start()
 
     def _watch(self, task: Task) -> "WatchedDriver":
         self._watched, self._reader = self._make_expert(self.route, task), WorldReader(task.ego)

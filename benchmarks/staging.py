@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--again", choices=["all"], help="drive again what has a result, on the sides named")
     add("--jobs", type=positive, default=1, help="drives at a time")
     add("--table-only", action="store_true", help="drive nothing, and print what is stored")
-    parser.set_defaults(ids=None, cut=True, trace=True, stop_at_collision=True, drive_on=False, dynamics_off=False)
+    parser.set_defaults(ids=None, cut=True, trace=True, stop_at_collision=True, drive_on=True, dynamics_off=False)
     return parser
 
 
