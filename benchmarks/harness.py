@@ -8,7 +8,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support.runs import ROUTEWARDEN, SHORT, Run, digest, routewarden, until, write_templates
-from support.standin import wait_until_listening
+from support.standin import standin, wait_until_listening
 
 __all__ = [
     "ROUTEWARDEN",
@@ -19,6 +19,7 @@ __all__ = [
     "scripted_run",
     "spread",
     "spread_ms",
+    "standin",
     "until",
     "wait_until_listening",
 ]

@@ -1,6 +1,6 @@
 """The limit: a bare client that ticks the same world, with the same sensors, and throws the data away.
 
-    python -m benchmarks.speed_limit PORT TOWN ROUTES LENGTH_M VEHICLES
+    python -m benchmarks.speed_limit PORT TOWN ROUTES LENGTH_M VEHICLES [RIG TICKS]
 
 It prints, for each route's start, how many frames a second a collector could have saved. The Traffic Manager drives the
 ego. It ticks as the collector does, which is faster than `world.tick()`, so the limit is not an easy one.
@@ -20,7 +20,8 @@ from collector.traffic.background import BackgroundTraffic
 from collector.traffic.orders import Orders
 from collector.world.camera_view import CameraView, cones_of
 from collector.world.town import Town
-from routestore.frames import clock, presets, rig
+from routestore import rig_file
+from routestore.frames.rig import Rig, Shift
 from routestore.generate import generate
 
 WARM_TICKS, TICKS = 25, 400
@@ -43,25 +44,23 @@ class DiscardingBuffer:
             self._changed.wait_for(lambda: min(self._newest.values()) >= frame)
 
 
-def frames_a_second(town: Town, index: int, length_m: float, vehicles: int) -> float:
+def frames_a_second(town: Town, index: int, length_m: float, vehicles: int, rig: Rig, timed_ticks: int) -> float:
     course, rng = town.planner.plan(generate(index, 0, [town.name], length_m, 0)[0]), random.Random(index)
     ego, settings = town.spawn_ego(course), TrafficSettings(vehicles=vehicles)
-    traffic = BackgroundTraffic(
-        town, course, settings, CameraView(town.world, cones_of(presets.SIMLINGO)), Orders(), rng
-    )
+    traffic = BackgroundTraffic(town, course, settings, CameraView(town.world, cones_of(rig)), Orders(), rng)
     town.ticker.advance()
     traffic.spawn()
     for vehicle in town.world.get_actors(traffic.vehicle_ids):  # nothing paces them here
         town.manager.set_desired_speed(vehicle, TRAFFIC_KMH)
     ego.set_autopilot(True, town.tm_port)
-    mounts = sensors.specs(presets.SIMLINGO.shifted(rig.Shift(1.0, 10.0)), render_every_tick=True)
+    mounts = sensors.specs(rig.shifted(Shift(1.0, 10.0)), render_every_tick=True)
     discard = DiscardingBuffer(list(mounts))
     attached = sensors.attach(town.world, ego, mounts, discard.deliver)
-    for ticks in WARM_TICKS, TICKS:
+    for ticks in WARM_TICKS, timed_ticks:
         began = time.perf_counter()
         frames = [town.ticker.advance().frame for _ in range(ticks)]
         discard.wait_for(frames[-1])
-    rate = TICKS / clock.TICKS_PER_FRAME / (time.perf_counter() - began)
+    rate = timed_ticks / rig.ticks_per_frame / (time.perf_counter() - began)
     town.ticker.rest()
     for sensor in attached:
         sensor.stop()
@@ -71,12 +70,13 @@ def frames_a_second(town: Town, index: int, length_m: float, vehicles: int) -> f
 
 
 def main() -> None:
-    port, name, routes, length_m, vehicles = sys.argv[1:]
+    port, name, routes, length_m, vehicles = sys.argv[1:6]
+    rig, ticks = sys.argv[6:] or ("simlingo", str(TICKS))
     client = carla.Client("127.0.0.1", int(port))
     client.set_timeout(60)
     town = Town(client, int(port) + 3, name)
     for index in range(int(routes)):
-        print(frames_a_second(town, index, float(length_m), int(vehicles)), flush=True)
+        print(frames_a_second(town, index, float(length_m), int(vehicles), rig_file.load(rig), int(ticks)), flush=True)
     os._exit(0)  # the client's threads can abort an orderly exit
 
 

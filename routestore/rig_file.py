@@ -15,7 +15,6 @@ from routestore import files
 from routestore.errors import InputError
 from routestore.frames import presets, streams
 from routestore.frames.rig import (
-    MAX_OFFSET_M,
     RATES_HZ,
     AnyCamera,
     AnySensor,
@@ -30,10 +29,12 @@ from routestore.frames.streams import MAX_PICTURE_PIXELS
 MAX_SENSORS = 64  # twins included
 MAX_RIG_PIXELS = 1 << 26  # of all cameras together. A server sends 4 bytes for each, on every tick.
 _MAX_MIB = 1
+_MOUNT_LIMITS = dict.fromkeys("xyz", (20, "metres")) | dict.fromkeys(("roll", "pitch", "yaw"), (360, "degrees"))
 _TYPES: dict[str, type[AnySensor]] = {kind.kind: kind for kind in get_args(AnySensor)}
 _TOP_KEYS = ("base", "rate_hz", "birds_eye", "twin", "sensors")
 _WORKED_OUT = ("twin_of", "intrinsics")
-_NAME_RULE = "Use up to 64 letters, digits, _ and -, and begin with a letter or a digit."
+_MAX_NAME_LENGTH = 54  # a twin's is longer
+_NAME_RULE = f"Use up to {_MAX_NAME_LENGTH} letters, digits, _ and -, and begin with a letter or a digit."
 
 T = TypeVar("T")
 Place = tuple[str | int, ...]  # the keys and list positions that lead to a value
@@ -140,11 +141,12 @@ class _RigFile:
         if str(name) not in _TYPES:
             raise self._error((*place, "type"), f"the type {_unknown(name, _TYPES)}")
         kind = _TYPES[name]
-        sensor = self._convert(place, self._check_keys(place, entry, ["type", *_keys_of(kind)]), kind)
-        for axis in "xyz":
-            if abs(getattr(sensor, axis)) > MAX_OFFSET_M:
-                message = f"{axis} is over {MAX_OFFSET_M:g} m from the vehicle. Give it in metres."
-                raise self._error((*place, axis), message)
+        self._check_keys(place, entry, ["type", *_keys_of(kind)])
+        for key, (limit, unit) in _MOUNT_LIMITS.items():
+            if not isinstance(value := entry.get(key, 0), int | float) or not abs(value) <= limit:
+                remedy = f"Use a number of {unit} from -{limit} to {limit}, without quotes."
+                raise self._error((*place, key), f"{key} cannot be {str(value)[:70]!r}. {remedy}")
+        sensor = self._convert(place, entry, kind)
         if isinstance(sensor, RigCamera) and sensor.width * sensor.height > MAX_PICTURE_PIXELS:
             message = f"{sensor.width}x{sensor.height} is over {MAX_PICTURE_PIXELS:,} pixels. Make the picture smaller."
             raise self._error((*place, "width"), message)
@@ -160,8 +162,10 @@ class _RigFile:
         name = sensor.name.lower()
         if name in taken:
             raise self._error(place, f"two sensors are named {sensor.name}. Give each a name of its own.")
-        if name.endswith(streams.AUGMENTED) or len(name) > 64 - len(streams.AUGMENTED):
-            raise self._error(place, f"a twin's name ends in {streams.AUGMENTED}. Use another, shorter name.")
+        if len(name) > _MAX_NAME_LENGTH:
+            raise self._error(place, f"the name is too long. {_NAME_RULE}")
+        if name.endswith(streams.AUGMENTED):
+            raise self._error(place, f"only a twin's name ends in {streams.AUGMENTED}. Use another name, or [twin].")
         ours = presets.KNOWN_STREAMS.get(name)
         if ours and (ours.kind != sensor.kind or ours.name != sensor.name):
             raise self._error(place, f"the folder {ours.name}/ is for {ours.kind} in every route. Use another name.")

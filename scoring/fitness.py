@@ -14,7 +14,7 @@ MIN_SPEED_MPS = motion.MOVING_MPS  # a route is unfit unless the car holds more 
 
 
 def _fault(folder: Path, frames: int, unpaired: list[Finding]) -> Finding | None:
-    if unfit := unfit_reason(results.read(folder), frames):
+    if unfit := unfit_reason(results.read(folder), frames, folders.stored_rig(folder)):
         return Finding(*unfit)
     changes = manifest.verify(folder)
     # Nothing trains on the record, so a change to it alone is no damage. The route is then decoded in full.

@@ -17,9 +17,8 @@ from routestore.frames.streams import FrameStream, StreamKind
 
 RATES_HZ = (2, 4, 5, 10, 20)
 MAX_SIDE_PX = 8192
-MAX_OFFSET_M = 20.0
 
-_Offset = Annotated[float, Meta(ge=-MAX_OFFSET_M - 10, le=MAX_OFFSET_M + 10)]  # with room for a twin's shift
+_Offset = Annotated[float, Meta(ge=-100, le=100)]  # wider than a rig file's limits, for a twin's shift
 _Angle = Annotated[float, Meta(ge=-720, le=720)]
 _Side = Annotated[int, Meta(ge=16, le=MAX_SIDE_PX)]
 _Elevation = Annotated[float, Meta(ge=-89, le=89)]

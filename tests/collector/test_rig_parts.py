@@ -6,19 +6,24 @@ import threading
 import weakref
 from types import SimpleNamespace
 
+import carla
 import cv2
 import laspy
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from collector.capture import encoding, lidar, sensors, writer
+from collector.capture import encoding, lidar, motion_sensors, mounting, sensors, writer
 from collector.capture.measurements import Measurer
 from collector.capture.sensors import SensorBuffer, SensorError
 from collector.expert.interface import Cause, Decision
 from collector.navigation.signals import RouteLight
-from routestore.frames.presets import GARAGE
+from collector.world.actor_boxes import ActorBox
+from routestore.frames import decoding
+from routestore.frames.presets import GARAGE, PRESETS
+from routestore.frames.rig import RigImu
 
 
 class Reading:
@@ -154,3 +159,50 @@ def test_a_far_light_affects_the_ego_once_the_expert_slows_for_it():
     own, another_roads = (Cause("light", actor_id, "traffic.traffic_light", 90.0) for actor_id in (5, 6))
     assert measurer.affecting(scene, Decision(0, 0, 0, 9, 1, (another_roads,))) == set()
     assert measurer.affecting(scene, Decision(0, 0, 0, 9, 1, (own,))) == {5}
+
+
+def test_readings_that_a_moving_origin_spoils_are_not_saved():
+    def pose_at(frame):
+        return carla.Transform(carla.Location(x=2000 + (0.05 * frame) ** 2))  # 2 m/s2
+
+    def reading(x):
+        return SimpleNamespace(accelerometer=carla.Vector3D(x, 0, 9.81), gyroscope=carla.Vector3D(), compass=math.nan)
+
+    imu = RigImu(name="imu", x=1, y=0, z=1)
+    saved = motion_sensors.imu_readings(imu, {7: reading(2.5), 8: reading(-800_000)}, pose_at)
+    assert [each.accelerometer[0] for each in saved] == pytest.approx([2.5, 2], abs=0.2)
+    assert saved[0].compass == pytest.approx(math.pi / 2)
+    scan = SimpleNamespace(raw_data=np.float32([[40_000, 0, 0, 9], [30, 0.2, 0, 9]]).tobytes())
+    assert decoding.radar(motion_sensors.radar_npy(scan)).shape == (0, 4)
+
+
+def test_the_backlog_grows_only_by_frames_whose_readings_have_not_come(tmp_path):
+    gate, frames = threading.Event(), writer.FrameWriter(tmp_path, late_frames=20)
+
+    def stuck():
+        gate.wait()
+        return []
+
+    for arrived in [False] * 12 + [True] * (writer.BACKLOG_FRAMES + 1):
+        frames.submit(stuck, lambda arrived=arrived: arrived)
+    one_more = threading.Thread(target=frames.submit, args=[stuck])
+    one_more.start()
+    one_more.join(0.1)
+    assert one_more.is_alive()
+    gate.set()
+    one_more.join()
+    frames.close()
+
+
+def test_a_preset_stays_outside_a_larger_vehicle_and_a_rig_file_is_taken_as_written():
+    def no_physics():
+        raise RuntimeError
+
+    actor = SimpleNamespace(type_id="vehicle.lorry", get_physics_control=no_physics)
+    lorry = SimpleNamespace(actor=actor, known_box=lambda: ActorBox((0, 0, 1.7), (4, 1.4, 1.7)))
+    for preset in PRESETS.values():
+        rig = mounting.on_vehicle(preset, lorry, is_default_vehicle=False)
+        assert all(sensor.z > 3.4 for sensor in (*rig.cameras, *rig.lidars))
+        assert all(radar.x > 3.6 for radar in rig.radars if abs(radar.yaw) < 50)
+        own = msgspec.structs.replace(preset, name="")
+        assert mounting.on_vehicle(own, lorry, is_default_vehicle=False).sensors == preset.sensors
