@@ -23,7 +23,8 @@ from collector.first_contact import FirstContact
 from collector.navigation.planner import UnplannableError
 from collector.navigation.signals import RouteSignals
 from collector.navigation.stop_lines import TownSignals
-from collector.scenarios import finding, registry
+from collector.scenarios import registry
+from collector.scenarios.choosing import ScenarioChooser
 from collector.scenarios.layout import RoadLayout
 from collector.scenarios.manager import ScenarioManager
 from collector.settings import CollectorSettings, DriveSettings
@@ -98,6 +99,7 @@ class Driver:
             )
         self._types = registry.load(settings.hazards.types)
         self.town: Town | None = None
+        self._chooser: ScenarioChooser | None = None
         self.scenarios: ScenarioManager | None = None  # of the latest drive
 
     def check_server(self, routes: list[Route]) -> None:
@@ -119,8 +121,9 @@ class Driver:
     def _drive(self, route: Route, seed: int, out: Path, progress: Progress, cleanup: ExitStack) -> Drive:
         progress("loading", 0)
         town = self._enter(route.town)
-        route = finding.resolve(town.planner, route, self._settings.hazards, self._types)
-        course = town.planner.plan(route)
+        assert self._chooser
+        resolved = self._chooser.resolve(route, lambda: progress("preparing", 0))
+        course = resolved.course
         scored_path = course.poses()
 
         progress("preparing", 0)
@@ -138,7 +141,7 @@ class Driver:
         layout = RoadLayout(course, town.planner.roads, signals)
         view, orders = CameraView(town.world, cones_of(self._sensor_rig)), Orders()
         scenarios = self.scenarios = ScenarioManager(
-            town, layout, self._types, route.scenarios, view, orders, rng, headlights=weather.needs_headlights
+            town, layout, self._types, resolved.scenarios, view, orders, rng, headlights=weather.needs_headlights
         )
         traffic = BackgroundTraffic(town, course, settings.traffic, view, orders, rng)
         # It notes the town's own times, so it comes before a scenario holds any light.
@@ -192,7 +195,9 @@ class Driver:
             frames=frames,
             weather=weather.reported,
             vehicles=traffic.most_vehicles,
-            scenarios=outcomes,
+            scenarios=(*outcomes, *resolved.left_out),
+            drawn=() if route.scenarios else resolved.scenarios,
+            no_room=resolved.no_room,
         )
 
     def _mount_rig(self, town: Town, actors: ActorTracker, out: Path, rng: random.Random) -> FrameRecorder:
@@ -206,6 +211,7 @@ class Driver:
         if self.town is None or self.town.name != name:
             if self.town is not None:
                 self.town.leave()
-            self.town = None  # two large maps need not be in memory at once
+            self.town = self._chooser = self.scenarios = None  # two large maps need not be in memory at once
             self.town = Town(self._client, self._tm_port, name, self._settings.collector.vehicle)
+            self._chooser = ScenarioChooser(self.town.planner, self._types, self._settings.hazards)
         return self.town

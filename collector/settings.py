@@ -98,23 +98,48 @@ class TrafficSettings(SettingsTable, frozen=True):
     ] = 4.0
 
 
-class HazardWeights(SettingsTable, frozen=True):
-    """Relative frequencies. The defaults are percentages of US crashes, from NHTSA's report DOT HS 810 767."""
+_Weight = Annotated[float, Meta(ge=0, le=1e6)] | Literal["auto"]
+_FIRST_FAMILIES = ("lead_stopped", "lead_braking", "cut_in", "blocked_lane", "red_light_runner", "crossing_pedestrian")
 
-    lead_stopped: Annotated[float, Meta(ge=0, le=1e6, description="A car stands in the lane, then drives off.")] = 16.41
-    lead_braking: Annotated[float, Meta(ge=0, le=1e6, description="The car ahead brakes hard.")] = 7.20
-    cut_in: Annotated[float, Meta(ge=0, le=1e6, description="A car pulls in from the next lane.")] = 5.69
-    blocked_lane: Annotated[float, Meta(ge=0, le=1e6, description="A broken-down car has to be passed.")] = 5.13
-    red_light_runner: Annotated[float, Meta(ge=0, le=1e6, description="A car crosses against its red light.")] = 4.27
-    crossing_pedestrian: Annotated[float, Meta(ge=0, le=1e6, description="Someone steps into the road.")] = 0.66
+
+class HazardWeights(SettingsTable, frozen=True):
+    """How often each family of scenario types is drawn. `auto` is 1 for each of its types that fits in the town."""
+
+    lead_stopped: Annotated[_Weight, Meta(description="A car stands in the lane, then drives off.")] = "auto"
+    lead_braking: Annotated[_Weight, Meta(description="The cars ahead brake hard.")] = "auto"
+    cut_in: Annotated[_Weight, Meta(description="A car pulls in from the next lane, a parking space or a ramp.")] = (
+        "auto"
+    )
+    blocked_lane: Annotated[_Weight, Meta(description="Something in the lane has to be passed.")] = "auto"
+    red_light_runner: Annotated[_Weight, Meta(description="A vehicle crosses against its red light.")] = "auto"
+    crossing_pedestrian: Annotated[_Weight, Meta(description="Someone steps into the road.")] = "auto"
+    crossing_cyclist: Annotated[_Weight, Meta(description="Bicycles cross the ego's way.")] = "auto"
+    emergency_vehicle: Annotated[_Weight, Meta(description="An emergency vehicle takes the right of way.")] = "auto"
+    junction_flow: Annotated[_Weight, Meta(description="The ego turns across or into a flow of cars.")] = "auto"
+    merge: Annotated[_Weight, Meta(description="The ego joins a flow, or crosses one to an exit.")] = "auto"
+    oncoming_in_lane: Annotated[_Weight, Meta(description="Oncoming cars reach into the ego's lane.")] = "auto"
+    parking_exit: Annotated[_Weight, Meta(description="The ego starts in a parking space.")] = "auto"
+    control_loss: Annotated[_Weight, Meta(description="Debris upsets the steering.")] = "auto"
+    traffic_light: Annotated[_Weight, Meta(description="The ego's light is held red or green.")] = "auto"
+    plain_route: Annotated[_Weight, Meta(description="A turn or a lane change, with nothing staged.")] = "auto"
+    other: Annotated[_Weight, Meta(description="Each family that only your own types have.")] = "auto"
+
+    def per_type(self, family: str, types: int) -> float:
+        """The weight of each of a family's types, if the town has room for this many of them."""
+        weight: float | str = getattr(self, family if family in self.__struct_fields__ else "other")
+        if not isinstance(weight, str):
+            return weight / types
+        # Settings that switch most of the first six off are meant to leave only the rest of those.
+        most_are_off = sum(getattr(self, each) == 0 for each in _FIRST_FAMILIES) > len(_FIRST_FAMILIES) / 2
+        return 0.0 if most_are_off and family not in _FIRST_FAMILIES else 1.0
 
 
 class HazardSettings(SettingsTable, frozen=True):
-    """Hazards that the collector stages."""
+    """The scenarios that the collector stages."""
 
-    share: Annotated[float, Meta(ge=0, le=1, description="Share of generated routes that get a hazard.")] = 0.5
+    share: Annotated[float, Meta(ge=0, le=1, description="Share of generated routes that get a scenario.")] = 0.75
     drive_unstaged: Annotated[
-        bool, Meta(description="Drive routes whose XML has scenario types that cannot be staged, without those.")
+        bool, Meta(description="Drive routes whose XML has scenario types that are not known, without those.")
     ] = False
     require_played: Annotated[
         bool, Meta(description="Reject a drive whose scenario did not confront the ego, and drive the route again.")

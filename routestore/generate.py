@@ -1,9 +1,9 @@
 """Recipes for generated routes, spread over towns, weather and time of day, or drawn where a plan asks for them."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from routestore.routes import Generated, Route, Split, WeatherKey
+from routestore.routes import Generated, Route, Split, Turn, WeatherKey
 from routestore.situations import Focus, Order, Situation, daytime_of, sky_of
 
 # The two tables have coprime lengths, so walking both meets every pairing.
@@ -24,6 +24,8 @@ _SOURCE_PREFIX = "generated route "
 _GOLDEN_RATIO = 0.6180339887
 _ANY_SITUATION = Situation()
 
+NoRoom = Mapping[str, Collection[str]]  # by town, scenario types that are known to fit nowhere in it
+
 
 def index_of(route: Route) -> int | None:
     """The index that `generate` made this route from, or None if it comes from elsewhere."""
@@ -32,8 +34,14 @@ def index_of(route: Route) -> int | None:
     return None
 
 
+def towns_for(wanted: Situation, towns: Sequence[str], no_room: NoRoom | None) -> list[str]:
+    """Those of the towns, or the one that it names, that may have room for its scenario."""
+    named = [wanted.town] if wanted.town else towns
+    return [town for town in named if not no_room or wanted.scenario not in no_room.get(town, ())]
+
+
 def _route(
-    index: int, rng: random.Random, towns: Sequence[str], length_m: float, wanted: Situation, source: str
+    index: int, rng: random.Random, towns: Sequence[str], length_m: float, wanted: Situation, source: str, rota: int
 ) -> Route:
     lap, town = divmod(index, len(towns))
     skies = [sky for sky in _SKIES if wanted.sky in ("", sky_of(sky))]
@@ -49,27 +57,43 @@ def _route(
         "sun_altitude_angle": rng.randint(*suns[(lap + town) % len(suns)]),
         "sun_azimuth_angle": rng.randrange(360),
     }
+    turn = Turn(rota, index if wanted.town else lap)
     return Route(
         town=wanted.town or towns[town],
         weather=(WeatherKey(0.0, {name: float(value) for name, value in weather.items()}),),
-        generated=Generated(rng.getrandbits(48), length_m, wanted.hazard),
+        generated=Generated(rng.getrandbits(48), length_m, wanted.hazard, wanted.scenario, turn),
         source=source,
     )
 
 
+def _with_room(wanted: Situation, towns: Sequence[str], no_room: NoRoom | None) -> Sequence[str]:
+    """If towns were dropped and none with room is left, the collector will say that the route cannot be planned."""
+    return towns if wanted.town else towns_for(wanted, towns, no_room) or towns
+
+
 def generate(
-    index: int, seed: int, towns: Sequence[str], length_m: float, validation: float, focus: Sequence[Focus] = ()
+    index: int,
+    seed: int,
+    towns: Sequence[str],
+    length_m: float,
+    validation: float,
+    focus: Sequence[Focus] = (),
+    no_room: NoRoom | None = None,
 ) -> tuple[Route, Split]:
     """Route `index` is the same however many are asked for, so a larger count only adds."""
     rng = random.Random(f"{seed}/{index}")
     wanted = rng.choices(focus, [each.weight for each in focus])[0] if focus else _ANY_SITUATION
-    route = _route(index, rng, towns, length_m, wanted, f"{_SOURCE_PREFIX}{index + 1}")
+    towns = _with_room(wanted, towns, no_room)
+    route = _route(index, rng, towns, length_m, wanted, f"{_SOURCE_PREFIX}{index + 1}", seed)
     # Steps of the golden ratio fill [0, 1) evenly and do not repeat in step with any table, so the split is unbiased.
     return route, "validation" if (index * _GOLDEN_RATIO + 0.5) % 1 < validation else "training"
 
 
-def fill(order: Order, index: int, seed: int, towns: Sequence[str], length_m: float) -> Route:
+def fill(
+    order: Order, index: int, seed: int, towns: Sequence[str], length_m: float, no_room: NoRoom | None = None
+) -> Route:
     """Route `index` of an order. They are all for training: an order is for what the training data lacks."""
     start = random.Random(f"{seed}/{order.key}").randrange(1 << 30)  # so that small orders differ in town
     rng = random.Random(f"{seed}/{order.key}/{index}")
-    return _route(start + index, rng, towns, length_m, order, f"plan.orders, route {index + 1} of {order.key}")
+    source = f"plan.orders, route {index + 1} of {order.key}"
+    return _route(start + index, rng, _with_room(order, towns, no_room), length_m, order, source, seed)

@@ -16,7 +16,7 @@ from routestore.layout import REAL_RUN, STANDIN_RUN, Layout
 from routestore.records import read_record
 from routestore.routes import Route, Split
 
-FORMAT = 1
+FORMAT = 2
 LARGE_MAPS = ("Town11", "Town12", "Town13", "Town15")
 NUMBERED_TOWN = re.compile(r"Town\d+\w*", re.ASCII)  # as CARLA names its own
 _LOADERS_LOOK_FOR = re.compile(rf"{RESERVED_PATTERN}|_Rep(etition)?\d")
@@ -72,7 +72,8 @@ def _name(town: str, repetition: int, digest: str) -> str:
 
 def entry(route: Route, split: Split, repetition: int = 0) -> Planned:
     """Names a route by its content, so neither its file nor its place in it matters."""
-    digest = xxhash.xxh3_64_hexdigest(_canonical.encode(msgspec.structs.replace(route, source="")))
+    recipe = route.generated and msgspec.structs.replace(route.generated, turn=None)
+    digest = xxhash.xxh3_64_hexdigest(_canonical.encode(msgspec.structs.replace(route, source="", generated=recipe)))
     return Planned(_name(route.town, repetition, digest), route.town, split, Raw(_canonical.encode(route)))
 
 
@@ -128,4 +129,6 @@ def recover(layout: Layout) -> list[Planned]:
 
 
 def save(layout: Layout, plan: Plan) -> None:
-    files.replace_with_copy(layout.plan, msgspec.json.encode(plan))
+    files.replace_with_copy(
+        layout.plan, msgspec.json.encode(msgspec.structs.replace(plan, format=max(plan.format, FORMAT)))
+    )

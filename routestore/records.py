@@ -12,7 +12,7 @@ from routestore import formats
 from routestore.errors import InputError
 from routestore.frames.presets import PRESETS
 from routestore.frames.rig import Rig
-from routestore.routes import Point, Route
+from routestore.routes import Point, Route, Scenario
 
 FORMAT = 3
 MAX_RECORD_BYTES = 64 << 20
@@ -70,6 +70,7 @@ class Drive(Struct, frozen=True, kw_only=True):
     scenarios: tuple[ScenarioOutcome, ...] = ()  # one for each of the route's
     hazards: tuple[StagedHazard, ...] = ()  # follows from `scenarios`: their families
     not_staged: tuple[str, ...] = ()  # follows from `scenarios`: the types that did not play
+    drawn: tuple[Scenario, ...] = ()  # of a generated route: its scenario's trigger and parameters
     no_room: tuple[str, ...] | None = None  # of a generated route: the scenario types that fit nowhere in its town
     key_points: tuple[Point, ...] = ()  # what an external collector was given in place of a generated route
 

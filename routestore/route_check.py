@@ -4,10 +4,13 @@ from msgspec import Struct
 
 from routestore.routes import Route
 
+NO_ROOM = "no room"  # the fault of a generated route whose scenario type fits nowhere on its map
+
 
 class Question(Struct):
     expert: str  # a user's expert to load, if any
     routes: dict[str, dict[str, Route]]  # by the path of their OpenDRIVE file, then by any key
+    types: str = ""  # the setting `hazards.types`
 
 
 class Answer(Struct):

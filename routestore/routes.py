@@ -30,12 +30,21 @@ class Scenario(Struct, frozen=True, omit_defaults=True):
     parameters: dict[str, dict[str, str]]  # element name to its attributes; a repeated name gets "#2"
 
 
+class Turn(Struct, frozen=True, omit_defaults=True):
+    """A route's place in the rota by which the scenario types of its town take turns."""
+
+    rota: int  # its seed
+    number: int
+
+
 class Generated(Struct, frozen=True, omit_defaults=True):
-    """A recipe: the collector derives the same path and hazards from it on every attempt."""
+    """A recipe: the collector derives the same path and scenario from it on every attempt."""
 
     seed: int
     length_m: float
-    hazard: HazardKind | Literal[""] = ""  # if it is to have this one, rather than one by chance
+    hazard: HazardKind | Literal[""] = ""  # if its scenario is to be of this family
+    scenario: str = ""  # or of this type
+    turn: Turn | None = None  # no part of the route's name
 
 
 class Route(Struct, frozen=True, omit_defaults=True):

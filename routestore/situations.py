@@ -5,9 +5,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-HazardKind = Literal[
-    "lead_stopped", "lead_braking", "cut_in", "blocked_lane", "red_light_runner", "crossing_pedestrian"
-]
+HazardKind = Literal[  # the families of the built-in scenario types
+    "lead_stopped", "lead_braking", "cut_in", "blocked_lane", "red_light_runner", "crossing_pedestrian",
+    "crossing_cyclist", "emergency_vehicle", "junction_flow", "merge", "oncoming_in_lane", "parking_exit",
+    "control_loss", "traffic_light", "plain_route",
+]  # fmt: skip
 Sky = Literal["clear", "cloud", "rain", "fog"]
 Daytime = Literal["day", "low sun", "night"]
 
@@ -24,7 +26,8 @@ class Situation(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
     town: str = ""
     sky: Sky | Literal[""] = ""
     daytime: Daytime | Literal[""] = ""
-    hazard: HazardKind | Literal[""] = ""
+    hazard: HazardKind | Literal[""] = ""  # a family of scenario types
+    scenario: str = ""  # one type
 
 
 class Focus(Situation, frozen=True, kw_only=True):
@@ -41,7 +44,7 @@ class Order(Situation, frozen=True, kw_only=True):
 
     @property
     def key(self) -> str:
-        return "/".join((self.town, self.sky, self.daytime, self.hazard, self.batch))
+        return "/".join((self.town, self.sky, self.daytime, self.scenario or self.hazard, self.batch))
 
 
 def sky_of(weather: Mapping[str, float]) -> Sky:

@@ -166,7 +166,7 @@ def _listed(field: inspect.Metadata, text: str, value: Any) -> list[Any]:
 
 
 def _takes_numbers(field: inspect.Metadata) -> bool:
-    return any(isinstance(option, inspect.IntType) for option in getattr(field.type, "types", ()))
+    return any(isinstance(option, inspect.IntType | inspect.FloatType) for option in getattr(field.type, "types", ()))
 
 
 def assigned(kind: type[SettingsTable], assignments: Sequence[str]) -> Flat:

@@ -93,7 +93,7 @@ def _walk(
     return None
 
 
-def _has_room(steps: list[Step]) -> bool:
+def has_room(steps: list[Step]) -> bool:
     """A lane may be narrower than the car only in passing, where it opens or closes beside another."""
     for is_narrow, run in groupby(steps, lambda step: step.spot.waypoint.lane_width < CAR_WIDTH_M):
         narrow = list(run)
@@ -127,7 +127,7 @@ def generate(roads: Roads, recipe: Generated) -> list[Step] | None:
             if start is None:
                 continue
             steps = _walk(roads, start, recipe.length_m, manoeuvre, rng, short_lanes=short_lanes)
-            if not steps or not _has_room(steps) or _along_m(steps)[-1] < _MIN_SHARE * recipe.length_m:
+            if not steps or not has_room(steps) or _along_m(steps)[-1] < _MIN_SHARE * recipe.length_m:
                 continue
             if _contains(steps, manoeuvre):
                 return steps

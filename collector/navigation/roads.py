@@ -17,6 +17,7 @@ MAX_TAPER = 30  # waypoints; a lane that opens or closes is narrower than a car 
 _MIN_LANE_M = 0.5  # so that a walk along lanes always gets on
 _PROBE_M = 20.0
 _MAX_GAP_M = 10.0
+_MAX_LANES_BESIDE = 4
 
 LaneKey = tuple[int, int, int]
 Control = Literal["light", "stop", ""]
@@ -60,6 +61,17 @@ def next_lane(waypoint: carla.Waypoint, side: int) -> carla.Waypoint | None:
 def oncoming_lane(waypoint: carla.Waypoint, side: int) -> carla.Waypoint | None:
     """The same for a driving lane of the other direction, outside junctions."""
     return None if waypoint.is_junction else _beside(waypoint, side, -1)
+
+
+def types_beside(waypoint: carla.Waypoint, side: int) -> tuple[str, ...]:
+    """The types of the nearest lanes on one side, outwards, up to the first oncoming one."""
+    types: list[str] = []
+    other = waypoint
+    while len(types) < _MAX_LANES_BESIDE and (other := versions.beside(other, side)):
+        if other.lane_id * waypoint.lane_id < 0:
+            return *types, f"oncoming {other.lane_type}"
+        types.append(str(other.lane_type))
+    return tuple(types)
 
 
 def kerb_side(waypoint: carla.Waypoint) -> int:

@@ -24,9 +24,11 @@ import psutil
 
 from collector.expert import interface
 from collector.navigation.planner import Planner, UnplannableError
+from collector.scenarios import registry
+from collector.scenarios.finding import PlaceFinder
 from routestore import opendrive
 from routestore.errors import InputError
-from routestore.route_check import Answer, Question
+from routestore.route_check import NO_ROOM, Answer, Question
 from routestore.routes import Route
 
 MIN_BATCH = 200  # routes; each batch parses its map anew
@@ -93,7 +95,7 @@ def _open(xodr: Path) -> Planner:
         raise InputError(f"{xodr} cannot be read as OpenDRIVE: {error}. {_MAP_REMEDY}") from error
 
 
-def _work(batch: MapBatch, parent: Connection) -> None:
+def _work(batch: MapBatch, types: str, parent: Connection) -> None:
     """Sends the map's fault or "", and then for each route its fault and its detour."""
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -107,8 +109,12 @@ def _work(batch: MapBatch, parent: Connection) -> None:
         parent.send(str(error))
         return
     parent.send("")
+    finder = PlaceFinder(planner.roads)
     for _, route in batch.routes:
         signal.setitimer(signal.ITIMER_PROF, batch.cpu_s)
+        if route.generated and route.generated.scenario:
+            parent.send(("" if finder.has_room(registry.load(types)[route.generated.scenario]) else NO_ROOM, ""))
+            continue
         try:
             parent.send(("", detour(planner, route, planner.plan(route).end)))
         except UnplannableError as error:
@@ -169,7 +175,7 @@ def check_routes(question: Question) -> Answer:
         if waiting and (not running or (len(running) < cores and in_use + waiting[0].memory_bytes <= MEMORY_BYTES)):
             batch, (ours, theirs) = waiting.popleft(), context.Pipe(duplex=False)
             batch.opened = False
-            running[ours] = batch, context.Process(target=_work, args=(batch, theirs), daemon=True)
+            running[ours] = batch, context.Process(target=_work, args=(batch, question.types, theirs), daemon=True)
             with theirs:
                 running[ours][1].start()
             continue

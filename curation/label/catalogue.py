@@ -13,18 +13,29 @@ import msgspec
 import tomli
 from msgspec import Meta, Struct, field
 
-from curation.label.hazards import BUILT_IN, DATASET, INSTANCE, RECORDING, SPAN, HazardDefinition, HazardId, level_of
+from curation.label.hazards import (
+    BUILT_IN,
+    DATASET,
+    GIVE_WAY,
+    INSTANCE,
+    RECORDING,
+    SPAN,
+    HazardDefinition,
+    HazardId,
+    level_of,
+)
 from curation.sources.recording import ActorClass
 from routestore import files
 from routestore.errors import InputError
 from routestore.situations import Daytime, HazardKind, Situation, Sky
 
 _RULE = rf"rule:[^/]+(/({'|'.join(get_args(ActorClass))}))?"
+_STAGED = f"staged:({'|'.join(get_args(HazardKind))})"
 _CUES = {
     DATASET: "source:(route|standin|bag|any)",
     RECORDING: f"sky:({'|'.join(get_args(Sky))})|daytime:({'|'.join(get_args(Daytime))})",
-    SPAN: rf"tag:[A-Z_+]+|{_RULE}",
-    INSTANCE: f"staged:({'|'.join(get_args(HazardKind))})|{_RULE}",
+    SPAN: rf"tag:[A-Z_+]+|{_STAGED}|{_RULE}",
+    INSTANCE: f"{_STAGED}|{_RULE}",
 }
 
 
@@ -126,7 +137,9 @@ def load(path: Path | None) -> Catalogue:
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         hint = " An id is level, trigger and number, such as H3-ANI-01." if "H[0-3]" in str(error) else ""
         raise InputError(f"{path} is no hazard catalogue: {error}.{hint} Mend it there.") from None
-    hazards = {hazard.id: hazard for hazard in (*BUILT_IN, *own.hazards)}
+    own_types = {hazard.type.lower() for hazard in own.hazards}
+    built_in = (hazard for hazard in BUILT_IN if hazard.id not in GIVE_WAY or hazard.type not in own_types)
+    hazards = {hazard.id: hazard for hazard in (*built_in, *own.hazards)}
     catalogue = Catalogue(own.version, tuple(hazards.values()), own.changes)
     try:
         _check_hazards(own)

@@ -199,6 +199,7 @@ def detect(
             if not any(other.id in successors for other in fitting):  # a successor that has this cue replaces it
                 labels.append(_label(hazard, event, recording, frames))
     ordered = sorted(filter(None, labels), key=lambda label: (label.first_frame, label.hazard_id, label.id))
-    without_actor = (event for event in staged_events if event.actor_id is None and not any(map(event.fits, hazards)))
+    cued = {cue for hazard in hazards for cue in hazard.cues}
+    without_actor = (event for event in staged_events if event.cue in cued and not any(map(event.fits, hazards)))
     unseen = [kind for kind, found in located if not found] + [each.cue.partition(":")[2] for each in without_actor]
     return tuple(ordered), tuple(unseen)

@@ -26,6 +26,9 @@ class HazardDefinition(Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     crash_share: Annotated[float, Meta(ge=0, le=1e12)] = 0.0
 
 
+# Catalogues that users wrote for version 0.2.0 may have the types of these. The user's hazard then takes the place.
+GIVE_WAY = ("H2-EGO-03", "H2-EGO-04", "H2-JUN-01", "H3-VEH-06", "H3-VEH-07", "H3-VEH-08", "H3-VEH-09", "H3-VRU-03")
+
 # Crash shares are percentages from NHTSA's pre-crash typology, DOT HS 810 767, table 13. It has no entry for a blocked
 # lane, which takes the share of its commonest obstacle, an animal.
 BUILT_IN = (
@@ -44,6 +47,9 @@ BUILT_IN = (
     HazardDefinition("H2-SEN-05", "sync_loss", "The sensors are out of step.", ("tag:SYNC_LOSS",)),
     HazardDefinition("H2-EGO-01", "hard_braking", "The ego brakes hard.", ("rule:hard_braking",)),
     HazardDefinition("H2-EGO-02", "swerve", "The ego accelerates hard sideways.", ("rule:swerve",)),
+    HazardDefinition("H2-EGO-03", "control_loss", "Debris upsets the ego's steering.", ("staged:control_loss",)),
+    HazardDefinition("H2-EGO-04", "parking_exit", "The ego pulls out of a parking space.", ("staged:parking_exit",)),
+    HazardDefinition("H2-JUN-01", "traffic_light", "The ego meets a light that is held.", ("staged:traffic_light",)),
     HazardDefinition(
         "H3-VEH-01",
         "lead_stopped",
@@ -82,6 +88,19 @@ BUILT_IN = (
         crash_share=4.44,
     ),
     HazardDefinition(
+        "H3-VEH-06",
+        "emergency_vehicle",
+        "An emergency vehicle takes the right of way, from behind or from the side.",
+        ("staged:emergency_vehicle",),
+    ),
+    HazardDefinition(
+        "H3-VEH-07", "junction_flow", "The ego turns across or into cars that do not yield.", ("staged:junction_flow",)
+    ),
+    HazardDefinition("H3-VEH-08", "merge", "The ego joins a lane of cars that do not yield.", ("staged:merge",)),
+    HazardDefinition(
+        "H3-VEH-09", "oncoming_in_lane", "Oncoming cars reach into the ego's lane.", ("staged:oncoming_in_lane",)
+    ),
+    HazardDefinition(
         "H3-OBJ-01",
         "blocked_lane",
         "A broken-down vehicle or an object blocks the ego's lane.",
@@ -111,4 +130,5 @@ BUILT_IN = (
         collect=Situation(hazard="crossing_pedestrian", daytime="night"),
         critical=True,
     ),
+    HazardDefinition("H3-VRU-03", "crossing_cyclist", "A cyclist crosses the ego's way.", ("staged:crossing_cyclist",)),
 )

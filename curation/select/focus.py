@@ -1,6 +1,6 @@
 """Where value was found, as situations for the next run to be drawn from.
 
-Only this module reads a route's staged hazards, and only once the clips have been chosen.
+Only this module reads a route's scenarios, and only once the clips have been chosen.
 """
 
 from collections import Counter, defaultdict

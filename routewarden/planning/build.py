@@ -39,8 +39,9 @@ def make_plan(draft: PlanDraft) -> Plan:
 
 def _generated(draft: PlanDraft) -> list[Planned]:
     settings, seed, first = draft.config.plan, draft.config.seed, draft.state.plan.generated
+    share = settings.validation_share
     return [
-        plan.entry(*generate(number, seed, draft.towns, settings.length_m, settings.validation_share, draft.focus))
+        plan.entry(*generate(number, seed, draft.towns, settings.length_m, share, draft.focus, draft.no_room))
         for number in range(first, first + draft.generated_count)
         if number not in draft.state.recovered
     ]
@@ -51,7 +52,8 @@ def _ordered(draft: PlanDraft) -> list[Planned]:
         return []
     seed, length_m = draft.config.seed, draft.config.plan.length_m
     routes = (
-        plan.entry(fill(order, number, seed, draft.towns, length_m), "training") for order, number in draft.ordered
+        plan.entry(fill(order, number, seed, draft.towns, length_m, draft.no_room), "training")
+        for order, number in draft.ordered
     )
     known = {planned.name for planned in draft.state.plan.routes}  # a recovered plan may hold some
     return [planned for planned in routes if planned.name not in known]

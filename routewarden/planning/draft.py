@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -13,6 +13,7 @@ from routestore import plan
 from routestore.display.text import count
 from routestore.frames import presets
 from routestore.frames.rig import Rig
+from routestore.generate import NoRoom
 from routestore.plan import Planned
 from routestore.settings import PlanSettings
 from routestore.situations import Focus, Order
@@ -35,6 +36,7 @@ class PlanDraft:
     held_out_by: Sequence[str] = ()  # the names that put some of those into the validation split
     generated_count: int = 0  # how many numbered routes follow the plan's last one, recovered ones included
     ordered: Sequence[tuple[Order, int]] = ()  # each missing route of an order, by its number in that order
+    no_room: NoRoom = field(default_factory=dict)  # for the types that the orders and the focus name
 
     @property
     def frame_target(self) -> int:

@@ -1,14 +1,13 @@
 """Checks the routes that are to join a plan, and gathers all that is wrong with them into one list."""
 
 import subprocess
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
-from collector.scenarios import registry
 from daemon.processes import bounded, launchers, tree
 from routestore import plan
 from routestore.display.text import count
@@ -72,18 +71,6 @@ def check_towns(routes: Mapping[str, Route], towns: Collection[str], problems: P
             problems.bad_routes.update(group)
 
 
-def check_scenarios(routes: Mapping[str, Route], problems: PlanProblems) -> None:
-    good = (route for key, route in routes.items() if key not in problems.bad_routes)
-    found = [(s.type, route.source) for route in good for s in route.scenarios if s.type not in registry.built_in()]
-    if found:
-        counts = ", ".join(f"{kind} ({n})" for kind, n in Counter(kind for kind, _ in found).most_common())
-        problems.fatal.append(
-            f"{found[0][1]}: the built-in collector cannot stage these scenario types: {counts}. Use an external "
-            "collector (collector.checkout or collector.command), leave their routes out with plan.skip_scenarios, or "
-            "set hazards.drive_unstaged = true to drive the routes without them."
-        )
-
-
 def check_expert(expert: str, limit_s: float, run: Path) -> None:
     """Imports a user's expert in a process of its own, and ends whatever that starts."""
     launch = launchers.python_child("collector.preflight.route_check", run)
@@ -103,7 +90,7 @@ def check_expert(expert: str, limit_s: float, run: Path) -> None:
         raise InputError(fault)
 
 
-def _ask(question: Question, run: Path) -> Answer:
+def ask(question: Question, run: Path) -> Answer:
     if not question.routes:
         return Answer()
     launch = launchers.python_child("collector.preflight.route_check", run)
@@ -121,7 +108,7 @@ def check_on_maps(routes: Mapping[str, Route], maps: Mapping[str, Path], run: Pa
     for town, group in _by_town(routes).items():
         if known := plan.town_on_server(town, maps):
             question.routes.setdefault(str(maps[known]), {}).update(group)
-    answer = _ask(question, run)
+    answer = ask(question, run)
     for path, group in question.routes.items():
         if fault := answer.bad_maps.get(path):
             needed = any(route.generated for route in group.values())

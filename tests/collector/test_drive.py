@@ -19,7 +19,6 @@ from collector.settings import (
     CollectorSettings,
     DriveSettings,
     HazardSettings,
-    HazardWeights,
     TrafficSettings,
 )
 from routestore.routes import Generated, Route, Scenario, WeatherKey
@@ -135,7 +134,9 @@ def widest_detour_m(driven):
     return np.abs(column(driven, "route")[:, 0, 1] - column(driven, "route_original")[:, 0, 1]).max()
 
 
-@pytest.mark.parametrize("kind", HazardWeights.__struct_fields__)
+@pytest.mark.parametrize(
+    "kind", ["lead_stopped", "lead_braking", "cut_in", "blocked_lane", "red_light_runner", "crossing_pedestrian"]
+)
 def test_each_hazard_is_set_off_and_survived(drives, kind):
     driven = drives[kind]
     [hazard] = driven.drive.hazards

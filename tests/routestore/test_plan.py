@@ -135,7 +135,7 @@ def test_generated_routes_spread_over_towns_skies_daylight_and_splits():
 
 
 def test_a_plan_from_a_newer_release_is_refused_not_replaced(tmp_path):
-    plan.save(Layout(tmp_path), plan.Plan(format=2))
+    plan.save(Layout(tmp_path), plan.Plan(format=plan.FORMAT + 1))
     with pytest.raises(InputError, match="newer routewarden"):
         plan.load(Layout(tmp_path))
 

@@ -1,11 +1,13 @@
 """Plans that ask for situations, as `select` and `label` write them."""
 
 from collections import Counter
+from pathlib import Path
 from typing import get_args
 
 import pytest
 from support.runs import SHORT, routewarden
 
+import simulator
 from curation import steering
 from routestore import plan
 from routestore.errors import InputError
@@ -22,10 +24,10 @@ from routewarden.planning.store import commit
 TOWNS = ["Town01", "Town02"]
 
 
-def planned(root, **values):
+def planned(root, maps=None, **values):
     layout = Layout(root)
     draft, problems = make_draft(*config.load(layout, config.Request(values=values)), read_state(layout), root)
-    draft, _ = check_without_server(draft, problems, root, maps={}, server_towns=TOWNS, default_towns=TOWNS)
+    draft, _ = check_without_server(draft, problems, root, maps=maps or {}, server_towns=TOWNS, default_towns=TOWNS)
     commit(layout, draft.with_towns(TOWNS))
     return [entry.route for entry in plan.load(layout).routes]
 
@@ -54,6 +56,33 @@ def test_a_focus_shapes_new_routes_by_weight_and_leaves_the_old(tmp_path):
     assert 70 < kinds["fog"] < 130
 
 
+def test_a_scenario_is_planned_only_in_towns_with_room_for_it(tmp_path):
+    built_in = Path(simulator.__file__).with_name("Town90.xodr")
+    no_lights = tmp_path / "Town02.xodr"
+    no_lights.write_text(built_in.read_text().replace('type="1000001"', 'type="0"'))
+    maps, wanted = {"Town01": built_in, "Town02": no_lights}, "SignalizedJunctionLeftTurn"
+    values = {
+        "plan.count": 4,
+        "plan.focus": [Focus(scenario=wanted)],
+        "plan.orders": [Order(scenario=wanted, routes=4)],
+    }
+    routes = planned(tmp_path, maps, **values)
+    assert [(route.town, route.generated.scenario) for route in routes] == [("Town01", wanted)] * 8
+    with pytest.raises(InputError, match=f"no room for {wanted} in Town02. Name another town"):
+        planned(tmp_path, maps, **{"plan.orders": [Order(scenario=wanted, town="Town02")]})
+
+
+def test_a_bad_parameter_costs_only_its_route(tmp_path):
+    points = '<waypoints><position x="0" y="0" z="0"/><position x="50" y="0" z="0"/></waypoints>'
+    scenario = '<scenario type="Accident"><trigger_point x="9" y="0" z="0" yaw="0"/><distance value="{}"/></scenario>'
+    routes = (f'<route id="{text}" town="Town01">{points}{scenario.format(text)}</route>' for text in ("40", "far"))
+    (tmp_path / "two.xml").write_text(f"<routes>{''.join(routes)}</routes>")
+    values = {"plan.routes": [str(tmp_path / "two.xml")]}
+    with pytest.raises(InputError, match="route far: <distance> of the scenario Accident has value='far'"):
+        planned(tmp_path, **values)
+    assert len(planned(tmp_path, **values, **{"plan.skip_unplannable": True})) == 1
+
+
 def test_an_order_is_filled_once_unless_it_grows_or_has_another_batch(tmp_path):
     def size(*orders):
         return len(planned(tmp_path, **{"plan.orders": orders}))
@@ -70,9 +99,12 @@ def test_an_order_is_filled_once_unless_it_grows_or_has_another_batch(tmp_path):
         ({"plan.orders": [{"town": "Town07"}]}, "plan.orders: the server has no Town07"),
         ({"plan.count": 1, "plan.focus": [{"town": "Town07"}]}, "plan.focus: the server has no Town07"),
         ({"plan.orders": [{"sky": "hail"}]}, r"orders\[0\].sky`. Choose from 'clear', 'cloud', 'fog', 'rain'"),
-        ({"plan.focus": [{"weather": "fog"}]}, "Choose from 'town', 'sky', 'daytime', 'hazard', 'weight'"),
+        ({"plan.focus": [{"weather": "fog"}]}, "Choose from 'town', 'sky', 'daytime', 'hazard', 'scenario', 'weight'"),
         ({"plan.orders": [{"town": "town01"}]}, "Write it as Town01"),
         ({"plan.orders": [{"hazard": "cut_in"}], "collector.command": "x"}, "only the built-in collector"),
+        ({"plan.orders": [{"scenario": "Accident"}], "collector.command": "x"}, "only the built-in collector"),
+        ({"plan.orders": [{"scenario": "acident"}]}, "no scenario type 'acident'. Did you mean Accident"),
+        ({"plan.orders": [{"scenario": "Accident", "hazard": "cut_in"}]}, "of the family blocked_lane, not cut_in"),
     ],
 )
 def test_what_cannot_be_collected_is_refused(tmp_path, values, words):

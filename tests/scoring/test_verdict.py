@@ -65,7 +65,7 @@ def test_23_frames_are_too_few(folder):
         (lambda lines: [*lines[:50], lines[50][:20]], "cut off"),
         (lambda lines: [*lines[:-2], lines[-1]], "lacks lines"),
         (lambda lines: [*lines[:9], lines[8], *lines[10:]], "jumps"),
-        (lambda lines: [lines[0].replace(b'"format":1', b'"format":99'), *lines[1:]], "newer"),
+        (lambda lines: [lines[0].replace(b'"format":2', b'"format":99'), *lines[1:]], "newer"),
     ],
 )
 def test_without_whole_evidence_there_is_no_score(folder, change, said):

@@ -62,7 +62,7 @@ def test_a_run_adds_the_missing_route_and_leaves_the_stored_one(stored, capsys):
     assert contents(folder) == before
     assert {each: read_record(path).format for each, path in stored.published().items()} == {
         name: 1,
-        "Town90_Rep0_83782cdeaf757d2e": 2,
+        "Town90_Rep0_83782cdeaf757d2e": 3,
     }
     assert audit(stored.root, capsys)["clean"] == 2
 

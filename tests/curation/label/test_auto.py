@@ -4,6 +4,7 @@ import shutil
 import jsonschema
 import pytest
 import tomli
+from msgspec.structs import replace
 from support import inprocess
 from support.labels import dangling, exported, route_folder, write_scene
 from support.synthetic import contents
@@ -14,6 +15,7 @@ from curation.risk_settings import BUILT_IN
 from curation.sources import find
 from curation.sources.recording import Actor, Frame
 from routestore.frames.presets import FRONT_CAMERA
+from routestore.records import Drive, ScenarioOutcome, read_record
 
 
 @pytest.mark.parametrize(
@@ -26,6 +28,23 @@ def test_a_staged_hazard_lasts_as_long_as_the_frames_show_it(labelled, name, kin
     assert (found["machine_made"], found["cue"], found["confidence"]) == (True, f"staged:{kind}", 1)
     assert "smallest gap" in found["mitigation_evidence"]
     assert not found["mitigated"]  # this ego holds its speed
+
+
+def test_only_scenarios_that_played_are_labelled(tmp_path, label):
+    folder = write_scene(route_folder(tmp_path / "src", "x"), "cut_in")
+    scenarios = (
+        ScenarioOutcome("MergerIntoSlowTraffic", True, 8, 20, actors=(99, 7), family="merge"),
+        ScenarioOutcome("PriorityAtJunction", True, 22, 30, family="traffic_light"),
+        ScenarioOutcome("Accident", False, 8, 20, actors=(7,), family="blocked_lane"),
+        ScenarioOutcome("HardBreakRoute", None),
+        ScenarioOutcome("InvadingTurn", True, 8, 20, actors=(99,), family="oncoming_in_lane"),
+    )
+    replace(read_record(folder), drive=Drive(frames=40, scenarios=scenarios)).write(folder)
+    done = label("auto", tmp_path / "src", "--out", tmp_path / "out", "--jobs", 1)
+    found = exported(tmp_path / "out", "Town01_Rep0_x").values()
+    staged = {each["cue"]: (each["frame_start"], each["frame_end"]) for each in found if "staged" in each["cue"]}
+    assert staged == {"staged:merge": (8, 20), "staged:traffic_light": (22, 30)}
+    assert done["unseen"] == ["Town01_Rep0_x: oncoming_in_lane"]
 
 
 def test_a_record_that_the_frames_contradict_makes_no_label(tmp_path, label):
@@ -86,14 +105,14 @@ def test_every_step_speaks_without_json(scenes, out, studio, tmp_path, capsys):
     (tmp_path / "own.toml").write_text("version = 2")
     for said, *arguments in (
         ("4 labels in 3 recordings", "auto", scenes, "--out", out, "--jobs", 1),
-        ("Covered after cleaning: 4 of 20", "coverage", out),
+        ("Covered after cleaning: 4 of 28", "coverage", out),
         ("Not sent: 3 beyond the budget.", "push", out, "--url", studio.url, "--budget", 1),
         ("Answers: 0 new", "pull", out, "--url", studio.url),
         ("The arbiter typo has answered no task", "agree", out, "--set", "label.agreement.arbiters=typo"),
         ("Found 1 of 2 events", "f1", out, tmp_path / "p.csv"),
         ("Wrote 1 clip", "enrich", out, "--out", tmp_path / "subset", "--count", 1),
         ("At catalogue version 2", "migrate", out, "--catalogue", tmp_path / "own.toml"),
-        ("Catalogue version 2: 22 hazards", "catalogue", out),
+        ("Catalogue version 2: 30 hazards", "catalogue", out),
     ):
         assert inprocess.main(["label", *map(str, arguments)]) == 0
         assert said in capsys.readouterr().out
@@ -136,7 +155,7 @@ def test_a_rerun_changes_nothing_and_keeps_a_file_that_was_edited(scenes, out, l
 
 def test_coverage_names_its_denominator_and_what_cleaning_lost(out, label):
     found = label("coverage", out)
-    assert (found["covered_before"], found["covered_after"], found["denominator"]) == (5, 4, 20)
+    assert (found["covered_before"], found["covered_after"], found["denominator"]) == (5, 4, 28)
     assert (found["lost"], found["labels_lost"]) == (["H1-ENV-01 rain"], {"in rejected drives": 1})
     orders = tomli.loads((out / "gaps.toml").read_text())["plan"]["orders"]
     assert {order["hazard"] for order in orders} == {
@@ -144,10 +163,12 @@ def test_coverage_names_its_denominator_and_what_cleaning_lost(out, label):
         "lead_braking",
         "red_light_runner",
         "crossing_pedestrian",
+        *("crossing_cyclist", "emergency_vehicle", "junction_flow", "merge", "oncoming_in_lane"),
+        *("parking_exit", "control_loss", "traffic_light"),
     }
     assert {order.get(key) for order in orders for key in ("sky", "daytime")} == {"rain", "night", "low sun", None}
     crossed = label("coverage", out, "--set", "label.coverage.across=sky,daytime")
-    assert crossed["denominator"] == 11 + 8 * 12 + 4
+    assert crossed["denominator"] == 14 + 13 * 12 + 4
     assert label("coverage", out) == crossed
 
 

@@ -60,12 +60,17 @@ def test_a_labeller_decides_a_split(out, studio, label, write):
     assert exported(out, "Town01_Rep0_walk")["child"]["origin"] == "edited"
 
 
+def test_an_older_catalogue_keeps_a_type_that_is_now_built_in(label, write):
+    listed = label("catalogue", "--catalogue", write(1, hazard("H3-EMG-01", "emergency_vehicle")))["hazards"]
+    assert [each["id"] for each in listed if each["type"] == "emergency_vehicle"] == ["H3-EMG-01"]
+
+
 def test_own_hazards_are_found_by_own_rules(scenes, out, label, write):
     own = write(1, hazard("H2-EGO-09", "brisk", 'cues = ["rule:brisk"]'))
     rules = 'risk.rules=[{name="brisk", min_ego_speed_mps=5.5}, {name="other", min_ego_speed_mps=50}]'
     done = label("auto", scenes, "--out", out, "--catalogue", own, "--set", rules, "--jobs", 1)
     assert (done["summary"]["by_hazard"]["H2-EGO-09 brisk"], done["unused_rules"]) == (3, ["other"])
-    assert label("coverage", out)["denominator"] == 21
+    assert label("coverage", out)["denominator"] == 29
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,61 @@
+"""Chooses the scenario type of a generated route, and turns the recipe into an ordinary course with that scenario."""
+
+import random
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from collector.navigation.course import Course
+from collector.navigation.planner import Planner, UnplannableError
+from collector.scenarios import registry, rota
+from collector.scenarios.finding import PlaceFinder
+from collector.scenarios.registry import ScenarioType
+from collector.settings import HazardSettings
+from routestore.records import ScenarioOutcome
+from routestore.routes import Generated, Route, Scenario, Turn
+
+_NO_SCENARIO = ""
+
+
+class Resolved(NamedTuple):
+    course: Course
+    scenarios: tuple[Scenario, ...]
+    no_room: tuple[str, ...] | None = None  # the types that fit nowhere in the town, if they were sought
+    left_out: tuple[ScenarioOutcome, ...] = ()  # a family that was asked for, if the town has no room for it
+
+
+class ScenarioChooser:
+    """For one town."""
+
+    def __init__(self, planner: Planner, types: Mapping[str, ScenarioType], settings: HazardSettings) -> None:
+        self._planner, self._types, self._settings = planner, types, settings
+        self._finder = PlaceFinder(planner.roads)
+
+    def resolve(self, route: Route, on_progress: Callable[[], None] = lambda: None) -> Resolved:
+        """The same on every attempt. Raises UnplannableError."""
+        recipe = route.generated
+        if recipe is None or route.scenarios or not (recipe.scenario or recipe.hazard or self._settings.share):
+            return Resolved(self._planner.plan(route), route.scenarios)
+        self._finder.on_progress = on_progress
+        no_room = tuple(sorted(name for name, kind in self._types.items() if not self._finder.has_room(kind)))
+        if recipe.scenario and (recipe.scenario in no_room or recipe.scenario not in self._types):
+            raise UnplannableError(f"{route.town} has no room for {recipe.scenario}; ask for it in another town")
+        if name := recipe.scenario or self._type_in_turn(recipe, route.town, no_room):
+            found = self._finder.find(self._types[name], recipe.length_m, random.Random(f"place {recipe.seed}"))
+            return Resolved(found.course, (found.scenario,), no_room)
+        note = f"{route.town} has no room for it"
+        left_out = (ScenarioOutcome(recipe.hazard, note=note, family=recipe.hazard),) if recipe.hazard else ()
+        return Resolved(self._planner.plan(route), (), no_room, left_out)
+
+    def _type_in_turn(self, recipe: Generated, town: str, no_room: tuple[str, ...]) -> str:
+        families = registry.families({name: kind for name, kind in self._types.items() if name not in no_room})
+        if recipe.hazard:
+            weights = dict.fromkeys(families.get(recipe.hazard, ()), 1.0)
+        else:
+            share, by_family = self._settings.share, self._settings.weights
+            weights = {
+                name: by_family.per_type(family, len(names)) for family, names in families.items() for name in names
+            }
+            weights[_NO_SCENARIO] = sum(weights.values()) * (1 - share) / max(share, 1e-9)
+        weights = {name: weight for name, weight in weights.items() if weight > 0}
+        turn = recipe.turn or Turn(recipe.seed, 0)  # an older plan has none
+        return rota.name_at(weights, turn.number, f"{turn.rota}/{town}") if weights else _NO_SCENARIO

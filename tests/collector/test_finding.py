@@ -1,0 +1,150 @@
+"""Scenarios on generated routes: which type a route gets, and where. No server is needed."""
+
+import random
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import get_args
+
+import carla
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+import simulator
+from collector.navigation.planner import Planner, UnplannableError
+from collector.scenarios import registry, rota
+from collector.scenarios.choosing import ScenarioChooser
+from collector.scenarios.finding import PlaceFinder
+from collector.scenarios.layout import RoadLayout
+from collector.scenarios.stage import why_unfit
+from collector.settings import HazardSettings, HazardWeights
+from curation.label.hazards import BUILT_IN
+from routestore import opendrive
+from routestore.generate import generate
+from routestore.routes import Generated, Route
+from routestore.situations import HazardKind, daytime_of, sky_of
+
+TYPES = registry.built_in()
+
+
+@pytest.fixture(scope="module")
+def planner():
+    return Planner(carla.Map("Town90", (Path(simulator.__file__).parent / "Town90.xodr").read_text()))
+
+
+@pytest.fixture(scope="module")
+def chooser(planner):
+    return ScenarioChooser(planner, TYPES, HazardSettings())
+
+
+@pytest.fixture(scope="module")
+def planned(chooser):
+    routes = [generate(index, 0, ["Town90"], 180.0, 0)[0] for index in range(200)]
+    return [(route, chooser.resolve(route)) for route in routes]
+
+
+def assert_fits(planner, course, scenario):
+    layout = RoadLayout(course, planner.roads, None)
+    assert why_unfit(TYPES[scenario.type], layout, layout.trigger_station(scenario), scenario.parameters) == ""
+    assert not course.junction[[0, course.end]].any()
+    assert abs(course.points[1:] - course.points[:-1]).max() < 1.1
+
+
+def test_every_list_of_families_is_the_registrys():
+    families = set(registry.families(TYPES))
+    assert families == set(get_args(HazardKind)) == set(HazardWeights.__struct_fields__) - {"other"}
+    cued = {cue.removeprefix("staged:") for hazard in BUILT_IN for cue in hazard.cues if cue.startswith("staged:")}
+    assert cued == families - {"plain_route"}
+
+
+def test_200_routes_have_every_type_that_fits_equally_often(planner, planned):
+    counts = Counter(scenario.type for _, resolved in planned for scenario in resolved.scenarios)
+    [no_room] = {resolved.no_room for _, resolved in planned}
+    assert counts.keys() == TYPES.keys() - set(no_room)
+    assert max(counts.values()) - min(counts.values()) <= 1
+    assert counts.total() in range(148, 153)
+    assert {"ParkingExit", "HighwayExit", "CrossingBicycleFlow"} <= set(no_room)  # it has no such lanes
+    assert len(counts) >= 33
+    for _, resolved in planned:
+        assert resolved.course.end >= 0.8 * 180
+        for scenario in resolved.scenarios:
+            assert_fits(planner, resolved.course, scenario)
+
+
+def test_no_type_is_tied_to_one_place_or_distance(planned):
+    by_type = defaultdict(list)
+    for _, resolved in planned:
+        for scenario in resolved.scenarios:
+            by_type[scenario.type].append(scenario)
+    for name, scenarios in by_type.items():
+        assert len({scenario.trigger for scenario in scenarios}) > 1
+        if distance := TYPES[name].parameters.get("distance"):
+            drawn = {float(scenario.parameters["distance"]["value"]) for scenario in scenarios}
+            assert len(drawn) > 1
+            assert distance.published[0] <= min(drawn) <= max(drawn) <= distance.published[1]
+
+
+@pytest.mark.parametrize("types", [28, 35, 48])  # the weather repeats after 35 routes
+def test_no_type_is_tied_to_one_weather(types):
+    weights, met = dict.fromkeys(map(str, range(types)), 1.0), defaultdict(set)
+    for index in range(12 * types):
+        route, _ = generate(index, 0, ["Town90"], 180.0, 0)
+        weather = route.weather[0].values
+        met[rota.name_at(weights, route.generated.turn.number, "")].add((sky_of(weather), daytime_of(weather)))
+    assert min(map(len, met.values())) >= 3
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.lists(st.floats(0.01, 100), min_size=1, max_size=6), st.integers(0, 10**6))
+def test_the_rota_keeps_to_the_weights_over_any_stretch(values, first):
+    weights = {str(number): value for number, value in enumerate(values)}
+    counts = Counter(rota.name_at(weights, turn, "seed") for turn in range(first, first + 60))
+    for name, weight in weights.items():
+        assert counts[name] == pytest.approx(60 * weight / sum(values), abs=2 + len(values) * weight / sum(values))
+
+
+def test_a_recipe_gives_the_same_route_whatever_was_asked_before(planner, planned):
+    fresh = ScenarioChooser(planner, TYPES, HazardSettings())
+    for route, before in planned[:-9:-1]:
+        again = fresh.resolve(route)
+        assert (again.scenarios, again.course.poses()) == (before.scenarios, before.course.poses())
+
+
+def test_the_weights_of_version_0_2_0_still_choose_the_families(planner):
+    off = dict.fromkeys(("lead_braking", "cut_in", "red_light_runner", "crossing_pedestrian"), 0.0)
+    weights = HazardWeights(lead_stopped=3.0, blocked_lane=1.0, **off)
+    chooser = ScenarioChooser(planner, TYPES, HazardSettings(share=1.0, weights=weights))
+    routes = (generate(index, 0, ["Town90"], 60.0, 0)[0] for index in range(28))
+    families = Counter(TYPES[chooser.resolve(route).scenarios[0].type].family for route in routes)
+    assert families == pytest.approx({"lead_stopped": 21, "blocked_lane": 7}, abs=1)
+
+
+def test_what_is_asked_for_and_has_no_room_is_not_passed_over_in_silence(chooser):
+    route = Route("Town90", (), generated=Generated(1, 100.0, "parking_exit"))
+    [outcome] = chooser.resolve(route).left_out
+    assert (outcome.type, outcome.played, outcome.note) == ("parking_exit", False, "Town90 has no room for it")
+    with pytest.raises(UnplannableError, match="Town90 has no room for HighwayExit"):
+        chooser.resolve(replace(route, generated=Generated(1, 100.0, scenario="HighwayExit")))
+
+
+def test_a_long_route_has_its_length_and_its_scenario_anywhere(planner, chooser):
+    stations = []
+    for seed in range(5):
+        resolved = chooser.resolve(
+            Route("Town90", (), generated=Generated(seed, 1500.0, scenario="BlockedIntersection"))
+        )
+        assert resolved.course.end == pytest.approx(1500, abs=60)
+        assert_fits(planner, resolved.course, resolved.scenarios[0])
+        stations.append(RoadLayout(resolved.course, planner.roads, None).trigger_station(resolved.scenarios[0]))
+    assert max(stations) > 200
+
+
+@pytest.mark.slow
+def test_a_large_town_has_room_for_every_type(shared, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    planner = Planner(carla.Map("Town12", opendrive.read(shared / "data/all_towns/Town12.xodr.gz")))
+    finder = PlaceFinder(planner.roads)
+    assert [name for name, kind in TYPES.items() if not finder.has_room(kind)] == []
+    for name in ("HighwayExit", "ParkingExit", "CrossingBicycleFlow", "MergerIntoSlowTrafficV2"):
+        assert_fits(planner, *finder.find(TYPES[name], 180.0, random.Random(0)))
