@@ -40,21 +40,17 @@ class Flow:
         filled: bool,
         blind: bool,
         kind: str,
-        waits: bool,
+        delay_s: float,
     ) -> None:
         self.path = path
         self.vehicles: list[StagedActor] = []  # those that have not been removed, the oldest first
         self.ids: list[int] = []  # of all that it ever had
         self.problem = ""
         self._source, self._speed, self._gaps_m, self._rng = source, speed, gaps_m, rng
-        self._filled, self._blind, self._kind, self._waits = filled, blind, kind, waits
+        self._filled, self._blind, self._kind, self._delay_s = filled, blind, kind, delay_s
         self._next_m: float | None = None  # where the next vehicle would be by now
         self._gap_m = 0.0  # that it keeps to the last
         self._entry_m: float | None = None
-
-    def begin(self) -> None:
-        """For a flow that was declared to wait."""
-        self._waits = False
 
     def stop(self) -> None:
         for vehicle in self.vehicles:
@@ -64,8 +60,6 @@ class Flow:
 
     def open(self, spawner: Spawner, ego: complex, speed_limit: float, starts_in_s: float) -> None:
         """Before the first frame, when any place is unseen, puts in all vehicles that would be in sight by now."""
-        if self._waits:
-            return
         speed = self._speed or speed_limit
         self._next_m = self._head_m(speed, starts_in_s)
         while self._next_m >= 0 and self._has_to_be_there(self._next_m, ego, spawner.view.sight_m()):
@@ -73,8 +67,6 @@ class Flow:
 
     def tick(self, spawner: Spawner, scene: Scene, starts_in_s: float) -> None:
         """`starts_in_s` is an estimate, and 0 once the scenario has started."""
-        if self._waits:
-            return
         ego, speed = scene.ego.box.centre, self._speed or scene.speed_limit
         if self._next_m is None or (not self._gap_m and not self._filled and starts_in_s > 0):
             self._next_m = self._head_m(speed, starts_in_s)
@@ -97,7 +89,7 @@ class Flow:
     def _head_m(self, speed: float, starts_in_s: float) -> float:
         if self._filled:
             return self.path.end_m - self._rng.uniform(0, self._gaps_m[0])
-        return self.path.begin_m - speed * starts_in_s
+        return self.path.begin_m - speed * (starts_in_s + self._delay_s)
 
     def _has_to_be_there(self, at_m: float, ego: complex, sight_m: float) -> bool:
         return at_m >= self.path.begin_m or abs(self.path.point(at_m) - ego) < max(sight_m, ALL_ROUND_M)

@@ -187,7 +187,7 @@ class RunningScenario:
     def _run_script(self, scene: Scene) -> bool:
         """Returns whether the scenario is over."""
         stage = self.stage
-        stage.traffic.station = scene.station
+        stage.traffic.station, stage.speed_limit = scene.station, scene.speed_limit
         for actor in stage.actors:
             if actor.mover is not None:
                 actor.body(scene)

@@ -53,6 +53,7 @@ class Stage:
         self._values, self._choosy = values, choosy
         self.traffic = TrafficRequests(trigger)
         self.rules = Rules(layout, trigger, lambda: self.actor_ids)
+        self.speed_limit = math.nan  # the ego's, once the scenario has started
         # What the script has declared so far.
         self.actors: list[StagedActor] = []
         self.flows: list[Flow] = []
@@ -282,15 +283,15 @@ class Stage:
         filled: bool = False,
         blind: bool = False,
         kind: str = "car",
-        waits: bool = False,
+        delay_s: float = 0.0,
     ) -> Flow:
         """Vehicles along the path's main part, by default at the speed limit.
 
-        It is `filled` at the start, or its first vehicle then sets off. One that `waits` does so on `begin()`.
-        A `blind` one never brakes for the ego.
+        It is `filled` at the start, or its first vehicle passes the source after `delay_s`. For a flow that is declared
+        later, that counts from then. A `blind` one never brakes for the ego.
         """
         source = self.place_on(path, path.begin_m)
-        flow = Flow(path, source, speed, gaps_m, self.rng, filled=filled, blind=blind, kind=kind, waits=waits)
+        flow = Flow(path, source, speed, gaps_m, self.rng, filled=filled, blind=blind, kind=kind, delay_s=delay_s)
         self.flows.append(flow)
         return flow
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from collector.geometry import Points
 from collector.navigation.roads import Lane
+from collector.scenarios.flows import Flow
 from collector.scenarios.junctions import Junction
 from collector.scenarios.paths import Path
 from collector.scenarios.places import Place
@@ -37,6 +38,11 @@ class TrafficRequests:
         if isinstance(line, Path):
             line = line.points[max(int(line.begin_m) - _RUN_UP_M, 0) : int(line.end_m) + 1]
         return self._give(orders.EmptyLane(self.station, line, followers_too))
+
+    def keep_out_of(self, flow: Flow) -> Order:
+        """Its vehicles drive on past their sink, so traffic that stood even far beyond it would jam the flow."""
+        line = flow.path.points[max(int(flow.path.begin_m) - _RUN_UP_M, 0) :]
+        return self.empty(line, followers_too=True)
 
     def no_oncoming(self, once_at: Place | None = None) -> Order:
         return self._give(orders.NoOncoming(once_at.station if once_at and once_at.station else self.station))

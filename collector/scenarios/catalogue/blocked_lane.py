@@ -62,22 +62,15 @@ def _end_past(s: Stage, at_m: float) -> None:
     s.end_when(s.past(s.ahead(0), min(at_m + _END_M, next(entries, at_m + _END_M))))
 
 
-def _oncoming_flow(s: Stage, at_m: float, near_m: float) -> Callable[[], None]:
-    """Returns what begins it."""
+def _oncoming_traffic(s: Stage, at_m: float) -> Script:
+    """After the wait, a flow replaces the oncoming traffic, and the ego may use that lane."""
     place = s.ahead(at_m)
-    flow = None
     if place.lane_beside(-s.kerb) == "oncoming":
-        reach_m = 30 + 1.5 * 50  # as at 50 km/h; its cars come from farther away in any case
+        reach_m = 30 + 1.5 * 3.6 * s.speed_limit
         path = s.lane(place.beside(-s.kerb), reach_m, reach_m, within_road=True)
-        flow = s.flow(path, s.interval("frequency"), waits=True)
-        s.traffic.no_oncoming(once_at=s.ahead(max(at_m - near_m / 2, 0)))
-
-    def begin() -> None:
-        s.oncoming_allowed = True
-        if flow is not None:
-            flow.begin()
-
-    return begin
+        s.flow(path, s.interval("frequency"), delay_s=_WAIT_S)
+    yield s.after(_WAIT_S)
+    s.oncoming_allowed = True
 
 
 def _suits(s: Stage, at_m: float, *, two_ways: bool) -> None:
@@ -94,12 +87,17 @@ def _obstacle(
     _suits(s, s.number("distance"), two_ways=two_ways)
     actors, at_m, last_m = build(s)
     s.traffic.room(last_m + 20)
-    change_traffic = _oncoming_flow(s, at_m, near_m) if two_ways else lambda: s.traffic.speed_cap(s.number("speed"))
+    if two_ways:
+        s.traffic.no_oncoming(once_at=s.ahead(max(at_m - near_m / 2, 0)))
     yield s.start(timeout=True)
     s.expect(s.rules.blocks_lane(actors))
     _end_past(s, last_m)
-    yield s.near(s.ahead(at_m), near_m).then(s.after(_WAIT_S))
-    change_traffic()
+    yield s.near(s.ahead(at_m), near_m)
+    if two_ways:
+        yield from _oncoming_traffic(s, at_m)
+    else:
+        yield s.after(_WAIT_S)
+        s.traffic.speed_cap(s.number("speed"))
 
 
 @scenario("Accident", _FAMILY, distance=Number(120, (40, 200)), direction=DIRECTION, speed=_SPEED_CAP)
@@ -191,12 +189,11 @@ def vehicle_opens_door_two_ways(s: Stage) -> Script:
     s.suits_road(at_m - 5, at_m + 5, side, "parking")
     car = s.put("car with doors", s.ahead(at_m).parked(side, towards_road=True))
     s.traffic.room(at_m + 20)
-    begin_flow = _oncoming_flow(s, at_m, 20)
+    s.traffic.no_oncoming(once_at=s.ahead(at_m - 10))
     yield s.start(timeout=True)
     _end_past(s, at_m)
     yield s.near(s.ahead(at_m), 10, 3.0)
     car.open_door(-side)
     s.expect(s.rules.blocks_lane([car], wider_m=_DOOR_M))
     s.traffic.halt_behind()
-    yield s.after(_WAIT_S)
-    begin_flow()
+    yield from _oncoming_traffic(s, at_m)

@@ -34,8 +34,8 @@ def _run(s: Stage, paths: list[Path], end: Cue, *, filled: bool, kind: str = "ca
     s.suits(any(map(s.meeting, paths)), "the flow would not meet the route")
     gaps, speed = s.interval("source_dist_interval"), s.number("flow_speed")
     flows = [s.flow(path, gaps, speed, filled=filled, blind=True, kind=kind) for path in paths]
-    for path in paths if kind == "car" else ():
-        s.traffic.empty(path)
+    for flow in flows if kind == "car" else ():
+        s.traffic.keep_out_of(flow)
     yield s.start(timeout=True)
     s.expect(s.rules.meets_flow(*flows))
     s.end_when(end)

@@ -32,8 +32,8 @@ def _through_flows(s: Stage, junction: Junction, ways: list[Way], *, has_lights:
     s.suits(all(map(junction.conflict, ways)), "the flow would not cross the route")
     paths = [way.path(before_m, after_m) for way in ways]
     flows = [s.flow(path, s.interval("source_dist_interval"), speed, filled=not oncoming, blind=True) for path in paths]
-    for path in paths:
-        s.traffic.empty(path)
+    for flow in flows:
+        s.traffic.keep_out_of(flow)
     entries = [lane for way in ways for lane in junction.lanes_with(way.approach)]
     exits = junction.lanes_with(ways[0].exit) if oncoming else []
     s.traffic.junction(junction, entries=entries, exits=exits, stop_entries=not has_lights, free_exit_m=after_m + 20)
