@@ -180,6 +180,7 @@ class Driver:
                 break
             commands += town.sleeping.wake(snapshot, chain([scene.ego.id], traffic.vehicle_ids))
             commands += traffic.tick(scene)
+            actors.ego.commanded = control
             rig.before_tick(snapshot)
             snapshot = town.ticker.advance(commands)
 

@@ -67,7 +67,7 @@ class CollectorSettings(SettingsTable, frozen=True):
         str,
         Meta(
             pattern="^([0-9a-f]{12})?$",
-            description="The checksum to record for your expert or collector, after an edit that alters no data.",
+            description="The checksum to record for your own code, after an edit that alters no data.",
         ),
     ] = ""
     allow_version_mismatch: Annotated[

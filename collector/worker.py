@@ -93,7 +93,7 @@ def serve(daemon: DaemonConnection[WorkerSettings]) -> None:
     connect = next(messages)
     assert isinstance(connect, Connect)
     fingerprint, workdir = daemon.settings.fingerprint, daemon.settings.workdir
-    code_digest.require(fingerprint.get(identity.CODE), settings.collector, workdir)
+    code_digest.require(fingerprint.get(identity.CODE), settings.collector, workdir, settings.hazards.types)
     driver, facts = _connect(connect, daemon)
     helpers = descendants.children()  # those that an expert's import started, such as a model server, are kept
     daemon.send(Ready(facts))

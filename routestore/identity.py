@@ -116,9 +116,9 @@ def check(layout: Layout, fingerprint: Mapping[str, str], earlier: Callable[[], 
             continue
         if key == CODE:
             raise InputError(
-                f"{layout.root} was collected with another expert or external collector: the checksum of its code "
-                f"and command was {held[key]}, and now it is {value}. Go back to the first, or collect into another "
-                f"folder. If the change does not alter the data, add --set '{CODE}=\"{held[key]}\"'."
+                f"{layout.root} was collected with another expert or external collector, or other scenario types: the "
+                f"checksum of that code was {held[key]}, and now it is {value}. Go back to the first, or collect into "
+                f"another folder. If the change does not alter the data, add --set '{CODE}=\"{held[key]}\"'."
             )
         raise InputError(
             f"{layout.root} was collected with {key} = {held[key]}, and now it is {value}. "

@@ -13,6 +13,14 @@ if TYPE_CHECKING:
     from collector.expert.interface import Decision as Decision
     from collector.expert.interface import Task as Task
     from collector.navigation.course import Course as Course
+    from collector.scenarios.parameters import Blueprint as Blueprint
+    from collector.scenarios.parameters import Choice as Choice
+    from collector.scenarios.parameters import Interval as Interval
+    from collector.scenarios.parameters import Location as Location
+    from collector.scenarios.parameters import Number as Number
+    from collector.scenarios.registry import Script as Script
+    from collector.scenarios.registry import scenario as scenario
+    from collector.scenarios.stage import Stage as Stage
     from collector.world.scene import Body as Body
     from collector.world.scene import Scene as Scene
     from curation.export.mcap import export as export
@@ -42,6 +50,9 @@ else:
         "collector.expert.interface": ("Task", "Decision", "Cause"),
         "collector.expert.builtin": ("Expert",),
         "collector.navigation.course": ("Course",),
+        "collector.scenarios.parameters": ("Blueprint", "Choice", "Interval", "Location", "Number"),
+        "collector.scenarios.registry": ("Script", "scenario"),
+        "collector.scenarios.stage": ("Stage",),
         "collector.world.scene": ("Scene", "Body"),
         "curation.select.stream": ("Selector",),
         "curation.select.history": ("History",),

@@ -67,7 +67,7 @@ def fingerprint(config: Config, server_version: str = "", rig: Rig | None = None
     external = config.collector.is_external
     found = identity.fingerprint_of(msgspec.structs.asdict(config.collector), external, server_version)
     found |= {identity.SERVER_ARGS: _server_args(config), "[standin]": _standin(config)}
-    if code := code_digest.of(config.collector, config.workdir):
+    if code := code_digest.of(config.collector, config.workdir, config.hazards.types):
         found[identity.CODE] = code
     if external:
         return found

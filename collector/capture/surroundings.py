@@ -140,5 +140,5 @@ class SurroundingsReader:
     def _seen(self, tracked: TrackedActor, state: carla.ActorSnapshot) -> SeenActor:
         if tracked.id not in self._labels:
             self._labels[tracked.id] = _fixed_label(tracked, _CLASSES[tracked.kind])
-        control = tracked.actor.get_control() if tracked.kind == "vehicle" else None
+        control = (tracked.commanded or tracked.actor.get_control()) if tracked.kind == "vehicle" else None
         return SeenActor(self._labels[tracked.id], state.get_transform(), state.get_velocity(), control)

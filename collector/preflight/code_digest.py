@@ -1,4 +1,7 @@
-"""A checksum of the user's code that drives: an expert, an external command or a checkout. Nothing is imported."""
+"""A checksum of the user's code that shapes drives: an expert, scenario types, a command or a checkout.
+
+Nothing is imported.
+"""
 
 import ast
 import hashlib
@@ -93,8 +96,8 @@ def _sources(files: list[Path], roots: list[Path], workdir: Path | None = None) 
                 waiting.append(other)
 
 
-def _expert(name: str) -> list[bytes]:
-    place = name.rpartition(":")[0]
+def _python(place: str) -> list[bytes]:
+    """Of a `file.py` or a module."""
     if place.endswith(".py"):
         file = Path(os.path.realpath(os.path.expanduser(place)))
         return list(_sources([file], [file.parent])) if os.path.isfile(file) else []
@@ -119,9 +122,9 @@ def _command(line: str, workdir: Path) -> Iterator[bytes]:
             yield from _sources(_module_files(workdir, f"{word}.__main__"), [workdir])
 
 
-def of(settings: CollectorSettings, workdir: str) -> str | None:
-    """None for the built-in expert, and for code that cannot be found, which other checks report."""
-    if settings.code_digest and (settings.is_external or settings.expert):
+def of(settings: CollectorSettings, workdir: str, scenario_types: str = "") -> str | None:
+    """None if the user brings no code, and for code that cannot be found, which other checks report."""
+    if settings.code_digest and (settings.is_external or settings.expert or scenario_types):
         return settings.code_digest
     if settings.command:
         parts = list(_command(settings.command, Path(workdir)))
@@ -129,15 +132,17 @@ def of(settings: CollectorSettings, workdir: str) -> str | None:
         agent = Path(settings.checkout, checkout.AGENT)
         parts = list(_sources([agent], [agent.parent, Path(settings.checkout)])) if os.path.isfile(agent) else []
     else:
-        parts = _expert(settings.expert) if settings.expert else []
+        places = (settings.expert.rpartition(":")[0], scenario_types)
+        parts = [source for place in places if place for source in _python(place)]
     return short_digest(parts) if parts else None
 
 
-def require(expected: str | None, settings: CollectorSettings, workdir: str) -> None:
+def require(expected: str | None, settings: CollectorSettings, workdir: str, scenario_types: str = "") -> None:
     """Refuses code that has been edited since the run began."""
-    if expected and of(settings, workdir) not in (expected, None):
+    if expected and of(settings, workdir, scenario_types) not in (expected, None):
         raise InputError(
-            "The code of the expert or the external collector has changed since this run began. A .toml or .yaml file "
-            "that the command names counts as code, even if the collector writes it. Undo the change, or "
+            "The code of the expert, the scenario types or the external collector has changed since this run began. "
+            "A .toml or .yaml file that the command names counts as code, even if the collector writes it. Undo the "
+            "change, or "
             f"if it does not alter the data, run again with --set 'collector.code_digest=\"{expected}\"'."
         )

@@ -15,6 +15,7 @@ from collector.scenarios.places import NoRoomError, Place
 RUN_M = 330.0  # before and after the part that matters, to where no camera sees an actor come or go
 _MIN_LENGTH_M = 4
 _SWERVE_M = 20.0
+_NEAR_GOAL_M = 15.0
 
 
 class Path:
@@ -137,7 +138,8 @@ def from_to(lane: Lane, start: complex, goal: complex) -> Path:
                 heapq.heappush(waiting, (driven_m + chain[-1].length_m, onward.key, [*chain, onward]))
     path = along_lanes(best)
     begin_m, end_m = (path.begin_m + int(np.abs(path.main_part - each).argmin()) for each in (start, goal))
-    return path.between(begin_m, end_m)
+    # Where the lanes lead nowhere near the goal, the leaderboard's cars just follow theirs.
+    return path.between(begin_m, end_m if best_m < _NEAR_GOAL_M and end_m > begin_m else begin_m + abs(goal - start))
 
 
 def along_cycle_lane(start: carla.Waypoint, past_junction_m: float) -> Path:

@@ -121,18 +121,15 @@ class Rules:
         meetings = []
         for path, actors in lines:
             meeting = self._layout.meeting(path.main_part, path.z.item(int(path.begin_m)), self._trigger)
-            meetings.append((meeting and path.main_part.item(meeting.along_m), meeting, actors))
+            if meeting is not None:
+                meetings.append((path.main_part.item(meeting.along_m), meeting, actors))
 
         def check(scene: Scene) -> list[int] | None:
             for point, meeting, actors in meetings:
                 moving = _moving(actors(), scene)
                 if found := self._in_lane(moving, scene):
                     return found
-                if (
-                    point is None
-                    or meeting is None
-                    or not -_MERGED_M < meeting.station - scene.station < _reach_m(scene)
-                ):
+                if not -_MERGED_M < meeting.station - scene.station < _reach_m(scene):
                     continue
                 for body in moving:
                     offset = point - body.box.centre

@@ -24,6 +24,7 @@ class TrackedActor:
         self.actor = actor
         self.id: int = actor.id
         self.kind = kind
+        self.commanded: carla.VehicleControl | None = None  # the ego's last control, without a scenario's noise
         self._boxes = boxes
         self._box = boxes.of(actor)
 

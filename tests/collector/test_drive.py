@@ -1,32 +1,22 @@
 """Whole drives with the real client, all on one stand-in."""
 
-from pathlib import Path
-
-import carla
 import numpy as np
 import pytest
 from msgspec.structs import replace
 from support.drives import Job, Prop, drive
+from support.scenarios import NOON, PLANNER, TOWN90, generated, route_with
 from support.standin import standin
 
-import simulator
 from collector.navigation.course import Command
-from collector.navigation.planner import Planner
-from collector.scenarios import registry
-from collector.scenarios.layout import RoadLayout
-from collector.scenarios.stage import why_unfit
 from collector.settings import (
     CollectorSettings,
     DriveSettings,
     HazardSettings,
     TrafficSettings,
 )
-from routestore.routes import Generated, Route, Scenario, WeatherKey
+from routestore.routes import Route, Scenario, WeatherKey
 
-TOWN90 = (Path(simulator.__file__).parent / "Town90.xodr").read_text()
-PLANNER = Planner(carla.Map("Town90", TOWN90))
 STOP_SEED = 21  # of a route that meets a stop sign
-NOON = (WeatherKey(0.0, {"sun_altitude_angle": 70.0}),)
 SUNSET = (WeatherKey(0.0, {"sun_altitude_angle": 40.0}), WeatherKey(100.0, {"sun_altitude_angle": -10.0}))
 EMPTY = DriveSettings(traffic=TrafficSettings(vehicles=0, cross_green_s=1), hazards=HazardSettings(share=0))
 OWN_EXPERT = """
@@ -58,23 +48,8 @@ class Swerving:
 """
 
 
-def generated(seed, length_m=130):
-    return Route("Town90", NOON, generated=Generated(seed, length_m))
-
-
 def staged(name, **given):
-    """On the first generated path that has room for the type. Its other parameters have their defaults."""
-    kind = registry.built_in()[name]
-    parameters = {key: {"value": str(value)} for key, value in given.items()}
-    for seed in range(200):
-        course = PLANNER.plan(generated(seed))
-        layout = RoadLayout(course, PLANNER.roads, None)
-        for station in range(5, 60, 5):
-            if not why_unfit(kind, layout, station, parameters):
-                x, y, z, yaw_deg = course.poses()[station]
-                points = tuple(PLANNER.key_points(generated(seed)))
-                return Job(Route("Town90", NOON, points, (Scenario(name, (x, y, z), yaw_deg, parameters),)), EMPTY)
-    raise AssertionError(f"Town90 has no room for {name}")
+    return Job(route_with(name, **given), EMPTY)
 
 
 def along_a_lane(length_m, weather=NOON, scenarios=()):

@@ -61,9 +61,10 @@ def _run(driver, rig, job):
     from benchmarks.yield_rate import objection
     from collector.expert import builtin, interface
     from collector.expert.user_expert import UserExpert
+    from collector.scenarios import registry
 
     name = job.settings.collector.expert
-    driver._settings = job.settings
+    driver._settings, driver._types = job.settings, registry.load(job.settings.hazards.types)
     driver._expert = partial(UserExpert, name, interface.load(name), driver._client) if name else builtin.Expert
     phases, props = [], []
 

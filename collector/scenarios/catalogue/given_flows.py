@@ -128,9 +128,11 @@ def interurban_advanced_actor_flow(s: Stage) -> Script:
         paths = [way.path(_BEFORE_M, _AFTER_M) for way in ways]
     else:
         start, end = points
-        paths = [s.path(start, end), s.path(end.beside(-s.kerb), start.beside(-s.kerb))]
+        paths = [s.path(start, end)]
+        if end.lane_beside(-s.kerb) == "oncoming":
+            paths.append(s.path(end.beside(-s.kerb), start.beside(-s.kerb)))
     exits = [way.exit for way in junction.ways if way.exit is not junction.exit_lane]
-    sink = s.place_on(paths[1], paths[1].end_m)
+    sink = s.place_on(paths[-1], paths[-1].end_m)
     free_m = abs(sink.position - junction.after(0).position) + 20
     s.traffic.junction(junction, entries=[way.approach for way in junction.ways], exits=exits, free_exit_m=free_m)
     s.traffic.no_followers()

@@ -1,0 +1,188 @@
+"""The registry, the parameters and the rules for "played", with no server."""
+
+import random
+import re
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from typing import get_args
+
+import carla
+import pytest
+from support.scenarios import DOCS, PLANNER, example_file, generated
+
+from collector.geometry import Box
+from collector.navigation.signals import RouteLight
+from collector.preflight import code_digest
+from collector.scenarios import registry
+from collector.scenarios.layout import RoadLayout
+from collector.scenarios.movers import Mover
+from collector.scenarios.paths import Path as Line
+from collector.scenarios.places import NoRoomError
+from collector.scenarios.played import Rules
+from collector.scenarios.running import RunningScenario
+from collector.settings import CollectorSettings, HazardWeights
+from collector.world.scene import Body
+from routestore.errors import InputError
+from routestore.routes import Scenario
+from routestore.situations import HazardKind
+
+TYPES = registry.built_in()
+
+
+def test_the_docs_list_all_48_types_with_their_families_and_parameters():
+    tables = DOCS.read_text().partition("## When a scenario has played")[0]
+    assert len(TYPES) == 48
+    for kind in TYPES.values():
+        assert {kind.name, kind.family, *kind.parameters} <= set(re.findall(r"`(\w+)`", tables)), kind.name
+
+
+def test_the_six_hazards_of_0_2_0_are_families():
+    assert set(HazardWeights.__struct_fields__) <= set(get_args(HazardKind)) <= registry.families(TYPES).keys()
+
+
+def test_the_registry_imports_nothing_heavy():
+    code = "import sys, collector.settings, collector.scenarios.registry as registry; registry.built_in()"
+    subprocess.run([sys.executable, "-c", f"{code}; assert not {{'numpy', 'carla'}} & set(sys.modules)"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "words"),
+    [
+        ("Accident", {"distance": {"value": "far"}}, "<distance> of the scenario Accident has value='far'"),
+        ("Accident", {"distance": {"value": "nan"}}, "not a number from 1 to 1000"),
+        ("Accident", {"distance": {"value": "-5"}}, "not a number from 1 to 1000"),
+        ("Accident", {"distance": {"from": "5"}}, "has no attribute value="),
+        ("Accident", {"direction": {"value": "up"}}, "none of right, left"),
+        ("AccidentTwoWays", {"frequency": {"from": "20"}}, "has no attribute to="),
+        ("EnterActorFlow", {"flow_speed": {"value": "0"}}, "not a number from 0.5 to 60"),
+        ("EnterActorFlow", {"start_actor_flow": {"x": "1", "y": "inf", "z": "0"}}, "has y='inf'"),
+        ("DynamicObjectCrossing", {"blocker_model": {"value": "sensor.camera.rgb"}}, "no blueprint such as"),
+    ],
+)
+def test_a_bad_parameter_is_named(name, given, words):
+    with pytest.raises(InputError, match=re.escape(words)):
+        TYPES[name].read(given)
+
+
+def test_what_public_files_get_away_with_is_read():
+    assert TYPES["ParkingCutIn"].read({"direction": {"value": "40"}, "unheard": {}}) == TYPES["ParkingCutIn"].read({})
+
+
+def test_any_type_at_any_place_is_laid_out_or_says_what_it_lacks():
+    rng, laid_out = random.Random(1), set()
+    for seed in range(12):
+        course = PLANNER.plan(generated(seed, rng.choice((60, 250))))
+        layout = RoadLayout(course, PLANNER.roads, None)
+        for kind in TYPES.values():
+            x, y, z, yaw_deg = course.poses()[rng.choice((0, course.end, rng.randrange(course.end)))]
+            try:
+                RunningScenario(0, kind, Scenario(kind.name, (x, y, z), yaw_deg, kind.draw(rng)), layout, seed)
+                laid_out.add(kind.name)
+            except NoRoomError as error:
+                assert str(error)  # noqa: PT017
+    assert len(laid_out) > 30
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("x = 1", "declares no type"),
+        ("1 / 0", "ZeroDivisionError"),
+        ("@scenario('Accident', 'mine')\ndef f(s):\n    yield s.start()", "that name is taken"),
+        ("@scenario('../up', 'mine')\ndef f(s):\n    yield s.start()", "cannot name a type"),
+        ("@scenario('Mine', 'mine')\ndef f(s):\n    pass", "never yields"),
+        ("@scenario('Mine', 'mine', distance=5)\ndef f(s):\n    yield s.start()", "must be a Number"),
+    ],
+)
+def test_a_bad_file_of_types_is_refused(tmp_path, code, words):
+    (tmp_path / "mine.py").write_text(f"from routewarden import scenario\n{code}\n")
+    with pytest.raises(InputError, match=f"hazards.types = .*{words}"):
+        registry.load(str(tmp_path / "mine.py"))
+
+
+@pytest.mark.parametrize(("line", "words"), [("s.ahed(5)", "AttributeError"), ("yield 5", "no cue")])
+def test_a_fault_in_a_users_script_is_shown_as_theirs(tmp_path, line, words):
+    code = f"from routewarden import scenario\n@scenario('Mine', 'mine')\ndef f(s):\n    {line}\n    yield s.start()"
+    (tmp_path / "mine.py").write_text(code)
+    kind, layout = registry.load(str(tmp_path / "mine.py"))["Mine"], straight_road()
+    x, y, z, yaw_deg = layout.course.poses()[0]
+    with pytest.raises(InputError, match=f"the script of Mine failed with .*{words}"):
+        RunningScenario(0, kind, Scenario("Mine", (x, y, z), yaw_deg, {}), layout, 0)
+
+
+def test_a_users_types_are_in_the_checksum_of_the_code(tmp_path):
+    file = example_file(tmp_path)
+    before = code_digest.of(CollectorSettings(), "", file)
+    Path(file).write_text(Path(file).read_text().replace("within_s=2.0", "within_s=4.0"))
+    assert None is not before != code_digest.of(CollectorSettings(), "", file)
+    assert code_digest.of(CollectorSettings(code_digest=before), "", file) == before
+    with pytest.raises(InputError, match="has changed since this run began"):
+        code_digest.require(before, CollectorSettings(), "", file)
+
+
+def straight_road():
+    layouts = (RoadLayout(PLANNER.plan(generated(seed)), PLANNER.roads, None) for seed in range(99))
+    return next(each for each in layouts if abs(each.course.points[70] - each.course.points[0]) > 69.9)
+
+
+class Street:
+    """A straight road with the ego at station 10. Places are stations, with metres to the right as imaginary part."""
+
+    def __init__(self):
+        self.layout = straight_road()
+        self.rules = Rules(self.layout, 0, lambda: [1])
+        self.heading = self.layout.course.headings.item(0)
+
+    def body(self, number, at, velocity=0j):
+        centre = self.layout.course.points.item(0) + at * self.heading
+        heading = self.heading * (velocity / abs(velocity) if velocity else 1)
+        return Body(
+            None, number, "vehicle", Box(centre, heading, 2.3 + 0.9j), 0, velocity * self.heading, abs(velocity)
+        )
+
+    def actor(self, at, velocity=0j):
+        body = self.body(1, at, velocity)
+        start = SimpleNamespace(position=body.box.centre, heading=body.box.heading, z=0.0)
+        return SimpleNamespace(body=lambda _: body, mover=Mover(Line.straight(start, 90, 90), abs(velocity)))
+
+    def light(self, station, state):
+        self.layout.lights = [RouteLight(SimpleNamespace(state=getattr(carla.TrafficLightState, state)), station, 0)]
+
+    def check(self, rule, ego_mps=0.0, others=()):
+        others = [self.body(9, at) for at in others]
+        return rule.check(SimpleNamespace(ego=self.body(0, 10, ego_mps + 0j), station=10.0, others=others))
+
+
+def test_an_obstacle_plays_only_in_the_lane_in_reach_and_with_no_car_between():
+    street = Street()
+    blocks = street.rules.blocks_lane
+    assert street.check(blocks([street.actor(30)])) == [1]
+    assert street.check(blocks([street.actor(30)]), others=[20]) is None
+    assert street.check(blocks([street.actor(30)]), others=[20 - 3.5j, 40]) == [1]
+    assert street.check(blocks([street.actor(50)])) is None
+    assert street.check(blocks([street.actor(50)]), ego_mps=14) == [1]
+    assert street.check(blocks([street.actor(2)])) is None
+    assert street.check(blocks([street.actor(30 + 3j)])) is None
+    assert street.check(blocks([street.actor(30 + 3j)], wider_m=1.1)) == [1]
+
+
+def test_a_car_that_never_moved_has_neither_braked_nor_cut_in():
+    street = Street()
+    assert street.check(street.rules.brakes_ahead(street.actor(25))) is None
+    assert street.check(street.rules.cuts_in(street.actor(25))) is None
+    assert street.check(street.rules.cuts_in(street.actor(25, 5 + 0j))) == [1]
+
+
+def test_a_runner_plays_only_if_it_is_due_within_3_s_and_the_ego_has_green():
+    street = Street()
+    crosses = street.rules.crosses
+    street.light(15, "Green")
+    assert street.check(crosses(street.actor(25 + 30j, -16j))) == [1]
+    assert street.check(crosses(street.actor(25 + 30j, -5j))) is None
+    assert street.check(crosses(street.actor(25 + 30j, 16j))) is None
+    assert street.check(crosses(street.actor(3 + 30j, -16j))) is None
+    street.light(15, "Red")
+    assert street.check(crosses(street.actor(25 + 30j, -16j))) is None
+    assert street.check(crosses(street.actor(25, -16j))) is None
