@@ -20,6 +20,7 @@ _ENTRY_STEP_M = 3
 _CLEAR_OF_EGO_M = 12.0
 _LOOK_EVERY_TICKS = 5
 _POLITE_GAP_M = 6.0
+_HELD_UP_SHARE = 0.5  # of the flow's speed
 _BLIND_MPS2 = 10.0  # it is back at its speed soon after a bend or a hold-up
 _QUEUE_GAP_M = 15.0  # a vehicle enters no nearer than this behind one that has been held up
 _MIN_GAP_M = {"bicycle": 3.0}  # between the middles of two that do not touch
@@ -77,7 +78,7 @@ class Flow:
             self._next_m = min(self._next_m, last.at_m - min(self._gap_m, _QUEUE_GAP_M))
         if scene.tick % _LOOK_EVERY_TICKS == 0:
             self._entry_m = self._find_entry(spawner, ego)
-            self._follow_vehicles(has_started=starts_in_s <= 0)
+            self._follow_vehicles(speed, has_started=starts_in_s <= 0)
         if self._entry_m is not None and self._next_m >= self._entry_m:
             # The entry moves back as the ego nears, so the place that is due may lie a little past it.
             at_m = self._next_m if self._next_m < self._entry_m + 3 * _ENTRY_STEP_M else self._entry_m
@@ -114,14 +115,20 @@ class Flow:
             return 0.0
         return float(places_m[hidden.argmax()])
 
-    def _follow_vehicles(self, *, has_started: bool) -> None:
+    def _follow_vehicles(self, speed: float, *, has_started: bool) -> None:
         self.vehicles = [vehicle for vehicle in self.vehicles if vehicle.actor is not None]
+        # Past its sink a flow can be held up, which the leaderboard's cannot. It must not then ram an ego in the queue.
+        is_jammed = any(self._is_held_up(vehicle.mover, speed) for vehicle in self.vehicles if vehicle.mover)
         for vehicle in self.vehicles:
             assert vehicle.mover is not None
-            vehicle.mover.blind_to = "ego" if self._blind and has_started else "nobody"
+            vehicle.mover.blind_to = "ego" if self._blind and has_started and not is_jammed else "nobody"
             vehicle.is_done = vehicle.mover.is_past_main_part
             # It keeps the flow's speed for as long as its path lasts, since a slower car would hold up the rest.
             vehicle.joins_traffic = vehicle.mover.is_near_path_end and self._kind != "bicycle"
+
+    def _is_held_up(self, mover: Mover, speed: float) -> bool:
+        is_on_main_part = self.path.begin_m + _QUEUE_GAP_M < (mover.at_m or 0) < self.path.end_m
+        return is_on_main_part and (mover.set_mps or 0) < _HELD_UP_SHARE * speed
 
     def _add(self, spawner: Spawner, at_m: float, speed: float, ego: complex) -> None:
         """If the place is taken, that vehicle is left out."""

@@ -17,6 +17,7 @@ from collector.scenarios.paths import Path
 from collector.scenarios.places import NoRoomError, Place
 
 _STRAIGHT_DEG = 35.0
+_SHALLOW_COS = math.cos(math.radians(50))
 _MAX_LANES_THROUGH = 12
 _SIGNAL_BEFORE_M, _SIGNAL_INSIDE_M = 20.0, 5.0  # a stop line or sign this near the entry belongs to the junction
 
@@ -134,17 +135,18 @@ class Junction:
         return self.layout.place(meeting.station) if meeting and meeting.station < self.exit + 5 else None
 
     def ways_from(self, arm: str, turn: str = "straight") -> list[Way]:
-        """Those that cross or join the route, if any do. Where none takes that turn, the others stand in."""
+        """Those that cross or join the route, if any do. Where none takes that turn, others that meet it stand in."""
         ways = [way for way in self.ways if way.arm == arm]
         if not ways:
             raise NoRoomError(f"the junction has no {arm} arm")
-        ways = [way for way in ways if self.conflict(way)] or ways
-        return [way for way in ways if way.turn == turn] or ways
+        turning = [way for way in ways if way.turn == turn]
+        return list(filter(self.conflict, turning)) or turning or list(filter(self.conflict, ways)) or ways
 
     def merging_ways(self) -> list[Way]:
         """Those that come from another road, in about the ego's direction: a ramp, or the road that a ramp joins."""
         own = self.lanes_with(self.approach)
-        return [way for way in self.ways if way.arm == "own" and way.approach not in own]
+        shallow = (way for way in self.ways if (way.approach.exit_heading / self._heading).real > _SHALLOW_COS)
+        return [way for way in shallow if way.approach not in own]
 
     @property
     def is_exit(self) -> bool:

@@ -107,10 +107,15 @@ class Place:
     def lane_beside(self, side: int) -> str:
         """What the next lane is: "same" or "oncoming" if it is for driving, "parking", or else empty."""
         other = next(self.lanes_to(side), None)
-        if other is None or other.waypoint.lane_type not in _ROAD:
+        if other is None:
             return ""
-        if other.waypoint.lane_type == carla.LaneType.Parking:
+        # Some towns, such as Town10HD, have their parking on a wide shoulder.
+        if other.lane_type == "Parking" or (
+            other.lane_type == "Shoulder" and other.lane_width_m > 2 * _HALF_CAR_WIDTH_M
+        ):
             return "parking"
+        if other.lane_type != "Driving":
+            return ""
         return "same" if other.waypoint.lane_id * self.waypoint.lane_id > 0 else "oncoming"
 
     def sidewalk(self, side: int) -> "Place":

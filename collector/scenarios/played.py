@@ -73,6 +73,11 @@ class Rules:
         others = [body for body in scene.others if body.kind == "vehicle" and body.id not in own]
         return self._first_on_route(others, first, last, _EGO_TRACK) is not None
 
+    def has_vehicle_before(self, actor: StagedActor, scene: Scene) -> bool:
+        """Whether another vehicle is within a few car lengths before an actor that stands on the route."""
+        station = actor.place.station or 0.0
+        return self._has_vehicle_between(scene, max(scene.station + 2, station - 15), station - 2)
+
     def _is_open(self, scene: Scene, station: float) -> bool:
         """Whether nothing else keeps the ego from that station: no light that is not green, and no other vehicle."""
         lights = (light for light in self._layout.lights if scene.station < light.station <= station + 1)

@@ -1,9 +1,6 @@
 """One scenario on one drive: sets it up, runs its script, and keeps what became of it."""
 
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 
@@ -13,16 +10,14 @@ from collector.scenarios.cues import Cue
 from collector.scenarios.layout import RoadLayout
 from collector.scenarios.places import NoRoomError
 from collector.scenarios.played import Rule
-from collector.scenarios.registry import ScenarioType, built_in
+from collector.scenarios.registry import ScenarioType
 from collector.scenarios.spawner import ALL_ROUND_M, Spawner
-from collector.scenarios.stage import Stage
+from collector.scenarios.stage import Stage, blamed_on
 from collector.traffic.orders import Order, Orders
 from collector.world.scene import Scene
-from routestore.errors import InputError
 from routestore.frames.clock import TICK_S
 from routestore.records import ScenarioOutcome
 from routestore.routes import Scenario
-from routestore.user_code import user_traceback
 
 TIMEOUT_S = 240.0
 _START_WITHIN_M = 2.0
@@ -56,22 +51,8 @@ class RunningScenario:
         self._ids: dict[int, None] = {}
         self._stood_ticks = 0
 
-    @contextmanager
-    def _blamed(self) -> Iterator[None]:
-        """A fault in a user's script is the user's to correct, and no other attempt will help."""
-        try:
-            yield
-        except Exception as error:
-            # The client raises RuntimeError when its server is gone.
-            if self.kind.name in built_in() or isinstance(error, NoRoomError) or type(error) is RuntimeError:
-                raise
-            raise InputError(
-                f"hazards.types: the script of {self.kind.name} failed with {type(error).__name__}: "
-                f"{str(error)[:500]}. Correct it, and run again.{user_traceback(error, str(Path(__file__).parent))}"
-            ) from error
-
     def _next_cue(self) -> Cue | None:
-        with self._blamed():
+        with blamed_on(self.kind):
             for cue in self._script:
                 if not isinstance(cue, Cue):
                     raise TypeError(f"it yielded {cue!r}, which is no cue")
@@ -101,7 +82,7 @@ class RunningScenario:
             self._spawn_due(spawner, scene.ego.box.centre, scene.station)
         if self.start_tick is not None:
             self._send_arrivals(spawner, scene)
-            with self._blamed():
+            with blamed_on(self.kind):
                 is_over = self._run_script(scene)
                 self._watch(scene, recorder)
             self._pass_on_orders(orders)

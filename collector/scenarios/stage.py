@@ -5,8 +5,10 @@ a place. The rest runs once the ego has reached the trigger, and each `yield` wa
 """
 
 import math
+import os
 import random
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 import carla
@@ -27,9 +29,11 @@ from collector.scenarios.parameters import Attributes, Value
 from collector.scenarios.paths import Path
 from collector.scenarios.places import NoRoomError, Place
 from collector.scenarios.played import Rule, Rules
-from collector.scenarios.registry import ScenarioType
+from collector.scenarios.registry import ScenarioType, built_in
 from collector.scenarios.traffic_requests import TrafficRequests
 from collector.world.scene import Scene
+from routestore.errors import InputError
+from routestore.user_code import user_traceback
 
 Noise = Callable[[Scene], tuple[float, float]]  # what is added to the ego's throttle and steering
 _T = TypeVar("_T")
@@ -256,7 +260,7 @@ class Stage:
         )
         return actor.mover
 
-    def cut_in(self, actor: StagedActor, speed: Speed, over_m: float) -> None:
+    def cut_in(self, actor: StagedActor, speed: Speed, over_m: float) -> Mover:
         """From where it is, it moves into the route's lane over this distance, whoever is there."""
         ahead_m = self._station_of(actor) - self.trigger
         lane = self.route(ahead_m - 5, ahead_m)
@@ -266,6 +270,7 @@ class Stage:
         before = actor.mover.set_mps if actor.mover else None
         actor.mover = Mover(path.between(0, at_m + over_m), speed, blind_to="everyone", start_mps=before)
         actor.joins_traffic = True
+        return actor.mover
 
     def send(self, what: str, path: Path, speed: Speed, *, lamps: str = "", gap_m: float = 4.0) -> StagedActor:
         """At the scenario's start it enters at full speed where the main part begins, or as far before as is unseen."""
@@ -361,10 +366,27 @@ def _lead_m(actor: StagedActor, scene: Scene) -> float:
     return ((actor.position - scene.ego.box.centre) / scene.ego.box.heading).real
 
 
+@contextmanager
+def blamed_on(kind: ScenarioType) -> Iterator[None]:
+    """A fault in a user's script is the user's to correct, and no other attempt will help."""
+    try:
+        yield
+    except Exception as error:
+        # The client raises RuntimeError when its server is gone.
+        if kind.name in built_in() or isinstance(error, NoRoomError) or type(error) is RuntimeError:
+            raise
+        raise InputError(
+            f"hazards.types: the script of {kind.name} failed with {type(error).__name__}: {str(error)[:500]}. "
+            f"Correct it, and run again.{user_traceback(error, os.path.dirname(__file__))}"
+        ) from error
+
+
 def why_unfit(kind: ScenarioType, layout: RoadLayout, station: int, parameters: Mapping[str, Attributes]) -> str:
     """Empty if a generated route can have this scenario with its trigger at the station."""
+    stage = Stage(layout, station, kind.read(parameters), random.Random(0), choosy=True)
     try:
-        next(kind.script(Stage(layout, station, kind.read(parameters), random.Random(0), choosy=True)), None)
+        with blamed_on(kind):
+            next(kind.script(stage), None)
     except NoRoomError as error:
         return str(error)
     return ""

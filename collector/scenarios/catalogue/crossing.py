@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _FAMILY = "crossing_pedestrian"
 _ANGLE = Number(0, (-4, 20), limits=(-90, 90))
 _END_M = 40.0
+_MAX_SIDEWALK_M = 8.0  # from the middle of the lane; from farther away, nobody gets there before the ego is past
 _VENDING_MACHINE = "static.prop.vendingmachine"
 _PROPS = ("vendingmachine", "advertisement", "container", "foodcart", "busstoplb", "haybalelb")
 _BLOCKER = Blueprint(_VENDING_MACHINE, (*(f"static.prop.{name}" for name in _PROPS), "vehicle.tesla.model3"))
@@ -55,7 +56,7 @@ def dynamic_object_crossing(s: Stage) -> Script:
     place = s.ahead(at_m)
     sidewalk = place.sidewalk(side)
     away_m = abs(sidewalk.position - place.position)
-    s.suits(away_m < 6.5 and s.trigger + at_m > 40, "the sidewalk is too far from the ego's lane")
+    s.suits(away_m < _MAX_SIDEWALK_M and s.trigger + at_m > 40, "the sidewalk is too far from the ego's lane")
     is_car = model.startswith("vehicle.")
     blocker = s.put((model, "car" if is_car else _VENDING_MACHINE), sidewalk.turned(0 if is_car else side * 90))
     walker = s.put("walker", _facing_road(s, sidewalk, side), hidden_by=blocker)
@@ -81,7 +82,10 @@ def pedestrian_crossing(s: Stage) -> Script:
     junction, side = s.junction(within_m=(20, 50)), s.kerb
     place = junction.before(1)
     sidewalk, far_side = place.sidewalk(side), place.sidewalk(-side)
-    s.suits(sidewalk.lane_type == "Sidewalk" and abs(sidewalk.position - place.position) < 7, "no sidewalk is near")
+    s.suits(
+        sidewalk.lane_type == "Sidewalk" and abs(sidewalk.position - place.position) < _MAX_SIDEWALK_M,
+        "no sidewalk is near",
+    )
     starts = (sidewalk.shifted(on_m, side * out_m) for on_m, out_m in ((0.4, 1.5), (1.0, 2.5), (1.6, 0.5)))
     walkers = [s.put("walker", start.turned(-side * 90)) for start in starts]
     s.traffic.junction(junction, clear_middle=False)
@@ -110,7 +114,7 @@ def vehicle_turning_route(s: Stage) -> Script:
     place = _after_turn(s, 11)
     sidewalk = place.sidewalk(s.kerb)
     away_m = abs(sidewalk.position - place.position)
-    s.suits(away_m < 6.5, "the sidewalk is too far from the ego's lane")
+    s.suits(away_m < _MAX_SIDEWALK_M, "the sidewalk is too far from the ego's lane")
     bicycle = s.put(("vehicle.diamondback.century", "bicycle"), sidewalk.turned(-s.kerb * 90))
     yield from _cross(s, bicycle, place, s.kerb, 1.8, 1.8, 2 * away_m)
 
@@ -120,6 +124,6 @@ def vehicle_turning_route_pedestrian(s: Stage) -> Script:
     place = _after_turn(s, 0.5)
     side = 1 if (place.heading / s.ahead(0).heading).imag < 0 else -1  # the outside of the turn
     sidewalk = place.sidewalk(side)
-    s.suits(abs(sidewalk.position - place.position) < 8, "the sidewalk is too far from the ego's lane")
+    s.suits(abs(sidewalk.position - place.position) < _MAX_SIDEWALK_M, "the sidewalk is too far from the ego's lane")
     walker = s.put("walker", sidewalk.turned(-side * 90))
     yield from _cross(s, walker, place, side, 1.8, 2.2, abs(sidewalk.position - place.sidewalk(-side).position))

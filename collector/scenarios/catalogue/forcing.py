@@ -33,10 +33,12 @@ def parking_cut_in(s: Stage) -> Script:
     yield s.has_moved(car, 30) | s.after(30)
 
 
-@scenario("StaticCutIn", "cut_in", distance=Number(100, (40, 170)), direction=DIRECTION)
+# Public routes have 40 m and more, which leaves no room in a town of short blocks.
+@scenario("StaticCutIn", "cut_in", distance=Number(100, (15, 170)), direction=DIRECTION)
 def static_cut_in(s: Stage) -> Script:
     at_m, side = s.number("distance"), s.side()
-    s.suits_road(at_m - 10, at_m + 60, side, "same")
+    s.suits_road(at_m - 5, at_m + 57, side, "same")
+    s.suits(s.trigger + at_m > 30, "the ego has no room to gain speed")
     places = [s.ahead(at_m + 11 * index).beside(side) for index in range(6)]
     cars = [s.put("car", place) for place in places]
     s.traffic.room(at_m + 66)
@@ -45,9 +47,11 @@ def static_cut_in(s: Stage) -> Script:
     yield s.start()
     yield s.near(s.ahead(at_m + 22), 15, 2.7) | s.past(places[2])
     s.traffic.lead(30)
-    s.cut_in(cars[2], _SIXTY_KMH, _PULL_OUT_M)
+    mover = s.cut_in(cars[2], 3.0, _PULL_OUT_M)  # the leaderboard's car creeps while it steers hard
     s.expect(s.rules.cuts_in(cars[2]))
-    yield s.has_moved(cars[2], 70) | s.after(30)
+    s.end_when(s.has_moved(cars[2], 70) | s.after(30))
+    yield s.after(2.2)
+    mover.speed, mover.acceleration_mps2 = _SIXTY_KMH, 2.8
 
 
 def _on_ramp(s: Stage, junction: Junction) -> Way:

@@ -28,6 +28,7 @@ def parking_exit(s: Stage) -> Script:
     side, front_m = s.side(), s.number("front_vehicle_distance")
     s.start_ego_at(s.ahead(0).parked(side))
     s.suits_road(0, front_m + 15, side, "parking")
+    s.suits(s.ahead(0).beside(side).lane_type == "Parking", "the score does not allow the ego on a shoulder")
     front = s.put("car", s.ahead(front_m).parked(side))
     s.put("car", s.ahead(-s.number("behind_vehicle_distance")).parked(side))
     alongside = s.put("car", s.ahead(0))
@@ -65,7 +66,9 @@ def blocked_intersection(s: Stage) -> Script:
     s.traffic.junction(junction, stop_entries=True, free_exit_m=30)
     yield s.start(timeout=True)
     s.expect(s.rules.blocks_lane([car]))
-    yield s.near(car, 13).then(s.after(10)) | s.past(car.place, 10)
+    # Behind another car the ego can never come near, and everyone would stand until the timeout.
+    is_queued = s.when(lambda scene: scene.ego.speed < 0.1 and s.rules.has_vehicle_before(car, scene))
+    yield (s.near(car, 13) | s.near(car, 40).then(is_queued)).then(s.after(10)) | s.past(car.place, 10)
     car.drive_off()
 
 
