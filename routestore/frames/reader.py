@@ -14,6 +14,7 @@ from routestore.frames import decoding, folders, presets, streams
 from routestore.frames.labels import BoxLabel, EgoState, GnssReading, ImuReading, Measurement
 from routestore.frames.rig import AnyCamera, Rig, RigLidar, Shift
 from routestore.frames.streams import FrameStream
+from routestore.records import read_record
 
 UNREADABLE = (OSError, ValueError, msgspec.DecodeError, RecursionError)  # what a missing or damaged file raises
 
@@ -27,10 +28,12 @@ class RouteReader:
     @cached_property
     def rig(self) -> Rig:
         """With the mounts of this drive. A route that stores none gets it from its folders and its first frame."""
-        rig = folders.rig_of(self.folder)
-        if rig.vehicle is None:
+        record = read_record(self.folder)
+        rig = folders.rig_with(record, self.folder)
+        if not (record and record.own_rig):
             with suppress(*UNREADABLE):
                 rig = self._with_true_size(rig)
+        if rig.vehicle is None:
             with suppress(*UNREADABLE):
                 first = self.measurement(0)
                 rig = rig.shifted(Shift(first.augmentation_translation, first.augmentation_rotation))

@@ -3,11 +3,14 @@
 The tree is the truth, and it is listed at every call. A cache spares reading again the folders that have not changed.
 """
 
+import multiprocessing
 import os
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -18,6 +21,7 @@ from routestore import files, ownership
 from routestore.errors import InputError
 from routestore.frames import folders, names
 from routestore.layout import Layout
+from routestore.processes import parallel
 from routestore.records import read_record_strictly
 from routestore.result_file import UnscoredError
 from routestore.routes import Split
@@ -26,6 +30,7 @@ from scoring.verdict import unfit_reason
 
 FORMAT = 1
 MIN_CACHED_ROUTES = 200  # fewer are read in a few hundredths of a second
+_BATCH = 2000
 SETTLED_NS = 2 * 10**9  # a folder that changed this recently may change again without getting a new time stamp
 
 
@@ -74,12 +79,23 @@ def _entry(root: Path, place: str) -> RouteEntry | LeftOut:
     except (InputError, UnscoredError) as error:
         return LeftOut(place, str(error).removeprefix(f"{folder}/"))
     frames = record.drive.frames if record and record.drive.frames else folders.count_frames(folder)
-    if unfit := unfit_reason(result, frames):
+    rig = folders.rig_with(record, folder)
+    if unfit := unfit_reason(result, frames, rig):
         return LeftOut(place, unfit[1])
     scenarios = record.drive.scenarios if record else ()
     spans = tuple(ScenarioSpan(each.type, each.family, *each.span) for each in scenarios if each.span)
     town = record.route.town if record else names.town_in(folder.name) or names.UNKNOWN_TOWN
-    return RouteEntry(place, names.split_of(folder), town, frames, folders.rig_with(record, folder).frame_s, spans)
+    return RouteEntry(place, names.split_of(folder), town, frames, rig.frame_s, spans)
+
+
+def _read_batch(root: Path, places: list[str]) -> list[RouteEntry | LeftOut]:
+    return [_entry(root, place) for place in places]
+
+
+def _read_all(root: Path, places: list[str]) -> list[RouteEntry | LeftOut]:
+    batches = [places[start : start + _BATCH] for start in range(0, len(places), _BATCH)]
+    jobs = 1 if multiprocessing.current_process().daemon else None  # a DataLoader's worker may start no process
+    return list(chain.from_iterable(parallel.in_parallel(partial(_read_batch, root), batches, jobs, None)))
 
 
 def _is_withheld(route: Path) -> bool:
@@ -128,22 +144,15 @@ def scan(root: Path) -> tuple[list[RouteEntry], list[LeftOut]]:
     paths = sorted(_folders(root))
     cache = _cache_path(root) if len(paths) >= MIN_CACHED_ROUTES else None
     before = _load(cache) if cache else {}
-    after, entries, left_out = {}, [], []
+    changed_ns = {}
     for path in paths:
-        place = path[prefix:]
-        try:
-            changed_ns = os.stat(path).st_ctime_ns
-        except FileNotFoundError:  # `audit` or `drop` has just moved it
-            continue
-        known = before.get(place)
-        if known is None or known.changed_ns != changed_ns:
-            if isinstance(entry := _entry(root, place), LeftOut):
-                left_out.append(entry)
-                continue
-            known = _Known(changed_ns, entry)
-        entries.append(known.entry)
-        if changed_ns < settled_ns:
-            after[place] = known
-    if cache and after != before:
-        _save(cache, after)
-    return entries, left_out
+        with suppress(FileNotFoundError):  # `audit` or `drop` has just moved it
+            changed_ns[path[prefix:]] = os.stat(path).st_ctime_ns
+    known = {place: each.entry for place, each in before.items() if changed_ns.get(place) == each.changed_ns}
+    new = _read_all(root, [place for place in changed_ns if place not in known])
+    entries = {each.place: each for each in new if isinstance(each, RouteEntry)}
+    if cache and (entries or len(known) < len(before)):
+        settled = (each for each in (known | entries).values() if changed_ns[each.place] < settled_ns)
+        _save(cache, {each.place: _Known(changed_ns[each.place], each) for each in settled})
+    known |= entries
+    return [known[place] for place in changed_ns if place in known], [each for each in new if isinstance(each, LeftOut)]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,7 +14,7 @@ from routestore.frames import decoding, projection, streams
 from routestore.frames.clock import TICK_S
 from routestore.frames.labels import BoxLabel, GnssReading, ImuReading, Measurement
 from routestore.frames.reader import UNREADABLE, RouteReader
-from routestore.frames.rig import Rig, RigCamera, RigLidar, RigRadar
+from routestore.frames.rig import AnySensor, Rig, RigCamera, RigLidar, RigRadar
 from routestore.frames.streams import FrameStream, StreamKind
 from routewarden.reading.index import RouteEntry
 
@@ -41,7 +41,7 @@ class OpenRoute:
     def __init__(self, root: Path, entry: RouteEntry, future: range, batched: tuple[str, ...] | None) -> None:
         self.entry, self.future, self.reader = entry, future, RouteReader(root / entry.place)
         self._batched = batched
-        self._calibrations: dict[str, Calibration] = {}
+        self.positions = np.full((entry.frames, 3), math.nan)  # of the ego in the world, as far as they were read
 
     @cached_property
     def streams(self) -> dict[str, FrameStream]:
@@ -61,17 +61,13 @@ class OpenRoute:
         wanted = " or ".join(kinds) + ("" if name is None else f" named {name!r}")
         raise KeyError(f"The rig has no {wanted}. Of that kind it has: {', '.join(s.name for s in fitting) or 'none'}.")
 
-    def calibration(self, name: str) -> Calibration:
-        if name not in self._calibrations:
-            sensor = self.reader.rig.sensor(name)
-            if isinstance(sensor, RigCamera):
-                lens = np.array(sensor.intrinsics), projection.camera_matrix(sensor)
-                self._calibrations[name] = Calibration(projection.to_ego(sensor.mount), *lens)
-            else:
-                self._calibrations[name] = Calibration(projection.to_ego(sensor.mount), None, None)
-        # Copies, since augmentation code changes matrices in place.
-        to_ego, *others = self._calibrations[name]
-        return Calibration(to_ego.copy(), *(None if each is None else each.copy() for each in others))
+
+@lru_cache(256)
+def _calibration(sensor: AnySensor) -> Calibration:
+    to_ego = projection.to_ego(sensor.mount)
+    if isinstance(sensor, RigCamera):
+        return Calibration(to_ego, np.array(sensor.intrinsics), projection.camera_matrix(sensor))
+    return Calibration(to_ego, None, None)
 
 
 def _padded(rows: Floats, size: int) -> Floats:
@@ -148,9 +144,12 @@ class Sample(Mapping[str, Any]):
     @property
     def waypoints(self) -> Floats:
         """Rows of x and y: where the ego really went next."""
-        later = [self._read(streams.MEASUREMENTS, decoding.ego_position, step) for step in self._route.future]
-        pose = np.array(self.measurement.ego_matrix)
-        return np.asarray((np.array(later).reshape(-1, 3) - pose[:3, 3]) @ pose[:3, :2], np.float32)
+        future, pose = self._route.future, np.array(self.measurement.ego_matrix)
+        later = self._route.positions[self.frame + future.start : self.frame + future.stop : future.step]
+        for row, step in enumerate(future):
+            if math.isnan(later.item(row, 2)):
+                later[row] = self._read(streams.MEASUREMENTS, decoding.ego_position, step)
+        return np.asarray((later - pose[:3, 3]) @ pose[:3, :2], np.float32)
 
     @property
     def path(self) -> Floats:
@@ -168,7 +167,9 @@ class Sample(Mapping[str, Any]):
         return np.asarray(moved @ np.array([[cos, -sin], [sin, cos]]), np.float32)
 
     def calibration(self, name: str) -> Calibration:
-        return self._route.calibration(name)
+        # Copies, since augmentation code changes matrices in place.
+        to_ego, *others = _calibration(self.rig.sensor(name))
+        return Calibration(to_ego.copy(), *(None if each is None else each.copy() for each in others))
 
     def picture(self, name: str | None = None) -> NDArray[Any]:
         """By default, the front camera's. docs/reading.md gives the shape and type for each kind of camera."""

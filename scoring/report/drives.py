@@ -124,14 +124,15 @@ def _read(folder: DriveFolder) -> DriveRow:
     if record := read_record(path):
         _add_record(row, record)
     row.frames = row.frames or folders.count_frames(path)
-    row.frame_s, row.split = folders.rig_with(record, path).frame_s, names.split_of(path)
+    rig = folders.rig_with(record, path)
+    row.frame_s, row.split = rig.frame_s, names.split_of(path)
     try:
         result = results.read(path)
     except UnscoredError as error:
         row.outcome, row.reason, row.message = "unfit" if folder.published else "broken", "unscored", str(error)
         return row
     row.score, row.incidents = result.scores.score_composed, _incidents(result)
-    if unfit := unfit_reason(result, row.frames):
+    if unfit := unfit_reason(result, row.frames, rig):
         row.outcome = "unfit" if folder.published else "rejected"
         row.reason, row.message = unfit
     elif not folder.published:
