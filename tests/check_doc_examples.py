@@ -19,6 +19,7 @@ import routewarden
 routewarden.run("out", count="two")  # type: ignore[arg-type]
 routewarden.status("out").frame  # type: ignore[attr-defined]
 routewarden.Decision(steer=0)  # type: ignore[call-arg]
+routewarden.open("out")[0].measurement.sped  # type: ignore[attr-defined]
 routewarden.no_such_name  # type: ignore[attr-defined]
 """
 

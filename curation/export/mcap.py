@@ -10,6 +10,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -261,11 +262,11 @@ def _entries(build: Messages, route: RouteReader) -> Iterator[Entry]:
     with _reading(route.folder / evidence.EVIDENCE_FILE):
         times, rows = _poses(route, frames)
     sensors = _sensors(route)
-    start_ns = min(int(times[0]), START_NS)
-    mounts = (start_ns, "/tf_static", _mounts(build, start_ns, sensors))
     streams = (_stream(build, route, each, count) for each in sensors)
     motion = _motion(build, times, rows, _frame_ns(route))
-    return heapq.merge([mounts], motion, *streams, _signals(build, route, frames), key=lambda entry: entry[0])
+    entries = heapq.merge(motion, *streams, _signals(build, route, frames), key=lambda entry: entry[0])
+    first = next(entries)
+    return chain([(first[0], "/tf_static", _mounts(build, first[0], sensors)), first], entries)
 
 
 def export(route: Path, out: Path) -> dict[str, int]:

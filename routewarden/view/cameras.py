@@ -16,7 +16,7 @@ from routewarden.view.moment import FAULT, FUTURE, ROUTE, SIGNALS, TARGET, Momen
 from routewarden.view.story import Story
 
 WIDTH = 1024
-MAX_HEIGHT = 576
+MAX_HEIGHT = 544
 _EMPTY_HEIGHT = 32
 _DEPTH_SHOWN_M = 80.0
 

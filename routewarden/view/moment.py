@@ -77,7 +77,10 @@ class Moment:
                 elif box.kind in _BODIES:
                     roles = ((hit, FAULT), (reacted_to, REACTED_TO), (staged, STAGED))
                     special = next((colour for ids, colour in roles if box.id in ids), None)
-                    self.shapes.append(Shape(box, corners, special or _BODIES[box.kind], bool(special)))
+                    red, green, blue = colour = special or _BODIES[box.kind]
+                    if box.visibility == 0:
+                        colour = red // 2, green // 2, blue // 2
+                    self.shapes.append(Shape(box, corners, colour, bool(special)))
         self.shapes.sort(key=lambda shape: shape.bold)
 
     def from_world(self, places: ArrayLike) -> NDArray[np.float64]:

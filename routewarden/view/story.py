@@ -16,6 +16,7 @@ from routestore.frames.streams import MEASUREMENTS
 from routestore.records import ScenarioOutcome, read_record
 from routestore.result_file import UnscoredError
 from scoring import results
+from scoring.played import NOT_PLAYED
 from scoring.report.drives import place_in
 from scoring.results import Result
 from scoring.rules import MIN_SPEED
@@ -78,7 +79,18 @@ class Story:
                 number = _FRAME_FILE.search(finding.file)
                 yield Fault(min(int(number[1]), last) if number else last, finding.kind, finding.message)
             if verdict.reason and not verdict.findings and verdict.reason not in results.KINDS:
-                yield Fault(last, verdict.reason, verdict.message)
+                frame = self._nearest_to_unplayed() if verdict.reason == NOT_PLAYED else last
+                yield Fault(frame, verdict.reason, verdict.message)
+
+    def _nearest_to_unplayed(self) -> int:
+        """The frame in which an actor of a scenario that did not play was nearest, or else the last."""
+        actors = {actor for each in self.scenarios if each.played is False for actor in each.actors}
+        nearest = math.inf, len(self.labels) - 1
+        for frame in range(len(self.labels)):
+            with suppress(*UNREADABLE):
+                seen = (box for box in self.route.boxes(frame).values() if box.id in actors)
+                nearest = min([nearest, *((math.hypot(*box.position), frame) for box in seen)])
+        return nearest[1]
 
     def _infractions(self, result: Result) -> Iterator[Fault]:
         if result.routewarden and self._evidence:

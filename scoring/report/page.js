@@ -80,7 +80,7 @@ function collisions() {
 function contents() {
   const { speeds, commands, frames, routes, standing_share: standing } = data.motion;
   if (!data.frames) return grid(card("Nothing yet", "No route has been accepted."));
-  const basis = frames < data.frames ? `From ${count(frames)} frames of ${count(routes)} routes.` : "From every frame.";
+  const basis = frames < data.frames ? `From ${count(frames)} frames of ${count(routes)} route${routes === 1 ? "" : "s"}.` : "From every frame.";
   const shown = speeds.slice(0, Math.max(10, speeds.findLastIndex(Boolean) + 1)).map((bin) => (100 * bin) / (sum(speeds) || 1));
   const step = roundStep(shown.length / 6);
   const ticks = shown.flatMap((_, i) => (i % step ? [] : [[i / shown.length, i ? `${i}` : "0 m/s"]]));

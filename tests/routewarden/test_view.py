@@ -17,7 +17,7 @@ from routestore import journal
 from routestore.evidence import Collision
 from routestore.frames.rig import Rig
 from routestore.layout import Layout
-from routestore.records import ScenarioOutcome, read_record
+from routestore.records import Drive, ScenarioOutcome, read_record
 from routewarden.view import moment, video
 from routewarden.view.story import Story
 
@@ -162,3 +162,14 @@ def test_the_card_describes_the_dataset_and_holds_no_path_or_secret(tmp_path):
         assert words in card
     assert not re.search(f"hunter2|anna|987654|/|{tmp_path.name}", card)
     assert not (tmp_path / "report-clips").exists()
+
+
+def test_a_scenario_that_did_not_play_is_marked_where_its_actor_came_nearest(tmp_path):
+    route = synthetic.write_route(tmp_path / "route")
+    write_json(route / "boxes/0011.json.gz", [surround.CAR | {"position": (9, 5, 0)}])
+    write_json(route / "boxes/0017.json.gz", [surround.CAR | {"position": (6, 5, 0)}])
+    drive = Drive(frames=30, scenarios=(ScenarioOutcome("StaticCutIn", False, actors=(7,), family="cut_in"),))
+    msgspec.structs.replace(read_record(route), drive=drive, settings={"hazards": {"require_played": True}}).write(
+        route
+    )
+    assert [fault[:2] for fault in Story(route).faults] == [(17, "not_played")]

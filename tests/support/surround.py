@@ -10,7 +10,7 @@ from support import synthetic
 
 from routestore import evidence, result_file
 from routestore.frames import streams
-from routestore.frames.rig import DepthCamera, RgbCamera, Rig, RigGnss, RigImu, RigLidar, RigRadar
+from routestore.frames.rig import DepthCamera, RgbCamera, Rig, RigGnss, RigImu, RigLidar, RigRadar, RigVehicle
 from routestore.layout import Layout
 from routestore.publish import publish
 from routestore.records import Drive, ScenarioOutcome, read_record
@@ -18,6 +18,7 @@ from scoring import results
 
 CAR = {"class": "car", "id": 7, "type_id": "vehicle.red", "extent": [2, 1, 0.8], "yaw": 0.0, "speed": 0.0, "brake": 1.0}
 CAR_AT = (9.0, -1.0, 0.0)
+VAN = RigVehicle(blueprint="vehicle.van", extent=(3.0, 1.1, 1.2), centre=(0.0, 0.0, 1.2))
 WIDTH, HEIGHT, FOV_DEG, CAMERA_Z = 96, 64, 80.0, 1.6
 YAWS = {"back": 180, "left": -60, "ahead": 0, "right": 60, "back-left": -120, "back-right": 120}
 
@@ -81,7 +82,9 @@ def write_route(folder, rig, seconds=12, *, collisions=(), scenarios=()):
             ticks = rig.ticks_per_frame if index else 1
             _write_reading(folder / sensor.stream.file(index), sensor, along[tick], index, ticks)
     drive = Drive(frames=len(saved), scenarios=tuple(scenarios))
-    msgspec.structs.replace(read_record(folder), drive=drive, rig=rig).write(folder)
+    msgspec.structs.replace(read_record(folder), drive=drive, rig=msgspec.structs.replace(rig, vehicle=VAN)).write(
+        folder
+    )
     result_file.write(folder, results.score(log, "2.0", folder.name))
     return folder
 
