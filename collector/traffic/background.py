@@ -51,7 +51,7 @@ class BackgroundTraffic:
         self._fleet = fleet = Fleet(town, corridor, rules, self._reach_m, rng)
         self._pacing = Pacing(town.manager, fleet, corridor, rules)
         self._placement = Placement(settings, fleet, self._pacing, corridor, rules, view, rng)
-        self._lane_changes = LaneChanges(town.manager, town.planner.roads, fleet, corridor, rules, rng)
+        self._lane_changes = LaneChanges(town.manager, town.planner.roads, fleet, rules, rng)
         self._deadlocks = Deadlocks(fleet)
         usual = 0 if settings.vehicles == 0 else walkers.DEFAULT_COUNT
         count = usual if settings.walkers == "auto" else settings.walkers

@@ -15,6 +15,7 @@ from collector.world import versions
 
 _MAX_LANES_ACROSS = 16
 _SAMPLE_M = 4
+_TRAIL_M, _HALF_LANE_M = 400, 2.0
 
 
 def across(waypoint: carla.Waypoint, side: int) -> Iterator[carla.Waypoint]:
@@ -109,6 +110,19 @@ class Corridor:
         steps = self._points.take(nearest + 1, mode="clip") - self._points.take(nearest - 1, mode="clip")
         onward_m = ((positions - self._points[nearest]) * steps.conj()).real / np.maximum(np.abs(steps), 0.1)
         return np.asarray(nearest + self._first + np.clip(onward_m, -_SAMPLE_M, _SAMPLE_M))
+
+    def was_driven(self, position: complex, station: float) -> bool:
+        """Whether the position is in the lane by which the ego came to this station."""
+        last = round(station) - self._first + 1
+        return bool(np.abs(self._points[max(last - _TRAIL_M, 0) : last] - position).min() < _HALF_LANE_M)
+
+    def lanes_at(self, position: complex) -> list[Lane]:
+        """The nearest lane on the course's level, or all the lanes of its junction."""
+        z = self.course.z.item(np.abs(self.course.points - position).argmin())
+        lane = self._roads.lane_of(self._roads.map.get_waypoint(carla.Location(position.real, position.imag, z)))
+        if lane is None:
+            return []
+        return list(self._roads.junction_of(lane)) if lane.is_junction else [lane]
 
     def next_junction(self, station: float) -> CourseJunction | None:
         """The first that ends after the station."""

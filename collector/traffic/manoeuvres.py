@@ -9,11 +9,10 @@ import numpy as np
 
 from collector.geometry import Boxes, facing, flat, touching
 from collector.navigation.roads import LEFT, RIGHT, Roads, Spot, may_cross, next_lane
-from collector.traffic.corridor import Corridor
 from collector.traffic.fleet import STANDING_MPS, Fleet, Vehicle
 from collector.traffic.models import Kind
 from collector.traffic.paths import LanePath
-from collector.traffic.restrictions import Restrictions, Role
+from collector.traffic.restrictions import Restrictions
 from collector.world.scene import Body, Scene
 
 _MEAN_S_BETWEEN_TRIES = 12.0
@@ -39,12 +38,11 @@ class LaneChanges:
         manager: carla.TrafficManager,
         roads: Roads,
         fleet: Fleet,
-        corridor: Corridor,
         restrictions: Restrictions,
         rng: random.Random,
     ) -> None:
         self._manager, self._roads, self._fleet, self._rng = manager, roads, fleet, rng
-        self._corridor, self._restrictions = corridor, restrictions
+        self._restrictions = restrictions
 
     def update(self, scene: Scene, elapsed_s: float) -> None:
         """One vehicle at a time changes lanes, so that two never take the same gap."""
@@ -61,9 +59,7 @@ class LaneChanges:
                     return
 
     def _is_free_to_change(self, vehicle: Vehicle, scene: Scene) -> bool:
-        if vehicle.kind is Kind.BICYCLE or vehicle.speed < _MIN_CHANGE_MPS:
-            return False
-        if self._restrictions.needs_leader and vehicle.role is Role.AHEAD and vehicle.spot.lane in self._corridor.own:
+        if vehicle.kind is Kind.BICYCLE or (vehicle.speed < _MIN_CHANGE_MPS and not vehicle.is_unwanted):
             return False
         return abs(vehicle.position - scene.ego.box.centre) < _KNOWN_M or vehicle.is_unwanted
 

@@ -82,10 +82,7 @@ class SpeedCap(Order):
 
 @dataclass(frozen=True, eq=False)
 class HaltAhead(Order):
-    """Vehicles ahead of the ego, in all lanes of its direction, brake hard and stand.
-
-    Once it is announced, a vehicle is kept ahead in the ego's lane for it.
-    """
+    """Vehicles ahead of the ego, in all lanes of its direction, brake hard and stand."""
 
 
 @dataclass(frozen=True, eq=False)

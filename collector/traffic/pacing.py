@@ -5,7 +5,7 @@ import math
 import carla
 import numpy as np
 
-from collector.geometry import Boxes, touching
+from collector.geometry import Boxes, Points, touching
 from collector.traffic.corridor import Corridor
 from collector.traffic.fleet import Fleet, Vehicle
 from collector.traffic.models import Kind
@@ -18,7 +18,7 @@ _SIDE_ROAD_MPS = 50 / 3.6
 # The leaderboard's rule: full speed up to this far ahead of the ego, and then slower until it stands.
 _LEAD_M, _LEAD_S, _SLOWING_M = 30.0, 1.7, 15.0
 _NO_WAITING_AFTER_JUNCTION_M = 20.0
-_QUEUE_M = 45.0
+_QUEUE_M, _LANE_M = 45.0, 2.0
 _HURRY, _HURRY_FROM_M, _HURRY_OVER_M = 1.5, 20.0, 30.0
 _RELEASE_M, _RELEASE_S = 40.0, 1.5  # side roads come to life this far before their junction
 _BRAKING_MPS2, _REACTION_S = 2.0, 0.7
@@ -40,10 +40,14 @@ class Pacing:
     ) -> None:
         self._manager, self._fleet, self._corridor, self._restrictions = manager, fleet, corridor, restrictions
         self._told: dict[Vehicle, tuple[float, float]] = {}  # speed and following distance
+        self._scenario_movers: Points = np.empty(0, np.complex128)
 
     def update(self, scene: Scene) -> list[Vehicle]:
         """Tells the Traffic Manager each vehicle's speed. Returns those that must stand, which it cannot be told."""
         props = Boxes.of([body.box for body in scene.others if body.kind == "static"])
+        own = {vehicle.id for vehicle in self._fleet.vehicles}
+        movers = (body for body in scene.others if body.kind == "vehicle" and body.speed > _MIN_MPS)
+        self._scenario_movers = np.array([body.box.centre for body in movers if body.id not in own], np.complex128)
         standing, told = [], {}
         for vehicle in self._fleet.vehicles:
             speed = min(self._speed(vehicle, scene), self._speed_before_props(vehicle, props))
@@ -72,7 +76,8 @@ class Pacing:
         if (rules.halts_ahead and role is Role.AHEAD) or (rules.halts_behind and role is Role.BEHIND):
             return 0.0
         if junction := vehicle.waits_for:
-            if junction.first - scene.station > _RELEASE_M + _RELEASE_S * scene.ego.speed:
+            is_early = junction.first - scene.station > _RELEASE_M + _RELEASE_S * scene.ego.speed
+            if is_early and not self._holds_up_scenario(vehicle):
                 return 0.0
             vehicle.waits_for = None
         closed = self._first_closed(vehicle)
@@ -116,7 +121,7 @@ class Pacing:
         too_far_m = ahead_m - _LEAD_M - _LEAD_S * scene.ego.speed - self._restrictions.lead_m
         if too_far_m <= 0 or self._corridor.is_just_past_junction(vehicle.station, _NO_WAITING_AFTER_JUNCTION_M):
             return 1.0
-        if self._holds_up_others(vehicle):
+        if self._holds_up_others(vehicle) or self._holds_up_scenario(vehicle):
             vehicle.is_escort = False
             return 1.0
         return max(1 - too_far_m / _SLOWING_M, 0.0)
@@ -132,6 +137,11 @@ class Pacing:
         return len(queue) >= ESCORTS_PER_LANE or any(
             other.is_unwanted or other.spot.lane.is_junction for other in queue
         )
+
+    def _holds_up_scenario(self, vehicle: Vehicle) -> bool:
+        behind = (vehicle.position - self._scenario_movers) / vehicle.heading
+        is_followed = ((behind.real > 0) & (behind.real < _QUEUE_M) & (np.abs(behind.imag) < _LANE_M)).any()
+        return bool(is_followed) or vehicle.spot.lane in self._restrictions.run_off
 
     @staticmethod
     def _speed_before_props(vehicle: Vehicle, props: Boxes) -> float:

@@ -258,6 +258,8 @@ class Placement:
         spot = lanes.spot(index)
         station = self._corridor.stations_of(np.array([spot.position]), now.station, 2 * self._far_m).item()
         role = fleet.role_on(lanes, index, station > now.station) if vacancy.is_extra else vacancy.role
+        if role is not Role.BEHIND and not speed and spot.lane in self._restrictions.run_off:
+            return False
         kind = self._kind(vacancy, spot, now)
         path = fleet.plan([lane for lane, _ in lanes.onward(index)], spot.at, role, kind)
         if kind is Kind.BICYCLE and not self._corridor.own.isdisjoint(path.lanes):

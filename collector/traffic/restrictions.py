@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from collector.geometry import Points, tangents
+from collector.geometry import Points, flat, tangents
 from collector.navigation.roads import Lane
 from collector.traffic.corridor import Corridor
 from collector.traffic.orders import (
@@ -34,6 +34,7 @@ _CLOSED_EXIT_POINTS = 60
 _ONCOMING_PASSES_M = 80.0
 _CROSSING_CLEAR_M, _CROSSING_NOTICE_M, _CROSSING_ROAD_M = 22, 60.0, 12.0
 _JUNCTION_NOTICE_M = 80.0
+_RUN_OFF_M = 100.0
 
 Span = tuple[int, int]  # the first and last waypoint of a lane
 
@@ -83,16 +84,17 @@ class Restrictions:
         """An announced order counts once the ego is within `notice_m` of its station."""
         self._orders, self._corridor, self._notice_m = orders, corridor, notice_m
         self._known: dict[Order, list[_Closure]] = {}
+        self._run_offs: dict[EmptyLane, set[Lane]] = {}
         self.follow(0.0)
 
     def follow(self, station: float) -> None:
         self._station, orders = station, self._orders
         self._closures = [closure for order in self._due(Order) for closure in self._closures_of(order)]
+        self.run_off = frozenset(lane for order in self._due(EmptyLane) for lane in self._run_off_of(order))
         self.is_quiet = not self._due(Order)
         self.speed_cap = min((order.kmh / 3.6 for order in orders.begun(SpeedCap)), default=math.inf)
         self.lead_m = max((order.metres for order in orders.begun(Lead)), default=0.0)
         self.halts_ahead, self.halts_behind = any(orders.begun(HaltAhead)), any(orders.begun(HaltBehind))
-        self.needs_leader = bool(self._due(HaltAhead))
         self.admits_followers = not any(
             order.station < station + _JUNCTION_NOTICE_M for order in self._due(NoFollowers)
         )
@@ -127,6 +129,21 @@ class Restrictions:
             self._known[order] = self._close(order)
         return self._known[order]
 
+    def _run_off_of(self, order: EmptyLane) -> set[Lane]:
+        """The lanes in which a flow drives on after its end. A vehicle that waited there would dam it up."""
+        if not len(order.points):
+            return set()
+        if order not in self._run_offs:
+            closures, found, last = self._closures_of(order), set(), order.points.item(-1)
+            at_end = self._corridor.lanes_at(last)
+            lanes = [lane for lane in at_end if any(closure.span_in(lane) for closure in closures)] or at_end
+            while lanes:
+                found.add(lane := lanes.pop())
+                is_near = abs(flat(lane.exit.transform.location) - last) < _RUN_OFF_M
+                lanes += (each for each in lane.successors if is_near and each not in found)
+            self._run_offs[order] = found
+        return self._run_offs[order]
+
     def _close(self, order: Order) -> list[_Closure]:
         match order:
             case Room():
@@ -147,18 +164,19 @@ class Restrictions:
         return [_Closure(_Line(points).span_in)] if len(points) > 1 else []
 
     def is_closed(self, lanes: list[Lane], role: Role) -> bool:
-        return any(closure.span_in(lane) for closure in self._binding(role, lanes[-1]) for lane in lanes)
+        return any(closure.span_in(lane) for closure in self._binding(role is Role.BEHIND, lanes[-1]) for lane in lanes)
 
-    def _binding(self, role: Role, lane: Lane) -> list[_Closure]:
-        is_follower = role is Role.BEHIND and lane in self._corridor.own
+    def _binding(self, follows_ego: bool, lane: Lane) -> list[_Closure]:
+        is_follower = follows_ego and lane in self._corridor.own
         return [closure for closure in self._closures if closure.followers_too or not is_follower]
 
     def first_closed(self, path: LanePath, index: int, role: Role) -> int | None:
         """Where a vehicle at this index first is on a closed stretch. It is the index itself if it is on one now."""
         if not self._closures:
             return None
+        follows_ego = role is Role.BEHIND and self._corridor.was_driven(path.points.item(index), self._station)
         for lane, start in path.onward(index):
-            spans = filter(None, (closure.span_in(lane) for closure in self._binding(role, lane)))
+            spans = filter(None, (closure.span_in(lane) for closure in self._binding(follows_ego, lane)))
             if firsts := [start + first for first, last in spans if start + last >= index]:
                 return max(min(firsts), index)
         return None
