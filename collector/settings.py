@@ -90,7 +90,8 @@ class TrafficSettings(SettingsTable, frozen=True):
         _CountOrAuto, Meta(description="Motorcycles and bicycles. `auto`: about one in seven of all vehicles.")
     ] = "auto"
     walkers: Annotated[
-        _CountOrAuto, Meta(description="People on the pavements. `auto`: 12, or none if `traffic.vehicles` is 0.")
+        _CountOrAuto,
+        Meta(description="People on the pavements. `auto`: one for every 15 m of street, if there are vehicles."),
     ] = "auto"
     cross_green_s: Annotated[
         float,

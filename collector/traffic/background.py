@@ -8,7 +8,6 @@ import numpy as np
 from collector.geometry import flat
 from collector.navigation.course import Course
 from collector.settings import TrafficSettings
-from collector.traffic import walkers
 from collector.traffic.corridor import Corridor
 from collector.traffic.fleet import Fleet, Vehicle
 from collector.traffic.manoeuvres import Deadlocks, LaneChanges
@@ -16,6 +15,7 @@ from collector.traffic.orders import Orders
 from collector.traffic.pacing import Pacing
 from collector.traffic.placement import Moment, Placement
 from collector.traffic.restrictions import Restrictions
+from collector.traffic.walkers import Walkers
 from collector.world.camera_view import CameraView, Size
 from collector.world.scene import Scene
 from collector.world.town import Town
@@ -53,9 +53,8 @@ class BackgroundTraffic:
         self._placement = Placement(settings, fleet, self._pacing, corridor, rules, view, rng)
         self._lane_changes = LaneChanges(town.manager, town.planner.roads, fleet, rules, rng)
         self._deadlocks = Deadlocks(fleet)
-        usual = 0 if settings.vehicles == 0 else walkers.DEFAULT_COUNT
-        count = usual if settings.walkers == "auto" else settings.walkers
-        self._walkers = walkers.Walkers(town, corridor, view, count, random.Random(rng.getrandbits(64)))
+        count = settings.walkers if settings.walkers != "auto" else 0 if settings.vehicles == 0 else None
+        self._walkers = Walkers(town, corridor, view, count, random.Random(rng.getrandbits(64)))
         self._leftovers: list[carla.Actor] = []
         self._brakes: list[carla.command.ApplyVehicleControl] = []
         self._idle_s: dict[Vehicle, float] = {}
@@ -86,11 +85,7 @@ class BackgroundTraffic:
         """Takes over a scenario's actor. A vehicle that is in a lane drives on. Each goes once it is unseen."""
         self._town.ticker.await_manager()
         if not (isinstance(actor, carla.Vehicle) and self._fleet.adopt(actor, self._station)):
-            self.remove_when_unseen(actor)
-
-    def remove_when_unseen(self, actor: carla.Actor) -> None:
-        """The actor is left as it is until then."""
-        self._leftovers.append(actor)
+            self._leftovers.append(actor)
 
     def tick(self, scene: Scene) -> list[object]:
         """The commands for this tick's batch. They come after the Traffic Manager's own, and so overrule them."""

@@ -14,7 +14,7 @@ from collector.world.camera_view import PERSON, CameraView
 from collector.world.scene import Scene
 from collector.world.town import Town
 
-DEFAULT_COUNT = 12
+_STREET_PER_WALKER_M = 15.0
 _STANDING_SHARE, _CROSSING_SHARE = 0.15, 0.15
 _PACE_MPS = (0.9, 1.6)
 _MIN_WIDTH_M, _FROM_EDGE_M = 1.2, 0.6
@@ -62,10 +62,13 @@ def _place_on(sidewalk: carla.Waypoint, aside: float) -> complex:
 
 
 class Walkers:
-    def __init__(self, town: Town, corridor: Corridor, view: CameraView, count: int, rng: random.Random) -> None:
+    def __init__(self, town: Town, corridor: Corridor, view: CameraView, count: int | None, rng: random.Random) -> None:
+        """With no `count`, there are as many as suit the length of street that the cameras reach."""
         self._town, self._corridor, self._view, self._rng = town, corridor, view, rng
-        self._count = count if town.walkers else 0
         self._sight_m = view.sight_m(PERSON)
+        self._reach_m = min(self._sight_m, corridor.course.end) + _SPREAD_M
+        usual = round((_BEHIND_M + self._reach_m) / _STREET_PER_WALKER_M)
+        self._count = 0 if not town.walkers else usual if count is None else count
         self._walkers: list[_Walker] = []
 
     @property
@@ -78,10 +81,9 @@ class Walkers:
 
     def fill(self) -> None:
         """Before the first frame."""
-        last = min(self._sight_m + _SPREAD_M, self._corridor.course.end + _SPREAD_M)
         for _ in range(_TRIES * self._count):
             if len(self._walkers) < self._count:
-                self._spawn(self._rng.uniform(-_BEHIND_M, last))
+                self._spawn(self._rng.uniform(-_BEHIND_M, self._reach_m))
 
     def update(self, scene: Scene, elapsed_s: float, *, may_cross: bool) -> list[carla.command.ApplyWalkerControl]:
         """A walker keeps its last control, so there is a command only for those who change course."""

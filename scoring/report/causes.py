@@ -32,8 +32,8 @@ _REASON_ADVICE = {
     "not_played": "Its scenario did not confront the ego. `drive.scenarios` in its route.json says why.",
     "stop_infraction": "The expert must come to a full stop inside the sign's trigger volume.",
     "outside_route_lanes": "The expert leaves its lane. The map shows where.",
-    "vehicle_blocked": "Traffic is probably gridlocked. Try a lower traffic.vehicles.",
-    "route_timeout": "Traffic is probably gridlocked. Try a lower traffic.vehicles.",
+    "vehicle_blocked": "Traffic is probably gridlocked. Try a low traffic.vehicles, such as 10.",
+    "route_timeout": "Traffic is probably gridlocked. Try a low traffic.vehicles, such as 10.",
     "route_dev": "The expert loses its route. Compare the planned and the driven track of such a drive.",
     UNEXPLAINED_STOP: "The expert brakes hard with nothing near its path. Check how it forecasts other vehicles.",
     "too_short": "These routes give too few frames for one training sample. Make them longer.",
@@ -122,5 +122,5 @@ def standing(motion: MotionFigures) -> Iterator[LikelyCause]:
     if motion.standing_share > 0.5:
         yield LikelyCause(
             f"The car stands still in {motion.standing_share:.0%} of the accepted frames.",
-            "A model trained on these learns to stay put. Weight the samples, or lower traffic.vehicles.",
+            "A model trained on these learns to stay put. Weight the samples, or set a low traffic.vehicles.",
         )
