@@ -205,14 +205,14 @@ class _RigFile:
             if str(name) not in cameras:
                 raise self._error(("twin", "cameras"), f"the camera {_unknown(name, cameras)}")
         twins = [twin_of(camera) for name, camera in cameras.items() if name in names]
-        return self._convert(("twin",), table, Twin), twins
+        return self._convert(("twin",), msgspec.to_builtins(base.twin or {}) | table, Twin), twins
 
     def rig(self) -> Rig:
         tables, base = self._check_keys((), self._tables, _TOP_KEYS), self._base()
         rate_hz = tables.get("rate_hz", base.rate_hz)
         if rate_hz not in RATES_HZ:
             rates = ", ".join(map(str, RATES_HZ))
-            message = f"rate_hz cannot be {str(rate_hz)[:70]!r}. The simulation ticks at 20 Hz: use one of {rates}."
+            message = f"rate_hz cannot be {str(rate_hz)[:70]!r}. It must divide 20: use one of {rates}, without quotes."
             raise self._error(("rate_hz",), message)
         birds_eye = tables.get("birds_eye", base.birds_eye)
         if not isinstance(birds_eye, bool):

@@ -92,8 +92,9 @@ def _measure(
         folder = Path(name)
         recorded = _record(scene, car, settings, _with_probes(rig), folder)
         results = [_pictures(folder, _facing_car(recorded), settings), _lidar(folder, car.id, rig)]
+        own = msgspec.structs.replace(recorded, sensors=recorded.sensors[: len(rig.sensors)])
         # On frame 1, the car has stood straight ahead for a whole frame.
-        return results + streams.check(folder, 1, recorded, car.id)
+        return results + streams.check(folder, 1, recorded, car.id) + streams.check_mounts(own)
 
 
 def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, rig: Rig, folder: Path) -> Rig:

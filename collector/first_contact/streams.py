@@ -16,6 +16,7 @@ _DEPTH_TOLERANCE_M = 1.0
 _MAX_DRIFT_DEG = 1e-5  # about a metre
 _STILL_MPS = 0.5
 _MIN_CAR_PX = 8
+_SKIN_M = 0.1
 
 
 def _camera_fault(camera: AnyCamera, data: bytes, car: BoxLabel) -> str | None:
@@ -47,6 +48,21 @@ def _fault(sensor: AnySensor, data: bytes, car: BoxLabel | None) -> str | None:
         drift = np.ptp([(fix.latitude, fix.longitude) for fix in decoding.gnss(data)], axis=0).max()
         return "moves while the car stands" if drift > _MAX_DRIFT_DEG else None
     return None
+
+
+def check_mounts(rig: Rig) -> list[CheckResult]:
+    """A vehicle does not fill its box, so a sensor inside it may still have a clear view."""
+    if rig.vehicle is None:
+        return []
+    inner = np.array(rig.vehicle.extent) - _SKIN_M
+    inside = [
+        sensor.name
+        for sensor in (*rig.cameras, *rig.lidars)
+        if not sensor.stream.augmented and (np.abs(np.subtract(sensor.mount[:3], rig.vehicle.centre)) < inner).all()
+    ]
+    size = " x ".join(f"{2 * half:.2f}" for half in rig.vehicle.extent)
+    message = f"The box of {rig.vehicle.blueprint}, {size} m, holds {', '.join(inside)}. Its body may block the view."
+    return [CheckResult("mounts", "warning", message)] if inside else []
 
 
 def check(folder: Path, frame: int, rig: Rig, car_id: int) -> list[CheckResult]:

@@ -20,6 +20,7 @@ from collector.capture.measurements import Measurer
 from collector.capture.sensors import SensorBuffer, SensorError
 from collector.expert.interface import Cause, Decision
 from collector.navigation.signals import RouteLight
+from collector.first_contact.streams import check_mounts
 from collector.world.actor_boxes import ActorBox
 from routestore.frames import decoding
 from routestore.frames.presets import GARAGE, PRESETS
@@ -205,4 +206,6 @@ def test_a_preset_stays_outside_a_larger_vehicle_and_a_rig_file_is_taken_as_writ
         assert all(sensor.z > 3.4 for sensor in (*rig.cameras, *rig.lidars))
         assert all(radar.x > 3.6 for radar in rig.radars if abs(radar.yaw) < 50)
         own = msgspec.structs.replace(preset, name="")
-        assert mounting.on_vehicle(own, lorry, is_default_vehicle=False).sensors == preset.sensors
+        own = mounting.on_vehicle(own, lorry, is_default_vehicle=False)
+        assert own.sensors == preset.sensors
+        assert (check_mounts(rig), [result.outcome for result in check_mounts(own)]) == ([], ["warning"])
