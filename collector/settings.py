@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from routestore.frames.presets import PRESETS
 from routestore.frames.rig import Rig
 from routestore.settings import CODE, PATH, SettingsTable
 
@@ -16,7 +17,7 @@ class CollectorSettings(SettingsTable, frozen=True):
     sensors: Annotated[
         str,
         Meta(
-            extra={"path_if": "[./]"},
+            extra={"path_if": "[./]", "or_one_of": tuple(PRESETS)},
             description="The rig: `camera`, `simlingo`, `garage`, `nuscenes`, `bench2drive`, `lead`, or the path of "
             "a rig file. See rigs.md.",
         ),

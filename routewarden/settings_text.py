@@ -129,6 +129,12 @@ def checked(kind: type[SettingsTable], values: Flat, origin: str, base: Path) ->
                 f"The default is {msgspec.json.encode(defaults.get(key)).decode()[:200]}."
             ) from None
         pattern = (known[key].extra or {}).get("path_if")
+        names = (known[key].extra or {}).get("or_one_of")
+        if pattern and names and value not in names and not re.search(pattern, value):
+            raise InputError(
+                f"{origin}: {key} = {repr(value)[:80]} will not do. Choose from {', '.join(map(repr, names))}, "
+                f"or give the path of a file, such as ./{value[:40]}.toml."
+            )
         found[key] = _absolute(value, pattern, base) if pattern else value
     if any(found.get(key) for key in COMMANDS):
         found[FIRST_WORKDIR] = str(base)

@@ -19,6 +19,7 @@ from collector.first_contact import FirstContact
 from collector.settings import CollectorSettings, DriveSettings
 from collector.world import moving_off
 from collector.world import town as world
+from routestore.frames.presets import PRESETS
 from routestore.routes import Generated, Route
 
 MERGE = lidar.merge
@@ -59,7 +60,9 @@ def main(port, folder, name, *changes):
                 settings |= SETTINGS.get(part, {})
                 if part in PATCHES:
                     stack.enter_context(PATCHES[part]())
-            check = FirstContact(Path(folder) / "contact.json", CollectorSettings(**settings), "", print)
+            check = FirstContact(
+                Path(folder) / "contact.json", CollectorSettings(**settings), PRESETS[settings["sensors"]], "", print
+            )
             found[change] = msgspec.to_builtins(check.check(town, course, lambda: None).results)
         left = [
             actor.type_id for actor in town.world.get_actors() if not actor.type_id.startswith(("traffic.", "spec"))

@@ -19,8 +19,8 @@ from collector.capture import encoding, lidar, motion_sensors, mounting, sensors
 from collector.capture.measurements import Measurer
 from collector.capture.sensors import SensorBuffer, SensorError
 from collector.expert.interface import Cause, Decision
-from collector.navigation.signals import RouteLight
 from collector.first_contact.streams import check_mounts
+from collector.navigation.signals import RouteLight
 from collector.world.actor_boxes import ActorBox
 from routestore.frames import decoding
 from routestore.frames.presets import GARAGE, PRESETS

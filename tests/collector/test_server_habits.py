@@ -15,11 +15,12 @@ from support.maps import write_far_town
 from support.standin import standin
 
 from collector.capture.boxes import of as boxes_of
+from collector.capture.rig import RigRecorder
 from collector.capture.surroundings import SurroundingsReader
 from collector.external import checkout
 from collector.geometry import flat
 from collector.navigation.signals import RouteSignals
-from collector.settings import TrafficSettings
+from collector.settings import CollectorSettings, TrafficSettings
 from collector.traffic.background import BackgroundTraffic
 from collector.traffic.light_timing import CrossGreenShortener
 from collector.traffic.orders import Orders
@@ -29,7 +30,8 @@ from collector.world.actors import ActorTracker
 from collector.world.camera_view import CameraView, cones_of
 from collector.world.moving_off import WalkerSpeed
 from collector.world.scene import SceneBuilder
-from routestore.frames import presets
+from routestore.frames import decoding, presets
+from routestore.frames.rig import Rig, RigImu, RigRadar
 from routestore.routes import Generated, Route
 
 CHILD = """
@@ -189,7 +191,31 @@ def on_traffic(town):
     assert np.median([snapshot.find(car).get_velocity().length() for car in traffic.vehicle_ids]) > 1
 
 
-@pytest.mark.parametrize("function", [on_landing, on_scenery, on_dormant_lights, on_boxes, on_parked_cars, on_traffic])
+def on_moving_origin(town):
+    """The origin is at (4000, -4000), and moves when the ego is 2 km from it."""
+    _, ego = with_ego(town)
+    ego.enable_constant_velocity(carla.Vector3D(10, 0, 0))
+    town.ticker.advance([carla.command.ApplyTransform(ego.id, carla.Transform(carla.Location(5993, -4000, 0)))])
+    front = {"x": 2.6, "y": 0, "z": 0.5}
+    rig = Rig(rate_hz=20, sensors=(RigImu(name="imu", **front), RigRadar(name="radar", **front)))
+    actors, out = ActorTracker(town.world, ego), Path("out")
+    recorder = RigRecorder(town.world, actors, town.signals, CollectorSettings(), out, random.Random(0), rig=rig)
+    snapshot = recorder.warm_up(town.ticker.advance)
+    while snapshot.find(ego.id).get_transform().location.x < 6003:
+        recorder.before_tick(snapshot)
+        snapshot = town.ticker.advance()
+        recorder.save(snapshot, None, set())
+    recorder.finish(snapshot, town.ticker.advance_and_rest)
+    felt = [decoding.imu(path.read_bytes())[0].accelerometer for path in out.glob("imu/*")]
+    assert np.abs(np.subtract(felt, (0, 0, 9.81))).max() < 1
+    scans = [decoding.radar(path.read_bytes()) for path in out.glob("radar/*")]
+    assert sum(not len(scan) for scan in scans) == 1
+    assert np.concatenate(scans)[:, 0] == pytest.approx(-9.7, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    "function", [on_landing, on_scenery, on_dormant_lights, on_boxes, on_parked_cars, on_traffic, on_moving_origin]
+)
 def test_far_from_the_origin_of_a_large_map(function, port, tmp_path):
     in_child(function, port, "Town12", tmp_path)
 

@@ -33,7 +33,7 @@ def drive(length_m, top_speed, wait_s=0):
 
 def findings(along, speeds, length_m, duration_s, points=None, generated=None):
     position = place(along)
-    track = SimpleNamespace(position=position, speed=speeds, step=np.diff(position), frames=along)
+    track = SimpleNamespace(position=position, speed=speeds, step=np.diff(position), frames=along, frame_s=0.25)
     if points is None:
         points = place(np.linspace(0, length_m, math.ceil(length_m / 20) + 1))
     route = Route("Town01", (), tuple((p.real, p.imag, 0.0) for p in points), generated=generated)
