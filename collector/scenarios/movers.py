@@ -121,7 +121,7 @@ class Mover:
         self.is_braking = speed < before - TICK_S or speed < _STANDING_MPS
         if speed < _STANDING_MPS:
             return [carla.command.ApplyVehicleControl(body.id, carla.VehicleControl(brake=1.0))]
-        self._steering = self._steering or Steering(Handling())
+        self._steering = self._steering or Steering(Handling.of(body.actor))
         steer, _ = self._steering.follow(body, self.path.points, self.path.curvatures, at_m)
         velocity = speed * body.box.heading
         climbing = scene.snapshot.find(body.id).get_velocity().z  # left to gravity and the suspension

@@ -21,6 +21,7 @@ from routestore.routes import Scenario
 
 TIMEOUT_S = 240.0
 _START_WITHIN_M = 2.0
+_LEFT_BEHIND_M = 1500.0  # past the trigger; a script whose cue never comes must not run for the rest of the route
 # All these are distances along the route, before the trigger.
 _FLOWS_FROM_M = 150.0
 _LIGHTS_FROM_M = 80.0
@@ -83,7 +84,7 @@ class RunningScenario:
         if self.start_tick is not None:
             self._send_arrivals(spawner, scene)
             with blamed_on(self.kind):
-                is_over = self._run_script(scene)
+                is_over = self._run_script(scene) or scene.station > self.trigger + _LEFT_BEHIND_M
                 self._watch(scene, recorder)
             self._pass_on_orders(orders)
             has_timed_out = stage.has_timeout and (scene.tick - self.start_tick) * TICK_S > TIMEOUT_S
