@@ -80,6 +80,7 @@ class Mover:
         self.path, self.speed, self.blind_to, self.at_m = path, speed, blind_to, at_m
         self.acceleration_mps2, self.braking_mps2 = acceleration_mps2, braking_mps2
         self.is_braking = False
+        self.revs_for_s = 0.0  # it stands this long with its throttle open before it moves
         self.set_mps = start_mps
         self._gap_m, self._stop_at_m, self._stop_lines = gap_m, min(stop_at_m, path.length_m - 1), stop_lines
         self._safe_mps, self._ticks = math.inf, 0
@@ -98,6 +99,9 @@ class Mover:
         path = self.path
         at_m = path.nearest(body.box.centre) if self.at_m is None else path.locate(body.box.centre, self.at_m)
         self.at_m = at_m
+        if self.revs_for_s > 0:
+            self.revs_for_s -= TICK_S
+            return [carla.command.ApplyVehicleControl(body.id, carla.VehicleControl(_ROLLING_THROTTLE, brake=1.0))]
         if self._ticks % _LOOK_EVERY_TICKS == 0:
             self._safe_mps = self._safe_speed(body, at_m, around)
         self._ticks += 1
@@ -145,8 +149,12 @@ class Mover:
         hits = touching(around.boxes, path.points[ahead], path.headings[ahead], complex(0.5, half.imag))
         for which, step in zip(*(each.tolist() for each in hits), strict=True):
             other = around.bodies[which]
-            is_ignored = other.id == body.id or (which == 0 and blind_to == "ego")
+            is_ignored = other.id == body.id or (which == 0 and blind_to == "ego" and first + step < path.end_m)
             if not is_ignored and abs(other.z - path.z.item(first + step)) < _SAME_LEVEL_M:
+                is_oncoming = (other.box.heading / path.headings.item(first + step)).real < 0
+                if path.unswerved is not None and is_oncoming and which != 0:
+                    # Only the ego makes room. With any other vehicle, each would wait for the other for good.
+                    self.path = path.unswerved
                 its_mps = max((other.velocity / path.headings.item(first + step)).real, 0.0)
                 safe = min(safe, _arriving_speed(step - gap_m, its_mps, self.braking_mps2))
         for line_m, light in self._stop_lines:

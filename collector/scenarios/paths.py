@@ -28,6 +28,7 @@ class Path:
         even_m = np.arange(along_m[-1])
         self.points: Points = np.interp(even_m, along_m, points)
         self.z: Floats = np.interp(even_m, along_m, z)
+        self.unswerved: Path | None = None  # the line that this one leaves
         self.length_m = len(even_m) - 1
         self.begin_m = min(max(begin_m, 0.0), self.length_m)
         self.end_m = self.length_m if end_m is None else min(end_m, self.length_m)
@@ -61,7 +62,9 @@ class Path:
         """Shifted along its main part only."""
         along_m = np.arange(len(self.points), dtype=np.float64)
         outside_m = np.maximum(self.begin_m - along_m, along_m - self.end_m)
-        return self.shifted(right_m * (1 - ease(outside_m / _SWERVE_M)))
+        path = self.shifted(right_m * (1 - ease(outside_m / _SWERVE_M)))
+        path.unswerved = self
+        return path
 
     def point(self, at_m: float) -> complex:
         return point_at(self.points, at_m)

@@ -88,7 +88,7 @@ def _obstacle(
     actors, at_m, last_m = build(s)
     s.traffic.room(last_m + 20)
     if two_ways:
-        s.traffic.no_oncoming(once_at=s.ahead(max(at_m - near_m / 2, 0)))
+        s.traffic.no_oncoming(once_at=s.ahead(max(at_m - 10, 0)))
     yield s.start(timeout=True)
     s.expect(s.rules.blocks_lane(actors))
     _end_past(s, last_m)

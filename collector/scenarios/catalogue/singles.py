@@ -77,7 +77,7 @@ def hard_break_route(s: Stage) -> Script:
     """The leaderboard stops whatever traffic is ahead. This brings its own car, so that there always is one."""
     s.suits(s.trigger >= 30, "the ego has no room to gain speed")
     s.suits_road(-10, 60)
-    first_m = max(_LEAD_GAP_M - s.trigger, -14.0)
+    first_m = max(_LEAD_GAP_M - s.trigger, -10.0)
     car = s.put("car", s.ahead(first_m))
 
     def leading(scene: Scene) -> float:
