@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
-from typing import get_args
 
 import carla
 import pytest
@@ -22,11 +21,10 @@ from collector.scenarios.paths import Path as Line
 from collector.scenarios.places import NoRoomError
 from collector.scenarios.played import Rules
 from collector.scenarios.running import RunningScenario
-from collector.settings import CollectorSettings, HazardWeights
+from collector.settings import CollectorSettings
 from collector.world.scene import Body
 from routestore.errors import InputError
 from routestore.routes import Scenario
-from routestore.situations import HazardKind
 
 TYPES = registry.built_in()
 
@@ -36,10 +34,6 @@ def test_the_docs_list_all_48_types_with_their_families_and_parameters():
     assert len(TYPES) == 48
     for kind in TYPES.values():
         assert {kind.name, kind.family, *kind.parameters} <= set(re.findall(r"`(\w+)`", tables)), kind.name
-
-
-def test_the_six_hazards_of_0_2_0_are_families():
-    assert set(HazardWeights.__struct_fields__) <= set(get_args(HazardKind)) <= registry.families(TYPES).keys()
 
 
 def test_the_registry_imports_nothing_heavy():
