@@ -24,7 +24,7 @@ _SOURCE_PREFIX = "generated route "
 _GOLDEN_RATIO = 0.6180339887
 _ANY_SITUATION = Situation()
 
-NoRoom = Mapping[str, Collection[str]]  # by town, scenario types that are known to fit nowhere in it
+NoRoom = Mapping[str, Collection[str]]  # by town, the types and families that are known to fit nowhere in it
 
 
 def index_of(route: Route) -> int | None:
@@ -37,7 +37,7 @@ def index_of(route: Route) -> int | None:
 def towns_for(wanted: Situation, towns: Sequence[str], no_room: NoRoom | None) -> list[str]:
     """Those of the towns, or the one that it names, that may have room for its scenario."""
     named = [wanted.town] if wanted.town else towns
-    return [town for town in named if not no_room or wanted.scenario not in no_room.get(town, ())]
+    return [town for town in named if not no_room or (wanted.scenario or wanted.hazard) not in no_room.get(town, ())]
 
 
 def _route(
@@ -67,7 +67,7 @@ def _route(
 
 
 def _with_room(wanted: Situation, towns: Sequence[str], no_room: NoRoom | None) -> Sequence[str]:
-    """If towns were dropped and none with room is left, the collector will say that the route cannot be planned."""
+    """If none has room, the collector will say so."""
     return towns if wanted.town else towns_for(wanted, towns, no_room) or towns
 
 

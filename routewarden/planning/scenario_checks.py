@@ -2,7 +2,7 @@
 
 import difflib
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
@@ -56,22 +56,20 @@ def _check_name(setting: str, wanted: Situation, types: Mapping[str, ScenarioTyp
         raise InputError(f"{setting}: {kind.name} is of the family {kind.family}, not {wanted.hazard}. Name only one.")
 
 
-def with_room(
-    draft: PlanDraft, maps: Mapping[str, Path], default_towns: Collection[str], scratch: Path, problems: PlanProblems
-) -> PlanDraft:
-    """Finds out from the maps at hand which towns lack room for the types that the orders and the focus name."""
-    user_types = draft.config.hazards.types
-    asked: dict[Situation, str] = {order: "plan.orders" for order, _ in draft.ordered if order.scenario}
-    if draft.generated_count or draft.frame_target:
-        asked |= {focus: "plan.focus" for focus in draft.focus if focus.scenario}
-    towns, question = draft.with_towns(default_towns).towns, Question("", {}, user_types)
-    for wanted, setting in asked.items():
-        _check_name(setting, wanted, registry.load(user_types))
-        for town in towns_for(wanted, towns, None):
-            if known := plan.town_on_server(town, maps):
-                recipe = Generated(0, 0.0, scenario=wanted.scenario)
-                route = Route(town, (), generated=recipe, source=f"{setting}, {wanted.scenario}")
-                question.routes.setdefault(str(maps[known]), {})[f"{town}/{wanted.scenario}"] = route
+def _types_without_room(
+    names: Mapping[str, Collection[str]],
+    user_types: str,
+    maps: Mapping[str, Path],
+    scratch: Path,
+    problems: PlanProblems,
+) -> dict[str, set[str]]:
+    """`names` is by town, as is the answer. A town whose map is not at hand is taken to have room."""
+    question = Question("", {}, user_types)
+    for town, types in names.items():
+        if known := plan.town_on_server(town, maps):
+            for name in sorted(types):
+                route = Route(town, (), generated=Generated(0, 0.0, scenario=name), source=f"A route for {name}")
+                question.routes.setdefault(str(maps[known]), {})[f"{town}/{name}"] = route
     answer = ask(question, scratch)
     problems.fatal += [fault for fault in answer.bad_maps.values() if fault not in problems.fatal]
     no_room: dict[str, set[str]] = {}
@@ -81,8 +79,32 @@ def with_room(
             no_room.setdefault(town, set()).add(name)
         else:
             problems.fatal.append(fault)
+    return no_room
+
+
+def with_room(
+    draft: PlanDraft, maps: Mapping[str, Path], default_towns: Collection[str], scratch: Path, problems: PlanProblems
+) -> PlanDraft:
+    """Finds out which towns lack room for the types and families that the orders and the focus name."""
+    types, towns = registry.load(draft.config.hazards.types), draft.with_towns(default_towns).towns
+    families = registry.families(types)
+    asked: dict[Situation, str] = {order: "plan.orders" for order, _ in draft.ordered}
+    if draft.generated_count or draft.frame_target:
+        asked |= dict.fromkeys(draft.focus, "plan.focus")
+    sought: defaultdict[str, set[str]] = defaultdict(set)
     for wanted, setting in asked.items():
-        if (named := towns_for(wanted, towns, None)) and not towns_for(wanted, towns, no_room):
+        if wanted.scenario:
+            _check_name(setting, wanted, types)
+        named = towns_for(wanted, towns, None)
+        # A family's routes are driven even with no room, so it is worth a search only if there is a town to choose.
+        if wanted.scenario or (wanted.hazard and len(named) > 1):
+            for town in named:
+                sought[town].update([wanted.scenario] if wanted.scenario else families[wanted.hazard])
+    no_room = _types_without_room(sought, draft.config.hazards.types, maps, scratch, problems)
+    for lacking in no_room.values():
+        lacking.update([family for family, members in families.items() if lacking.issuperset(members)])
+    for wanted, setting in asked.items():
+        if wanted.scenario and (named := towns_for(wanted, towns, None)) and not towns_for(wanted, towns, no_room):
             problems.fatal.append(
                 f"{setting}: there is no room for {wanted.scenario} in {', '.join(named)}. Name another town, or leave "
                 "that type out."

@@ -68,6 +68,8 @@ def test_a_scenario_is_planned_only_in_towns_with_room_for_it(tmp_path):
     }
     routes = planned(tmp_path, maps, **values)
     assert [(route.town, route.generated.scenario) for route in routes] == [("Town01", wanted)] * 8
+    routes = planned(tmp_path, maps, **{"plan.orders": [Order(hazard="red_light_runner", routes=4)]})
+    assert [route.town for route in routes] == ["Town01"] * 12
     with pytest.raises(InputError, match=f"no room for {wanted} in Town02. Name another town"):
         planned(tmp_path, maps, **{"plan.orders": [Order(scenario=wanted, town="Town02")]})
 
