@@ -76,7 +76,7 @@ def blocked_intersection(s: Stage) -> Script:
 def hard_break_route(s: Stage) -> Script:
     """The leaderboard stops whatever traffic is ahead. This brings its own car, so that there always is one."""
     s.suits(s.trigger >= 30, "the ego has no room to gain speed")
-    s.suits_road(-10, 60)
+    s.suits_road(-30, 60)  # at a junction just before, the ego would fall behind
     first_m = max(_LEAD_GAP_M - s.trigger, -10.0)
     car = s.put("car", s.ahead(first_m))
 
