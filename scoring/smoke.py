@@ -21,6 +21,7 @@ UNSETTLED_FRAMES = 3  # the newest of each stream may be half written
 MIN_SAMPLE = 8
 MAX_SAMPLE = 400
 
+_OF_MOTION_SENSORS = ("radar_mismatch", "imu_mismatch", "gnss_mismatch")
 _GPU = "The GPU may be out of memory, or the server may be running without rendering (-nullrhi, no Vulkan driver)."
 _CAUSES = {
     "black_frames": _GPU,
@@ -116,10 +117,12 @@ def check(folder: Path, rig: Rig | None = None) -> list[Finding]:
     frames = checks.DecodedFrames(folder, streams, count, rig)
     track = frames.track
     moving = int(track.thinned.moving.sum()) if track else 0
+    # These kinds can show only while the car moves. Those of the motion sensors already need most such frames.
+    needed = {"frozen_frames": moving / 2} | dict.fromkeys(_OF_MOTION_SENSORS, MIN_SAMPLE)
     findings = [
         _diagnosis(finding)
         for finding, files in frames.faults
-        if files >= max(MIN_SAMPLE / 2, (moving if finding.kind == "frozen_frames" else count) / 2)
+        if files >= max(MIN_SAMPLE / 2, needed.get(finding.kind, count / 2))
     ]
     if track:
         findings += (*_heading(track), *_speed(track))

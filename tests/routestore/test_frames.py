@@ -6,10 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 from support.synthetic import measurement
 
-from routestore.frames import decoding, names, presets, streams
+from routestore.frames import decoding, folders, names, presets, streams
 
 CAR = {"class": "car", "position": [9, 3, 0], "extent": [2, 1, 0.8], "yaw": 0.1, "speed": 3.0, "brake": 0.0}
 
@@ -55,6 +56,16 @@ def test_the_presets_for_the_loaders_have_the_required_streams_and_are_known_by_
     for rig in (presets.CAMERA, presets.SIMLINGO, presets.GARAGE):
         assert set(streams.REQUIRED) <= set(rig.streams)
         assert presets.for_folders([stream.name for stream in rig.streams]) == rig
+
+
+def test_frames_are_paired_beyond_four_digits():
+    rig = msgspec.structs.replace(presets.CAMERA, sensors=(presets.FRONT_CAMERA,))
+    listing = {stream.name: [streams.file_name(n, stream.suffix) for n in range(10_003)] for stream in rig.streams}
+    assert folders.pair_frames(listing, rig) == (10_003, [])
+    listing["rgb"].pop()
+    assert [(each.kind, each.file) for each in folders.pair_frames(listing, rig)[1]] == [
+        ("missing_frame", "rgb/10002.jpg")
+    ]
 
 
 def test_no_other_package_spells_out_the_name_of_a_stream_or_a_frame():

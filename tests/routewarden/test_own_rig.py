@@ -133,7 +133,8 @@ def test_the_gate_checks_every_stream(route, tmp_path):
         ("imu_mismatch", "imu"),
         ("gnss_mismatch", "gnss"),
     }
-    assert found - {("unshifted_camera", "front_augmented")} == lasting | {
+    assert found == lasting | {
+        ("unshifted_camera", "front_augmented"),
         ("black_frames", "left"),
         ("picture_size", "sky"),
         ("undecodable", "range"),
