@@ -104,7 +104,7 @@ class Expert:
                     break
         planner.adopt(scene, plan, is_blocked=bool(lines.offers))
 
-        self._limits = stops + self._rules.behind(scene, plan.leaders)
+        self._limits = stops + self._rules.behind(scene, plan.leaders, takes_gap=plan.style is not CALM)
         if plan.hold:
             self._limits.append(self._rules.off_stop_lines(scene, plan.hold))
         self._plan, self._planned = plan, scene.tick

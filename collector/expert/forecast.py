@@ -7,13 +7,14 @@ import numpy as np
 
 from collector.expert.lane_paths import STEP_M, PathTracker, Place
 from collector.expert.motion import Motion
-from collector.geometry import Floats, Mask, Points
+from collector.geometry import Floats, Mask, Points, facing, flat
 from collector.navigation.roads import Roads
 from collector.navigation.signals import RouteSignals
 from collector.world.scene import Body
 
-STEP_S = 0.25
-TIMES_S: Floats = np.arange(0.0, 7.01, STEP_S)
+# The steps are shorter where a gap is taken or given up. A car covers half its length in one of the longer ones.
+TIMES_S: Floats = np.concatenate((np.arange(0.0, 3.0, 0.125), np.arange(3.0, 7.01, 0.25)))
+STEPS_S: Floats = np.diff(TIMES_S)
 STANDING_MPS = 0.15
 _SPEEDING_UP_S: Floats = np.minimum(TIMES_S, 1.5)  # an acceleration is expected to last this long
 _GAINED_M = _SPEEDING_UP_S * (TIMES_S - _SPEEDING_UP_S / 2)  # at 1 m/s2
@@ -25,6 +26,8 @@ _WOBBLE_MPS, _WOBBLE_SHARE = 0.1, 0.015  # a drift under this, and this share of
 _STOPS_MPS2 = 3.5  # a vehicle that needs more than this is taken to run the light
 _REACTION_S, _HEAD_ON_COS = 0.5, 0.8
 _SAME_LANE_M, _QUEUE_GAP_M = 1.5, 1.0
+_MAKES_FOR_ROAD = 0.55  # the share of a pedestrian's speed that is towards the nearest lane
+_STROLL_S = 1.0  # a pavement bends and ends, so a stroll along it is forecast only this far
 
 
 class Forecast(NamedTuple):
@@ -39,7 +42,7 @@ class Forecast(NamedTuple):
 
 class Forecaster:
     def __init__(self, roads: Roads, signals: RouteSignals) -> None:
-        self._signals = signals
+        self._signals, self._map = signals, roads.map
         self._tracker = PathTracker(roads)
 
     def of(self, bodies: list[Body], motions: dict[int, Motion], in_their_lane: Body | None = None) -> Forecast:
@@ -48,20 +51,25 @@ class Forecaster:
         standing = [body for body in bodies if body.speed < STANDING_MPS]
         queued = [body for body in standing if body.kind == "vehicle"]
         on_lanes: list[tuple[Body, Place, bool, float]] = []
-        straight = standing[:]
+        straight, strolling = standing[:], set()
         for body in bodies:
             if body.speed >= STANDING_MPS:
                 places = self._tracker.places(body) if body.kind == "vehicle" else []
                 room_m = self._room_m(body, places[0][0], queued) if places else np.inf
                 on_lanes += ((body, place, likely, room_m) for place, likely in places)
                 if not places:
-                    straight.append(body)
+                    stroll = self._stroll(body) if body.kind == "walker" else None
+                    straight.append(body if stroll is None else stroll)
+                    if stroll is not None:
+                        strolling.add(body.id)
 
         rows = [body for body, *_ in on_lanes] + straight
         speeds = np.array([body.speed * (body.speed >= STANDING_MPS) for body in rows])
         gains = np.clip([motions[body.id].acceleration for body in rows], 0.0, _MAX_ACCELERATION_MPS2) * (speeds > 0)
         travel_m = speeds[:, None] * TIMES_S + gains[:, None] * _GAINED_M
         for row, body in enumerate(rows):
+            if body.id in strolling:
+                travel_m[row] = body.speed * np.minimum(TIMES_S, _STROLL_S)
             if in_their_lane and _comes_towards(body, in_their_lane):
                 braking_s = np.clip(TIMES_S - _REACTION_S, 0.0, body.speed / _STOPS_MPS2)
                 travel_m[row] = (
@@ -77,6 +85,18 @@ class Forecaster:
         likely = np.array([row[2] for row in on_lanes] + [True] * len(straight), np.bool_)
         attentive = np.array([motions[body.id].is_attentive for body in rows], np.bool_) | (speeds == 0)
         return Forecast(rows, likely, centres, headings, attentive)
+
+    def _stroll(self, walker: Body) -> Body | None:
+        """A pedestrian who is beside the road and not making for it, with only their velocity along it."""
+        centre = walker.box.centre
+        lane = self._map.get_waypoint(carla.Location(centre.real, centre.imag, walker.z))
+        pose = lane.transform
+        heading = facing(pose.rotation)
+        aside_m, velocity = ((centre - flat(pose.location)) / heading).imag, walker.velocity / heading
+        towards_road = -velocity.imag * np.sign(aside_m)
+        if abs(aside_m) < lane.lane_width / 2 or towards_road > _MAKES_FOR_ROAD * walker.speed:
+            return None
+        return walker._replace(velocity=velocity.real * heading, speed=abs(velocity.real))
 
     def _room_m(self, body: Body, place: Place, standing: list[Body]) -> float:
         """How far it will go before a red light or a standing vehicle stops it."""

@@ -22,6 +22,7 @@ _STAND_OFF_S = 3.0  # and one that has stopped astride a lane's edge or in a jun
 _HOLDS_UP_M = 20.0
 _QUEUE_GAP_M, _MAX_QUEUE_M = 14.0, 80.0
 _BESIDE_M = 9.0  # farther from the course than this, nothing matters to a detour
+_CYCLING_MPS = 8.0
 _SLOW_SHARE = 0.6  # of the cruising speed; a slower cyclist is overtaken
 _PARALLEL_COS, _ACROSS_COS = 0.9, 0.5
 
@@ -71,6 +72,7 @@ class Obstacles:
         self._course, self._map, self._lights = task.course, task.roads.map, task.signals.lights
         self._standing: dict[int, _Standing] = {}
         self._has_moved: set[int] = set()
+        self._keeps_up: set[int] = set()  # those who have been seen at the speed of traffic
         self._placed: dict[Box, Obstacle | None] = {}
 
     def parked(self, scene: Scene, bodies: list[Body]) -> list[Body]:
@@ -132,14 +134,16 @@ class Obstacles:
                 found.append(obstacle._replace(berth_m=_DOOR_BERTH_M) if has_door else obstacle)
         return found
 
-    def moving(self, stations: slice, bodies: list[Body], cruising: float) -> list[Obstacle]:
+    def moving(self, scene: Scene, stations: slice, bodies: list[Body], cruising: float) -> list[Obstacle]:
         """Slow cyclists who go the ego's way, and oncoming vehicles before the next junction."""
         course, found = self._course, []
         heading = course.headings.item(stations.start)
+        self._keeps_up.update(body.id for body in bodies if body.speed > max(_SLOW_SHARE * cruising, _CYCLING_MPS))
         for body in bodies:
             if body.kind != "vehicle" or body.speed < STANDING_MPS:
                 continue
             is_slow_cyclist = is_vulnerable(body) and body.speed < _SLOW_SHARE * cruising
+            is_slow_cyclist = is_slow_cyclist and not self._is_held_up(scene, body, bodies)
             if not is_slow_cyclist and (body.velocity / heading).real > 0:
                 continue
             if obstacle := self._place(body.box, stations):
@@ -150,6 +154,12 @@ class Obstacles:
                 elif along < -_PARALLEL_COS * body.speed and not course.junction[stations.start : at + 1].any():
                     found.append(obstacle._replace(berth_m=_ONCOMING_BERTH_M, speed=along))
         return found
+
+    def _is_held_up(self, scene: Scene, cyclist: Body, bodies: list[Body]) -> bool:
+        """Whether a two-wheeler is slow only because of a light, of the vehicle before it, or for the moment."""
+        leaders = (body for body in bodies if body.kind == "vehicle" and not is_vulnerable(body))
+        is_queueing = any(_queues_behind(cyclist, body) and body.speed < cyclist.speed + 1 for body in leaders)
+        return is_queueing or cyclist.id in self._keeps_up or self._waits_for_light(scene)
 
     def _place(self, box: Box, stations: slice) -> Obstacle | None:
         course, first = self._course, max(stations.start - 10, 0)

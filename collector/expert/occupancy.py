@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from collector.expert.forecast import STANDING_MPS, STEP_S, TIMES_S, Forecast
+from collector.expert.forecast import STANDING_MPS, TIMES_S, Forecast
 from collector.expert.line import Line
 from collector.geometry import Boxes, Floats, Indices, Mask, half_spans, overlap
 from collector.world.scene import Body, Scene
@@ -16,7 +16,7 @@ _STANDING_ASKEW_MARGIN = 0.5 + 0.2j
 _COARSE_STATIONS = 6
 _WINDOW = np.arange(-9, 10)  # stations around the nearest one, enough for a bus
 _BEND_ALLOWANCE_M2 = 12.0  # times the curvature: how far a bend takes the line sideways within a car's length
-_EDGE_TOLERANCE_MPS = 2.5
+_EDGE_TOLERANCE_MPS, _SOON = 2.5, int(np.searchsorted(TIMES_S, 0.25))
 _SAME_PATH_M = 1.6
 _SAME_WAY_COS, _ALIGNED_COS = 0.7, 0.98
 
@@ -93,7 +93,7 @@ def of(forecast: Forecast, scene: Scene, line: Line, stop: int) -> Occupancy:
     near_m, far_m = np.full((2, len(rows), count), np.inf)
     near_m[row, time], far_m[row, time] = near - scene.station, far - scene.station
     centres, bodies = forecast.centres[rows], [forecast.bodies[each] for each in rows.tolist()]
-    velocities = np.gradient(centres, STEP_S, axis=1)
+    velocities = np.gradient(centres, TIMES_S, axis=1)
     velocities[:, 0] = [body.velocity for body in bodies]
     speeds = np.zeros_like(near_m)
     speeds[row, time] = (velocities[row, time] / heading).real
@@ -110,6 +110,6 @@ def of(forecast: Forecast, scene: Scene, line: Line, stop: int) -> Occupancy:
     follows |= ~is_ahead & is_slower & ((forecast.headings[rows, 0] / ego.heading).real > _SAME_WAY_COS)
     leads = (is_ahead | (near_m[:, 0] > 3)) & (near_m[:, 0] > 0) & (near_m[:, 0] < np.inf) & same_way[:, 0]
     # One who is alongside bars the ego's way into its lane at a fixed place, until its tail has passed that.
-    leads[leads] = near_m[leads, 1] - near_m[leads, 0] > (speeds[leads, 0] - _EDGE_TOLERANCE_MPS) * STEP_S
+    leads[leads] = near_m[leads, _SOON] - near_m[leads, 0] > (speeds[leads, 0] - _EDGE_TOLERANCE_MPS) * TIMES_S[_SOON]
     likely, attentive = forecast.likely[rows], forecast.attentive[rows]
     return Occupancy(bodies, likely, attentive, near_m, far_m, speeds, same_way, leads, follows & ~leads)

@@ -33,6 +33,7 @@ _NOTICE_M = 9.0  # a change begins no sooner, or the `route` label of the frames
 _CYCLIST_S = 4.0  # and from this long before a cyclist
 _NUDGE_S, _MAX_NUDGE_M = 4.0, 1.5  # a move within the lane is planned this long ahead, and is no wider
 _RETRY_TICKS = 5
+_JUNCTION_M = 5  # this near to a junction counts as at it
 _MAKE_WAY_M = 120.0  # the ego plans to stay this long in the next lane for an emergency vehicle
 _PASSED_M = 10.0  # this far ahead or behind, something has been passed
 
@@ -70,7 +71,7 @@ class Passing:
         self.passable |= {body.id for body in self.parked}
         fixed = self._obstacles.fixed(stations, self.parked, self.scenery)
         if not self._leave_parking_space(scene):
-            self._choose(scene, bodies, fixed, self._obstacles.moving(stations, bodies, cruising), cruising)
+            self._choose(scene, bodies, fixed, self._obstacles.moving(scene, stations, bodies, cruising), cruising)
         return [
             *self._watch(scene, self._in_the_way(fixed, scene.station - 1)),
             *self._setting_off.beside(scene, self.lines, [body for body in bodies if body.id not in self.passable]),
@@ -120,6 +121,10 @@ class Passing:
 
     def _blocks(self, obstacle: Obstacle) -> bool:
         return obstacle.clearance_m(0.0, self._half_size.imag) < MIN_CLEARANCE_M
+
+    def _is_at_junction(self, first: float, last: float) -> bool:
+        """A move aside there would sharpen a turn, and cost the speed that a gap was chosen with."""
+        return bool(self._course.junction[max(int(first) - _JUNCTION_M, 0) : int(last) + _JUNCTION_M].any())
 
     def _has_watched(self, scene: Scene) -> bool:
         return self._watched_since is not None and (scene.tick - self._watched_since) * TICK_S >= _WATCH_S
@@ -237,6 +242,7 @@ class Passing:
             if -1.0 < each.clearance_m(0.0, half_width_m) < each.berth_m - SAME_OFFSET_M
             and station < each.last
             and (each.speed < 0 or each.last < station + reach_m)
+            and not (each.speed == 0 and self._is_at_junction(each.first, each.last))
         ]
         if not close or abs(self.lines.offset(scene)) > _MAX_NUDGE_M:
             return

@@ -5,7 +5,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from collector.expert.forecast import TIMES_S
+from collector.expert.forecast import STEPS_S, TIMES_S
 from collector.expert.occupancy import Occupancy
 from collector.expert.rollout import Rollouts
 from collector.geometry import Floats, Indices, Mask
@@ -15,11 +15,16 @@ _T = TypeVar("_T", bound=np.generic)
 _COLLISION_COST: Floats = 200.0 * np.exp(-TIMES_S / 4)  # a forecast is less sure the farther it looks
 _BEFORE_S, _BEFORE_COST = 1.1, 28.0  # passing in front of someone with no time to spare
 _AFTER_S, _AFTER_COST = 1.0, 16.0  # and behind
-_BETWEEN_STEPS_S = 0.1  # a fast vehicle that crosses can be clipped between two steps of its forecast
+# Someone who crosses can be met between two steps of a forecast, so the ego is taken to be this early or late. The
+# second grows with time, so that a gap which was worth setting off for still looks safe later.
+_EARLY_S = 0.07
+_LATE_S: Floats = STEPS_S / 2 + np.minimum(0.05 * TIMES_S[1:], 0.15)
 _FORECAST_ERROR_M = 0.6  # so small a gap to the one ahead counts as none
 _BEFORE_WALKER_S, _WALKER_FACTOR = 2.5, 3.0
 _UNLIKELY_COST = 2.5  # for all the turns together that others will probably not take
-_PUSHING_MPS = 20.0  # each step of driving on at this speed while in touch costs as much as the first touch
+_PUSHING_M = 5.0  # driving on for this far while in touch costs as much as the first touch
+# An overlap that is shallower than this lies within the margins. It is better than stopping in someone's path.
+_CERTAIN_M, _LEAST_CERTAINTY = 4.0, 0.15
 _MAX_CHASED_COST = 40.0  # the ego would rather be hit from behind than hit someone
 # In a stream of traffic, a gap counts as one second if it is this long, plus the distance that it closes in a second.
 _STREAM_GAP_M, _STREAM_GAP_S = 1.5, 0.15
@@ -53,9 +58,10 @@ def costs(rollouts: Rollouts, occupancy: Occupancy, rows: Mask, caution: float) 
     theirs = occupancy.speeds[rows, 1:] - _YIELDING_MPS2 * yielding_s
     past_m = travel_m - occupancy.far_m[rows, 1:] + _YIELDING_MPS2 / 2 * yielding_s**2
     short_m = np.where(yielding_s > 0, 0.0, occupancy.near_m[rows, 1:] - travel_m)
-    short_m -= own * _BETWEEN_STEPS_S * ~same_way
+    short_m -= own * _EARLY_S * ~same_way
     short_m[:, occupancy.near_m[rows, 1:] == np.inf] = np.inf
-    collides = (past_m <= 0) & (short_m <= 0)
+    overlap_m = -np.maximum(past_m - own * _LATE_S * ~same_way, short_m)
+    collides = overlap_m >= 0
     closing, catching_up = np.maximum(theirs - own, 0.0), np.maximum(own - theirs, 0.0)
     behind_mps = np.where(same_way, closing + _STREAM_GAP_S * own + _STREAM_GAP_M, np.maximum(own, 2.0))
     ahead_mps = np.where(same_way, catching_up + _STREAM_GAP_S * own + _STREAM_GAP_M, own + 0.5)
@@ -69,10 +75,11 @@ def costs(rollouts: Rollouts, occupancy: Occupancy, rows: Mask, caution: float) 
     total = close * np.where(walkers, _WALKER_FACTOR, caution)
 
     first = collides.argmax(axis=2)[:, :, None]
-    collision = collides.any(axis=2) * _COLLISION_COST[first[:, :, 0] + 1]
+    certainty = np.where(walkers, 1.0, np.clip(overlap_m.max(axis=2) / _CERTAIN_M, _LEAST_CERTAINTY, 1.0))
+    collision = collides.any(axis=2) * certainty * _COLLISION_COST[first[:, :, 0] + 1]
     # A slow ego does less harm, unless it is hit from behind.
     from_behind = _at(same_way & (past_m > 0), np.maximum(first - 1, 0))
-    pushing = (collides * own * _COLLISION_COST[1:]).sum(axis=2) / _PUSHING_MPS
+    pushing = (collides * own * (STEPS_S * _COLLISION_COST[1:])).sum(axis=2) * certainty / _PUSHING_M
     harm = collision * (0.5 + np.where(from_behind, _at(closing, first), _at(own, first)) / 5) + pushing * ~from_behind
     total += np.where(occupancy.follows[rows], collision * (_MAX_CHASED_COST / _COLLISION_COST[0]), harm)
     unlikely = ~occupancy.likely[rows]

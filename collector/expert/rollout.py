@@ -6,7 +6,7 @@ import numpy as np
 
 from collector.expert.candidates import Candidate
 from collector.expert.control import ENGINE_FADE_PER_S, ENGINE_MPS2
-from collector.expert.forecast import STEP_S, TIMES_S
+from collector.expert.forecast import STEPS_S, TIMES_S
 from collector.expert.limits import BRISK, CALM, COMFORTABLE_BRAKING_MPS2, HARDEST_BRAKING_MPS2
 from collector.geometry import Floats
 
@@ -44,21 +44,21 @@ def roll_out(
     slowed = speed - COMFORTABLE_BRAKING_MPS2 * TIMES_S[1:, None]
     caps = np.maximum(np.where(waits & (wait_speed < np.inf), wait_speed, top), slowed)
     styles = np.where(waits & (hold_m < stop_m), STYLES.index(CALM), style)
-    gains = np.array([each.acceleration_mps2 for each in STYLES])[styles] * STEP_S
-    losses = np.maximum(brakings, braking) * STEP_S
+    gains = np.array([each.acceleration_mps2 for each in STYLES])[styles] * STEPS_S[:, None]
+    losses = np.maximum(brakings, braking) * STEPS_S[:, None]
     metres = allowed.shape[2]
     tables, rows = allowed.reshape(len(TIMES_S), -1), styles * metres
 
     travel_m, speeds = np.zeros((2, len(TIMES_S), len(candidates)))
     speeds[0] = speed
-    for step in range(len(TIMES_S) - 1):
+    for step, step_s in enumerate(STEPS_S.tolist()):
         here, now = travel_m[step], speeds[step]
-        ahead = here + now * STEP_S
+        ahead = here + now * step_s
         wanted = np.minimum(
             tables[step + 1].take(np.minimum(ahead, metres - 1).astype(np.intp) + rows[step]), caps[step]
         )
         wanted = np.minimum(wanted, np.sqrt(np.maximum(2 * brakings[step] * (holds_m[step] - ahead), 0.0)))
-        gain = np.minimum(gains[step], (ENGINE_MPS2 - ENGINE_FADE_PER_S * now) * (power * STEP_S))
+        gain = np.minimum(gains[step], (ENGINE_MPS2 - ENGINE_FADE_PER_S * now) * (power * step_s))
         speeds[step + 1] = later = np.maximum(np.minimum(wanted, now + gain), now - losses[step])
-        travel_m[step + 1] = here + (now + later) * (STEP_S / 2)
+        travel_m[step + 1] = here + (now + later) * (step_s / 2)
     return Rollouts(travel_m.T, speeds.T, hold_braking)

@@ -85,9 +85,10 @@ class Rules:
             )
         ]
 
-    def behind(self, scene: Scene, leaders: list[Limit]) -> list[Limit]:
-        """Moves the halts behind those ahead to places where the ego may stand."""
-        is_queue = len(leaders) > 1 and leaders[1].station < leaders[0].station + _QUEUE_SPACING_M
+    def behind(self, scene: Scene, leaders: list[Limit], *, takes_gap: bool) -> list[Limit]:
+        """Moves the halts behind those ahead to places where the ego may stand. It never waits halfway into a gap."""
+        queue = [limit.station for limit in leaders if limit.cause.kind == "vehicle"]
+        is_queue = not takes_gap and len(queue) > 1 and queue[1] < queue[0] + _QUEUE_SPACING_M
         return [(self._outside_junctions if is_queue else self.off_stop_lines)(scene, limit) for limit in leaders]
 
     def _outside_junctions(self, scene: Scene, limit: Limit) -> Limit:

@@ -350,6 +350,17 @@ def test_it_does_not_overtake_a_queue_at_a_red_light(rng, off_centre_m):
     assert 1 < drive.gaps_m[queue[-1]] < 5
 
 
+@pytest.mark.parametrize("cause", ["light", "queue"])
+def test_it_does_not_overtake_a_motorcycle_that_is_held_up(rng, cause):
+    speed, at_m = rng.uniform(1, 3), rng.uniform(25, 35)
+    motorcycle = Actor("vehicle.yamaha.yzf", on_street(at_m - 95), UP, speed)
+    light = signal("traffic.traffic_light", on_street(-STREET_MOUTH_M - 3), UP)
+    other = light if cause == "light" else Actor(CAR, motorcycle.centre + UP * rng.uniform(6, 10), UP, speed)
+    drive = ScriptedWorld(town(), (on_street(-90), on_street(25)), [motorcycle, other], limit=12, speed=6).drive(10)
+    assert np.abs(drive.centre.real - on_street(0).real).max() < 0.3
+    assert drive.blames(motorcycle).any()
+
+
 # Walkers
 
 
@@ -422,6 +433,18 @@ def test_it_never_speeds_up_to_pass_in_front_of_a_walker(rng, spare_s):
     drive = along(cruising * arrives_s + 12, [walker], limit=limit, speed=cruising).drive(20)
     assert_clean(drive, 0.6)
     assert drive.speed.max() < cruising + 0.3
+
+
+@either_side
+def test_it_does_not_slow_for_people_who_weave_along_the_pavement(rng, side):
+    def weave(walker, world):
+        walker.heading = side * np.exp(0.45j * np.sin(3 * world.time_s + walker.id))
+
+    walkers = [Actor(WALKER, MIDDLE + at_m + 2.6j, side, rng.uniform(0.9, 1.6), script=weave) for at_m in (25, 45, 60)]
+    limit = rng.uniform(8, 14)
+    drive = along(75, walkers, limit=limit, speed=0.95 * limit).drive(12)
+    assert_clean(drive, 0.8)
+    assert drive.speed.min() > 0.9 * limit
 
 
 # Rules and labels

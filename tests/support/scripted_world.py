@@ -194,7 +194,7 @@ class ScriptedWorld:
         return float(shapely.distance(ours, theirs).min())
 
     def get_actors(self, ids=None):
-        return _Actors(self._actors.values() if ids is None else map(self._actors.get, ids))
+        return _Actors(self._actors.values() if ids is None else filter(None, map(self._actors.get, ids)))
 
     def get_environment_objects(self, label):
         return []
