@@ -109,6 +109,9 @@ class BlindRig:
         self.affecting.append(sorted(affecting))
         self._surroundings.append(self._reader.read(snapshot, affecting, causes))
 
+    def relabel(self, index: int, measurement: Measurement) -> None:
+        self.frames[index] = msgspec.structs.asdict(measurement)
+
     def track(self) -> motion.EgoTrack:
         return motion.EgoTrack(msgspec.convert(self.frames, list[Measurement]))
 

@@ -15,6 +15,7 @@ from collector.capture import mounting
 from collector.capture.evidence_recorder import EvidenceRecorder
 from collector.capture.measurements import Measurer, cause_ids
 from collector.capture.rig import AdvanceTick, RigRecorder
+from collector.capture.route_label import RouteRelabeller
 from collector.expert import interface
 from collector.expert.builtin import Expert
 from collector.expert.interface import ExpertClass, Task
@@ -61,6 +62,7 @@ class FrameRecorder(Protocol):
     def save(
         self, snapshot: carla.WorldSnapshot, measurement: Measurement, affecting: set[int], causes: set[int]
     ) -> None: ...
+    def relabel(self, index: int, measurement: Measurement) -> None: ...
     def finish(self, snapshot: carla.WorldSnapshot, tick: AdvanceTick) -> int: ...
 
 
@@ -159,6 +161,7 @@ class Driver:
         recorder = EvidenceRecorder(town.world, town.map, actors, town.signals, scored_path, out)
         scenes = SceneBuilder(actors, course, town.speed_limits.along(course))
         measurer = Measurer(course, signals, rig.augmentation)
+        relabeller = RouteRelabeller(course.points, rig.relabel)
         snapshot = rig.warm_up(town.ticker.advance)
 
         while True:
@@ -169,9 +172,11 @@ class Driver:
             commands = scenarios.tick(scene, recorder)
             commands.append(carla.command.ApplyVehicleControl(scene.ego.id, scenarios.disturb(scene, control)))
             recorder.tick(snapshot)
+            relabeller.follow(scene, decision.line)
             if scene.tick % self._sensor_rig.ticks_per_frame == 0:
                 measurement = measurer.measure(scene, decision)
                 rig.save(snapshot, measurement, measurer.affecting(scene, decision), cause_ids(decision))
+                relabeller.add(scene, measurement)
                 weather.follow(100 * scene.station / course.end)
             if scene.tick % _LIGHT_TIMING_TICKS == 0:
                 light_timing.follow(scene.ego.box.centre)
@@ -190,6 +195,7 @@ class Driver:
         light_timing.finish()
         town.ticker.rest()
         recorder.finish()
+        relabeller.finish()
         frames = rig.finish(snapshot, town.ticker.advance_and_rest)
         town.remove([ego.id, *traffic.ids, *scenarios.ids])
         return Drive(

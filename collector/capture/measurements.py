@@ -3,16 +3,13 @@
 import cmath
 import math
 
-import numpy as np
-
+from collector.capture.route_label import points_ahead
 from collector.expert.interface import Cause, Decision
-from collector.geometry import Points, distances_along
 from collector.navigation.course import Command, Course
 from collector.navigation.signals import RouteSignals
 from collector.world.scene import Scene
-from routestore.frames.labels import ROUTE_START_M, Measurement, Point2
+from routestore.frames.labels import Measurement, Point2
 
-_ROUTE_M = ROUTE_START_M + np.arange(40.0)
 _GOAL_REACHED_M = 7.5
 _GOAL_NEAR_M = 50.0  # along the course; a long route can come close to a goal well before it gets there
 _CLOSE_M = 20.0
@@ -45,7 +42,7 @@ class Measurer:
         target, after = goals[self._target], goals[min(self._target + 1, len(goals) - 1)]
         aim = (decision.aim - position) / heading
         here = min(round(scene.station), len(course.points) - 1)
-        original = self._route(scene, course.points)
+        original = points_ahead(course.points, scene.station, ego.box)
         state = scene.snapshot.find(ego.id)
         slowed = decision.target_speed < _HAZARD_SHARE * min(scene.speed_limit, 10.0)
         by_kind: dict[str, Cause] = {cause.kind: cause for cause in reversed(decision.causes) if slowed}
@@ -66,7 +63,7 @@ class Measurer:
             target_point_next=_pair((after.position - position) / heading),
             command=int(goals[self._target - 1].command if self._target > 1 else Command.FOLLOW),
             next_command=int(target.command),
-            route=original if decision.line is None else self._route(scene, decision.line),
+            route=original if decision.line is None else points_ahead(decision.line, scene.station, ego.box),
             route_original=original,
             changed_route=decision.line is not None and bool(decision.line[here] != course.points[here]),
             aim_wp=_pair(aim),
@@ -119,11 +116,3 @@ class Measurer:
                 break
             if goal.station < scene.station or abs(goal.position - scene.ego.box.centre) <= _GOAL_REACHED_M:
                 self._target = index + 1
-
-    @staticmethod
-    def _route(scene: Scene, line: Points) -> list[Point2]:
-        first = min(int(scene.station), len(line) - 2)
-        ahead = line[first : first + len(_ROUTE_M) + 10]
-        points = np.interp(_ROUTE_M + (scene.station - first), distances_along(ahead), ahead)
-        local = (points - scene.ego.box.centre) / scene.ego.box.heading
-        return [(x, y) for x, y in local.view(np.float64).reshape(-1, 2).round(4).tolist()]

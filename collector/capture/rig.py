@@ -166,6 +166,11 @@ class RigRecorder:
         self._writer.submit(files, partial(self._readings.has_reached, frame))
         self._frames += 1
 
+    def relabel(self, index: int, measurement: Measurement) -> None:
+        """Replaces the measurement of a frame that has been saved. The first one may still wait for its pictures."""
+        file = MEASUREMENTS.file(index)
+        self._writer.replace_at_close(file, encoding.json_gz(measurement, file))
+
     def finish(self, snapshot: carla.WorldSnapshot, tick: AdvanceTick) -> int:
         """Waits for the writes and removes the sensors, also after an error. Returns the number of frames.
 

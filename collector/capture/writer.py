@@ -34,6 +34,7 @@ class FrameWriter:
         self._jobs: deque[_Job] = deque()
         self._changed = threading.Condition()
         self._is_closed = False
+        self._replacements: dict[str, Content] = {}
         self._error: Exception | None = None
         self._encoders = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_ENCODERS), "encoder")
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
@@ -87,6 +88,10 @@ class FrameWriter:
             self._jobs.append(_Job(files, has_arrived))
             self._changed.notify_all()
 
+    def replace_at_close(self, name: str, content: Content) -> None:
+        """For a small file of a frame that was submitted. It takes no room in the backlog, so it never waits."""
+        self._replacements[name] = content
+
     def close(self) -> None:
         """Waits for the backlog. Raises what any job raised."""
         with self._changed:
@@ -96,3 +101,4 @@ class FrameWriter:
         self._encoders.shutdown()
         if self._error:
             raise self._error
+        self._write_all(self._replacements.items())

@@ -105,9 +105,7 @@ class LineOptions:
                     return option
         return None
 
-    def offer(
-        self, scene: Scene, detour: Detour, cruising: float, ends_by: float = np.inf, notice_m: float = 0.0
-    ) -> None:
+    def offer(self, scene: Scene, detour: Detour, cruising: float, ends_by: float = np.inf) -> None:
         """Offers to begin the detour now, and a little later, which leaves time to draw level with a gap."""
         speed = scene.ego.speed
         sign = RIGHT if detour.offset > 0 else LEFT
@@ -118,7 +116,7 @@ class LineOptions:
         if not self.has_begun(scene):
             self.current = self.straightened(scene, cruising)
         for delay_s in _DELAYS_S if detour.lane == "next" else (0.0,):
-            start = scene.station + notice_m + delay_s * (speed + joining_speed) / 2
+            start = scene.station + delay_s * (speed + joining_speed) / 2
             side = detours.side_of(self._course, start, max(detour.first, start + length_m), sign)
             if start + 0.75 * length_m < ends_by and detour.lane in (side.lane, "own"):
                 option = self.option(detour, start, length_m, cruising)

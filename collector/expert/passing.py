@@ -29,7 +29,6 @@ _OFF_LINE_M = 1.8  # this far from its line, the ego is not following it
 # Before it goes into the oncoming lane, the ego watches the road from this near, for this long.
 _WATCH_M, _WATCH_S = 22.0, 4.5
 _EARLY_S = 7.0  # from this long before an obstacle, the ego looks for a gap in the next lane
-_NOTICE_M = 9.0  # a change begins no sooner, or the `route` label of the frames before it would be untrue
 _CYCLIST_S = 4.0  # and from this long before a cyclist
 _NUDGE_S, _MAX_NUDGE_M = 4.0, 1.5  # a move within the lane is planned this long ahead, and is no wider
 _RETRY_TICKS = 5
@@ -181,7 +180,7 @@ class Passing:
         if is_waiting and self.lines.current.fallback is None and scene.ego.speed > 4:
             for way in ways:
                 if way.lane == "next" and way.first < scene.station + _EARLY_S * scene.ego.speed:
-                    self.lines.offer(scene, way, cruising, ends_by=way.first + 2, notice_m=_NOTICE_M)
+                    self.lines.offer(scene, way, cruising, ends_by=way.first + 2)
 
     def _overtake(self, scene: Scene, slow: list[Obstacle], fixed: list[Obstacle], cruising: float) -> None:
         """A cyclist is an obstacle that reaches as far as it will have ridden when the ego is past it."""
