@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from support.drives import Job, drive
 from support.scenarios import example_file, route_with
 from support.standin import standin
@@ -58,6 +59,9 @@ def drives(tmp_path_factory):
         "noise": route_with("ControlLoss", length_m=110),
         "flow": route_with("SignalizedJunctionLeftTurn", length_m=110, stations=(5,), **flow),
     }
+    [debris] = routes["noise"].scenarios
+    crossing = replace(debris, type="DynamicObjectCrossing", parameters={"distance": {"value": "60"}})
+    routes["noise"] = replace(routes["noise"], scenarios=(debris, crossing))  # two that overlap
     with standin() as port:
         driven = drive(port, [Job(route, settings) for route in routes.values()])
     seen = map(json.loads, (folder / "seen.jsonl").read_text().splitlines())
@@ -66,9 +70,11 @@ def drives(tmp_path_factory):
 
 def test_each_plays_is_survived_and_leaves_nothing_behind(drives):
     for driven, _ in drives.values():
-        [outcome] = driven.drive.scenarios
-        assert (outcome.played, outcome.note, driven.objection, driven.actors_left) == (True, "", "", [])
-        assert 0 <= outcome.first_frame <= outcome.last_frame <= driven.drive.frames
+        assert (driven.objection, driven.actors_left) == ("", [])
+        for outcome in driven.drive.scenarios:
+            assert (outcome.played, outcome.note) == (True, "")
+            assert 0 <= outcome.first_frame <= outcome.last_frame <= driven.drive.frames
+    assert [len(driven.drive.scenarios) for driven, _ in drives.values()] == [1, 2, 1]
 
 
 def test_the_docs_runner_has_its_pace_although_the_server_starts_walkers_slowly(drives):
