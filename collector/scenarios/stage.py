@@ -44,6 +44,7 @@ _AFTER_JUNCTION_M = 20
 _LANE_WITHIN_M = 10.0
 _MAX_START_STATION = 10
 _CLEAR_AHEAD_M = 4.0
+_QUEUE_M = 15
 
 
 class Stage:
@@ -133,6 +134,20 @@ class Stage:
             place = self.layout.place(station)
             self.needs(place.lane_beside(side) == beside, f"there is no {beside} lane beside the ego's")
             self.needs(not beside or place.beside(side).lane_width_m > 1.9, "the lane beside the ego's is too narrow")
+
+    def suits_flow(self, path: Path) -> None:
+        """It meets the route, and would not ram an ego that has to stop at a light or a sign after joining it."""
+        if not self._choosy:
+            return
+        meeting = self.meeting(path)
+        if meeting is None:
+            raise NoRoomError("the flow would not meet the route")
+        course, first = self.layout.course, self._station_of(meeting)
+        for entry, _ in self.layout.junctions:
+            if entry > first + _QUEUE_M and self.layout.roads.control(course.spots[entry - 1].lane):
+                queue = course.points[entry - _QUEUE_M]
+                self.needs(np.abs(path.main_part - queue).min() > 2, "the flow would run into the next signal's queue")
+                return
 
     # Places
 

@@ -31,7 +31,8 @@ def _given(s: Stage) -> tuple[Place, Place] | None:
 
 
 def _run(s: Stage, paths: list[Path], end: Cue, *, filled: bool, kind: str = "car") -> Script:
-    s.suits(any(map(s.meeting, paths)), "the flow would not meet the route")
+    for path in paths:
+        s.suits_flow(path)
     gaps, speed = s.interval("source_dist_interval"), s.number("flow_speed")
     flows = [s.flow(path, gaps, speed, filled=filled, blind=True, kind=kind) for path in paths]
     for flow in flows if kind == "car" else ():
