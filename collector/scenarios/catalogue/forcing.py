@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _SIXTY_KMH = 60 / 3.6
 _PULL_OUT_M = 9.0  # from a standstill, the leaderboard's cars steer straight into the lane
+_FULL_LOCK_M = 6.0  # with no car parked ahead
 _NEUTRAL_S = 2.0  # the leaderboard leaves this car in neutral, and its gearbox takes that long to find first
 _MAX_RAMP_MPS = 45.0
 _ARM = Choice("right", ("right", "left", "opposite"))
@@ -29,7 +30,7 @@ def parking_cut_in(s: Stage) -> Script:
     yield s.start()
     yield s.near(s.ahead(35), 10, 2.35) | s.past(s.ahead(35))
     s.traffic.lead(20)
-    s.cut_in(car, 20 / 3.6, _PULL_OUT_M).revs_for_s = _NEUTRAL_S
+    s.cut_in(car, 20 / 3.6, _FULL_LOCK_M).revs_for_s = _NEUTRAL_S
     s.expect(s.rules.cuts_in(car))
     yield s.has_moved(car, 30) | s.after(30)
 
