@@ -14,7 +14,7 @@ from simulator.ground import Ground
 from simulator.habits import Habits
 from simulator.settings import StandinSettings
 from simulator.signals import Signals
-from simulator.wire import ACTIVE, ACTOR_STATE, DORMANT, GREEN
+from simulator.wire import ACTIVE, ACTOR_STATE, DORMANT, GREEN, RED
 
 # The rows of the table. Angles are radians. The origin is under a vehicle or prop, and in the middle of a walker.
 (
@@ -30,6 +30,8 @@ from simulator.wire import ACTIVE, ACTOR_STATE, DORMANT, GREEN
 REAR_M, SLIP_RATIO, STEER_RAD = 1.418, 1.068, 0.3685
 _MKZ_HALF_LENGTH_M, _LONGEST_CAR_HALF_M, _HEAVIEST_CAR_KG = 2.446, 2.8, 2350.0
 G, DEFAULT_LIMIT_KMH = 9.81, 30.0
+AT_STOP_SIGN = -2
+"""In the row LIGHT. CARLA then reports red with no light, which makes the Traffic Manager stop and take turns."""
 FLAT_M = 0.1
 """Props with a half height under this, such as debris, are driven over."""
 
@@ -180,14 +182,16 @@ class Bodies:
             t[PITCH] += np.arctan((rise * np.exp(-1j * t[YAW])).real) * supported * t[IS_VEHICLE]
         return np.asarray(supported)
 
-    def pass_signals(self, triggers: SparseGrid, signals: Signals) -> None:
+    def pass_signals(self, triggers: SparseGrid, stop_triggers: SparseGrid, signals: Signals) -> None:
         """A vehicle is at a light while any of it is in the trigger, and keeps the last speed limit that it passed."""
         t = self.table
         if signals.signs:
-            found = triggers.at(t[X] + 1j * t[Y] + _FRONT_TO_BACK * (t[HALF_X] * np.exp(1j * t[YAW]))).max(axis=0)
+            points = t[X] + 1j * t[Y] + _FRONT_TO_BACK * (t[HALF_X] * np.exp(1j * t[YAW]))
+            found = triggers.at(points).max(axis=0)
             limit = signals.limits_kmh[found] * (found >= 0)
             t[LIMIT_KMH] = np.where(limit, limit, t[LIMIT_KMH])
             t[LIGHT] = np.where(limit, -1, found)
+            t[LIGHT, (t[LIGHT] < 0) & (stop_triggers.at(points).max(axis=0) >= 0)] = AT_STOP_SIGN
 
     def states(self, signals: Signals) -> bytes:
         """Every body's record in the episode state."""
@@ -197,7 +201,7 @@ class Bodies:
         states["pose"], states["motion"] = t[:VX].T * _POSE_UNITS, t[VX:THROTTLE].T * _MOTION_UNITS
         states["pedals"], states["switches"] = t[THROTTLE:HAND_BRAKE].T, t[HAND_BRAKE:GEAR].T
         states["gear"], states["speed_limit"] = np.sign(t[SPEED]), t[LIMIT_KMH]
-        states["light_state"] = GREEN
+        states["light_state"] = np.where(t[LIGHT] == AT_STOP_SIGN, RED, GREEN)
         held = np.flatnonzero(t[LIGHT] >= 0)
         if len(held):
             light = t[LIGHT, held].astype(np.intp)

@@ -13,8 +13,8 @@ from simulator.roads import Roads
 from simulator.shapes import COLOUR, METAL, PART_COLUMNS, part
 from simulator.wire import ACTOR_STATE, GREEN, RED, YELLOW, Label
 
-LIGHT = "traffic.traffic_light"
-TYPES = {"1000001": LIGHT, "206": "traffic.stop", "205": "traffic.yield", "274": "traffic.speed_limit"}
+LIGHT, STOP = "traffic.traffic_light", "traffic.stop"
+TYPES = {"1000001": LIGHT, "206": STOP, "205": "traffic.yield", "274": "traffic.speed_limit"}
 SETBACK_M, TRIGGER_HALF_M = 3.0, 1.5
 TIMES_S = (10.0, 3.0, 2.0)
 STAGES = (GREEN, YELLOW, RED)
@@ -25,7 +25,7 @@ MAX_LANE_ID, MAX_STEPS_BACK = 50, 2000
 """Files mark a signal as valid for all lanes with huge ids, and a road in a junction can be a ring."""
 LAMP_COLOURS = np.array([(40, 40, 255), (30, 210, 255), (90, 255, 40), (30, 30, 30), (30, 30, 30)])
 LAMP_RISE = np.array([0.38, 0, -0.38, 0, 0])
-PLATES = {"traffic.stop": (35, 35, 200), "traffic.yield": (60, 200, 240)}
+PLATES = {STOP: (35, 35, 200), "traffic.yield": (60, 200, 240)}
 
 
 @dataclass(frozen=True)
@@ -112,12 +112,13 @@ def _sign(type_id: str, mark: carla.Landmark, waypoints: list[carla.Waypoint]) -
     return Sign(name, mark.id, complex(at.x, at.y), poses[0][0].location.z, cmath.phase(forward), gates, limit)
 
 
-def trigger_grid(signs: list[Sign]) -> SparseGrid:
-    """The index of the light or speed limit whose trigger covers a point."""
+def trigger_grid(signs: list[Sign], *, of_stop_signs: bool = False) -> SparseGrid:
+    """The index of the light or speed limit whose trigger covers a point, or else that of the stop sign."""
     patch = (np.linspace(-TRIGGER_HALF_M + 0.2, TRIGGER_HALF_M - 0.2, 9)[:, None], np.linspace(-0.36, 0.36, 11))
     points, owners = [np.zeros(0, complex)], [np.zeros(0, int)]
     for index, sign in enumerate(signs):
-        if sign.type_id != LIGHT and not sign.limit_kmh:
+        is_wanted = sign.type_id == STOP if of_stop_signs else sign.type_id == LIGHT or sign.limit_kmh
+        if not is_wanted:
             continue
         for centre, forward, width in sign.gates:
             points.append((centre + forward * (patch[0] + 1j * width * patch[1])).ravel())

@@ -24,6 +24,7 @@ class Town:
         self.roads = Roads(name, opendrive)
         self.signs = find_signs(self.roads)
         self.triggers = trigger_grid(self.signs)
+        self.stop_triggers = trigger_grid(self.signs, of_stop_signs=True)
         self.scenery = Scenery(self.roads, self.signs, settings)
         self._surface = lru_cache(CACHED_REGIONS)(self._make_surface)
         self._region_faces = lru_cache(CACHED_REGIONS // 4)(self._make_faces)

@@ -208,7 +208,7 @@ class World:
         if self.bodies.column:
             self.bodies.step(dt)
             self.contacts = self._collisions.resolve(self.watched, self._doors)
-            self.bodies.pass_signals(self.town.triggers, self.signals)
+            self.bodies.pass_signals(self.town.triggers, self.town.stop_triggers, self.signals)
         if self.large_map:
             self._follow_heroes(self.large_map)
             self._put_far_actors_to_sleep(self.large_map)

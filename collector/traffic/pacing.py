@@ -23,6 +23,8 @@ _HURRY, _HURRY_FROM_M, _HURRY_OVER_M = 1.5, 20.0, 30.0
 _RELEASE_M, _RELEASE_S = 40.0, 1.5  # side roads come to life this far before their junction
 _BRAKING_MPS2, _REACTION_S = 2.0, 0.7
 _STOP_SHORT_M = 5.0
+# One that is held any nearer to a stop sign has taken a turn at that junction, and all others would wait for it.
+_WAIT_SHORT_M = 10.0
 # The Traffic Manager destroys a vehicle as soon as a dead end is within its look-ahead of 15 m or more.
 _DEAD_END_M = 27.0
 _PROP_LOOK_AHEAD_POINTS = 40
@@ -90,7 +92,7 @@ class Pacing:
         stops = [] if is_in_egos_way else [closed, rules.first_wait(path, index, role)]
         for stop in (path.before_junction(stop) for stop in stops if stop is not None):
             if stop > index:
-                speed = min(speed, _stopping_speed(vehicle, path.metres(index, stop) - _STOP_SHORT_M))
+                speed = min(speed, _stopping_speed(vehicle, path.metres(index, stop) - _WAIT_SHORT_M))
         if path.dead_end is not None and not is_in_egos_way:
             speed = min(speed, _stopping_speed(vehicle, path.metres(index, path.dead_end) - _DEAD_END_M))
         return speed

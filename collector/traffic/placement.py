@@ -38,6 +38,7 @@ _PAST_END_M = 45.0
 _NO_ESCORT_AFTER_JUNCTION_M = 22.0
 _FIRST_ROUNDS_M = (25.0, 40.0, 60.0, 90.0, math.inf)  # if the number is limited, the nearest places are filled first
 _MAX_SPAWNS_AT_ONCE = 2
+_LOOKS_PER_ROUND, _LOOK_CHANCE = 1, 0.3
 _EXTRA_REACH_M, _EXTRA_TRIES = 250.0, 12
 _STOPPING_S = 5.0
 _STUCK_S, _HELD_UP_S = 45.0, 8.0
@@ -98,7 +99,7 @@ class Placement:
         self._far_m = view.sight_m() + _BEYOND_SIGHT_M
         self._entries: dict[Lane, _SideEntry] = {}
         self._oncoming_stretch = 1.0  # of the next gap
-        self._may_cast_rays = False
+        self._looks_left = 0
 
     def fill(self, now: Moment) -> None:
         """Before the first frame, when every place is unseen."""
@@ -111,8 +112,9 @@ class Placement:
                     break
 
     def top_up(self, now: Moment) -> None:
-        self._may_cast_rays, spawned = True, 0
+        self._looks_left, spawned = _LOOKS_PER_ROUND, 0
         self._fleet.remove([vehicle for vehicle in self._fleet.vehicles if self._can_go(vehicle, now)])
+        self._looks_left = _LOOKS_PER_ROUND
         for source in (self._vacancies(now), self._extras(now)):
             for vacancy in source if self._has_room() else ():
                 spawned += self._take(vacancy, now)
@@ -159,6 +161,11 @@ class Placement:
     def _last_station(self) -> float:
         return self._corridor.course.end + _PAST_END_M
 
+    def _probes_m(self, now: Moment) -> list[float]:
+        """How far ahead to look for vacancies: out of sight, and somewhere nearer that a building may hide."""
+        nearest_m = min(_NEAR_M + _STOPPING_S * now.speed_limit, self._far_m)
+        return [self._far_m, self._rng.uniform(nearest_m, self._far_m)]
+
     def _escorts(self, role: Role, lane: Lane, up_to: float) -> int:
         return sum(
             vehicle.role is role and vehicle.is_escort and vehicle.station < up_to and vehicle.will_use(lane)
@@ -168,7 +175,7 @@ class Placement:
     def _ahead(self, now: Moment) -> Iterator[_Vacancy]:
         """Lanes that today's leaders will not reach, as after a turn, get leaders that wait there for the ego."""
         gap_m = self._restrictions.road_gap_m or _ROAD_GAP_M
-        distances_m = np.arange(gap_m, self._far_m, gap_m).tolist() if now.is_start else [self._far_m]
+        distances_m = np.arange(gap_m, self._far_m, gap_m).tolist() if now.is_start else self._probes_m(now)
         for station in (now.station + ahead_m for ahead_m in distances_m):
             if station > self._last_station or self._corridor.is_just_past_junction(
                 station, _NO_ESCORT_AFTER_JUNCTION_M
@@ -196,7 +203,7 @@ class Placement:
         rules = self._restrictions
         gap_m = rules.oncoming_gap_m or _ONCOMING_GAP_M
         first_m = self._rng.uniform(0, gap_m / 2)
-        distances_m = np.arange(first_m, self._far_m, 5.0).tolist() if now.is_start else [self._far_m]
+        distances_m = np.arange(first_m, self._far_m, 5.0).tolist() if now.is_start else self._probes_m(now)
         # One that starts farther on would not meet the ego before the route ends.
         last = min(rules.last_oncoming_station, 2 * self._last_station - now.station)
         for station in (now.station + ahead_m for ahead_m in distances_m if now.station + ahead_m < last):
@@ -297,22 +304,27 @@ class Placement:
         back = lanes.headings.item(index).conjugate()
         local = (np.concatenate((self._fleet.positions, now.others, [now.ego])) - spot.position) * back
         ahead_m = _CLEAR_M + _CLEAR_S * speed
-        behind_m = _CLEAR_M + _CLEAR_S * now.speed_limit * (not now.is_start and speed > 0)
+        behind_m = _CLEAR_M + _CLEAR_S * now.speed_limit * (not now.is_start)
         is_close = (local.real > -behind_m) & (local.real < ahead_m) & (np.abs(local.imag) < _CLEAR_ASIDE_M)
         is_on_ego = spot.lane in self._corridor.own and from_ego_m < _CLEAR_OF_EGO_M
         return not is_close.any() and not is_on_ego and spot.waypoint.lane_width >= CAR_WIDTH_M + 0.3
 
     def _first_unseen(self, lanes: paths.LanePath, indices: list[int]) -> int | None:
-        """Rays are calls to the server, so they are cast at one place in each round at most."""
         if not indices:
             return None
         unseen = self._view.out_of_view(lanes.points[indices]).tolist()
-        if not unseen[0] and len(indices) > 1 and self._may_cast_rays:
-            self._may_cast_rays = False
+        if not unseen[0]:
             index = self._rng.choice(indices[: unseen.index(True) if any(unseen) else None])
-            if self._view.is_unseen(lanes.points.item(index), lanes.spot(index).waypoint.transform.location.z):
+            if self._is_hidden(lanes.spot(index), Kind.CAR):
                 return index
         return indices[unseen.index(True)] if any(unseen) else None
+
+    def _is_hidden(self, spot: Spot, kind: Kind) -> bool:
+        """Rays are calls to the server, so only a few places, drawn by chance, are looked at in each round."""
+        if not self._looks_left or self._rng.random() > _LOOK_CHANCE:
+            return False
+        self._looks_left -= 1
+        return self._view.is_unseen(spot.position, spot.waypoint.transform.location.z, kind.value)
 
     def _is_allowed(self, path: paths.LanePath, index: int, role: Role) -> bool:
         if path.dead_end is not None:
@@ -331,10 +343,8 @@ class Placement:
             return False
         if self._view.out_of_view(np.array([vehicle.position]), vehicle.kind.value)[0]:
             return True
-        if not (vehicle.is_unwanted and self._may_cast_rays):
-            return False
-        self._may_cast_rays = False
-        return self._view.is_unseen(vehicle.position, vehicle.spot.waypoint.transform.location.z, vehicle.kind.value)
+        is_on_path = abs(vehicle.spot.position - vehicle.position) < _CLEAR_ASIDE_M
+        return is_on_path and self._is_hidden(vehicle.spot, vehicle.kind)
 
     def _is_done(self, vehicle: Vehicle, now: Moment, from_ego_m: float) -> bool:
         """Whether it will not be near the ego again."""

@@ -32,7 +32,8 @@ _ON_LINE_M, _SAME_WAY_COS = 1.9, 0.9
 _MIN_SHARED_POINTS = 8  # lanes through a junction share their first or last few metres
 _CLOSED_EXIT_POINTS = 60
 _ONCOMING_PASSES_M = 80.0
-_CROSSING_CLEAR_M, _CROSSING_NOTICE_M, _CROSSING_ROAD_M = 22, 60.0, 12.0
+_CROSSING_CLEAR_M = 12  # vehicles wait another 10 m short of that
+_CROSSING_NOTICE_M, _CROSSING_ROAD_M = 60.0, 12.0
 _JUNCTION_NOTICE_M = 80.0
 _RUN_OFF_M = 100.0
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import carla
 import numpy as np
 
-from collector.geometry import facing, flat
+from collector.geometry import Boxes, facing, flat, touching
 from collector.navigation.roads import LEFT, RIGHT, has_place
 from collector.traffic.corridor import Corridor, across
 from collector.world.camera_view import PERSON, CameraView
@@ -21,6 +21,7 @@ _MIN_WIDTH_M, _FROM_EDGE_M = 1.2, 0.6
 _STEP_M, _REACHED_M = 3.0, 1.5
 _BEHIND_M, _GONE_M, _SPREAD_M = 20.0, 50.0, 40.0
 _APART_M = 3.0
+_HALF_SIZE = 0.3 + 0.3j
 _NOTICE_M, _PASSING_M, _SWERVE_RAD = 3.0, 0.7, 0.4
 _DROPS_M = (0.3, 0.6)  # a pavement is higher than the road, which OpenDRIVE does not say
 _TRIES = 4
@@ -181,13 +182,21 @@ class Walkers:
         heading = facing(here.rotation) * (1 if walker.is_forwards else -1)
         for step in walker.goal.next(_STEP_M) if walker.is_forwards else walker.goal.previous(_STEP_M):
             offset = (flat(step.transform.location) - flat(here.location)) / heading
-            if _is_walkable(step) and offset.real > 0 and abs(offset) < 2 * _STEP_M and not self._is_on_road(step):
+            if _is_walkable(step) and offset.real > 0 and abs(offset) < 2 * _STEP_M and self._is_free(step, walker):
                 # The next road's sidewalk may be drawn in the other direction.
                 is_forwards = (facing(step.transform.rotation) / heading).real > 0
                 walker.aside *= 1 if is_forwards == walker.is_forwards else -1
                 walker.goal, walker.is_forwards = step, is_forwards
                 return
         walker.turn_round()
+
+    def _is_free(self, step: carla.Waypoint, walker: _Walker) -> bool:
+        """Of traffic, and of cars that the map has parked on the pavement."""
+        goal = _place_on(step, walker.aside)
+        way = np.linspace(walker.position, goal, 4, dtype=np.complex128)[1:]
+        parked = self._town.scenery.parked(way, np.array([step.transform.location.z]), 0.0)
+        is_parked_on = bool(parked) and len(touching(Boxes.of(parked), way, np.ones(3, complex), _HALF_SIZE)[0]) > 0
+        return not is_parked_on and not self._is_on_road(step)
 
     def _try_crossing(self, walker: _Walker, scene: Scene) -> None:
         """They cross once, near the ego, when no vehicle is on their way or could reach it soon."""

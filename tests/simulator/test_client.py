@@ -144,7 +144,12 @@ def drive_signals_and_scenery(client, port):
     world.tick()
     assert light.is_frozen()
     assert ego.get_traffic_light_state() == carla.TrafficLightState.Yellow
-    assert len(world.get_actors().filter("traffic.stop")) == 6
+    signs = world.get_actors().filter("traffic.stop")
+    assert len(signs) == 6
+    trigger = signs[0].get_transform().transform(signs[0].trigger_volume.location)
+    ego.set_transform(world.get_map().get_waypoint(carla.Location(trigger)).transform)
+    world.tick()
+    assert (ego.get_traffic_light_state(), ego.is_at_traffic_light()) == (carla.TrafficLightState.Red, False)
 
     parked = world.get_environment_objects(carla.CityObjectLabel.Car)
     assert len(world.get_level_bbs(carla.CityObjectLabel.Car)) == len(parked) + 1
