@@ -49,6 +49,7 @@ class Vehicle:
     stood_s: float = 0.0
     changing_s: float = 0.0  # what is left of the time for its lane change
     is_unwanted: bool = False  # it is in a scenario's way
+    needs_gap: Spot | None = None  # in the next lane, to get out of a scenario's way
     overlooked: dict[int, carla.Actor] = field(default_factory=dict)  # walkers that it does not brake for
 
     @property

@@ -6,6 +6,7 @@ import carla
 import numpy as np
 
 from collector.geometry import Boxes, Points, touching
+from collector.navigation.roads import Spot
 from collector.traffic.corridor import Corridor
 from collector.traffic.fleet import Fleet, Vehicle
 from collector.traffic.models import Kind
@@ -22,12 +23,14 @@ _QUEUE_M, _LANE_M = 45.0, 2.0
 _HURRY, _HURRY_FROM_M, _HURRY_OVER_M = 1.5, 20.0, 30.0
 _RELEASE_M, _RELEASE_S = 40.0, 1.5  # side roads come to life this far before their junction
 _BRAKING_MPS2, _REACTION_S = 2.0, 0.7
-_STOP_SHORT_M = 5.0
 # One that is held any nearer to a stop sign has taken a turn at that junction, and all others would wait for it.
 _WAIT_SHORT_M = 10.0
 # The Traffic Manager destroys a vehicle as soon as a dead end is within its look-ahead of 15 m or more.
 _DEAD_END_M = 27.0
-_PROP_LOOK_AHEAD_POINTS = 40
+_LOOK_AHEAD_POINTS = 60
+_LETS_IN_M = (8.0, 40.0)  # one that is this far behind a gap that is needed holds back
+_LETS_IN_S = 8.0
+_SLOW_MPS = 2.0
 _MIN_MPS = 0.6  # any slower, and it stands
 _FORK_DECIDED_POINTS = 12
 
@@ -36,23 +39,37 @@ def _stopping_speed(vehicle: Vehicle, metres: float) -> float:
     return math.sqrt(2 * _BRAKING_MPS2 * max(metres - _REACTION_S * vehicle.speed, 0.0))
 
 
+def _speed_before(vehicle: Vehicle, obstacles: Boxes) -> float:
+    if np.abs(obstacles.centre - vehicle.position).min(initial=math.inf) > _LOOK_AHEAD_POINTS:
+        return math.inf
+    path, ahead = vehicle.path, slice(vehicle.index + 1, vehicle.index + _LOOK_AHEAD_POINTS)
+    _, poses = touching(obstacles, path.points[ahead], path.headings[ahead], vehicle.half_size)
+    return _stopping_speed(vehicle, poses.min() - _WAIT_SHORT_M) if len(poses) else math.inf
+
+
 class Pacing:
     def __init__(
         self, manager: carla.TrafficManager, fleet: Fleet, corridor: Corridor, restrictions: Restrictions
     ) -> None:
         self._manager, self._fleet, self._corridor, self._restrictions = manager, fleet, corridor, restrictions
         self._told: dict[Vehicle, tuple[float, float]] = {}  # speed and following distance
+        self._gaps_needed: list[tuple[Vehicle, Spot]] = []
         self._scenario_movers: Points = np.empty(0, np.complex128)
 
     def update(self, scene: Scene) -> list[Vehicle]:
         """Tells the Traffic Manager each vehicle's speed. Returns those that must stand, which it cannot be told."""
+        # The Traffic Manager does not see props, and would drive through a row of cones.
         props = Boxes.of([body.box for body in scene.others if body.kind == "static"])
         own = {vehicle.id for vehicle in self._fleet.vehicles}
         movers = (body for body in scene.others if body.kind == "vehicle" and body.speed > _MIN_MPS)
         self._scenario_movers = np.array([body.box.centre for body in movers if body.id not in own], np.complex128)
+        self._gaps_needed = [(each, each.needs_gap) for each in self._fleet.vehicles if each.needs_gap]
         standing, told = [], {}
         for vehicle in self._fleet.vehicles:
-            speed = min(self._speed(vehicle, scene), self._speed_before_props(vehicle, props))
+            speed = min(self._speed(vehicle, scene), _speed_before(vehicle, props))
+            if vehicle.is_unwanted and vehicle.role is Role.AHEAD:  # it keeps the room that it needs to pull out
+                still = (body for body in scene.others if body.kind == "vehicle" and body.speed < _SLOW_MPS)
+                speed = min(speed, _speed_before(vehicle, Boxes.of([b.box for b in still if b.id != vehicle.id])))
             if speed < _MIN_MPS:
                 standing.append(vehicle)
             told[vehicle] = self.tell(vehicle, speed)
@@ -88,6 +105,7 @@ class Pacing:
         if closed is not None and (is_in_egos_way or closed == vehicle.index):
             share = _HURRY  # it can only get out of the way by driving on
         speed = min(share * self.cruising(vehicle, scene.speed_limit), rules.speed_cap)
+        speed = min(speed, self._speed_to_let_in(vehicle))
         path, index = vehicle.path, vehicle.index
         stops = [] if is_in_egos_way else [closed, rules.first_wait(path, index, role)]
         for stop in (path.before_junction(stop) for stop in stops if stop is not None):
@@ -95,6 +113,17 @@ class Pacing:
                 speed = min(speed, _stopping_speed(vehicle, path.metres(index, stop) - _WAIT_SHORT_M))
         if path.dead_end is not None and not is_in_egos_way:
             speed = min(speed, _stopping_speed(vehicle, path.metres(index, path.dead_end) - _DEAD_END_M))
+        return speed
+
+    def _speed_to_let_in(self, vehicle: Vehicle) -> float:
+        speed = math.inf
+        for other, gap in self._gaps_needed if vehicle.stood_s < _LETS_IN_S else ():
+            local = (gap.position - vehicle.position) / vehicle.heading
+            if abs(local.imag) < _LANE_M and abs(local.real) < _LETS_IN_M[1] and other is not vehicle:
+                if local.real > _LETS_IN_M[0]:
+                    speed = min(speed, max(other.speed - 2, _stopping_speed(vehicle, local.real - 2 * _LETS_IN_M[0])))
+                else:
+                    vehicle.is_escort = False  # it must not wait for the ego there
         return speed
 
     def _is_in_egos_lane(self, vehicle: Vehicle) -> bool:
@@ -144,12 +173,3 @@ class Pacing:
         behind = (vehicle.position - self._scenario_movers) / vehicle.heading
         is_followed = ((behind.real > 0) & (behind.real < _QUEUE_M) & (np.abs(behind.imag) < _LANE_M)).any()
         return bool(is_followed) or vehicle.spot.lane in self._restrictions.run_off
-
-    @staticmethod
-    def _speed_before_props(vehicle: Vehicle, props: Boxes) -> float:
-        """The Traffic Manager does not see props, and would drive through a row of cones."""
-        if not len(props.centre) or np.abs(props.centre - vehicle.position).min() > _PROP_LOOK_AHEAD_POINTS:
-            return math.inf
-        path, ahead = vehicle.path, slice(vehicle.index + 1, vehicle.index + _PROP_LOOK_AHEAD_POINTS)
-        _, poses = touching(props, path.points[ahead], path.headings[ahead], vehicle.half_size)
-        return _stopping_speed(vehicle, poses.min() - _STOP_SHORT_M) if len(poses) else math.inf

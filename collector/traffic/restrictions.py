@@ -50,6 +50,7 @@ class Role(Enum):
 class _Closure(NamedTuple):
     span_in: Callable[[Lane], Span | None]
     followers_too: bool = False
+    may_be_blocked: bool = False  # something can stand there, so it is worse than a lane that is only to be kept free
 
 
 class _Line:
@@ -148,9 +149,10 @@ class Restrictions:
     def _close(self, order: Order) -> list[_Closure]:
         match order:
             case Room():
-                return self._close_course(order.station, order.station + order.metres)
+                room = self._close_course(order.station, order.station + order.metres)
+                return [closure._replace(may_be_blocked=True) for closure in room]
             case EmptyLane() if len(order.points) > 1:
-                return [_Closure(_Line(order.points).span_in, order.followers_too)]
+                return [_Closure(_Line(order.points).span_in, order.followers_too, may_be_blocked=True)]
             case Junction() if junction := self._corridor.next_junction(order.station):
                 closures = [_whole(order.closed_entries), _whole(order.closed_exits, _CLOSED_EXIT_POINTS)]
                 closures += self._close_course(junction.last, junction.last + order.free_exit_m)
@@ -171,13 +173,14 @@ class Restrictions:
         is_follower = follows_ego and lane in self._corridor.own
         return [closure for closure in self._closures if closure.followers_too or not is_follower]
 
-    def first_closed(self, path: LanePath, index: int, role: Role) -> int | None:
+    def first_closed(self, path: LanePath, index: int, role: Role, *, blocked_only: bool = False) -> int | None:
         """Where a vehicle at this index first is on a closed stretch. It is the index itself if it is on one now."""
         if not self._closures:
             return None
         follows_ego = role is Role.BEHIND and self._corridor.was_driven(path.points.item(index), self._station)
         for lane, start in path.onward(index):
-            spans = filter(None, (closure.span_in(lane) for closure in self._binding(follows_ego, lane)))
+            closures = (each for each in self._binding(follows_ego, lane) if each.may_be_blocked or not blocked_only)
+            spans = filter(None, (closure.span_in(lane) for closure in closures))
             if firsts := [start + first for first, last in spans if start + last >= index]:
                 return max(min(firsts), index)
         return None

@@ -17,6 +17,7 @@ MAX_SIGHT_M = 300.0  # so does one that is farther away, however sharp the camer
 _MARGIN_RAD = math.radians(5)  # the ego turns and rolls a little before the next picture
 _MARGIN_M = 2.0  # for the actor's shadow, and for the ego's next tick
 _STEEP_DEG = 25.0  # a camera that is tilted or rolled more than this is taken to look all round
+_RAY_SHARES = (0.0, 1.0, -1.0, 0.5, -0.5, 0.25, -0.25, 0.75, -0.75)  # from its middle to just beside it
 _OPAQUE = (carla.CityObjectLabel.Buildings, carla.CityObjectLabel.Walls)
 
 
@@ -77,7 +78,7 @@ class CameraView:
     def is_unseen(self, position: complex, z: float, size: Size = CAR) -> bool:
         """Whether an actor may appear or vanish there now. `z` is the height of the ground.
 
-        It may if it is far away, outside all pictures, or behind a building. The last costs up to four calls.
+        It may if it is far away, outside all pictures, or behind a building. The last costs up to nine calls.
         """
         return bool(self.out_of_view(np.array([position]), size)[0]) or self._is_behind_building(position, z, size)
 
@@ -96,7 +97,7 @@ class CameraView:
         return np.asarray(unseen | (np.abs(local) > self.sight_m(size)))
 
     def _is_behind_building(self, position: complex, z: float, size: Size) -> bool:
-        """Rays go to the top and the foot of both its edges. Trees and vehicles leave gaps, so they hide nothing."""
+        """Rays go to its top, closely enough to find a gap between two houses. Trees and vehicles hide nothing."""
         assert self._ego is not None
         here = self._ego.box.centre
         if abs(position - here) < size.length_m:
@@ -105,12 +106,12 @@ class CameraView:
         aside = 1j * (position - here) / abs(position - here) * (size.length_m / 2 + _MARGIN_M)
         # The rays start outside the ego, which would stop them.
         clear_m = abs(self._ego.box.half_size) + _MARGIN_M
-        for edge in (position + aside, position - aside):
-            for height_m in (size.height_m, size.height_m / 4):
-                ray = carla.Location(edge.real, edge.imag, z + height_m) - eye
-                direction = ray.make_unit_vector()
-                start = carla.Location(eye + direction * clear_m)
-                hit = self._world.project_point(start, direction, max(ray.length() - clear_m, 0.1))
-                if hit is None or hit.label not in _OPAQUE:
-                    return False
+        for share in _RAY_SHARES:
+            target = position + share * aside
+            ray = carla.Location(target.real, target.imag, z + size.height_m) - eye
+            direction = ray.make_unit_vector()
+            start = carla.Location(eye + direction * clear_m)
+            hit = self._world.project_point(start, direction, max(ray.length() - clear_m, 0.1))
+            if hit is None or hit.label not in _OPAQUE:
+                return False
         return True

@@ -162,3 +162,14 @@ def test_dead_ends_make_nothing_vanish_and_block_nobody_and_lanes_are_changed(ru
         for actor in seen(drive, is_vehicle):
             lanes.setdefault(actor["id"], set()).add(actor["lane"][1])
     assert any(len(used) > 1 for used in lanes.values())
+
+
+@pytest.mark.slow
+def test_leaders_change_lanes_rather_than_queue_at_an_obstacle(run):
+    drive = run("obstacle", "DeadEnds")
+
+    def is_before_obstacle(actor, station):
+        return in_lane(actor) and station < actor["place"].real < 75 and actor["id"] != drive["obstacle"]
+
+    assert seen(drive, is_before_obstacle)
+    assert seen(drive, is_before_obstacle, since_s=22) == []

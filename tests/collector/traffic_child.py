@@ -12,6 +12,7 @@ from pathlib import Path
 
 import carla
 import numpy as np
+from msgspec.structs import replace
 
 from collector.geometry import facing, flat
 from collector.navigation.roads import LEFT, RIGHT
@@ -36,7 +37,7 @@ def pixels_shown(town, rig, ego, extent, pose):
     """How large an actor is in the picture that shows it largest. It shares no code with CameraView."""
     middle = pose.location + carla.Location(z=0.8)
     local = np.array(ego.get_inverse_matrix()) @ [middle.x, middle.y, middle.z, 1]
-    size_m = 2 * max(extent.y, min(extent.z, 2.0))
+    size_m = 2 * max(extent.y, extent.z if extent.z < 3 else 0.9)  # a bicycle's box can be 500 m tall
     shown = 0.0
     for camera in rig.cameras:
         pixel = projection.project(camera, local[:3, None])
@@ -125,6 +126,12 @@ def avenue(town):
     raise AssertionError("the town has no such course")
 
 
+def coarse_all_round():
+    """Six cameras, coarse enough for actors to come and go within the built-in town."""
+    rig = presets.PRESETS["nuscenes"]
+    return replace(rig, sensors=tuple(replace(camera, width=400, height=225) for camera in rig.cameras))
+
+
 def streets(town):
     course = avenue(town)
     first, last = course.junctions()[0]
@@ -136,7 +143,7 @@ def streets(town):
         "facts": {"junction": (first, last), "aside_m": aside_m, "end": course.end},
         "plain": drive(town, course, 25, settings=everyone),
         "again": drive(town, course, 10, settings=everyone),
-        "all round": drive(town, course, 20, settings=everyone, rig=presets.PRESETS["bench2drive"], seed=1),
+        "all round": drive(town, course, 20, settings=everyone, rig=coarse_all_round(), seed=1),
         "counted": drive(town, course, 6, settings=TrafficSettings(vehicles=40, two_wheelers=7, walkers=30)),
         "crowd": drive(town, course, 5, settings=TrafficSettings(walkers=40)),
         "nobody": drive(town, course, 5),
@@ -150,6 +157,15 @@ def streets(town):
 
 def long_wait(town):
     return drive(town, avenue(town), 110, settings=TrafficSettings(vehicles=6, two_wheelers=0, walkers=0), kmh=0)
+
+
+def obstacle(town):
+    """A car stands in the ego's lane, and the order for it comes when the ego's leaders are already on their way."""
+    courses = (town.planner.plan(Route(town.name, (), generated=Generated(seed, 120))) for seed in range(100))
+    course = next(each for each in courses if 50 < each.points[0].real < 100 and each.headings[0].real > 0)
+    car = town.spawn(town.cars[0], course.points.item(75), course.z.item(75), course.headings.item(75))
+    driven = drive(town, course, 25, begins={1: [o.Room(10, 100)]}, kmh=15)
+    return driven | {"obstacle": car.id}
 
 
 def whole_map(town):
