@@ -51,9 +51,11 @@ def fault(record: RouteRecord) -> tuple[str, str] | None:
     settings = record.settings.get("hazards")
     if not isinstance(settings, dict) or not settings.get("require_played"):
         return None
+    if record.collector == "external" and record.attempt > 1:
+        return None  # it skips a scenario that it cannot set up there, so further drives would do the same
     outcomes, recipe = record.drive.scenarios, record.route.generated
     if recipe:  # a family that the town has no room for
         outcomes = tuple(outcome for outcome in outcomes if outcome.type != recipe.hazard)
-    if settings.get("drive_unstaged") and record.collector == "routewarden":  # a type that is not known has no family
+    if settings.get("drive_unstaged") and record.collector != "external":  # a type that is not known has no family
         outcomes = tuple(outcome for outcome in outcomes if outcome.family)
     return missed(outcomes)

@@ -2,14 +2,16 @@
 
 import random
 from collections import Counter, defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
 import carla
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
+from support.odd_maps import odd_maps
 
 import simulator
 from collector.navigation.planner import Planner, UnplannableError
@@ -118,6 +120,18 @@ def test_the_weights_of_version_0_2_0_still_choose_the_families(planner):
     routes = (generate(index, 0, ["Town90"], 60.0, 0)[0] for index in range(28))
     families = Counter(TYPES[chooser.resolve(route).scenarios[0].type].family for route in routes)
     assert families == pytest.approx({"lead_stopped": 21, "blocked_lane": 7}, abs=1)
+
+
+@settings(max_examples=30, phases=[Phase.generate], deadline=None)
+@given(odd_maps(), st.integers(0, 1000))
+def test_an_odd_map_gets_a_scenario_that_fits_or_none(odd, seed):
+    with suppress(UnplannableError):
+        planner = Planner(carla.Map("Odd", odd.opendrive))
+        chooser = ScenarioChooser(planner, TYPES, HazardSettings(share=1.0))
+        resolved = chooser.resolve(Route("Odd", (), generated=Generated(seed, 50.0)))
+        assert len(resolved.scenarios) == (len(resolved.no_room) < len(TYPES))
+        for scenario in resolved.scenarios:
+            assert_fits(planner, resolved.course, scenario)
 
 
 def test_what_is_asked_for_and_has_no_room_is_not_passed_over_in_silence(chooser):

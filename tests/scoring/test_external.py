@@ -60,8 +60,9 @@ def route_file(folder):
 
 def test_skipped_scenarios_are_recorded_and_another_command_is_refused(run):
     settings = run.script(("", "skip"))
-    status = run.run("--routes", route_file(run.root.parent), settings=settings | {"hazards.require_played": False})
+    status = run.run("--routes", route_file(run.root.parent), settings=settings)
     [route] = run.published().values()
+    assert (read_record(route).attempt, status["lost_by_cause"]) == (2, {"not_played": 1})
     assert read_record(route).drive.not_staged == ("Accident", "ControlLoss")
     assert [each.played for each in read_record(route).drive.scenarios] == [False, None, False]
     assert (status["not_staged"], status["restarts"]) == ({"Accident": 1, "ControlLoss": 1}, 0)
