@@ -72,7 +72,7 @@ def _name(town: str, repetition: int, digest: str) -> str:
 
 def entry(route: Route, split: Split, repetition: int = 0) -> Planned:
     """Names a route by its content, so neither its file nor its place in it matters."""
-    recipe = route.generated and msgspec.structs.replace(route.generated, turn=None)
+    recipe = route.generated and msgspec.structs.replace(route.generated, turn=None, misses=0)
     digest = xxhash.xxh3_64_hexdigest(_canonical.encode(msgspec.structs.replace(route, source="", generated=recipe)))
     return Planned(_name(route.town, repetition, digest), route.town, split, Raw(_canonical.encode(route)))
 

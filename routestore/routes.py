@@ -38,13 +38,15 @@ class Turn(Struct, frozen=True, omit_defaults=True):
 
 
 class Generated(Struct, frozen=True, omit_defaults=True):
-    """A recipe: the collector derives the same path and scenario from it on every attempt."""
+    """A recipe: the collector derives the same path and scenario from it every time."""
 
     seed: int
     length_m: float
     hazard: HazardKind | Literal[""] = ""  # if its scenario is to be of this family
     scenario: str = ""  # or of this type
-    turn: Turn | None = None  # no part of the route's name
+    # These two are no part of the route's name.
+    turn: Turn | None = None
+    misses: int = 0  # drives on which its scenario did not play. After each, it is staged at another place.
 
 
 class Route(Struct, frozen=True, omit_defaults=True):

@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 
 from routestore.evidence import Evidence, ScenarioEvent
-from routestore.records import RECORD_FILE, Finding, RouteRecord, ScenarioOutcome
+from routestore.records import NOT_PLAYED, RECORD_FILE, Finding, RouteRecord, ScenarioOutcome
 
-NOT_PLAYED = "not_played"
 REACH_M = 60.0  # an actor that is farther from the ego does not confront it
 # With dozens of scenarios, nearly every drive misses one, and the others are worth having.
 ONE_MISS_IN = 5

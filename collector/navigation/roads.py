@@ -183,6 +183,11 @@ class Roads:
         if lane.is_junction:
             self._junctions.setdefault(entry.junction_id, []).append(lane)
 
+    def forget_geometry(self) -> None:
+        """Frees the waypoints that have been read. They are read again when needed."""
+        for lane in self.lanes.values():
+            vars(lane).pop("waypoints", None)
+
     def lane_of(self, waypoint: carla.Waypoint | None) -> Lane | None:
         return self.lanes.get(_key(waypoint)) if waypoint else None
 

@@ -109,11 +109,13 @@ def _work(batch: MapBatch, types: str, parent: Connection) -> None:
         parent.send(str(error))
         return
     parent.send("")
-    finder = PlaceFinder(planner.roads)
+    finder = PlaceFinder(planner.roads, lambda: signal.setitimer(signal.ITIMER_PROF, batch.cpu_s))
+    sought = {route.generated.scenario for _, route in batch.routes if route.generated} - {""}
+    no_room = finder.without_room([registry.load(types)[name] for name in sought]) if sought else []
     for _, route in batch.routes:
         signal.setitimer(signal.ITIMER_PROF, batch.cpu_s)
         if route.generated and route.generated.scenario:
-            parent.send(("" if finder.has_room(registry.load(types)[route.generated.scenario]) else NO_ROOM, ""))
+            parent.send((NO_ROOM if route.generated.scenario in no_room else "", ""))
             continue
         try:
             parent.send(("", detour(planner, route, planner.plan(route).end)))

@@ -31,16 +31,17 @@ class ScenarioChooser:
         self._finder = PlaceFinder(planner.roads)
 
     def resolve(self, route: Route, on_progress: Callable[[], None] = lambda: None) -> Resolved:
-        """The same on every attempt. Raises UnplannableError."""
+        """The same for the same route. Raises UnplannableError."""
         recipe = route.generated
         if recipe is None or route.scenarios or not (recipe.scenario or recipe.hazard or self._settings.share):
             return Resolved(self._planner.plan(route), route.scenarios)
         self._finder.on_progress = on_progress
-        no_room = tuple(sorted(name for name, kind in self._types.items() if not self._finder.has_room(kind)))
+        no_room = tuple(self._finder.without_room(self._types.values()))
         if recipe.scenario and (recipe.scenario in no_room or recipe.scenario not in self._types):
             raise UnplannableError(f"{route.town} has no room for {recipe.scenario}; ask for it in another town")
         if name := recipe.scenario or self._type_in_turn(recipe, route.town, no_room):
-            found = self._finder.find(self._types[name], recipe.length_m, random.Random(f"place {recipe.seed}"))
+            rng = random.Random(f"place {recipe.seed}/{recipe.misses}")
+            found = self._finder.find(self._types[name], recipe.length_m, rng)
             return Resolved(found.course, (found.scenario,), no_room)
         note = f"{route.town} has no room for it"
         left_out = (ScenarioOutcome(recipe.hazard, note=note, family=recipe.hazard),) if recipe.hazard else ()

@@ -1,16 +1,20 @@
 """Finds where a scenario type fits in a town, and builds a route around such a place. It needs only the map.
 
 Whether a type fits is asked of its own script, so users' types are found like the built-in ones. A few places of each
-group of like ones are probed. A route then goes to any place of the groups that passed.
+group of like ones are probed. A route then goes to any place of the groups that passed. On a large map, which
+groups passed is kept for the next process.
 """
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
 from collector.geometry import distances_along
 from collector.navigation import course, places
@@ -28,6 +32,7 @@ from routestore.routes import Scenario
 Parameters = dict[str, dict[str, str]]
 
 _PROBES_PER_GROUP = 2
+_GROUPS_IN_MEMORY = 40  # the lanes of all of Town12's take 200 MiB
 _PROBE_LEAD = 50  # some types need the ego at speed
 _PROBE_REACH_M, _REACH_M = 260, 450  # past the trigger; the longest published distance is 300 m
 _DRAWS, _PLACES_PER_DRAW = 10, 12
@@ -48,6 +53,10 @@ class _Group(NamedTuple):
     parked: bool  # the route starts at the trigger
 
 
+# By type: each combination of its choices that fits somewhere, with the groups in which it does.
+_Fitting = dict[str, list[tuple[Parameters, list[_Group]]]]
+
+
 class _Site(NamedTuple):
     """A trigger on a way, and a course that leads well past it."""
 
@@ -58,6 +67,16 @@ class _Site(NamedTuple):
     station: int
 
 
+def _cache_name(kinds: Collection[ScenarioType]) -> str:
+    """It changes with the types, and with any code that has a say in where they fit."""
+    ours = (path for module in (__file__, places.__file__) for path in Path(module).parent.rglob("*.py"))
+    digest = xxhash.xxh3_64(" ".join(kind.name for kind in kinds).encode())
+    for path in sorted({*ours, *(Path(kind.script.__code__.co_filename) for kind in kinds)}):
+        with suppress(OSError):
+            digest.update(path.read_bytes())
+    return f"places-{digest.hexdigest()}"
+
+
 def _smallest(kind: ScenarioType) -> Iterator[Parameters]:
     """Each combination of the type's choices, with every number at the low end of its published range."""
     numbers = {name: each.published[0] for name, each in kind.parameters.items() if isinstance(each, Number)}
@@ -65,6 +84,10 @@ def _smallest(kind: ScenarioType) -> Iterator[Parameters]:
     for words in product(*choices.values()):
         values = numbers | dict(zip(choices, words, strict=True))
         yield {name: {"value": str(value)} for name, value in values.items()}
+
+
+def _fits(kind: ScenarioType, parameters: Parameters, site: _Site) -> bool:
+    return not why_unfit(kind, site.layout, site.station, parameters)
 
 
 def _distances(kind: ScenarioType) -> dict[str, Number]:
@@ -88,29 +111,30 @@ def _station(steps: Sequence[Step], layout: RoadLayout) -> int:
 class PlaceFinder:
     """Its answers depend on the map and their arguments alone, whatever it was asked before."""
 
-    def __init__(self, roads: Roads, on_progress: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, roads: Roads, on_progress: Callable[[], object] = lambda: None) -> None:
         self._roads, self.on_progress = roads, on_progress
-        self._probes: dict[_Group, list[_Site]] = {}
-        self._has_room: dict[str, bool] = {}
-        self._fitting: dict[str, list[tuple[Parameters, dict[_Group, _Site]]]] = {}
+        self._fitting: _Fitting = {}
 
-    def has_room(self, kind: ScenarioType) -> bool:
-        if kind.name not in self._has_room:
-            passed = (
-                each
-                for tier in self._tiers
-                for smallest in _smallest(kind)
-                for each in self._passed(kind, smallest, tier)
-            )
-            self._has_room[kind.name] = any(passed)
-        return self._has_room[kind.name]
+    def without_room(self, kinds: Collection[ScenarioType]) -> list[str]:
+        """The names of those that fit nowhere. It is much quicker to ask for all types at once than one by one."""
+        if new := [kind for kind in kinds if kind.name not in self._fitting]:
+            name = _cache_name(new)
+            if (fitting := self._roads.cache.read(name, _Fitting)) is None:
+                fitting = {kind.name: [] for kind in new}
+                for tier in self._tiers:
+                    if unplaced := [kind for kind in new if not fitting[kind.name]]:
+                        fitting |= self._survey(unplaced, tier)
+                self._roads.cache.write(name, fitting)
+            self._fitting |= fitting
+        return sorted(kind.name for kind in kinds if not self._fitting[kind.name])
 
     def find(self, kind: ScenarioType, length_m: float, rng: random.Random) -> Found:
         """For a type that the town has room for. The route is longer than `length_m` if the scenario needs that."""
-        smallest, probes = rng.choice(self._fitting_groups(kind))
+        self.without_room([kind])
+        smallest, groups = rng.choice(self._fitting[kind.name])
         choices = {name: smallest[name] for name, each in kind.parameters.items() if isinstance(each, Choice)}
         parameters = kind.draw(rng) | choices
-        candidates = [(place, group.parked) for group in probes for place in self._groups[group.number]]
+        candidates = [(place, group.parked) for group in groups for place in self._groups[group.number]]
         weights = [
             _JUNCTION_WEIGHT_M if place.through else min(place.length_m, _MAX_WEIGHT_M) for place, _ in candidates
         ]
@@ -122,7 +146,7 @@ class PlaceFinder:
                     if found and found.course.end >= _MIN_SHARE * length_m:
                         return found
             parameters = _shortened(kind, parameters, rng)
-        site = rng.choice(list(probes.values()))
+        site = next(site for site in self._probes(rng.choice(groups)) if _fits(kind, smallest, site))
         found = self._route(kind, parameters, site, length_m) or self._route(
             kind, parameters | smallest, site, length_m
         )
@@ -142,31 +166,24 @@ class PlaceFinder:
             [_Group(number, True) for number, place in firsts if not place.change and not place.through],
         ]
 
-    def _fitting_groups(self, kind: ScenarioType) -> list[tuple[Parameters, dict[_Group, _Site]]]:
-        """For each combination of choices that fits somewhere: the groups, each with the probe that passed."""
-        for tier in self._tiers:
-            if not self._fitting.get(kind.name):
-                found = ((smallest, dict(self._passed(kind, smallest, tier))) for smallest in _smallest(kind))
-                self._fitting[kind.name] = [(smallest, probes) for smallest, probes in found if probes]
-        return self._fitting[kind.name]
+    def _survey(self, kinds: list[ScenarioType], tier: list[_Group]) -> _Fitting:
+        found: _Fitting = {kind.name: [(smallest, []) for smallest in _smallest(kind)] for kind in kinds}
+        for number, group in enumerate(tier, 1):
+            sites = list(self._probes(group))
+            for kind in kinds:
+                for smallest, groups in found[kind.name]:
+                    if any(_fits(kind, smallest, site) for site in sites):
+                        groups.append(group)
+            if number % _GROUPS_IN_MEMORY == 0:
+                self._roads.forget_geometry()
+        return {name: [each for each in choices if each[1]] for name, choices in found.items()}
 
-    def _passed(self, kind: ScenarioType, smallest: Parameters, tier: list[_Group]) -> Iterator[tuple[_Group, _Site]]:
-        for group in tier:
-            for site in self._probes_of(group):
-                if not why_unfit(kind, site.layout, site.station, smallest):
-                    yield group, site
-                    break
-
-    def _probes_of(self, group: _Group) -> list[_Site]:
-        """The place with the longest road, and others by chance."""
-        self.on_progress()
-        if group not in self._probes:
-            rng = random.Random(group.number)
-            longest, *others = sorted(self._groups[group.number], key=lambda place: -place.length_m)
-            probed = [longest, *rng.sample(others, min(len(others), _PROBES_PER_GROUP - 1))]
-            sites = (self._sites(place, group.parked, _PROBE_LEAD, _PROBE_REACH_M, 0, rng) for place in probed)
-            self._probes[group] = [site for each in sites for site in each]
-        return self._probes[group]
+    def _probes(self, group: _Group) -> Iterator[_Site]:
+        """At the place with the longest road, and at others by chance. They are the same each time."""
+        rng = random.Random(group.number)
+        longest, *others = sorted(self._groups[group.number], key=lambda place: -place.length_m)
+        for place in (longest, *rng.sample(others, min(len(others), _PROBES_PER_GROUP - 1))):
+            yield from self._sites(place, group.parked, _PROBE_LEAD, _PROBE_REACH_M, 0, rng)
 
     def _sites(
         self, place: Place, parked: bool, lead: int, reach_m: int, length_m: float, rng: random.Random
@@ -183,7 +200,7 @@ class PlaceFinder:
 
     def _route(self, kind: ScenarioType, parameters: Parameters, site: _Site, length_m: float) -> Found | None:
         """The shortest that has the length and holds the scenario."""
-        if why_unfit(kind, site.layout, site.station, parameters):
+        if not _fits(kind, parameters, site):
             return None
         steps, ends = site.way.steps, site.way.ends(site.trigger)
         along_m = distances_along(np.array([step.spot.position for step in steps[site.start :]]))

@@ -8,12 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from msgspec.structs import replace
+
 from daemon.monitoring.snapshot import Counts, Totals
 from routestore import dropped, journal
 from routestore.frames.streams import MEASUREMENTS
 from routestore.journal import Ended, Entry, Requeued, Restarted, Started
 from routestore.layout import Layout
 from routestore.plan import Planned
+from routestore.records import NOT_PLAYED
+from routestore.routes import Route
 
 Standing = Literal["pending", "rejected", "failed"]
 Recorded = tuple[dict[str, str], list[Entry]]  # published routes to their paths, and the journal
@@ -29,11 +33,18 @@ class RouteHistory:
     charged: int = 0
     uncharged: int = 0  # attempts lost to the host, a slot or a failed smoke check
     abandoned: int = 0  # attempts during which the daemon died
+    misses: int = 0  # drives on which its scenario did not play
     was_rejected: bool = False  # one of its drives was complete, but unfit to train on
     crashed: bool = False
     unplannable: bool = False
     reason: str = ""
     message: str = ""
+
+    @property
+    def route(self) -> Route:
+        """What to drive next. Only a miss moves a generated scenario: after a crash, that would favour easy ones."""
+        route = self.planned.route
+        return replace(route, generated=replace(route.generated, misses=self.misses)) if route.generated else route
 
 
 class Ledger:
@@ -128,6 +139,7 @@ class Ledger:
             history.uncharged += 1
         if isinstance(entry, Ended) and entry.outcome != "interrupted":
             history.charged += entry.charged
+            history.misses += entry.reason == NOT_PLAYED
             history.unplannable = entry.outcome == "unplannable"
             history.crashed |= entry.outcome in ("crashed", "broken")
             if entry.outcome == "rejected" or not history.was_rejected:

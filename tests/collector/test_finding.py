@@ -22,8 +22,11 @@ from collector.scenarios.layout import RoadLayout
 from collector.scenarios.stage import why_unfit
 from collector.settings import HazardSettings, HazardWeights
 from curation.label.hazards import BUILT_IN
-from routestore import opendrive
+from daemon.policy.ledger import Ledger
+from routestore import opendrive, plan
 from routestore.generate import generate
+from routestore.journal import Ended
+from routestore.layout import Layout
 from routestore.routes import Generated, Route
 from routestore.situations import HazardKind, daytime_of, sky_of
 
@@ -113,6 +116,18 @@ def test_a_recipe_gives_the_same_route_whatever_was_asked_before(planner, planne
         assert (again.scenarios, again.course.poses()) == (before.scenarios, before.course.poses())
 
 
+def test_only_a_miss_moves_a_scenario_and_it_keeps_its_type_and_name(tmp_path, chooser):
+    entry = plan.entry(Route("Town90", (), generated=Generated(5, 100.0, "blocked_lane")), "training")
+    ledger, scenarios = Ledger(Layout(tmp_path), [entry], 9), []
+    for attempt, reason in enumerate(("collisions_vehicle", "not_played", ""), 1):
+        route = ledger.open[entry.name].route
+        assert plan.entry(route, "training").name == entry.name
+        scenarios += chooser.resolve(route).scenarios
+        ledger.note(Ended(0, entry.name, attempt, "rejected", True, reason))
+    assert scenarios[0] == scenarios[1] != scenarios[2]
+    assert scenarios[1].type == scenarios[2].type
+
+
 def test_the_weights_of_version_0_2_0_still_choose_the_families(planner):
     off = dict.fromkeys(("lead_braking", "cut_in", "red_light_runner", "crossing_pedestrian"), 0.0)
     weights = HazardWeights(lead_stopped=3.0, blocked_lane=1.0, **off)
@@ -155,10 +170,13 @@ def test_a_long_route_has_its_length_and_its_scenario_anywhere(planner, chooser)
 
 
 @pytest.mark.slow
-def test_a_large_town_has_room_for_every_type(shared, tmp_path, monkeypatch):
+def test_a_large_town_has_room_for_every_type_and_is_searched_once(shared, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     planner = Planner(carla.Map("Town12", opendrive.read(shared / "data/all_towns/Town12.xodr.gz")))
     finder = PlaceFinder(planner.roads)
-    assert [name for name, kind in TYPES.items() if not finder.has_room(kind)] == []
+    assert finder.without_room(TYPES.values()) == []
+    finder = PlaceFinder(planner.roads, lambda: pytest.fail("it searches again"))
+    assert finder.without_room(TYPES.values()) == []
+    finder.on_progress = lambda: None
     for name in ("HighwayExit", "ParkingExit", "CrossingBicycleFlow", "MergerIntoSlowTrafficV2"):
         assert_fits(planner, *finder.find(TYPES[name], 180.0, random.Random(0)))
