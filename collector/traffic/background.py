@@ -28,7 +28,7 @@ _ROUND_S = _ROUND_TICKS * TICK_S
 _BEYOND_SIGHT_M = 40.0
 _NOTICE_SIGHTS = 2.0  # a vehicle that hurries away from the ego needs this long a road to get out of sight
 # The Traffic Manager destroys a vehicle that has not exceeded 0.8 m/s for 90 s, wherever it is.
-_MAX_IDLE_S, _NOT_IDLE_MPS, _INCH_MPS = 75.0, 0.9, 1.8
+_MAX_IDLE_S, _NOT_IDLE_MPS, _INCH_MPS = 75.0, 0.9, 1.4
 _LEFTOVER_NEAR_M = 50.0
 _FULL_BRAKE = carla.VehicleControl(brake=1.0)
 
@@ -101,7 +101,7 @@ class BackgroundTraffic:
             self._fleet.overlook(self._walkers.on_pavement)
         return [*self._brakes, *self._deadlocks.control(scene, TICK_S), *commands]
 
-    def _pace(self, scene: Scene) -> list[carla.command.ApplyTargetVelocity]:
+    def _pace(self, scene: Scene) -> list[object]:
         self._restrictions.follow(scene.station)
         self._town.ticker.await_manager()
         self._fleet.observe(scene.snapshot, scene.station, _ROUND_S)
@@ -111,17 +111,18 @@ class BackgroundTraffic:
         self._deadlocks.update(scene, standing, _ROUND_S)
         return self._keep_alive()
 
-    def _keep_alive(self) -> list[carla.command.ApplyTargetVelocity]:
-        """A vehicle that has stood for long inches forward against its brakes, or it would vanish."""
+    def _keep_alive(self) -> list[object]:
+        """A vehicle that has stood for long rolls for one tick, or it would vanish."""
         self._idle_s = {
             vehicle: self._idle_s.get(vehicle, 0.0) + _ROUND_S
             for vehicle in self._fleet.vehicles
             if vehicle.speed < _NOT_IDLE_MPS
         }
-        commands = []
+        commands: list[object] = []
         for vehicle in [vehicle for vehicle, idle_s in self._idle_s.items() if idle_s > _MAX_IDLE_S]:
             velocity = vehicle.heading * _INCH_MPS
             commands.append(carla.command.ApplyTargetVelocity(vehicle.id, carla.Vector3D(velocity.real, velocity.imag)))
+            commands.append(carla.command.ApplyVehicleControl(vehicle.id, carla.VehicleControl()))
             del self._idle_s[vehicle]
         return commands
 

@@ -156,7 +156,8 @@ def streets(town):
 
 
 def long_wait(town):
-    return drive(town, avenue(town), 110, settings=TrafficSettings(vehicles=6, two_wheelers=0, walkers=0), kmh=0)
+    few = TrafficSettings(vehicles=6, two_wheelers=0, walkers=0)
+    return drive(town, avenue(town), 110, settings=few, begins={1: [o.HaltAhead(0)]}, kmh=0)
 
 
 def obstacle(town):
