@@ -24,9 +24,14 @@ def straightness(lane: Lane) -> float:
     return (lane.exit_heading / lane.entry_heading).real
 
 
+def has_room(waypoint: carla.Waypoint) -> bool:
+    """The topology lists a shoulder that continues a driving lane. The manager swerves off it, into the next lane."""
+    return bool(waypoint.lane_width >= CAR_WIDTH_M and waypoint.lane_type == carla.LaneType.Driving)
+
+
 def ends(lane: Lane) -> bool:
-    """Whether a vehicle cannot go on from it: it leads nowhere, or narrows to less than a car."""
-    return not lane.successors or lane.breaks_off or lane.waypoints[-1].lane_width < CAR_WIDTH_M
+    """Whether a vehicle cannot go on from it: it leads nowhere, or leaves no room for a car."""
+    return not lane.successors or lane.breaks_off or not has_room(lane.waypoints[-1])
 
 
 def through_junction(lane: Lane) -> list[Lane]:
@@ -56,7 +61,7 @@ class LanePath:
         last = self.lanes[-1]
         if not ends(last):
             return None
-        wide = (at for at in reversed(range(len(last.points))) if last.waypoints[at].lane_width >= CAR_WIDTH_M)
+        wide = (at for at in reversed(range(len(last.points))) if has_room(last.waypoints[at]))
         return self.starts[-1] + next(wide, 0)
 
     def lane_number(self, index: int) -> int:

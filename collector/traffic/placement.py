@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from collector.geometry import Points
-from collector.navigation.roads import CAR_WIDTH_M, Lane, Spot, kerb_side, next_lane
+from collector.navigation.roads import Lane, Spot, kerb_side, next_lane
 from collector.settings import TrafficSettings
 from collector.traffic import paths
 from collector.traffic.corridor import Corridor, CourseJunction
@@ -307,7 +307,7 @@ class Placement:
         behind_m = _CLEAR_M + _CLEAR_S * now.speed_limit * (not now.is_start)
         is_close = (local.real > -behind_m) & (local.real < ahead_m) & (np.abs(local.imag) < _CLEAR_ASIDE_M)
         is_on_ego = spot.lane in self._corridor.own and from_ego_m < _CLEAR_OF_EGO_M
-        return not is_close.any() and not is_on_ego and spot.waypoint.lane_width >= CAR_WIDTH_M + 0.3
+        return not is_close.any() and not is_on_ego and paths.has_room(spot.waypoint)
 
     def _first_unseen(self, lanes: paths.LanePath, indices: list[int]) -> int | None:
         if not indices:

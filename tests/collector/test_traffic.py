@@ -6,11 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import carla
 import numpy as np
 import pytest
 from support.odd_maps import OddMap
 from support.standin import standin
 
+from collector.navigation.roads import Roads
+from collector.traffic import paths
 from collector.world.camera_view import MIN_PIXELS
 
 CHILD = Path(__file__).with_name("traffic_child.py")
@@ -173,3 +176,11 @@ def test_leaders_change_lanes_rather_than_queue_at_an_obstacle(run):
 
     assert seen(drive, is_before_obstacle)
     assert seen(drive, is_before_obstacle, since_s=22) == []
+
+
+def test_a_path_ends_where_its_lane_becomes_a_shoulder():
+    before, last_road = OddMap(right=TWO_LANES).opendrive.split('<road id="3"')
+    last_road = last_road.replace('<lane id="-2" type="driving">', '<lane id="-2" type="shoulder">')
+    roads = Roads(carla.Map("Odd", f'{before}<road id="3"{last_road}'))
+    path = paths.extended([roads.lanes[1, 0, -2]], 0, 1000, lambda _: (0,))
+    assert path.points[path.dead_end].real == pytest.approx(350, abs=3)
