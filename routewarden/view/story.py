@@ -13,10 +13,9 @@ from routestore.frames import clock, names
 from routestore.frames.labels import Measurement, Point2
 from routestore.frames.reader import UNREADABLE, RouteReader
 from routestore.frames.streams import MEASUREMENTS
-from routestore.records import ScenarioOutcome, read_record
+from routestore.records import NOT_PLAYED, ScenarioOutcome, read_record
 from routestore.result_file import UnscoredError
 from scoring import results
-from scoring.played import NOT_PLAYED
 from scoring.report.drives import place_in
 from scoring.results import Result
 from scoring.rules import MIN_SPEED
