@@ -28,6 +28,7 @@ _CYCLE_TICKS, _PLANNING_TICKS = 5, (0, 2)
 _SIGHT_M, _FAR_SIGHT_M = 80.0, 150.0  # the second is for crossing or entering another lane
 _TO_PULL_OUT_M = 50
 _ACCEPTABLE_RISK = 5.0  # for a change of line that can also wait; see risk.py
+_UNACCEPTABLE_RISK = 40.0  # for one that has begun
 _ALSO_A_CAUSE_MPS = 1.0
 # While it slows down, the target speed is the speed of this much later. PDM-Lite's controller brakes when the speed is
 # 3.1% over the target, and at 20 m/s a deceleration of 1 m/s2 takes 0.62 s to make that difference.
@@ -94,8 +95,10 @@ class Expert:
         )
 
         plan = planner.plan(inputs, lines.current.line, lines.current.crossing)
-        if plan.hold and lines.give_up(scene):
-            plan = planner.plan(inputs, lines.current.line, lines.current.crossing)
+        if (plan.hold or plan.risk > _UNACCEPTABLE_RISK) and (back := lines.way_back(scene)):
+            other = planner.plan(inputs, back.line, back.crossing)
+            if not lines.has_begun(scene) or other.risk < max(plan.risk, _ACCEPTABLE_RISK):
+                lines.current, plan = back, other
         elif scene.tick % _CYCLE_TICKS == 0:
             for offer in lines.offers:
                 other = planner.plan(inputs, offer.line, offer.crossing)

@@ -51,6 +51,12 @@ class Line:
             offsets = offsets + (offset - offsets) * ease((stations - start) / length_m)
         return Line(self._task, offsets)
 
+    def held_from(self, station: int) -> "Line":
+        """It keeps the offset that it has at that station."""
+        return Line(
+            self._task, np.append(self.offsets[:station], np.full(len(self.offsets) - station, self.offsets[station]))
+        )
+
     def meets(self, boxes: list[Box], stations: slice, half_size: complex) -> list[tuple[int, Box]]:
         """Each station at which a body of this size overlaps one of the boxes, with that box, the nearest first."""
         if not boxes:

@@ -26,6 +26,7 @@ _DELAYS_S = (0.0, 1.5, 3.0)  # after which a change into a gap can begin
 _RAMP_SHARE_BEFORE = 0.95  # this much of a ramp lies before the obstacle
 _CLEARANCE, _AMPLE_CLEARANCE = 0.35 + 0.15j, 0.8 + 0.45j  # along and across
 _NEARBY_M = 25.0
+_HALF_OUT_M, _SWERVE_S = 0.9, 1.3  # from this far aside, the ego can be back in its lane in this time
 RAMP_SLACK_M = 4.0  # this far into a ramp, the ego is still in its own lane
 
 
@@ -47,13 +48,19 @@ class LineOptions:
         self.offers: list[Option] = []
         self.obstacles: list[Box] = []
 
-    def give_up(self, scene: Scene) -> bool:
-        """Returns to the line from before an offer was taken, if the ego has not left that yet."""
-        fallback = self.current.fallback
-        if fallback is None or self.has_begun(scene):
-            return False
-        self.current = fallback
-        return True
+    def way_back(self, scene: Scene) -> Option | None:
+        """The line to take if the gap that an offer was taken for closes. None once the ego is too far out."""
+        fallback, here = self.current.fallback, int(scene.station)
+        if fallback is None or not self.has_begun(scene):
+            return fallback
+        if self.current.detour is None or scene.station > self.current.detour.last:
+            return None
+        if abs(self.offset(scene) - fallback.line.offsets.item(here)) > _HALF_OUT_M:
+            return None
+        back = Option(
+            self.current.line.held_from(here).shifted((scene.station, _SWERVE_S * max(scene.ego.speed, 6), 0.0))
+        )
+        return back if self.is_clear(back, scene) else None
 
     def has_begun(self, scene: Scene) -> bool:
         crossing = self.current.crossing

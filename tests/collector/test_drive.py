@@ -87,7 +87,7 @@ def drives(tmp_path_factory):
         "crossing_pedestrian": staged("DynamicObjectCrossing", distance=30),
         "red_light_runner": staged("OppositeVehicleRunningRedLight"),
         "stop_sign": Job(generated(STOP_SEED, 90), EMPTY),
-        "scenarios": Job(along_a_lane(85, SUNSET, scenarios), EMPTY),
+        "scenarios": Job(along_a_lane(105, SUNSET, scenarios), EMPTY),
         "prop": Job(along_a_lane(60), EMPTY, props=[Prop("static.prop.constructioncone", 35, 1.0)]),
         "slow": Job(along_a_lane(30), own(folder, "Slow")),
         "swerving": Job(along_a_lane(80), own(folder, "Swerving")),

@@ -255,6 +255,26 @@ def test_it_makes_way_for_an_emergency_vehicle_and_returns(rng, side):
     assert abs(drive.centre[-1].imag - own.imag) < 0.5
 
 
+def test_it_does_not_make_way_for_a_police_car_that_stands_at_an_accident(rng):
+    police = Actor("vehicle.dodge.charger_police_2020", 3 * MIDDLE - rng.uniform(8, 20), hand_brake=True, lamps=BEACONS)
+    drive = along(60, [police], lane=3 * MIDDLE, lanes=2, limit=rng.uniform(8, 14), speed=6).drive(10)
+    assert np.abs(drive.centre.imag - 3 * MIDDLE.imag).max() < 0.3
+
+
+def test_it_returns_to_its_lane_when_a_car_comes_out_just_as_it_begins_to_overtake(rng):
+    cyclist, cars = Actor(BICYCLE, MIDDLE + rng.uniform(30, 40), speed=rng.uniform(2, 4)), []
+
+    def come_out(world):
+        if not cars and world.ego.centre.imag < MIDDLE.imag - 0.3:
+            cars.append(Actor(CAR, -MIDDLE + world.ego.centre.real + rng.uniform(40, 55), -1, 13))
+            world.add(cars[0])
+
+    drive = along(130, [cyclist], limit=rng.uniform(9, 14), speed=8).drive(30, come_out)
+    assert_clean(drive, 0.5)
+    assert cars[0] in drive.gaps_m
+    assert drive.acceleration.min() > -6
+
+
 def test_it_keeps_its_headway_while_it_finds_no_gap_in_which_to_make_way(rng):
     speed = rng.uniform(5, 8)
     leader = Actor(CAR, MIDDLE + 8 + speed, speed=speed)
