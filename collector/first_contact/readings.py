@@ -5,6 +5,7 @@ each looks like. Then it is in one place on the saved tick, in another on the ti
 after, so each saved picture tells which tick it shows.
 """
 
+import math
 import random
 import tempfile
 from pathlib import Path
@@ -23,10 +24,10 @@ from collector.first_contact import streams
 from collector.first_contact.scene import StagedScene
 from collector.settings import CollectorSettings
 from collector.world import versions
-from collector.world.actors import ActorTracker
+from collector.world.actors import ActorTracker, TrackedActor
 from routestore.first_contact import CheckResult
 from routestore.frames import decoding, presets, projection
-from routestore.frames.rig import AnySensor, Rig
+from routestore.frames.rig import AnySensor, Rig, RigLidar
 from routestore.frames.streams import BOXES, FrameStream
 
 _AHEAD_M = 9
@@ -38,6 +39,8 @@ _MAX_RATE_HZ = 10  # the tick before a saved one must not be saved too
 _CHANGED_LEVELS, _MIN_CHANGED_PIXELS = 20, 40  # of 255, in a picture of a quarter the size
 _CLEARLY_NEARER = 0.7
 _MIN_POINTS = 20
+_MIN_AIMED_RAYS = 6 * _MIN_POINTS  # a server drops half of them, and the car is no wall
+_CAR_WIDTH_M, _CAR_HEIGHTS_M = 1.6, (0.3, 1.4)
 
 Picture = NDArray[np.int16]
 
@@ -75,14 +78,29 @@ def _facing_car(rig: Rig) -> list[FrameStream]:
     ]
 
 
-def _with_probes(rig: Rig) -> Rig:
-    """With a camera that faces the car, and a lidar all round, if the rig has none."""
+def _aimed_rays(lidar: RigLidar) -> float:
+    """About how many rays of a level lidar's sweep point at the car."""
+    distance_m = max(1.0, math.hypot(_AHEAD_M - lidar.x, lidar.y))
+    low, high = (math.degrees(math.atan2(z - lidar.z, distance_m)) for z in _CAR_HEIGHTS_M)
+    beams = np.linspace(lidar.lower_fov_deg, lidar.upper_fov_deg, lidar.channels)
+    share = float(np.mean((low < beams) & (beams < high))) * _CAR_WIDTH_M / (math.tau * distance_m)
+    return share * lidar.points_per_second / lidar.rotation_hz
+
+
+def _probes(rig: Rig) -> Rig:
+    """A camera and a lidar that see the car well, if the rig has none. Like a preset's, they rise with the roof."""
     probes: list[AnySensor] = []
     if all(stream.augmented for stream in _facing_car(rig)):
         probes.append(msgspec.structs.replace(presets.FRONT_CAMERA, name="probe.camera"))
-    if not any(lidar.is_all_round for lidar in rig.lidars):
+    if not any(lidar.is_all_round and _aimed_rays(lidar) >= _MIN_AIMED_RAYS for lidar in rig.lidars):
         probes.append(msgspec.structs.replace(presets.ROOF_LIDAR, name="probe.lidar"))
-    return msgspec.structs.replace(rig, rate_hz=min(rig.rate_hz, _MAX_RATE_HZ), sensors=(*rig.sensors, *probes))
+    return Rig(name="probes", sensors=tuple(probes))
+
+
+def _mounted_with_probes(rig: Rig, ego: TrackedActor, settings: CollectorSettings) -> Rig:
+    rig = mounting.on_vehicle(rig, ego, is_default_vehicle=not settings.vehicle)
+    probes = mounting.on_vehicle(_probes(rig), ego, is_default_vehicle=not settings.vehicle)
+    return msgspec.structs.replace(rig, rate_hz=min(rig.rate_hz, _MAX_RATE_HZ), sensors=rig.sensors + probes.sensors)
 
 
 def _measure(
@@ -90,7 +108,7 @@ def _measure(
 ) -> list[CheckResult]:
     with tempfile.TemporaryDirectory(prefix="first-contact-", dir=scratch) as name:
         folder = Path(name)
-        recorded = _record(scene, car, settings, _with_probes(rig), folder)
+        recorded = _record(scene, car, settings, rig, folder)
         results = [_pictures(folder, _facing_car(recorded), settings), _lidar(folder, car.id, rig)]
         own = msgspec.structs.replace(recorded, sensors=recorded.sensors[: len(rig.sensors)])
         # On frame 1, the car has stood straight ahead for a whole frame.
@@ -98,15 +116,15 @@ def _measure(
 
 
 def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, rig: Rig, folder: Path) -> Rig:
-    """Returns the rig as it was mounted."""
+    """Returns the rig as it was mounted, with the probes."""
+    world = scene.town.world
+    actors = ActorTracker(world, scene.ego)
+    rig = _mounted_with_probes(rig, actors.ego, settings)
     ticks = rig.ticks_per_frame
     references = [place for place in _RIGHT_M for _ in range(ticks)]
     # One frame's ticks, ending with the saved one. In a very short frame, the tick after it counts as one before.
     trial = (["after"] * ticks + ["before", "before", "saved"])[-ticks:]
     places = references + trial * _TRIALS  # one for each tick
-    world = scene.town.world
-    actors = ActorTracker(world, scene.ego)
-    rig = mounting.on_vehicle(rig, actors.ego, is_default_vehicle=not settings.vehicle)
     recorder = RigRecorder(world, actors, scene.town.signals, settings, folder, random.Random(0), rig=rig)
     try:
         recorder.warm_up(scene.tick)

@@ -20,7 +20,7 @@ SENSORS = [
     sensor("sky", "rgb", pitch=90, fov=20, width=32, height=32),
     sensor("range", "depth"),
     sensor("things", "instances"),
-    sensor("top", "lidar", channels=16, points_per_second=100_000),
+    sensor("top", "lidar", z=3, channels=16, points_per_second=100_000),  # too sparse to measure a server by
     sensor("nose", "radar", x=2.5, z=0.5),
     sensor("imu", "imu", yaw=90),
     sensor("gnss", "gnss"),
