@@ -23,6 +23,7 @@ import cv2
 import numpy as np
 
 import routewarden
+from routestore import route_index
 from routestore.layout import Layout
 from routewarden.reading import dataset as reading
 from routewarden.reading.index import SETTLED_NS
@@ -124,19 +125,24 @@ def opening(dataset, scratch, routes, rounds):
     """Each route has its own record and result. The frames are not needed to open it."""
     sources = [Path(entry.path) for entry in Layout(dataset).published()]
     files = [{name: (source / name).read_bytes() for name in ("route.json", "results.json.gz")} for source in sources]
+    layout = Layout(scratch / "many")
+    layout.state.mkdir(parents=True)
     for number in range(routes):
         town = f"Town{number % 12 + 1:02}"
-        folder = Layout(scratch / "many").destination("standin", "training", town, f"{town}_Rep0_{number:016x}")
+        folder = layout.destination("standin", "training", town, f"{town}_Rep0_{number:016x}")
         folder.mkdir(parents=True)
         for name, data in files[number % len(files)].items():
             (folder / name).write_bytes(data)
+        route_index.add(folder)  # as `run` and `import` do
     time.sleep(SETTLED_NS / 1e9)
-    command, env = [sys.executable, "-c", OPEN, scratch / "many"], os.environ | {"XDG_CACHE_HOME": str(scratch)}
-    first, *later = (subprocess.check_output(command, env=env).split() for _ in range(1 + rounds))
-    print(f"Opening {int(first[2]):,} routes with {int(first[3]):,} samples, in a new process")
-    print(f"  {float(first[0]):.2f} s ({float(first[1]):.2f} s of CPU): the first time")
-    wall, cpu = (statistics.median(float(each[column]) for each in later) for column in (0, 1))
-    print(f"  {wall:.2f} s ({cpu:.2f} s of CPU): later")
+    command, env = [sys.executable, "-c", OPEN, layout.root], os.environ | {"XDG_CACHE_HOME": str(scratch)}
+    for title in ("with the dataset's index", "without it, as for version 0.2.0 or another tool"):
+        first, *later = (subprocess.check_output(command, env=env).split() for _ in range(1 + rounds))
+        print(f"Opening {int(first[2]):,} routes with {int(first[3]):,} samples in a new process, {title}")
+        print(f"  {float(first[0]):.2f} s ({float(first[1]):.2f} s of CPU): the first time")
+        wall, cpu = (statistics.median(float(each[column]) for each in later) for column in (0, 1))
+        print(f"  {wall:.2f} s ({cpu:.2f} s of CPU): later")
+        layout.route_index.unlink(missing_ok=True)
 
 
 def main():

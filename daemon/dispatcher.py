@@ -153,7 +153,7 @@ class RouteDispatcher:
         planned = attempt.planned
         accepted = layout.destination(self.run, planned.split, planned.name.rpartition("_Rep")[0], planned.name)
         smoke = bool(self._smoke_gate.frames_left and attempt.slot)
-        request = ScoreRequest(staged, str(accepted), str(layout.rejected / attempt.staged.name), smoke)
+        request = ScoreRequest(staged, str(accepted), str(layout.rejected / attempt.staged.name), smoke, layout.task)
         self._scorers.submit(request, attempt.slot.number if attempt.slot else 0)
 
     def unplannable(self, staged: str, message: str) -> None:

@@ -64,17 +64,17 @@ def copy_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.copy")
 
 
-def with_checksum(data: bytes) -> bytes:
-    return xxhash.xxh3_64_hexdigest(data).encode() + b"\n" + data
+def with_checksum(data: bytes, separator: bytes = b"\n") -> bytes:
+    return xxhash.xxh3_64_hexdigest(data).encode() + separator + data
 
 
-def checked(stored: bytes) -> bytes | None:
+def checked(stored: bytes, separator: bytes = b"\n") -> bytes | None:
     """What `with_checksum` was given, or None if the bytes are damaged."""
-    data = stored.partition(b"\n")[2]
-    return data if stored == with_checksum(data) else None
+    data = stored.partition(separator)[2]
+    return data if stored == with_checksum(data, separator) else None
 
 
-def _content(path: Path) -> bytes:
+def content(path: Path) -> bytes:
     """Empty if the path is missing or is not a regular file."""
     with suppress(FileNotFoundError):
         if path.is_file():
@@ -84,15 +84,15 @@ def _content(path: Path) -> bytes:
 
 def read_copy(path: Path) -> bytes | None:
     """What `replace_with_copy` last wrote to `path`. None if the copy is missing or damaged."""
-    return checked(_content(copy_of(path)))
+    return checked(content(copy_of(path)))
 
 
 def replace_with_copy(path: Path, data: bytes) -> None:
     """For a file that cannot be made again from others. `read_versioned` prefers the copy, which has a checksum."""
-    for target, content in ((copy_of(path), with_checksum(data)), (path, data)):
-        if _content(target) != content:
+    for target, stored in ((copy_of(path), with_checksum(data)), (path, data)):
+        if content(target) != stored:
             move_away_unless_file(target)
-            replace(target, content)
+            replace(target, stored)
 
 
 def move_away_unless_file(path: Path) -> None:
@@ -112,7 +112,7 @@ class Backup:
             dataset_guard.check(path)
             if earlier is None:
                 path.unlink(missing_ok=True)
-            elif _content(path) != earlier[0]:
+            elif content(path) != earlier[0]:
                 replace(path, earlier[0], mode=earlier[1])
 
 
@@ -177,6 +177,6 @@ def _decoded(path: Path, data: bytes, kind: type[T], newest: int) -> T | None:
 
 def read_versioned(path: Path, kind: type[T], newest: int) -> T | None:
     """None for a file that is missing or damaged. One from a newer release is refused, not taken for damaged."""
-    data, copy = _content(path), read_copy(path)
+    data, copy = content(path), read_copy(path)
     value = _decoded(path, data, kind, newest)
     return value if copy is None or copy == data else _decoded(copy_of(path), copy, kind, newest)

@@ -93,6 +93,15 @@ class Layout(NamedTuple):
     def first_contact(self) -> Path:
         return self.state / "first_contact.json"
 
+    @property
+    def route_index(self) -> Path:
+        """Of the routes that this writer has published."""
+        return self.state / "routes.index"
+
+    def all_indexes(self) -> list[Path]:
+        lone = Layout(self.root).route_index
+        return [lone, *lone.parent.glob(f"{TASK_PREFIX}*/{lone.name}")]
+
     def all_journals(self) -> list[Path]:
         state = self.root / "state"
         return sorted(filter(Path.is_file, [*state.glob("*.jsonl"), *state.glob(f"{TASK_PREFIX}*/*.jsonl")]))

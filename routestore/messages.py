@@ -73,6 +73,7 @@ class ScoreRequest(_Message, frozen=True):
     accepted: str  # where it goes if fit to train on
     rejected: str
     smoke: bool  # whether a drive that is not accepted also gets the smoke check
+    task: int | None = None  # of an array, whose index lists the route
 
 
 class SmokeRequest(_Message, frozen=True):

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from routestore import copying, identity, manifest, result_file
+from routestore import copying, identity, manifest, result_file, route_index
 from routestore.errors import InputError
 from routestore.evidence import EVIDENCE_FILE
 from routestore.frames import folders, names
@@ -141,11 +141,10 @@ def _import_route(job: _ImportJob, route: _SourceRoute) -> _ImportOutcome:
             return _ImportOutcome(verdict.outcome, verdict.reason, verdict.message)
         run = f"{STANDIN_RUN}-{IMPORTED_RUN}" if route.standin else IMPORTED_RUN
         destination = layout.destination(run, route.split, route.name.partition("_")[0], route.name)
-        return (
-            _ImportOutcome("imported", frames=verdict.frames)
-            if publish(staged, destination, digests)
-            else _ImportOutcome("present")
-        )
+        if not publish(staged, destination, digests):
+            return _ImportOutcome("present")
+        route_index.add(destination)
+        return _ImportOutcome("imported", frames=verdict.frames)
     except OSError as error:
         if str(error.filename).startswith(f"{route.source}/") and error.errno in (errno.EACCES, errno.ENOENT):
             return _ImportOutcome("broken", "unreadable", f"{error.filename}: {error.strerror}")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from routestore import route_index
 from routestore.frames import names
 from routestore.messages import (
     DaemonConnection,
@@ -36,8 +37,10 @@ def score(request: ScoreRequest, settings: ScoringSettings, fingerprint: kinds.K
         verdict = Verdict(outcome="broken", reason=findings[0].kind, message=findings[0].message, findings=findings)
         return Scored(verdict, smoke=findings[:5], server_at_fault=True)
     if verdict.outcome != "broken":
+        is_accepted = verdict.outcome == "accepted"
         try:
-            publish(staged, Path(request.accepted if verdict.outcome == "accepted" else request.rejected), digests)
+            if publish(staged, Path(request.accepted if is_accepted else request.rejected), digests) and is_accepted:
+                route_index.add(Path(request.accepted), request.task)
         except OSError as error:
             return Deferred(str(error), error.errno or 0, whole=True)
     return Scored(

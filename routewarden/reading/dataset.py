@@ -14,9 +14,10 @@ from routestore import ownership
 from routestore.display.text import count
 from routestore.errors import InputError
 from routestore.frames.names import UNKNOWN_TOWN
+from routestore.route_index import RouteEntry
 from routestore.routes import Split
 from routewarden.reading import index
-from routewarden.reading.index import LeftOut, RouteEntry
+from routewarden.reading.index import LeftOut
 from routewarden.reading.sample import OpenRoute, Sample
 
 MAX_OPEN_ROUTES = 2048  # in each process; one takes a few kilobytes

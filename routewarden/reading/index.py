@@ -1,75 +1,43 @@
 """Lists the routes that training may see, with what the filters need to know of each.
 
-The tree is the truth, and it is listed at every call. A cache spares reading again the folders that have not changed.
+The tree is the truth, and it is listed at every call. The dataset's index spares reading the routes that it published
+itself. What is read of many others is kept in the user's cache, since the dataset may be read-only or someone else's.
 """
 
 import multiprocessing
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 
-import msgspec
 import xxhash
 from msgspec import Struct
 
-from routestore import files, ownership
+from routestore import files, ownership, route_index
 from routestore.errors import InputError
-from routestore.frames import folders, names
+from routestore.frames import folders
 from routestore.layout import Layout
 from routestore.processes import parallel
 from routestore.records import read_record_strictly
 from routestore.result_file import UnscoredError
-from routestore.routes import Split
+from routestore.route_index import IndexLine, RouteEntry, Stamp
 from scoring import results
 from scoring.verdict import unfit_reason
 
-FORMAT = 1
 MIN_CACHED_ROUTES = 200  # fewer are read in a few hundredths of a second
+MAX_CACHED_DATASETS = 16  # each job of a cluster may open its own copy, under a new path
+SETTLED_NS = 2 * 10**9  # a file that changed this recently may change again without getting a new time
 _BATCH = 2000
-SETTLED_NS = 2 * 10**9  # a folder that changed this recently may change again without getting a new time stamp
 
-
-class ScenarioSpan(Struct, frozen=True, array_like=True, gc=False):
-    type: str
-    family: str
-    first_frame: int
-    last_frame: int
-
-
-class RouteEntry(Struct, frozen=True, array_like=True, gc=False):
-    """A route of a dataset."""
-
-    place: str  # its folder, relative to the dataset's
-    split: Split
-    town: str
-    frames: int
-    frame_s: float
-    scenarios: tuple[ScenarioSpan, ...]  # those that happened
-
-    @property
-    def name(self) -> str:
-        return self.place.rpartition("/")[2]
+Stamps = Mapping[str, Stamp | None]  # by a route's place
 
 
 class LeftOut(Struct, frozen=True):
     place: str
     reason: str
-
-
-class _Known(Struct, frozen=True, array_like=True, gc=False):
-    changed_ns: int
-    entry: RouteEntry
-
-
-class _Cache(Struct):
-    format: int
-    version: str
-    routes: dict[str, _Known]
 
 
 def _entry(root: Path, place: str) -> RouteEntry | LeftOut:
@@ -78,14 +46,10 @@ def _entry(root: Path, place: str) -> RouteEntry | LeftOut:
         record, result = read_record_strictly(folder), results.read(folder)  # a damaged record hides the frame rate
     except (InputError, UnscoredError) as error:
         return LeftOut(place, str(error).removeprefix(f"{folder}/"))
-    frames = record.drive.frames if record and record.drive.frames else folders.count_frames(folder)
     rig = folders.rig_with(record, folder)
-    if unfit := unfit_reason(result, frames, rig):
-        return LeftOut(place, unfit[1])
-    scenarios = record.drive.scenarios if record else ()
-    spans = tuple(ScenarioSpan(each.type, each.family, *each.span) for each in scenarios if each.span)
-    town = record.route.town if record else names.town_in(folder.name) or names.UNKNOWN_TOWN
-    return RouteEntry(place, names.split_of(folder), town, frames, rig.frame_s, spans)
+    entry = route_index.entry_of(folder, place, record, rig)
+    unfit = unfit_reason(result, entry.frames, rig)
+    return LeftOut(place, unfit[1]) if unfit else entry
 
 
 def _read_batch(root: Path, places: list[str]) -> list[RouteEntry | LeftOut]:
@@ -114,26 +78,36 @@ def _folders(root: Path) -> Iterable[str]:
     return found
 
 
-def _cache_path(root: Path) -> Path:
-    """It lies outside the dataset, which may be read-only or someone else's."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(home, "routewarden", f"index-{xxhash.xxh3_64_hexdigest(bytes(root))}")
+def _unchanged(indexes: Iterable[Path], stamps: Stamps) -> dict[str, RouteEntry]:
+    lines = chain.from_iterable(map(route_index.read, indexes))
+    return {line.entry.place: line.entry for line in lines if line.stamp == stamps.get(line.entry.place)}
 
 
-def _load(path: Path) -> dict[str, _Known]:
-    with suppress(OSError, msgspec.DecodeError):
-        cache = msgspec.msgpack.decode(files.checked(path.read_bytes()) or b"", type=_Cache)
-        if (cache.format, cache.version) == (FORMAT, version("routewarden")):
-            return cache.routes
-    return {}
+def _cache_path(root: Path) -> Path | None:
+    """None for a user without a home, so that nothing is written into the working folder."""
+    homes = filter(os.path.isabs, (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")))
+    return next((Path(home, "routewarden", f"index-{xxhash.xxh3_64_hexdigest(bytes(root))}") for home in homes), None)
 
 
-def _save(path: Path, routes: dict[str, _Known]) -> None:
+def _save(cache: Path, lines: Iterable[IndexLine]) -> None:
     """A full or read-only disk, or a name that is not UTF-8, only costs the next call some time."""
     with suppress(OSError, UnicodeEncodeError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        content = msgspec.msgpack.encode(_Cache(FORMAT, version("routewarden"), routes))
-        files.replace(path, files.with_checksum(content), durable=False)
+        cache.parent.mkdir(0o700, parents=True, exist_ok=True)
+        files.replace(cache, route_index.encode(lines), durable=False)
+        others = sorted(set(cache.parent.glob("index-" + "[0-9a-f]" * 16)) - {cache}, key=os.path.getmtime)
+        for path in others[::-1][MAX_CACHED_DATASETS - 1 :]:
+            path.unlink()
+
+
+def _not_indexed(root: Path, stamps: Stamps, settled_ns: int) -> dict[str, RouteEntry | LeftOut]:
+    cache = _cache_path(root) if len(stamps) >= MIN_CACHED_ROUTES else None
+    cached = _unchanged([cache] if cache else [], stamps)
+    new = _read_all(root, [place for place in stamps if place not in cached])
+    fit = [each for each in new if isinstance(each, RouteEntry)]
+    if cache and fit:
+        lines = (IndexLine(each, stamp) for each in (*cached.values(), *fit) if (stamp := stamps[each.place]))
+        _save(cache, (line for line in lines if max(line.stamp.result_ns, line.stamp.record_ns) < settled_ns))
+    return cached | {each.place: each for each in new}
 
 
 def scan(root: Path) -> tuple[list[RouteEntry], list[LeftOut]]:
@@ -141,18 +115,14 @@ def scan(root: Path) -> tuple[list[RouteEntry], list[LeftOut]]:
     if not root.is_dir():
         raise InputError(f"{root}: no such folder. Name a dataset, or a folder of routes.")
     settled_ns, prefix = time.time_ns() - SETTLED_NS, len(os.path.join(root, ""))
-    paths = sorted(_folders(root))
-    cache = _cache_path(root) if len(paths) >= MIN_CACHED_ROUTES else None
-    before = _load(cache) if cache else {}
-    changed_ns = {}
-    for path in paths:
-        with suppress(FileNotFoundError):  # `audit` or `drop` has just moved it
-            changed_ns[path[prefix:]] = os.stat(path).st_ctime_ns
-    known = {place: each.entry for place, each in before.items() if changed_ns.get(place) == each.changed_ns}
-    new = _read_all(root, [place for place in changed_ns if place not in known])
-    entries = {each.place: each for each in new if isinstance(each, RouteEntry)}
-    if cache and (entries or len(known) < len(before)):
-        settled = (each for each in (known | entries).values() if changed_ns[each.place] < settled_ns)
-        _save(cache, {each.place: _Known(changed_ns[each.place], each) for each in settled})
-    known |= entries
-    return [known[place] for place in changed_ns if place in known], [each for each in new if isinstance(each, LeftOut)]
+    # `audit` or `drop` may have moved a route since it was listed.
+    stamps = {
+        path[prefix:]: stamp
+        for path in sorted(_folders(root))
+        if (stamp := route_index.stamp_of(path)) or os.path.isdir(path)
+    }
+    indexed = _unchanged(Layout(root).all_indexes(), stamps)
+    found = indexed | _not_indexed(root, {at: stamp for at, stamp in stamps.items() if at not in indexed}, settled_ns)
+    listed = [found[place] for place in stamps]
+    routes = [each for each in listed if isinstance(each, RouteEntry)]
+    return routes, [each for each in listed if isinstance(each, LeftOut)]

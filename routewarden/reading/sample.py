@@ -16,7 +16,7 @@ from routestore.frames.labels import BoxLabel, GnssReading, ImuReading, Measurem
 from routestore.frames.reader import UNREADABLE, RouteReader
 from routestore.frames.rig import AnySensor, Rig, RigCamera, RigLidar, RigRadar
 from routestore.frames.streams import FrameStream, StreamKind
-from routewarden.reading.index import RouteEntry
+from routestore.route_index import RouteEntry
 
 PATH_POINTS = 20
 MAX_BOXES = 256

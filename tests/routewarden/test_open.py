@@ -15,6 +15,7 @@ from support import surround, synthetic
 from support.synthetic import RADIUS_M, SPEED, contents, leaderboard_result, write_json
 
 import routewarden
+from routestore import route_index
 from routestore.layout import Layout
 from routestore.records import Drive, ScenarioOutcome, StagedHazard, read_record
 from routestore.routes import Route
@@ -162,12 +163,62 @@ def test_a_damaged_file_is_named(template, tmp_path):
         routewarden.open(tmp_path)[0]["waypoints"]
 
 
-def test_the_cache_spares_reading_and_follows_the_tree(template, tmp_path, monkeypatch):
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    """The last letters of the routes whose files `open` has read. Even one route is cached."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(index, "MIN_CACHED_ROUTES", 1)
     monkeypatch.setattr(index, "SETTLED_NS", 0)
-    root, read, entry = tmp_path / "dataset", [], index._entry
-    monkeypatch.setattr(index, "_entry", lambda root, place: read.append(place[-1]) or entry(root, place))
+    letters, entry = [], index._entry
+    monkeypatch.setattr(index, "_entry", lambda root, place: letters.append(place[-1]) or entry(root, place))
+    return letters
+
+
+def test_the_datasets_index_spares_reading_also_in_a_copy_and_yields_to_the_tree(template, tmp_path, read):
+    root = tmp_path / "dataset"
+    Layout(root, 3).state.mkdir(parents=True)
+    played = (ScenarioOutcome("Accident", True, 3, 9),)
+    for name, task in zip("abcd", (None, None, 3, 3), strict=True):
+        route_index.add(add(template, root, f"Town01_Rep0_{name}", scenarios=played), task)
+        with Layout(root, task).route_index.open("ab") as file:
+            file.write(b"\n0123 [[\xff")  # a torn line
+    copy = shutil.copytree(root, tmp_path / "copy")
+    indexed = routewarden.open(copy, scenario="Accident")
+    assert (len(indexed), read, (tmp_path / "cache").exists()) == (80, [], False)
+    gone, hit, *_ = (copy / route.place for route in indexed.routes)
+    shutil.rmtree(gone)
+    write_json(hit / "results.json.gz", leaderboard_result(0.7, red_light=["ran"]))
+    Layout(copy, 3).route_index.write_bytes(Layout(copy, 3).route_index.read_bytes().replace(b",30,", b",90,", 1))
+    with pytest.warns(UserWarning, match="1 route left out"):
+        assert (routewarden.open(copy).routes, read) == (indexed.routes[2:], ["b", "c"])
+
+
+def test_the_cache_sees_a_foreign_route_change_in_place(template, tmp_path, read):
+    grown, hit = (add(template, tmp_path / "dataset", f"Town01_Rep0_{name}", foreign=True) for name in "ab")
+    os.utime(grown / "measurements", (1, 1))
+    assert len(routewarden.open(tmp_path / "dataset")) == 40
+    shutil.copy(grown / "measurements/0029.json.gz", grown / "measurements/0030.json.gz")
+    write_json(hit / "results.json.gz", leaderboard_result(0.7, red_light=["ran"]))
+    with pytest.warns(UserWarning, match="1 route left out"):
+        assert len(routewarden.open(tmp_path / "dataset")) == 21
+
+
+def test_the_cache_is_private_bounded_and_optional(template, tmp_path, monkeypatch, read):
+    monkeypatch.setattr(index, "MAX_CACHED_DATASETS", 2)
+    for job in "abc":
+        add(template, tmp_path / job, "Town01_Rep0_a")
+        routewarden.open(tmp_path / job)
+    folder = tmp_path / "cache/routewarden"
+    assert (len(list(folder.iterdir())), folder.stat().st_mode & 0o77) == (2, 0)
+    monkeypatch.chdir(tmp_path / "a")
+    monkeypatch.setenv("HOME", "nowhere")
+    for unusable in ("relative", index._cache_path(tmp_path / "c")):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(unusable))
+        assert (len(routewarden.open(".")), os.listdir()) == (20, ["data"])
+
+
+def test_the_cache_spares_reading_and_follows_the_tree(template, tmp_path, read):
+    root = tmp_path / "dataset"
     first, second, _ = (add(template, root, f"Town01_Rep0_{name}") for name in "abc")
     earlier = routewarden.open(root)
     shutil.rmtree(first)

@@ -11,6 +11,9 @@ from support.gate import verdict_of
 from support.rig_files import sensor, text_of
 from support.runs import SHORT, routewarden, sets
 
+from routestore import route_index
+from routestore.layout import Layout
+from routewarden.reading import index
 from scoring import smoke
 from scoring.settings import ScoringSettings
 
@@ -68,6 +71,16 @@ def test_the_route_stores_its_rig_and_no_path(dataset, route):
     assert outcomes.items() >= dict.fromkeys(("pictures", "lidar", "streams"), "ok").items()
 
 
+def is_indexed(root):
+    [line] = route_index.read(Layout(root).route_index)
+    place = line.entry.place
+    return line == route_index.IndexLine(index._entry(root, place), route_index.stamp_of(f"{root}/{place}"))
+
+
+def test_the_run_indexes_the_route_as_a_reader_would(dataset):
+    assert is_indexed(dataset)
+
+
 def test_the_rig_counts_by_its_content(dataset, tmp_path):
     def resume(text, *more):
         (tmp_path / "moved.toml").write_text(text)
@@ -87,6 +100,7 @@ def test_it_is_audited_and_imported(dataset, tmp_path):
     assert json.loads(routewarden("audit", dataset, "--decode", "--json").stdout)["clean"] == 1
     assert json.loads(routewarden("import", dataset, tmp_path / "other", "--json").stdout)["imported"] == 1
     assert json.loads(routewarden("audit", tmp_path / "other", "--json").stdout)["clean"] == 1
+    assert is_indexed(tmp_path / "other")
 
 
 def rewrite(files, change):
