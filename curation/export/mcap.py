@@ -7,6 +7,7 @@ import heapq
 import math
 import os
 import re
+import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from msgspec.structs import asdict
 
@@ -24,7 +26,17 @@ from routestore.errors import InputError
 from routestore.frames import clock, decoding, projection
 from routestore.frames.labels import Measurement
 from routestore.frames.reader import RouteReader
-from routestore.frames.rig import AnySensor, Mount, RgbCamera, RigCamera, RigGnss, RigImu, RigLidar, RigRadar
+from routestore.frames.rig import (
+    AnyCamera,
+    AnySensor,
+    DepthCamera,
+    Mount,
+    RgbCamera,
+    RigGnss,
+    RigImu,
+    RigLidar,
+    RigRadar,
+)
 from routestore.frames.streams import LIDAR, MEASUREMENTS, RGB, RGB_AUGMENTED
 
 START_NS = 1_577_836_800 * 10**9  # 2020-01-01: simulated time has no date, and ROS tools take a stamp of 0 for none
@@ -32,6 +44,8 @@ TICK_NS = round(clock.TICK_S * 1e9)
 CAMERA_NAMES = {RGB.name: "front", RGB_AUGMENTED.name: "shifted"}  # any other sensor keeps its name
 GRAVITY = 9.80665
 EARTH_RADIUS_M = 6_378_137
+_DEPTH_HEADER = struct.pack("<iff", 0, 0, 0)  # of compressedDepth; only its 32-bit form needs the two numbers
+_MAX_DEPTH_MM = 65535
 
 Entry = tuple[int, str, Any]  # time, topic, message
 
@@ -66,10 +80,10 @@ class _Exported(NamedTuple):
 
 
 def _sensors(route: RouteReader) -> list[_Exported]:
-    """Those that ROS has a plain message for. A ROS name has no hyphen, and starts with a letter."""
+    """A ROS name has no hyphen, and starts with a letter."""
     found: dict[str, _Exported] = {}
     for sensor in route.rig.sensors:
-        if isinstance(sensor, RgbCamera | RigLidar | RigRadar | RigImu | RigGnss) and route.has(sensor.stream):
+        if route.has(sensor.stream):
             group = "camera" if isinstance(sensor, RgbCamera) else sensor.kind
             name = CAMERA_NAMES.get(sensor.name, sensor.name) if group == "camera" else sensor.name
             name = re.sub(r"^(?=\d)", "n", re.sub(r"[-_]+", "_", name))
@@ -161,7 +175,7 @@ def _mounts(build: Messages, time_ns: int, sensors: list[_Exported]) -> Any:
         # Clouds are stored along the ego's axes, and stay so.
         rotation = _about_z(0) if isinstance(each.sensor, RigLidar | RigRadar) else _rotation(mount)
         links.append(("base_link", each.frame, (_position(mount), rotation)))
-        if isinstance(each.sensor, RgbCamera):
+        if isinstance(each.sensor, AnyCamera):
             links.append((each.frame, f"{each.frame}_optical", optical))
     made = [
         build.make(
@@ -172,12 +186,25 @@ def _mounts(build: Messages, time_ns: int, sensors: list[_Exported]) -> Any:
     return build.make("tf2_msgs/TFMessage", transforms=made)
 
 
-def _camera(build: Messages, time_ns: int, exported: _Exported, camera: RigCamera, jpeg: bytes) -> Iterator[Entry]:
-    width, height = decoding.jpeg_size(jpeg)
+def _compressed(camera: AnyCamera, data: bytes) -> tuple[str, bytes, tuple[int, ...]]:
+    """A picture's format in ROS's words, its bytes, and its height and width."""
+    if isinstance(camera, RgbCamera):
+        return "jpeg", data, decoding.jpeg_size(data)[::-1]
+    if isinstance(camera, DepthCamera):
+        depth_mm = np.rint(1000 * decoding.depth_m(data, camera))
+        beyond_mm = min(_MAX_DEPTH_MM, 1000 * (camera.range_m - camera.metres_per_step / 2))
+        png = cv2.imencode(".png", np.where(depth_mm > beyond_mm, 0, depth_mm).astype(np.uint16))[1]
+        return "16UC1; compressedDepth png", _DEPTH_HEADER + png.tobytes(), depth_mm.shape
+    return "png", data, (decoding.png(data) if camera.kind == "semantics" else decoding.instances(data).tags).shape
+
+
+def _camera(build: Messages, time_ns: int, exported: _Exported, camera: AnyCamera, data: bytes) -> Iterator[Entry]:
+    form, data, (height, width) = _compressed(camera, data)
     head = header(time_ns, f"{exported.frame}_optical")
     lens = np.column_stack((camera.intrinsics, np.zeros(3)))
-    picture = build.make("sensor_msgs/CompressedImage", header=head, format="jpeg", data=np.frombuffer(jpeg, np.uint8))
-    yield time_ns, f"{exported.topic}/image/compressed", picture
+    picture = build.make("sensor_msgs/CompressedImage", header=head, format=form, data=np.frombuffer(data, np.uint8))
+    transport = "compressedDepth" if isinstance(camera, DepthCamera) else "compressed"
+    yield time_ns, f"{exported.topic}/image/{transport}", picture
     model = {
         "distortion_model": "plumb_bob",
         "d": np.zeros(5),
@@ -200,7 +227,7 @@ def _ticks(time_ns: int, count: int) -> range:
 def _readings(build: Messages, route: RouteReader, exported: _Exported, index: int) -> Iterator[Entry]:
     sensor, topic = exported
     time_ns = START_NS + index * _frame_ns(route)
-    if isinstance(sensor, RgbCamera):
+    if isinstance(sensor, AnyCamera):
         yield from _camera(build, time_ns, exported, sensor, route.read(sensor.stream, index))
     elif isinstance(sensor, RigImu):
         readings = route.imu(index, sensor.name)

@@ -4,6 +4,7 @@ import json
 import math
 from collections import defaultdict
 
+import cv2
 import numpy as np
 import pytest
 from mcap.reader import make_reader
@@ -13,12 +14,13 @@ from support import surround
 from support.synthetic import RADIUS_M, SPEED
 
 import routewarden
+from curation.clean import pixels
 from curation.label import camera
 from curation.sources import find
 from curation.sources.recording import Actor
 from routestore.frames import projection
 from routestore.frames.reader import RouteReader
-from routestore.frames.rig import RgbCamera, Rig
+from routestore.frames.rig import DepthCamera, InstanceCamera, RgbCamera, Rig, SemanticCamera
 from routestore.layout import Layout
 from scoring import report
 
@@ -93,6 +95,7 @@ def test_an_export_has_every_sensor_at_its_rate_and_mount(six, tmp_path):
     names = [name.replace("-", "_") for name in surround.YAWS]
     assert [counts[f"/camera/{name}/image/compressed"] for name in names] == [SECONDS * rate_hz] * 6
     topics = ["/tf_static", "/camera/left/camera_info", "/imu/imu/data", "/radar/n2nose/points", "/lidar/top/points"]
+    topics += ["/depth/far/image/compressedDepth"]
     with (tmp_path / "a.mcap").open("rb") as file:
         for _, channel, _, message in make_reader(file, decoder_factories=[DecoderFactory()]).iter_decoded_messages(
             topics
@@ -114,3 +117,22 @@ def test_an_export_has_every_sensor_at_its_rate_and_mount(six, tmp_path):
         )
         assert np.frombuffer(bytes(read["/lidar/top/points"][0].data), "f4")[:3] == pytest.approx((9.5, -2.8, -2))
         assert counts["/gnss/gps/fix"] == len(imu)
+        assert (pixels.decode(read["/depth/far/image/compressedDepth"][0]) == 12_340).all()
+        assert "depth_far_optical" in turns
+
+
+def test_an_export_keeps_label_pictures_and_gives_no_depth_beyond_the_range(tmp_path):
+    lens = {"x": 0.0, "y": 0.0, "z": 2.0, "width": 32, "height": 16, "fov_deg": 90.0}
+    near = DepthCamera(name="near", bits=8, range_m=51.0, **lens)
+    cameras = near, DepthCamera(name="far", **lens), SemanticCamera(name="a", **lens), InstanceCamera(name="b", **lens)
+    route = surround.write_route(tmp_path / "route", Rig(rate_hz=2, sensors=cameras), 1)
+    stored = {"near": np.uint8([254, 255]), "far": np.uint16([6553, 6554]), "a": np.uint8([14, 1])}
+    stored = {name: np.tile(pair, (16, 16)) for name, pair in stored.items()} | {"b": np.ones((16, 32, 3), np.uint8)}
+    for path in route.glob("*/*.png"):
+        cv2.imwrite(str(path), stored[path.parent.name])
+    routewarden.export(route, tmp_path / "a.mcap")
+    with (tmp_path / "a.mcap").open("rb") as file:
+        messages = make_reader(file, decoder_factories=[DecoderFactory()]).iter_decoded_messages()
+        found = {on.topic.split("/")[2]: pixels.decode(each) for _, on, _, each in messages if "/image/" in on.topic}
+    assert (found["near"][0, :2].tolist(), found["far"][0, :2].tolist()) == ([50_800, 0], [65_530, 0])
+    assert all(np.array_equal(found[name], stored[name]) for name in "ab")
