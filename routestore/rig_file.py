@@ -18,6 +18,7 @@ from routestore.frames.rig import (
     RATES_HZ,
     AnyCamera,
     AnySensor,
+    RgbCamera,
     Rig,
     RigCamera,
     RigLidar,
@@ -31,7 +32,8 @@ MAX_RIG_PIXELS = 1 << 26  # of all cameras together. A server sends 4 bytes for 
 _MAX_MIB = 1
 _MOUNT_LIMITS = dict.fromkeys("xyz", (20, "metres")) | dict.fromkeys(("roll", "pitch", "yaw"), (360, "degrees"))
 _TYPES: dict[str, type[AnySensor]] = {kind.kind: kind for kind in get_args(AnySensor)}
-_TOP_KEYS = ("base", "rate_hz", "birds_eye", "twin", "sensors")
+_TOP_KEYS = ("base", "rate_hz", "birds_eye", "label_cameras", "twin", "sensors")
+_LABEL_CAMERAS = ("depth", "semantics", "instances")
 _WORKED_OUT = ("twin_of", "intrinsics")
 _MAX_NAME_LENGTH = 54  # a twin's is longer
 _NAME_RULE = f"Use up to {_MAX_NAME_LENGTH} letters, digits, _ and -, and begin with a letter or a digit."
@@ -53,7 +55,7 @@ def load(setting: str) -> Rig:
 
 
 def _unknown(word: object, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(str(word).lower(), known, 1)
+    close = difflib.get_close_matches(str(word).lower().rpartition(".")[2], known, 1)  # as in sensor.camera.rgb
     guess = f" Did you mean {close[0]}?" if close else ""
     return f"{str(word)[:70]!r} is not known.{guess} Use one of {', '.join(known)}."
 
@@ -88,7 +90,8 @@ class _RigFile:
         try:
             self._tables = tomli.loads(self._text)
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is not valid TOML: {error}. Mend it there; text needs quotes.") from error
+            remedy = "Mend it there. Text needs quotes, and each sensor begins with [[sensors]]."
+            raise InputError(f"{path} is not valid TOML: {error}. {remedy}") from error
 
     def _line_of(self, place: Place) -> int:
         """The parser keeps no positions, so this looks for the shortest beginning of the file that has the value."""
@@ -193,6 +196,25 @@ class _RigFile:
             raise InputError(f"{self._path} holds no sensor. Add a [[sensors]] table, or a preset as `base`.")
         return found
 
+    def _label_cameras(self, sensors: Sequence[AnySensor]) -> list[AnySensor]:
+        """Each has the mount and the lens of a colour camera."""
+        place, kinds = ("label_cameras",), self._tables.get("label_cameras", [])
+        cameras = [sensor for sensor in sensors if isinstance(sensor, RgbCamera)]
+        if not isinstance(kinds, list) or (kinds and not cameras):
+            raise self._error(place, 'label_cameras copies colour cameras. Write it as ["depth"], or remove it.')
+        found: list[AnySensor] = []
+        for kind in kinds:
+            if kind not in _LABEL_CAMERAS:
+                raise self._error(place, f"the type {_unknown(kind, _LABEL_CAMERAS)}")
+            for camera in cameras:
+                name = kind + camera.name[3:] if re.match(r"rgb(_|$)", camera.name) else f"{camera.name}_{kind}"
+                if len(name) > _MAX_NAME_LENGTH:
+                    raise self._error(place, f"the name {name} would be too long. {_NAME_RULE}")
+                sensor = msgspec.convert(msgspec.to_builtins(camera) | {"type": kind, "name": name}, _TYPES[kind])
+                self._check_name(place, sensor, {each.name.lower() for each in (*sensors, *found)})
+                found.append(sensor)
+        return found
+
     def _twins(self, base: Rig, sensors: Sequence[AnySensor]) -> tuple[Twin | None, list[AnyCamera]]:
         cameras = {sensor.name: sensor for sensor in sensors if isinstance(sensor, AnyCamera)}
         if "twin" not in self._tables:
@@ -212,17 +234,19 @@ class _RigFile:
         rate_hz = tables.get("rate_hz", base.rate_hz)
         if rate_hz not in RATES_HZ:
             rates = ", ".join(map(str, RATES_HZ))
-            message = f"rate_hz cannot be {str(rate_hz)[:70]!r}. It must divide 20: use one of {rates}, without quotes."
+            message = f"rate_hz cannot be {str(rate_hz)[:70]!r}. A frame is 1 to 10 ticks at 20 Hz: use one of {rates}."
             raise self._error(("rate_hz",), message)
         birds_eye = tables.get("birds_eye", base.birds_eye)
         if not isinstance(birds_eye, bool):
             raise self._error(("birds_eye",), "birds_eye is true or false, without quotes.")
         sensors = self._sensors(base)
+        sensors += self._label_cameras(sensors)
         twin, twins = self._twins(base, sensors)
         rig = replace(base, name="", rate_hz=int(rate_hz), sensors=(*sensors, *twins), twin=twin, birds_eye=birds_eye)
-        last: Place = ("twin",) if "twin" in tables else ("sensors", len(tables.get("sensors", ())) - 1)
+        last_sensor = "sensors", len(tables.get("sensors", ())) - 1
+        last: Place = next(((key,) for key in ("twin", "label_cameras") if key in tables), last_sensor)
         if len(rig.sensors) > MAX_SENSORS:
-            raise self._error(last, f"with its twins, the rig has over {MAX_SENSORS} sensors. Remove some.")
+            raise self._error(last, f"with these copies, the rig has over {MAX_SENSORS} sensors. Remove some.")
         if (pixels := sum(camera.width * camera.height for camera in rig.cameras)) > MAX_RIG_PIXELS:
             message = f"the cameras have {pixels:,} pixels together, and the limit is {MAX_RIG_PIXELS:,}."
             raise self._error(last, f"{message} Use fewer or smaller ones.")

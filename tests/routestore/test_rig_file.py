@@ -55,6 +55,11 @@ def load(folder, text):
         (text_of([FRONT]) + '[[sensors]] # 2\nname = "b"\n', "# 2", "Add type"),
         (text_of([FRONT], {"cameras": ["back"]}), "cameras", "Use one of front"),
         (text_of([FRONT], {"max_rotation": 400}), "max_rotation", "from 0 to 90"),
+        (text_of([FRONT, sensor("b", "sensor.camera.rgb")]), "sensor.camera", "Did you mean rgb?"),
+        (text_of([FRONT], label_cameras=["lidar"]), "label_cameras", "depth, semantics, instances"),
+        (text_of([FRONT], label_cameras="depth"), "label_cameras", '["depth"]'),
+        (text_of([], base="garage", label_cameras=["depth"]), "label_cameras", "a name of its own"),
+        (text_of([sensor("a", "rgb", **HUGE)], label_cameras=["depth", "semantics"]), "label_cameras", "smaller"),
         (text_of([], base="kitti"), "base", "nuscenes"),
         ('sensors = [\n{name="a", type="imu", x=0, y=0, z=0},\n{name="b", type="gps"},\n]', "gps", "gnss"),
         ('[sensors]\nname = "a"\n', "[sensors]", "[[sensors]]"),
@@ -83,6 +88,14 @@ def test_a_damaged_rig_file_is_read_or_refused_and_never_crashes(tmp_path):
             assert msgspec.json.decode(msgspec.json.encode(rig), type=Rig) == rig
     assert 50 < len(refusals) < 150
     assert all("rig.toml" in message and "\n" not in message for message in refusals)
+
+
+def test_label_cameras_look_through_each_colour_camera(tmp_path):
+    rig = load(tmp_path, text_of([FRONT], base="bench2drive", label_cameras=["depth", "semantics", "instances"]))
+    assert len(rig.cameras) == 4 * 7
+    for colour, name, kind in (("rgb_back", "depth_back", "depth"), ("front", "front_instances", "instances")):
+        one, other = rig.sensor(colour), rig.sensor(name)
+        assert (other.kind, other.mount, other.intrinsics) == (kind, one.mount, one.intrinsics)
 
 
 def test_a_twin_turns_as_one_body_and_the_loaders_camera_turns_about_itself(tmp_path):
