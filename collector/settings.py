@@ -27,6 +27,7 @@ class CollectorSettings(SettingsTable, frozen=True):
         Meta(
             pattern=r"^(vehicle\.[\w.-]{1,100})?$",
             description="The ego's blueprint, such as `vehicle.audi.tt`. By default, the Lincoln MKZ.",
+            extra={"remedy": "Give the blueprint's whole name, such as vehicle.tesla.model3."},
         ),
     ] = ""
     jpeg_quality: Annotated[int, Meta(ge=1, le=100, description="Quality of the saved camera images.")] = 95

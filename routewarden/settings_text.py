@@ -124,8 +124,11 @@ def checked(kind: type[SettingsTable], values: Flat, origin: str, base: Path) ->
             allowed = _choices(known[key], str(error))
             choose = "Give a number, or" if _takes_numbers(known[key]) else "Choose from"
             choices = f" {choose} {', '.join(map(repr, allowed))}." if allowed else ""
+            reason = f"{str(error).replace('`$', f'`{key}')}."
+            if "matching regex" in reason:
+                reason = (known[key].extra or {}).get("remedy", reason)
             raise InputError(
-                f"{origin}: {key} = {repr(value)[:80]} will not do. {str(error).replace('`$', f'`{key}')}.{choices} "
+                f"{origin}: {key} = {repr(value)[:80]} will not do. {reason}{choices} "
                 f"The default is {msgspec.json.encode(defaults.get(key)).decode()[:200]}."
             ) from None
         pattern = (known[key].extra or {}).get("path_if")

@@ -126,7 +126,7 @@ def open(  # noqa: A001
     for name, seconds in (("future_s", future_s), ("waypoint_step_s", waypoint_step_s or 0)):
         if not 0 <= seconds <= 3600:
             raise InputError(f"{name} is {seconds}. Give seconds, from 0 to 3600.")
-    root = ownership.locate(Path(folder)).root
+    root = ownership.locate(Path(os.path.expanduser(folder))).root
     routes, left_out = index.scan(root)
     if left_out:
         problem = f"{root}: {count(len(left_out), 'route')} left out. The first, {left_out[0].place}: "
@@ -134,6 +134,8 @@ def open(  # noqa: A001
         if not routes:
             raise InputError(problem)
         warnings.warn(problem, stacklevel=2)
+    if samples and routes and not any(route.name in samples for route in routes):
+        raise InputError(f"samples names no route of {root}. Its keys are folder names, such as {routes[0].name}.")
     routes = _filtered(routes, split, town, scenario)
     futures = {frame_s: _future(frame_s, future_s, waypoint_step_s) for frame_s in {route.frame_s for route in routes}}
     chosen: list[tuple[RouteEntry, Sequence[int]]] = []

@@ -1,6 +1,6 @@
 """The dataset card: a page of Markdown that can be published with the data.
 
-It holds no path, command or secret, because a setting is shown only if it is a number or a switch.
+It holds no path, command or secret, because a setting is shown only if it is a number, a switch or `auto`.
 """
 
 import re
@@ -76,7 +76,7 @@ def _numbers(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str]]
     for key, value in table.items():
         if isinstance(value, dict):
             yield from _numbers(value, f"{prefix}.{key}")
-        elif isinstance(value, int | float):
+        elif isinstance(value, int | float) or value == "auto":
             yield f"{prefix}.{key}", str(value).lower()
 
 
@@ -137,7 +137,7 @@ def render(rows: Sequence[DriveRow]) -> str:
         parts += ["## Weather", _mix("At the start", rows, lambda row: [f"{row.weather}, {row.daytime}"])]
     parts += ["## Versions", _values("Part", (pair for record in records for pair in _versions(record)))]
     if settings := [pair for record in records if record for pair in _settings(record)]:
-        parts += ["## Settings", "Those that are numbers or switches.", _values("Setting", settings)]
+        parts += ["## Settings", "Those that are numbers, switches or `auto`.", _values("Setting", settings)]
     if len(sampled) < len(rows):
         parts.append(f"Disk space, rig, versions and settings are from {len(sampled)} routes, spread over the dataset.")
     return "\n\n".join(parts) + "\n"

@@ -129,6 +129,7 @@ def test_filters(template, tmp_path):
         ({"split": "train"}, "Give 'training' or 'validation'"),
         ({"town": "Town1"}, "has: Town01, Town02, Town10HD"),
         ({"scenario": "Acident"}, "has: Accident, blocked_lane"),
+        ({"samples": {"data/Town01_Rep0_a": [1]}}, "such as Town01_Rep0_a"),
         ({"streams": "lidar"}, "no stream 'lidar'"),
         ({"waypoint_step_s": 0.1}, "0.25 s apart"),
         ({"future_s": math.nan}, "from 0 to 3600"),
