@@ -26,7 +26,7 @@ _DELAYS_S = (0.0, 1.5, 3.0)  # after which a change into a gap can begin
 _RAMP_SHARE_BEFORE = 0.95  # this much of a ramp lies before the obstacle
 _CLEARANCE, _AMPLE_CLEARANCE = 0.35 + 0.15j, 0.8 + 0.45j  # along and across
 _NEARBY_M = 25.0
-_HALF_OUT_M, _SWERVE_S = 0.9, 1.3  # from this far aside, the ego can be back in its lane in this time
+_HALF_OUT_M, _SWERVE_S = 1.3, 1.3  # from this far aside, the ego can be back in its lane in this time
 RAMP_SLACK_M = 4.0  # this far into a ramp, the ego is still in its own lane
 
 

@@ -30,6 +30,7 @@ _OFF_LINE_M = 1.8  # this far from its line, the ego is not following it
 _WATCH_M, _WATCH_S = 22.0, 4.5
 _EARLY_S = 7.0  # from this long before an obstacle, the ego looks for a gap in the next lane
 _CYCLIST_S = 4.0  # and from this long before a cyclist
+_CLOSED_UP_M = 20.0  # it moves towards oncoming traffic only from this near to a cyclist
 _NUDGE_S, _MAX_NUDGE_M = 4.0, 1.5  # a move within the lane is planned this long ahead, and is no wider
 _RETRY_TICKS = 5
 _JUNCTION_M = 5  # this near to a junction counts as at it
@@ -186,7 +187,8 @@ class Passing:
         """A cyclist is an obstacle that reaches as far as it will have ridden when the ego is past it."""
         nearest = min(slow, key=lambda each: each.first)
         speed = scene.ego.speed
-        if nearest.first > scene.station + _ONE_GROUP_M + _CYCLIST_S * max(speed - nearest.speed, 0.0):
+        closing = max(speed - nearest.speed, 0.0)
+        if nearest.first > scene.station + _ONE_GROUP_M + _CYCLIST_S * closing:
             return
         group = [each for each in slow if each.first < nearest.last + _ONE_GROUP_M]
         last = scene.station
@@ -201,7 +203,8 @@ class Passing:
                 self.lines.current = self.lines.current._replace(line=longer.line, detour=longer.detour)
             return
         for detour in self._detours(scene, group, fixed, last):
-            if not detour.wrong_way or self._has_watched(scene):
+            is_early = detour.lane != "next" and nearest.first > scene.station + _CLOSED_UP_M + _CYCLIST_S / 2 * closing
+            if not is_early and (not detour.wrong_way or self._has_watched(scene)):
                 self.lines.offer(scene, detour, cruising)
 
     def _make_way(self, scene: Scene, bodies: list[Body], cruising: float) -> bool:

@@ -31,13 +31,16 @@ _STREAM_GAP_M, _STREAM_GAP_S = 1.5, 0.15
 # How others brake for an ego that has moved in ahead. One who has not been seen to adjust its speed may never brake.
 # It is only expected to after so long that the ego can get away first, or else the queue ahead stops them both.
 _REACTION_S, _INATTENTIVE_REACTION_S, _YIELDING_MPS2 = 0.8, 3.0, 3.0
+_DRIVING_MPS = 2.0
 
 
 def _yielding_s(rollouts: Rollouts, occupancy: Occupancy, rows: Mask) -> Floats:
     """By candidate, row and time: for how long the other has been braking, because the ego joined its lane first."""
     near_m, each = occupancy.near_m[rows], np.arange(rows.sum())
     arrives = near_m.argmin(axis=1)
-    joins = occupancy.same_way[rows][each, arrives]
+    same_way = occupancy.same_way[rows]
+    # One who turns into the lane is still at an angle to it on arrival.
+    joins = same_way[each, arrives] | (same_way & (occupancy.speeds[rows] > _DRIVING_MPS)).any(axis=1)
     reaction_s = np.where(occupancy.attentive[rows], _REACTION_S, _INATTENTIVE_REACTION_S)
     in_lane = rollouts.travel_m[:, None, :] > near_m[each, arrives, None] + 1
     entered_s = np.where(in_lane, TIMES_S, np.inf).min(axis=2)
