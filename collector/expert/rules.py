@@ -114,6 +114,7 @@ class Rules:
         for light in self._lights[:1] if limit.speed < _CRAWLING_MPS else ():
             last = light.station + _TAIL_IN * half_length_m - 1.2
             on_line = last < limit.station < light.station + half_length_m + _TAIL_OUT_M + 1.5
-            if on_line and scene.station < last + 0.5:
+            room_m = last + 0.5 - scene.station
+            if on_line and room_m > 0 and braking_for(scene.ego.speed, room_m) < FIRM_BRAKING_MPS2:
                 return limit._replace(station=last, speed=0.0, slack_m=0.5)
         return limit

@@ -6,6 +6,7 @@ Each test draws its speeds, gaps and offsets from a seed. `EXPERT_SEEDS=50` runs
 import os
 import random
 from functools import cache
+from types import SimpleNamespace
 
 import carla
 import numpy as np
@@ -16,9 +17,12 @@ from support.scripted_world import AMBULANCE, BICYCLE, CAR, LAMPS, VAN, WALKER, 
 
 from collector.capture.evidence_recorder import EvidenceRecorder
 from collector.expert.detours import side_of
+from collector.expert.limits import Limit
+from collector.expert.rules import Rules
 from collector.navigation.course import RUN_OUT_M
 from collector.navigation.planner import Planner
 from collector.navigation.roads import LEFT, RIGHT
+from collector.navigation.signals import RouteSignals
 from routestore.frames.clock import TICK_S
 from routestore.routes import Generated, Route
 from simulator import doors
@@ -468,6 +472,17 @@ def test_it_does_not_slow_for_people_who_weave_along_the_pavement(rng, side):
 
 
 # Rules and labels
+
+
+@pytest.mark.parametrize(("speed", "is_moved"), [(2.0, True), (6.0, False)])
+def test_a_halt_is_moved_back_from_a_lights_line_only_if_that_takes_no_hard_stop(speed, is_moved):
+    light = signal("traffic.traffic_light", on_street(-STREET_MOUTH_M - 3), UP)
+    world = ScriptedWorld(town(), (on_street(-50), on_street(25)), [light], limit=10)
+    signals = RouteSignals(world.signals, world.course)
+    rules, line = Rules(SimpleNamespace(signals=signals, course=world.course)), signals.lights[0].station
+    ego = SimpleNamespace(speed=speed, box=SimpleNamespace(half_size=HALF_LENGTH_M + 0j))
+    halt = rules.off_stop_lines(SimpleNamespace(station=line - 1, ego=ego), Limit(line + 4, 0.0, 1.0, None))
+    assert (halt.station < line + 1) == is_moved
 
 
 def test_it_stops_for_each_of_two_overlapping_stop_signs(rng, tmp_path):
