@@ -109,7 +109,10 @@ class Expert:
 
         self._limits = stops + self._rules.behind(scene, plan.leaders, takes_gap=plan.style is not CALM)
         if plan.hold:
-            self._limits.append(self._rules.off_stop_lines(scene, plan.hold))
+            motion = self._motion.motions.get(plan.hold.cause.id or -1)
+            would_stop_for_us = motion is not None and motion.is_attentive and plan.hold.cause.kind == "vehicle"
+            hold = self._rules.before_junction(scene, plan.hold) if would_stop_for_us else plan.hold
+            self._limits.append(self._rules.off_stop_lines(scene, hold))
         self._plan, self._planned = plan, scene.tick
         soon = min(int(scene.ego.speed * RESPONSE_S), len(careful) - 1)
         self._caps = [(plan.top_speed, plan.eases_for)] if plan.eases_for else []

@@ -13,7 +13,7 @@ from collector.world.scene import Scene
 _SETBACK_M = (2.0, 6.0)  # from the bumper to the junction; the light should stay in the camera's view
 _TAIL_IN, _TAIL_OUT_M = 0.8, 1.0  # the line is run between this share of the half length, and this far behind the car
 _STAND_TICKS = 10
-_QUEUE_TICKS = 30
+_QUEUE_TICKS, _GIVE_WAY_TICKS = 30, 120
 _STOPPED_MPS = 0.05
 _MAX_JUNCTION_M = 45  # longer junctions are slip roads
 _CRAWLING_MPS = 1.5
@@ -29,6 +29,7 @@ class Rules:
         self._standing_since: int | None = None
         self._last_sign_end = -math.inf
         self._held_since: dict[int, int] = {}  # by a junction's first station
+        self._gave_way_since: dict[int, int] = {}  # likewise
 
     def limits(self, scene: Scene, sight_m: float) -> list[Limit]:
         return [*self._at_lights(scene, sight_m), *self._at_stop_sign(scene, sight_m)]
@@ -107,6 +108,23 @@ class Rules:
                 if is_patient and room_m > 0 and braking_for(scene.ego.speed, room_m) < FIRM_BRAKING_MPS2:
                     return limit._replace(station=hold, speed=0.0, slack_m=1.0)
         return self.off_stop_lines(scene, limit)
+
+    def before_junction(self, scene: Scene, hold: Limit) -> Limit:
+        """Moves a place to give way at back towards the junction's entry.
+
+        Drivers stop for a car that noses into a junction, and then each waits for the other. If no gap comes that can
+        be taken from the entry, the ego moves up after all.
+        """
+        half_length_m, speed = scene.ego.box.half_size.real, scene.ego.speed
+        for entry, exit_ in self._junctions:
+            if entry - half_length_m < hold.station < exit_ and scene.station < entry:
+                if speed < _CRAWLING_MPS and scene.station > entry - half_length_m - 3:
+                    self._gave_way_since.setdefault(entry, scene.tick)
+                if scene.tick < self._gave_way_since.get(entry, scene.tick) + _GIVE_WAY_TICKS:
+                    soonest = scene.station + speed**2 / (2 * FIRM_BRAKING_MPS2)
+                    station = min(max(entry - half_length_m, soonest), hold.station)
+                    return hold._replace(station=station, slack_m=hold.slack_m + hold.station - station)
+        return hold
 
     def off_stop_lines(self, scene: Scene, limit: Limit) -> Limit:
         """Moves a halt back from across a light's line. Leaving from there on red would count as running the light."""

@@ -338,6 +338,20 @@ def test_the_next_lane_goes_on_through_a_junction_unless_the_route_turns():
         assert [side_of(course, middle, middle, side).lane for side in (LEFT, RIGHT)] == expected
 
 
+def test_it_gives_way_to_ordinary_traffic_before_the_junction_and_not_inside_it(rng):
+    def vary_speed(car, world):
+        car.speed = 7 + np.sin(3 * world.time_s + car.id)
+
+    cars = stream(rng, JUNCTION - MIDDLE, -1, 7, (11, 13), (-60, 0), script=vary_speed)
+    world = ScriptedWorld(town(), (on_street(-rng.uniform(28, 35)), on_street(25)), cars, limit=9, speed=5)
+    drive = world.drive(25)
+    assert_clean(drive, 0.5)
+    waits = drive.speed < 0.1
+    assert waits.any()
+    entry = world.course.points[world.course.junctions()[0][0]]
+    assert ((drive.centre[waits] - entry) / UP).real.max() < -HALF_LENGTH_M + 0.5
+
+
 # Cars that only wait
 
 
