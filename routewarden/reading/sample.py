@@ -47,9 +47,18 @@ class OpenRoute:
     def streams(self) -> dict[str, FrameStream]:
         return {stream.name: stream for stream in self.reader.rig.streams if stream != streams.MEASUREMENTS}
 
-    @property
+    @cached_property
     def batched(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.reader.rig.colour_cameras) if self._batched is None else self._batched
+
+    @cached_property
+    def matrices(self) -> dict[str, dict[str, NDArray[np.float64]]]:
+        """Of the sensors in a batch."""
+        sensors = (sensor for sensor in self.reader.rig.sensors if sensor.name in self.batched)
+        return {
+            sensor.name: {key: value for key, value in _calibration(sensor)._asdict().items() if value is not None}
+            for sensor in sensors
+        }
 
     def stream(self, name: str | None, kinds: tuple[StreamKind, ...]) -> FrameStream:
         """Without a name, the first of these kinds."""
@@ -58,7 +67,7 @@ class OpenRoute:
         fitting = [stream for stream in self.streams.values() if stream.kind in kinds]
         if name is None and fitting:
             return fitting[0]
-        wanted = " or ".join(kinds) + ("" if name is None else f" named {name!r}")
+        wanted = ("picture" if kinds == _PICTURES else kinds[0]) + ("" if name is None else f" named {name!r}")
         raise KeyError(f"The rig has no {wanted}. Of that kind it has: {', '.join(s.name for s in fitting) or 'none'}.")
 
 
@@ -248,7 +257,6 @@ class Sample(Mapping[str, Any]):
     def _items(self) -> dict[str, Any]:
         label, route = self.measurement, self._route
         arrays = {name: self._fixed_shape(name) for name in route.batched}
-        mounted = (sensor.name for sensor in self.rig.sensors if sensor.name in arrays)
         return {
             "route_name": self.route.name,
             "frame": self.frame,
@@ -269,8 +277,8 @@ class Sample(Mapping[str, Any]):
             "streams": {name: array for name, (array, _) in arrays.items()},
             "counts": {name: count for name, (_, count) in arrays.items() if count is not None},
             "calibration": {
-                name: {key: value for key, value in self.calibration(name)._asdict().items() if value is not None}
-                for name in mounted
+                name: {key: matrix.copy() for key, matrix in matrices.items()}
+                for name, matrices in route.matrices.items()
             },
         }
 
