@@ -1,5 +1,6 @@
 """Measures, screens and writes the pictures of one camera."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ _MAX_GREY_CHANGE = 0.15
 _MAX_REUSE_NS = 10**9
 _MIN_SIZE_JUMP = 0.25  # a picture whose size changes by this share is measured, however soon after the last
 _MIN_BITS = 10  # that a camera uses of a 16-bit pixel
+_OF_CLASSES = re.compile(r"semantic|segmentation|/instances/", re.IGNORECASE)  # topics whose pixels are no light
 
 
 class _Measures(NamedTuple):
@@ -91,6 +93,8 @@ class PictureWriter(MediaWriter):
     def _measure(self, message: Any) -> _Measures:
         grey = _small_grey(message)
         self.counts["measured"] += 1
+        if _OF_CLASSES.search(self._topic):
+            return _Measures()
         if _is_depth(message):  # it has no brightness, unless it is empty
             return _Measures(None if grey.any() else 0.0)
         if grey.dtype != np.uint8:

@@ -136,3 +136,5 @@ def test_an_export_keeps_label_pictures_and_gives_no_depth_beyond_the_range(tmp_
         found = {on.topic.split("/")[2]: pixels.decode(each) for _, on, _, each in messages if "/image/" in on.topic}
     assert (found["near"][0, :2].tolist(), found["far"][0, :2].tolist()) == ([50_800, 0], [65_530, 0])
     assert all(np.array_equal(found[name], stored[name]) for name in "ab")
+    routewarden.clean(tmp_path / "a.mcap", tmp_path / "clean", jobs=1)
+    assert "V_LOWLUX" not in (tmp_path / "clean/report.json").read_text()  # low class numbers are no darkness
