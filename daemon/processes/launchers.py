@@ -34,7 +34,7 @@ _SERVER_NAMES = (
 )
 _SERVER_PREFIXES = ("LC_", "XDG_", "VK_", "NVIDIA_", "CUDA_", "__GL", "__NV", "DOCKER_", "APPTAINER", "SINGULARITY")
 _SESSION_PREFIXES = ("DISPLAY", "WAYLAND_", "NOTIFY_SOCKET", "WATCHDOG_", "SSH_", "TERM", "JOURNAL_STREAM")
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 IMAGE_FOLDERS = ("/home/carla", "/workspace")  # where the images of 0.9.15, and of later releases, hold the launcher
 _ICD_IN_IMAGE = "/etc/vulkan/icd.d/nvidia_icd.json"
 LOW_QUALITY_WARNING = (
