@@ -1,14 +1,18 @@
 """Puts a rig on the ego that the server has spawned."""
 
+import cmath
+import math
+
 import numpy as np
 from msgspec.structs import replace
 
 from collector.geometry import point
 from collector.world.actors import TrackedActor
-from routestore.frames.rig import AnySensor, Rig, RigCamera, RigLidar, RigRadar, RigVehicle
+from routestore.frames.rig import AnyCamera, AnySensor, Rig, RigCamera, RigLidar, RigRadar, RigVehicle
 
 _LINCOLN_EXTENT = (2.45, 0.92, 0.745)  # what the presets are made for
 _ABOVE_ROOF_M = 0.05  # how much higher than the Lincoln's a roof must be, to count
+_TALL_M = 0.5  # a vehicle that is this much higher has a long roof, which would hide the road
 
 
 def _axles(ego: TrackedActor) -> tuple[float | None, float | None]:
@@ -24,15 +28,27 @@ def _axles(ego: TrackedActor) -> tuple[float | None, float | None]:
     return round(float(local[:, 0].max()), 3), round(float(local[:, 0].min()), 3)
 
 
+def _at_edge(camera: AnyCamera, vehicle: RigVehicle) -> AnyCamera:
+    """Moved the way it looks, until it is at the edge of the vehicle's box."""
+    heading = cmath.rect(1, math.radians(camera.yaw))
+    axes = zip((camera.x, camera.y), (heading.real, heading.imag), vehicle.centre, vehicle.extent, strict=False)
+    to_edges = ((middle + math.copysign(half, step) - at) / step for at, step, middle, half in axes if step)
+    place = complex(camera.x, camera.y) + max(0.0, min(to_edges)) * heading
+    return replace(camera, x=round(place.real, 3), y=round(place.imag, 3))
+
+
 def _moved_out(rig: Rig, vehicle: RigVehicle) -> Rig:
     """On a larger vehicle, a preset's sensors would be inside the body.
 
-    Cameras and lidars rise with the roof, all alike. Radars move out with the bumpers and the sides.
+    Cameras and lidars rise with the roof, all alike. On a tall vehicle, cameras also move to its edges.
+    Radars move out with the bumpers and the sides.
     """
     longer, wider, taller = (half - usual for half, usual in zip(vehicle.extent, _LINCOLN_EXTENT, strict=True))
     rise = round(2 * taller, 3) if 2 * taller > _ABOVE_ROOF_M else 0.0
 
     def moved(sensor: AnySensor) -> AnySensor:
+        if isinstance(sensor, AnyCamera) and rise > _TALL_M:
+            sensor = _at_edge(sensor, vehicle)
         if isinstance(sensor, RigCamera | RigLidar):
             return replace(sensor, z=round(sensor.z + rise, 3))
         if isinstance(sensor, RigRadar):
@@ -40,7 +56,9 @@ def _moved_out(rig: Rig, vehicle: RigVehicle) -> Rig:
             return replace(sensor, x=round(x, 3), y=round(y, 3))
         return sensor
 
-    return replace(rig, sensors=tuple(map(moved, rig.sensors)))
+    # The loaders turn their labels about the ego's origin. A camera far from there must turn about it too.
+    twin = replace(rig.twin, pivot_x=0.0) if rig.twin and rise > _TALL_M else rig.twin
+    return replace(rig, sensors=tuple(map(moved, rig.sensors)), twin=twin)
 
 
 def on_vehicle(rig: Rig, ego: TrackedActor, *, is_default_vehicle: bool) -> Rig:

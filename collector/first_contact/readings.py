@@ -24,7 +24,7 @@ from collector.first_contact import streams
 from collector.first_contact.scene import StagedScene
 from collector.settings import CollectorSettings
 from collector.world import versions
-from collector.world.actors import ActorTracker, TrackedActor
+from collector.world.actors import ActorTracker
 from routestore.first_contact import CheckResult
 from routestore.frames import decoding, presets, projection
 from routestore.frames.rig import AnySensor, Rig, RigLidar
@@ -38,6 +38,7 @@ _MIN_FOCAL_PX = 200  # a coarser camera shows too little of the car
 _MAX_RATE_HZ = 10  # the tick before a saved one must not be saved too
 _CHANGED_LEVELS, _MIN_CHANGED_PIXELS = 20, 40  # of 255, in a picture of a quarter the size
 _CLEARLY_NEARER = 0.7
+_NOSE_GAP_M = 0.1
 _MIN_POINTS = 20
 _MIN_AIMED_RAYS = 6 * _MIN_POINTS  # a server drops half of them, and the car is no wall
 _CAR_WIDTH_M, _CAR_HEIGHTS_M = 1.6, (0.3, 1.4)
@@ -87,20 +88,14 @@ def _aimed_rays(lidar: RigLidar) -> float:
     return share * lidar.points_per_second / lidar.rotation_hz
 
 
-def _probes(rig: Rig) -> Rig:
-    """A camera and a lidar that see the car well, if the rig has none. Like a preset's, they rise with the roof."""
+def _with_probes(rig: Rig, nose_x: float) -> Rig:
+    """With a camera and a lidar that see the car well, if the rig has none. No vehicle hides what is at its nose."""
     probes: list[AnySensor] = []
     if all(stream.augmented for stream in _facing_car(rig)):
-        probes.append(msgspec.structs.replace(presets.FRONT_CAMERA, name="probe.camera"))
+        probes.append(msgspec.structs.replace(presets.FRONT_CAMERA, name="probe.camera", x=nose_x))
     if not any(lidar.is_all_round and _aimed_rays(lidar) >= _MIN_AIMED_RAYS for lidar in rig.lidars):
-        probes.append(msgspec.structs.replace(presets.ROOF_LIDAR, name="probe.lidar"))
-    return Rig(name="probes", sensors=tuple(probes))
-
-
-def _mounted_with_probes(rig: Rig, ego: TrackedActor, settings: CollectorSettings) -> Rig:
-    rig = mounting.on_vehicle(rig, ego, is_default_vehicle=not settings.vehicle)
-    probes = mounting.on_vehicle(_probes(rig), ego, is_default_vehicle=not settings.vehicle)
-    return msgspec.structs.replace(rig, rate_hz=min(rig.rate_hz, _MAX_RATE_HZ), sensors=rig.sensors + probes.sensors)
+        probes.append(msgspec.structs.replace(presets.ROOF_LIDAR, name="probe.lidar", x=nose_x))
+    return msgspec.structs.replace(rig, rate_hz=min(rig.rate_hz, _MAX_RATE_HZ), sensors=(*rig.sensors, *probes))
 
 
 def _measure(
@@ -119,7 +114,8 @@ def _record(scene: StagedScene, car: carla.Actor, settings: CollectorSettings, r
     """Returns the rig as it was mounted, with the probes."""
     world = scene.town.world
     actors = ActorTracker(world, scene.ego)
-    rig = _mounted_with_probes(rig, actors.ego, settings)
+    rig, box = mounting.on_vehicle(rig, actors.ego, is_default_vehicle=not settings.vehicle), actors.ego.known_box()
+    rig = _with_probes(rig, box.centre[0] + box.extent[0] + _NOSE_GAP_M)
     ticks = rig.ticks_per_frame
     references = [place for place in _RIGHT_M for _ in range(ticks)]
     # One frame's ticks, ending with the saved one. In a very short frame, the tick after it counts as one before.

@@ -204,6 +204,10 @@ def test_a_preset_stays_outside_a_larger_vehicle_and_a_rig_file_is_taken_as_writ
     for preset in PRESETS.values():
         rig = mounting.on_vehicle(preset, lorry, is_default_vehicle=False)
         assert all(sensor.z > 3.4 for sensor in (*rig.cameras, *rig.lidars))
+        for camera in rig.cameras:  # at the edge, so that the roof hides no road
+            assert max(abs(camera.x) / 4, abs(camera.y) / 1.4) == pytest.approx(1, abs=1e-3)
+        assert rig.front_camera.x == 4
+        assert rig.twin is None or rig.twin.pivot_x == 0
         assert all(radar.x > 3.6 for radar in rig.radars if abs(radar.yaw) < 50)
         own = msgspec.structs.replace(preset, name="")
         own = mounting.on_vehicle(own, lorry, is_default_vehicle=False)
