@@ -103,7 +103,7 @@ class Flow:
                 self._next_m -= self._gaps_m[1]
 
     def _is_unseen(self, spawner: Spawner, at_m: float) -> bool:
-        return spawner.view.is_unseen(self.path.point(at_m), self.path.z.item(self.path.index(at_m)))
+        return spawner.view.is_unseen(self.path.point(at_m), self.path.height(at_m))
 
     def _find_entry(self, spawner: Spawner, ego: complex) -> float:
         """The last place up to the source that is out of view and not near the ego, or else the path's start."""
@@ -132,10 +132,9 @@ class Flow:
 
     def _add(self, spawner: Spawner, at_m: float, speed: float, ego: complex) -> None:
         """If the place is taken, that vehicle is left out."""
-        path, index = self.path, self.path.index(at_m)
         self._gap_m = max(self._rng.uniform(*self._gaps_m), _MIN_GAP_M.get(self._kind, _MIN_CAR_GAP_M))
         self._next_m = at_m - self._gap_m
-        place = Place(path.point(at_m), path.z.item(index), path.headings.item(index), self._source.waypoint)
+        place = self.path.place(at_m, self._source.waypoint)
         if abs(((place.position - ego) / place.heading).imag) < 2.5 and abs(place.position - ego) < _CLEAR_OF_EGO_M:
             return
         vehicle = StagedActor((self._kind,), place)
@@ -143,7 +142,7 @@ class Flow:
             self.problem = vehicle.problem
             return
         gap_m, acceleration = (1.0, _BLIND_MPS2) if self._blind else (_POLITE_GAP_M, USUAL_MPS2)
-        vehicle.mover = Mover(path, speed, acceleration_mps2=acceleration, gap_m=gap_m, at_m=at_m, start_mps=speed)
+        vehicle.mover = Mover(self.path, speed, acceleration_mps2=acceleration, gap_m=gap_m, at_m=at_m, start_mps=speed)
         assert vehicle.actor is not None
         self.vehicles.append(vehicle)
         self.ids.append(vehicle.actor.id)

@@ -15,10 +15,10 @@ from collector.scenarios import paths
 from collector.scenarios.layout import RoadLayout
 from collector.scenarios.paths import Path
 from collector.scenarios.places import NoRoomError, Place
+from collector.traffic.paths import through_junction
 
 _STRAIGHT_DEG = 35.0
 _SHALLOW_COS = math.cos(math.radians(50))
-_MAX_LANES_THROUGH = 12
 _SIGNAL_BEFORE_M, _SIGNAL_INSIDE_M = 20.0, 5.0  # a stop line or sign this near the entry belongs to the junction
 
 
@@ -79,10 +79,8 @@ class Junction:
         return self.layout.place(self.exit + metres)
 
     def _governs(self, station: float) -> bool:
-        others = (last for _, last in self.layout.junctions if last < self.entry)
-        return (
-            max(self.entry - _SIGNAL_BEFORE_M, max(others, default=0) - 1) <= station <= self.entry + _SIGNAL_INSIDE_M
-        )
+        first = max(self.entry - _SIGNAL_BEFORE_M, self.layout.last_exit(self.entry) - 1)
+        return first <= station <= self.entry + _SIGNAL_INSIDE_M
 
     @cached_property
     def light(self) -> carla.TrafficLight | None:
@@ -113,11 +111,9 @@ class Junction:
         found: list[Way] = []
         inside = dict.fromkeys(spot.lane for spot in self.layout.course.spots[self.entry : self.exit])
         for first in dict.fromkeys(lane for each in inside for lane in self.layout.roads.junction_of(each)):
-            through = [first]
-            while len(through) < _MAX_LANES_THROUGH and any(each.is_junction for each in through[-1].successors[:1]):
-                through.append(through[-1].successors[0])
+            through = tuple(lane for lane in through_junction(first) if lane.is_junction)
             found += (
-                Way(approach, tuple(through), _arm(approach.exit_heading / self._heading))
+                Way(approach, through, _arm(approach.exit_heading / self._heading))
                 for approach in first.predecessors
                 if not approach.is_junction and approach is not self.approach and not approach.is_strip
             )

@@ -10,13 +10,12 @@ from collector.geometry import Mask, Points
 from collector.navigation.course import Course
 from collector.navigation.roads import Lane, Roads
 from collector.navigation.signals import RouteSignals
-from collector.scenarios.paths import Path
+from collector.scenarios.paths import SAME_LEVEL_M, Path
 from collector.scenarios.places import Place
 from routestore.routes import Scenario
 
 _TRIGGER_REACH_M, _TRIGGER_COS = 3.0, 0.9
 _MEETING_M = 2.0  # between the middles of two cars that touch
-_SAME_LEVEL_M = 3.0
 _MAX_MEETING_AHEAD_M = 500
 
 
@@ -72,10 +71,22 @@ class RoadLayout:
             return None
         return int(min(near[near <= near[0] + 2 * _TRIGGER_REACH_M], key=away_m.item))
 
+    def next_entry(self, after: float) -> int | None:
+        """Where the course first enters a junction after that station."""
+        return next((entry for entry, _ in self.junctions if entry > after), None)
+
+    def last_exit(self, before: int) -> int:
+        """Where the course last left a junction before that station, or 0."""
+        return max((exit_ for _, exit_ in self.junctions if exit_ < before), default=0)
+
+    def path_meeting(self, path: Path, after: float) -> Meeting | None:
+        """Of a path's main part."""
+        return self.meeting(path.main_part, path.z.item(int(path.begin_m)), after)
+
     def meeting(self, points: Points, z: float, after: float) -> Meeting | None:
         """With the course after that station. `z` is the line's rough height, which tells a bridge from a crossing."""
         stations = np.arange(int(after), min(int(after) + _MAX_MEETING_AHEAD_M, self.course.end + 1))
         apart_m = np.abs(points[:, None] - self.course.points[stations])
-        climb_m = _SAME_LEVEL_M + 0.1 * np.arange(len(points))[:, None]
+        climb_m = SAME_LEVEL_M + 0.1 * np.arange(len(points))[:, None]
         along, at = np.nonzero((apart_m < _MEETING_M) & (np.abs(self.course.z[stations] - z) < climb_m))
         return Meeting(int(along[0]), int(stations[at[0]])) if len(along) else None

@@ -33,8 +33,8 @@ class LightPlan:
 
     def holds_up(self, station: float) -> bool:
         """Whether it shows red to an ego at this station, with no other junction between."""
-        entries = (entry for entry, _ in self._junction.layout.junctions if entry > station)
-        return bool(self._found) and not self._ego_green and next(entries, None) == self._junction.entry
+        is_next = self._junction.layout.next_entry(station) == self._junction.entry
+        return bool(self._found) and not self._ego_green and is_next
 
     def turn_green(self) -> None:
         """The ego's light."""

@@ -15,7 +15,7 @@ import numpy as np
 from collector.expert.control import Steering
 from collector.expert.handling import Handling
 from collector.geometry import Boxes, touching
-from collector.scenarios.paths import Path
+from collector.scenarios.paths import SAME_LEVEL_M, Path
 from collector.world.moving_off import WalkerSpeed
 from collector.world.scene import Body, Scene
 from routestore.frames.clock import TICK_S
@@ -29,7 +29,6 @@ _PLANNED_BRAKING_MPS2, _FULL_BRAKING_MPS2 = 4.0, 8.0
 _SIDEWAYS_MPS2 = 7.0
 _LOOK_EVERY_TICKS = 4
 _OTHERS_WITHIN_M = 200.0
-_SAME_LEVEL_M = 3.0
 _PUSH_MPS = 2.0  # the set speed stays this near the measured one, so that a car does not plough on after a crash
 _FIRST_TICKS = 10
 _ROLLING_THROTTLE = 0.45  # keeps the wheels turning with the car
@@ -92,6 +91,10 @@ class Mover:
         return self.at_m is not None and self.at_m >= self.path.end_m - 1.5
 
     @property
+    def is_forcing_its_way(self) -> bool:
+        return self.blind_to != "nobody" and not self.is_past_main_part
+
+    @property
     def is_near_path_end(self) -> bool:
         return self.at_m is not None and self.at_m > self.path.length_m - _PATH_END_M
 
@@ -150,7 +153,7 @@ class Mover:
         for which, step in zip(*(each.tolist() for each in hits), strict=True):
             other = around.bodies[which]
             is_ignored = other.id == body.id or (which == 0 and blind_to == "ego" and first + step < path.end_m)
-            if not is_ignored and abs(other.z - path.z.item(first + step)) < _SAME_LEVEL_M:
+            if not is_ignored and abs(other.z - path.z.item(first + step)) < SAME_LEVEL_M:
                 is_oncoming = (other.box.heading / path.headings.item(first + step)).real < 0
                 if path.unswerved is not None and is_oncoming and which != 0:
                     # Only the ego makes room. With any other vehicle, each would wait for the other for good.

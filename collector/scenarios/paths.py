@@ -11,8 +11,10 @@ from collector.expert.control import curvatures_of, point_at
 from collector.geometry import Floats, Points, distances_along, ease, flat, tangents
 from collector.navigation.roads import Lane
 from collector.scenarios.places import NoRoomError, Place
+from collector.traffic.paths import straightness
 
 RUN_M = 330.0  # before and after the part that matters, to where no camera sees an actor come or go
+SAME_LEVEL_M = 3.0  # a road that is higher or lower than this passes over or under
 _MIN_LENGTH_M = 4
 _SWERVE_M = 20.0
 _NEAR_GOAL_M = 15.0
@@ -69,6 +71,13 @@ class Path:
     def point(self, at_m: float) -> complex:
         return point_at(self.points, at_m)
 
+    def height(self, at_m: float) -> float:
+        return float(self.z.item(self.index(at_m)))
+
+    def place(self, at_m: float, waypoint: carla.Waypoint) -> Place:
+        """A path has no waypoints of its own."""
+        return Place(self.point(at_m), self.height(at_m), self.headings.item(self.index(at_m)), waypoint)
+
     def index(self, at_m: float) -> int:
         return min(max(round(at_m), 0), self.length_m)
 
@@ -84,7 +93,7 @@ class Path:
 
 
 def _bend(lane: Lane) -> tuple[float, tuple[int, int, int]]:
-    return -round((lane.exit_heading / lane.entry_heading).real, 2), lane.key
+    return -round(straightness(lane), 2), lane.key
 
 
 def _run(lane: Lane, taken: set[Lane], preferred: Collection[Lane], *, backwards: bool) -> list[Lane]:

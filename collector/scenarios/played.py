@@ -13,7 +13,7 @@ from collector.scenarios.actors import StagedActor
 from collector.scenarios.flows import Flow
 from collector.scenarios.junctions import Junction
 from collector.scenarios.layout import RoadLayout
-from collector.scenarios.paths import Path
+from collector.scenarios.paths import SAME_LEVEL_M, Path
 from collector.world.scene import Body, Scene
 
 REACH_M, REACH_S = 25.0, 3.0  # a place is in the ego's reach if it is within either, along the route
@@ -24,7 +24,6 @@ _LANE_EDGE_M = 0.2  # an actor has to reach farther than this into the ego's lan
 _BESIDE_M = 1.5
 _EGO_TRACK = 0.5 + 1.0j  # half sizes of a metre of it
 _MOVING_MPS = 0.5
-_SAME_LEVEL_M = 3.0
 _COMPLETE_WITHIN_M = 12.0  # a drive counts as complete a little before its end
 _MERGED_M = 15.0  # the ego may change lane this much later than its route does
 
@@ -64,7 +63,7 @@ class Rules:
         boxes = Boxes.of([body.box for body in bodies])
         hits = touching(boxes, self._course.points[stretch], self._course.headings[stretch], half_size)
         for step, which in sorted(zip(hits[1].tolist(), hits[0].tolist(), strict=True)):
-            if abs(bodies[which].z - self._course.z.item(start + step)) < _SAME_LEVEL_M:
+            if abs(bodies[which].z - self._course.z.item(start + step)) < SAME_LEVEL_M:
                 return bodies[which], start + step
         return None
 
@@ -125,7 +124,7 @@ class Rules:
     ) -> Callable[[Scene], list[int] | None]:
         meetings = []
         for path, actors in lines:
-            meeting = self._layout.meeting(path.main_part, path.z.item(int(path.begin_m)), self._trigger)
+            meeting = self._layout.path_meeting(path, self._trigger)
             if meeting is not None:
                 meetings.append((path.main_part.item(meeting.along_m), meeting, actors))
 

@@ -12,7 +12,8 @@ from collector.scenarios.places import NoRoomError
 from collector.scenarios.played import Rule
 from collector.scenarios.registry import ScenarioType
 from collector.scenarios.spawner import ALL_ROUND_M, Spawner
-from collector.scenarios.stage import Stage, blamed_on
+from collector.scenarios.stage import Stage
+from collector.scenarios.user_faults import blamed_on
 from collector.traffic.orders import Order, Orders
 from collector.world.scene import Scene
 from routestore.frames.clock import TICK_S

@@ -93,9 +93,13 @@ class Spawner:
         for staged in [each for each in self.present if each.is_done]:
             assert staged.actor is not None
             body = staged.body(scene)
+            is_leaving = body is not None and staged.joins_traffic
+            if is_leaving and staged.mover is not None and not staged.mover.is_forcing_its_way:
+                # The Traffic Manager would brake too late for a car that is too fast.
+                staged.mover.speed, staged.mover.acceleration_mps2 = scene.speed_limit, USUAL_MPS2
             if abs(staged.position - scene.ego.box.centre) > ALL_ROUND_M and self.is_unseen(staged):
                 gone.append(staged.actor.id)
-            elif body is not None and staged.joins_traffic and self.adopt and self._can_hand_over(staged, scene):
+            elif is_leaving and self.adopt and self._can_hand_over(staged, scene):
                 self.adopt(staged.actor)
             else:
                 continue
@@ -105,16 +109,13 @@ class Spawner:
             self._town.remove(gone)
 
     def _can_hand_over(self, staged: StagedActor, scene: Scene) -> bool:
-        """The Traffic Manager takes a car that is in a lane, and would brake too late for one that is too fast."""
+        """Once it has slowed to the limit, and is outside any junction."""
         mover = staged.mover
         if mover is None or mover.at_m is None or mover.is_near_path_end:
             return True
-        if not mover.is_past_main_part and mover.blind_to != "nobody":
+        if mover.is_forcing_its_way:
             return False
-        mover.speed, mover.acceleration_mps2 = scene.speed_limit, USUAL_MPS2
-        here = carla.Location(
-            staged.position.real, staged.position.imag, mover.path.z.item(mover.path.index(mover.at_m))
-        )
+        here = carla.Location(staged.position.real, staged.position.imag, mover.path.height(mover.at_m))
         is_slow = (mover.set_mps or 0.0) < scene.speed_limit + _HAND_OVER_MARGIN_MPS
         return is_slow and not self._town.map.get_waypoint(here).is_junction
 

@@ -65,9 +65,8 @@ class TrafficRequests:
         free_exit_m: float = 0.0,
     ) -> Order:
         """`entries` and `exits` are lanes to close."""
-        earlier = (last for _, last in junction.layout.junctions if last < junction.entry)
         closed = tuple(filter(None, entries)), tuple(filter(None, exits))
-        station = max(self.station, max(earlier, default=0) + 1)
+        station = max(self.station, junction.layout.last_exit(junction.entry) + 1)
         return self._give(orders.Junction(station, clear_middle, clear_ahead, *closed, stop_entries, free_exit_m))
 
     def lead(self, metres: float) -> Order:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from collector.scenarios.parameters import DIRECTION, Interval, Number
@@ -58,8 +59,8 @@ def _construction(s: Stage) -> tuple[list[StagedActor], float, float]:
 
 def _end_past(s: Stage, at_m: float) -> None:
     """50 m on, or at the next junction."""
-    entries = (entry - s.trigger for entry, _ in s.layout.junctions if entry > s.trigger + at_m + 10)
-    s.end_when(s.past(s.ahead(0), min(at_m + _END_M, next(entries, at_m + _END_M))))
+    entry = s.layout.next_entry(s.trigger + at_m + 10) or math.inf
+    s.end_when(s.past(s.ahead(0), min(at_m + _END_M, entry - s.trigger)))
 
 
 def _oncoming_traffic(s: Stage, at_m: float) -> Script:
