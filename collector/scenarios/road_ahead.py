@@ -78,6 +78,10 @@ class RoadAhead:
         """In the middle of the route's lane, this far from the trigger."""
         return self.layout.place(self.trigger + metres)
 
+    def level_with(self, actor: StagedActor) -> Place:
+        """In the route's lane. Ask after the start, since an actor whose place is taken moves along the road."""
+        return self.layout.place(self.layout.course.locate(actor.position, self._station_of(actor.place)))
+
     def before_junction(self, metres: float, length_m: float = 0.0) -> float:
         """`metres`, or less if something of this length would there reach past the entry of the next junction."""
         room_m = (self.layout.next_entry(self.trigger) or math.inf) - self.trigger - 1 - length_m

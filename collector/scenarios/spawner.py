@@ -18,7 +18,9 @@ from collector.world.town import Town
 # Lidar, labels and the expert look all round, so nothing comes or goes this near, whatever the cameras show.
 ALL_ROUND_M = 60.0
 _RETRY_STEPS_M = (0.0, 0.4, 0.8, 1.2, 1.6, 2.0)  # along the road, as on the leaderboard
+_ROADSIDE_STEPS_M = (3.0, 4.0, 5.0, 6.0, 7.0, 8.0)  # it takes a van's length to get clear of a lamp post
 _PROP_LIFTS_M = (0.0, 0.1, 0.3)
+_AGAINST_LANE_COS = -0.5
 _HIDDEN_GAP_M = 0.5
 _TIDY_EVERY_TICKS = 10
 _HAND_OVER_MARGIN_MPS = 1.0
@@ -45,21 +47,27 @@ class Spawner:
         return self.view.is_unseen(staged.position, staged.place.z, _size(staged))
 
     def spawn(self, staged: StagedActor, *, exactly: bool = False) -> bool:
-        """The caller has checked that it goes unseen. Unless `exactly`, a place that is taken is moved a little."""
+        """The caller has checked that it goes unseen. Unless `exactly`, one whose place is taken moves along the road."""
         blueprint = self._blueprints.choose(staged.names, self._rng)
         if blueprint is None:
             staged.problem = f"the server has no {staged.names[0]}"
             return False
-        along = staged.place.heading
+        along = facing(staged.place.waypoint.transform.rotation)
+        if (staged.place.heading / along).real < _AGAINST_LANE_COS:
+            along = -along
         if staged.hidden_by is not None:
             if staged.hidden_by.actor is None:
                 staged.problem = staged.hidden_by.problem
                 return False
-            along = facing(staged.place.waypoint.transform.rotation)
             along *= 1 if ((staged.place.position - staged.hidden_by.place.position) / along).real > 0 else -1
             staged.place = _beyond(staged.hidden_by, staged.place, along)
-        for step_m in _RETRY_STEPS_M[: 1 if exactly else None]:
+        steps_m: tuple[float, ...] = (0.0,) if exactly else _RETRY_STEPS_M
+        if not exactly and staged.hidden_by is None and staged.place.lane_type != "Driving":
+            steps_m += _ROADSIDE_STEPS_M
+        for step_m in steps_m:
             place = replace(staged.place, position=staged.place.position + step_m * along)
+            if step_m and not self.view.is_unseen(place.position, place.z, _size(staged)):
+                break
             if (actor := self._try_spawn(blueprint, place)) is not None:
                 staged.actor, staged.place, staged.position = actor, place, place.position
                 staged.has_headlights, staged.problem = self._headlights, ""

@@ -193,7 +193,7 @@ def vehicle_opens_door_two_ways(s: Stage) -> Script:
     s.traffic.no_oncoming(once_at=s.ahead(at_m - 10))
     yield s.start(timeout=True)
     _end_past(s, at_m)
-    yield s.near(s.ahead(at_m), 10, 3.0)
+    yield s.near(s.level_with(car), 10, 3.0)
     car.open_door(-side)
     s.expect(s.rules.blocks_lane([car], wider_m=_DOOR_M))
     s.traffic.halt_behind()

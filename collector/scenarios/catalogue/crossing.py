@@ -22,13 +22,13 @@ _BLOCKER = Blueprint(_VENDING_MACHINE, (*(f"static.prop.{name}" for name in _PRO
 
 
 def _cross(
-    s: Stage, actor: StagedActor, place: Place, side: int, speed: float, warning_s: float, way_m: float
+    s: Stage, actor: StagedActor, mark: StagedActor, side: int, speed: float, warning_s: float, way_m: float
 ) -> Script:
-    """The actor waits on that side of the place."""
-    far_side = place.sidewalk(-side)
+    """The actor waits on that side of the road, and sets off when the ego nears `mark`."""
     yield s.start()
+    place = s.level_with(mark)
     yield s.near(place, 6, warning_s) | s.past(place)
-    actor.cross(speed, way_m, far_side)
+    actor.cross(speed, way_m, place.sidewalk(-side))
     s.expect(s.rules.crosses(actor))
     yield (s.arrived(actor) | s.after(way_m / speed)).then(s.driven(_END_M))
 
@@ -62,7 +62,7 @@ def dynamic_object_crossing(s: Stage) -> Script:
     walker = s.put("walker", _facing_road(s, sidewalk, side), hidden_by=blocker)
     s.traffic.room(at_m + 10)
     s.traffic.clear_crossing(place)
-    yield from _cross(s, walker, place, side, 2.0, _warning_s(s, 2.1), 2 * away_m)
+    yield from _cross(s, walker, blocker, side, 2.0, _warning_s(s, 2.1), 2 * away_m)
 
 
 @scenario(
@@ -74,7 +74,7 @@ def parking_crossing_pedestrian(s: Stage) -> Script:
     parked = s.ahead(at_m).towards(side, 2.0)
     walker = s.put("walker", _facing_road(s, parked, side), hidden_by=s.put("car", parked))
     s.traffic.room(at_m + 15)
-    yield from _cross(s, walker, s.ahead(at_m + 3), side, 2.0, _warning_s(s, 2.15), 8.0)
+    yield from _cross(s, walker, walker, side, 2.0, _warning_s(s, 2.15), 8.0)
 
 
 @scenario("PedestrianCrossing", _FAMILY)
@@ -116,7 +116,7 @@ def vehicle_turning_route(s: Stage) -> Script:
     away_m = abs(sidewalk.position - place.position)
     s.suits(away_m < _MAX_SIDEWALK_M, "the sidewalk is too far from the ego's lane")
     bicycle = s.put(("vehicle.diamondback.century", "bicycle"), sidewalk.turned(-s.kerb * 90))
-    yield from _cross(s, bicycle, place, s.kerb, 1.8, 1.8, 2 * away_m)
+    yield from _cross(s, bicycle, bicycle, s.kerb, 1.8, 1.8, 2 * away_m)
 
 
 @scenario("VehicleTurningRoutePedestrian", _FAMILY)
@@ -126,4 +126,4 @@ def vehicle_turning_route_pedestrian(s: Stage) -> Script:
     sidewalk = place.sidewalk(side)
     s.suits(abs(sidewalk.position - place.position) < _MAX_SIDEWALK_M, "the sidewalk is too far from the ego's lane")
     walker = s.put("walker", sidewalk.turned(-side * 90))
-    yield from _cross(s, walker, place, side, 1.8, 2.2, abs(sidewalk.position - place.sidewalk(-side).position))
+    yield from _cross(s, walker, walker, side, 1.8, 2.2, abs(sidewalk.position - place.sidewalk(-side).position))

@@ -28,7 +28,8 @@ def parking_cut_in(s: Stage) -> Script:
     car = s.put("car", s.ahead(35).parked(s.side()))
     s.traffic.room(45)
     yield s.start()
-    yield s.near(s.ahead(35), 10, 2.35) | s.past(s.ahead(35))
+    place = s.level_with(car)
+    yield s.near(place, 10, 2.35) | s.past(place)
     s.traffic.lead(20)
     s.cut_in(car, 20 / 3.6, _FULL_LOCK_M).revs_for_s = _NEUTRAL_S
     s.expect(s.rules.cuts_in(car))
