@@ -119,7 +119,7 @@ class RunningScenario:
             self.end_tick // ticks_per_frame if played and self.end_tick is not None else None,
             "" if played else self._why_not_played(),
             tuple(dict.fromkeys(ids)),
-            self.kind.family,
+            self.stage.family or self.kind.family,
         )
 
     def _why_not_played(self) -> str:

@@ -62,6 +62,7 @@ class Stage(RoadAhead):
         self.flows: list[Flow] = []
         self.light_plans: list[LightPlan] = []
         self.arrivals: dict[StagedActor, Path] = {}  # actors that enter along a path once the scenario has started
+        self.family = ""  # if what happens here is not of its type's family
         self.expected: list[Rule] = []
         self.end: Cue | None = None
         self.has_timeout = self.oncoming_allowed = False

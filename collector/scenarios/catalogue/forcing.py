@@ -106,8 +106,10 @@ def _runner(s: Stage, *, has_lights: bool) -> Script:
     assert conflict is not None
     s.suits(way.approach.length_m > 15, "the arm is too short for a run-up")
     runner = s.put(("emergency vehicle", "car"), s.place_on(path, path.begin_m), lamps="beacons")
-    if has_lights:
+    if has_lights and junction.has_light:
         s.hold_lights(junction, ego_green=True)
+    elif has_lights:  # the leaderboard sends it all the same, but it runs no red light
+        s.family = "emergency_vehicle"
     s.traffic.junction(junction, entries=[way.approach], exits=[way.exit], stop_entries=not has_lights)
     s.traffic.empty(path)
     yield s.start()
