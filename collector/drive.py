@@ -162,7 +162,7 @@ class Driver:
         scenes = SceneBuilder(actors, course, town.speed_limits.along(course))
         measurer = Measurer(course, signals, rig.augmentation)
         relabeller = RouteRelabeller(course.points, rig.relabel)
-        snapshot = rig.warm_up(town.ticker.advance)
+        snapshot = rig.warm_up(scenarios.warm_up_tick)
 
         while True:
             scene = scenes.build(snapshot)

@@ -6,6 +6,7 @@ much earlier, and as much farther back, as it takes to go unseen, so it passes t
 
 import random
 
+import carla
 import numpy as np
 
 from collector.scenarios.actors import StagedActor
@@ -66,6 +67,14 @@ class Flow:
         while self._next_m >= 0 and self._has_to_be_there(self._next_m, ego, spawner.view.sight_m()):
             self._add(spawner, self._next_m, speed, ego)
 
+    def run_on_the_spot(self, snapshot: carla.WorldSnapshot) -> list[object]:
+        """Commands for a tick before the first frame, once the vehicles have landed."""
+        commands: list[object] = []
+        for vehicle in self.vehicles:
+            if vehicle.actor and vehicle.mover and (state := snapshot.find(vehicle.actor.id)):
+                commands += vehicle.mover.run_on_the_spot(state)
+        return commands
+
     def tick(self, spawner: Spawner, scene: Scene, starts_in_s: float) -> None:
         """`starts_in_s` is an estimate, and 0 once the scenario has started."""
         ego, speed = scene.ego.box.centre, self._speed or scene.speed_limit
@@ -85,7 +94,10 @@ class Flow:
             if not self._is_unseen(spawner, at_m):
                 at_m = self._entry_m
             if self._is_unseen(spawner, at_m):
-                self._add(spawner, at_m, speed, ego)
+                vehicle = self._add(spawner, at_m, speed, ego)
+                if vehicle and vehicle.actor:  # its mover takes over only once a frame holds it
+                    velocity = speed * vehicle.place.heading
+                    vehicle.actor.set_target_velocity(carla.Vector3D(velocity.real, velocity.imag))
 
     def _head_m(self, speed: float, starts_in_s: float) -> float:
         if self._filled:
@@ -130,19 +142,20 @@ class Flow:
         is_on_main_part = self.path.begin_m + _QUEUE_GAP_M < (mover.at_m or 0) < self.path.end_m
         return is_on_main_part and (mover.set_mps or 0) < _HELD_UP_SHARE * speed
 
-    def _add(self, spawner: Spawner, at_m: float, speed: float, ego: complex) -> None:
+    def _add(self, spawner: Spawner, at_m: float, speed: float, ego: complex) -> StagedActor | None:
         """If the place is taken, that vehicle is left out."""
         self._gap_m = max(self._rng.uniform(*self._gaps_m), _MIN_GAP_M.get(self._kind, _MIN_CAR_GAP_M))
         self._next_m = at_m - self._gap_m
         place = self.path.place(at_m, self._source.waypoint)
         if abs(((place.position - ego) / place.heading).imag) < 2.5 and abs(place.position - ego) < _CLEAR_OF_EGO_M:
-            return
+            return None
         vehicle = StagedActor((self._kind,), place)
         if not spawner.spawn(vehicle, exactly=True):
             self.problem = vehicle.problem
-            return
+            return None
         gap_m, acceleration = (1.0, _BLIND_MPS2) if self._blind else (_POLITE_GAP_M, USUAL_MPS2)
         vehicle.mover = Mover(self.path, speed, acceleration_mps2=acceleration, gap_m=gap_m, at_m=at_m, start_mps=speed)
         assert vehicle.actor is not None
         self.vehicles.append(vehicle)
         self.ids.append(vehicle.actor.id)
+        return vehicle

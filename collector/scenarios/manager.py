@@ -67,6 +67,12 @@ class ScenarioManager:
         lamps = [command for staged in self._spawner.present for command in staged.lamp_commands()]
         self._town.client.apply_batch(lamps)
 
+    def warm_up_tick(self) -> carla.WorldSnapshot:
+        """A tick before the first frame. The flows' vehicles keep their places, and have their speed on that frame."""
+        ticker = self._town.ticker
+        flows = (flow for each in self._near for flow in each.stage.flows)
+        return ticker.advance([command for flow in flows for command in flow.run_on_the_spot(ticker.snapshot)])
+
     def tick(self, scene: Scene, recorder: EvidenceRecorder) -> list[object]:
         """Returns the commands for this tick's batch, and hands the scenarios' rules to the recorder."""
         self._tick = scene.tick

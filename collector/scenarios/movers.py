@@ -84,6 +84,7 @@ class Mover:
         self._gap_m, self._stop_at_m, self._stop_lines = gap_m, min(stop_at_m, path.length_m - 1), stop_lines
         self._safe_mps, self._ticks = math.inf, 0
         self._steering: Steering | None = None
+        self._start_pose: carla.Transform | None = None
         self._walking = WalkerSpeed()
 
     @property
@@ -97,6 +98,15 @@ class Mover:
     @property
     def is_near_path_end(self) -> bool:
         return self.at_m is not None and self.at_m > self.path.length_m - _PATH_END_M
+
+    def run_on_the_spot(self, state: carla.ActorSnapshot) -> list[object]:
+        """For a vehicle with a `start_mps`: it has that speed, and is put back on each tick."""
+        self._start_pose = self._start_pose or state.get_transform()
+        return [
+            carla.command.ApplyTransform(state.id, self._start_pose),
+            carla.command.ApplyVehicleControl(state.id, carla.VehicleControl(throttle=_ROLLING_THROTTLE)),
+            carla.command.ApplyTargetVelocity(state.id, self._start_pose.get_forward_vector() * (self.set_mps or 0.0)),
+        ]
 
     def commands(self, body: Body, around: Surroundings) -> list[object]:
         path = self.path

@@ -47,7 +47,7 @@ class Spawner:
         return self.view.is_unseen(staged.position, staged.place.z, _size(staged))
 
     def spawn(self, staged: StagedActor, *, exactly: bool = False) -> bool:
-        """The caller has checked that it goes unseen. Unless `exactly`, one whose place is taken moves along the road."""
+        """The caller has checked that it goes unseen. Unless `exactly`, a taken place is moved along the road."""
         blueprint = self._blueprints.choose(staged.names, self._rng)
         if blueprint is None:
             staged.problem = f"the server has no {staged.names[0]}"

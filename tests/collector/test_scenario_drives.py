@@ -106,6 +106,13 @@ def test_a_flow_has_its_speed_and_nothing_comes_or_goes_in_the_cameras_view(driv
     assert all(abs(at) > 55 and (abs(at) > 120 or abs(np.angle(at, deg=True)) > 55) for at in changes)
 
 
+def test_a_flow_is_moving_on_the_first_frame(drives):
+    driven, ticks = drives["flow"]
+    speeds = [speed for key, (*_, speed) in ticks[0]["actors"].items() if int(key) in driven.drive.scenarios[0].actors]
+    assert speeds
+    assert speeds == pytest.approx([FLOW_MPS] * len(speeds), abs=0.5)
+
+
 def test_held_lights_are_red_for_5_s_and_get_their_times_back(drives):
     _, ticks = drives["flow"]
     states = [tick["lights"][0] for tick in ticks]
