@@ -28,7 +28,8 @@ def parking_exit(s: Stage) -> Script:
     side, front_m = s.side(), s.number("front_vehicle_distance")
     s.start_ego_at(s.ahead(0).parked(side))
     s.suits_road(0, front_m + 15, side, "parking")
-    s.suits(s.ahead(0).beside(side).lane_type == "Parking", "the score does not allow the ego on a shoulder")
+    is_street = s.ahead(0).beside(side).lane_type == "Parking" or s.ahead(0).sidewalk(side).lane_type == "Sidewalk"
+    s.suits(is_street, "nobody parks on a highway's shoulder")
     front = s.put("car", s.ahead(front_m).parked(side))
     s.put("car", s.ahead(-s.number("behind_vehicle_distance")).parked(side))
     alongside = s.put("car", s.ahead(0))
