@@ -10,6 +10,8 @@ import carla
 from collector.scenarios.movers import Mover, Surroundings
 from collector.scenarios.paths import Path
 from collector.scenarios.places import Place
+from collector.scenarios.registry import ScenarioType
+from collector.scenarios.user_faults import blamed_on
 from collector.world.scene import Body, Scene
 
 _LAMP = carla.VehicleLightState
@@ -38,6 +40,7 @@ class StagedActor:
         self.is_done = False  # it is to be removed as soon as that goes unseen
         self.joins_traffic = False  # once it is done, if it is still in view
         self.has_headlights = False
+        self.declared_by: ScenarioType | None = None  # whose script gives its speed
         self._lamps, self._lamps_set = LAMPS[lamps], 0
         self._effects: list[Callable[[carla.Actor], None]] = []
         self._ticks = 0
@@ -75,7 +78,8 @@ class StagedActor:
         self._ticks += 1
         commands: list[object] = []
         if self.mover is not None and (body := self.body(around.scene)) is not None:
-            commands += self.mover.commands(body, around)
+            with blamed_on(self.declared_by):
+                commands += self.mover.commands(body, around)
         elif self.mover is None and self._ticks == 2 and isinstance(self.actor, carla.Vehicle):  # it is in gear by now
             commands.append(carla.command.ApplyVehicleControl(self.actor.id, carla.VehicleControl(hand_brake=True)))
         return commands + self.lamp_commands()

@@ -10,6 +10,8 @@ from routestore.frames.clock import TICKS_PER_SECOND
 
 _STATE = carla.TrafficLightState
 _HELD_S = 10_000.0  # CARLA can only freeze all lights of a town, so each phase of this junction is made endless
+# Farther off, a light may be dormant, and CrossGreenShortener has not yet noted its own times.
+_HELD_WITHIN_M = 220.0
 _YELLOW_TICKS = 2 * TICKS_PER_SECOND
 
 
@@ -47,12 +49,15 @@ class LightPlan:
     def release(self) -> None:
         self._is_released = True
 
-    def update(self, tick: int | None) -> None:
-        """Call it on each tick while the ego is near, since a dormant light ignores it. None is before the drive."""
+    def update(self, station: float, tick: int | None) -> None:
+        """Call it on each tick. `station` is the ego's, and `tick` is None before the drive."""
+        if self._junction.entry - station > _HELD_WITHIN_M:
+            return
         if self._is_released:
             self.restore()
             return
-        if not self._found:
+        # Another scenario may still hold them, and its endless times must not be taken for the town's.
+        if not self._found and self._own.get_green_time() < _HELD_S:
             self._hold(tick)
         for light, _, _ in self._found:
             is_green = self._ego_green if light.id == self._own.id else light.id in self._others

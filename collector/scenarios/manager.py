@@ -13,6 +13,7 @@ from collector.scenarios.places import NoRoomError
 from collector.scenarios.registry import ScenarioType
 from collector.scenarios.running import RunningScenario
 from collector.scenarios.spawner import Spawner
+from collector.scenarios.user_faults import blamed_on
 from collector.traffic.orders import Orders
 from collector.world.camera_view import CameraView
 from collector.world.scene import Scene
@@ -91,7 +92,8 @@ class ScenarioManager:
         """The control that reaches the car. The labels keep the one that the expert wanted."""
         for each in self._near:
             if each.stage.noise is not None:
-                throttle, steer = each.stage.noise(scene)
+                with blamed_on(each.kind):
+                    throttle, steer = each.stage.noise(scene)
                 throttle, steer = min(max(control.throttle + throttle, 0), 1), min(max(control.steer + steer, -1), 1)
                 control = carla.VehicleControl(throttle, steer, control.brake)
         return control

@@ -31,19 +31,38 @@ def _number(attributes: Attributes, name: str, limits: tuple[float, float]) -> f
     return number
 
 
+def _text(number: float, decimals: int, limits: tuple[float, float]) -> str:
+    """Rounded, unless that takes it past a limit."""
+    rounded = f"{number:.{decimals}f}"
+    return rounded if limits[0] <= float(rounded) <= limits[1] else repr(number)
+
+
+def _widened(limits: tuple[float, float], *ranges: tuple[float, float]) -> tuple[float, float]:
+    """So that a type's own values are never refused."""
+    for ends in (limits, *ranges):
+        is_pair = isinstance(ends, tuple | list) and len(ends) == 2
+        if not (is_pair and all(isinstance(end, int | float) and math.isfinite(end) for end in ends)):
+            raise TypeError(f"{ends!r} is no range; write as in Number(40, (30, 70)), with the default first")
+    values = [end for ends in (limits, *ranges) for end in ends]
+    return min(values), max(values)
+
+
 @dataclass(frozen=True)
 class Number:
-    """`<name value="50"/>`. Generated routes draw it from `published`, and a file may give any within `limits`."""
+    """`<name value="50"/>`. Generated routes draw it from `published`. A file may also give any within `limits`."""
 
     default: float
     published: tuple[float, float]
     limits: tuple[float, float] = (1.0, 1000.0)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "limits", _widened(self.limits, self.published, (self.default, self.default)))
+
     def read(self, attributes: Attributes) -> float:
         return _number(attributes, "value", self.limits)
 
     def draw(self, rng: random.Random) -> dict[str, str]:
-        return {"value": f"{rng.uniform(*self.published):.2f}"}
+        return {"value": _text(rng.uniform(*self.published), 2, self.limits)}
 
 
 @dataclass(frozen=True)
@@ -55,6 +74,9 @@ class Interval:
     published_to: tuple[float, float]
     limits: tuple[float, float] = (1.0, 10_000.0)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "limits", _widened(self.limits, self.default, self.published_from, self.published_to))
+
     def read(self, attributes: Attributes) -> tuple[float, float]:
         low, high = sorted(_number(attributes, name, self.limits) for name in ("from", "to"))
         return low, high
@@ -63,7 +85,7 @@ class Interval:
         """Both ends lie at the same share of their ranges, as dense flows have both small in public files."""
         share = rng.random()
         ends = (low + share * (high - low) for low, high in (self.published_from, self.published_to))
-        return {name: f"{end:.0f}" for name, end in zip(("from", "to"), ends, strict=True)}
+        return {name: _text(end, 0, self.limits) for name, end in zip(("from", "to"), ends, strict=True)}
 
 
 @dataclass(frozen=True)
@@ -73,6 +95,10 @@ class Choice:
     default: str
     words: tuple[str, ...]
     strict: bool = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.words, str) or not self.words or not all(isinstance(word, str) for word in self.words):
+            raise TypeError(f'{self.words!r} is no list of words; write as in Choice("left", ("left", "right"))')
 
     def read(self, attributes: Attributes) -> str:
         word = _attribute(attributes, "value")

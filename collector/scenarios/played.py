@@ -152,6 +152,8 @@ class Rules:
 
     def crosses(self, *actors: StagedActor) -> Rule:
         """For actors that have just been given a mover."""
+        if not all(actor.mover for actor in actors):
+            raise ValueError("`crosses` needs the actor's way, so call its `cross`, or `drive`, first")
         lines = [(actor.mover.path, lambda actor=actor: [actor]) for actor in actors if actor.mover]
         return Rule(self._meets(lines), "it and the ego did not meet within 3 s", dates_from_cue=True)
 

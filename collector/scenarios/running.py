@@ -52,6 +52,7 @@ class RunningScenario:
         self._first_tick: int | None = None  # set once it has confronted the ego
         self._ids: dict[int, None] = {}
         self._stood_ticks = 0
+        self._lack = ""  # what its script missed on the road, after the start
 
     def _next_cue(self) -> Cue | None:
         with blamed_on(self.kind):
@@ -127,8 +128,13 @@ class RunningScenario:
             return "the drive ended before the ego got there"
         problems = [actor.problem for actor in self.stage.actors if actor.problem]
         problems += [flow.problem for flow in self.stage.flows if flow.problem]
-        missed = self.stage.expected[0].missed if self.stage.expected else "the cue for it never came"
-        return "; ".join([missed, *problems[:1]])
+        if self.stage.expected:
+            missed = self.stage.expected[0].missed
+        elif self._cue is None:
+            missed = "its script never calls `expect`, so nothing can count as played"
+        else:
+            missed = "the cue for it never came"
+        return "; ".join([self._lack or missed, *problems[:1]])
 
     def _is_due(self, scene: Scene) -> bool:
         """A red light that is held for the scenario can keep the ego from the trigger. Then it starts early."""
@@ -149,6 +155,7 @@ class RunningScenario:
                 self._spawn(staged, spawner)
 
     def _spawn(self, staged: StagedActor, spawner: Spawner) -> None:
+        staged.declared_by = self.kind
         if spawner.spawn(staged) and staged.actor is not None:
             self._ids[staged.actor.id] = None
 
@@ -179,7 +186,8 @@ class RunningScenario:
                 break
             try:
                 self._cue = self._next_cue()
-            except NoRoomError:
+            except NoRoomError as error:
+                self._lack = str(error)
                 return True
         return self._cue is None if stage.end is None else stage.end.is_met(scene)
 
@@ -201,4 +209,4 @@ class RunningScenario:
 
     def _update_lights(self, station: float, tick: int | None) -> None:
         for plan in self.stage.light_plans if self.trigger - station < _LIGHTS_FROM_M else ():
-            plan.update(tick)
+            plan.update(station, tick)

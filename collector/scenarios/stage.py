@@ -78,6 +78,8 @@ class Stage(RoadAhead):
     # Parameters
 
     def _value(self, name: str, kind: type[_T] | tuple[type[_T], ...]) -> _T:
+        if name not in self._values:
+            raise LookupError(f"there is no parameter {name!r}; @scenario declares {list(self._values)}")
         value = self._values[name]
         if not isinstance(value, kind):
             raise TypeError(f"the parameter {name} is {value!r}, and is read as another kind")
@@ -98,7 +100,7 @@ class Stage(RoadAhead):
 
     def location(self, name: str, lane_type: str = "Driving") -> Place | None:
         """In the middle of the nearest lane of that type. None if the route does not give it."""
-        if self._values[name] is None:
+        if name in self._values and self._values[name] is None:
             return None
         x, y, z = self._value(name, tuple)
         waypoint = self.layout.roads.map.get_waypoint(
@@ -243,10 +245,14 @@ class Stage(RoadAhead):
 
     def end_when(self, cue: Cue) -> None:
         """The scenario ends at this cue, wherever its script is. Without one, it ends when its script does."""
+        if not isinstance(cue, Cue):
+            raise TypeError(f"`end_when` takes a cue, such as stage.driven(50), and not {cue!r}")
         self.end = cue
 
     def expect(self, rule: Rule) -> None:
         """The scenario has played once one of its expected `rules` is met."""
+        if not isinstance(rule, Rule):
+            raise TypeError(f"`expect` takes a rule, such as stage.rules.crosses(actor), and not {rule!r}")
         self.expected.append(rule)
 
 

@@ -11,13 +11,13 @@ from routestore.user_code import user_traceback
 
 
 @contextmanager
-def blamed_on(kind: ScenarioType) -> Iterator[None]:
+def blamed_on(kind: ScenarioType | None) -> Iterator[None]:
     """A fault in a user's script is the user's to correct, and no other attempt will help."""
     try:
         yield
     except Exception as error:
         # The client raises RuntimeError when its server is gone.
-        if kind.name in built_in() or isinstance(error, NoRoomError) or type(error) is RuntimeError:
+        if kind is None or kind.name in built_in() or isinstance(error, NoRoomError) or type(error) is RuntimeError:
             raise
         raise InputError(
             f"hazards.types: the script of {kind.name} failed with {type(error).__name__}: {str(error)[:500]}. "

@@ -4,10 +4,12 @@ import random
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import carla
+import numpy as np
 import pytest
 from support.scenarios import DOCS, PLANNER, example_file, generated
 
@@ -16,7 +18,9 @@ from collector.navigation.signals import RouteLight
 from collector.preflight import code_digest
 from collector.scenarios import registry
 from collector.scenarios.layout import RoadLayout
+from collector.scenarios.lights import LightPlan
 from collector.scenarios.movers import Mover
+from collector.scenarios.parameters import Interval, Number
 from collector.scenarios.paths import Path as Line
 from collector.scenarios.places import NoRoomError
 from collector.scenarios.played import Rules
@@ -60,6 +64,34 @@ def test_a_bad_parameter_is_named(name, given, words):
         TYPES[name].read(given)
 
 
+def test_whatever_range_a_type_declares_what_it_draws_can_be_read():
+    rng = random.Random(0)
+    for _ in range(200):
+        low, high = sorted(rng.uniform(-1, 1) * 10 ** rng.randint(-3, 5) for _ in range(2))
+        for parameter in (Number(low, (low, high)), Interval((low, high), (low, high), (low, high))):
+            assert np.ravel(parameter.read(parameter.draw(rng))) == pytest.approx(
+                (low + high) / 2, abs=(high - low) / 2 + 0.5
+            )
+
+
+def test_two_plans_for_one_junction_give_the_lights_their_own_times_back():
+    times = [10.0, 3.0, 2.0]
+    light = SimpleNamespace(
+        id=1, state=carla.TrafficLightState.Red, set_state=lambda _: None, get_group_traffic_lights=list
+    )
+    for at, colour in enumerate(("green", "yellow", "red")):
+        setattr(light, f"get_{colour}_time", partial(times.__getitem__, at))
+        setattr(light, f"set_{colour}_time", partial(times.__setitem__, at))
+    junction = SimpleNamespace(has_light=True, light=light, entry=20)
+    plans = [LightPlan(junction, ego_green=True, green_for=()) for _ in range(2)]
+    while plans:
+        for plan in plans:
+            plan.update(0, 0)
+        assert min(times) > 1000
+        plans.pop(0).restore()
+    assert times == [10, 3, 2]
+
+
 def test_what_public_files_get_away_with_is_read():
     assert TYPES["ParkingCutIn"].read({"direction": {"value": "40"}, "unheard": {}}) == TYPES["ParkingCutIn"].read({})
 
@@ -87,16 +119,28 @@ def test_any_type_at_any_place_is_laid_out_or_says_what_it_lacks():
         ("@scenario('Accident', 'mine')\ndef f(s):\n    yield s.start()", "that name is taken"),
         ("@scenario('../up', 'mine')\ndef f(s):\n    yield s.start()", "cannot name a type"),
         ("@scenario('Mine', 'mine')\ndef f(s):\n    pass", "never yields"),
+        ("Number((30, 70), 40)", "40 is no range"),
+        ("Choice('left', 'right')", "no list of words"),
         ("@scenario('Mine', 'mine', distance=5)\ndef f(s):\n    yield s.start()", "must be a Number"),
     ],
 )
 def test_a_bad_file_of_types_is_refused(tmp_path, code, words):
-    (tmp_path / "mine.py").write_text(f"from routewarden import scenario\n{code}\n")
+    (tmp_path / "mine.py").write_text(f"from routewarden import Choice, Number, scenario\n{code}\n")
     with pytest.raises(InputError, match=f"hazards.types = .*{words}"):
         registry.load(str(tmp_path / "mine.py"))
 
 
-@pytest.mark.parametrize(("line", "words"), [("s.ahed(5)", "AttributeError"), ("yield 5", "no cue")])
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("s.ahed(5)", "AttributeError"),
+        ("yield 5", "no cue"),
+        ("s.side()", "no parameter 'direction'"),
+        ("s.expect(s.rules.crosses)", "takes a rule"),
+        ("s.end_when(50)", "takes a cue"),
+        ("s.rules.crosses(s.put('walker', s.ahead(9)))", "call its `cross`"),
+    ],
+)
 def test_a_fault_in_a_users_script_is_shown_as_theirs(tmp_path, line, words):
     code = f"from routewarden import scenario\n@scenario('Mine', 'mine')\ndef f(s):\n    {line}\n    yield s.start()"
     (tmp_path / "mine.py").write_text(code)
