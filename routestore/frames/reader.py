@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from routestore.frames import decoding, folders, presets, streams
 from routestore.frames.labels import BoxLabel, EgoState, GnssReading, ImuReading, Measurement
-from routestore.frames.rig import AnyCamera, Rig, RigLidar, Shift
+from routestore.frames.rig import AnyCamera, Rig, Shift
 from routestore.frames.streams import FrameStream
 from routestore.records import read_record
 
@@ -59,11 +59,6 @@ class RouteReader:
         """Those whose streams the route holds."""
         return [camera for camera in self.rig.cameras if self.has(camera.stream)]
 
-    @property
-    def lidar(self) -> RigLidar | None:
-        """The first one."""
-        return next((lidar for lidar in self.rig.lidars if self.has(lidar.stream)), None)
-
     def has(self, stream: FrameStream) -> bool:
         return (self.folder / stream.name).is_dir()
 
@@ -88,12 +83,6 @@ class RouteReader:
 
     def depth_m(self, index: int, name: str) -> NDArray[np.float32]:
         return decoding.depth_m(self._read_sensor(name, index), self.rig.depth_camera(name))
-
-    def semantics(self, index: int, name: str) -> decoding.Pixels:
-        return decoding.png(self._read_sensor(name, index))
-
-    def instances(self, index: int, name: str) -> decoding.Instances:
-        return decoding.instances(self._read_sensor(name, index))
 
     def points(self, index: int, name: str | None = None) -> decoding.Cloud:
         """A lidar's sweep, in the ego frame. By default, the first lidar's."""
