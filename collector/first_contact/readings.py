@@ -5,7 +5,6 @@ each looks like. Then it is in one place on the saved tick, in another on the ti
 after, so each saved picture tells which tick it shows.
 """
 
-import math
 import random
 import tempfile
 from pathlib import Path
@@ -27,7 +26,7 @@ from collector.world import versions
 from collector.world.actors import ActorTracker
 from routestore.first_contact import CheckResult
 from routestore.frames import decoding, presets, projection
-from routestore.frames.rig import AnySensor, Rig, RigLidar
+from routestore.frames.rig import AnySensor, Rig
 from routestore.frames.streams import BOXES, FrameStream
 
 _AHEAD_M = 9
@@ -40,8 +39,6 @@ _CHANGED_LEVELS, _MIN_CHANGED_PIXELS = 20, 40  # of 255, in a picture of a quart
 _CLEARLY_NEARER = 0.7
 _NOSE_GAP_M = 0.1
 _MIN_POINTS = 20
-_MIN_AIMED_RAYS = 6 * _MIN_POINTS  # a server drops half of them, and the car is no wall
-_CAR_WIDTH_M, _CAR_HEIGHTS_M = 1.6, (0.3, 1.4)
 
 Picture = NDArray[np.int16]
 
@@ -79,22 +76,14 @@ def _facing_car(rig: Rig) -> list[FrameStream]:
     ]
 
 
-def _aimed_rays(lidar: RigLidar) -> float:
-    """About how many rays of a level lidar's sweep point at the car."""
-    distance_m = max(1.0, math.hypot(_AHEAD_M - lidar.x, lidar.y))
-    low, high = (math.degrees(math.atan2(z - lidar.z, distance_m)) for z in _CAR_HEIGHTS_M)
-    beams = np.linspace(lidar.lower_fov_deg, lidar.upper_fov_deg, lidar.channels)
-    share = float(np.mean((low < beams) & (beams < high))) * _CAR_WIDTH_M / (math.tau * distance_m)
-    return share * lidar.points_per_second / lidar.rotation_hz
-
-
 def _with_probes(rig: Rig, nose_x: float) -> Rig:
-    """With a camera and a lidar that see the car well, if the rig has none. No vehicle hides what is at its nose."""
-    probes: list[AnySensor] = []
+    """With a lidar at the ego's nose, and a camera there if none of the rig's faces the car.
+
+    The rig's own lidar may be sparse, or look over a long roof, and that is no fault of the server.
+    """
+    probes: list[AnySensor] = [msgspec.structs.replace(presets.ROOF_LIDAR, name="probe.lidar", x=nose_x)]
     if all(stream.augmented for stream in _facing_car(rig)):
         probes.append(msgspec.structs.replace(presets.FRONT_CAMERA, name="probe.camera", x=nose_x))
-    if not any(lidar.is_all_round and _aimed_rays(lidar) >= _MIN_AIMED_RAYS for lidar in rig.lidars):
-        probes.append(msgspec.structs.replace(presets.ROOF_LIDAR, name="probe.lidar", x=nose_x))
     return msgspec.structs.replace(rig, rate_hz=min(rig.rate_hz, _MAX_RATE_HZ), sensors=(*rig.sensors, *probes))
 
 

@@ -23,7 +23,7 @@ SENSORS = [
     sensor("sky", "rgb", pitch=90, fov=20, width=32, height=32),
     sensor("range", "depth"),
     sensor("things", "instances"),
-    sensor("top", "lidar", z=3, channels=16, points_per_second=100_000),  # too sparse to measure a server by
+    sensor("top", "lidar", z=3, channels=16, points_per_second=100_000, upper_fov=30, lower_fov=-45),  # sparse
     sensor("nose", "radar", x=2.5, z=0.5),
     sensor("imu", "imu", yaw=90),
     sensor("gnss", "gnss"),
