@@ -128,7 +128,7 @@ def commands_of(lanes: list[Lane]) -> list[Command]:
 def _run_out(last: Spot) -> list[Step]:
     steps, lane = follow(last, Command.FOLLOW)[1:], last.lane
     while len(steps) < 2 * RUN_OUT_M and lane.successors and not lane.breaks_off:
-        lane = max(lane.successors, key=lambda each: ((each.exit_heading / each.entry_heading).real, each.key))
+        lane = max(lane.successors, key=lambda each: (each.straightness, each.key))
         steps += follow(Spot(lane, 0), Command.FOLLOW)
     return steps[: 2 * RUN_OUT_M]
 

@@ -136,6 +136,11 @@ class Lane:
     def exit_heading(self) -> complex:
         return facing(self.exit.transform.rotation)
 
+    @property
+    def straightness(self) -> float:
+        """The cosine of the angle by which it turns."""
+        return (self.exit_heading / self.entry_heading).real
+
     def nearest(self, position: complex) -> int:
         return int(np.abs(self.points - position).argmin())
 

@@ -33,15 +33,11 @@ _SIGN_LEAD_M = 50.0  # a sign can stand this far before the record that goes wit
 _TURN_COS = math.cos(math.radians(50))
 
 
-def _straightness(lane: Lane) -> float:
-    return (lane.exit_heading / lane.entry_heading).real
-
-
 def _turns_off(lane: Lane) -> bool:
     """Some bends are drawn as junctions too, but with one way in and one way out."""
     forks = any(len(each.successors) > 1 for each in lane.predecessors)
     joins = any(len(each.predecessors) > 1 for each in lane.successors)
-    return lane.is_junction and (forks or joins) and _straightness(lane) < _TURN_COS
+    return lane.is_junction and (forks or joins) and lane.straightness < _TURN_COS
 
 
 class _CurrentLimit:
@@ -120,7 +116,7 @@ class SpeedLimits:
         """The lanes after or before this one, up to a junction that has no way straight through."""
         seen = {lane}
         while reach_m > 0 and (links := self._linked(lane, backwards=backwards)):
-            best = max(links, key=lambda each: (_straightness(each), each.key))
+            best = max(links, key=lambda each: (each.straightness, each.key))
             if best in seen or (_turns_off(best) and not lane.is_junction):
                 return
             lane = best

@@ -13,8 +13,9 @@ from collector.traffic.fleet import Fleet, Vehicle
 from collector.traffic.manoeuvres import Deadlocks, LaneChanges
 from collector.traffic.orders import Orders
 from collector.traffic.pacing import Pacing
-from collector.traffic.placement import Moment, Placement
+from collector.traffic.placement import Placement
 from collector.traffic.restrictions import Restrictions
+from collector.traffic.vacancies import Moment
 from collector.traffic.walkers import Walkers
 from collector.world.camera_view import CameraView, Size
 from collector.world.scene import Scene

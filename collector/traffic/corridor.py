@@ -60,7 +60,7 @@ class Corridor:
         self.course, self._roads = course, roads
         lead_in, start = paths.leading_to(course.spots[0], beyond_m)
         last = course.spots[-1]
-        run_out = paths.extended([last.lane], last.at, beyond_m, lambda lanes: (paths.straightness(lanes[0]),))
+        run_out = paths.extended([last.lane], last.at, beyond_m, lambda lanes: (lanes[0].straightness,))
         before = range(max(start - int(beyond_m), 0), start)
         after = range(last.at + 1, min(last.at + int(beyond_m), len(run_out.points)))
         self._spots = [*map(lead_in.spot, before), *course.spots, *map(run_out.spot, after)]

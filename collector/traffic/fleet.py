@@ -12,7 +12,7 @@ from collector.navigation.roads import Lane, Spot, kerb_side
 from collector.traffic import paths
 from collector.traffic.corridor import Corridor, CourseJunction
 from collector.traffic.models import Kind, Models
-from collector.traffic.paths import LanePath
+from collector.traffic.paths import LaneChain
 from collector.traffic.restrictions import Restrictions, Role
 from collector.world.moving_off import first_gear
 from collector.world.town import Town
@@ -34,7 +34,7 @@ class Vehicle:
     actor: carla.Vehicle
     id: int
     kind: Kind
-    path: LanePath
+    path: LaneChain
     index: int
     position: complex
     heading: complex
@@ -80,7 +80,7 @@ class Fleet:
     def positions(self) -> Points:
         return np.array([vehicle.position for vehicle in self.vehicles], np.complex128)
 
-    def plan(self, lanes: list[Lane], index: int, role: Role, kind: Kind) -> LanePath:
+    def plan(self, lanes: list[Lane], index: int, role: Role, kind: Kind) -> LaneChain:
         """A path that begins with these lanes. If the street leads to a closed stretch, it turns off where it can."""
         for attempt in range(_PLANNING_TRIES):
             rank = partial(self._rank, role, turns_off=attempt > 0 or kind is Kind.BICYCLE)
@@ -102,7 +102,9 @@ class Fleet:
             is_wanted = exit_ in (corridor.oncoming if role is Role.ONCOMING else corridor.along)
         return is_open, not any(map(paths.ends, lanes)), is_wanted, self._rng.random()
 
-    def spawn(self, kind: Kind, path: LanePath, index: int, role: Role, station: float, speed: float) -> Vehicle | None:
+    def spawn(
+        self, kind: Kind, path: LaneChain, index: int, role: Role, station: float, speed: float
+    ) -> Vehicle | None:
         """None if the place is taken."""
         town, waypoint = self._town, path.spot(index).waypoint
         pose, future = waypoint.transform, carla.command.FutureActor
@@ -139,7 +141,9 @@ class Fleet:
         self._add(actor, kind, path, spot.at, Role.ELSEWHERE, ego_station).is_escort = False
         return True
 
-    def _add(self, actor: carla.Vehicle, kind: Kind, path: LanePath, index: int, role: Role, station: float) -> Vehicle:
+    def _add(
+        self, actor: carla.Vehicle, kind: Kind, path: LaneChain, index: int, role: Role, station: float
+    ) -> Vehicle:
         rng, manager = self._rng, self._town.manager
         pace = rng.uniform(*_PACE.get(kind, _BICYCLE_MPS))
         place = path.points.item(index), path.headings.item(index)
@@ -151,7 +155,7 @@ class Fleet:
         self.vehicles.append(vehicle)
         return vehicle
 
-    def send(self, vehicle: Vehicle, path: LanePath, index: int) -> None:
+    def send(self, vehicle: Vehicle, path: LaneChain, index: int) -> None:
         vehicle.path, vehicle.index = path, index
         self._town.manager.set_path(vehicle.actor, path.turnings(index), True)
 
@@ -187,7 +191,7 @@ class Fleet:
             vehicle.station = station
             vehicle.role = self.role_on(vehicle.path, vehicle.index, station > ego_station)
 
-    def role_on(self, path: LanePath, index: int, is_ahead: bool) -> Role:
+    def role_on(self, path: LaneChain, index: int, is_ahead: bool) -> Role:
         """In a junction, the lane by which it leaves decides."""
         lane = next((lane for lane, _ in path.onward(index) if not lane.is_junction), path.lanes[-1])
         if lane in self._corridor.along:

@@ -11,7 +11,7 @@ from collector.geometry import Boxes, facing, flat, touching
 from collector.navigation.roads import LEFT, RIGHT, Roads, Spot, may_cross, next_lane
 from collector.traffic.fleet import STANDING_MPS, Fleet, Vehicle
 from collector.traffic.models import Kind
-from collector.traffic.paths import LanePath
+from collector.traffic.paths import LaneChain
 from collector.traffic.restrictions import Restrictions, Role
 from collector.world.scene import Body, Scene
 
@@ -91,7 +91,7 @@ class LaneChanges:
         vehicle.changing_s = _CHANGE_S
         return True
 
-    def _is_better(self, vehicle: Vehicle, path: LanePath, index: int) -> bool:
+    def _is_better(self, vehicle: Vehicle, path: LaneChain, index: int) -> bool:
         """To get round an obstacle, it may take a lane that is closed too, if that has none or has it farther on."""
         rules, role = self._restrictions, vehicle.role
         blocked = rules.first_closed(vehicle.path, vehicle.index, role, blocked_only=True)
@@ -189,7 +189,7 @@ def _others(vehicle: Vehicle, scene: Scene) -> list[Body]:
     return [body for body in (scene.ego, *scene.others) if body.id != vehicle.id]
 
 
-def _goes_along(body: Body, path: LanePath) -> bool:
+def _goes_along(body: Body, path: LaneChain) -> bool:
     nearest = int(np.abs(path.points - body.box.centre).argmin())
     return body.kind == "vehicle" and (body.box.heading / path.headings.item(nearest)).real > _SAME_WAY_COS
 

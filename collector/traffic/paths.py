@@ -20,18 +20,14 @@ _EXIT_POINT = 8  # the Traffic Manager heads straight for a given point from 5.5
 _MANAGER_PROBE_M = 15.0
 
 
-def straightness(lane: Lane) -> float:
-    return (lane.exit_heading / lane.entry_heading).real
-
-
-def has_room(waypoint: carla.Waypoint) -> bool:
+def fits_car(waypoint: carla.Waypoint) -> bool:
     """The topology lists a shoulder that continues a driving lane. The manager swerves off it, into the next lane."""
     return bool(waypoint.lane_width >= CAR_WIDTH_M and waypoint.lane_type == carla.LaneType.Driving)
 
 
 def ends(lane: Lane) -> bool:
     """Whether a vehicle cannot go on from it: it leads nowhere, or leaves no room for a car."""
-    return not lane.successors or lane.breaks_off or not has_room(lane.waypoints[-1])
+    return not lane.successors or lane.breaks_off or not fits_car(lane.waypoints[-1])
 
 
 def through_junction(lane: Lane) -> list[Lane]:
@@ -42,7 +38,7 @@ def through_junction(lane: Lane) -> list[Lane]:
     return lanes
 
 
-class LanePath:
+class LaneChain:
     """Lanes in a row. An index counts their waypoints, which are about a metre apart."""
 
     def __init__(self, lanes: list[Lane]) -> None:
@@ -61,7 +57,7 @@ class LanePath:
         last = self.lanes[-1]
         if not ends(last):
             return None
-        wide = (at for at in reversed(range(len(last.points))) if has_room(last.waypoints[at]))
+        wide = (at for at in reversed(range(len(last.points))) if fits_car(last.waypoints[at]))
         return self.starts[-1] + next(wide, 0)
 
     def lane_number(self, index: int) -> int:
@@ -127,7 +123,7 @@ def _goes_on(lane: Lane, metres: float, depth: int = 0) -> bool:
     return all(_goes_on(successor, metres, depth + 1) for successor in lane.successors)
 
 
-def extended(lanes: list[Lane], index: int, length_m: float, prefer: Preference) -> LanePath:
+def extended(lanes: list[Lane], index: int, length_m: float, prefer: Preference) -> LaneChain:
     """These lanes and more, until the path reaches `length_m` past `index`, or a dead end."""
     lanes = list(lanes)
     left_m = length_m + index - sum(len(lane.points) for lane in lanes)
@@ -135,13 +131,13 @@ def extended(lanes: list[Lane], index: int, length_m: float, prefer: Preference)
         branches = lanes[-1].successors
         lanes.append(branches[0] if len(branches) == 1 else max(branches, key=lambda b: prefer(through_junction(b))))
         left_m -= len(lanes[-1].points)
-    return LanePath(lanes)
+    return LaneChain(lanes)
 
 
-def leading_to(spot: Spot, length_m: float) -> tuple[LanePath, int]:
+def leading_to(spot: Spot, length_m: float) -> tuple[LaneChain, int]:
     """The straightest way that ends with the spot's lane, from `length_m` before the spot, and the spot's index."""
     lanes, index = [spot.lane], spot.at
     while index < length_m and (before := [lane for lane in lanes[0].predecessors if not ends(lane)]):
-        lanes.insert(0, max(before, key=lambda lane: (straightness(lane), lane.key)))
+        lanes.insert(0, max(before, key=lambda lane: (lane.straightness, lane.key)))
         index += len(lanes[0].points)
-    return LanePath(lanes), index
+    return LaneChain(lanes), index

@@ -26,7 +26,7 @@ from collector.traffic.orders import (
     Room,
     SpeedCap,
 )
-from collector.traffic.paths import LanePath
+from collector.traffic.paths import LaneChain
 
 _ON_LINE_M, _SAME_WAY_COS = 1.9, 0.9
 _MIN_SHARED_POINTS = 8  # lanes through a junction share their first or last few metres
@@ -173,7 +173,7 @@ class Restrictions:
         is_follower = follows_ego and lane in self._corridor.own
         return [closure for closure in self._closures if closure.followers_too or not is_follower]
 
-    def first_closed(self, path: LanePath, index: int, role: Role, *, blocked_only: bool = False) -> int | None:
+    def first_closed(self, path: LaneChain, index: int, role: Role, *, blocked_only: bool = False) -> int | None:
         """Where a vehicle at this index first is on a closed stretch. It is the index itself if it is on one now."""
         if not self._closures:
             return None
@@ -185,7 +185,7 @@ class Restrictions:
                 return max(min(firsts), index)
         return None
 
-    def first_wait(self, path: LanePath, index: int, role: Role) -> int | None:
+    def first_wait(self, path: LaneChain, index: int, role: Role) -> int | None:
         """Where a vehicle from another direction than the ego's has to wait. One that is past that place drives on."""
         if role in (Role.AHEAD, Role.BEHIND):
             return None

@@ -21,7 +21,7 @@ from collector.settings import TrafficSettings
 from collector.traffic import orders as o
 from collector.traffic.background import BackgroundTraffic
 from collector.traffic.light_timing import CrossGreenShortener
-from collector.traffic.paths import LanePath
+from collector.traffic.paths import LaneChain
 from collector.world.actors import ActorTracker
 from collector.world.camera_view import CameraView, cones_of
 from collector.world.scene import SceneBuilder
@@ -66,7 +66,7 @@ def drive(town, course, seconds, *, settings=NO_PEOPLE, rig=presets.CAMERA, seed
         town.manager.set_desired_speed(ego, kmh)
         town.manager.ignore_walkers_percentage(ego, 100)
         lanes = [lane for lane, _ in groupby(spot.lane for spot in course.spots)]
-        town.manager.set_path(ego, LanePath(lanes).turnings(course.spots[0].at), True)
+        town.manager.set_path(ego, LaneChain(lanes).turnings(course.spots[0].at), True)
     scenes = SceneBuilder(ActorTracker(town.world, ego), course, town.speed_limits.along(course))
     snapshot, known, poses, samples, pops = town.ticker.advance_and_rest(), {}, {}, [], []
     extents = {}
