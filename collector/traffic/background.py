@@ -47,7 +47,7 @@ class BackgroundTraffic:
         rng = random.Random(rng.getrandbits(64))  # so that what others draw later does not depend on the traffic
         self._town, self._course, self._view = town, course, view
         self._reach_m = view.sight_m() + _BEYOND_SIGHT_M
-        corridor = Corridor(course, town.planner.roads, self._reach_m)
+        self._corridor = corridor = Corridor(course, town.planner.roads, self._reach_m)
         self._restrictions = rules = Restrictions(orders, corridor, _NOTICE_SIGHTS * view.sight_m())
         self._fleet = fleet = Fleet(town, corridor, rules, self._reach_m, rng)
         self._pacing = Pacing(town.manager, fleet, corridor, rules)
@@ -103,6 +103,7 @@ class BackgroundTraffic:
         return [*self._brakes, *self._deadlocks.control(scene, TICK_S), *commands]
 
     def _pace(self, scene: Scene) -> list[object]:
+        self._corridor.follow(scene.station)
         self._restrictions.follow(scene.station)
         self._town.ticker.await_manager()
         self._fleet.observe(scene.snapshot, scene.station, _ROUND_S)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import carla
@@ -13,6 +14,8 @@ from collector.navigation.roads import LEFT, RIGHT, Lane, Roads, Spot
 from collector.traffic import paths
 from collector.world import versions
 
+PAST_END_M = 10  # the ego's lane has to be free this far beyond the course
+_NEAR_REACHES = 2.5  # a vehicle at the edge of the traffic plans its way as far again, and some more
 _MAX_LANES_ACROSS = 16
 _SAMPLE_M = 4
 _TRAIL_M, _HALF_LANE_M = 400, 2.0
@@ -35,6 +38,24 @@ class Abreast(NamedTuple):
     oncoming: list[Lane]
 
 
+class _Run(NamedTuple):
+    """The stations at which the course is in one lane."""
+
+    lane: Lane
+    first: int
+    last: int
+
+    def metres_from(self, station: float) -> float:
+        return max(self.first - station, station - self.last, 0.0)
+
+
+def _runs_of(spots: list[Spot], first: int) -> Iterator[_Run]:
+    for lane, run in groupby(spot.lane for spot in spots):
+        count = len(list(run))
+        yield _Run(lane, first, first + count - 1)
+        first += count
+
+
 class CourseJunction:
     def __init__(self, first: int, last: int, lanes: list[Lane], corridor: "Corridor") -> None:
         self.first, self.last = first, last  # stations
@@ -54,7 +75,10 @@ class CourseJunction:
 
 
 class Corridor:
-    """The course, continued straight on for `beyond_m` at both ends. Stations before its start are negative."""
+    """The course, continued straight on for `beyond_m` at both ends. Stations before its start are negative.
+
+    Of the lanes near the ego, `along` has those of its direction, `oncoming` the others, and `own` those that it takes.
+    """
 
     def __init__(self, course: Course, roads: Roads, beyond_m: float) -> None:
         self.course, self._roads = course, roads
@@ -66,13 +90,24 @@ class Corridor:
         self._spots = [*map(lead_in.spot, before), *course.spots, *map(run_out.spot, after)]
         self._points: Points = np.concatenate((lead_in.points[before], course.points, run_out.points[after]))
         self._first = -len(before)
-        self.own = frozenset(spot.lane for spot in self._spots[: len(before) + course.end + 10])  # the ego's lanes
         self._abreast = {lane: self._lanes_abreast(lane) for lane in dict.fromkeys(spot.lane for spot in self._spots)}
-        self.along = frozenset(lane for each in self._abreast.values() for lane in each.along)
-        self.oncoming = frozenset(lane for each in self._abreast.values() for lane in each.oncoming) - self.along
+        self._runs = list(_runs_of(self._spots, self._first))
+        self._near_m = _NEAR_REACHES * beyond_m
+        self.follow(0.0)
         self.junctions = [
             CourseJunction(first, last, self._junction_lanes(first, last), self) for first, last in course.junctions()
         ]
+
+    def follow(self, station: float) -> None:
+        """Sorts the lanes near the ego. A course can come back along a street, and then the nearer passage counts."""
+        near = [run for run in self._runs if run.metres_from(station) < self._near_m]
+        is_along: dict[Lane, bool] = {}
+        for run in sorted(near, key=lambda run: -run.metres_from(station)):
+            abreast = self._abreast[run.lane]
+            is_along |= dict.fromkeys(abreast.oncoming, False) | dict.fromkeys(abreast.along, True)
+        self.along = frozenset(lane for lane in is_along if is_along[lane])
+        self.oncoming = frozenset(is_along) - self.along
+        self.own = self.along & {run.lane for run in near if run.first < self.course.end + PAST_END_M}
 
     def _junction_lanes(self, first: int, last: int) -> list[Lane]:
         """Two junctions can follow each other with no road in between."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from collector.geometry import Boxes, Points, touching
 from collector.navigation.roads import Spot
-from collector.traffic.corridor import Corridor
+from collector.traffic.corridor import PAST_END_M, Corridor
 from collector.traffic.fleet import Fleet, Vehicle
 from collector.traffic.models import Kind
 from collector.traffic.restrictions import Restrictions, Role
@@ -127,7 +127,7 @@ class Pacing:
         return speed
 
     def _is_in_egos_lane(self, vehicle: Vehicle) -> bool:
-        return vehicle.spot.lane in self._corridor.own and vehicle.station < self._corridor.course.end + 10
+        return vehicle.spot.lane in self._corridor.own and vehicle.station < self._corridor.course.end + PAST_END_M
 
     def _first_closed(self, vehicle: Vehicle) -> int | None:
         """A vehicle that is heading for a closed stretch turns off before it, if it can."""

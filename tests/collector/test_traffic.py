@@ -12,9 +12,13 @@ import pytest
 from support.odd_maps import OddMap
 from support.standin import standin
 
+import simulator
+from collector.navigation.planner import Planner
 from collector.navigation.roads import Roads
 from collector.traffic import paths
+from collector.traffic.corridor import Corridor
 from collector.world.camera_view import MIN_PIXELS
+from routestore.routes import Generated, Route
 
 CHILD = Path(__file__).with_name("traffic_child.py")
 TWO_LANES = (("driving", 3.5), ("driving", 3.5), ("sidewalk", 2.0))
@@ -176,6 +180,22 @@ def test_leaders_change_lanes_rather_than_queue_at_an_obstacle(run):
 
     assert seen(drive, is_before_obstacle)
     assert seen(drive, is_before_obstacle, since_s=22) == []
+
+
+def test_a_street_that_the_course_comes_back_along_has_oncoming_traffic_both_times():
+    planner = Planner(carla.Map("Town90", (Path(simulator.__file__).parent / "Town90.xodr").read_text()))
+    course = planner.plan(Route("Town90", (), generated=Generated(0, 4000)))
+    corridor, driven, comebacks = Corridor(course, planner.roads, 170), {spot.lane for spot in course.spots}, 0
+    for station in range(0, course.end, 20):
+        corridor.follow(station)
+        along, oncoming = (
+            {spot.lane for spot in corridor.spots_abreast(station, oncoming=each)} for each in (False, True)
+        )
+        assert along <= corridor.along
+        assert oncoming <= corridor.oncoming
+        assert oncoming.isdisjoint(corridor.own)
+        comebacks += not oncoming.isdisjoint(driven)
+    assert comebacks
 
 
 def test_a_path_ends_where_its_lane_becomes_a_shoulder():
