@@ -9,7 +9,7 @@ from collector.geometry import flat
 from collector.navigation.course import Course
 from collector.settings import TrafficSettings
 from collector.traffic.corridor import Corridor
-from collector.traffic.fleet import Fleet, Vehicle
+from collector.traffic.fleet import Fleet
 from collector.traffic.manoeuvres import Deadlocks, LaneChanges
 from collector.traffic.orders import Orders
 from collector.traffic.pacing import Pacing
@@ -28,8 +28,6 @@ _PACING_TICK, _PLACING_TICK, _WALKING_TICK = 1, 3, 7
 _ROUND_S = _ROUND_TICKS * TICK_S
 _BEYOND_SIGHT_M = 40.0
 _NOTICE_SIGHTS = 2.0  # a vehicle that hurries away from the ego needs this long a road to get out of sight
-# The Traffic Manager destroys a vehicle that has not exceeded 0.8 m/s for 90 s, wherever it is.
-_MAX_IDLE_S, _NOT_IDLE_MPS, _INCH_MPS = 75.0, 0.9, 1.4
 _LEFTOVER_NEAR_M = 50.0
 _FULL_BRAKE = carla.VehicleControl(brake=1.0)
 
@@ -58,7 +56,6 @@ class BackgroundTraffic:
         self._walkers = Walkers(town, corridor, view, count, random.Random(rng.getrandbits(64)))
         self._leftovers: list[carla.Actor] = []
         self._brakes: list[carla.command.ApplyVehicleControl] = []
-        self._idle_s: dict[Vehicle, float] = {}
         self._station = 0.0
         self.most_vehicles = 0  # at one time, without two-wheelers
 
@@ -93,7 +90,7 @@ class BackgroundTraffic:
         self._station, phase = scene.station, scene.tick % _ROUND_TICKS
         commands: list[object] = []
         if phase == _PACING_TICK:
-            commands += self._pace(scene)
+            self._pace(scene)
         elif phase == _PLACING_TICK:
             self._place(scene)
         elif phase == _WALKING_TICK:
@@ -102,7 +99,7 @@ class BackgroundTraffic:
             self._fleet.overlook(self._walkers.on_pavement)
         return [*self._brakes, *self._deadlocks.control(scene, TICK_S), *commands]
 
-    def _pace(self, scene: Scene) -> list[object]:
+    def _pace(self, scene: Scene) -> None:
         self._corridor.follow(scene.station)
         self._restrictions.follow(scene.station)
         self._town.ticker.await_manager()
@@ -111,22 +108,6 @@ class BackgroundTraffic:
         self._brakes = [carla.command.ApplyVehicleControl(vehicle.id, _FULL_BRAKE) for vehicle in standing]
         self._lane_changes.update(scene, _ROUND_S)
         self._deadlocks.update(scene, standing, _ROUND_S)
-        return self._keep_alive()
-
-    def _keep_alive(self) -> list[object]:
-        """A vehicle that has stood for long rolls for one tick, or it would vanish."""
-        self._idle_s = {
-            vehicle: self._idle_s.get(vehicle, 0.0) + _ROUND_S
-            for vehicle in self._fleet.vehicles
-            if vehicle.speed < _NOT_IDLE_MPS
-        }
-        commands: list[object] = []
-        for vehicle in [vehicle for vehicle, idle_s in self._idle_s.items() if idle_s > _MAX_IDLE_S]:
-            velocity = vehicle.heading * _INCH_MPS
-            commands.append(carla.command.ApplyTargetVelocity(vehicle.id, carla.Vector3D(velocity.real, velocity.imag)))
-            commands.append(carla.command.ApplyVehicleControl(vehicle.id, carla.VehicleControl()))
-            del self._idle_s[vehicle]
-        return commands
 
     def _place(self, scene: Scene) -> None:
         own = set(self.vehicle_ids)

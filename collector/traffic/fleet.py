@@ -22,6 +22,8 @@ _DROP_M = 0.3  # a road's mesh can lie above its OpenDRIVE description
 _OFF_PATH_M = 2.0
 _PATH_RESERVE_M = 80.0
 _PLANNING_TRIES = 3
+# The Traffic Manager destroys a vehicle that has not exceeded 0.8 m/s for 90 s, wherever it is.
+_MAX_IDLE_S, _NOT_IDLE_MPS = 75.0, 0.9
 _PACE = {Kind.CAR: (0.9, 1.05), Kind.VAN: (0.9, 1.0), Kind.LORRY: (0.85, 0.95), Kind.MOTORCYCLE: (0.95, 1.1)}
 _BICYCLE_MPS = (4.0, 6.5)
 _BICYCLE_FROM_KERB_M = 0.9
@@ -47,6 +49,7 @@ class Vehicle:
     is_extra: bool = False  # it is only there to make up the number that was asked for
     waits_for: CourseJunction | None = None  # it stands in a side road until the ego nears that junction
     stood_s: float = 0.0
+    idle_s: float = 0.0  # at least what the Traffic Manager has counted
     changing_s: float = 0.0  # what is left of the time for its lane change
     is_unwanted: bool = False  # it is in a scenario's way
     needs_gap: Spot | None = None  # in the next lane, to get out of a scenario's way
@@ -185,11 +188,21 @@ class Fleet:
             vehicle.speed = abs(flat(state.get_velocity()))
             vehicle.stood_s = vehicle.stood_s + elapsed_s if vehicle.speed < STANDING_MPS else 0.0
             vehicle.changing_s = max(vehicle.changing_s - elapsed_s, 0.0)
+            vehicle.idle_s = vehicle.idle_s + elapsed_s if vehicle.speed < _NOT_IDLE_MPS else 0.0
             self._keep_on_path(vehicle, pose)
+            if vehicle.idle_s > _MAX_IDLE_S:
+                self._register_again(vehicle)
         stations = self._corridor.stations_of(self.positions, ego_station, self._reach_m + _PATH_RESERVE_M)
         for vehicle, station in zip(self.vehicles, stations.tolist(), strict=True):
             vehicle.station = station
             vehicle.role = self.role_on(vehicle.path, vehicle.index, station > ego_station)
+
+    def _register_again(self, vehicle: Vehicle) -> None:
+        """The manager then counts its idle time from zero. It keeps the vehicle's settings, but forgets its way."""
+        vehicle.actor.set_autopilot(False, self._town.tm_port)
+        vehicle.actor.set_autopilot(True, self._town.tm_port)
+        self.send(vehicle, vehicle.path, vehicle.index)
+        vehicle.idle_s = 0.0
 
     def role_on(self, path: LaneChain, index: int, is_ahead: bool) -> Role:
         """In a junction, the lane by which it leaves decides."""

@@ -155,8 +155,21 @@ def test_the_traffic_manager_destroys_no_vehicle_that_has_stood_for_long(run):
         {actor["id"] for actor in sample["actors"] if actor["speed"] < 0.1 and actor["distance"] < 30}
         for sample in (drive["samples"][30], drive["samples"][-1])
     )
-    assert early
+    assert early > {drive["adopted"]}
     assert early <= late
+
+
+@pytest.mark.slow
+def test_a_deadlocked_vehicle_is_edged_on_or_backs_off_and_a_queueing_one_is_left(run):
+    moved_m = {}
+    for name, drive in run("deadlocks", "DeadEnds").items():
+        leader = drive["samples"][0]["actors"][0]["id"]
+        places = [actor["place"].real for actor in seen(drive, lambda actor, _, key=leader: actor["id"] == key, 2)]
+        assert places[12] == pytest.approx(places[0], abs=0.1), name
+        moved_m[name] = places[-1] - places[0]
+    assert moved_m["free"] > 2
+    assert moved_m["queueing"] == pytest.approx(0, abs=0.1)
+    assert moved_m["wedged"] < -1
 
 
 @pytest.mark.slow

@@ -47,8 +47,16 @@ def pixels_shown(town, rig, ego, extent, pose):
     return 0.0 if any(hit.label == carla.CityObjectLabel.Buildings for hit in hits) else shown
 
 
-def drive(town, course, seconds, *, settings=NO_PEOPLE, rig=presets.CAMERA, seed=0, early=(), begins=None, kmh=30):
-    """`begins` has the orders that begin at each second. Places are given as station + 1j * metres to the right."""
+def no_commands(_traffic, _tick):
+    return []
+
+
+def drive(town, course, seconds, *, settings=NO_PEOPLE, rig=presets.CAMERA, seed=0, early=(), begins=None, kmh=30,
+          before=no_commands, after=no_commands):  # fmt: skip
+    """`begins` has the orders that begin at each second. Places are given as station + 1j * metres to the right.
+
+    `before` and `after` give commands that go around the traffic's own.
+    """
     town.manager.set_random_device_seed(seed)
     town.world.reset_all_traffic_lights()
     ego, orders, view = town.spawn_ego(course), o.Orders(), CameraView(town.world, cones_of(rig))
@@ -88,7 +96,7 @@ def drive(town, course, seconds, *, settings=NO_PEOPLE, rig=presets.CAMERA, seed
         if scene.station > course.end:
             break
         orders.begin(*(begins or {}).get(tick / 20, ()))
-        snapshot = town.ticker.advance(traffic.tick(scene))
+        snapshot = town.ticker.advance([*before(traffic, tick), *traffic.tick(scene), *after(traffic, tick)])
     lights.finish()
     town.remove([ego.id, *traffic.ids])
     town.ticker.advance_and_rest()
@@ -156,14 +164,49 @@ def streets(town):
 
 
 def long_wait(town):
-    few = TrafficSettings(vehicles=6, two_wheelers=0, walkers=0)
-    return drive(town, avenue(town), 110, settings=few, begins={1: [o.HaltAhead(0)]}, kmh=0)
+    """One of the cars is taken over from a scenario, and cannot move at all."""
+    few, course = TrafficSettings(vehicles=6, two_wheelers=0, walkers=0), avenue(town)
+    car = town.spawn(town.cars[0], course.points.item(8), course.z.item(8), course.headings.item(8))
+
+    def pin(traffic, tick):
+        if tick == 20:
+            traffic.adopt(car)
+        return [carla.command.ApplyTargetVelocity(car.id, carla.Vector3D())] * (tick > 20)
+
+    driven = drive(town, course, 110, settings=few, begins={1: [o.HaltAhead(0)]}, kmh=0, after=pin)
+    return driven | {"adopted": car.id}
+
+
+def deadlocks(town):
+    """The ego and its one leader stand. Brakes that are applied before the traffic's commands act as the manager's."""
+    course, one = straight_on(town), TrafficSettings(vehicles=1, two_wheelers=0, walkers=0)
+
+    def brakes(traffic, _):
+        return [carla.command.ApplyVehicleControl(key, carla.VehicleControl(brake=1)) for key in traffic.vehicle_ids]
+
+    drives = {}
+    for name, turn in (("free", None), ("queueing", 1), ("wedged", 1j)):
+        at = course.points.item(23 if turn == 1 else 22), course.z.item(22)
+        cars = []
+
+        def block(_, tick, turn=turn, at=at, cars=cars):
+            if turn and tick == 0:
+                cars.append(town.spawn(town.cars[0], *at, course.headings.item(22) * turn).id)
+            return []
+
+        drives[name] = drive(town, course, 24, settings=one, kmh=0, before=brakes, after=block)
+        town.remove(cars)
+    return drives
+
+
+def straight_on(town):
+    courses = (town.planner.plan(Route(town.name, (), generated=Generated(seed, 120))) for seed in range(100))
+    return next(each for each in courses if 50 < each.points[0].real < 100 and each.headings[0].real > 0)
 
 
 def obstacle(town):
     """A car stands in the ego's lane, and the order for it comes when the ego's leaders are already on their way."""
-    courses = (town.planner.plan(Route(town.name, (), generated=Generated(seed, 120))) for seed in range(100))
-    course = next(each for each in courses if 50 < each.points[0].real < 100 and each.headings[0].real > 0)
+    course = straight_on(town)
     car = town.spawn(town.cars[0], course.points.item(75), course.z.item(75), course.headings.item(75))
     driven = drive(town, course, 25, begins={1: [o.Room(10, 100)]}, kmh=15)
     return driven | {"obstacle": car.id}
