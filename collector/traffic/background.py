@@ -11,6 +11,7 @@ from collector.settings import TrafficSettings
 from collector.traffic.corridor import Corridor
 from collector.traffic.fleet import Fleet
 from collector.traffic.manoeuvres import Deadlocks, LaneChanges
+from collector.traffic.models import Kind
 from collector.traffic.orders import Orders
 from collector.traffic.pacing import Pacing
 from collector.traffic.placement import Placement
@@ -26,7 +27,8 @@ from routestore.frames.clock import TICK_S
 _ROUND_TICKS = 10
 _PACING_TICK, _PLACING_TICK, _WALKING_TICK = 1, 3, 7
 _ROUND_S = _ROUND_TICKS * TICK_S
-_BEYOND_SIGHT_M = 40.0
+_BEYOND_SIGHT_M = 8.0  # a bend brings a place nearer than it is along the road
+_BEYOND_SPAWNS_M = 25.0
 _NOTICE_SIGHTS = 2.0  # a vehicle that hurries away from the ego needs this long a road to get out of sight
 _LEFTOVER_NEAR_M = 50.0
 _FULL_BRAKE = carla.VehicleControl(brake=1.0)
@@ -44,12 +46,13 @@ class BackgroundTraffic:
     ) -> None:
         rng = random.Random(rng.getrandbits(64))  # so that what others draw later does not depend on the traffic
         self._town, self._course, self._view = town, course, view
-        self._reach_m = view.sight_m() + _BEYOND_SIGHT_M
+        far_m = max(view.sight_m(kind.value) for kind in Kind) + _BEYOND_SIGHT_M
+        self._reach_m = far_m + _BEYOND_SPAWNS_M
         self._corridor = corridor = Corridor(course, town.planner.roads, self._reach_m)
         self._restrictions = rules = Restrictions(orders, corridor, _NOTICE_SIGHTS * view.sight_m())
         self._fleet = fleet = Fleet(town, corridor, rules, self._reach_m, rng)
         self._pacing = Pacing(town.manager, fleet, corridor, rules)
-        self._placement = Placement(settings, fleet, self._pacing, corridor, rules, view, rng)
+        self._placement = Placement(settings, fleet, self._pacing, corridor, rules, view, far_m, rng)
         self._lane_changes = LaneChanges(town.manager, town.planner.roads, fleet, rules, rng)
         self._deadlocks = Deadlocks(fleet)
         count = settings.walkers if settings.walkers != "auto" else 0 if settings.vehicles == 0 else None

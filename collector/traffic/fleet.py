@@ -14,6 +14,8 @@ from collector.traffic.corridor import Corridor, CourseJunction
 from collector.traffic.models import Kind, Models
 from collector.traffic.paths import LaneChain
 from collector.traffic.restrictions import Restrictions, Role
+from collector.world.actor_boxes import ActorBoxes
+from collector.world.camera_view import Size
 from collector.world.moving_off import first_gear
 from collector.world.town import Town
 
@@ -44,6 +46,7 @@ class Vehicle:
     role: Role
     pace: float  # a share of the speed limit; for a bicycle, m/s
     following_m: float
+    size: Size
     speed: float = 0.0
     is_escort: bool = True  # it adapts its speed to stay near the ego
     is_extra: bool = False  # it is only there to make up the number that was asked for
@@ -61,7 +64,7 @@ class Vehicle:
 
     @property
     def half_size(self) -> complex:
-        return complex(self.kind.value.length_m, self.kind.value.width_m) / 2
+        return complex(self.size.length_m, self.size.width_m) / 2
 
     def will_use(self, lane: Lane) -> bool:
         return lane in self.path.lanes[self.path.lane_number(self.index) :]
@@ -133,15 +136,16 @@ class Fleet:
         return vehicle
 
     def adopt(self, actor: carla.Vehicle, ego_station: float) -> bool:
-        """False if it is not in a lane, facing along it."""
-        pose = actor.get_transform()
+        """False if it is dormant, or is not in a lane and facing along it."""
+        pose, box = actor.get_transform(), ActorBoxes().of(actor)
         spot = self._spot_at(pose)
-        if spot is None or abs(spot.position - flat(pose.location)) > spot.waypoint.lane_width:
+        if box is None or spot is None or abs(spot.position - flat(pose.location)) > spot.waypoint.lane_width:
             return False
         kind = Kind.BICYCLE if actor.attributes.get("base_type") == "bicycle" else Kind.CAR
         actor.set_autopilot(True, self._town.tm_port)
         path = self.plan([spot.lane], spot.at, Role.ELSEWHERE, kind)
-        self._add(actor, kind, path, spot.at, Role.ELSEWHERE, ego_station).is_escort = False
+        vehicle = self._add(actor, kind, path, spot.at, Role.ELSEWHERE, ego_station)
+        vehicle.is_escort, vehicle.size = False, Size(*(2 * half for half in box.extent))
         return True
 
     def _add(
@@ -150,7 +154,8 @@ class Fleet:
         rng, manager = self._rng, self._town.manager
         pace = rng.uniform(*_PACE.get(kind, _BICYCLE_MPS))
         place = path.points.item(index), path.headings.item(index)
-        vehicle = Vehicle(actor, actor.id, kind, path, index, *place, station, role, pace, rng.uniform(*_FOLLOWING_M))
+        following_m = rng.uniform(*_FOLLOWING_M)
+        vehicle = Vehicle(actor, actor.id, kind, path, index, *place, station, role, pace, following_m, kind.value)
         vehicle.is_escort = kind is not Kind.BICYCLE
         manager.auto_lane_change(actor, False)  # its own lane changes can clip the vehicle ahead
         manager.update_vehicle_lights(actor, True)

@@ -78,7 +78,7 @@ class Pacing:
 
     def tell(self, vehicle: Vehicle, speed: float) -> tuple[float, float]:
         gap_m = self._restrictions.road_gap_m if vehicle.role in (Role.AHEAD, Role.BEHIND) else None
-        following_m = max(gap_m - vehicle.kind.value.length_m, 2.0) if gap_m else vehicle.following_m
+        following_m = max(gap_m - vehicle.size.length_m, 2.0) if gap_m else vehicle.following_m
         wanted = round(max(speed, _MIN_MPS), 1), following_m  # told 0, the manager divides by it
         if wanted != self._told.get(vehicle):
             self._manager.set_desired_speed(vehicle.actor, 3.6 * wanted[0])

@@ -16,13 +16,12 @@ from collector.traffic.pacing import MAX_MPS, Pacing
 from collector.traffic.quota import Quota
 from collector.traffic.restrictions import Restrictions, Role
 from collector.traffic.vacancies import EXTRA_REACH_M, NEAR_M, ROAD_GAP_M, STOPPING_S, Moment, Vacancies, Vacancy
-from collector.world.camera_view import CameraView
+from collector.world.camera_view import CAR, CameraView, Size
 
 _BICYCLE_SHARE = 0.6  # of the two-wheelers, where the road suits them
 _MAX_BICYCLE_ROAD_MPS = 65 / 3.6
 _UNWANTED_NEAR_M = 25.0
 _CLEAR_OF_EGO_M, _CLEAR_M, _CLEAR_ASIDE_M, _CLEAR_S = 11.0, 10.0, 2.4, 1.5
-_BEYOND_SIGHT_M = 15.0
 _FIRST_ROUNDS_M = (25.0, 40.0, 60.0, 90.0, math.inf)  # if the number is limited, the nearest places are filled first
 _MAX_SPAWNS_AT_ONCE = 2
 _LOOKS_PER_ROUND, _LOOK_CHANCE = 1, 0.3
@@ -39,11 +38,13 @@ class Placement:
         corridor: Corridor,
         restrictions: Restrictions,
         view: CameraView,
+        far_m: float,
         rng: random.Random,
     ) -> None:
+        """Vehicles that start in the cameras' direction do so `far_m` from the ego."""
         self._fleet, self._pacing, self._corridor, self._restrictions = fleet, pacing, corridor, restrictions
         self._view, self._rng = view, rng
-        self._far_m = view.sight_m() + _BEYOND_SIGHT_M
+        self._far_m = far_m
         self._quota = Quota(settings, fleet, rng)
         self._vacancies = Vacancies(fleet, corridor, restrictions, self._far_m, rng)
         self._looks_left = 0
@@ -134,16 +135,16 @@ class Placement:
         unseen = self._view.out_of_view(lanes.points[indices]).tolist()
         if not unseen[0]:
             index = self._rng.choice(indices[: unseen.index(True) if any(unseen) else None])
-            if self._is_hidden(lanes.spot(index), Kind.CAR):
+            if self._is_hidden(lanes.spot(index), CAR):
                 return index
         return indices[unseen.index(True)] if any(unseen) else None
 
-    def _is_hidden(self, spot: Spot, kind: Kind) -> bool:
+    def _is_hidden(self, spot: Spot, size: Size) -> bool:
         """Rays are calls to the server, so only a few places, drawn by chance, are looked at in each round."""
         if not self._looks_left or self._rng.random() > _LOOK_CHANCE:
             return False
         self._looks_left -= 1
-        return self._view.is_unseen(spot.position, spot.waypoint.transform.location.z, kind.value)
+        return self._view.is_unseen(spot.position, spot.waypoint.transform.location.z, size)
 
     def _is_allowed(self, path: paths.LaneChain, index: int, role: Role) -> bool:
         if path.dead_end is not None:
@@ -158,21 +159,24 @@ class Placement:
             return False
         if not (vehicle.is_unwanted or self._is_done(vehicle, now, from_ego_m)):
             return False
-        if self._view.out_of_view(np.array([vehicle.position]), vehicle.kind.value)[0]:
+        if self._view.out_of_view(np.array([vehicle.position]), vehicle.size)[0]:
             return True
         is_on_path = abs(vehicle.spot.position - vehicle.position) < _CLEAR_ASIDE_M
-        return is_on_path and self._is_hidden(vehicle.spot, vehicle.kind)
+        return is_on_path and self._is_hidden(vehicle.spot, vehicle.size)
 
     def _is_done(self, vehicle: Vehicle, now: Moment, from_ego_m: float) -> bool:
         """Whether it will not be near the ego again."""
         is_behind = vehicle.station < now.station
+        if from_ego_m > self._far_m + EXTRA_REACH_M:
+            return True  # before a large map puts it to sleep
         if vehicle.waits_for or (vehicle.role is Role.AHEAD and vehicle.is_escort):
             return False
-        if vehicle.stood_s > _STUCK_S or from_ego_m > self._far_m + EXTRA_REACH_M:
+        if vehicle.stood_s > _STUCK_S:
             return True
         if vehicle.role is Role.BEHIND and vehicle.is_escort:
             return vehicle.stood_s > _HELD_UP_S or from_ego_m > self._far_m + 2 * ROAD_GAP_M
-        if vehicle.is_extra or vehicle.role is Role.ONCOMING:
+        is_to_be_overtaken = vehicle.kind is Kind.BICYCLE and vehicle.role is Role.AHEAD
+        if vehicle.is_extra or vehicle.role is Role.ONCOMING or is_to_be_overtaken:
             return is_behind
         coming = [
             each.lanes

@@ -90,6 +90,17 @@ def test_the_settings_give_the_numbers_and_all_kinds_are_about(streets):
     assert everyone == {"car", "van", "truck", "motorcycle", "bicycle", "walker"}
 
 
+def test_vans_and_lorries_also_come_from_ahead_after_the_start(streets):
+    kinds = set()
+    for drive in (drive for name, drive in streets.items() if name not in ("facts", "counted")):
+        known = {actor["id"] for actor in drive["samples"][0]["actors"]}
+        for sample in drive["samples"]:
+            new = [actor for actor in sample["actors"] if actor["id"] not in known]
+            kinds |= {actor["kind"] for actor in new if actor["place"].real > sample["station"] + 100}
+            known |= {actor["id"] for actor in new}
+    assert kinds & {"van", "truck"}
+
+
 def test_most_people_walk_and_keep_to_the_pavement(streets):
     people = [each for name in ("plain", "counted") for each in seen(streets[name], lambda a, _: not is_vehicle(a), 3)]
     on_road = {actor["id"] for actor in people if actor["lane_type"] == "Driving"}
