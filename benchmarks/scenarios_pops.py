@@ -15,6 +15,7 @@ from routestore.frames.presets import CAMERA, FRONT_CAMERA
 JUMP_M = 1.0  # farther than its speed explains
 UNDERGROUND_M, MAX_SLOPE = 3.0, 0.15
 MIN_PIXELS = 1.0
+MAX_HEIGHT_M, RIDER_HEIGHT_M = 50.0, 1.8  # a server can give a two-wheeler a box that is 500 m tall
 _HALF_VIEW_DEG = FRONT_CAMERA.fov_deg / 2 + (CAMERA.twin.max_rotation if CAMERA.twin else 0)
 
 
@@ -72,7 +73,8 @@ def _seen(seconds: float, what: str, ego: Body, body: Body) -> Pop | None:
     local = (body.place - ego.place) / cmath.rect(1, math.radians(ego.yaw)) - FRONT_CAMERA.mount.x
     distance_m, bearing_deg = max(abs(local), 0.1), math.degrees(cmath.phase(local))
     half_width_deg = math.degrees(math.atan2(max(body.size[:2]) / 2, distance_m))
-    pixels = FRONT_CAMERA.focal_px * body.size[2] / distance_m
+    height_m = body.size[2] if body.size[2] < MAX_HEIGHT_M else RIDER_HEIGHT_M
+    pixels = FRONT_CAMERA.focal_px * height_m / distance_m
     if is_underground(body, ego) or pixels < MIN_PIXELS or abs(bearing_deg) - half_width_deg > _HALF_VIEW_DEG:
         return None
     return Pop(seconds, what, body.id, body.type, body.role, round(distance_m, 1), round(bearing_deg), round(pixels, 1))

@@ -148,8 +148,8 @@ class RunningScenario:
         return max(self.trigger - _START_WITHIN_M - station, 0.01) / max(speed, _SLOWEST_APPROACH_MPS)
 
     def _spawn_due(self, spawner: Spawner, ego: complex, station: float) -> None:
-        within_m = max(spawner.view.sight_m(), ALL_ROUND_M) + _SPAWN_MARGIN_M
         for staged in self.stage.actors:
+            within_m = max(spawner.view.sight_m(), spawner.sight_m(staged), ALL_ROUND_M) + _SPAWN_MARGIN_M
             is_due = staged.problem and staged not in self.stage.arrivals and abs(staged.position - ego) < within_m
             if is_due and not self._is_in_the_way(staged, station) and spawner.is_unseen(staged):
                 self._spawn(staged, spawner)

@@ -43,6 +43,9 @@ class Spawner:
         self._town, self._rng, self._headlights = town, rng, headlights
         self._blueprints = Blueprints(town)
 
+    def sight_m(self, staged: StagedActor) -> float:
+        return self.view.sight_m(_size(staged))
+
     def is_unseen(self, staged: StagedActor) -> bool:
         return self.view.is_unseen(staged.position, staged.place.z, _size(staged))
 

@@ -14,6 +14,9 @@ from routestore.frames.rig import Rig
 
 MIN_PIXELS = 6.0  # an actor that is narrower and lower than this in every picture counts as unseen
 MAX_SIGHT_M = 300.0  # so does one that is farther away, however sharp the camera
+# A ray meets a building's collision hull, which can cover an arcade or a yard that a camera sees through. So a building
+# hides only an actor that spans less than this angle, which is just under MIN_PIXELS for the default camera.
+_MAX_COVERED_RAD = math.radians(0.9)
 _MARGIN_RAD = math.radians(5)  # the ego turns and rolls a little before the next picture
 _MARGIN_M = 2.0  # for the actor's shadow, and for the ego's next tick
 _STEEP_DEG = 25.0  # a camera that is tilted or rolled more than this is taken to look all round
@@ -78,7 +81,7 @@ class CameraView:
     def is_unseen(self, position: complex, z: float, size: Size = CAR) -> bool:
         """Whether an actor may appear or vanish there now. `z` is the height of the ground.
 
-        It may if it is far away, outside all pictures, or behind a building. The last costs up to nine calls.
+        It may if it is far away, outside all pictures, or small and behind a building. The last costs up to nine calls.
         """
         return bool(self.out_of_view(np.array([position]), size)[0]) or self._is_behind_building(position, z, size)
 
@@ -100,7 +103,7 @@ class CameraView:
         """Rays go to its top, closely enough to find a gap between two houses. Trees and vehicles hide nothing."""
         assert self._ego is not None
         here = self._ego.box.centre
-        if abs(position - here) < size.length_m:
+        if abs(position - here) * _MAX_COVERED_RAD < max(size.width_m, size.height_m):
             return False
         eye = carla.Location(here.real, here.imag, self._ego.z + max(cone.z for cone in self._cones))
         aside = 1j * (position - here) / abs(position - here) * (size.length_m / 2 + _MARGIN_M)

@@ -33,8 +33,8 @@ SAMPLE_TICKS = 10
 NO_PEOPLE = TrafficSettings(walkers=0)
 
 
-def pixels_shown(town, rig, ego, extent, pose):
-    """How large an actor is in the picture that shows it largest. It shares no code with CameraView."""
+def pixels_shown(rig, ego, extent, pose):
+    """How large an actor is in the picture that shows it largest, were nothing in front. It shares no code with CameraView."""
     middle = pose.location + carla.Location(z=0.8)
     local = np.array(ego.get_inverse_matrix()) @ [middle.x, middle.y, middle.z, 1]
     size_m = 2 * max(extent.y, extent.z if extent.z < 3 else 0.9)  # a bicycle's box can be 500 m tall
@@ -43,8 +43,7 @@ def pixels_shown(town, rig, ego, extent, pose):
         pixel = projection.project(camera, local[:3, None])
         if projection.in_picture(camera, pixel)[0] and np.linalg.norm(local[:3]) < 300:
             shown = max(shown, camera.focal_px * size_m / np.linalg.norm(local[:3]))
-    hits = town.world.cast_ray(ego.location + carla.Location(z=2), middle) if shown > 5 else []
-    return 0.0 if any(hit.label == carla.CityObjectLabel.Buildings for hit in hits) else shown
+    return shown
 
 
 def no_commands(_traffic, _tick):
@@ -88,7 +87,7 @@ def drive(town, course, seconds, *, settings=NO_PEOPLE, rig=presets.CAMERA, seed
         for key in now.keys() | poses.keys() if tick else ():
             if key not in now or key not in poses or now[key].location.distance(poses[key].location) > 2:
                 pose = now.get(key, poses.get(key))
-                pops.append(pixels_shown(town, rig, snapshot.find(ego.id).get_transform(), extents[key], pose))
+                pops.append(pixels_shown(rig, snapshot.find(ego.id).get_transform(), extents[key], pose))
         poses = now
         if tick % SAMPLE_TICKS == 0:
             actors = [_record(town, course, known[key], snapshot.find(key), scene) for key in sorted(now)]
