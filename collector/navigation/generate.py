@@ -95,6 +95,8 @@ def _walk(
 
 def has_room(steps: list[Step]) -> bool:
     """A lane may be narrower than the car only in passing, where it opens or closes beside another."""
+    if not steps[0].spot.lane.is_driving:
+        return False
     for is_narrow, run in groupby(steps, lambda step: step.spot.waypoint.lane_width < CAR_WIDTH_M):
         narrow = list(run)
         if is_narrow and (len(narrow) > MAX_TAPER or not all(_is_taper(step.spot) for step in narrow)):

@@ -58,7 +58,7 @@ def _cost(edge: Edge) -> int | None:
     """As in CARLA's planner, a lane change is free. None hides an edge that cannot or may not be driven."""
     lane, side, target = edge
     if target is None:
-        return None if lane.breaks_off else max(len(lane.waypoints), 2)
+        return None if lane.breaks_off or not lane.is_driving else max(len(lane.waypoints), 2)
     return 0 if any(may_cross(waypoint, side) for waypoint in lane.waypoints[1:]) and not target.is_strip else None
 
 

@@ -93,6 +93,8 @@ class Lane:
         self.key = _key(entry)
         self.entry, self.exit = entry, exit_
         self.is_junction: bool = entry.is_junction
+        # CARLA's topology also lists a shoulder that continues a driving lane. No lane leads into that one here.
+        self.is_driving: bool = entry.lane_type == carla.LaneType.Driving
         self.successors: list[Lane] = []
         self.predecessors: list[Lane] = []
 
@@ -174,7 +176,8 @@ class Roads:
             if _key(exit_) not in self.lanes:
                 self._add(exit_, _along_lane(exit_)[-1])
             lane, successor = self.lanes[_key(entry)], self.lanes[_key(exit_)]
-            if (successor is not lane or abs(exit_.s - entry.s) < 1) and successor not in lane.successors:
+            is_link = successor.is_driving and (successor is not lane or abs(exit_.s - entry.s) < 1)
+            if is_link and successor not in lane.successors:
                 lane.successors.append(successor)
                 successor.predecessors.append(lane)
         # The topology can leave out a lane that has no link at either end.

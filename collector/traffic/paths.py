@@ -21,8 +21,7 @@ _MANAGER_PROBE_M = 15.0
 
 
 def fits_car(waypoint: carla.Waypoint) -> bool:
-    """The topology lists a shoulder that continues a driving lane. The manager swerves off it, into the next lane."""
-    return bool(waypoint.lane_width >= CAR_WIDTH_M and waypoint.lane_type == carla.LaneType.Driving)
+    return bool(waypoint.lane_width >= CAR_WIDTH_M)
 
 
 def ends(lane: Lane) -> bool:

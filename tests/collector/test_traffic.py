@@ -13,7 +13,7 @@ from support.odd_maps import OddMap
 from support.standin import standin
 
 import simulator
-from collector.navigation.planner import Planner
+from collector.navigation.planner import Planner, UnplannableError
 from collector.navigation.roads import Roads
 from collector.traffic import paths
 from collector.traffic.corridor import Corridor
@@ -228,3 +228,14 @@ def test_a_path_ends_where_its_lane_becomes_a_shoulder():
     roads = Roads(carla.Map("Odd", f'{before}<road id="3"{last_road}'))
     path = paths.extended([roads.lanes[1, 0, -2]], 0, 1000, lambda _: (0,))
     assert path.points[path.dead_end].real == pytest.approx(350, abs=3)
+
+
+def test_no_route_leads_along_a_shoulder_that_interrupts_its_lane():
+    first, middle, last = OddMap().opendrive.split("</road>", 2)
+    middle = middle.replace('<lane id="-1" type="driving">', '<lane id="-1" type="shoulder">')
+    planner = Planner(carla.Map("Odd", "</road>".join((first, middle, last))))
+    with pytest.raises(UnplannableError, match="no way leads"):
+        planner.plan(Route("Odd", (), ((10, 1.75, 0), (390, 1.75, 0))))
+    for seed in range(10):
+        course = planner.plan(Route("Odd", (), generated=Generated(seed, 60)))
+        assert {spot.waypoint.lane_type for spot in course.spots} == {carla.LaneType.Driving}

@@ -34,7 +34,7 @@ NO_PEOPLE = TrafficSettings(walkers=0)
 
 
 def pixels_shown(rig, ego, extent, pose):
-    """How large an actor is in the picture that shows it largest, were nothing in front. It shares no code with CameraView."""
+    """How large an actor is in the picture that shows it largest, if nothing hid it. CameraView is not asked."""
     middle = pose.location + carla.Location(z=0.8)
     local = np.array(ego.get_inverse_matrix()) @ [middle.x, middle.y, middle.z, 1]
     size_m = 2 * max(extent.y, extent.z if extent.z < 3 else 0.9)  # a bicycle's box can be 500 m tall
