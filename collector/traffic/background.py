@@ -9,8 +9,9 @@ from collector.geometry import flat
 from collector.navigation.course import Course
 from collector.settings import TrafficSettings
 from collector.traffic.corridor import Corridor
+from collector.traffic.deadlocks import Deadlocks
 from collector.traffic.fleet import Fleet
-from collector.traffic.manoeuvres import Deadlocks, LaneChanges
+from collector.traffic.lane_changes import LaneChanges
 from collector.traffic.models import Kind
 from collector.traffic.orders import Orders
 from collector.traffic.pacing import Pacing

@@ -20,6 +20,7 @@ from collector.world.moving_off import first_gear
 from collector.world.town import Town
 
 STANDING_MPS = 0.3
+KNOWN_M = 55.0  # farther from the ego, a scene does not list all that is around a vehicle
 _DROP_M = 0.3  # a road's mesh can lie above its OpenDRIVE description
 _OFF_PATH_M = 2.0
 _PATH_RESERVE_M = 80.0

@@ -180,7 +180,8 @@ def test_a_deadlocked_vehicle_is_edged_on_or_backs_off_and_a_queueing_one_is_lef
         moved_m[name] = places[-1] - places[0]
     assert moved_m["free"] > 2
     assert moved_m["queueing"] == pytest.approx(0, abs=0.1)
-    assert moved_m["wedged"] < -1
+    assert moved_m["wedged"] < -3
+    assert moved_m["with a queue"] < -3
 
 
 @pytest.mark.slow

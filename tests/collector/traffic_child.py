@@ -195,7 +195,21 @@ def deadlocks(town):
 
         drives[name] = drive(town, course, 24, settings=one, kmh=0, before=brakes, after=block)
         town.remove(cars)
-    return drives
+    return drives | {"with a queue": wedged_with_a_queue(town, course, brakes)}
+
+
+def wedged_with_a_queue(town, course, brakes):
+    cars = [
+        town.spawn(town.cars[0], course.points.item(at), course.z.item(at), course.headings.item(at) * turn)
+        for at, turn in ((30, 1), (23, 1), (16, 1), (37, 1j))
+    ]
+
+    def adopt(traffic, tick):
+        for car in cars[:3] if tick == 0 else ():
+            traffic.adopt(car)
+        return []
+
+    return drive(town, course, 26, settings=TrafficSettings(vehicles=0), kmh=0, before=brakes, after=adopt)
 
 
 def straight_on(town):
