@@ -11,7 +11,6 @@ from collector.expert.control import curvatures_of, point_at
 from collector.geometry import Floats, Points, distances_along, ease, flat, tangents
 from collector.navigation.roads import Lane
 from collector.scenarios.places import NoRoomError, Place
-from collector.traffic.paths import straightness
 
 RUN_M = 330.0  # before and after the part that matters, to where no camera sees an actor come or go
 SAME_LEVEL_M = 3.0  # a road that is higher or lower than this passes over or under
@@ -93,7 +92,7 @@ class Path:
 
 
 def _bend(lane: Lane) -> tuple[float, tuple[int, int, int]]:
-    return -round(straightness(lane), 2), lane.key
+    return -round(lane.straightness, 2), lane.key
 
 
 def _run(lane: Lane, taken: set[Lane], preferred: Collection[Lane], *, backwards: bool) -> list[Lane]:
