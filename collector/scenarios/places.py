@@ -49,6 +49,13 @@ class Place:
         """CARLA's word for it, such as "Driving", "Parking" or "Sidewalk"."""
         return str(self.waypoint.lane_type)
 
+    @property
+    def is_roadside(self) -> bool:
+        """Whether it lies beside the driving lane that it was reached from, or in a lane of another type."""
+        middle = Place.of(self.waypoint)
+        aside_m = abs(((self.position - middle.position) / middle.heading).imag)
+        return self.lane_type != "Driving" or aside_m > self.lane_width_m / 2
+
     def shifted(self, ahead_m: float = 0.0, right_m: float = 0.0) -> "Place":
         """In a straight line, by its own heading."""
         return replace(self, position=self.position + complex(ahead_m, right_m) * self.heading)

@@ -65,7 +65,7 @@ class Spawner:
             along *= 1 if ((staged.place.position - staged.hidden_by.place.position) / along).real > 0 else -1
             staged.place = _beyond(staged.hidden_by, staged.place, along)
         steps_m: tuple[float, ...] = (0.0,) if exactly else _RETRY_STEPS_M
-        if not exactly and staged.hidden_by is None and staged.place.lane_type != "Driving":
+        if not exactly and staged.hidden_by is None and staged.place.is_roadside:
             steps_m += _ROADSIDE_STEPS_M
         for step_m in steps_m:
             place = replace(staged.place, position=staged.place.position + step_m * along)
