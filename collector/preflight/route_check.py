@@ -111,11 +111,15 @@ def _work(batch: MapBatch, types: str, parent: Connection) -> None:
     parent.send("")
     finder = PlaceFinder(planner.roads, lambda: signal.setitimer(signal.ITIMER_PROF, batch.cpu_s))
     sought = {route.generated.scenario for _, route in batch.routes if route.generated} - {""}
-    no_room = finder.without_room([registry.load(types)[name] for name in sought]) if sought else []
+    try:
+        no_room = finder.without_room([registry.load(types)[name] for name in sought]) if sought else []
+        faults = dict.fromkeys(no_room, NO_ROOM)
+    except InputError as error:  # in the script of a user's type
+        faults = dict.fromkeys(sought, str(error))
     for _, route in batch.routes:
         signal.setitimer(signal.ITIMER_PROF, batch.cpu_s)
         if route.generated and route.generated.scenario:
-            parent.send((NO_ROOM if route.generated.scenario in no_room else "", ""))
+            parent.send((faults.get(route.generated.scenario, ""), ""))
             continue
         try:
             parent.send(("", detour(planner, route, planner.plan(route).end)))

@@ -51,6 +51,8 @@ def _check_name(setting: str, wanted: Situation, types: Mapping[str, ScenarioTyp
         by_lower = {name.lower(): name for name in types}
         close = [by_lower[name] for name in difflib.get_close_matches(wanted.scenario.lower(), by_lower)]
         remedy = f"Did you mean {' or '.join(close)}?" if close else f"Choose from {', '.join(sorted(types))}."
+        if members := registry.families(types).get(wanted.scenario):
+            remedy = f"That is the family of {', '.join(members)}."
         raise InputError(f"{setting}: there is no scenario type {wanted.scenario[:80]!r}. {remedy}")
     if wanted.hazard not in ("", kind.family):
         raise InputError(f"{setting}: {kind.name} is of the family {kind.family}, not {wanted.hazard}. Name only one.")
@@ -77,7 +79,7 @@ def _types_without_room(
         town, _, name = key.rpartition("/")
         if fault == NO_ROOM:
             no_room.setdefault(town, set()).add(name)
-        else:
+        elif fault not in problems.fatal:
             problems.fatal.append(fault)
     return no_room
 

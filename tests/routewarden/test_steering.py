@@ -74,6 +74,14 @@ def test_a_scenario_is_planned_only_in_towns_with_room_for_it(tmp_path):
         planned(tmp_path, maps, **{"plan.orders": [Order(scenario=wanted, town="Town02")]})
 
 
+def test_a_fault_in_an_ordered_type_is_blamed_on_its_script_and_not_on_the_map(tmp_path):
+    code = "from routewarden import scenario\n@scenario('Mine', 'mine')\ndef f(s):\n    s.ahed(5)\n    yield s.start()"
+    (tmp_path / "mine.py").write_text(code)
+    values = {"hazards.types": str(tmp_path / "mine.py"), "plan.orders": [Order(scenario="Mine")]}
+    with pytest.raises(InputError, match=r"(?s)the script of Mine failed with AttributeError.*mine.py.*line 4"):
+        planned(tmp_path, {"Town01": Path(simulator.__file__).with_name("Town90.xodr")}, **values)
+
+
 def test_a_bad_parameter_costs_only_its_route(tmp_path):
     points = '<waypoints><position x="0" y="0" z="0"/><position x="50" y="0" z="0"/></waypoints>'
     scenario = '<scenario type="Accident"><trigger_point x="9" y="0" z="0" yaw="0"/><distance value="{}"/></scenario>'
@@ -106,6 +114,7 @@ def test_an_order_is_filled_once_unless_it_grows_or_has_another_batch(tmp_path):
         ({"plan.orders": [{"hazard": "cut_in"}], "collector.command": "x"}, "only the built-in collector"),
         ({"plan.orders": [{"scenario": "Accident"}], "collector.command": "x"}, "only the built-in collector"),
         ({"plan.orders": [{"scenario": "acident"}]}, "no scenario type 'acident'. Did you mean Accident"),
+        ({"plan.orders": [{"scenario": "cut_in"}]}, "That is the family of ParkingCutIn"),
         ({"plan.orders": [{"scenario": "Accident", "hazard": "cut_in"}]}, "of the family blocked_lane, not cut_in"),
     ],
 )
