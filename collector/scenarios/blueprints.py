@@ -50,6 +50,11 @@ class Blueprints:
         if name not in self._pools:
             library = self._town.library
             found = filter(_VEHICLES[name], library.filter("vehicle.*")) if name in _VEHICLES else library.filter(name)
-            # UE5 releases leave `base_type` empty on many cars.
-            self._pools[name] = sorted(found, key=lambda each: each.id) or (self._town.cars if name == "car" else [])
+            self._pools[name] = sorted(found, key=lambda each: each.id) or self._unmarked(name)
         return self._pools[name]
+
+    def _unmarked(self, name: str) -> list[carla.ActorBlueprint]:
+        """UE5 releases leave `base_type` empty on many cars."""
+        if name == "car with doors":
+            return [each for each in self._town.cars if _flag(each, "has_dynamic_doors")]
+        return self._town.cars if name == "car" else []

@@ -148,7 +148,9 @@ class RoadAhead:
         return paths.along_cycle_lane(start, past_junction_m)
 
     def place_on(self, path: Path, at_m: float) -> Place:
-        return path.place(at_m, self.ahead(0).waypoint)
+        point = path.point(at_m)
+        location = carla.Location(point.real, point.imag, path.height(at_m))
+        return path.place(at_m, self.layout.roads.map.get_waypoint(location))
 
     def meeting(self, path: Path) -> Place | None:
         """Where a path's main part first runs into the route after the trigger."""

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import carla
 import numpy as np
 import pytest
-from support.scenarios import DOCS, PLANNER, example_file, generated
+from support.scenarios import DOCS, PLANNER, example_file, generated, route_with
 
 from collector.geometry import Box
 from collector.navigation.signals import RouteLight
@@ -25,7 +25,10 @@ from collector.scenarios.paths import Path as Line
 from collector.scenarios.places import NoRoomError
 from collector.scenarios.played import Rules
 from collector.scenarios.running import RunningScenario
+from collector.scenarios.spawner import Spawner
+from collector.scenarios.stage import Stage
 from collector.settings import CollectorSettings
+from collector.world.camera_view import CameraView
 from collector.world.scene import Body
 from routestore.errors import InputError
 from routestore.routes import Scenario
@@ -163,6 +166,41 @@ def test_a_users_types_are_in_the_checksum_of_the_code(tmp_path):
 def straight_road():
     layouts = (RoadLayout(PLANNER.plan(generated(seed)), PLANNER.roads, None) for seed in range(99))
     return next(each for each in layouts if abs(each.course.points[70] - each.course.points[0]) > 69.9)
+
+
+def spawned_beside_a_post(staged, reach_m):
+    """Returns how far it has moved. The post stands at its place, and refuses what comes nearer than `reach_m`."""
+    post = staged.position
+    blueprint = SimpleNamespace(id="vehicle.van", set_attribute=lambda *_: None, has_attribute=lambda _: False)
+    town = SimpleNamespace(
+        world=None,
+        walkers=[],
+        cars=[blueprint],
+        library=SimpleNamespace(filter=lambda _: [blueprint]),
+        spawn=lambda _, position, *__: blueprint if abs(position - post) > reach_m else None,
+    )
+    is_there = Spawner(town, CameraView(None, []), random.Random(0), headlights=False).spawn(staged)
+    return staged.position - post if is_there else None
+
+
+def test_a_set_piece_whose_place_is_taken_moves_along_the_road_and_far_only_at_the_roadside():
+    stage = Stage(straight_road(), 0, {}, random.Random(0))
+    place = stage.ahead(30)
+    assert spawned_beside_a_post(stage.put("van", place), 1.0) == pytest.approx(1.2 * place.heading, abs=0.01)
+    assert spawned_beside_a_post(stage.put("van", place), 3.5) is None
+    for aside in (place.sidewalk(1), place.sidewalk(1).turned(90), place.sidewalk(-1), place.towards(1, 2.0)):
+        van = stage.put("van", aside)
+        assert spawned_beside_a_post(van, 3.5) == pytest.approx(4 * place.heading, abs=0.01)
+        assert stage.level_with(van).station == pytest.approx(34, abs=0.1)
+
+
+def test_a_runner_comes_along_its_own_arm_and_is_no_red_light_runner_without_lights():
+    route = route_with("OppositeVehicleTakingPriority")
+    layout = RoadLayout(PLANNER.plan(route), PLANNER.roads, None)
+    running = RunningScenario(0, TYPES["OppositeVehicleRunningRedLight"], route.scenarios[0], layout, 0)
+    assert running.outcome(5).family == "emergency_vehicle"
+    [runner] = running.stage.actors
+    assert spawned_beside_a_post(runner, 1.0) == pytest.approx(1.2 * runner.place.heading, abs=0.1)
 
 
 class Street:
