@@ -159,6 +159,8 @@ class Rules:
 
     def meets_flow(self, *flows: Flow) -> Rule:
         lines = [(flow.path, lambda flow=flow: flow.vehicles) for flow in flows]
+        if not any(self._layout.path_meeting(flow.path, self._trigger) for flow in flows):
+            return Rule(lambda _: None, "the lane of its flow never meets the route")
         return Rule(self._meets(lines), "no vehicle of the flow and the ego met within 3 s")
 
     def invades_lane(self, flow: Flow) -> Rule:
