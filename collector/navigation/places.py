@@ -21,7 +21,7 @@ _RAMP_M = 35.0  # a way through a junction that is longer is a ramp, or passes o
 LaneChange = Literal["", "before", "after", "twice"]
 
 
-class Place(NamedTuple):
+class Stretch(NamedTuple):
     """A road from one junction to the next, in one lane. With `through`, the junction at its end is meant."""
 
     road: tuple[Lane, ...]
@@ -37,7 +37,7 @@ def _only_successor(lane: Lane) -> Lane | None:
     return None if lane.successors[0].is_junction else lane.successors[0]
 
 
-def _roads(roads: Roads) -> Iterator[Place]:
+def _roads(roads: Roads) -> Iterator[Stretch]:
     samples = Counter(map(roads.lane_of, roads.map.generate_waypoints(_SAMPLE_M)))
     lanes = [lane for _, lane in sorted(roads.lanes.items()) if not lane.is_junction]
     continued = set(map(_only_successor, lanes))
@@ -50,7 +50,7 @@ def _roads(roads: Roads) -> Iterator[Place]:
             road.append(lane)
             lane = _only_successor(lane)
         if road:
-            yield Place(tuple(road), _SAMPLE_M * sum(samples[each] for each in road))
+            yield Stretch(tuple(road), _SAMPLE_M * sum(samples[each] for each in road))
 
 
 def _ways_through(lanes: tuple[Lane, ...]) -> Iterator[tuple[Lane, ...]]:
@@ -61,13 +61,13 @@ def _ways_through(lanes: tuple[Lane, ...]) -> Iterator[tuple[Lane, ...]]:
             yield from _ways_through((*lanes, lane))
 
 
-def _road_likeness(place: Place) -> Hashable:
+def _road_likeness(place: Stretch) -> Hashable:
     lane = max(place.road, key=lambda each: each.entry.transform.location.distance(each.exit.transform.location))
     length_class = sum(place.length_m >= limit_m for limit_m in _LENGTH_CLASSES_M)
     return length_class, types_beside(lane.entry, LEFT)[:2], types_beside(lane.entry, RIGHT)
 
 
-def _junction_likeness(roads: Roads, place: Place) -> Hashable:
+def _junction_likeness(roads: Roads, place: Stretch) -> Hashable:
     approach, (*through, leaving) = place.road[-1], place.through
     turns = (cmath.phase(lane.entry_heading / approach.exit_heading) for lane in roads.junction_of(through[0]))
     across_m = through[0].entry.transform.location.distance(leaving.entry.transform.location)
@@ -84,7 +84,7 @@ def _junction_likeness(roads: Roads, place: Place) -> Hashable:
     )
 
 
-def _with_lane_change(roads: Roads, place: Place) -> Iterator[Place]:
+def _with_lane_change(roads: Roads, place: Stretch) -> Iterator[Stretch]:
     for side in (LEFT, RIGHT):
         if not place.through:
             if roads.beside(place.road[0], side):
@@ -96,9 +96,9 @@ def _with_lane_change(roads: Roads, place: Place) -> Iterator[Place]:
             yield place._replace(change="after", side=side)
 
 
-def grouped(roads: Roads) -> list[list[Place]]:
+def grouped(roads: Roads) -> list[list[Stretch]]:
     """The same groups in the same order for the same map. What fits at one place is likely to fit in all its group."""
-    groups: defaultdict[Hashable, list[Place]] = defaultdict(list)
+    groups: defaultdict[Hashable, list[Stretch]] = defaultdict(list)
     for road in _roads(roads):
         if road.length_m < _MIN_ROAD_M:
             continue

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from collector.navigation.course import LANE_CHANGES, Step, change_lane, commands_of, follow
-from collector.navigation.places import Place
+from collector.navigation.places import Stretch
 from collector.navigation.roads import Lane, Roads, Spot, may_cross, next_lane
 
 # Lengths are in waypoints, which are about a metre apart.
@@ -115,7 +115,7 @@ def _changed_twice(
     )
 
 
-def way_around(roads: Roads, place: Place, reach_m: float, rng: random.Random) -> WayAround | None:
+def way_around(roads: Roads, place: Stretch, reach_m: float, rng: random.Random) -> WayAround | None:
     """It reaches about `reach_m` to both sides of the place. None if the lane change cannot be made."""
     lanes = (*place.road, *place.through)
     if any(lane.breaks_off for lane in lanes):

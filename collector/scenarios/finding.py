@@ -20,7 +20,7 @@ from collector.geometry import distances_along
 from collector.navigation import course, places
 from collector.navigation.course import Course, Step
 from collector.navigation.generate import has_room
-from collector.navigation.places import Place
+from collector.navigation.places import Stretch
 from collector.navigation.roads import Roads
 from collector.navigation.way_around import MIN_LEAD, WayAround, way_around
 from collector.scenarios.layout import RoadLayout
@@ -153,7 +153,7 @@ class PlaceFinder:
         return found or Found(site.layout.course, _scenario(kind, smallest, site.layout.course, site.station))
 
     @cached_property
-    def _groups(self) -> list[list[Place]]:
+    def _groups(self) -> list[list[Stretch]]:
         return places.grouped(self._roads)
 
     @cached_property
@@ -186,7 +186,7 @@ class PlaceFinder:
             yield from self._sites(place, group.parked, _PROBE_LEAD, _PROBE_REACH_M, 0, rng)
 
     def _sites(
-        self, place: Place, parked: bool, lead: int, reach_m: int, length_m: float, rng: random.Random
+        self, place: Stretch, parked: bool, lead: int, reach_m: int, length_m: float, rng: random.Random
     ) -> Iterator[_Site]:
         self.on_progress()
         way = way_around(self._roads, place, max(reach_m, length_m), rng)
