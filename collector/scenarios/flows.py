@@ -18,7 +18,8 @@ from collector.world.scene import Scene
 from routestore.frames.clock import TICK_S
 
 _ENTRY_STEP_M = 3
-_CLEAR_OF_EGO_M = 12.0
+_RETRY_BACK_M = (0, 3, 6, 9)
+_CLEAR_OF_EGO_M, _EGO_LANE_M = 12.0, 2.5
 _LOOK_EVERY_TICKS = 5
 _POLITE_GAP_M = 6.0
 _HELD_UP_SHARE = 0.5  # of the flow's speed
@@ -143,19 +144,27 @@ class Flow:
         return is_on_main_part and (mover.set_mps or 0) < _HELD_UP_SHARE * speed
 
     def _add(self, spawner: Spawner, at_m: float, speed: float, ego: complex) -> StagedActor | None:
-        """If the place is taken, that vehicle is left out."""
-        self._gap_m = max(self._rng.uniform(*self._gaps_m), _MIN_GAP_M.get(self._kind, _MIN_CAR_GAP_M))
+        """If the place is taken, it enters a little farther back. Leaving it out would hand the ego a gap."""
+        min_gap_m = _MIN_GAP_M.get(self._kind, _MIN_CAR_GAP_M)
+        self._gap_m = max(self._rng.uniform(*self._gaps_m), min_gap_m)
         self._next_m = at_m - self._gap_m
-        place = self.path.place(at_m, self._source.waypoint)
-        if abs(((place.position - ego) / place.heading).imag) < 2.5 and abs(place.position - ego) < _CLEAR_OF_EGO_M:
-            return None
-        vehicle = StagedActor((self._kind,), place)
-        if not spawner.spawn(vehicle, exactly=True):
-            self.problem = vehicle.problem
-            return None
+        for back_m in _RETRY_BACK_M:
+            place = self.path.place(at_m - back_m, self._source.waypoint)
+            offset = (place.position - ego) / place.heading
+            is_at_ego = abs(offset.imag) < _EGO_LANE_M and abs(offset) < _CLEAR_OF_EGO_M
+            if is_at_ego or (back_m and (back_m > at_m or not self._is_unseen(spawner, at_m - back_m))):
+                return None
+            vehicle = StagedActor((self._kind,), place)
+            if spawner.spawn(vehicle, exactly=True):
+                self._next_m = min(self._next_m, at_m - back_m - min_gap_m)
+                self._set_off(vehicle, at_m - back_m, speed)
+                return vehicle
+        self.problem = vehicle.problem
+        return None
+
+    def _set_off(self, vehicle: StagedActor, at_m: float, speed: float) -> None:
         gap_m, acceleration = (1.0, _BLIND_MPS2) if self._blind else (_POLITE_GAP_M, USUAL_MPS2)
         vehicle.mover = Mover(self.path, speed, acceleration_mps2=acceleration, gap_m=gap_m, at_m=at_m, start_mps=speed)
         assert vehicle.actor is not None
         self.vehicles.append(vehicle)
         self.ids.append(vehicle.actor.id)
-        return vehicle

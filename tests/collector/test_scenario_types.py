@@ -203,6 +203,21 @@ def test_a_runner_comes_along_its_own_arm_and_is_no_red_light_runner_without_lig
     assert spawned_beside_a_post(runner, 1.0) == pytest.approx(1.2 * runner.place.heading, abs=0.1)
 
 
+def test_a_flow_has_no_hole_where_something_stands_in_a_vehicles_place():
+    stage = Stage(straight_road(), 0, {}, random.Random(0))
+    path = stage.route(0, 70)
+
+    def spawn(vehicle, **_):
+        vehicle.actor = SimpleNamespace(id=0)
+        return path.nearest(vehicle.position) % 10 > 4
+
+    flow = stage.flow(path, (15, 15), 10, filled=True)
+    flow.open(SimpleNamespace(view=CameraView(None, []), spawn=spawn), path.point(0) + 500, 10, 0)
+    gaps_m = -np.diff([vehicle.mover.at_m for vehicle in flow.vehicles])
+    assert len(gaps_m) >= 2
+    assert gaps_m == pytest.approx(15, abs=6)
+
+
 class Street:
     """A straight road with the ego at station 10. Places are stations, with metres to the right as imaginary part."""
 
