@@ -19,7 +19,9 @@ from routestore.frames.clock import TICK_S
 
 _ENTRY_STEP_M = 3
 _RETRY_BACK_M = (0, 3, 6, 9)
-_CLEAR_OF_EGO_M, _EGO_LANE_M = 12.0, 2.5
+_CLEAR_OF_EGO_M = 12.0
+_BESIDE_EGO_M = {"bicycle": 1.7}  # from the ego's middle, where one passes it freely
+_CAR_BESIDE_EGO_M = 2.5
 _LOOK_EVERY_TICKS = 5
 _POLITE_GAP_M = 6.0
 _HELD_UP_SHARE = 0.5  # of the flow's speed
@@ -146,12 +148,13 @@ class Flow:
     def _add(self, spawner: Spawner, at_m: float, speed: float, ego: complex) -> StagedActor | None:
         """If the place is taken, it enters a little farther back. Leaving it out would hand the ego a gap."""
         min_gap_m = _MIN_GAP_M.get(self._kind, _MIN_CAR_GAP_M)
+        beside_m = _BESIDE_EGO_M.get(self._kind, _CAR_BESIDE_EGO_M)
         self._gap_m = max(self._rng.uniform(*self._gaps_m), min_gap_m)
         self._next_m = at_m - self._gap_m
         for back_m in _RETRY_BACK_M:
             place = self.path.place(at_m - back_m, self._source.waypoint)
             offset = (place.position - ego) / place.heading
-            is_at_ego = abs(offset.imag) < _EGO_LANE_M and abs(offset) < _CLEAR_OF_EGO_M
+            is_at_ego = abs(offset.imag) < beside_m and abs(offset) < _CLEAR_OF_EGO_M
             if is_at_ego or (back_m and (back_m > at_m or not self._is_unseen(spawner, at_m - back_m))):
                 return None
             vehicle = StagedActor((self._kind,), place)
