@@ -89,7 +89,9 @@ class Expert:
         covers = sight.covers_among(scene.ego, bodies, passing.parked, passing.scenery)
         careful, cover = sight.careful_speeds(scene, lines.current.line, covers, int(sight_m))
         stop = min((limit.station for limit in stops), default=math.inf)
-        forecast = self._forecaster.of(bodies, self._motion.motions, scene.ego if passing.is_wrong_way(scene) else None)
+        forecast = self._forecaster.of(
+            scene.ego, bodies, self._motion.motions, is_wrong_way=passing.is_wrong_way(scene)
+        )
         inputs = PlanningInputs(
             scene, forecast, cruising, stop, careful, passing.passable, passing.makes_way, self._pedals.power
         )

@@ -18,7 +18,7 @@ _INSIDE_LINE_M = 0.3  # the ego's middle has not crossed a lane's edge while it 
 _OFFSETS_M = np.arange(-90, 91) * 0.05
 _SHORTFALL_COST = 4.0  # for each metre that a berth is too small, against 1 for each metre of offset
 _CYCLIST_SHORTFALL_COST = 40.0
-_LANE_COSTS = {"own": 0.0, "next": 3.0, "oncoming": 5.0}
+_LANE_COSTS = {"own": 0.0, "next": 3.0, "oncoming": 7.0}
 _KERB_SIDE_COST = 0.5
 _WRONG_WAY_COST = 3.0
 
@@ -89,7 +89,8 @@ def around(
     found = []
     for sign in (LEFT, RIGHT):
         side, out_m = side_of(course, first, last, sign), sign * _OFFSETS_M
-        own = (out_m >= 0) & (out_m + half_width_m < side.edge_m + _OVERHANG_M)
+        overhang_m = 0.0 if side.lane == "oncoming" and not in_lane else _OVERHANG_M
+        own = (out_m >= 0) & (out_m + half_width_m < side.edge_m + overhang_m)
         crosses = out_m > side.edge_m - _INSIDE_LINE_M
         other = np.zeros_like(own)
         on_road = out_m + half_width_m < side.edge_m + side.width_m + _OVERHANG_M

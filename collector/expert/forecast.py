@@ -45,8 +45,8 @@ class Forecaster:
         self._signals, self._map = signals, roads.map
         self._tracker = PathTracker(roads)
 
-    def of(self, bodies: list[Body], motions: dict[int, Motion], in_their_lane: Body | None = None) -> Forecast:
-        """`in_their_lane` is the ego, while it is in the oncoming lane. Those who come towards it will brake."""
+    def of(self, ego: Body, bodies: list[Body], motions: dict[int, Motion], *, is_wrong_way: bool) -> Forecast:
+        """While the ego `is_wrong_way`, in the oncoming lane, those who come towards it will brake."""
         self._tracker.keep_only(set(motions))
         standing = [body for body in bodies if body.speed < STANDING_MPS]
         queued = [body for body in standing if body.kind == "vehicle"]
@@ -63,6 +63,12 @@ class Forecaster:
                     if stroll is not None:
                         strolling.add(body.id)
 
+        may_brake = [
+            each for each in on_lanes if motions[each[0].id].is_attentive and _is_beside_the_nose(each[0], ego)
+        ]
+        braking_rows = range(len(on_lanes), len(on_lanes) + len(may_brake))
+        on_lanes += may_brake
+
         rows = [body for body, *_ in on_lanes] + straight
         speeds = np.array([body.speed * (body.speed >= STANDING_MPS) for body in rows])
         gains = np.clip([motions[body.id].acceleration for body in rows], 0.0, _MAX_ACCELERATION_MPS2) * (speeds > 0)
@@ -70,7 +76,9 @@ class Forecaster:
         for row, body in enumerate(rows):
             if body.id in strolling:
                 travel_m[row] = body.speed * np.minimum(TIMES_S, _STROLL_S)
-            if in_their_lane and _comes_towards(body, in_their_lane):
+            elif row in braking_rows:
+                travel_m[row] = np.maximum.accumulate(speeds[row] * TIMES_S - _STOPS_MPS2 * _GAINED_M)
+            elif is_wrong_way and _comes_towards(body, ego):
                 braking_s = np.clip(TIMES_S - _REACTION_S, 0.0, body.speed / _STOPS_MPS2)
                 travel_m[row] = (
                     body.speed * (np.minimum(TIMES_S, _REACTION_S) + braking_s) - _STOPS_MPS2 * braking_s**2 / 2
@@ -114,6 +122,13 @@ class Forecaster:
 def _comes_towards(body: Body, ego: Body) -> bool:
     is_ahead = ((body.box.centre - ego.box.centre) / ego.box.heading).real > 0
     return body.kind == "vehicle" and is_ahead and (body.velocity / ego.box.heading).real < -_HEAD_ON_COS * body.speed
+
+
+def _is_beside_the_nose(body: Body, ego: Body) -> bool:
+    """A driver there may brake when the ego moves over, and so has that as a second future."""
+    local = (body.box.centre - ego.box.centre) / ego.box.heading
+    is_level = 0 < local.real < ego.box.half_size.real + body.box.half_size.real + _QUEUE_GAP_M
+    return is_level and abs(local.imag) > ego.box.half_size.imag and (body.velocity / ego.box.heading).real > 1
 
 
 def _direction(body: Body) -> complex:

@@ -13,6 +13,7 @@ from collector.world.scene import Body, Scene
 _MARGINS = {"vehicle": 0.4 + 0.35j, "walker": 0.7 + 0.7j, "static": 0.2 + 0.05j}
 _STANDING_VEHICLE_MARGIN, _ONCOMING_MARGIN = 0.3 + 0.1j, 0.4 + 0.15j
 _STANDING_ASKEW_MARGIN = 0.5 + 0.2j
+_IN_THEIR_LANE_MARGIN = 0.4 + 0.75j  # the ego does not squeeze between an obstacle and oncoming traffic
 _COARSE_STATIONS = 6
 _WINDOW = np.arange(-9, 10)  # stations around the nearest one, enough for a bus
 _BEND_ALLOWANCE_M2 = 12.0  # times the curvature: how far a bend takes the line sideways within a car's length
@@ -43,12 +44,12 @@ class Occupancy(NamedTuple):
         return float(np.max(self.speeds * self.same_way, where=(rows & self.likely)[:, None], initial=0.0))
 
 
-def _margin(body: Body, ego_heading: complex) -> complex:
+def _margin(body: Body, ego_heading: complex, *, is_their_lane: bool) -> complex:
     facing = (body.box.heading / ego_heading).real
     if body.kind == "vehicle" and body.speed < STANDING_MPS:
         return _STANDING_VEHICLE_MARGIN if facing > _SAME_WAY_COS else _STANDING_ASKEW_MARGIN
     if body.kind == "vehicle" and facing < -_SAME_WAY_COS:
-        return _ONCOMING_MARGIN
+        return _IN_THEIR_LANE_MARGIN if is_their_lane else _ONCOMING_MARGIN
     return _MARGINS[body.kind]
 
 
@@ -66,10 +67,11 @@ def _near_line(boxes: Boxes, line: Line, first: int, stop: int, half_size: compl
     return close[beside], at[beside]
 
 
-def of(forecast: Forecast, scene: Scene, line: Line, stop: int) -> Occupancy:
-    """On the stations from the ego's up to `stop`."""
+def of(forecast: Forecast, scene: Scene, line: Line, stop: int, *, is_their_lane: bool) -> Occupancy:
+    """On the stations from the ego's up to `stop`. `is_their_lane` if the line goes over into the oncoming lane."""
     ego, first, count = scene.ego.box, int(scene.station), len(TIMES_S)
-    sizes = np.array([body.box.half_size + _margin(body, ego.heading) for body in forecast.bodies], np.complex128)
+    margins = [_margin(body, ego.heading, is_their_lane=is_their_lane) for body in forecast.bodies]
+    sizes = np.array([body.box.half_size for body in forecast.bodies], np.complex128) + margins
     boxes = Boxes(forecast.centres.ravel(), forecast.headings.ravel(), sizes.repeat(count))
     cells, nearest = _near_line(boxes, line, first, stop, ego.half_size)
     stations = np.clip(nearest[:, None] + _WINDOW, first, stop - 1)

@@ -108,7 +108,7 @@ class SpeedPlanner:
         scene, usual = inputs.scene, _usual(inputs, crossing)
         if not inputs.forecast.bodies:
             return SpeedPlan(usual.style, usual.top_speed, [])
-        traffic = self._traffic(inputs, line)
+        traffic = self._traffic(inputs, line, crossing)
         if len(traffic.stream.union(self._stream)) > 1 and usual.style is CALM:
             usual = Candidate(BRISK, inputs.cruising)  # the stream's next vehicle may not be in sight yet
         leader_risk = _leader_risk(scene, traffic.leaders)
@@ -125,11 +125,12 @@ class SpeedPlanner:
         cause = cause_of(choice.culprit, scene.ego) if choice.culprit else traffic.leaders[0].cause
         return _giving_way(plan, chosen, cause, inputs)
 
-    def _traffic(self, inputs: PlanningInputs, line: Line) -> _Traffic:
+    def _traffic(self, inputs: PlanningInputs, line: Line, crossing: Crossing | None) -> _Traffic:
         scene = inputs.scene
         reach_m = (max(scene.ego.speed, inputs.cruising, PASSING_MPS) + 5) * TIMES_S.item(-1)
         stop = max(min(int(scene.station + reach_m), self._last_station), int(scene.station) + 1)
-        taken = occupancy.of(inputs.forecast, scene, line, stop)
+        is_their_lane = crossing is not None and crossing.oncoming and scene.station < crossing.end
+        taken = occupancy.of(inputs.forecast, scene, line, stop, is_their_lane=is_their_lane)
         gaps_m = np.array([_gap_m(body, inputs) for body in taken.bodies])
         threats = (~taken.leads & ~taken.follows) | (taken.follows & ~taken.attentive)
         rows = np.flatnonzero(threats & ~taken.attentive & (taken.near_m.min(axis=1) < _STREAM_NEAR_M)).tolist()

@@ -5,6 +5,7 @@ Each adds one line to log.jsonl beside this file, with the facts of every saved 
 
 import cmath
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import carla
@@ -131,3 +132,11 @@ class WrongSide(Watched):
         steer = float(np.clip(1.5 * cmath.phase((aim - ego.box.centre) / ego.box.heading), -1, 1))
         throttle = 0.55 if ego.speed < 6 else 0.2
         return routewarden.Decision(steer, throttle, brake=0, target_speed=6, aim=aim, line=self.line)
+
+
+class WrongSideAfterWatching(WrongSide):
+    """A scenario opens the oncoming lane 5 s after the ego has come near."""
+
+    def decide(self, scene):
+        decision = super().decide(scene)
+        return decision if scene.tick > 80 else replace(decision, throttle=0.0, brake=1.0, target_speed=0.0)

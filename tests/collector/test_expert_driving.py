@@ -92,6 +92,18 @@ def test_it_changes_lane_into_a_stream_that_never_brakes(rng, side):
     assert abs(drive.centre[-1].imag - other.imag) < 0.5
 
 
+def test_it_does_not_change_lane_into_a_motorcycle_that_brakes_beside_its_nose(rng):
+    def hesitate(motorcycle, world):
+        ahead = motorcycle.centre - world.ego.centre
+        is_crowded = 0 < ahead.real < 4.5 and abs(ahead.imag) < LANE_M - 0.1
+        wanted = 0.5 * world.ego.speed + 1 if is_crowded else 9 + np.sin(4 * world.time_s)
+        motorcycle.speed += np.clip(wanted - motorcycle.speed, -6 * TICK_S, 4 * TICK_S)
+
+    motorcycle = Actor("vehicle.yamaha.yzf", 3 * MIDDLE - rng.uniform(2, 8), speed=9, script=hesitate)
+    points = MIDDLE, MIDDLE + 22, 3 * MIDDLE + 45, 3 * MIDDLE + 70
+    assert_clean(ScriptedWorld(straight(2), points, [motorcycle], limit=7.5, speed=7).drive(25), 0.2)
+
+
 def test_it_turns_from_a_stand_into_a_stream_that_never_brakes(rng):
     speed, lane = rng.uniform(8, 16), JUNCTION + 3 * MIDDLE
     cars = stream(rng, lane, 1, speed, (30, 55), (-40 * speed, 60))

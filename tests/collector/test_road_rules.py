@@ -77,10 +77,10 @@ def drives(tmp_path_factory):
         "red": ("Red", to_a_light()),
         "inner_lane": ("Watched", blocked_inner_lane()),
         "wrong_side_by_a_free_lane": ("WrongSide", blocked_inner_lane()),
-        "stopped_car": ("Watched", two_way("Town91", 70, "BlockedIntersection", 40)),
+        "stopped_car": ("Watched", two_way("Town91", 90, "HardBreakRoute", 40)),
         "wrong_side": ("WrongSide", two_way("Town91", 70)),
         "wrong_side_too_early": ("WrongSide", two_way("Town91", 180, "AccidentTwoWays", 130)),
-        "wrong_side_at_obstacle": ("WrongSide", two_way("Town91", 90, "AccidentTwoWays", 40)),
+        "wrong_side_at_obstacle": ("WrongSideAfterWatching", two_way("Town91", 80, "HazardAtSideLaneTwoWays", 40)),
         "slow_oncoming": ("SlowOncoming", two_way("Town91", 95, "AccidentTwoWays", 50)),
         "fast_oncoming": ("FastOncoming", two_way("Town92", 95, "AccidentTwoWays", 50)),
     }
@@ -127,7 +127,7 @@ def test_it_waits_for_oncoming_traffic_and_then_passes_the_obstacle(drives, name
     logged = drives[name]
     traffic_ahead, over_line = logged.truth("oncoming_ahead") > 0, logged.truth("over_centre_line_m")
     assert over_line[traffic_ahead].max() <= 0
-    assert over_line[~traffic_ahead].max() > 1
+    assert over_line[~traffic_ahead].max() > 0.5  # the cars stand half in the lane
     assert logged.driven.objection == ""
 
 
