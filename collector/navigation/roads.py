@@ -197,7 +197,9 @@ class Roads:
             vars(lane).pop("waypoints", None)
 
     def lane_of(self, waypoint: carla.Waypoint | None) -> Lane | None:
-        return self.lanes.get(_key(waypoint)) if waypoint else None
+        """None unless it is in a driving lane."""
+        lane = self.lanes.get(_key(waypoint)) if waypoint else None
+        return lane if lane is not None and lane.is_driving else None
 
     def beside(self, lane: Lane, side: int) -> Lane | None:
         return None if lane.is_junction else self.lane_of(next_lane(lane.entry, side))

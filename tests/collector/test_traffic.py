@@ -14,7 +14,6 @@ from support.standin import standin
 
 import simulator
 from collector.navigation.planner import Planner, UnplannableError
-from collector.navigation.roads import Roads
 from collector.traffic import paths
 from collector.traffic.corridor import Corridor
 from collector.world.camera_view import MIN_PIXELS
@@ -223,12 +222,15 @@ def test_a_street_that_the_course_comes_back_along_has_oncoming_traffic_both_tim
     assert comebacks
 
 
-def test_a_path_ends_where_its_lane_becomes_a_shoulder():
+def test_a_lane_that_becomes_a_shoulder_ends_there_and_gets_no_traffic():
     before, last_road = OddMap(right=TWO_LANES).opendrive.split('<road id="3"')
     last_road = last_road.replace('<lane id="-2" type="driving">', '<lane id="-2" type="shoulder">')
-    roads = Roads(carla.Map("Odd", f'{before}<road id="3"{last_road}'))
+    planner = Planner(carla.Map("Odd", f'{before}<road id="3"{last_road}'))
+    roads = planner.roads
     path = paths.extended([roads.lanes[1, 0, -2]], 0, 1000, lambda _: (0,))
     assert path.points[path.dead_end].real == pytest.approx(350, abs=3)
+    corridor = Corridor(planner.plan(Route("Odd", (), ((300, 1.75, 0), (390, 1.75, 0)))), roads, 100)
+    assert [len(corridor.spots_abreast(station, oncoming=False)) for station in (20, 70)] == [2, 1]
 
 
 def test_no_route_leads_along_a_shoulder_that_interrupts_its_lane():
