@@ -5,6 +5,7 @@ figures are a fit, and differ between vehicles and between CARLA's releases.
 """
 
 import cmath
+import math
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from collector.world.scene import Body
 from routestore.frames.clock import TICK_S
 
 _GAIN_PRIOR = 0.05  # the weight of the expected curvature, against the sum of the squares of the steering seen
-_STEER_LAG = 0.35  # share of a change in steering that is taken to show on each tick
+_LAGS_S = (0.15, 0.0, 0.07, 0.22, 0.3)  # of the wheels behind the steering; the first holds until one fits better
+_ENOUGH_STEERING = 0.02  # to tell them apart, as the same sum
 _MAX_STEER_PER_TICK = 0.12
 _MANOEUVRING_MPS = 6.0  # below this, the wheel may be turned twice as fast
-_PREVIEW_S = 0.15  # the wheels take about this long to follow the steering
 
 _THROTTLE_GAIN = 9.5  # m/s2 for the whole travel of the pedal
 _FULL_BRAKE_MPS2 = 8.0  # asked for this much, it is an emergency
@@ -54,15 +55,30 @@ def _pursuit(rear_axle: complex, heading: complex, aim: complex) -> float:
     return 2 * local.imag / max(abs(local), 1.0) ** 2
 
 
+class _SteeringFit:
+    """The least-squares fit of the car's curvature to its steering, if the wheels follow that with this lag."""
+
+    def __init__(self, lag_s: float) -> None:
+        self.lag_s, self._share = lag_s, 1 - math.exp(-TICK_S / lag_s) if lag_s else 1.0
+        self._wheels = self.response = self.effort = 0.0
+
+    def add(self, steer: float, curvature: float | None) -> None:
+        self._wheels += self._share * (steer - self._wheels)
+        if curvature is not None:
+            self.response += curvature * self._wheels
+            self.effort += self._wheels**2
+
+
 class Steering:
     """Follows the line's own curvature, and corrects errors by pure pursuit. Pure pursuit alone would cut corners."""
 
     def __init__(self, handling: Handling) -> None:
         self._rear_axle_m, self._expected_gain = handling.rear_axle_m, handling.curvature_at_full_lock
         self._scale = handling.scale
-        self._steer = self._lagged = 0.0
+        self._steer = 0.0
         self._heading: complex | None = None
-        self._response, self._effort = _GAIN_PRIOR * self._expected_gain, _GAIN_PRIOR
+        self._fits = [_SteeringFit(lag_s) for lag_s in _LAGS_S]
+        self._fit = self._fits[0]
 
     def follow(
         self, car: Body, line: Points, curvatures: Floats, station: float, full_lock: int = 0
@@ -76,20 +92,22 @@ class Steering:
         heading /= abs(heading)
         error = _pursuit(car.box.centre - rear_m * car.box.heading, car.box.heading, aim)
         error -= _pursuit(middle - rear_m * heading, heading, aim)
-        soon = int(_clip(station + _PREVIEW_S * car.speed - rear_m / 2, 0, len(line) - 1))
-        gain = _clip(self._response / self._effort, 0.5 * self._expected_gain, 2 * self._expected_gain)
+        soon = int(_clip(station + max(self._fit.lag_s, TICK_S) * car.speed - rear_m / 2, 0, len(line) - 1))
+        gain = (self._fit.response + _GAIN_PRIOR * self._expected_gain) / (self._fit.effort + _GAIN_PRIOR)
+        gain = _clip(gain, 0.5 * self._expected_gain, 2 * self._expected_gain)
         wanted = full_lock or _clip((curvatures.item(soon) + error) / gain, -1, 1)
         change = _MAX_STEER_PER_TICK * (2 if car.speed < _MANOEUVRING_MPS else 1)
         self._steer += _clip(wanted - self._steer, -change, change)
         return self._steer, aim
 
     def _learn(self, car: Body) -> None:
-        self._lagged += _STEER_LAG * (self._steer - self._lagged)
-        if self._heading is not None and car.speed > 1.5:
-            curvature = cmath.phase(car.box.heading / self._heading) / (car.speed * TICK_S)
-            self._response += curvature * self._lagged
-            self._effort += self._lagged**2
+        is_moving = self._heading is not None and car.speed > 1.5
+        curvature = cmath.phase(car.box.heading / (self._heading or 1)) / (car.speed * TICK_S) if is_moving else None
+        for fit in self._fits:
+            fit.add(self._steer, curvature)
         self._heading = car.box.heading
+        if self._fit.effort > _ENOUGH_STEERING:
+            self._fit = max(self._fits, key=lambda fit: fit.response**2 / fit.effort)
 
 
 class Pedals:

@@ -16,8 +16,9 @@ from support.odd_maps import OddMap
 from support.scripted_world import AMBULANCE, BICYCLE, CAR, LAMPS, VAN, WALKER, Actor, ScriptedWorld, signal, stream
 
 from collector.capture.evidence_recorder import EvidenceRecorder
+from collector.expert.candidates import Candidate
 from collector.expert.detours import side_of
-from collector.expert.limits import Limit
+from collector.expert.limits import BRISK, Limit
 from collector.expert.rules import Rules
 from collector.navigation.course import RUN_OUT_M
 from collector.navigation.planner import Planner
@@ -26,6 +27,8 @@ from collector.navigation.signals import RouteSignals
 from routestore.frames.clock import TICK_S
 from routestore.routes import Generated, Route
 from simulator import doors
+from simulator.bodies import Dynamics
+from simulator.settings import StandinSettings
 
 SEEDS = int(os.environ.get("EXPERT_SEEDS", "3"))
 LANE_M, HALF_LENGTH_M, HALF_WIDTH_M = 3.5, 2.446, 0.918
@@ -315,6 +318,18 @@ def test_it_leaves_a_parking_space_that_lies_before_the_start_of_its_route(rng):
     drive = along(40, [], limit=10, start=space).drive(15)
     assert drive.finished
     assert drive.centre.imag.min() > 0.5
+
+
+@pytest.mark.parametrize("lag_s", [0.0, 0.1, 0.2])
+@pytest.mark.parametrize("end", [JUNCTION - MIDDLE - 30, JUNCTION + 3 * MIDDLE + 30], ids=["left", "right"])
+def test_it_holds_its_line_in_a_brisk_turn_whatever_the_lag_of_its_steering(monkeypatch, lag_s, end):
+    monkeypatch.setattr("support.scripted_world._DYNAMICS", Dynamics(StandinSettings(steering_lag_s=lag_s)))
+    monkeypatch.setattr("collector.expert.speed_planner._usual", lambda *_: Candidate(BRISK, 13))
+    world = ScriptedWorld(town(), (on_street(-20), end), limit=13)
+    drive, course = world.drive(10), world.course
+    nearest = np.abs(drive.centre[:, None] - course.points).argmin(axis=1)
+    assert drive.finished
+    assert np.abs(((drive.centre - course.points[nearest]) / course.headings[nearest]).imag).max() < 0.35
 
 
 # Other vehicles as the ego
