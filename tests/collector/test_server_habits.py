@@ -33,6 +33,7 @@ from collector.world.scene import SceneBuilder
 from routestore.frames import decoding, presets
 from routestore.frames.rig import Rig, RigImu, RigRadar
 from routestore.routes import Generated, Route
+from simulator.blueprints import WRONG_HALF_SIZES
 
 CHILD = """
 import os, runpy, sys
@@ -142,8 +143,8 @@ def on_boxes(town):
     reader = SurroundingsReader(ActorTracker(town.world, ego), town.signals)
     bodies = [seen.body for seen in reader.read(snapshot, set()).others]
     assert len(bodies) == len(two_wheelers) > 0
+    assert {body.label.type_id for body in bodies if body.label.extent_estimated} == set(WRONG_HALF_SIZES)
     for body in bodies:
-        assert body.label.extent_estimated
         assert all(0.25 < half < 1.3 for half in body.extent)
 
 
