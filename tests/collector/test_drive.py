@@ -20,7 +20,9 @@ STOP_SEED = 21  # of a route that meets a stop sign
 SUNSET = (WeatherKey(0.0, {"sun_altitude_angle": 40.0}), WeatherKey(100.0, {"sun_altitude_angle": -10.0}))
 EMPTY = DriveSettings(traffic=TrafficSettings(vehicles=0, cross_green_s=1), hazards=HazardSettings(share=0))
 OWN_EXPERT = """
+from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import routewarden
 
@@ -38,6 +40,23 @@ class HuggingBlindly(Hugging):
     def __init__(self, task):
         blind = type("Blind", (), {"parked": lambda *_: [], "struck": lambda *_: []})()
         super().__init__(replace(task, scenery=blind))
+
+class Waiting(routewarden.Expert):
+    # It stands for 15 s, and notes the vehicles that queue behind it and those of them that then drive on.
+    def __init__(self, task):
+        super().__init__(task)
+        self.stood_ticks, self.followed = Counter(), set()
+
+    def step(self, scene):
+        for body in scene.within(100):
+            self.stood_ticks[body.id] += body.speed < 0.001
+            if self.stood_ticks[body.id] > 80 and body.speed > 1:
+                self.followed.add(body.id)
+        decision = super().step(scene)
+        return decision if scene.tick > 300 else replace(decision, throttle=0.0, brake=1.0)
+
+    def close(self):
+        Path(__file__).with_name("followed").write_text(str(len(self.followed)))
 
 class Swerving:
     def __init__(self, task: routewarden.Task):
@@ -226,6 +245,14 @@ def test_on_ue5_the_ego_and_a_hazards_car_drive_on_after_a_long_stand():
     with standin(profile="ue5") as port:
         [driven] = drive(port, [staged("BlockedIntersection")])
     assert (driven.objection, driven.drive.hazards[0].frame is None) == ("", False)
+
+
+def test_on_ue5_traffic_drives_on_after_a_long_stand(tmp_path):
+    (tmp_path / "mine.py").write_text(OWN_EXPERT)
+    settings = replace(own(tmp_path, "Waiting"), traffic=TrafficSettings(vehicles=8, walkers=0))
+    with standin(profile="ue5") as port:
+        drive(port, [Job(along_a_lane(45), settings)])
+    assert int((tmp_path / "followed").read_text()) > 0
 
 
 def test_weather_that_a_server_ignores_is_not_recorded():

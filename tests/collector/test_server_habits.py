@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import carla
 import numpy as np
@@ -13,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.maps import write_far_town
 from support.standin import standin
+from support.straight_roads import opendrive, road
 
 from collector.capture.boxes import of as boxes_of
 from collector.capture.rig import RigRecorder
@@ -20,6 +22,14 @@ from collector.capture.surroundings import SurroundingsReader
 from collector.external import checkout
 from collector.geometry import flat
 from collector.navigation.signals import RouteSignals
+from collector.scenarios import paths, registry
+from collector.scenarios.actors import StagedActor
+from collector.scenarios.junctions import Junction
+from collector.scenarios.layout import RoadLayout
+from collector.scenarios.lights import LightPlan
+from collector.scenarios.manager import ScenarioManager
+from collector.scenarios.movers import USUAL_MPS2, Mover
+from collector.scenarios.spawner import Spawner
 from collector.settings import CollectorSettings, TrafficSettings
 from collector.traffic.background import BackgroundTraffic
 from collector.traffic.light_timing import CrossGreenShortener
@@ -32,7 +42,7 @@ from collector.world.moving_off import WalkerSpeed
 from collector.world.scene import SceneBuilder
 from routestore.frames import decoding, presets
 from routestore.frames.rig import Rig, RigImu, RigRadar
-from routestore.routes import Generated, Route
+from routestore.routes import Generated, Route, Scenario
 from simulator.blueprints import WRONG_HALF_SIZES
 
 CHILD = """
@@ -51,7 +61,9 @@ os._exit(0)
 
 @pytest.fixture(scope="module")
 def port(tmp_path_factory):
-    with standin(maps=write_far_town(tmp_path_factory.mktemp("maps"))) as port:
+    maps = write_far_town(tmp_path_factory.mktemp("maps"))
+    (maps / "Town13.xodr").write_text(opendrive([road(50), road(1000), road(50)]))
+    with standin(maps=maps) as port:
         yield port
 
 
@@ -69,6 +81,14 @@ def with_ego(town):
     ego = town.spawn_ego(course)
     town.settle(ego, lambda: None)
     return course, ego
+
+
+def view_of(town):
+    return CameraView(town.world, cones_of(presets.CAMERA))
+
+
+def scenes_of(town, course, ego):
+    return SceneBuilder(ActorTracker(town.world, ego), course, town.speed_limits.along(course))
 
 
 def move(town, actor, by):
@@ -180,16 +200,91 @@ def on_parked_cars(town):
         assert (hit.label, hit.location.z - place.z) == (carla.CityObjectLabel.Car, pytest.approx(1.44, abs=0.1))
 
 
+def traffic_of(town, course, vehicles):
+    return BackgroundTraffic(
+        town, course, TrafficSettings(vehicles=vehicles), view_of(town), Orders(), random.Random(0)
+    )
+
+
 def on_traffic(town):
     course, ego = with_ego(town)
-    view = CameraView(town.world, cones_of(presets.CAMERA))
-    traffic = BackgroundTraffic(town, course, TrafficSettings(vehicles=8), view, Orders(), random.Random(0))
+    traffic, scenes = traffic_of(town, course, 8), scenes_of(town, course, ego)
     traffic.spawn()
-    scenes = SceneBuilder(ActorTracker(town.world, ego), course, town.speed_limits.along(course))
     snapshot = town.ticker.advance()
     for _ in range(30):
         snapshot = town.ticker.advance(traffic.tick(scenes.build(snapshot)))
     assert np.median([snapshot.find(car).get_velocity().length() for car in traffic.vehicle_ids]) > 1
+
+
+def on_distant_traffic(town):
+    """A vehicle goes before it is far enough to be dormant, and one that is dormant already is not driven."""
+    course, ego = with_ego(town)
+    car = town.spawn(town.cars[0], course.points.item(20), 0.0, course.headings.item(20))
+    traffic, scenes = traffic_of(town, course, 8), scenes_of(town, course, ego)
+    traffic.spawn()
+    first = set(traffic.vehicle_ids)
+    move(town, ego, 600j * course.headings.item(0))
+    for _ in range(10):
+        town.ticker.advance(traffic.tick(scenes.build(town.ticker.snapshot)))
+    assert first
+    assert first.isdisjoint(traffic.ids)
+    move(town, ego, 400j * course.headings.item(0))
+    assert car.is_dormant
+    traffic.adopt(car)
+    assert (car.id in traffic.ids, car.id in traffic.vehicle_ids) == (True, False)
+
+
+def on_staged_cars(town):
+    """One is moved by its scenario, and one is handed to the traffic. Neither waits for its gearbox."""
+    course, ego = with_ego(town)
+    layout, scenes = RoadLayout(course, town.planner.roads, None), scenes_of(town, course, ego)
+    spawner = Spawner(town, view_of(town), random.Random(0), headlights=False)
+    moved, handed = (StagedActor(("car",), layout.place(station)) for station in (8, 30))
+    traffic = traffic_of(town, course, 0)
+
+    def speed_after(ticks, staged):
+        for _ in range(ticks):
+            town.ticker.advance(spawner.tick(scenes.build(town.ticker.snapshot)))
+        return staged.actor.get_velocity().length()
+
+    for staged in (moved, handed):
+        assert spawner.spawn(staged)
+    speed_after(15, moved)
+    moved.mover = Mover(paths.Path.straight(moved.place, 30, 30), 10.0, blind_to="everyone")
+    assert speed_after(20, moved) == pytest.approx(USUAL_MPS2, abs=0.3)
+    traffic.adopt(handed.actor)
+    assert speed_after(20, handed) > 1
+
+
+def on_held_lights(town):
+    course, ego = with_ego(town)
+    layout = RoadLayout(course, town.planner.roads, RouteSignals(town.signals, course))
+    junction = next(each for each in (Junction(layout, *ends) for ends in layout.junctions) if each.has_light)
+    group = junction.light.get_group_traffic_lights()
+    plan = LightPlan(junction, ego_green=False, green_for=())
+    for by, station in ((1000, -1000), (-1000, 0)):
+        move(town, ego, by)
+        plan.update(station, None)
+    town.ticker.advance()
+    assert all(light.state == carla.TrafficLightState.Red and light.get_red_time() > 1000 for light in group)
+
+
+def on_a_distant_scenario(town):
+    course = town.planner.plan(Route(town.name, (), ((60.0, 1.75, 0.0), (950.0, 1.75, 0.0))))
+    ego = town.spawn_ego(course)
+    town.settle(ego, lambda: None)
+    layout, scenes = (
+        RoadLayout(course, town.planner.roads, RouteSignals(town.signals, course)),
+        scenes_of(town, course, ego),
+    )
+    given = [Scenario("AccidentTwoWays", (760.0, 1.75, 0.0), 0.0, {"distance": {"value": "50"}})]
+    scenarios = ScenarioManager(town, layout, registry.load(""), given, view_of(town), Orders(), random.Random(0))
+    scenarios.open(ego, lambda _: None)
+    for _ in range(135):
+        move(town, ego, 5)
+        assert not any(actor.is_dormant for actor in town.world.get_actors(scenarios.ids))
+        scenarios.tick(scenes.build(town.ticker.snapshot), Mock())
+    assert scenarios.ids
 
 
 def on_moving_origin(town):
@@ -215,10 +310,26 @@ def on_moving_origin(town):
 
 
 @pytest.mark.parametrize(
-    "function", [on_landing, on_scenery, on_dormant_lights, on_boxes, on_parked_cars, on_traffic, on_moving_origin]
+    "function",
+    [
+        on_landing,
+        on_scenery,
+        on_dormant_lights,
+        on_boxes,
+        on_parked_cars,
+        on_traffic,
+        on_distant_traffic,
+        on_staged_cars,
+        on_held_lights,
+        on_moving_origin,
+    ],
 )
 def test_far_from_the_origin_of_a_large_map(function, port, tmp_path):
     in_child(function, port, "Town12", tmp_path)
+
+
+def test_a_scenarios_actors_are_not_spawned_where_they_would_be_dormant(port, tmp_path):
+    in_child(on_a_distant_scenario, port, "Town13", tmp_path)
 
 
 def test_what_the_expert_slows_for_is_in_the_boxes_at_any_distance(port, tmp_path):
