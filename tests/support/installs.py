@@ -91,7 +91,7 @@ def docker(folder, install, runtimes=("nvidia", "runc"), image_has_driver_file=F
     program(
         folder / "docker",
         f"""#!{sys.executable} -SI
-import json, os, signal, subprocess, sys, time
+import ctypes, json, os, signal, subprocess, sys, time
 args = sys.argv[1:]
 def option(name):
     return next((a.removeprefix(name) for a in args if a.startswith(name)), None)
@@ -112,6 +112,8 @@ if args[0] == "run":
     env = {{"PATH": os.defpath, "HOME": "/", "CONTAINER_CARD": option("--gpus=device=").removeprefix("GPU-")}}
     env |= {{}} if {card} is None else {{"CONTAINER_CARD": "{card}"}}
     env |= {{}} if runtime == "nvidia" or {image_has_driver_file} else {{"NO_VULKAN_DRIVER": "1"}}
+    # The daemon makes a launch command adopt orphans (PR_SET_CHILD_SUBREAPER). A real container is never one of them.
+    ctypes.CDLL(None).prctl(36, 0, 0, 0, 0)
     ended, alive = os.pipe()
     if not os.fork():
         container = subprocess.Popen(
