@@ -8,10 +8,12 @@ from collector.navigation.course import Course
 from collector.navigation.planner import Planner, UnplannableError
 from collector.scenarios import registry, rota
 from collector.scenarios.finding import PlaceFinder
+from collector.scenarios.layout import RoadLayout
 from collector.scenarios.registry import ScenarioType
 from collector.settings import HazardSettings
 from routestore.records import ScenarioOutcome
 from routestore.routes import Generated, Route, Scenario, Turn
+from scoring import played
 
 _NO_SCENARIO = ""
 
@@ -34,7 +36,10 @@ class ScenarioChooser:
         """The same for the same route. Raises UnplannableError."""
         recipe = route.generated
         if recipe is None or route.scenarios or not (recipe.scenario or recipe.hazard or self._settings.share):
-            return Resolved(self._planner.plan(route), route.scenarios)
+            course = self._planner.plan(route)
+            if self._settings.require_played:
+                self._require_triggers(course, route.scenarios)
+            return Resolved(course, route.scenarios)
         self._finder.on_progress = on_progress
         no_room = tuple(self._finder.without_room(self._types.values()))
         if recipe.scenario and (recipe.scenario in no_room or recipe.scenario not in self._types):
@@ -46,6 +51,14 @@ class ScenarioChooser:
         note = f"{route.town} has no room for it"
         left_out = (ScenarioOutcome(recipe.hazard, note=note, family=recipe.hazard),) if recipe.hazard else ()
         return Resolved(self._planner.plan(route), (), no_room, left_out)
+
+    def _require_triggers(self, course: Course, scenarios: tuple[Scenario, ...]) -> None:
+        """No drive is spent on a route that the gate is sure to reject."""
+        layout, known = RoadLayout(course, self._planner.roads, None), [s for s in scenarios if s.type in self._types]
+        note = "its trigger point is not on the route; correct it, or set hazards.require_played = false"
+        at_best = [ScenarioOutcome(each.type, layout.trigger_station(each) is not None, note=note) for each in known]
+        if fault := played.missed(at_best):
+            raise UnplannableError(fault[1])
 
     def _type_in_turn(self, recipe: Generated, town: str, no_room: tuple[str, ...]) -> str:
         families = registry.families({name: kind for name, kind in self._types.items() if name not in no_room})

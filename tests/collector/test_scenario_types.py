@@ -11,12 +11,15 @@ from types import SimpleNamespace
 import carla
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from support.scenarios import DOCS, PLANNER, example_file, generated, route_with
 
 from collector.geometry import Box
+from collector.navigation.planner import UnplannableError
 from collector.navigation.signals import RouteLight
 from collector.preflight import code_digest
 from collector.scenarios import registry
+from collector.scenarios.choosing import ScenarioChooser
 from collector.scenarios.layout import RoadLayout
 from collector.scenarios.lights import LightPlan
 from collector.scenarios.movers import Mover
@@ -27,7 +30,7 @@ from collector.scenarios.played import Rules
 from collector.scenarios.running import RunningScenario
 from collector.scenarios.spawner import Spawner
 from collector.scenarios.stage import Stage
-from collector.settings import CollectorSettings
+from collector.settings import CollectorSettings, HazardSettings
 from collector.world.camera_view import CameraView
 from collector.world.scene import Body
 from routestore.errors import InputError
@@ -216,6 +219,16 @@ def test_a_flow_has_no_hole_where_something_stands_in_a_vehicles_place():
     gaps_m = -np.diff([vehicle.mover.at_m for vehicle in flow.vehicles])
     assert len(gaps_m) >= 2
     assert gaps_m == pytest.approx(15, abs=6)
+
+
+def test_a_route_whose_trigger_is_not_on_it_is_not_driven():
+    route = route_with("ControlLoss")
+    astray = replace(route, scenarios=(replace(route.scenarios[0], trigger=(9e3, 0.0, 0.0)),))
+    chooser = ScenarioChooser(PLANNER, TYPES, HazardSettings())
+    assert chooser.resolve(route).scenarios == route.scenarios
+    with pytest.raises(UnplannableError, match="its trigger point is not on the route"):
+        chooser.resolve(astray)
+    assert ScenarioChooser(PLANNER, TYPES, HazardSettings(require_played=False)).resolve(astray).scenarios
 
 
 class Street:

@@ -5,7 +5,7 @@ from support.runs import routewarden
 
 ROUTE = """<routes><route id="3" town="{town}"><waypoints><position x="{x}" y="-112" z="0"/>
 <position x="26" y="-115" z="0"/></waypoints><scenarios>{scenarios}</scenarios></route></routes>"""
-SCENARIO = '<scenario name="x" type="EnterActorFlow"><trigger_point x="0" y="0" z="0" yaw="0"/></scenario>'
+SCENARIO = '<scenario name="x" type="Unheard"><trigger_point x="0" y="0" z="0" yaw="0"/></scenario>'
 
 
 def refusal(*arguments, **options):
@@ -29,7 +29,7 @@ def refusal(*arguments, **options):
         (["--routes", "absent.xml"], "absent.xml"),
         (["--routes", "far.xml"], "far.xml, route 3"),
         (["--routes", "town.xml"], "has no Town13"),
-        (["--routes", "flow.xml"], "EnterActorFlow (2)"),
+        (["--routes", "flow.xml"], "Unheard (2)"),
     ],
 )
 def test_a_refused_first_run_leaves_nothing_behind(run, arguments, words):
