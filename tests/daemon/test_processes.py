@@ -165,7 +165,7 @@ sys.addaudithook(kill_at_step)
 STEPS = {
     "before the record": ("path.endswith('route.json') and 'w' in args[1]", 2),
     "before scoring": (
-        "path.endswith('0003.jpg') and '/work/' not in path and '/staging/' in path and 'r' in args[1]",
+        "path.endswith('0003.jpg') and '/work/' not in path and '/staging/' in path and not args[2] & os.O_ACCMODE",
         1,
     ),
     "before the manifest": ("path.endswith('manifest.json') and 'w' in args[1]", 1),
