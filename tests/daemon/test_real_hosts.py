@@ -127,6 +127,7 @@ def test_a_host_whose_vulkan_has_only_mesa_is_refused(run, tools, libraries, res
     assert [check["result"] for check in checks if check["name"] == "Vulkan"] == [result]
 
 
+@pytest.mark.slow
 def test_low_quality_off_screen_is_warned_of_and_named_when_every_route_crashes(run):
     install = installs.release(run.root.parent / "carla")
     settings = SHORT | QUICK | {"server.carla_root": str(install), "server.args": ["-quality-level=Low"]}

@@ -32,7 +32,10 @@ def test_crashes_at_start_on_load_and_in_mid_route(run):
         assert "VK_ERROR_DEVICE_LOST" in evidence.read()
 
 
-@pytest.mark.parametrize("fault", ["freeze:tick=60", "withhold:tick=60", "busy:tick=60"])
+@pytest.mark.parametrize(
+    "fault",
+    ["freeze:tick=60", *(pytest.param(f"{name}:tick=60", marks=pytest.mark.slow) for name in ("withhold", "busy"))],
+)
 def test_a_hang_is_seen_from_outside(run, fault):
     status = run.run("--count", 1, settings=SHORT | IMPATIENT | once(run, fault))
     assert (status["routes"]["accepted"], causes(run)) == (1, ["hang"])
@@ -44,6 +47,7 @@ def test_slow_moments_and_late_pictures_are_sat_out(run):
     assert run.run("--count", 1, settings=settings)["restarts"] == 0
 
 
+@pytest.mark.slow
 def test_bad_pictures_get_a_fresh_server_and_never_reach_the_data(run):
     settings = SHORT | IMPATIENT | once(run, "drop:tick=60,ticks=6", "black:tick=50") | {"watchdog.smoke_frames": 0}
     status = run.run("--count", 1, settings=settings)
@@ -58,6 +62,7 @@ def test_a_route_that_always_loses_the_gpu_is_set_aside(run):
     assert (status["routes"]["failed"], causes(run)) == (1, ["gpu_fault"] * 2)
 
 
+@pytest.mark.slow
 def test_a_leak_is_recycled_between_routes(run):
     settings = SHORT | once(run, "leak:mb=4") | {"recycle.memory_mib": 700}
     status = run.run("--count", 2, settings=settings)
@@ -114,6 +119,7 @@ def small_disk(run):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+@pytest.mark.slow
 def test_a_full_disk_pauses_the_run_and_costs_no_attempt(run, small_disk):
     run.start("--count", 1, settings=SHORT | {"standin.ticks_per_s": 60, "watchdog.attempts": 1})
     run.driving()

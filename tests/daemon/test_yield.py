@@ -24,6 +24,7 @@ def reported_yield(layout):
     return overall.accepted, overall.drives
 
 
+@pytest.mark.slow
 def test_drives_lost_to_collector_errors_lower_the_yield_everywhere_and_raise_the_alert(run):
     settings = run.script((r"\.[123]@", "crash")) | {"watchdog.attempts": 9, "watchdog.backoff_max_s": 0}
     ended = run.run("--count", 4, settings=settings)

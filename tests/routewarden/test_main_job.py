@@ -35,6 +35,7 @@ def test_a_generated_route_is_collected_scored_and_logged(run):
     assert not routewarden("logs", run.root, "--level", "error").stdout
 
 
+@pytest.mark.slow
 def test_public_routes_pass_the_outside_check(run, shared):
     routes = [
         shared / f"data/routes/lb2_single/T_Junction/{name}.xml"

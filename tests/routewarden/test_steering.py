@@ -123,6 +123,7 @@ def test_what_cannot_be_collected_is_refused(tmp_path, values, words):
         planned(tmp_path, **values)
 
 
+@pytest.mark.slow
 def test_ordered_hazards_are_staged_and_survive_a_lost_plan(run, tmp_path):
     orders = [Order(hazard="red_light_runner", daytime="night"), Order(hazard="crossing_pedestrian", sky="fog")]
     steering.write(tmp_path / "gaps.toml", "orders", orders, "Two gaps.")
