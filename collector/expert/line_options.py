@@ -85,7 +85,13 @@ class LineOptions:
         back_m = ramp_m(detour.offset, _RETURN_RAMP_M if detour.lane == "oncoming" else RAMP_S * max(cruising, 8.0))
         back = max(detour.last, start + 0.7 * out_m)
         moved = line.shifted((start, out_m, detour.offset), (back, back_m, 0.0))
-        crossing = None if detour.lane == "own" else Crossing(start, back + back_m / 2, detour.lane == "oncoming")
+        is_oncoming = detour.lane == "oncoming"
+        # Halfway back, a corner of the ego is still in the way of oncoming traffic.
+        crossing = (
+            None
+            if detour.lane == "own"
+            else Crossing(start, back + back_m * (0.8 if is_oncoming else 0.5), is_oncoming)
+        )
         return Option(moved, detour, crossing)
 
     def is_clear(self, option: Option, scene: Scene, margin: complex = _CLEARANCE) -> bool:

@@ -129,7 +129,7 @@ class SpeedPlanner:
         scene = inputs.scene
         reach_m = (max(scene.ego.speed, inputs.cruising, PASSING_MPS) + 5) * TIMES_S.item(-1)
         stop = max(min(int(scene.station + reach_m), self._last_station), int(scene.station) + 1)
-        is_their_lane = crossing is not None and crossing.oncoming and scene.station < crossing.end
+        is_their_lane = _must_get_through(scene, crossing)  # once it is out, any room is better than a stand-off
         taken = occupancy.of(inputs.forecast, scene, line, stop, is_their_lane=is_their_lane)
         gaps_m = np.array([_gap_m(body, inputs) for body in taken.bodies])
         threats = (~taken.leads & ~taken.follows) | (taken.follows & ~taken.attentive)
