@@ -98,6 +98,7 @@ def drives(tmp_path_factory):
     folder = tmp_path_factory.mktemp("expert")
     (folder / "mine.py").write_text(OWN_EXPERT)
     scenarios = ("Accident", 0, {"distance": {"value": "45"}}), ("HardBreakRoute", 180, {}), ("Unheard", 0, {})
+    keeps_unplayed = replace(EMPTY, hazards=HazardSettings(share=0, require_played=False))
     jobs = {
         "lead_stopped": staged("BlockedIntersection"),
         "lead_braking": staged("HardBreakRoute"),
@@ -106,7 +107,7 @@ def drives(tmp_path_factory):
         "crossing_pedestrian": staged("DynamicObjectCrossing", distance=30),
         "red_light_runner": staged("OppositeVehicleRunningRedLight"),
         "stop_sign": Job(generated(STOP_SEED, 90), EMPTY),
-        "scenarios": Job(along_a_lane(105, SUNSET, scenarios), EMPTY),
+        "scenarios": Job(along_a_lane(105, SUNSET, scenarios), keeps_unplayed),
         "prop": Job(along_a_lane(60), EMPTY, props=[Prop("static.prop.constructioncone", 35, 1.0)]),
         "slow": Job(along_a_lane(30), own(folder, "Slow")),
         "swerving": Job(along_a_lane(80), own(folder, "Swerving")),

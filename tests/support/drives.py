@@ -66,6 +66,8 @@ def _run(driver, rig, job):
     name = job.settings.collector.expert
     driver._settings, driver._types = job.settings, registry.load(job.settings.hazards.types)
     driver._expert = partial(UserExpert, name, interface.load(name), driver._client) if name else builtin.Expert
+    if driver._chooser:
+        driver._chooser._settings = job.settings.hazards
     phases, props = [], []
 
     def progress(phase, frames):
