@@ -10,6 +10,7 @@ from typing import SupportsIndex, get_args
 
 import numpy as np
 
+from curation.select import samples_file
 from routestore import ownership
 from routestore.display.text import count
 from routestore.errors import InputError
@@ -105,21 +106,41 @@ def _filtered(
     return kept
 
 
+def _picked(
+    root: Path, routes: list[RouteEntry], samples: Mapping[str, Iterable[int]] | str | os.PathLike[str]
+) -> dict[str, Iterable[int]]:
+    """By the route's place."""
+    stored = None
+    if not isinstance(samples, Mapping):
+        stored = samples_file.read(Path(os.path.expanduser(samples)))
+        samples = stored.samples
+    lookup = samples_file.FrameLookup(samples)
+    folders = {route.place: f"{root}/{route.place}" for route in routes}
+    picked: dict[str, Iterable[int]] = {place: lookup.of(path) for place, path in folders.items() if path in lookup}
+    if samples and routes and not picked:
+        hint = f"Its keys are folder names, such as {routes[0].name}."
+        if stored and stored.source:
+            hint = f"They were selected from {stored.source}: open that folder, or a copy of it."
+        raise InputError(f"samples names no route of {root}. {hint}")
+    return picked
+
+
 def open(  # noqa: A001
     folder: str | os.PathLike[str],
     *,
     split: Split | None = None,
     town: Names | None = None,
     scenario: Names | None = None,
-    samples: Mapping[str, Iterable[int]] | None = None,
+    samples: Mapping[str, Iterable[int]] | str | os.PathLike[str] | None = None,
     streams: Names | None = None,
     future_s: float = 2.5,
     waypoint_step_s: float | None = None,
 ) -> Dataset:
     """The frames that training may see, and that have `future_s` of their route ahead. It changes nothing in `folder`.
 
-    `scenario` keeps the routes on which such a type or family happened. `samples` has frame numbers by the name of a
-    route's folder. `streams` are those that a DataLoader's batches hold: by default, the colour cameras.
+    `scenario` keeps the routes on which such a type or family happened. `samples` is the output of `select`, its
+    samples.json, or frame numbers by the name of a route's folder. `streams` are those that a DataLoader's batches
+    hold: by default, the colour cameras.
     """
     if split not in (None, *get_args(Split)):
         raise InputError(f"split is {split!r}. Give 'training' or 'validation'.")
@@ -134,16 +155,15 @@ def open(  # noqa: A001
         if not routes:
             raise InputError(problem)
         warnings.warn(problem, stacklevel=2)
-    if samples and routes and not any(route.name in samples for route in routes):
-        raise InputError(f"samples names no route of {root}. Its keys are folder names, such as {routes[0].name}.")
+    picked = None if samples is None else _picked(root, routes, samples)
     routes = _filtered(routes, split, town, scenario)
     futures = {frame_s: _future(frame_s, future_s, waypoint_step_s) for frame_s in {route.frame_s for route in routes}}
     chosen: list[tuple[RouteEntry, Sequence[int]]] = []
     for route in routes:
         future = futures[route.frame_s]
         frames: Sequence[int] = range(route.frames - (future[-1] if future else 0))
-        if samples is not None:
-            frames = sorted({frame for frame in map(operator.index, samples.get(route.name, ())) if frame in frames})
+        if picked is not None:
+            frames = sorted({frame for frame in map(operator.index, picked.get(route.place, ())) if frame in frames})
         if frames:
             chosen.append((route, frames))
     dataset = Dataset(root, chosen, futures, None if streams is None else tuple(_names(streams)), left_out)
