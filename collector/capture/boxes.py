@@ -47,6 +47,9 @@ def _stop_lines(scene: Surroundings) -> Iterator[tuple[BoxLabel, carla.Transform
                     position=(0.0, 0.0, 0.0),
                     yaw=0.0,
                 )
+                if state and signal.affects_ego:
+                    x, y, z, _ = (np.array(scene.ego.transform.get_inverse_matrix()) @ (*signal.pole, 1)).tolist()
+                    box.pole = round(x, 4), round(y, 4), round(z, 4)
                 yield box, line.transform
 
 
@@ -87,5 +90,4 @@ def label(
     scene: Surroundings, cloud: Cloud | None, visibility: Visibility, ego_info: EgoInfoReader
 ) -> list[BoxLabel | EgoInfo]:
     boxes = of(scene, cloud, visibility)
-    lights = [(box.distance, str(box.state)) for box in boxes if box.kind == LIGHT and box.affects_ego]
-    return [*boxes, ego_info.at(scene.ego.transform.location, min(lights)[1] if lights else "None")]
+    return [*boxes, ego_info.describe(boxes)]

@@ -1,8 +1,11 @@
-"""The `ego_info` entry of `boxes`: the road around the ego, as SimLingo's bucket and dreamer generators read it."""
+"""The `ego_info` entry of `boxes`: the road around the ego, as SimLingo's generators read it."""
 
 import carla
 
-from routestore.frames.labels import EgoInfo, NeighbourLane
+from collector.capture import car_lanes
+from collector.capture.car_lanes import LaneFinder
+from collector.capture.surroundings import LIGHT
+from routestore.frames.labels import BoxLabel, EgoInfo, NeighbourLane
 
 _MAX_ROAD_M = 2000
 _BEYOND_ROAD_M = 64
@@ -33,23 +36,41 @@ def _count_driving(lanes: list[carla.Waypoint], own: carla.Waypoint, *, oncoming
     return sum((lane.lane_id * own.lane_id <= 0) == oncoming for lane in driving)
 
 
+def _marking(marking: carla.LaneMarking | None) -> tuple[int, str]:
+    """CARLA's number for its type, and its colour."""
+    if marking is None:
+        return int(carla.LaneMarkingType.NONE), str(carla.LaneMarkingColor.Other)
+    return int(marking.type), str(marking.color)
+
+
 class EgoInfoReader:
+    """It needs only the map and a frame's boxes, so it can also describe a frame that was saved earlier."""
+
     def __init__(self, town: carla.Map) -> None:
-        self._town = town
+        self._lanes = LaneFinder(town)
         self._junction_ahead: dict[tuple[int, int], carla.Location | None] = {}
 
-    def at(self, here: carla.Location, light_state: str) -> EgoInfo:
-        own = self._town.get_waypoint(here)
-        junction = here if own.is_junction else self._next_junction(own)
+    def describe(self, boxes: list[BoxLabel]) -> EgoInfo:
+        """The ego's box comes first. The cars among the others get their lane fields."""
+        here, _ = car_lanes.pose_of(boxes[0])
+        own = self._lanes.of_ego(here)
         left, right = _beside(own, left=True), _beside(own, left=False)
+        car_lanes.add(boxes, self._lanes, own, left + right)
+        lights = [(box.distance, str(box.state)) for box in boxes if box.kind == LIGHT and box.affects_ego]
+        junction = here if own.is_junction else self._next_junction(own)
+        onward = self._lanes.successors(own)
+        beyond = (road for each in onward.waypoints for road in self._lanes.successors(each).road_ids)
+        left_type, left_colour = _marking(own.left_lane_marking)
+        right_type, right_colour = _marking(own.right_lane_marking)
         return EgoInfo(
+            id=-1,
             road_id=own.road_id,
             lane_id=own.lane_id,
             lane_type_str=str(own.lane_type),
             lane_change=int(own.lane_change),
             is_in_junction=own.is_junction,
             distance_to_junction=None if junction is None else round(here.distance(junction), 4),
-            traffic_light_state=light_state,
+            traffic_light_state=min(lights)[1] if lights else "None",
             left_lanes=_described(left),
             parking_left=_has(left, carla.LaneType.Parking),
             sidewalk_left=_has(left, carla.LaneType.Sidewalk),
@@ -59,6 +80,17 @@ class EgoInfoReader:
             ego_lane_number=_count_driving(left, own, oncoming=False),
             num_lanes_same_direction=1 + _count_driving(left + right, own, oncoming=False),
             num_lanes_opposite_direction=_count_driving(left + right, own, oncoming=True),
+            is_intersection=own.is_junction,
+            junction_id=own.junction_id,
+            next_junction_id=onward.junction_id,
+            next_road_ids=onward.road_ids,
+            next_next_road_ids_ego=list(dict.fromkeys(beyond)),
+            left_lane_marking_type=left_type,
+            left_lane_marking_color_str=left_colour,
+            right_lane_marking_type=right_type,
+            right_lane_marking_color_str=right_colour,
+            bike_lane_left=_has(left, carla.LaneType.Biking),
+            bike_lane_right=_has(right, carla.LaneType.Biking),
         )
 
     def _next_junction(self, waypoint: carla.Waypoint) -> carla.Location | None:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import carla
 
-from collector.geometry import flat
+from collector.capture.colour_names import colour_name
+from collector.geometry import flat, point
 from collector.navigation.stop_lines import StopArea, TownSignals
 from collector.world.actors import ActorTracker, TrackedActor
 from collector.world.scenery import NOTHING_OPAQUE, OpaqueBoxes, ParkedVehicle, Scenery
@@ -50,6 +51,7 @@ class SeenSignal(NamedTuple):
     state: carla.TrafficLightState | None
     affects_ego: bool
     is_cause: bool  # the expert slows for it
+    pole: Point  # in the world
 
 
 class Surroundings(NamedTuple):
@@ -63,7 +65,7 @@ def _fixed_label(tracked: TrackedActor, kind: str) -> FixedLabel:
     attributes, box = tracked.attributes, tracked.known_box()
     x, y, z = box.extent
     extent = (round(x, 4), round(y, 4), round(z, 4))
-    colour = attributes.get("color")
+    colour = [int(part) for part in attributes["color"].split(",")] if attributes.get("color") else None
     label = BoxLabel(
         kind=kind,
         id=tracked.id,
@@ -75,7 +77,8 @@ def _fixed_label(tracked: TrackedActor, kind: str) -> FixedLabel:
         gender=attributes.get("gender"),
         age=attributes.get("age"),
         mesh_path=attributes.get("mesh_path"),
-        color_rgb=[int(part) for part in colour.split(",")] if colour else None,
+        color_rgb=colour,
+        color_name=colour_name(colour) if colour else None,
         extent_estimated=box.estimated,
         position=(0.0, 0.0, 0.0),
         yaw=0.0,
@@ -126,9 +129,9 @@ class SurroundingsReader:
         for actor in poles:
             signal = self._signals.of(actor)
             kind, state = (LIGHT, actor.state) if signal.is_light else (STOP_SIGN, None)
-            signals.append(
-                SeenSignal(actor.id, kind, signal.stop_areas, state, actor.id in affecting, actor.id in causes)
-            )
+            affects_ego, is_cause = actor.id in affecting, actor.id in causes
+            pole = point(snapshot.find(actor.id).get_transform().location)
+            signals.append(SeenSignal(actor.id, kind, signal.stop_areas, state, affects_ego, is_cause, pole))
         scenery = self._scenery.opaque(flat(ego.transform.location), RADIUS_M) if self._scenery else NOTHING_OPAQUE
         return Surroundings(ego, others, signals, scenery)
 

@@ -101,6 +101,21 @@ class BoxLabel(Struct, kw_only=True, omit_defaults=True, gc=False):
     centre: Point3 | None = None  # of the box, in the ego frame
     velocity: Point3 | None = None  # in the world frame
     visibility: Annotated[float, Meta(ge=0, le=1)] | None = None
+    pole: Point3 | None = None  # of the light that affects the ego, in the ego frame
+    # The rest is a car's, under the names that SimLingo's language generators read.
+    color_name: str | None = None
+    road_id: int | None = None
+    lane_id: int | None = None
+    lane_type_str: str | None = None
+    is_in_junction: bool | None = None
+    junction_id: int | None = None
+    next_junction_id: int | None = None
+    next_road_ids: list[int] | None = None
+    same_road_as_ego: bool | None = None
+    same_direction_as_ego: bool | None = None
+    lane_relative_to_ego: int | None = None
+    vehicle_cuts_in: bool | None = None
+    traffic_light_state: str | None = None
 
 
 class ImuReading(Struct, frozen=True, gc=False):
@@ -133,10 +148,13 @@ class NeighbourLane(Struct, frozen=True, gc=False):
     width: float
 
 
-class EgoInfo(Struct, frozen=True, kw_only=True, tag_field="class", tag="ego_info"):
-    """The last entry of `boxes/`: the road around the ego, as SimLingo's bucket and dreamer generators read it."""
+class EgoInfo(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="class", tag="ego_info"):
+    """The last entry of `boxes/`: the road around the ego, as SimLingo's generators read it.
 
-    id: int = -1  # PlanT's loader reads the id of every entry
+    Routes of version 0.2.0 lack the fields that have a default.
+    """
+
+    id: int  # always -1; PlanT's loader reads the id of every entry
     road_id: int
     lane_id: int
     lane_type_str: str
@@ -153,3 +171,14 @@ class EgoInfo(Struct, frozen=True, kw_only=True, tag_field="class", tag="ego_inf
     ego_lane_number: int
     num_lanes_same_direction: int
     num_lanes_opposite_direction: int
+    is_intersection: bool | None = None
+    junction_id: int | None = None
+    next_junction_id: int | None = None
+    next_road_ids: list[int] | None = None
+    next_next_road_ids_ego: list[int] | None = None
+    left_lane_marking_type: int | None = None
+    left_lane_marking_color_str: str | None = None
+    right_lane_marking_type: int | None = None
+    right_lane_marking_color_str: str | None = None
+    bike_lane_left: bool | None = None
+    bike_lane_right: bool | None = None

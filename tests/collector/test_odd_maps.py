@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 from msgspec.structs import replace as replace_fields
+from support.boxes import box_at
 from support.drives import Job, drive
 from support.odd_maps import OddMap, odd_maps
 from support.standin import standin
@@ -87,7 +88,7 @@ def test_an_odd_map_is_planned_on_wherever_a_car_fits(odd):
     assert abs(again.points[again.end] - course.points[course.end]) < 2
 
     here = carla.Location(*course.poses()[course.end // 2][:3])
-    info = EgoInfoReader(planner.roads.map).at(here, "None")
+    info = EgoInfoReader(planner.roads.map).describe([box_at("ego_car", carla.Transform(here))])
     assert info.num_lanes_same_direction + info.num_lanes_opposite_direction == len(widths)
     picture, corner = road_raster.RoadRaster(planner.roads.map).around(here, 1)
     pixel = (complex(here.x, here.y) - corner) * road_raster.PIXELS_PER_M
