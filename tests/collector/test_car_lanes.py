@@ -92,12 +92,12 @@ def test_successors_are_those_that_a_walk_in_small_steps_finds():
     assert len(junctions) > 2
 
 
-@pytest.mark.parametrize("odd", [OddMap(linked=False), OddMap(pieces=((20, math.pi / 20),) * 2, ring=True)])
+@pytest.mark.parametrize("odd", [OddMap(linked=False), OddMap(pieces=((20, math.tau / 60),) * 3, ring=True)])
 def test_the_search_for_successors_ends_at_a_dead_end_and_on_a_ring(odd):
     town = carla.Map("Odd", odd.opendrive)
     start = town.generate_waypoints(20)[1]
-    others = {each.road_id for each in town.generate_waypoints(5)} - {start.road_id}
-    assert LaneFinder(town).successors(start).road_ids == (list(others) if odd.ring else [])
+    found = LaneFinder(town).successors(start).road_ids
+    assert found == ([start.next(21 - start.s if start.lane_id < 0 else start.s + 1)[0].road_id] if odd.ring else [])
 
 
 def test_a_car_has_the_light_of_its_own_lane_when_near_it():
