@@ -11,6 +11,8 @@ from typing import Protocol
 import carla
 from msgspec.structs import replace
 
+from collector.agents.agent_drive import AgentDrive
+from collector.agents.agent_process import AgentProcess
 from collector.capture import mounting
 from collector.capture.evidence_recorder import EvidenceRecorder
 from collector.capture.measurements import Measurer, cause_ids
@@ -24,6 +26,7 @@ from collector.first_contact import FirstContact
 from collector.navigation.planner import UnplannableError
 from collector.navigation.signals import RouteSignals
 from collector.navigation.stop_lines import TownSignals
+from collector.pilots import AgentPilot, ExpertPilot, Pilot
 from collector.scenarios import registry
 from collector.scenarios.choosing import ScenarioChooser
 from collector.scenarios.layout import RoadLayout
@@ -69,6 +72,21 @@ class FrameRecorder(Protocol):
 RigClass = Callable[[carla.World, ActorTracker, TownSignals, CollectorSettings, Path, random.Random], FrameRecorder]
 
 
+class _RepeatableProgress:
+    """The wait for an agent has its own limit. Meanwhile the watchdog must not blame the simulator."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._last: tuple[DrivePhase, int] = "loading", 0
+
+    def __call__(self, phase: DrivePhase, frames: int) -> None:
+        self._last = phase, frames
+        self._progress(phase, frames)
+
+    def repeat(self) -> None:
+        self._progress(*self._last)
+
+
 class Driver:
     """Nothing is cleaned up after an error, so the process should then end.
 
@@ -103,6 +121,12 @@ class Driver:
         self.town: Town | None = None
         self._chooser: ScenarioChooser | None = None
         self.scenarios: ScenarioManager | None = None  # of the latest drive
+        self._agent_process = AgentProcess(settings) if settings.collector.agent else None
+
+    @property
+    def agent_pid(self) -> int | None:
+        """Of the agent's process, which is kept from one route to the next."""
+        return self._agent_process.pid if self._agent_process else None
 
     def check_server(self, routes: list[Route]) -> None:
         """Records a first-contact check on the first route that can be planned, or else in the server's own town."""
@@ -118,9 +142,9 @@ class Driver:
     def drive(self, route: Route, seed: int, out: Path, progress: Progress) -> Drive:
         """Writes frames and evidence into `out`. `seed` decides the traffic and the shift of the second camera."""
         with ExitStack() as cleanup:
-            return self._drive(route, seed, out, progress, cleanup)
+            return self._drive(route, seed, out, _RepeatableProgress(progress), cleanup)
 
-    def _drive(self, route: Route, seed: int, out: Path, progress: Progress, cleanup: ExitStack) -> Drive:
+    def _drive(self, route: Route, seed: int, out: Path, progress: _RepeatableProgress, cleanup: ExitStack) -> Drive:
         progress("loading", 0)
         town = self._enter(route.town)
         assert self._chooser
@@ -152,9 +176,14 @@ class Driver:
         scenarios.open(ego, traffic.adopt)
         traffic.spawn()
         town.settle(ego, lambda: progress("preparing", 0))
-        expert = self._expert(Task(town.world, ego, course, signals, town.planner.roads, town.scenery))
-        if isinstance(expert, UserExpert):
-            cleanup.push(expert.close)
+        warm_up_tick: AdvanceTick = scenarios.warm_up_tick
+        agent = None
+        if self._agent_process:
+            self._agent_process.on_wait = progress.repeat
+            agent = AgentDrive(self._agent_process, settings, town, ego, course, out.name)
+            warm_up_tick = agent.warm_up(warm_up_tick)
+        task = Task(town.world, ego, course, signals, town.planner.roads, town.scenery)
+        pilot = self._pilot(task, agent, cleanup)
 
         actors = ActorTracker(town.world, ego)
         rig = self._mount_rig(town, actors, out, rng)
@@ -162,13 +191,13 @@ class Driver:
         scenes = SceneBuilder(actors, course, town.speed_limits.along(course))
         measurer = Measurer(course, signals, rig.augmentation)
         relabeller = RouteRelabeller(course.points, rig.relabel)
-        snapshot = rig.warm_up(scenarios.warm_up_tick)
+        snapshot = rig.warm_up(warm_up_tick)
+        ends_early = settings.collector.end_early and not settings.evaluation
 
         while True:
             scene = scenes.build(snapshot)
             view.follow(scene.ego)
-            decision = expert.step(scene)
-            control = carla.VehicleControl(float(decision.throttle), float(decision.steer), float(decision.brake))
+            decision, control = pilot.step(scene)
             commands = scenarios.tick(scene, recorder)
             commands.append(carla.command.ApplyVehicleControl(scene.ego.id, scenarios.disturb(scene, control)))
             recorder.tick(snapshot)
@@ -181,7 +210,7 @@ class Driver:
             if scene.tick % _LIGHT_TIMING_TICKS == 0:
                 light_timing.follow(scene.ego.box.centre)
             progress("driving", scene.tick // self._sensor_rig.ticks_per_frame + 1)
-            if recorder.ended or (recorder.has_fault and settings.collector.end_early):
+            if recorder.ended or (recorder.has_fault and ends_early) or (agent and agent.failure):
                 break
             commands += town.sleeping.wake(snapshot, chain([scene.ego.id], traffic.vehicle_ids))
             commands += traffic.tick(scene)
@@ -194,6 +223,8 @@ class Driver:
         outcomes = scenarios.finish(self._sensor_rig.ticks_per_frame)
         light_timing.finish()
         town.ticker.rest()
+        if agent:
+            agent.finish()
         recorder.finish()
         relabeller.finish()
         frames = rig.finish(snapshot, town.ticker.advance_and_rest)
@@ -205,7 +236,16 @@ class Driver:
             scenarios=(*outcomes, *resolved.left_out),
             drawn=() if route.scenarios else resolved.scenarios,
             no_room=resolved.no_room,
+            agent_failure=agent.failure if agent else None,
         )
+
+    def _pilot(self, task: Task, agent: AgentDrive | None, cleanup: ExitStack) -> Pilot:
+        if agent and self._settings.evaluation:
+            return AgentPilot(agent)
+        expert = self._expert(task)
+        if isinstance(expert, UserExpert):
+            cleanup.push(expert.close)
+        return ExpertPilot(expert)
 
     def _mount_rig(self, town: Town, actors: ActorTracker, out: Path, rng: random.Random) -> FrameRecorder:
         rig = mounting.on_vehicle(self._sensor_rig, actors.ego, is_default_vehicle=not self._settings.collector.vehicle)

@@ -51,6 +51,17 @@ class CollectorSettings(SettingsTable, frozen=True):
             description="Your own expert, as `module:Class` or `file.py:Class`. By default, the built-in one.",
         ),
     ] = ""
+    agent: Annotated[
+        str,
+        Meta(
+            extra=PATH,
+            description="The file of a leaderboard agent. In `run` it drives until the expert takes over, and only the "
+            "recoveries are published. See takeovers.md.",
+        ),
+    ] = ""
+    agent_config: Annotated[
+        str, Meta(description="The text that the agent's `setup` gets, such as the path of its checkpoint.")
+    ] = ""
     end_early: Annotated[bool, Meta(description="End a drive as soon as it can no longer be accepted.")] = True
     command: Annotated[
         str, Meta(description="An external collector, with `{port}`, `{tm_port}`, `{route_file}` and `{out}`.")
@@ -63,7 +74,7 @@ class CollectorSettings(SettingsTable, frozen=True):
         ),
     ] = ""
     python: Annotated[
-        str, Meta(extra={"path_if": "/"}, description="The Python interpreter of that checkout's environment.")
+        str, Meta(extra={"path_if": "/"}, description="The Python interpreter of that checkout, or of the agent.")
     ] = ""
     code_digest: Annotated[
         str,
@@ -158,3 +169,8 @@ class DriveSettings(Struct, frozen=True):
     traffic: TrafficSettings = TrafficSettings()
     hazards: HazardSettings = HazardSettings()
     rig: Rig | None = None  # as the run read it at its start; by default, `collector.sensors` is read anew
+    evaluation: bool = False  # the agent drives alone, or else the expert does, and no infraction ends a drive
+    agent_start_s: float = 600.0  # for importing the agent, and for each `setup`
+    agent_step_s: float = 60.0
+    workdir: str = ""  # the agent's
+    carla_root: str = ""

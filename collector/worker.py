@@ -112,7 +112,8 @@ def serve(daemon: DaemonConnection[WorkerSettings]) -> None:
             if settings.collector.is_external:
                 raise ExternalError(str(error)) from error
             raise
-        descendants.end_all(spare=helpers)
+        agent = getattr(driver, "agent_pid", None)
+        descendants.end_all(spare=[*helpers, *(child for child in descendants.children() if child.pid == agent)])
         RouteRecord(
             name=job.name,
             route=msgspec.structs.replace(job.route, source=Path(job.route.source).name),

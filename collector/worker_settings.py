@@ -25,9 +25,10 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
             command="",
             checkout="",
             python="",
+            agent=Path(collector.agent).name,
+            agent_config="",
             expert=Path(collector.expert).name,
             sensors=Path(collector.sensors).name,
         )
         tables: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(self.drive, collector=public))
-        del tables["rig"]  # the record holds it as it was mounted
-        return tables
+        return {name: tables[name] for name in ("collector", "traffic", "hazards")}

@@ -19,8 +19,10 @@ FORMAT = 1
 CODE = "collector.code_digest"
 SERVER_ARGS = "server.args"
 VEHICLE = "collector.vehicle"
+AGENT, NO_AGENT = "collector.agent", "none"
 SAMPLES_PER_RUN = 3
 _OWN_COLLECTOR, _USUAL_VEHICLE = "routewarden's own", "the usual one"
+_OF_OLDER_ROUTES = {VEHICLE: _USUAL_VEHICLE, AGENT: NO_AGENT}  # which could have no other
 _DATA_SETTINGS = ("sensors", "jpeg_quality", "render_every_tick")
 
 
@@ -54,7 +56,7 @@ def of_route(route: Path) -> dict[str, str]:
     if record := read_record(route):
         external = record.collector == "external"
         found = record.fingerprint or fingerprint_of(record.collector_settings, external, record.server.version)
-        return found if external else {VEHICLE: _USUAL_VEHICLE} | found  # older routes could have no other
+        return found if external else _OF_OLDER_ROUTES | found
     lost_its_record = os.path.lexists(route / EVIDENCE_FILE)
     return {} if lost_its_record else fingerprint_of({}, external=True)
 

@@ -62,6 +62,28 @@ class StagedHazard(Struct, frozen=True):
     note: str = ""  # why not
 
 
+AgentFailureKind = Literal["setup", "sensors", "crash", "hang"]
+_AGENT_STATUS = {
+    "setup": "Failed - Agent couldn't be set up",
+    "sensors": "Failed - Agent's sensors were invalid",
+    "crash": "Failed - Agent crashed",
+    "hang": "Failed - Agent crashed",
+}
+
+
+class AgentFailure(Struct, frozen=True):
+    """How a user's agent ended its own drive. No fault of the simulator can cause one."""
+
+    kind: AgentFailureKind
+    message: str
+    traceback: str = ""  # after a hang or a fatal signal, the stacks of its threads
+
+    @property
+    def status(self) -> str:
+        """In the leaderboard's words."""
+        return _AGENT_STATUS[self.kind]
+
+
 class Drive(Struct, frozen=True, kw_only=True):
     """What the collector reports of a drive. It makes no claim about quality: that is the scorer's job."""
 
@@ -74,6 +96,7 @@ class Drive(Struct, frozen=True, kw_only=True):
     drawn: tuple[Scenario, ...] = ()  # of a generated route: its scenario's trigger and parameters
     no_room: tuple[str, ...] | None = None  # of a generated route: the scenario types that fit nowhere in its town
     key_points: tuple[Point, ...] = ()  # what an external collector was given in place of a generated route
+    agent_failure: AgentFailure | None = None  # only in an evaluation
 
     def __post_init__(self) -> None:
         """An older record has only `hazards` and `not_staged`, and gets its `scenarios` from them."""

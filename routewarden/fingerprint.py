@@ -62,6 +62,13 @@ def _rig(rig: Rig) -> str:
     return rig.name or f"a rig file with checksum {code_digest.short_digest([msgspec.json.encode(described)])}"
 
 
+def _agent(config: Config) -> str:
+    if not config.collector.agent:
+        return identity.NO_AGENT
+    checksum = config.collector.code_digest or code_digest.of_agent(config.collector, config.workdir)
+    return f"{os.path.basename(config.collector.agent)} with checksum {checksum}"
+
+
 def fingerprint(config: Config, server_version: str = "", rig: Rig | None = None) -> dict[str, str]:
     """`rig` is as the run read it at its start. Without it, the rig file is read anew."""
     external = config.collector.is_external
@@ -71,6 +78,7 @@ def fingerprint(config: Config, server_version: str = "", rig: Rig | None = None
         found[identity.CODE] = code
     if external:
         return found
+    found[identity.AGENT] = _agent(config)
     return found | {"collector.sensors": _rig(rig or rig_of(config)), "scoring.leaderboard": config.scoring.leaderboard}
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from collector.external import checkout
+from collector.preflight import agent_check
 from collector.settings import DriveSettings
 from collector.worker_settings import WorkerSettings
 from daemon.deployment import host
@@ -61,6 +62,7 @@ class RunSetup:
         self.standin = self.launcher.kind == "standin"
         if config.collector.command and config.collector.checkout:
             raise InputError('collector.command and collector.checkout each name a collector. Set one to "".')
+        agent_check.check(config.collector)
         self.rig = rig_of(config)
         self._fingerprint = fingerprint(config, rig=self.rig)
 
@@ -103,13 +105,21 @@ class RunSetup:
 
     def daemon_setup(self, first_contact_routes: tuple[Route, ...] | None = None) -> DaemonSetup:
         config = self.config
+        carla_root = config.server.carla_root or os.environ.get("CARLA_ROOT", "")
         collector = WorkerSettings(
             drive=DriveSettings(
-                collector=config.collector, traffic=config.traffic, hazards=config.hazards, rig=self.rig
+                collector=config.collector,
+                traffic=config.traffic,
+                hazards=config.hazards,
+                rig=self.rig,
+                agent_start_s=config.watchdog.load_s,
+                agent_step_s=config.watchdog.stall_s,
+                workdir=config.workdir,
+                carla_root=carla_root,
             ),
             fingerprint=self._fingerprint,
             workdir=config.workdir,
-            carla_root=config.server.carla_root or os.environ.get("CARLA_ROOT", ""),
+            carla_root=carla_root,
             first_contact_routes=first_contact_routes,
         )
         scorer = InlineSettings(config.scoring, self._fingerprint, None if config.collector.is_external else self.rig)

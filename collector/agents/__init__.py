@@ -1,0 +1,1 @@
+"""Leaderboard agents: ours for their evaluator, and theirs in our collector."""

@@ -28,8 +28,8 @@ _BLUEPRINTS = {
     "imu": "sensor.other.imu",
     "gnss": "sensor.other.gnss",
 }
-_LIDAR_DROP_OFF = {"dropoff_general_rate": 0.45, "dropoff_intensity_limit": 0.8, "dropoff_zero_intensity": 0.4}
-_NO_DROP_OFF = dict.fromkeys(_LIDAR_DROP_OFF, 0.0)
+LIDAR_DROP_OFF = {"dropoff_general_rate": 0.45, "dropoff_intensity_limit": 0.8, "dropoff_zero_intensity": 0.4}
+_NO_DROP_OFF = dict.fromkeys(LIDAR_DROP_OFF, 0.0)
 
 
 class SensorError(Exception):
@@ -75,7 +75,7 @@ def _attributes(sensor: AnySensor, camera_period_s: float) -> dict[str, Any]:
             "upper_fov": sensor.upper_fov_deg,
             "lower_fov": sensor.lower_fov_deg,
             "atmosphere_attenuation_rate": 0.004,
-            **(_LIDAR_DROP_OFF if sensor.drop_off else _NO_DROP_OFF),
+            **(LIDAR_DROP_OFF if sensor.drop_off else _NO_DROP_OFF),
         }
     if isinstance(sensor, RigRadar):
         return {

@@ -50,6 +50,10 @@ class Decision:
     line: Points | None = None  # the course's points, where the expert has moved some to pass an obstacle
 
 
+def control_of(decision: Decision) -> carla.VehicleControl:
+    return carla.VehicleControl(float(decision.throttle), float(decision.steer), float(decision.brake))
+
+
 class Driving(Protocol):
     """It may also have `close()`, which is called once when its route ends."""
 

@@ -22,6 +22,7 @@ from routestore.processes import command
 MAX_FILES = 500
 MAX_FILE_BYTES = 4 << 20
 _CODE_SUFFIXES = (".py", ".sh", ".bash", ".toml", ".yaml", ".yml")  # a command's other files may be its output
+_MODEL_SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors", ".onnx")
 _SCRIPT_NAME = re.compile(rb"(?<![\w./-])[\w./-]{1,500}\.(?:py|sh|bash)\b")
 
 
@@ -135,6 +136,21 @@ def of(settings: CollectorSettings, workdir: str, scenario_types: str = "") -> s
         places = (settings.expert.rpartition(":")[0], scenario_types)
         parts = [source for place in places if place for source in _python(place)]
     return short_digest(parts) if parts else None
+
+
+def of_agent(settings: CollectorSettings, workdir: str) -> str:
+    """Of its code and its config. A part of the config that names a file, as a checkpoint, counts by the content.
+
+    Bench2Drive's agents join several parts with `+`, and carla_garage's name a folder of checkpoints.
+    """
+    parts = _python(settings.agent)
+    for word in settings.agent_config.split("+"):
+        place = Path(workdir, word)
+        files = sorted(place.iterdir()) if word and os.path.isdir(place) else [place]
+        files = list(filter(os.path.isfile, files))[:MAX_FILES]
+        models = [file for file in files if file == place or file.suffix in _MODEL_SUFFIXES]
+        parts += map(_content, models) if models else [os.fsencode(word)]
+    return short_digest(parts)
 
 
 def require(expected: str | None, settings: CollectorSettings, workdir: str, scenario_types: str = "") -> None:

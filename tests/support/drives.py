@@ -42,6 +42,7 @@ class Driven(msgspec.Struct):
     actors_left: list[str]
     weather_at_end: float  # the sun's altitude
     nudges: int
+    completion: float
 
 
 def drive(port, jobs):
@@ -59,13 +60,18 @@ def drive(port, jobs):
 
 def _run(driver, rig, job):
     from benchmarks.yield_rate import objection
+    from collector.agents.agent_process import AgentProcess
     from collector.expert import builtin, interface
     from collector.expert.user_expert import UserExpert
     from collector.scenarios import registry
+    from routestore import evidence
+    from scoring.rules import Criteria
 
     name = job.settings.collector.expert
     driver._settings, driver._types = job.settings, registry.load(job.settings.hazards.types)
     driver._expert = partial(UserExpert, name, interface.load(name), driver._client) if name else builtin.Expert
+    if job.settings.collector.agent:
+        driver._agent_process = driver._agent_process or AgentProcess(job.settings)
     if driver._chooser:
         driver._chooser._settings = job.settings.hazards
     phases, props = [], []
@@ -86,12 +92,14 @@ def _run(driver, rig, job):
     with tempfile.TemporaryDirectory() as folder:
         result = driver.drive(job.route, job.seed, Path(folder), progress)
         reason = " ".join(objection(Path(folder), rig)).strip()
+        completion = Criteria.replay(evidence.read(Path(folder))).completion
     town = driver.town
     town.remove(props)
     town.ticker.advance()
     left = [actor.type_id for actor in town.world.get_actors() if not actor.type_id.startswith(("traffic.", "spec"))]
     sun = town.world.get_weather().sun_altitude_angle
-    return Driven(result, reason, rig.frames, rig.affecting, phases, town.world.id, left, sun, town.ticker.nudges)
+    nudges = town.ticker.nudges
+    return Driven(result, reason, rig.frames, rig.affecting, phases, town.world.id, left, sun, nudges, completion)
 
 
 def _main():
