@@ -91,7 +91,8 @@ class AgentHost:
         return {"sensors": agent.sensors(), "track": self._track()}
 
     def step(self, request: dict[str, Any], buffers: list[bytearray]) -> dict[str, Any]:
-        frame, data, arrays = request["frame"], {}, iter(buffers)
+        frame, arrays = request["frame"], iter(buffers)
+        data: dict[str, tuple[int, Any]] = {}
         for name, kind, value in request["readings"]:
             if kind == "map":
                 data[name] = frame, {"opendrive": self._get_opendrive()}
