@@ -1,13 +1,12 @@
-"""Whether a route's frames are whole: every stream paired up, every file decoded."""
+"""Whether a route's frames are whole: every stream paired up, every file decoded or known by its preview."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
-from numpy.typing import NDArray
 
 from routestore import manifest
 from routestore.frames import box_sizes, decoding, folders, labels, presets
@@ -24,6 +23,7 @@ from routestore.frames.rig import (
     RigRadar,
 )
 from routestore.frames.streams import BOXES, MAX_PIXEL_VALUES, MEASUREMENTS, REQUIRED, RGB, FrameStream, file_name
+from routestore.previews import LabelImagePreview, PicturePreview, Preview, PreviewReader, SweepPreview
 from routestore.records import Finding
 from scoring import clouds, hard_stops, motion_sensors, pictures
 from scoring.motion import EgoTrack, Floats
@@ -35,6 +35,23 @@ _VISIBLE_STEP_M = 0.5
 _PLAIN_VIEWS = ("blank_frames", "frozen_frames")
 
 
+def decode_picture(data: bytes) -> PicturePreview:
+    return PicturePreview(*decoding.jpeg(data))
+
+
+def decode_label_image(camera: AnyCamera | None, data: bytes) -> LabelImagePreview:
+    if isinstance(camera, DepthCamera):
+        return LabelImagePreview.of(decoding.depth_steps(data, camera))
+    if isinstance(camera, InstanceCamera):
+        return LabelImagePreview.of(decoding.instances(data).tags)
+    return LabelImagePreview.of(decoding.png(data))
+
+
+def decode_sweep(data: bytes) -> SweepPreview:
+    sweep = decoding.sweep(data)
+    return SweepPreview(sweep.points, 1.0, int(sweep.ring.max(initial=0)), int(sweep.age_ticks.max(initial=0)))
+
+
 class DecodedFrames:
     """Decodes the first `count` frames of every stream, one file at a time.
 
@@ -43,7 +60,14 @@ class DecodedFrames:
     `boxes_at_hard_stops` holds all boxes of the frames around each hard stop.
     """
 
-    def __init__(self, folder: Path, streams: dict[str, list[str]], count: int, rig: Rig | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        streams: dict[str, list[str]],
+        count: int,
+        rig: Rig | None = None,
+        previews: PreviewReader | None = None,
+    ) -> None:
         """Without a `rig`, the route is taken to have the loaders' sensors, with any size of picture and any range."""
         self.stop_signs: dict[int, list[labels.BoxLabel]] = {}
         self.boxes_at_hard_stops: dict[int, list[labels.BoxLabel]] = {}
@@ -51,10 +75,11 @@ class DecodedFrames:
         self._near_vehicles: dict[int, list[labels.BoxLabel]] = {}
         self._actor_circles: dict[int, Floats] = {}
         self._folder, self._streams, self._count, self._rig = folder, streams, count, rig
+        self._previews = previews
         self._first: dict[tuple[str, str], Finding] = {}
         self._repeats: Counter[tuple[str, str]] = Counter()
         self._sizes: dict[str, tuple[int, int]] = {}
-        self._picture_hashes: dict[tuple[str, int], int] = {}
+        self._picture_hashes: dict[tuple[str, int], str] = {}
         rig = rig or presets.GARAGE
         frames = [frame for _, _, _, frame in self._decoded(MEASUREMENTS.name, decoding.measurement)]
         self.track = EgoTrack(frames, rig.frame_s) if frames and len(frames) == count else None
@@ -99,6 +124,11 @@ class DecodedFrames:
                 self._note("undecodable", str(error), file)
             else:
                 yield index, file, data, value
+
+    def _previewed(
+        self, stream: str, kind: type[Preview], decode: Callable[[bytes], Preview]
+    ) -> Callable[[bytes], Preview]:
+        return self._previews.instead_of(decode, stream, kind) if self._previews else decode
 
     def _is_compared(self, index: int) -> bool:
         """Whether a frame must differ from the one compared before it. At a high rate, neighbours may look alike."""
@@ -150,17 +180,18 @@ class DecodedFrames:
 
     def _colour_camera(self, camera: RgbCamera) -> None:
         track, checker, faults = self.track, pictures.PictureChecker(), []
-        for index, file, data, (size, grey) in self._decoded(camera.name, decoding.jpeg):
-            self._check_size(file, size, camera, camera.twin_of or camera.name)
+        decode = self._previewed(camera.name, PicturePreview, decode_picture)
+        for index, file, data, picture in self._decoded(camera.name, decode):
+            self._check_size(file, picture.size, camera, camera.twin_of or camera.name)
             if self._is_compared(index):
-                kind = checker.fault(data, grey, moving=self._moving(index))
+                kind = checker.fault(data, picture.grey, moving=self._moving(index))
             else:
-                kind = pictures.empty_picture_fault(grey)
+                kind = pictures.empty_picture_fault(picture.grey)
             if kind:
                 faults.append((kind, pictures.FAULTS[kind], file))
             elif not camera.twin_of:
-                self._picture_hashes[camera.name, index] = hash(data)
-            elif track and self._picture_hashes.get((camera.twin_of, index)) == hash(data):
+                self._picture_hashes[camera.name, index] = self.digests[file]
+            elif track and self._picture_hashes.get((camera.twin_of, index)) == self.digests[file]:
                 frame = track.frames[index]
                 if abs(frame.augmentation_translation) > 0.1 or abs(frame.augmentation_rotation) > 1:
                     faults.append(
@@ -181,18 +212,20 @@ class DecodedFrames:
                 self.boxes_at_hard_stops[index] = boxes
 
     def _lidar(self, lidar: RigLidar) -> None:
-        sightings = clouds.LidarHitCheck(lidar)
+        sightings, decode = clouds.LidarHitCheck(lidar), self._previewed(lidar.name, SweepPreview, decode_sweep)
         if lidar.is_all_round:
-            sweeps = self._changing(lidar.stream, decoding.sweep)
+            sweeps = self._changing(lidar.stream, decode)
         else:  # it may see nothing, or only the level road
-            sweeps = ((index, file, sweep) for index, file, _, sweep in self._decoded(lidar.name, decoding.sweep))
-        for index, file, (cloud, _, ring, age_ticks) in sweeps:
+            sweeps = ((index, file, sweep) for index, file, _, sweep in self._decoded(lidar.name, decode))
+        for index, file, sweep in sweeps:
+            cloud = sweep.cloud
+            is_impossible = sweep.highest_ring >= lidar.channels or sweep.highest_age_ticks >= lidar.ticks_per_sweep
             if not cloud.size:
                 if lidar.is_all_round:
                     self._note("empty_lidar", "the sweep has no points", file)
             elif message := clouds.misplacement(cloud, lidar if self._rig else None):
                 self._note("misplaced_lidar", message, file)
-            elif not lidar.xyz_only and (ring.max() >= lidar.channels or age_ticks.max() >= lidar.ticks_per_sweep):
+            elif not lidar.xyz_only and is_impossible:
                 self._note("bad_field", "a point has a ring or an age that this lidar does not have", file)
             elif lidar.is_all_round:
                 sightings.add(file, self._near_vehicles.get(index, ()), cloud)
@@ -218,18 +251,14 @@ class DecodedFrames:
                 pass
 
     def _label_images(self, stream: FrameStream, camera: AnyCamera | None) -> None:
-        def decode(data: bytes) -> NDArray[Any]:
-            if isinstance(camera, DepthCamera):
-                return decoding.depth_steps(data, camera)
-            return decoding.instances(data).tags if isinstance(camera, InstanceCamera) else decoding.png(data)
-
+        decode = self._previewed(stream.name, LabelImagePreview, partial(decode_label_image, camera))
         highest, blank = MAX_PIXEL_VALUES.get(stream.kind), []
         for _, file, image in self._changing(stream, decode, camera):
-            self._check_size(file, (image.shape[1], image.shape[0]), camera, stream.name)
-            top = int(image.max())
+            self._check_size(file, image.size, camera, stream.name)
+            top = image.highest
             if highest and top > highest:
                 self._note("bad_field", f"holds class {top}; the highest is {highest}", file)
-            elif top == image.min() and not (isinstance(camera, DepthCamera) and camera.range_m < 30 and top):
+            elif top == image.lowest and not (isinstance(camera, DepthCamera) and camera.range_m < 30 and top):
                 blank.append(("blank_frames", f"every pixel is {top}", file))
         self._note_view_faults(camera, blank)
 

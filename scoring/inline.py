@@ -28,7 +28,7 @@ from scoring.verdict import SERVER_FAULTS, broken, judge
 
 def score(request: ScoreRequest, settings: ScoringSettings, fingerprint: kinds.Kind | None = None) -> Scored | Deferred:
     staged = Path(request.staged)
-    verdict, digests = judge(staged, settings)
+    verdict, digests = judge(staged, settings, use_previews=True)
     data = Path(request.accepted).parents[names.ROUTE_DEPTH - 1]
     if verdict.outcome == "accepted" and (unlike := kinds.unlike_dataset(staged, data, fingerprint or {})):
         verdict = broken([unlike])

@@ -9,6 +9,7 @@ from routestore.errors import InputError
 from routestore.frames import folders
 from routestore.frames.rig import Rig
 from routestore.frames.streams import MEASUREMENTS
+from routestore.previews import PREVIEWS_FILE, PreviewReader
 from routestore.records import RECORD_FILE, RESULTS_FILE, Drive, Finding, RouteRecord, Verdict, read_record_strictly
 from routestore.result_file import UnscoredError
 from scoring import checks, completion, hard_stops, motion, pictures, played, results, stop_signs
@@ -23,7 +24,7 @@ SERVER_FAULTS = frozenset({*pictures.FAULTS, "empty_lidar"})
 class Inspection:
     """Reads a route and changes nothing. `result` is its true score, if it has one."""
 
-    def __init__(self, folder: Path, settings: ScoringSettings) -> None:
+    def __init__(self, folder: Path, settings: ScoringSettings, previews: PreviewReader | None = None) -> None:
         self.result: Result | None = None
         self.record: RouteRecord | None = None
         self._folder = folder
@@ -38,7 +39,9 @@ class Inspection:
         if self._rig is None and self.record and self.record.collector == "routewarden":
             self._rig = folders.rig_of(folder)
         self._frames, self._damage = folders.pair_frames(streams, self._rig)
-        decoded = checks.DecodedFrames(folder, streams, self._frames, self._rig)
+        decoded = checks.DecodedFrames(folder, streams, self._frames, self._rig, previews)
+        if previews and (decoded.faults or not previews.all_agreed):  # only the files themselves can fail a route
+            decoded = checks.DecodedFrames(folder, streams, self._frames, self._rig)
         self.frame_digests = decoded.digests
         self._track, self._stop_signs = decoded.track, decoded.stop_signs
         self._boxes = decoded.boxes_at_hard_stops
@@ -147,12 +150,20 @@ def broken(findings: Sequence[Finding]) -> Verdict:
     return Verdict(outcome="broken", reason=reason, message=message, findings=tuple(findings))
 
 
-def judge(folder: Path, settings: ScoringSettings) -> Judged:
-    """Checks and scores a finished route, and writes its result if that comes from our evidence. Safe to repeat."""
+def judge(folder: Path, settings: ScoringSettings, *, use_previews: bool = False) -> Judged:
+    """Checks and scores a finished route, and writes its result if that comes from our evidence. Safe to repeat.
+
+    `use_previews` is for a route that comes straight from a collector. Its previews are then deleted.
+    """
     if odd := manifest.not_plain(folder):
         return Judged(broken(odd), {})
     digests = manifest.loose_digests(folder)
-    inspection = Inspection(folder, settings)
+    if use_previews and digests.pop(PREVIEWS_FILE, None):
+        with (folder / PREVIEWS_FILE).open("rb") as file:
+            inspection = Inspection(folder, settings, PreviewReader(file))
+        (folder / PREVIEWS_FILE).unlink()
+    else:
+        inspection = Inspection(folder, settings)
     digests |= inspection.frame_digests
     if inspection.result and inspection.from_evidence:
         result_file.write(folder, inspection.result)

@@ -11,9 +11,11 @@ import numpy as np
 from laspy.vlrs.known import LasZipVlr
 from numpy.typing import NDArray
 
+from collector.capture.encoding import Encoded
 from collector.capture.sensors import SensorError, transform_of
 from routestore.frames.decoding import FULL_INTENSITY, Cloud
 from routestore.frames.rig import Mount
+from routestore.previews import SweepPreview
 
 SCALE_M = 0.01
 _MARGIN_M = 0.05  # hits lie on a box's faces, so it is grown by this much, and lifted off the road by as much
@@ -90,3 +92,12 @@ def laz(cloud: Cloud, details: NDArray[np.int32] | None = None) -> bytes:
         compressor.compress_many(points[start : start + _SLICE_POINTS].view(np.uint8).ravel())
     compressor.done()
     return file.getvalue()
+
+
+def encode(cloud: Cloud, details: NDArray[np.int32] | None = None) -> Encoded:
+    """The preview holds 16 bits a coordinate, so its steps are coarser than the file's in a cloud of over 327 m."""
+    step_m = max(SCALE_M, float(np.abs(cloud).max(initial=0)) / np.iinfo(np.int16).max)
+    words = np.zeros(0, np.int32) if details is None else details[:, 1]
+    ring, age_ticks = int((words >> 8 & 0xFF).max(initial=0)), int((words >> 16).max(initial=0))
+    preview = SweepPreview(np.rint(cloud / np.float32(step_m)).astype(np.int16), step_m, ring, age_ticks)
+    return Encoded(laz(cloud, details), preview)

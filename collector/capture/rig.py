@@ -4,6 +4,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Collection
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from collector.capture import boxes, encoding, lidar, motion_sensors, sensors
 from collector.capture.birds_eye import BirdsEye
 from collector.capture.ego_info import EgoInfoReader
+from collector.capture.encoding import Encoded
 from collector.capture.picture_numbers import PictureNumbers
 from collector.capture.sensors import MAX_LATE_TICKS, SensorError
 from collector.capture.surroundings import Surroundings, SurroundingsReader
@@ -27,7 +29,8 @@ from routestore import rig_file
 from routestore.frames.decoding import Cloud
 from routestore.frames.labels import Measurement
 from routestore.frames.rig import NO_SHIFT, AnySensor, Rig, RigGnss, RigImu, RigLidar, RigRadar
-from routestore.frames.streams import BOXES, MEASUREMENTS
+from routestore.frames.streams import BOXES, MEASUREMENTS, FrameStream
+from routestore.previews import PreviewWriter
 
 __all__ = ["RigRecorder", "SensorError"]
 
@@ -88,6 +91,7 @@ class RigRecorder:
         self._snapshots: dict[int, carla.WorldSnapshot] = {}  # of the last ticks, by frame
         self._max_ticks_in_file = max(self._ticks_in_file.values())
         self._saved_frame = self._frames = 0
+        self._previews = PreviewWriter(out)
         self._writer = FrameWriter(out, math.ceil(MAX_LATE_TICKS / rig.ticks_per_frame))
 
     def _remember(self, snapshot: carla.WorldSnapshot) -> None:
@@ -183,7 +187,8 @@ class RigRecorder:
             snapshot = tick()
         self._readings.close()
         try:
-            self._writer.close()
+            with closing(self._previews):
+                self._writer.close()
         finally:
             self._remove_sensors(snapshot.frame)
         return self._frames
@@ -215,14 +220,14 @@ class RigRecorder:
         for camera in self._cameras.values():
             image = self._readings.take(camera.name, frame)
             self._numbers.check(camera.name, frame)
-            yield camera.stream.file(index), partial(encoding.picture, image, camera, self._jpeg_quality)
+            yield self._to_encode(camera.stream, index, partial(encoding.picture, image, camera, self._jpeg_quality))
         clouds, small = [], []
         for sensor in self.rig.sensors:
             file = sensor.stream.file(index)
             if isinstance(sensor, RigLidar):
                 cloud, encode = self._sweep(sensor, frame, pose_at)
                 clouds.append(cloud)
-                yield file, encode
+                yield self._to_encode(sensor.stream, index, encode)
             elif isinstance(sensor, RigRadar):
                 small.append((file, motion_sensors.radar_npy(self._readings.take(sensor.name, frame))))
             elif isinstance(sensor, RigImu):
@@ -233,18 +238,28 @@ class RigRecorder:
         if streams := self.rig.birds_eye_streams:
             shifts = [self.augmentation if stream.augmented else NO_SHIFT for stream in streams]
             for stream, view in zip(streams, self._birds_eye.draw(scene, shifts), strict=True):
-                yield stream.file(index), partial(encoding.png, view)
+                yield self._to_encode(stream, index, partial(encoding.png, view))
         labels = boxes.label(scene, np.hstack(clouds) if clouds else None, self._visibility, self._ego_info)
         small.append((BOXES.file(index), encoding.json_gz(labels, BOXES.file(index))))
         if measurement:
             small.append((MEASUREMENTS.file(index), encoding.json_gz(measurement, MEASUREMENTS.file(index))))
         yield from small
 
-    def _sweep(self, sensor: RigLidar, frame: int, pose_at: PoseAt) -> tuple[Cloud, Callable[[], Content]]:
+    def _to_encode(
+        self, stream: FrameStream, index: int, encode: Callable[[], Encoded]
+    ) -> tuple[str, Callable[[], Content]]:
+        def content() -> Content:
+            encoded = encode()
+            self._previews.add(stream.name, encoded.content, encoded.preview)
+            return encoded.content
+
+        return stream.file(index), content
+
+    def _sweep(self, sensor: RigLidar, frame: int, pose_at: PoseAt) -> tuple[Cloud, Callable[[], Encoded]]:
         """The points in the ego frame, and the encoder of their file."""
         pieces = [(piece, pose_at(tick)) for tick, piece in reversed(self._take(sensor, frame).items())]
         cloud = lidar.merge(pieces, pose_at(frame), sensor.mount)
         if not cloud.size and sensor.is_all_round:
             raise SensorError("The lidar sweep is empty.")
         details = None if sensor.xyz_only else lidar.point_details([piece for piece, _ in pieces])
-        return cloud, partial(lidar.laz, cloud, details)
+        return cloud, partial(lidar.encode, cloud, details)

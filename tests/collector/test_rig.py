@@ -15,6 +15,12 @@ import pytest
 from support.runs import SHORT, routewarden, sets
 from support.standin import standin
 
+from routestore import previews
+from routestore.frames import folders
+from routestore.frames.presets import GARAGE
+from routestore.previews import PREVIEWS_FILE
+from scoring import checks
+
 ROAD, ROAD_LINE, CAR, PEDESTRIAN = 1, 24, 14, 12
 FOCAL = 512 / math.tan(math.radians(55))
 TWINS = ("", "_augmented")
@@ -77,12 +83,23 @@ def garage(tmp_path_factory):
     return facts, [Frame(folder, number) for number in range(facts["frames"])]
 
 
+def test_every_picture_and_cloud_has_a_preview_that_agrees_with_its_file(garage, monkeypatch):
+    folder = garage[1][0].folder
+    monkeypatch.setattr(previews, "DECODE_EVERY", 1)
+    compared = []
+    for kind in previews.AnyPreview.__args__:
+        monkeypatch.setattr(kind, "agrees_with", lambda *pair, real=kind.agrees_with: compared.append(real(*pair)))
+    with (folder / PREVIEWS_FILE).open("rb") as file:
+        checks.DecodedFrames(folder, folders.list_streams(folder), 6, GARAGE, previews.PreviewReader(file))
+    assert compared == [True] * 6 * 9
+
+
 def test_every_stream_holds_every_frame_in_the_loaders_formats(garage):
     facts, frames = garage
     assert (facts["frames"], facts["sensors_left"]) == (6, 0)
     shapes = {"rgb": (512, 1024, 3), "semantics": (512, 1024), "depth": (512, 1024), "bev_semantics": (256, 256)}
     streams = {"measurements", "boxes", "lidar", *(kind + twin for kind in shapes for twin in TWINS)}
-    assert {path.name for path in frames[0].folder.iterdir()} == streams
+    assert {path.name for path in frames[0].folder.iterdir()} == {*streams, PREVIEWS_FILE}
     for stream in streams:
         assert sorted(path.name[:4] for path in (frames[0].folder / stream).iterdir()) == [f.stem for f in frames]
     for (kind, shape), twin in itertools.product(shapes.items(), TWINS):
@@ -226,7 +243,7 @@ def plain(tmp_path_factory):
 
 def test_the_default_set_has_two_cameras_and_no_lidar_count(plain):
     folder, facts = plain
-    assert {path.name for path in folder.iterdir()} == {"rgb", "rgb_augmented", "boxes", "measurements"}
+    assert folders.list_streams(folder).keys() == {"rgb", "rgb_augmented", "boxes", "measurements"}
     assert "num_points" not in Frame(folder, 0).box(facts["car"])
 
 

@@ -142,7 +142,8 @@ def test_depth_is_linear_up_to_fifty_metres():
     metres = np.array([0, 0.2, 10, 33.3, 49.8, 50, 51, 1000])
     codes = np.rint(metres / 1000 * (2**24 - 1)).astype(int)
     bgra = np.stack([codes >> 16, codes >> 8 & 255, codes & 255, np.full(8, 255)], axis=1).astype(np.uint8)
-    png = encoding.depth_png(SimpleNamespace(raw_data=bgra.tobytes(), width=8, height=1), GARAGE.sensor("depth"))
+    camera = msgspec.structs.replace(GARAGE.sensor("depth"), width=8, height=1)
+    png = encoding.picture(SimpleNamespace(raw_data=bgra.tobytes(), width=8, height=1), camera, 95).content
     assert cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED).tolist() == [
         [0, 1, 51, 170, 254, 255, 255, 255]
     ]
