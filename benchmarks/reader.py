@@ -39,15 +39,15 @@ print(time.perf_counter() - wall, sum(os.times()[:4]) - cpu, len(dataset.routes)
 """
 
 
-def peer_loader(checkout, dataset):
-    """With its augmentations and language labels off, which leaves it the least work."""
+def peer_loader(checkout, dataset, **changes):
+    """By default with its augmentations and language labels off, which leaves it the least work."""
     sys.path.insert(0, str(checkout))
     with mock.patch("hydra.utils.get_original_cwd", return_value=str(checkout)):
         from simlingo_training.config import DatasetBaseConfig
         from simlingo_training.dataloader.dataset_driving import Data_Driving
 
     settings = DatasetBaseConfig(
-        data_path=os.path.relpath(dataset, checkout), img_augmentation=False, img_shift_augmentation=False
+        data_path=os.path.relpath(dataset, checkout), img_augmentation=False, img_shift_augmentation=False, **changes
     )
     with contextlib.redirect_stdout(io.StringIO()):
         return Data_Driving(split="train", bucket_name="all", **dataclasses.asdict(settings))

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from routestore import files, manifest
+from routestore import files, language_files, manifest
+from routestore.frames.names import is_published
 
 
 def _make_read_only(route: Path) -> None:
@@ -25,4 +26,7 @@ def publish(staged: Path, destination: Path, judged: manifest.Digests | None = N
     (staged / manifest.MANIFEST_FILE).write_bytes(manifest.encode(staged, judged))
     _make_read_only(staged)
     destination.parent.mkdir(parents=True, exist_ok=True)
+    if is_published(destination) and not destination.exists():
+        for kind in language_files.KINDS:  # those of an earlier drive of this route would be read with the new frames
+            language_files.remove(destination, kind)
     return files.move_into_place(staged, destination)

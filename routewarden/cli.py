@@ -29,6 +29,7 @@ COMMANDS = {
     "select": "keep the clips that are most worth learning from",
     "clean": "turn ROS bags into an aligned, checked, private corpus",
     "export": "write a collected route as a ROS 2 bag",
+    "language": "make SimLingo's commentary and questions for a dataset",
     "label": "make, review and measure hazard labels",
     "settings": "list every setting",
     "sim": "start the stand-in server on its own",

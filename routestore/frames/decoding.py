@@ -131,7 +131,8 @@ def ego_state(data: bytes) -> EgoState:
     return _object(data, EgoState)
 
 
-def _entries(data: bytes) -> list[dict[str, Any]]:
+def entries(data: bytes) -> list[dict[str, Any]]:
+    """A file of `boxes/` as it is stored."""
     text = unzip(data)
     try:
         return msgspec.json.decode(text, type=list[dict[str, Any]])
@@ -149,7 +150,7 @@ def _box(entry: dict[str, Any]) -> BoxLabel:
 def boxes(data: bytes) -> list[BoxLabel]:
     """The entries of the classes that loaders read, and the ego and the props if they have a position."""
     found = []
-    for entry in _entries(data):
+    for entry in entries(data):
         if not isinstance(kind := entry.get("class"), str):
             raise msgspec.ValidationError("a box has no class")
         if missing := REQUIRED_BOX_FIELDS.get(kind, frozenset()) - entry.keys():
@@ -162,7 +163,7 @@ def boxes(data: bytes) -> list[BoxLabel]:
 def usable_boxes(data: bytes) -> dict[int, BoxLabel]:
     """The entries of any class that have a valid position and size, by their place in the file."""
     found = {}
-    for number, entry in enumerate(_entries(data)):
+    for number, entry in enumerate(entries(data)):
         if entry.get("position") and entry.get("extent"):
             entry["yaw"] = entry.get("yaw") or 0.0
             with suppress(msgspec.ValidationError):
