@@ -4,7 +4,6 @@ SimLingo's licence allows only non-commercial use, also of what is made with its
 """
 
 import argparse
-import os
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -74,6 +73,7 @@ def main(args: argparse.Namespace) -> int:
     from routewarden import config
     from routewarden.language import generators, labelling
     from routewarden.language.preparing import Sources
+    from routewarden.language.scenario_names import RouteFiles
 
     layout = ownership.locate(args.dir)
     if not ownership.is_dataset(layout.root):
@@ -84,7 +84,7 @@ def main(args: argparse.Namespace) -> int:
         raise InputError(f"--maps: {args.maps} is a file. Name the folder that holds it.")
     settings, _ = config.load(layout, config.Request())
     checkout = generators.find_checkout(args.checkout.expanduser(), args.python or settings.collector.python)
-    route_files = tuple(Path(os.path.abspath(path)) for path in args.routes or [checkout.folder / "data/simlingo"])
+    route_files = RouteFiles(args.routes or [checkout.folder / "data/simlingo"])
     sources = Sources(route_files, cache(partial(_maps, settings, args.maps)))
     warn(_LICENCE.format(checkout.folder / "LICENCE"))
     with progress_bar("Labelling") as update:

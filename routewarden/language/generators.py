@@ -36,6 +36,7 @@ _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
+_EXIT_S = 30.0
 _PACKAGES = "numpy 1.x, opencv-python, pillow, shapely, tqdm, ujson, carla and torch"
 
 
@@ -96,6 +97,8 @@ class Generators:
         return None
 
     def _last_words(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_EXIT_S)
         self.close()
         lines = self._log.read_text(errors="replace").strip().splitlines()
         status = self._process.returncode

@@ -17,7 +17,7 @@ from routestore.frames.streams import BOXES, MEASUREMENTS, RGB
 from routestore.language_files import COMMENTARY, KINDS, QUESTIONS, LabelKind
 from routestore.records import RESULTS_FILE, RouteRecord, read_record
 from routewarden.language import comment_reasons, older_routes, scenario_names, translation
-from routewarden.language.scenario_names import NotLabelledError
+from routewarden.language.scenario_names import NotLabelledError, RouteFiles
 from routewarden.language.translation import Frame
 
 _FRAME_S = 0.25
@@ -26,7 +26,7 @@ _FRAME_S = 0.25
 class Sources(NamedTuple):
     """Of what some routes do not say themselves."""
 
-    route_files: tuple[Path, ...]
+    route_files: RouteFiles
     maps: Callable[[], Mapping[str, Path]]
 
 
@@ -87,7 +87,7 @@ def _theirs(route: RouteReader, count: int, record: RouteRecord | None, sources:
     track = np.array([complex(*route.ego_state(index).pos_global) for index in range(count)])
     if record:
         return PreparedRoute(route.folder, scenario_names.recorded(record, track), {}, {})
-    return PreparedRoute(route.folder, scenario_names.from_route_files(route, track, sources.route_files), {}, {})
+    return PreparedRoute(route.folder, sources.route_files.scenarios_of(route.folder.name, track), {}, {})
 
 
 def prepare(folder: Path, frames: int, sources: Sources) -> PreparedRoute:

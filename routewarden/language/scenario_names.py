@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,6 @@ import numpy as np
 from collector.geometry import Points
 from routestore import route_xml
 from routestore.frames.names import town_in
-from routestore.frames.reader import RouteReader
 from routestore.records import RouteRecord
 from routestore.routes import Route, Scenario
 
@@ -67,22 +66,6 @@ def _words(name: str) -> str:
     return "-".join(re.findall(r"[A-Za-z0-9]+", re.sub(r"Town\d+(HD)?|_Rep\d+", "-", name)))
 
 
-@cache
-def _files_by_words(sources: tuple[Path, ...]) -> dict[str, list[Path]]:
-    found: dict[str, list[Path]] = {}
-    for source in sources:
-        below = (Path(folder, name) for folder, _, names in os.walk(source) for name in names)
-        for path in [source] if source.is_file() else sorted(below):
-            if path == source or (path.suffix.lower() == ".xml" and not path.name.startswith(".") and path.is_file()):
-                found.setdefault(_words(path.stem), []).append(path)
-    return found
-
-
-@cache
-def _routes_in(path: Path) -> Sequence[Route]:
-    return route_xml.read_each(path)[0]
-
-
 def _was_driven(route: Route, town: str | None, track: Points) -> bool:
     points = np.array([complex(x, y) for x, y, _ in route.points])
     if town_in(route.town) != town or np.abs(points[[0, -1]] - track[[0, -1]]).max() > _AT_KEY_POINT_M:
@@ -90,15 +73,31 @@ def _was_driven(route: Route, town: str | None, track: Points) -> bool:
     return bool(np.abs(points[:, None] - track).min(axis=1).max() <= _AT_KEY_POINT_M)
 
 
-def from_route_files(route: RouteReader, track: Points, sources: tuple[Path, ...]) -> list[str]:
-    """For an imported route. PDM-Lite's folder has the name of its route file, and the drive tells the route in it."""
-    by_words, name = _files_by_words(sources), route.folder.name
-    named = by_words.get(re.split(r"-route\d", _words(name))[0])
-    files = named or [path for paths in by_words.values() for path in paths]
-    driven = (each for path in files for each in _routes_in(path) if _was_driven(each, town_in(name), track))
-    choices = {tuple(_by_trigger(each.scenarios, track)) for each in driven}
-    if not choices:
-        raise NotLabelledError("Its scenarios are not known. Give --routes the route files that it was driven from")
-    if len(choices) > 1:
-        raise NotLabelledError("Route files with different scenarios fit it. Give --routes only its own")
-    return list(choices.pop())
+class RouteFiles:
+    """Those that imported routes were driven from. There may be thousands, so each is read when it is needed."""
+
+    def __init__(self, sources: Sequence[Path]) -> None:
+        self._sources = sources
+        self._routes_in = cache(lambda path: route_xml.read_each(path)[0])
+
+    @cached_property
+    def _by_words(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for source in self._sources:
+            below = (Path(folder, name) for folder, _, names in os.walk(source) for name in names)
+            listed = (path for path in below if path.suffix.lower() == ".xml" and path.is_file())
+            for path in [source] if source.is_file() else sorted(listed):
+                found.setdefault(_words(path.stem), []).append(path)
+        return found
+
+    def scenarios_of(self, name: str, track: Points) -> list[str]:
+        """PDM-Lite's folder has the name of its route file, and the drive tells which route in such files it was."""
+        named = self._by_words.get(re.split(r"-route\d", _words(name))[0])
+        files = named or [path for paths in self._by_words.values() for path in paths]
+        driven = (each for path in files for each in self._routes_in(path) if _was_driven(each, town_in(name), track))
+        choices = {tuple(_by_trigger(each.scenarios, track)) for each in driven}
+        if not choices:
+            raise NotLabelledError("Its scenarios are not known. Give --routes the route files that it was driven from")
+        if len(choices) > 1:
+            raise NotLabelledError("Route files with different scenarios fit it. Give --routes only its own")
+        return list(choices.pop())

@@ -37,7 +37,14 @@ def test_a_closed_pipe_or_terminal_changes_no_exit_code(collected):
 
 COMMANDS = [
     *(f"{verb} ODD" for verb in ("status", "stop", "logs", "retry", "audit", "report", "service", "alerts")),
-    *("drop ODD --town a", "run ODD", "import ODD new", "run new --config ODD", "run new --routes ODD"),
+    *(
+        "drop ODD --town a",
+        "language ODD --checkout ODD",
+        "run ODD",
+        "import ODD new",
+        "run new --config ODD",
+        "run new --routes ODD",
+    ),
     *("run new --set ODD", "run new --set server.maps=ODD", "run new --set seed=ODD"),
 ]
 
