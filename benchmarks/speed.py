@@ -84,7 +84,7 @@ class Bench:
             child = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
         if child.returncode:
             raise BenchmarkError(f"the bare client failed:\n{child.stderr[-2000:]}")
-        return [float(line) for line in child.stdout.splitlines() if line[:1].isdigit()]
+        return [float(line.split()[0]) for line in child.stdout.splitlines() if line[:1].isdigit()]
 
     def full(self) -> None:
         routes = self.options.routes

@@ -2,8 +2,9 @@
 
     python -m benchmarks.speed_limit PORT TOWN ROUTES LENGTH_M VEHICLES [RIG TICKS]
 
-It prints, for each route's start, how many frames a second a collector could have saved. The Traffic Manager drives the
-ego. It ticks as the collector does, which is faster than `world.tick()`, so the limit is not an easy one.
+It prints, for each route's start, how many frames a second a collector could have saved, and its own CPU time for each
+in ms. The Traffic Manager drives the ego. It ticks as the collector does, which is faster than `world.tick()`, so the
+limit is not an easy one.
 """
 
 import os
@@ -11,6 +12,7 @@ import random
 import sys
 import threading
 import time
+from typing import NamedTuple
 
 import carla
 
@@ -26,6 +28,11 @@ from routestore.generate import generate
 
 WARM_TICKS, TICKS = 25, 400
 TRAFFIC_KMH = 30
+
+
+class Limit(NamedTuple):
+    frames_a_second: float
+    cpu_ms_a_frame: float
 
 
 class DiscardingBuffer:
@@ -44,7 +51,7 @@ class DiscardingBuffer:
             self._changed.wait_for(lambda: min(self._newest.values()) >= frame)
 
 
-def frames_a_second(town: Town, index: int, length_m: float, vehicles: int, rig: Rig, timed_ticks: int) -> float:
+def drive(town: Town, index: int, length_m: float, vehicles: int, rig: Rig, timed_ticks: int) -> Limit:
     course, rng = town.planner.plan(generate(index, 0, [town.name], length_m, 0)[0]), random.Random(index)
     ego, settings = town.spawn_ego(course), TrafficSettings(vehicles=vehicles)
     traffic = BackgroundTraffic(town, course, settings, CameraView(town.world, cones_of(rig)), Orders(), rng)
@@ -57,16 +64,17 @@ def frames_a_second(town: Town, index: int, length_m: float, vehicles: int, rig:
     discard = DiscardingBuffer(list(mounts))
     attached = sensors.attach(town.world, ego, mounts, discard.deliver)
     for ticks in WARM_TICKS, timed_ticks:
-        began = time.perf_counter()
+        began, cpu_s = time.perf_counter(), time.process_time()
         frames = [town.ticker.advance().frame for _ in range(ticks)]
         discard.wait_for(frames[-1])
-    rate = timed_ticks / rig.ticks_per_frame / (time.perf_counter() - began)
+    saved = timed_ticks / rig.ticks_per_frame
+    limit = Limit(saved / (time.perf_counter() - began), 1000 * (time.process_time() - cpu_s) / saved)
     town.ticker.rest()
     for sensor in attached:
         sensor.stop()
         sensor.destroy()
     town.remove([ego.id, *traffic.ids])
-    return rate
+    return limit
 
 
 def main() -> None:
@@ -76,7 +84,7 @@ def main() -> None:
     client.set_timeout(60)
     town = Town(client, int(port) + 3, name)
     for index in range(int(routes)):
-        print(frames_a_second(town, index, float(length_m), int(vehicles), rig_file.load(rig), int(ticks)), flush=True)
+        print(*drive(town, index, float(length_m), int(vehicles), rig_file.load(rig), int(ticks)), flush=True)
     os._exit(0)  # the client's threads can abort an orderly exit
 
 

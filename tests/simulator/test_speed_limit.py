@@ -11,4 +11,5 @@ def test_the_benchmarks_bare_client_still_fits_the_collector(request):
             command, cwd=request.config.rootpath, capture_output=True, text=True, timeout=180, check=False
         )
     assert child.returncode == 0, child.stderr
-    assert float(child.stdout) > 0
+    frames_a_second, cpu_ms = map(float, child.stdout.split())
+    assert min(frames_a_second, cpu_ms) > 0
