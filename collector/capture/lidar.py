@@ -61,11 +61,14 @@ def point_details(pieces: Sequence[carla.LidarMeasurement]) -> NDArray[np.int32]
 
 def hits(cloud: Cloud, box_to_ego: NDArray[np.float64], extent: tuple[float, float, float]) -> int:
     """How many points lie on a box, given by the transform of its centre and its half sizes."""
-    x, y = box_to_ego[:2, 3].tolist()
-    reach = sum(extent) + _MARGIN_M
-    near = np.flatnonzero((np.abs(cloud[0] - x) < reach) & (np.abs(cloud[1] - y) < reach))
-    local = box_to_ego[:3, :3].T @ (cloud[:, near] - box_to_ego[:3, 3:])
-    inside = (np.abs(local) < np.array(extent)[:, None] + _MARGIN_M).all(axis=0)
+    grown = np.add(extent, _MARGIN_M)
+    (x, y), (reach_x, reach_y) = box_to_ego[:2, 3].tolist(), (np.abs(box_to_ego[:2, :3]) @ grown + SCALE_M).tolist()
+    xs, ys = cloud[:2]
+    near = np.flatnonzero((xs > x - reach_x) & (xs < x + reach_x) & (ys > y - reach_y) & (ys < y + reach_y))
+    if not near.size:
+        return 0
+    local = box_to_ego[:3, :3].T @ (cloud.take(near, axis=1) - box_to_ego[:3, 3:])
+    inside = (np.abs(local) < grown[:, None]).all(axis=0)
     return int(np.count_nonzero(inside & (local[2] > _MARGIN_M - extent[2])))
 
 

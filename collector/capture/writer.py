@@ -1,6 +1,9 @@
 """Encodes and writes frames behind a bounded queue: a slow disk slows the run, and never drops a frame or grows memory.
 
-One thread takes the frames in order, and spreads each frame's files over the cores.
+One thread takes the frames in order, and spreads each frame's files over the cores. The server waits for the tick
+thread, the Traffic Manager and their calls, and never for an encoder. So the encoders run at a low priority, in the
+gaps that those leave. A busy host has no gaps, and a thread cannot get its priority back, so a second set of encoders
+with the normal priority takes over when the backlog grows.
 """
 
 import os
@@ -9,6 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,12 +21,21 @@ Files = Iterable[tuple[str, Content | Callable[[], Content]]]  # a path within t
 
 BACKLOG_FRAMES = 4  # that wait with their readings, besides the frame in hand
 _MAX_ENCODERS = 16
+_NICENESS = 10  # about a tenth of a normal thread's share of a core
+_HURRY_FROM_FRAMES = 3  # in the backlog, with the frame in hand
 _HEAD_START_S = 0.004  # lets the tick thread start the next tick first, since the server waits for that
 
 
 class _Job(NamedTuple):
     files: Callable[[], Files]
     has_arrived: Callable[[], bool]
+
+
+def _lower_priority() -> None:
+    """On Linux, both calls change only the calling thread. A batch thread interrupts no other when it wakes."""
+    with suppress(OSError):
+        os.nice(_NICENESS)
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 class FrameWriter:
@@ -36,7 +49,9 @@ class FrameWriter:
         self._is_closed = False
         self._replacements: dict[str, Content] = {}
         self._error: Exception | None = None
-        self._encoders = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_ENCODERS), "encoder")
+        threads = min(len(os.sched_getaffinity(0)), _MAX_ENCODERS)
+        self._encoders = ThreadPoolExecutor(threads, "encoder", _lower_priority)
+        self._urgent_encoders = ThreadPoolExecutor(threads, "urgent-encoder")
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
 
@@ -59,9 +74,11 @@ class FrameWriter:
 
     def _write_all(self, files: Files) -> None:
         encoding: list[Future[None]] = []
+        is_urgent = self._is_closed or len(self._jobs) >= _HURRY_FROM_FRAMES
+        encoders = self._urgent_encoders if is_urgent else self._encoders
         for name, content in files:
             if callable(content):
-                encoding.append(self._encoders.submit(self._write, name, content))
+                encoding.append(encoders.submit(self._write, name, content))
             else:
                 while encoding:
                     encoding.pop().result()
@@ -99,6 +116,7 @@ class FrameWriter:
             self._changed.notify_all()
         self._thread.join()
         self._encoders.shutdown()
+        self._urgent_encoders.shutdown()
         if self._error:
             raise self._error
         self._write_all(self._replacements.items())

@@ -2,8 +2,10 @@ import gzip
 import io
 import json
 import math
+import os
 import threading
 import weakref
+from queue import SimpleQueue
 from types import SimpleNamespace
 
 import carla
@@ -117,6 +119,38 @@ def test_a_stalled_disk_holds_the_caller_back_and_loses_nothing(tmp_path):
     caller.join()
     queue.close()
     assert [int(path.read_bytes()) for path in sorted(tmp_path.iterdir())] == list(range(20))
+
+
+def test_encoders_give_way_to_the_drive_until_the_backlog_grows(tmp_path):
+    normal, queue, begun, go_on = os.nice(0), writer.FrameWriter(tmp_path), threading.Event(), threading.Event()
+    niceness = SimpleQueue()
+
+    def encode():
+        begun.set()
+        go_on.wait()
+        niceness.put(os.nice(0))
+        return b""
+
+    queue.submit(lambda: [("file", encode)])
+    assert begun.wait(60)
+    for _ in range(writer.BACKLOG_FRAMES):
+        queue.submit(lambda: [("file", encode)])
+    go_on.set()
+    found = [niceness.get(timeout=60) for _ in range(1 + writer.BACKLOG_FRAMES)]
+    queue.close()
+    low = min(normal + 10, 19)
+    assert (found, os.nice(0)) == ([low, normal, normal, low, low], normal)
+
+
+@given(st.integers(0, 2**32))
+def test_hits_are_all_the_points_on_a_box_in_any_pose(seed):
+    rng = np.random.default_rng(seed)
+    pose = carla.Transform(carla.Location(*rng.uniform(-60, 60, 3)), carla.Rotation(*rng.uniform(-180, 180, 3)))
+    to_ego, extent = np.array(pose.get_matrix()), rng.uniform(0.2, 6, 3)
+    on_faces = rng.choice([-1, 1], (3, 50)) * extent[:, None] * [[1], [1], [rng.uniform(0, 0.4)]]
+    local = np.hstack([on_faces, on_faces * [[1.5], [1], [1]], on_faces * [[1], [1.5], [1]]])
+    cloud = (to_ego[:3, :3] @ local + to_ego[:3, 3:]).astype(np.float32)
+    assert lidar.hits(cloud, to_ego, tuple(extent)) == 50
 
 
 def test_an_error_on_the_last_frame_surfaces_on_closing(tmp_path):
