@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from collector.capture.surroundings import LIGHT
 from routestore.frames.labels import BoxLabel, Measurement
-from routewarden.language.translation import WARNING_TRAILER, Entry, Frame, without_cause
+from routewarden.language import translation
+from routewarden.language.translation import DETOURS, WARNING_TRAILER, Entry, Frame, without_cause
 
 NEXT_FRAMES = 4  # whose target speeds, with this frame's counted twice, decide the verb of a comment
 _SAME_SPEED_MPS = 0.5
@@ -31,6 +32,24 @@ class Reasoned(NamedTuple):
     measurement: Measurement
     boxes: list[Entry]
     withheld: str = ""  # why the frame must get no comment
+
+
+def _is_detour(label: Measurement) -> bool:
+    return max(map(math.dist, label.route, label.route_original)) > _DETOUR_M
+
+
+def with_awaited_detours(frames: list[Frame], scenarios: list[str]) -> list[Frame]:
+    """Waiting for a gap has its own sentence, if the path shows the detour. Ours shows it only when the gap comes."""
+    shown = list(frames)
+    for index in reversed(range(len(frames) - 1)):
+        frame, later = frames[index], shown[index + 1].measurement
+        label, cause = frame.measurement, frame.cause
+        is_waiting = max(label.speed, label.target_speed) < _STANDING_MPS and cause and cause.kind == "car"
+        is_queued = cause and cause.role_name != "scenario" and _is_followed(frame, cause)
+        if is_waiting and not is_queued and scenarios[index].startswith(DETOURS) and _is_detour(later):
+            label = replace(without_cause(label), route=later.route, route_original=later.route_original)
+            shown[index] = frame._replace(measurement=label)
+    return shown
 
 
 def _is_followed(frame: Frame, car: BoxLabel) -> bool:
@@ -50,8 +69,7 @@ def _for_car(frame: Frame, label: Measurement, boxes: list[Entry], car: BoxLabel
     if _is_followed(frame, car):
         return Reasoned(label, boxes)
     is_standing = abs(car.speed or 0) < _STANDING_MPS
-    is_detour = max(map(math.dist, label.route, label.route_original)) > _DETOUR_M
-    if gain_mps > _SAME_SPEED_MPS or (is_standing and is_detour):
+    if gain_mps > _SAME_SPEED_MPS or (is_standing and _is_detour(label)):
         return Reasoned(without_cause(label), boxes)
     if car.position[0] < _BEHIND_M:
         return Reasoned(label, boxes, "The expert waits for a vehicle behind it, which SimLingo would call ahead")
@@ -70,13 +88,16 @@ def _without_idle_green(boxes: list[Entry], gain_mps: float) -> list[Entry]:
     return [entry for entry in boxes if not is_idle(entry)]
 
 
-def reasoned(frame: Frame, label: Measurement, boxes: list[Entry], onward: Sequence[Frame]) -> Reasoned:
-    """`label` and `boxes` are the frame as translated. `onward` is this frame and the next ones."""
+def reasoned(onward: Sequence[Frame], scenario: str, boxes: list[Entry]) -> Reasoned:
+    """`onward` is a frame and the next ones, and `boxes` are that frame's as translated."""
+    frame, label = onward[0], translation.measurement(onward[0], scenario)
     gain_mps = fmean(each.measurement.target_speed for each in (frame, *onward)) - label.speed
     boxes, cause = _without_idle_green(boxes, gain_mps), frame.cause
     kind, distance_m = label.speed_reduced_by_obj_type or "", label.speed_reduced_by_obj_distance or 0.0
     if not kind.startswith("walker."):
         label = replace(label, walker_hazard=False)  # or the first cause would be said to cross the path
+    if distance_m > _MENTIONED_M and label.speed < _STANDING_MPS and gain_mps <= _SAME_SPEED_MPS:
+        return Reasoned(label, boxes, "The expert waits for something over 40 m away, which SimLingo does not name")
     if not kind or distance_m > _MENTIONED_M:
         return Reasoned(without_cause(label), boxes)
     if cause and cause.kind == "car":

@@ -23,10 +23,11 @@ from routestore.frames.streams import BOXES
 Entry = dict[str, Any]
 
 WARNING_TRAILER = "static.prop.trafficwarning"
+DETOURS = ("Accident", "ConstructionObstacle", "HazardAtSideLane", "ParkedObstacle", "VehicleOpensDoor")
 
-_DETOURS = ("Accident", "ConstructionObstacle", "HazardAtSideLane", "ParkedObstacle", "VehicleOpensDoor")
-_WORDED_SHIFTS = (*_DETOURS, "InvadingTurn", "ParkingExit", "YieldToEmergencyVehicle")
+_WORDED_SHIFTS = (*DETOURS, "InvadingTurn", "ParkingExit", "YieldToEmergencyVehicle")
 _SIDESTEP_M = 1.5  # a shift up to this stays in the lane
+_CONE = "static.prop.constructioncone"
 _TWO_WAYS = "TwoWays"
 _HAZARD_REACHES_M = (10, 15, 20, 40)
 _POLE_EXTENT = (0.3, 0.3, 2.5)
@@ -82,7 +83,7 @@ def named_by_detour(frames: list[Frame], scenarios: list[str]) -> list[str]:
     names: list[str] = []
     for name, run in groupby(scenarios):
         count = len(list(run))
-        if name.startswith(_DETOURS):
+        if name.startswith(DETOURS):
             answers = map(_passes_in_oncoming_lane, frames[len(names) : len(names) + count])
             is_oncoming = next((each for each in answers if each is not None), name.endswith(_TWO_WAYS))
             names += [name.removesuffix(_TWO_WAYS) + (_TWO_WAYS if is_oncoming else "")] * count
@@ -104,12 +105,7 @@ def measurement(frame: Frame, scenario: str) -> Measurement:
     shift_m = max(map(math.dist, label.route, label.route_original))
     if shift_m < _SIDESTEP_M and not scenario.startswith(_WORDED_SHIFTS):
         label = replace(label, route_original=label.route, changed_route=False)
-    cause = frame.cause
-    if (
-        scenario.startswith("ConstructionObstacle")
-        and cause
-        and (cause.kind, cause.role_name) == ("static", "scenario")
-    ):
+    if scenario.startswith("ConstructionObstacle") and label.speed_reduced_by_obj_type == _CONE:
         # They know a construction site only by its trailer, and not by its cones.
         label = replace(label, speed_reduced_by_obj_type=WARNING_TRAILER, speed_reduced_by_obj_id=None)
     return label

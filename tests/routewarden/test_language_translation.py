@@ -41,7 +41,7 @@ def frame(*others, cause="", gain_mps=0.0, shift_m=0.0, **fields):
 
 
 def for_comment(shown, scenario="NoScenario"):
-    return comment_reasons.reasoned(shown, translation.measurement(shown, scenario), translation.boxes(shown), [shown])
+    return comment_reasons.reasoned([shown], scenario, translation.boxes(shown))
 
 
 @pytest.mark.parametrize(
@@ -106,8 +106,17 @@ def test_a_cause_without_words_costs_the_comment_only_while_the_ego_slows(other,
     assert (speeding_up.withheld, speeding_up.measurement.speed_reduced_by_obj_type) == ("", None)
 
 
+def test_waiting_for_a_gap_shows_the_detour_and_waiting_in_a_queue_does_not():
+    standing = {"cause": "vehicle.a", "speed": 0.0, "target_speed": 0.0}
+    queued, waiting = frame(ahead("car", 8), **standing), frame(ahead("car", 60, -3.5, 180, speed=15.0), **standing)
+    frames = [queued, waiting, waiting, frame(shift_m=-3.5)]
+    shown = comment_reasons.with_awaited_detours(frames, ["AccidentTwoWays"] * 4)
+    assert [each.measurement.route[-1][1] for each in shown] == [0, -3.5, -3.5, -3.5]
+    assert (for_comment(shown[1]).withheld, "over 40 m" in for_comment(waiting).withheld) == ("", True)
+
+
 def test_a_cone_counts_as_its_construction_site():
-    cone = frame(ahead("static", 10, role_name="scenario"), cause="static.prop.constructioncone", gain_mps=-2)
+    cone = frame(ahead("static", 10), cause="static.prop.constructioncone", gain_mps=-2)
     shown = for_comment(cone, "ConstructionObstacle")
     assert (shown.withheld, shown.measurement.speed_reduced_by_obj_type) == ("", "static.prop.trafficwarning")
 
