@@ -1,7 +1,8 @@
 """One frame of a dataset. Its files are read when they are asked for."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from array import array
+from collections.abc import Callable, Iterator, KeysView, Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from routestore.errors import InputError
 from routestore.frames import decoding, projection, streams
 from routestore.frames.clock import TICK_S
-from routestore.frames.labels import BoxLabel, GnssReading, ImuReading, Measurement
+from routestore.frames.labels import BoxLabel, GnssReading, ImuReading, Measurement, Point2
 from routestore.frames.reader import UNREADABLE, RouteReader
 from routestore.frames.rig import AnySensor, Rig, RigCamera, RigLidar, RigRadar
 from routestore.frames.streams import FrameStream, StreamKind
@@ -25,7 +26,6 @@ BOX_CLASSES = ("car", "walker", "static", "traffic_light", "stop_sign")
 Floats = NDArray[np.float32]
 Content = TypeVar("Content")
 
-_PATH_M = np.arange(PATH_POINTS, dtype=float)
 _PICTURES: tuple[StreamKind, ...] = ("rgb", "depth", "semantics", "instances", "birds_eye")
 
 
@@ -41,7 +41,7 @@ class OpenRoute:
     def __init__(self, root: Path, entry: RouteEntry, future: range, batched: tuple[str, ...] | None) -> None:
         self.entry, self.future, self.reader = entry, future, RouteReader(root / entry.place)
         self._batched = batched
-        self.positions = np.full((entry.frames, 3), math.nan)  # of the ego in the world, as far as they were read
+        self.positions = array("d", [math.nan]) * (3 * entry.frames)  # the ego's x, y and z in the world, once read
 
     @cached_property
     def streams(self) -> dict[str, FrameStream]:
@@ -77,6 +77,25 @@ def _calibration(sensor: AnySensor) -> Calibration:
     if isinstance(sensor, RigCamera):
         return Calibration(to_ego, np.array(sensor.intrinsics), projection.camera_matrix(sensor))
     return Calibration(to_ego, None, None)
+
+
+def _every_metre(line: list[Point2]) -> list[float]:
+    """x and y in turn, from the origin along the line, whose last point is repeated if it is too short.
+
+    Decoding a picture empties the processor's caches. After that, a few NumPy calls take longer than this loop.
+    """
+    flat, x, y = [0.0, 0.0], 0.0, 0.0
+    to_next_m = 1.0
+    for end_x, end_y in line:
+        length_m = math.hypot(end_x - x, end_y - y)
+        while to_next_m <= length_m:
+            share = to_next_m / length_m
+            flat += (x + share * (end_x - x), y + share * (end_y - y))
+            if len(flat) == 2 * PATH_POINTS:
+                return flat
+            to_next_m += 1.0
+        x, y, to_next_m = end_x, end_y, to_next_m - length_m
+    return flat + [x, y] * (PATH_POINTS - len(flat) // 2)
 
 
 def _padded(rows: Floats, size: int) -> Floats:
@@ -153,20 +172,20 @@ class Sample(Mapping[str, Any]):
     @property
     def waypoints(self) -> Floats:
         """Rows of x and y: where the ego really went next."""
-        future, pose = self._route.future, np.array(self.measurement.ego_matrix)
-        later = self._route.positions[self.frame + future.start : self.frame + future.stop : future.step]
-        for row, step in enumerate(future):
-            if math.isnan(later.item(row, 2)):
-                later[row] = self._read(streams.MEASUREMENTS, decoding.ego_position, step)
-        return np.asarray((later - pose[:3, 3]) @ pose[:3, :2], np.float32)
+        (xx, xy, _, x0), (yx, yy, _, y0), (zx, zy, _, z0), _ = self.measurement.ego_matrix
+        positions, flat = self._route.positions, []
+        for step in self._route.future:
+            at = 3 * (self.frame + step)
+            if math.isnan(positions[at + 2]):
+                positions[at : at + 3] = array("d", self._read(streams.MEASUREMENTS, decoding.ego_position, step))
+            x, y, z = positions[at] - x0, positions[at + 1] - y0, positions[at + 2] - z0
+            flat += (x * xx + y * yx + z * zx, x * xy + y * yy + z * zy)
+        return np.array(flat, np.float32).reshape(-1, 2)
 
     @property
     def path(self) -> Floats:
         """Rows of x and y: the line that the expert means to drive, in 20 points 1 m apart from the ego's origin."""
-        line = np.array([0j, *(complex(*point) for point in self.measurement.route)])
-        along_m = np.zeros(len(line))
-        np.abs(line[1:] - line[:-1]).cumsum(out=along_m[1:])
-        return np.asarray(np.interp(_PATH_M, along_m, line), np.complex64).view(np.float32).reshape(-1, 2)
+        return np.array(_every_metre(self.measurement.route), np.float32).reshape(-1, 2)
 
     def shifted(self, points: ArrayLike) -> Floats:
         """Moves rows of x and y to the viewpoint of the `_augmented` streams, as SimLingo and carla_garage do."""
@@ -256,8 +275,9 @@ class Sample(Mapping[str, Any]):
     @cached_property
     def _items(self) -> dict[str, Any]:
         label, route = self.measurement, self._route
-        arrays = {name: self._fixed_shape(name) for name in route.batched}
-        return {
+        arrays: dict[str, NDArray[Any]] = {}
+        counts: dict[str, int] = {}
+        items = {
             "route_name": self.route.name,
             "frame": self.frame,
             "town": self.route.town,
@@ -274,16 +294,24 @@ class Sample(Mapping[str, Any]):
             "path": self.path,
             "ego_matrix": np.array(label.ego_matrix),
             "shift": np.array((label.augmentation_translation, label.augmentation_rotation), np.float32),
-            "streams": {name: array for name, (array, _) in arrays.items()},
-            "counts": {name: count for name, (_, count) in arrays.items() if count is not None},
+            "streams": arrays,
+            "counts": counts,
             "calibration": {
                 name: {key: matrix.copy() for key, matrix in matrices.items()}
                 for name, matrices in route.matrices.items()
             },
         }
+        for name in route.batched:  # last, since small work is several times slower after a picture's decoding
+            arrays[name], count = self._fixed_shape(name)
+            if count is not None:
+                counts[name] = count
+        return items
 
     def __getitem__(self, key: str) -> Any:
         return self._items[key]
+
+    def keys(self) -> KeysView[str]:
+        return self._items.keys()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._items)
