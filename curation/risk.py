@@ -166,6 +166,7 @@ def _actor_fits(rule: Rule, met: Encounter, frame: Frame) -> bool:
         and _reaches(speed, rule.min_speed_mps)
         and _reaches(met.closing_mps, rule.min_closing_mps)
         and _reaches(-met.actor.acceleration_mps2, rule.min_braking_mps2)
+        and (rule.max_yaw_rate_dps is None or math.degrees(abs(met.actor.yaw_rate_rps)) <= rule.max_yaw_rate_dps)
         and (rule.queued is None or rule.queued == (met.actor.kind != "static" and _queued(met.actor, frame)))
     )
 

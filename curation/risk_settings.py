@@ -38,6 +38,7 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     min_speed_mps: Limit = None
     max_speed_mps: Limit = None
     min_braking_mps2: Limit = None
+    max_yaw_rate_dps: Limit = None
     min_ego_speed_mps: Limit = None
     min_ego_braking_mps2: Limit = None
     min_ego_lateral_mps2: Limit = None
@@ -65,7 +66,8 @@ BUILT_IN = (
     Rule(name="cut_in", level=0.95, classes=_CARS, places=("entering",), headings=("same",), road="open",
          max_distance_m=20, min_closing_mps=1),
     Rule(name="crossing_vehicle", level=0.95, classes=_CARS, places=("entering",), headings=("crossing",),
-         max_distance_m=20, min_speed_mps=2, min_ego_speed_mps=1.5, signals=("none", "green", "yellow")),
+         max_distance_m=20, min_speed_mps=2, max_yaw_rate_dps=10, min_ego_speed_mps=1.5,
+         signals=("none", "green", "yellow")),
     Rule(name="crossing_on_green", level=0.95, classes=_CARS, places=("entering",), headings=("crossing",),
          max_distance_m=20, min_speed_mps=5, signals=("green",), road="junction"),
     Rule(name="standing_obstacle", level=0.9, classes=_THINGS, places=("in_path",), queued=False,
@@ -81,10 +83,10 @@ BUILT_IN = (
     Rule(name="lead_slowing", level=0.56, classes=_CARS, places=("in_path",), headings=("same",), queued=False,
          max_distance_m=35, min_braking_mps2=1, min_ego_speed_mps=1),
     Rule(name="person_near", level=0.56, classes=_PEOPLE, max_distance_m=25, min_closing_mps=4),
-    Rule(name="person_at_night", level=0.65, classes=_PEOPLE, max_distance_m=20, min_closing_mps=1,
-         daytimes=("night",)),
-    Rule(name="hard_braking", level=0.5, min_ego_braking_mps2=5),
-    Rule(name="swerve", level=0.5, min_ego_lateral_mps2=5),
+    Rule(name="person_at_night", level=0.65, classes=_PEOPLE, places=_AHEAD, max_distance_m=20, min_closing_mps=1,
+         min_ego_speed_mps=1, daytimes=("night",)),
+    Rule(name="hard_braking", level=0.5, min_ego_braking_mps2=5, min_ego_speed_mps=2),
+    Rule(name="swerve", level=0.5, min_ego_lateral_mps2=5, road="open"),
 )
 # fmt: on
 

@@ -24,6 +24,8 @@ class Actor(Struct, frozen=True, gc=False):
     yaw: float
     speed_mps: float  # along its own heading
     acceleration_mps2: float = 0.0  # along its own heading, since the last frame that was read
+    yaw_rate_rps: float = 0.0  # over the ground, positive to the right
+    visibility: float | None = None  # the share of it that the rig's cameras show
 
 
 class Frame(Struct, frozen=True, kw_only=True, gc=False):

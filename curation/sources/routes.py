@@ -48,14 +48,20 @@ def _signal(lines: list[BoxLabel]) -> tuple[Signal, float | None]:
     return signal, math.hypot(*nearest.position)
 
 
-def _actors(boxes: dict[int, BoxLabel], speeds_before: dict[int, float], elapsed_s: float) -> Iterator[Actor]:
+def _actors(
+    boxes: dict[int, BoxLabel], before: dict[int, Actor], elapsed_s: float, ego_turned: float
+) -> Iterator[Actor]:
     """An actor that another tool gave no id gets a negative one, from its place in the file."""
     for number, box in boxes.items():
         speed = box.speed or 0.0
         if box.kind in _KINDS and math.isfinite(speed):
             kind = "bicycle" if box.base_type == "bicycle" else _KINDS[box.kind]
-            gain = 0.0 if box.id is None else (speed - speeds_before.get(box.id, speed)) / elapsed_s
-            yield Actor(-number if box.id is None else box.id, kind, box.position, box.extent, box.yaw, speed, gain)
+            gain = turn = 0.0
+            if box.id is not None and (earlier := before.get(box.id)):
+                gain = (speed - earlier.speed_mps) / elapsed_s
+                turn = math.remainder(box.yaw - earlier.yaw + ego_turned, math.tau) / elapsed_s
+            actor_id = -number if box.id is None else box.id
+            yield Actor(actor_id, kind, box.position, box.extent, box.yaw, speed, gain, turn, box.visibility)
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,7 @@ class RouteRecording:
         route = RouteReader(self.folder)
         has_boxes = route.has(BOXES)
         step_s, vehicle = step * route.frame_s, route.rig.vehicle
-        earlier: deque[tuple[EgoState, dict[int, float]]] = deque(maxlen=math.ceil(_MIN_RATE_SPAN_S / step_s))
+        earlier: deque[tuple[EgoState, dict[int, Actor]]] = deque(maxlen=math.ceil(_MIN_RATE_SPAN_S / step_s))
         for index in range(0, self.length, step):
             try:
                 ego = route.ego_state(index)
@@ -105,9 +111,9 @@ class RouteRecording:
                 raise InputError(
                     f"{self.folder}: frame {index} cannot be read: {error}. Check the dataset with `routewarden audit`."
                 ) from error
-            before, speeds = earlier[0] if earlier else (ego, {})
+            before, actors_before = earlier[0] if earlier else (ego, {})
             elapsed_s = step_s * max(1, len(earlier))
-            actors = tuple(_actors(boxes, speeds, elapsed_s))
+            actors = tuple(_actors(boxes, actors_before, elapsed_s, ego.theta - before.theta))
             lines = [box for box in boxes.values() if box.kind in ("traffic_light", "stop_sign")]
             signal, signal_m = _signal(lines) if has_boxes else (None, None)
             yield Frame(
@@ -124,7 +130,7 @@ class RouteRecording:
                 actors=actors,
                 ego_half_size_m=vehicle.extent[:2] if vehicle else LINCOLN_HALF_SIZE_M,
             )
-            earlier.append((ego, {actor.id: actor.speed_mps for actor in actors}))
+            earlier.append((ego, {actor.id: actor for actor in actors}))
 
     def picture(self, index: int) -> Path | None:
         return self.folder / self.camera.stream.file(index) if self.camera and 0 <= index < self.length else None

@@ -1,6 +1,7 @@
 import math
 
 import pytest
+from msgspec.structs import replace
 
 from curation.risk import assess
 from curation.risk_settings import RiskSettings
@@ -61,6 +62,32 @@ def test_a_vehicle_that_crosses_on_the_egos_green_counts_though_the_ego_has_stop
     runner, scene = car(12, 9, speed=7, yaw=-math.pi / 2), {"speed_mps": 0.0, "junction": True}
     assert risks(runner, signal="green", **scene)[0].rule == "crossing_on_green"
     assert risks(runner, signal="red", **scene) == []
+
+
+def test_a_turning_car_is_no_crossing_vehicle():
+    straight = car(15, 9, speed=7, yaw=-math.pi / 2)
+    assert "crossing_vehicle" in {risk.rule for risk in risks(straight)}
+    assert "crossing_vehicle" not in {risk.rule for risk in risks(replace(straight, yaw_rate_rps=-0.5))}
+
+
+@pytest.mark.parametrize(
+    ("fields", "rules"),
+    [
+        ({"speed_mps": 8.0, "acceleration_mps2": -7.0}, ["hard_braking"]),
+        ({"speed_mps": 0.2, "acceleration_mps2": -7.0}, []),
+        ({"yaw_rate_rps": 0.8}, ["swerve"]),
+        ({"yaw_rate_rps": 0.8, "junction": True}, []),
+    ],
+    ids=["braking at speed", "the last jolt of a stop", "on the open road", "a brisk turn"],
+)
+def test_the_egos_own_motion(fields, rules):
+    assert [risk.rule for risk in risks(**fields)] == rules
+
+
+@pytest.mark.parametrize(("right_m", "fires"), [(0.5, True), (4.0, False)], ids=["in the lane", "on the sidewalk"])
+def test_a_person_at_night_has_to_be_in_the_way(right_m, fires):
+    walker = Actor(1, "walker", (15, right_m, 0), (0.3, 0.3, 0.9), 0, 1.5)
+    assert ("person_at_night" in {risk.rule for risk in risks(walker, daytime="night")}) == fires
 
 
 def test_a_lead_that_slows_for_no_light_is_an_early_sign():
