@@ -173,7 +173,8 @@ class Sample(Mapping[str, Any]):
     def waypoints(self) -> Floats:
         """Rows of x and y: where the ego really went next."""
         (xx, xy, _, x0), (yx, yy, _, y0), (zx, zy, _, z0), _ = self.measurement.ego_matrix
-        positions, flat = self._route.positions, []
+        positions = self._route.positions
+        flat: list[float] = []
         for step in self._route.future:
             at = 3 * (self.frame + step)
             if math.isnan(positions[at + 2]):
