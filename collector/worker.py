@@ -11,7 +11,7 @@ from collector.navigation.planner import UnplannableError
 from collector.preflight import code_digest
 from collector.worker_settings import WorkerSettings
 from collector.world import client_cache, connection, server_probe
-from routestore import identity
+from routestore import identity, town_maps
 from routestore.messages import (
     Connect,
     DaemonConnection,
@@ -114,6 +114,8 @@ def serve(daemon: DaemonConnection[WorkerSettings]) -> None:
             raise
         agent = getattr(driver, "agent_pid", None)
         descendants.end_all(spare=[*helpers, *(child for child in descendants.children() if child.pid == agent)])
+        if job.maps and driver.town:
+            town_maps.keep(Path(job.maps), job.route.town, driver.town.map.to_opendrive)
         RouteRecord(
             name=job.name,
             route=msgspec.structs.replace(job.route, source=Path(job.route.source).name),

@@ -126,7 +126,8 @@ class RouteDispatcher:
         staged = self._ledger.layout.staging / f"{planned.name}.{number}"
         self.in_flight[str(staged)] = RouteAttempt(planned, number, staged, slot, slot.processes.server.pid)
         seed = xxhash.xxh32_intdigest(f"{self._settings.seed}/{staged.name}".encode()) >> 1
-        slot.drive(DriveJob(planned.name, self._ledger.open[planned.name].route, number, seed, str(staged)), now)
+        route, maps = self._ledger.open[planned.name].route, str(self._ledger.layout.maps)
+        slot.drive(DriveJob(planned.name, route, number, seed, str(staged), maps), now)
 
     def request_smoke_check(self, slot: Slot) -> None:
         """A first route may be very long, so it is checked as soon as it has enough frames."""

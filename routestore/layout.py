@@ -57,6 +57,11 @@ class Layout(NamedTuple):
         return self.root / "state" / "plan.json"
 
     @property
+    def maps(self) -> Path:
+        """Holds each town's OpenDRIVE. The tasks of an array share it."""
+        return self.root / "state" / "maps"
+
+    @property
     def run(self) -> Path:
         return self._own("run")
 

@@ -32,6 +32,7 @@ class DriveJob(_Message, frozen=True):
     attempt: int
     seed: int
     out: str
+    maps: str = ""  # the folder that keeps each town's OpenDRIVE
 
 
 class Ready(_Message, frozen=True):

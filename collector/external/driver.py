@@ -67,6 +67,7 @@ def _copy_route(folder: Path, out: Path, heartbeat: Callable[[], None]) -> None:
 
 class ExternalDriver:
     last_rig = None  # it mounts its own sensors
+    town = None  # and loads its own towns
 
     def __init__(self, ports: Connect, settings: CollectorSettings, workdir: str, carla_root: str) -> None:
         self._ports, self._settings, self._workdir, self._carla_root = ports, settings, workdir, carla_root
