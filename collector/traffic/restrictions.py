@@ -107,6 +107,8 @@ class Restrictions:
             (order.station + _ONCOMING_PASSES_M + order.station - station for order in self._due(NoOncoming)),
             default=math.inf,
         )
+        # The ego may wait just short of that station for a gap, and newcomers would fill every one.
+        self.admits_oncoming = all(order.station - station > _ONCOMING_PASSES_M / 2 for order in self._due(NoOncoming))
         self._crossings = [order.point for order in self._due(ClearCrossing) if self._is_approached(order.point)]
         self._stopped = frozenset(lane for order in self._due(Junction) for lane in self._stopped_lanes(order))
 

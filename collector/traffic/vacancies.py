@@ -131,6 +131,8 @@ class Vacancies:
 
     def _oncoming(self, now: Moment) -> Iterator[Vacancy]:
         rules = self._restrictions
+        if not (rules.admits_oncoming or now.is_start):
+            return
         gap_m = rules.oncoming_gap_m or _ONCOMING_GAP_M
         first_m = self._rng.uniform(0, gap_m / 2)
         distances_m = np.arange(first_m, self._far_m, 5.0).tolist() if now.is_start else self._probes_m(now)

@@ -130,6 +130,16 @@ def test_orders_that_are_known_early_keep_lanes_free_from_the_start(streets):
     assert seen(streets["cleared"], lambda actor, station: in_lane(actor) and actor["place"].real < station)
 
 
+def test_no_more_oncoming_vehicles_come_to_an_ego_that_waits_for_them_to_dry_up(streets):
+    first, *later = (
+        {actor["id"] for actor in sample["actors"] if is_vehicle(actor) and actor["turn"].real < -0.9}
+        for sample in streets["waiting"]["samples"]
+    )
+    at_start = {actor["id"] for actor in streets["waiting"]["samples"][0]["actors"]}
+    assert first
+    assert set().union(*later) <= at_start
+
+
 def test_orders_that_come_late_are_met_by_driving_away(streets):
     def is_in_the_way(actor, station):
         return in_lane(actor) and station < actor["place"].real < min(station + 25, 140)
