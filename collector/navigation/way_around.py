@@ -11,6 +11,7 @@ from collector.navigation.roads import Lane, Roads, Spot, may_cross, next_lane
 # Lengths are in waypoints, which are about a metre apart.
 MIN_LEAD = 12  # before the trigger, as in Bench2Drive's routes
 _BEFORE_JUNCTION = ((20, 32), (33, 60), (61, 120))  # a trigger is offered in each of these ranges
+_JUST_BEFORE_JUNCTION = (10, 14)  # and in this one, for a type that fits none of those
 _MIN_TO_JUNCTION = 12
 _TO_LANE_CHANGE, _CHANGE_TO_JUNCTION = (22, 40), (50, 80)
 _BETWEEN_CHANGES = 45
@@ -128,6 +129,7 @@ def way_around(roads: Roads, place: Stretch, reach_m: float, rng: random.Random)
     if place.through:
         triggers = list(dict.fromkeys(max(last - rng.randint(*span), earliest) for span in _BEFORE_JUNCTION))
         rng.shuffle(triggers)
+        triggers = list(dict.fromkeys((*triggers, max(last - rng.randint(*_JUST_BEFORE_JUNCTION), earliest))))
     else:
         triggers = list(dict.fromkeys((rng.randint(earliest, max(earliest, last - _ROAD_LEFT)), earliest)))
     if place.change == "before":

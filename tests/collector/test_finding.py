@@ -77,6 +77,24 @@ def test_200_routes_have_every_type_that_fits_equally_often(planner, planned):
             assert_fits(planner, resolved.course, scenario)
 
 
+def test_a_light_that_turns_red_without_yellow_leaves_time_to_pass_it(planner, planned):
+    for _, resolved in planned:
+        for scenario in resolved.scenarios:
+            if scenario.type == "VanillaSignalizedTurnEncounterGreenLight":
+                layout = RoadLayout(resolved.course, planner.roads, None)
+                trigger = layout.trigger_station(scenario)
+                assert layout.next_entry(trigger) - trigger <= 16  # it is green for 5 s, and a queue does 5 m/s
+
+
+def test_an_obstacle_on_a_two_way_road_cannot_be_passed_in_a_lane_of_the_egos_direction(planner, planned):
+    for _, resolved in planned:
+        for scenario in resolved.scenarios:
+            if scenario.type.endswith("TwoWays"):
+                layout = RoadLayout(resolved.course, planner.roads, None)
+                place = layout.place(layout.trigger_station(scenario) + float(scenario.parameters["distance"]["value"]))
+                assert "same" not in (place.lane_beside(-1), place.lane_beside(1))
+
+
 def test_no_type_is_tied_to_one_place_or_distance(planned):
     by_type = defaultdict(list)
     for _, resolved in planned:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from collector.scenarios.stage import Stage
 
 _PHASE_S = 5.0
+_GREEN_SUITS_M = (8, 16)  # from farther off, the light turns red with no yellow just as the ego reaches the line
 _END_M = 10.0
 _CLOCK_M = 200.0
 
@@ -32,7 +33,8 @@ def priority_at_junction(s: Stage) -> Script:
 
 @scenario("VanillaSignalizedTurnEncounterGreenLight", "traffic_light")
 def green_light(s: Stage) -> Script:
-    junction = _turn(s)
+    junction = s.junction(within_m=_GREEN_SUITS_M)
+    s.suits(junction.turn != "straight", "the route does not turn")
     lights = s.hold_lights(junction, ego_green=True)
     yield s.start()
     s.expect(s.rules.shows(junction, "Green"))
