@@ -32,6 +32,8 @@ from collector.scenarios.choosing import ScenarioChooser
 from collector.scenarios.layout import RoadLayout
 from collector.scenarios.manager import ScenarioManager
 from collector.settings import CollectorSettings, DriveSettings
+from collector.takeovers.pilot import TakeoverPilot
+from collector.takeovers.students import AgentStudent, SteeringDisturbances
 from collector.traffic.background import BackgroundTraffic
 from collector.traffic.light_timing import CrossGreenShortener
 from collector.traffic.orders import Orders
@@ -42,6 +44,7 @@ from collector.world.scene import SceneBuilder
 from collector.world.town import Town
 from collector.world.weather import RouteWeather
 from routestore import rig_file
+from routestore.errors import InputError
 from routestore.frames.labels import Measurement
 from routestore.frames.rig import Rig, Shift
 from routestore.messages import DrivePhase
@@ -182,12 +185,12 @@ class Driver:
             self._agent_process.on_wait = progress.repeat
             agent = AgentDrive(self._agent_process, settings, town, ego, course, out.name)
             warm_up_tick = agent.warm_up(warm_up_tick)
-        task = Task(town.world, ego, course, signals, town.planner.roads, town.scenery)
-        pilot = self._pilot(task, agent, cleanup)
 
         actors = ActorTracker(town.world, ego)
         rig = self._mount_rig(town, actors, out, rng)
         recorder = EvidenceRecorder(town.world, town.map, actors, town.signals, scored_path, out)
+        task = Task(town.world, ego, course, signals, town.planner.roads, town.scenery)
+        pilot = self._pilot(task, agent, recorder, seed, cleanup)
         scenes = SceneBuilder(actors, course, town.speed_limits.along(course))
         measurer = Measurer(course, signals, rig.augmentation)
         relabeller = RouteRelabeller(course.points, rig.relabel)
@@ -237,15 +240,24 @@ class Driver:
             drawn=() if route.scenarios else resolved.scenarios,
             no_room=resolved.no_room,
             agent_failure=agent.failure if agent else None,
+            takeovers=pilot.finish() if isinstance(pilot, TakeoverPilot) else None,
         )
 
-    def _pilot(self, task: Task, agent: AgentDrive | None, cleanup: ExitStack) -> Pilot:
-        if agent and self._settings.evaluation:
+    def _pilot(
+        self, task: Task, agent: AgentDrive | None, recorder: EvidenceRecorder, seed: int, cleanup: ExitStack
+    ) -> Pilot:
+        settings = self._settings
+        if agent and settings.evaluation:
             return AgentPilot(agent)
+        if agent and (failure := agent.failure):  # it would fail to set up on every other route too
+            raise InputError(f"collector.agent cannot be set up: {failure.message}.\n{failure.traceback}".rstrip())
         expert = self._expert(task)
         if isinstance(expert, UserExpert):
             cleanup.push(expert.close)
-        return ExpertPilot(expert)
+        if settings.evaluation or not settings.collector.has_student:
+            return ExpertPilot(expert)
+        student = AgentStudent(agent) if agent else SteeringDisturbances(seed)
+        return TakeoverPilot(expert, student, task.course.points, recorder)
 
     def _mount_rig(self, town: Town, actors: ActorTracker, out: Path, rng: random.Random) -> FrameRecorder:
         rig = mounting.on_vehicle(self._sensor_rig, actors.ego, is_default_vehicle=not self._settings.collector.vehicle)

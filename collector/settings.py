@@ -62,6 +62,10 @@ class CollectorSettings(SettingsTable, frozen=True):
     agent_config: Annotated[
         str, Meta(description="The text that the agent's `setup` gets, such as the path of its checkpoint.")
     ] = ""
+    disturbances: Annotated[
+        bool,
+        Meta(description="Disturb the expert's steering, and publish only its recoveries. See takeovers.md."),
+    ] = False
     end_early: Annotated[bool, Meta(description="End a drive as soon as it can no longer be accepted.")] = True
     command: Annotated[
         str, Meta(description="An external collector, with `{port}`, `{tm_port}`, `{route_file}` and `{out}`.")
@@ -90,6 +94,10 @@ class CollectorSettings(SettingsTable, frozen=True):
     @property
     def is_external(self) -> bool:
         return bool(self.command or self.checkout)
+
+    @property
+    def has_student(self) -> bool:
+        return bool(self.agent or self.disturbances)
 
 
 class TrafficSettings(SettingsTable, frozen=True):

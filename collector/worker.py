@@ -116,7 +116,7 @@ def serve(daemon: DaemonConnection[WorkerSettings]) -> None:
         descendants.end_all(spare=[*helpers, *(child for child in descendants.children() if child.pid == agent)])
         if job.maps and driver.town:
             town_maps.keep(Path(job.maps), job.route.town, driver.town.map.to_opendrive)
-        RouteRecord(
+        record = RouteRecord(
             name=job.name,
             route=msgspec.structs.replace(job.route, source=Path(job.route.source).name),
             attempt=job.attempt,
@@ -127,5 +127,10 @@ def serve(daemon: DaemonConnection[WorkerSettings]) -> None:
             drive=drive,
             rig=driver.last_rig,
             fingerprint=fingerprint | identity.of_server(facts.version),
-        ).write(out)
+        )
+        if drive.takeovers is not None and not drive.agent_failure:
+            from collector.takeovers import cutting
+
+            record = cutting.cut(out, record)
+        record.write(out)
         daemon.send(Driven(drive.frames))

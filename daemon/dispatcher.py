@@ -185,6 +185,8 @@ class RouteDispatcher:
         if verdict.outcome == "rejected":
             evidence = str(self._ledger.layout.rejected / attempt.staged.name)
             self._ledger.rejected_folders.append(attempt.staged.name)
+        self._ledger.rejected_folders += reply.rejected_recoveries
+        if verdict.outcome == "rejected" or reply.rejected_recoveries:
             self._cleaner.trim_rejected(self._ledger.rejected_folders)
         # A route is not charged for files that a power cut (under an earlier daemon) or a bad set-up has broken.
         is_free = verdict.outcome == "broken" and (slot is None or bool(reply.smoke))

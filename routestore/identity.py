@@ -20,9 +20,10 @@ CODE = "collector.code_digest"
 SERVER_ARGS = "server.args"
 VEHICLE = "collector.vehicle"
 AGENT, NO_AGENT = "collector.agent", "none"
+DISTURBANCES = "collector.disturbances"
 SAMPLES_PER_RUN = 3
 _OWN_COLLECTOR, _USUAL_VEHICLE = "routewarden's own", "the usual one"
-_OF_OLDER_ROUTES = {VEHICLE: _USUAL_VEHICLE, AGENT: NO_AGENT}  # which could have no other
+_OF_OLDER_ROUTES = {VEHICLE: _USUAL_VEHICLE, AGENT: NO_AGENT, DISTURBANCES: "false"}  # which could have no other
 _DATA_SETTINGS = ("sensors", "jpeg_quality", "render_every_tick")
 
 

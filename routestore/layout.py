@@ -11,9 +11,21 @@ from routestore.frames.names import RESERVED_WORDS
 STANDIN_RUN = "standin"
 REAL_RUN = "carla"
 TASK_PREFIX = "task-"
-ATTEMPT_PATTERN = r"Town\w+_Rep\d+_[0-9a-f]{16}\.\d+"  # a drive's folder in staging/: <route>.<attempt>
+RECOVERIES = "recoveries"  # in a student's drive, while that is in staging/
+_RECOVERY_MARK = "_takeover"
+ATTEMPT_PATTERN = r"Town\w+_Rep\d+_[0-9a-f]{16}(?:_takeover\d+)?\.\d+"  # a drive's folder: <route>.<attempt>
 OWN_FOLDERS = ("data", "rejected", "staging", "state", "run", "logs")
 OWN_NAMES = (".routewarden", "config.toml", *OWN_FOLDERS)
+
+
+def recovery_name(planned: str, number: int) -> str:
+    return f"{planned}{_RECOVERY_MARK}{number}"
+
+
+def planned_name(route: str) -> str:
+    """Of the planned route that a recovery was cut from. Any other name stays as it is."""
+    planned, _, number = route.rpartition(_RECOVERY_MARK)
+    return planned if planned and number.isdecimal() else route
 
 
 class Layout(NamedTuple):
@@ -51,6 +63,11 @@ class Layout(NamedTuple):
     def rejected(self) -> Path:
         """Holds a folder `<route>.<attempt>` for each rejected drive."""
         return self.root / "rejected"
+
+    @property
+    def student_drives(self) -> Path:
+        """Holds the evidence and the record of each finished drive whose recoveries have been published."""
+        return self.root / "state" / "drives"
 
     @property
     def plan(self) -> Path:
@@ -126,6 +143,15 @@ class Layout(NamedTuple):
             if group.is_dir():
                 with os.scandir(group) as entries:
                     yield from (entry for entry in entries if entry.is_dir())
+
+    def recoveries_of(self, planned: str) -> list[Path]:
+        """Those that are published."""
+        return sorted(self.data.glob(f"*/*/*/{planned}{_RECOVERY_MARK}*"))
+
+    def finished(self) -> dict[str, str]:
+        """The paths of the routes that are done, by name. For a student's route that is its drive, and no recovery."""
+        drives = {path.name: str(path) for path in self.student_drives.glob("Town*")}
+        return {entry.name: entry.path for entry in self.published() if planned_name(entry.name) == entry.name} | drives
 
 
 def check_loadable(root: Path) -> None:

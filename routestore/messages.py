@@ -89,6 +89,7 @@ class Scored(_Message, frozen=True):
     verdict: Verdict
     smoke: tuple[Finding, ...] = ()
     server_at_fault: bool = False
+    rejected_recoveries: tuple[str, ...] = ()  # of a student's drive: their folders in rejected/
 
 
 class SmokeChecked(_Message, frozen=True):

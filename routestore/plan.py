@@ -124,7 +124,7 @@ def recover(layout: Layout) -> list[Planned]:
             name=folder.name,
         )
         for folder, record in records
-        if record
+        if record and not record.drive.recovery
     ]
 
 

@@ -84,6 +84,30 @@ class AgentFailure(Struct, frozen=True):
         return _AGENT_STATUS[self.kind]
 
 
+TakeoverTrigger = Literal["off_line", "too_fast", "stalled", "disturbance"]
+
+
+class Takeover(Struct, frozen=True, kw_only=True):
+    """A stretch of a student's drive on which the expert had the controls. Ticks count from that drive's first."""
+
+    trigger: TakeoverTrigger
+    first_tick: int
+    last_tick: int
+    offset_m: float  # at the first tick, to the right of the expert's line
+    speed: float
+    student: dict[str, float]  # the steer, throttle and brake that were overruled
+    expert: dict[str, float]
+    route: str = ""  # the name of its recovery; empty if it was too short to make a route
+
+
+class Recovery(Struct, frozen=True, kw_only=True):
+    """Of a route that was cut from a student's drive."""
+
+    of: str  # the planned route
+    lead_in_frames: int  # these first frames lie before the takeover. They give history, and must never be sampled.
+    takeover: Takeover
+
+
 class Drive(Struct, frozen=True, kw_only=True):
     """What the collector reports of a drive. It makes no claim about quality: that is the scorer's job."""
 
@@ -96,7 +120,9 @@ class Drive(Struct, frozen=True, kw_only=True):
     drawn: tuple[Scenario, ...] = ()  # of a generated route: its scenario's trigger and parameters
     no_room: tuple[str, ...] | None = None  # of a generated route: the scenario types that fit nowhere in its town
     key_points: tuple[Point, ...] = ()  # what an external collector was given in place of a generated route
-    agent_failure: AgentFailure | None = None  # only in an evaluation
+    agent_failure: AgentFailure | None = None
+    takeovers: tuple[Takeover, ...] | None = None  # of a student's whole drive, which is never training data
+    recovery: Recovery | None = None
 
     def __post_init__(self) -> None:
         """An older record has only `hazards` and `not_staged`, and gets its `scenarios` from them."""
@@ -110,6 +136,10 @@ class Drive(Struct, frozen=True, kw_only=True):
         )
         force_setattr(self, "hazards", tuple(hazards))
         force_setattr(self, "not_staged", tuple(each.type for each in self.scenarios if each.played is False))
+
+    @property
+    def lead_in_frames(self) -> int:
+        return self.recovery.lead_in_frames if self.recovery else 0
 
     @property
     def played(self) -> tuple[str, ...]:

@@ -38,6 +38,7 @@ class RouteEntry(Struct, frozen=True, array_like=True, gc=False):
     frames: int
     frame_s: float
     scenarios: tuple[ScenarioSpan, ...]  # those that happened
+    lead_in_frames: int = 0  # of a recovery: its first frames, which the expert did not drive
 
     @property
     def name(self) -> str:
@@ -68,7 +69,8 @@ def entry_of(folder: Path, place: str, record: RouteRecord | None, rig: Rig) -> 
     scenarios = record.drive.scenarios if record else ()
     spans = tuple(ScenarioSpan(each.type, each.family, *each.span) for each in scenarios if each.span)
     town = record.route.town if record else names.town_in(folder.name) or names.UNKNOWN_TOWN
-    return RouteEntry(place, names.split_of(folder), town, frames, rig.frame_s, spans)
+    lead_in = record.drive.lead_in_frames if record else 0
+    return RouteEntry(place, names.split_of(folder), town, frames, rig.frame_s, spans, lead_in)
 
 
 def stamp_of(folder: str) -> Stamp | None:

@@ -35,7 +35,7 @@ def _changing(layout: Layout) -> Iterator[None]:
 
 
 def _published(layout: Layout) -> dict[str, Path]:
-    return {entry.name: Path(entry.path) for entry in layout.published()}
+    return {name: Path(path) for name, path in layout.finished().items()}
 
 
 def _choice(routes: list[Planned], towns: Collection[str], names: Collection[str]) -> Dropped:
@@ -58,6 +58,9 @@ def _choice(routes: list[Planned], towns: Collection[str], names: Collection[str
 
 def _move_to_rejected(layout: Layout, folder: Path, why: str) -> None:
     """The name ends in no attempt's number, so `disk.keep_rejected` never deletes the drive."""
+    if folder.parent == layout.student_drives:
+        for recovery in layout.recoveries_of(folder.name):
+            _move_to_rejected(layout, recovery, why)
     names = (layout.rejected / f"{folder.name}.{why}{number}" for number in itertools.count(1))
     layout.rejected.mkdir(exist_ok=True)
     folder.rename(next(name for name in names if not name.exists()))

@@ -79,6 +79,7 @@ def fingerprint(config: Config, server_version: str = "", rig: Rig | None = None
     if external:
         return found
     found[identity.AGENT] = _agent(config)
+    found[identity.DISTURBANCES] = str(config.collector.disturbances).lower()
     return found | {"collector.sensors": _rig(rig or rig_of(config)), "scoring.leaderboard": config.scoring.leaderboard}
 
 

@@ -122,5 +122,6 @@ class RunSetup:
             carla_root=carla_root,
             first_contact_routes=first_contact_routes,
         )
-        scorer = InlineSettings(config.scoring, self._fingerprint, None if config.collector.is_external else self.rig)
+        rig = None if config.collector.is_external else self.rig
+        scorer = InlineSettings(config.scoring, self._fingerprint, rig, has_student=config.collector.has_student)
         return DaemonSetup(config, self.launcher, collector, scorer, self.rig.frame_s)

@@ -19,14 +19,21 @@ from routestore.messages import (
     SmokeRequest,
 )
 from routestore.publish import publish
-from routestore.records import Verdict
-from scoring import kinds, smoke
+from routestore.records import Verdict, read_record
+from scoring import kinds, recoveries, smoke
 from scoring.inline_settings import InlineSettings
 from scoring.settings import ScoringSettings
 from scoring.verdict import SERVER_FAULTS, broken, judge
 
 
 def score(request: ScoreRequest, settings: ScoringSettings, fingerprint: kinds.Kind | None = None) -> Scored | Deferred:
+    record = read_record(Path(request.staged))
+    if record and record.drive.takeovers is not None and not record.drive.agent_failure:
+        return recoveries.score(request, record, settings, lambda own: _score_route(own, settings, fingerprint))
+    return _score_route(request, settings, fingerprint)
+
+
+def _score_route(request: ScoreRequest, settings: ScoringSettings, fingerprint: kinds.Kind | None) -> Scored | Deferred:
     staged = Path(request.staged)
     verdict, digests = judge(staged, settings, use_previews=True)
     data = Path(request.accepted).parents[names.ROUTE_DEPTH - 1]
@@ -60,7 +67,7 @@ def main() -> None:
         reply: Message
         try:
             if isinstance(request, SmokeRequest):
-                reply = SmokeChecked(tuple(smoke.check(Path(request.staged), settings.rig)[:5]))
+                reply = SmokeChecked(tuple(smoke.check(Path(request.staged), settings.rig, settings.has_student)[:5]))
             else:
                 assert isinstance(request, ScoreRequest)
                 reply = score(request, settings.scoring, settings.fingerprint)

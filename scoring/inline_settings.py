@@ -10,3 +10,4 @@ class InlineSettings(Struct, frozen=True):
     scoring: ScoringSettings
     fingerprint: dict[str, str]
     rig: Rig | None = None  # an external collector has none
+    has_student: bool = False

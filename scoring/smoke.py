@@ -13,7 +13,7 @@ from routestore.frames import clock, folders
 from routestore.frames.presets import FRONT_CAMERA
 from routestore.frames.rig import Rig
 from routestore.frames.streams import MEASUREMENTS
-from routestore.records import Finding
+from routestore.records import Finding, read_record
 from scoring import checks, motion
 from scoring.motion import EgoTrack
 
@@ -91,12 +91,16 @@ def _speed(track: EgoTrack) -> Iterator[Finding]:
         yield Finding("speed", message, MEASUREMENTS.name)
 
 
-def check(folder: Path, rig: Rig | None = None) -> list[Finding]:
+def check(folder: Path, rig: Rig | None = None, has_student: bool = False) -> list[Finding]:
     """For a route that may still be being written. It finds nothing until enough frames exist.
 
     Such a route has no record yet, so `rig` is the run's. An external collector has none.
+    While a student drives, the car need not follow the expert's steering.
     """
     rig = folders.stored_rig(folder) or rig
+    has_student |= bool(
+        (record := read_record(folder)) and (record.drive.takeovers is not None or record.drive.recovery)
+    )
     known = folders.known_streams(rig)
     try:
         streams = {name: files for name, files in folders.list_streams(folder).items() if name in known}
@@ -129,5 +133,6 @@ def check(folder: Path, rig: Rig | None = None) -> list[Finding]:
         if motion.pose_mismatches(track).mean() > 0.5:
             findings += map(_diagnosis, motion.pose(track))
         if not findings:  # these two checks assume that the pose is right
-            findings += map(_diagnosis, (*motion.target_point(track.thinned), *motion.steering(track.thinned)))
+            steering = () if has_student else motion.steering(track.thinned)
+            findings += map(_diagnosis, (*motion.target_point(track.thinned), *steering))
     return findings if folder.is_dir() else []  # files vanish under the check when the route is moved on

@@ -98,6 +98,7 @@ class Inspection:
         A scenario that did not play comes last, as a drive that ends early misses those that lay ahead.
         """
         unfit = unfit_reason(self.result, self._frames, self._rig) if self.result else None
+        unfit = (self.record and _not_the_expert(self.record.drive)) or unfit
         labels = motion.check(self._track) if self._track and not unfit else []
         if self._track and not (unfit or labels or self.from_evidence):
             labels += stop_signs.run_by_labels(self._track, self._stop_signs)
@@ -133,9 +134,21 @@ def _first_reason(findings: Sequence[Finding]) -> tuple[str, str]:
     return first.kind, f"{first.file}: {first.message}" if first.file else first.message
 
 
+def min_frames(rig: Rig | None) -> int:
+    return min(MIN_FRAMES, _MIN_S * rig.rate_hz) if rig else MIN_FRAMES
+
+
+def _not_the_expert(drive: Drive) -> tuple[str, str] | None:
+    if failure := drive.agent_failure:
+        return "agent_failure", f"{failure.message}\n{failure.traceback}".rstrip()
+    return (
+        None if drive.takeovers is None else ("student_drive", "a student drove it, and only recoveries are trained on")
+    )
+
+
 def unfit_reason(result: Result, frames: int, rig: Rig | None = None) -> tuple[str, str] | None:
     """Why a whole route is not fit to train on, as a reason and a message."""
-    needed = min(MIN_FRAMES, _MIN_S * rig.rate_hz) if rig else MIN_FRAMES
+    needed = min_frames(rig)
     too_short = "too_short", f"{frames} frames give no training sample; it takes {needed}"
     return results.driving_fault(result) or (too_short if frames < needed else None)
 

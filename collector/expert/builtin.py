@@ -2,6 +2,8 @@
 
 import math
 
+import carla
+
 from collector.expert import sight
 from collector.expert.control import Pedals, Steering
 from collector.expert.forecast import Forecaster
@@ -32,7 +34,7 @@ _UNACCEPTABLE_RISK = 40.0  # for one that has begun
 _ALSO_A_CAUSE_MPS = 1.0
 # While it slows down, the target speed is the speed of this much later. PDM-Lite's controller brakes when the speed is
 # 3.1% over the target, and at 20 m/s a deceleration of 1 m/s2 takes 0.62 s to make that difference.
-_TARGET_AHEAD_S = 0.8
+TARGET_AHEAD_S = 0.8
 
 
 class Expert:
@@ -51,6 +53,7 @@ class Expert:
         self._caps: list[tuple[float, Cause | None]] = []  # speeds to ease off to, each with its cause
         self._planned = 0
         self._acceleration = 0.0
+        self._pedal = 0.0  # the last throttle, less the last brake
 
     def cruising_speed(self, scene: Scene) -> float:
         """In m/s, on a straight and empty road."""
@@ -71,10 +74,17 @@ class Expert:
             self._acceleration = min(acceleration, max(self._acceleration, -2.0) + self._plan.style.jerk_mps3 * TICK_S)
             throttle, brake = self._pedals.press(speed, self._acceleration)
             if self._acceleration < 0:
-                target = max(speed + _TARGET_AHEAD_S * self._acceleration, 0.0)
+                target = max(speed + TARGET_AHEAD_S * self._acceleration, 0.0)
             else:
                 target = max(target, speed)
+        self._pedal = throttle - brake
         return Decision(steer, throttle, brake, target, aim, causes, line.points if line.moved else None)
+
+    def overridden(self, control: carla.VehicleControl) -> None:
+        """The controllers learn from how the car responds, and would take a student's driving for their own."""
+        self._steering.applied = control.steer
+        if not math.isclose(control.throttle - control.brake, self._pedal, abs_tol=1e-4):
+            self._pedals.skip_lesson()
 
     def _replan(self, scene: Scene) -> None:
         passing, planner, here = self._passing, self._speed_planner, int(scene.station)

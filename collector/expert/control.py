@@ -76,6 +76,7 @@ class Steering:
         self._rear_axle_m, self._expected_gain = handling.rear_axle_m, handling.curvature_at_full_lock
         self._scale = handling.scale
         self._steer = 0.0
+        self.applied = 0.0  # on the last tick: its own steering, unless someone else had the wheel
         self._heading: complex | None = None
         self._fits = [_SteeringFit(lag_s) for lag_s in _LAGS_S]
         self._fit = self._fits[0]
@@ -98,13 +99,14 @@ class Steering:
         wanted = full_lock or _clip((curvatures.item(soon) + error) / gain, -1, 1)
         change = _MAX_STEER_PER_TICK * (2 if car.speed < _MANOEUVRING_MPS else 1)
         self._steer += _clip(wanted - self._steer, -change, change)
+        self.applied = self._steer
         return self._steer, aim
 
     def _learn(self, car: Body) -> None:
         is_moving = self._heading is not None and car.speed > 1.5
         curvature = cmath.phase(car.box.heading / (self._heading or 1)) / (car.speed * TICK_S) if is_moving else None
         for fit in self._fits:
-            fit.add(self._steer, curvature)
+            fit.add(self.applied, curvature)
         self._heading = car.box.heading
         if self._fit.effort > _ENOUGH_STEERING:
             self._fit = max(self._fits, key=lambda fit: fit.response**2 / fit.effort)
@@ -121,6 +123,10 @@ class Pedals:
     def power(self) -> float:
         """How the vehicle has been accelerating, as a share of what a Lincoln MKZ does. It is at most 1."""
         return _clip(self._response / self._effort, _LEAST_POWER, 1.0)
+
+    def skip_lesson(self) -> None:
+        """The last answer was not applied, so the next change of speed says nothing about it."""
+        self._last = None
 
     def hold(self) -> tuple[float, float]:
         """Throttle and brake for standing still."""

@@ -55,7 +55,10 @@ def control_of(decision: Decision) -> carla.VehicleControl:
 
 
 class Driving(Protocol):
-    """It may also have `close()`, which is called once when its route ends."""
+    """It may also have `close()`, which is called once when its route ends.
+
+    If it has `overridden(control)`, that is called after each step on which a student's control was applied instead.
+    """
 
     def step(self, scene: Scene) -> Decision: ...
 

@@ -30,6 +30,11 @@ class UserExpert:
             self._check(decision)
             return decision
 
+    def overridden(self, control: carla.VehicleControl) -> None:
+        if overridden := getattr(self._expert, "overridden", None):
+            with self._blamed():
+                overridden(control)
+
     def close(self, failure: type[BaseException] | None, *_: object) -> None:
         """After a `failure`, an error in cleaning up must not hide it."""
         if close := getattr(self._expert, "close", None):

@@ -8,6 +8,8 @@ from routestore.errors import InputError
 
 
 def check(settings: CollectorSettings) -> None:
+    if settings.disturbances and (settings.agent or settings.is_external):
+        raise InputError("collector.disturbances works only on our own collector's expert, with no collector.agent.")
     if not settings.agent:
         if settings.agent_config:
             raise InputError("collector.agent_config is set, and collector.agent is not. Name the agent's file.")

@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from daemon.monitoring.snapshot import Counts, Totals
 from routestore import dropped, journal
 from routestore.frames.streams import MEASUREMENTS
 from routestore.journal import Ended, Entry, Requeued, Restarted, Started
-from routestore.layout import Layout
+from routestore.layout import Layout, planned_name
 from routestore.plan import Planned
 from routestore.records import NOT_PLAYED
 from routestore.routes import Route
@@ -59,7 +60,7 @@ class Ledger:
     @staticmethod
     def recorded(layout: Layout) -> Recorded:
         """What is on disk. Read once, it serves the ledgers of many chunks."""
-        return {entry.name: entry.path for entry in layout.published()}, journal.read(layout)
+        return layout.finished(), journal.read(layout)
 
     def _load(self, recorded: Recorded) -> None:
         published, entries = recorded
@@ -102,18 +103,23 @@ class Ledger:
         # A daemon that died between a rename and its journal line leaves a folder that the journal lacks.
         for name in self.accepted - frames.keys():
             with suppress(FileNotFoundError):
-                frames[name] = len(os.listdir(f"{published[name]}/{MEASUREMENTS.name}"))
+                frames[name] = self._count_frames(name, published[name])
                 self._unwritten.append(Ended(time.time(), name, 0, "accepted", frames=frames[name]))
                 self._apply(self._unwritten[-1])
         self.totals.frames = sum(frames.get(name, 0) for name in self.accepted)
         folders = os.listdir(self.layout.rejected) if self.layout.rejected.is_dir() else []
         for folder in sorted(folders, key=lambda folder: rejections.get(folder, 0)):
             name, _, attempt = folder.rpartition(".")
-            if attempt.isdigit() and (name in self.open or name in self.accepted):
+            if attempt.isdigit() and (planned_name(name) in self.open or planned_name(name) in self.accepted):
                 self.rejected_folders.append(folder)
                 if folder not in rejections and name in self.open:
                     self._unwritten.append(Ended(time.time(), name, int(attempt), "rejected", True, "rejected"))
                     self._apply(self._unwritten[-1])
+
+    def _count_frames(self, name: str, folder: str) -> int:
+        is_student_drive = Path(folder).parent == self.layout.student_drives
+        routes = self.layout.recoveries_of(name) if is_student_drive else [Path(folder)]
+        return sum(len(os.listdir(route / MEASUREMENTS.name)) for route in routes)
 
     def _apply(self, entry: Entry) -> None:
         totals = self.totals

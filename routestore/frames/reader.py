@@ -49,6 +49,12 @@ class RouteReader:
         sized = {camera.name: replace(camera, width=width, height=height) for camera in rig.cameras}
         return replace(rig, sensors=tuple(sized.get(sensor.name, sensor) for sensor in rig.sensors))
 
+    @cached_property
+    def lead_in_frames(self) -> int:
+        """How many of a recovery's first frames a student drove. Nothing may be trained on their future."""
+        record = read_record(self.folder)
+        return record.drive.lead_in_frames if record else 0
+
     @property
     def frame_s(self) -> float:
         """The time between two frames."""

@@ -161,7 +161,7 @@ def open(  # noqa: A001
     chosen: list[tuple[RouteEntry, Sequence[int]]] = []
     for route in routes:
         future = futures[route.frame_s]
-        frames: Sequence[int] = range(route.frames - (future[-1] if future else 0))
+        frames: Sequence[int] = range(route.lead_in_frames, route.frames - (future[-1] if future else 0))
         if picked is not None:
             frames = sorted({frame for frame in map(operator.index, picked.get(route.place, ())) if frame in frames})
         if frames:
