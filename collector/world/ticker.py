@@ -7,26 +7,30 @@ through its port, as a remote client would do. So the caller works during that s
 
 import select
 import socket
-import time
 from collections.abc import Sequence
 from queue import Empty, SimpleQueue
 
 import carla
 import msgpack
 
+from collector.world.threads import ThreadWatcher
+
 _STEP = msgpack.packb([0, 0, "synchronous_tick", []])
 _STEPPED = msgpack.packb([1, 0, None, True])
 _FRAME_TIMEOUT_S = 900.0  # the watchdog gives up long before
-_FIRST_WAIT_S, _MAX_WAIT_S = 0.2, 5.0  # a step takes a few milliseconds
-_STRAY_STEP_S = 0.05
+_STEP_WAIT_S = 0.2  # a step takes a few milliseconds
+_REST_WAIT_S = 0.005
 
 
 class Ticker:
     """For one episode of a synchronous world, with a synchronous manager in this process."""
 
-    def __init__(self, client: carla.Client, world: carla.World, manager: carla.TrafficManager) -> None:
+    def __init__(
+        self, client: carla.Client, world: carla.World, manager: carla.TrafficManager, manager_threads: ThreadWatcher
+    ) -> None:
         self.nudges = 0
         self._client, self._world, self._manager = client, world, manager
+        self._manager_threads = manager_threads
         self._socket = socket.create_connection(("127.0.0.1", manager.get_port()))
         self._replies = select.poll()
         self._replies.register(self._socket, select.POLLIN)
@@ -62,11 +66,10 @@ class Ticker:
 
     def rest(self) -> None:
         """Waits until the manager is idle. It aborts the process if an actor is destroyed in the middle of a step."""
-        # A manager that was nudged although it was only slow answers before it has finished its step.
-        may_answer_early = self._manager_is_stepping and self.nudges > 0
         self.await_manager()
-        if may_answer_early:
-            time.sleep(_STRAY_STEP_S)
+        # A nudge can set off a further step, which no reply announces.
+        while self.nudges and not self._manager_is_idle(_REST_WAIT_S):
+            pass
 
     def close(self) -> None:
         self.rest()
@@ -75,18 +78,35 @@ class Ticker:
 
     def await_manager(self) -> None:
         """Waits for the manager's step, so that a change to its settings always meets the same, next step."""
-        wait_s = _FIRST_WAIT_S
-        while self._manager_is_stepping and not self._replies.poll(1000 * wait_s):
-            self._world.get_settings()  # blocks while the server stalls, which delays the step too
-            if not self._replies.poll(1000 * wait_s):
+        if not self._manager_is_stepping:
+            return
+        while not self._has_replied(_STEP_WAIT_S):
+            if self._manager_is_idle(_STEP_WAIT_S) and not self._has_replied(0):
                 self._nudge()
-                wait_s = min(2 * wait_s, _MAX_WAIT_S)
-        if self._manager_is_stepping and (reply := self._socket.recv(len(_STEPPED), socket.MSG_WAITALL)) != _STEPPED:
+        if (reply := self._socket.recv(len(_STEPPED), socket.MSG_WAITALL)) != _STEPPED:
             raise RuntimeError(f"The Traffic Manager did not make its step; it answered {reply!r}.")
         self._manager_is_stepping = False
 
+    def _has_replied(self, wait_s: float) -> bool:
+        return bool(self._replies.poll(1000 * wait_s))
+
+    def _manager_is_idle(self, wait_s: float) -> bool:
+        """Whether its threads sleep through a call to the server and this long after. Slow is not the same as idle.
+
+        Our call shares the manager's connection. Once it is answered, so is any call that the manager was waiting for.
+        """
+
+        def ask_server() -> None:
+            self._world.get_settings()
+            self._has_replied(wait_s)
+
+        return self._manager_threads.slept_through(ask_server)
+
     def _nudge(self) -> None:
-        """The manager signals its threads without holding their lock, so a wake-up can be lost. This repeats it."""
+        """The manager signals its threads without holding their lock, so a wake-up can be lost. This repeats it.
+
+        Only for an idle manager. A busy one would make a second step, and answer each later request too early.
+        """
         self.nudges += 1
         self._manager.set_synchronous_mode(False)
         self._manager.set_synchronous_mode(True)

@@ -13,6 +13,7 @@ from collector.navigation.stop_lines import TownSignals
 from collector.world import client_cache, versions
 from collector.world.moving_off import SleepingVehicles, first_gear
 from collector.world.scenery import Scenery
+from collector.world.threads import ThreadWatcher
 from collector.world.ticker import Ticker
 from routestore.frames.clock import TICK_S
 
@@ -49,11 +50,13 @@ class Town:
         self.library: carla.BlueprintLibrary = self.world.get_blueprint_library()
         self.cars = versions.car_blueprints(self.library)
         self.walkers = sorted(self.library.filter("walker.pedestrian.*"), key=lambda blueprint: blueprint.id)
-        self.manager: carla.TrafficManager = client.get_trafficmanager(tm_port)
+        manager_threads = ThreadWatcher()
+        with manager_threads.adopting():
+            self.manager: carla.TrafficManager = client.get_trafficmanager(tm_port)
         client_cache.clear()
         self.manager.set_synchronous_mode(True)
         self.manager.set_global_distance_to_leading_vehicle(_LEADING_GAP_M)
-        self.ticker = Ticker(client, self.world, self.manager)
+        self.ticker = Ticker(client, self.world, self.manager, manager_threads)
         self.sleeping = SleepingVehicles(self.world, self.library)
 
     @cached_property
