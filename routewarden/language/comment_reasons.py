@@ -22,6 +22,7 @@ _SAME_SPEED_MPS = 0.5
 _BEHIND_M = -1.5  # where the camera is
 _FOLLOWED_RAD = math.radians(60)  # the most between the path and a car that the ego follows
 _STANDING_MPS = 0.5
+_STOPPED_MPS = 0.2  # of the ego, to the generator
 _MENTIONED_M = 40.0  # a comment names no cause that is farther away
 _NAMED_M = 19.5  # a light, sign or walker that is farther away is worded as the speed limit
 _DETOUR_M = 0.6
@@ -36,6 +37,16 @@ class Reasoned(NamedTuple):
 
 def _is_detour(label: Measurement) -> bool:
     return max(map(math.dist, label.route, label.route_original)) > _DETOUR_M
+
+
+def with_reached_speeds(frames: list[Frame]) -> list[Frame]:
+    """The verb follows the target speeds. Ours leaps to the limit as the way clears, before the ego has sped up."""
+    shown = []
+    for index, frame in enumerate(frames):
+        label = frame.measurement
+        reached = max(each.measurement.speed for each in frames[index : index + NEXT_FRAMES])
+        shown.append(frame._replace(measurement=replace(label, target_speed=min(label.target_speed, reached))))
+    return shown
 
 
 def with_awaited_detours(frames: list[Frame], scenarios: list[str]) -> list[Frame]:
@@ -66,9 +77,11 @@ def _giving_way(label: Measurement, boxes: list[Entry], car: BoxLabel) -> Reason
 
 
 def _for_car(frame: Frame, label: Measurement, boxes: list[Entry], car: BoxLabel, gain_mps: float) -> Reasoned:
-    if _is_followed(frame, car):
-        return Reasoned(label, boxes)
     is_standing = abs(car.speed or 0) < _STANDING_MPS
+    if _is_followed(frame, car):
+        if is_standing and label.speed >= _STOPPED_MPS:  # it would be said to slow down for its light
+            boxes = [each | {"traffic_light_state": None} if each.get("id") == car.id else each for each in boxes]
+        return Reasoned(label, boxes)
     if gain_mps > _SAME_SPEED_MPS or (is_standing and _is_detour(label)):
         return Reasoned(without_cause(label), boxes)
     if car.position[0] < _BEHIND_M:
@@ -103,6 +116,8 @@ def reasoned(onward: Sequence[Frame], scenario: str, boxes: list[Entry]) -> Reas
     if cause and cause.kind == "car":
         return _for_car(frame, label, boxes, cause, gain_mps)
     if cause and cause.kind == LIGHT:
+        if gain_mps > _SAME_SPEED_MPS and label.target_speed < _STOPPED_MPS:
+            return Reasoned(label, boxes, "The expert waits at a light that is about to turn green")
         if cause.state != "Red":
             label = replace(label, light_hazard=False)  # or a yellow light would be called red
     elif gain_mps > _SAME_SPEED_MPS:  # nobody speeds up because of a walker, a prop or a stop sign ahead

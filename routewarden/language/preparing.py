@@ -69,7 +69,7 @@ def _ours(route: RouteReader, count: int, record: RouteRecord, sources: Sources)
         frames = older_routes.with_lane_fields(frames, town, maps.get(plan.town_on_server(town, maps) or town))
     names = scenario_names.recorded(record, np.array([complex(*frame.measurement.pos_global) for frame in frames]))
     prepared = PreparedRoute(route.folder, translation.named_by_detour(frames, names), {}, {each: {} for each in KINDS})
-    awaiting = comment_reasons.with_awaited_detours(frames, prepared.scenarios)
+    awaiting = comment_reasons.with_awaited_detours(comment_reasons.with_reached_speeds(frames), prepared.scenarios)
     for index, (frame, scenario) in enumerate(zip(frames, prepared.scenarios, strict=True)):
         plain = translation.measurement(frame, scenario), translation.boxes(frame)
         reasoned = comment_reasons.reasoned(awaiting[index : index + comment_reasons.NEXT_FRAMES], scenario, plain[1])

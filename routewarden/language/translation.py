@@ -25,13 +25,14 @@ Entry = dict[str, Any]
 WARNING_TRAILER = "static.prop.trafficwarning"
 DETOURS = ("Accident", "ConstructionObstacle", "HazardAtSideLane", "ParkedObstacle", "VehicleOpensDoor")
 
-_WORDED_SHIFTS = (*DETOURS, "InvadingTurn", "ParkingExit", "YieldToEmergencyVehicle")
+_WORDED_SIDESTEPS = ("InvadingTurn", "ParkingExit", "YieldToEmergencyVehicle")
 _SIDESTEP_M = 1.5  # a shift up to this stays in the lane
 _CONE = "static.prop.constructioncone"
 _TWO_WAYS = "TwoWays"
 _HAZARD_REACHES_M = (10, 15, 20, 40)
 _POLE_EXTENT = (0.3, 0.3, 2.5)
 _STANDING_MPS = 0.05
+_HIDDEN_WALKER = 0.3  # its visibility; so little of a walker is not noticed
 _LIDAR_POINTS_PER_STERADIAN = 7500  # of SimLingo's lidar, after its drop-off
 _GRASS, _NO_MARKING = 8, 10
 _ROUNDING_MPS = 1e-4  # they cut a speed limit of 29.9999 km/h down to 29
@@ -101,9 +102,9 @@ def measurement(frame: Frame, scenario: str) -> Measurement:
     label = frame.measurement
     if label.speed_limit:
         label = replace(label, speed_limit=label.speed_limit + _ROUNDING_MPS)
-    # PDM-Lite leaves its route only for a scenario. Our expert also edges past kerbs and parked cars.
+    # PDM-Lite leaves its route only for a scenario. Ours also edges past kerbs, cars and cyclists in its lane.
     shift_m = max(map(math.dist, label.route, label.route_original))
-    if shift_m < _SIDESTEP_M and not scenario.startswith(_WORDED_SHIFTS):
+    if shift_m < _SIDESTEP_M and not scenario.startswith(_WORDED_SIDESTEPS):
         label = replace(label, route_original=label.route, changed_route=False)
     if scenario.startswith("ConstructionObstacle") and label.speed_reduced_by_obj_type == _CONE:
         # They know a construction site only by its trailer, and not by its cones.
@@ -113,7 +114,7 @@ def measurement(frame: Frame, scenario: str) -> Measurement:
 
 def _lidar_points(box: BoxLabel) -> int:
     """The generators judge by these whether something is in the picture. The lidar also sees behind the car."""
-    if box.visibility == 0:
+    if box.visibility is not None and box.visibility <= (_HIDDEN_WALKER if box.kind == "walker" else 0):
         return 0
     if box.num_points is not None:
         return box.num_points

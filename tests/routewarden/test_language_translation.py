@@ -59,7 +59,7 @@ def test_a_detour_is_named_after_the_lane_that_it_takes(planned, shift_m, named)
 
 def test_a_sidestep_is_a_detour_only_where_the_scenario_asks_for_one():
     sidestep = frame(shift_m=1.0, changed_route=True)
-    plain, asked = (translation.measurement(sidestep, name) for name in ("ControlLoss", "InvadingTurn"))
+    plain, asked = (translation.measurement(sidestep, name) for name in ("HazardAtSideLane", "InvadingTurn"))
     assert (plain.route == plain.route_original, plain.changed_route) == (True, False)
     assert (asked.route == asked.route_original, asked.changed_route) == (False, True)
 
@@ -71,7 +71,7 @@ def test_the_vehicle_ahead_is_the_nearest_on_the_path():
 
 def test_lidar_points_stand_for_what_the_camera_shows():
     hidden, near, far = (
-        ahead("walker", -5, num_points=90, visibility=0.0),
+        ahead("walker", -5, num_points=90, visibility=0.2),
         ahead("car", 15, visibility=1.0),
         ahead("car", 60, visibility=1.0),
     )
@@ -113,6 +113,19 @@ def test_waiting_for_a_gap_shows_the_detour_and_waiting_in_a_queue_does_not():
     shown = comment_reasons.with_awaited_detours(frames, ["AccidentTwoWays"] * 4)
     assert [each.measurement.route[-1][1] for each in shown] == [0, -3.5, -3.5, -3.5]
     assert (for_comment(shown[1]).withheld, "over 40 m" in for_comment(waiting).withheld) == ("", True)
+
+
+def test_a_target_speed_is_no_higher_than_the_ego_gets_within_a_second():
+    frames = [frame(speed=speed, target_speed=10.0) for speed in (0.0, 0.1, 0.2, 0.3, 4.0)]
+    shown = comment_reasons.with_reached_speeds(frames)
+    assert [each.measurement.target_speed for each in shown] == [0.3, 4.0, 4.0, 4.0, 4.0]
+
+
+def test_the_last_moment_at_a_red_light_gets_no_comment():
+    red = ahead("traffic_light", 5, state="Red", affects_ego=True)
+    waiting = frame(red, cause="traffic.traffic_light", speed=0.0, target_speed=0.0)
+    assert not comment_reasons.reasoned([waiting, waiting], "", []).withheld
+    assert "about to turn green" in comment_reasons.reasoned([waiting, frame()], "", []).withheld
 
 
 def test_a_cone_counts_as_its_construction_site():
