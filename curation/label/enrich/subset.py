@@ -2,7 +2,6 @@
 
 import math
 import random
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
@@ -14,7 +13,7 @@ import numpy as np
 from msgspec import Struct
 
 from curation import out_folder
-from curation.label import csv_tables, pictures, sources, state, store
+from curation.label import csv_tables, numbers, pictures, sources, state, store
 from curation.label.catalogue import Catalogue
 from curation.label.enrich import clip
 from curation.label.enrich.clip import SyntheticClip
@@ -55,11 +54,11 @@ class Subset(Struct, frozen=True, kw_only=True):
 def _table(path: Path, catalogue: Catalogue) -> dict[str, float]:
     """Rows of one hazard add up. The parts of a split hazard share its weight evenly."""
     weights: dict[str, float] = defaultdict(float)
-    for place, (name, text) in csv_tables.rows(path, ("hazard", "weight")):
-        if not re.fullmatch(r"([0-9]{1,15}(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?", text):
-            raise InputError(f"{place}: {text[:40]!r} is no weight. Write a plain number of 0 or more, such as 12.5.")
+    rows = list(csv_tables.rows(path, ("hazard", "weight"), numeric="weight"))
+    values = numbers.weights([(place, text) for place, (_, text) in rows])
+    for (place, (name, _)), value in zip(rows, values, strict=True):
         for hazard_id in (ends := catalogue.find(name, place)):
-            weights[hazard_id] += float(text) / len(ends)
+            weights[hazard_id] += value / len(ends)
     return weights
 
 
