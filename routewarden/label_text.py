@@ -133,6 +133,10 @@ def f1(found: "F1Report") -> Iterator[str]:
         f"Passed over {count(found.ignored_rows, 'row')} of other hazards."
     )
     yield f"The truth holds {count(found.unreviewed, 'machine-made label')} that no labeller has reviewed."
+    yield from _first_lines(
+        f"Warning: {name} was changed by hand, and these scores leave the change out. Correct labels in Label Studio."
+        for name in found.edited_files
+    )
 
 
 def enrich(subset: "Subset", out: Path) -> Iterator[str]:

@@ -12,7 +12,8 @@ import msgspec
 from msgspec import Struct
 
 from curation.label import catalogue, outputs, sources, store
-from curation.label.detect import detect, spans
+from curation.label.detect import detect
+from curation.label.drive import spans
 from curation.label.records import FORMAT, LabelSheet, digest
 from curation.risk_settings import BUILT_IN, Rule
 from curation.settings import CurationSettings
@@ -28,7 +29,7 @@ from routestore.layout import Layout
 from routestore.processes import parallel
 from routestore.records import read_record
 
-_DETECTOR = 3  # raise it when `detect` changes, so that stored sheets are made again
+_DETECTOR = 4  # raise it when `detect` changes, so that stored sheets are made again
 
 
 class Labelled(Struct, frozen=True, kw_only=True):
@@ -134,7 +135,9 @@ def auto(
     store.check(out, source)
     found = find.search(src, jobs, progress, partial(_known_length, source, out))
     with store.created(out, source) as labels:
-        labels.update(catalogue=labels.following(settings.label.catalogue), risk=settings.risk)
+        labels.update(
+            catalogue=catalogue.with_new_built_ins(labels.following(settings.label.catalogue)), risk=settings.risk
+        )
         recipe = digest(_DETECTOR, labels.catalogue, rules)
         work = [
             _LabelJob(recording, name, rejected, source, store.sheet_path(out, name), labels.catalogue, rules, recipe)

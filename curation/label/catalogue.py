@@ -18,6 +18,7 @@ from curation.label.hazards import (
     DATASET,
     GIVE_WAY,
     INSTANCE,
+    OWN_FAMILY,
     RECORDING,
     SPAN,
     HazardDefinition,
@@ -30,7 +31,7 @@ from routestore.errors import InputError
 from routestore.situations import Daytime, HazardKind, Situation, Sky
 
 _RULE = rf"rule:[^/]+(/({'|'.join(get_args(ActorClass))}))?"
-_STAGED = f"staged:({'|'.join(get_args(HazardKind))})"
+_STAGED = f"staged:({'|'.join(get_args(HazardKind))}|{OWN_FAMILY})"
 _CUES = {
     DATASET: "source:(route|standin|bag|any)",
     RECORDING: f"sky:({'|'.join(get_args(Sky))})|daytime:({'|'.join(get_args(Daytime))})",
@@ -151,6 +152,13 @@ def load(path: Path | None) -> Catalogue:
     except ValueError as error:
         raise InputError(f"{path}: {error}.") from None
     return catalogue
+
+
+def with_new_built_ins(stored: Catalogue) -> Catalogue:
+    """A label folder remembers its catalogue, and an earlier release knew fewer hazards."""
+    types = {hazard.type.lower() for hazard in stored.hazards}
+    new = (hazard for hazard in BUILT_IN if not stored.knows(hazard.id) and hazard.type not in types)
+    return Catalogue(stored.version, (*stored.hazards, *new), stored.changes)
 
 
 def check_follows(old: Catalogue, new: Catalogue, place: str) -> None:

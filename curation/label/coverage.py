@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from curation.label.catalogue import Catalogue
-from curation.label.hazards import DATASET, INSTANCE, MIN_INSTANCE_FRAMES, HazardDefinition, level_of
+from curation.label.hazards import DATASET, INSTANCE, MIN_INSTANCE_FRAMES, OWN_FAMILY, HazardDefinition, level_of
 from curation.label.records import HazardLabel, LabelSheet, digest
 from curation.label.settings import CoverageSettings
 from curation.label.state import LabelState
@@ -84,8 +84,8 @@ def _losses(sheet: LabelSheet, state: LabelState, settings: CoverageSettings) ->
         for first, last in sheet.marked.get(tag, ()):
             usable[first : last + 1] = False
     labels, overruled = state.settled[sheet.name]
-    yield from ((label, "overruled by labellers") for label in overruled)
-    for label in labels:
+    yield from ((each, "overruled by labellers") for label in overruled for each in label.with_also())
+    for label in (each for event in labels for each in event.with_also()):
         left = usable[label.first_frame : label.last_frame + 1].sum()
         whole = left >= (MIN_INSTANCE_FRAMES if label.level == INSTANCE else 1)
         if sheet.rejected:
@@ -96,7 +96,7 @@ def _losses(sheet: LabelSheet, state: LabelState, settings: CoverageSettings) ->
 
 def _order_fields(hazard: HazardDefinition, sky: str, daytime: str) -> dict[str, str]:
     """The fields of an order that would show it, or none."""
-    cues = (cue.replace("staged:", "hazard:").partition(":") for cue in hazard.cues)
+    cues = (cue.replace("staged:", "hazard:").partition(":") for cue in hazard.cues if cue != f"staged:{OWN_FAMILY}")
     cued = next(({kind: value} for kind, _, value in cues if kind in ("hazard", "sky", "daytime")), {})
     own = msgspec.to_builtins(hazard.collect) or cued
     return {name: value for name, value in ({"sky": sky, "daytime": daytime} | own).items() if own and value}

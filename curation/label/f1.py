@@ -8,7 +8,7 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from curation.label import csv_tables, state, store
+from curation.label import csv_tables, openlabel, state, store
 from curation.label.catalogue import Catalogue
 from curation.label.hazards import DATASET, level_of
 from curation.label.records import LabelSheet
@@ -36,6 +36,7 @@ class F1Report(Struct, frozen=True, kw_only=True):
     events_found: int  # with a prediction on at least one frame
     unreviewed: int  # of those events, made by the machine and seen by no labeller
     ignored_rows: int  # predictions of hazards that are not critical
+    edited_files: list[str]  # OpenLABEL files that someone changed; the truth does not hold those changes
 
 
 def _ratio(part: int, whole: int) -> float | None:
@@ -91,7 +92,7 @@ def f1(labels: Path, predictions: Path) -> F1Report:
     current = folder.catalogue.current
     critical = {key for key, hazard in current.items() if hazard.critical and level_of(key) != DATASET}
     predicted, ignored = _predicted(predictions, folder.sheets, folder.catalogue, critical)
-    standing = state.of(folder).labels()
+    standing = [(sheet, each) for sheet, label in state.of(folder).labels() for each in label.with_also()]
     events = [((label.hazard_id, sheet.name), label) for sheet, label in standing if label.hazard_id in critical]
     truth: dict[tuple[str, str], int] = defaultdict(int)
     for key, label in events:
@@ -111,4 +112,5 @@ def f1(labels: Path, predictions: Path) -> F1Report:
         events_found=sum(bool(predicted.get(key, 0) & _bits(one.first_frame, one.last_frame)) for key, one in events),
         unreviewed=sum(not label.reviewed for _, label in events),
         ignored_rows=ignored,
+        edited_files=openlabel.edited(labels),
     )

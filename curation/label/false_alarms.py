@@ -9,24 +9,34 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from curation import risk
-from curation.sources.recording import Actor, Frame, Recording
+from curation.label import camera
+from curation.label.drive import RecordedDrive, off_lane_m, sightings
+from curation.risk import Encounter
+from curation.sources.recording import Actor, Frame
 from routestore.frames.reader import RouteReader
 
 _AROUND_S = 3.0
+_APPROACH_S = 1.5  # after a rule has fired, in which the ego may still come within reach
 _HARD_LOSS_MPS = 3.0
+_MIN_BRAKING_FROM_MPS = 5.0
+_MIN_COUNTERSTEER_MPS2 = 2.0
+_MOVING_MPS = 0.5
+_TURN, _TURN_S = math.radians(30), 2.0  # a change of heading, from that long before an event to that long after it
+_NEAR_MISS_M = 2.5
+_CONTACT_TIMES_S = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.2)
 _SAME_PLACE_M = 1.5
 _LANE_CHANGES = (5, 6)
 
 
 def with_stable_ids(frames: Sequence[Frame], period_s: float) -> list[Frame]:
-    """Leaves out flat debris, and tracks by position any prop that another collector gave no id."""
+    """Tracks by position any prop that another collector gave no id, and leaves it out if it is flat."""
     found: list[Frame] = []
     fresh_ids, before = itertools.count(-1, -1), dict[int, complex]()
     for frame in frames:
         turn = cmath.rect(1, -(frame.yaw_rate_rps or 0.0) * period_s)
         expected = {key: (place - (frame.speed_mps or 0.0) * period_s) * turn for key, place in before.items()}
         before, actors = {}, []
-        for actor in (each for each in frame.actors if not risk.is_flat(each)):
+        for actor in (each for each in frame.actors if each.id >= 0 or not risk.is_flat(each)):
             key, place = actor.id, complex(*actor.position[:2])
             if key < 0:
                 away_m, key = min(((abs(at - place), known) for known, at in expected.items()), default=(math.inf, 0))
@@ -39,62 +49,134 @@ def with_stable_ids(frames: Sequence[Frame], period_s: float) -> list[Frame]:
 
 
 class RuleEvent(NamedTuple):
-    recording: Recording
-    frames: Sequence[Frame]
-    actor_id: int
+    drive: RecordedDrive
+    actor_id: int | None  # None for a rule about the ego alone
     first: int
     last: int
 
+    def around(self, before_s: float, after_s: float) -> Sequence[Frame]:
+        return self.drive.around(self.first, self.last, before_s, after_s)
+
     def seen(self, before_s: float, after_s: float) -> list[tuple[Frame, Actor]]:
-        start, stop = (round(seconds / self.recording.period_s) for seconds in (before_s, after_s))
-        around = self.frames[max(self.first - start, 0) : self.last + stop + 1]
-        return [(frame, actor) for frame in around for actor in frame.actors if actor.id == self.actor_id]
+        return sightings(self.around(before_s, after_s), self.actor_id)
+
+    def met(self, after_s: float) -> list[Encounter]:
+        return [met for frame in self.around(0, after_s) if (met := self.drive.met(frame.index, self.actor_id))]
+
+
+def _confronted(event: RuleEvent) -> bool:
+    """What happens behind another vehicle, beyond a red light or far ahead does not concern the ego."""
+    return any(event.drive.confronts(frame.index, (event.actor_id,)) for frame in event.around(0, _APPROACH_S))
 
 
 def _in_lane(event: RuleEvent) -> bool:
     """A frame's path is the lane, so the vehicles that the ego passes on a detour are not in its way."""
-    path = event.frames[event.first].path
-    return not path or abs(path[0][1]) < 1
+    return off_lane_m(event.drive.frames[event.first]) < 1
 
 
 def _stayed_in_lane(event: RuleEvent) -> bool:
     """Pulling out round an obstacle as planned is no near miss."""
-    return all(not frame.path or abs(frame.path[0][1]) < 1 for frame, _ in event.seen(0, 0.5))
+    return all(off_lane_m(frame) < 1 for frame, _ in event.seen(0, 0.5))
 
 
 def _slowed(event: RuleEvent) -> bool:
     speeds = [actor.speed_mps for _, actor in event.seen(0.25, 1.0)]
-    return _in_lane(event) and speeds[0] - speeds[-1] >= _HARD_LOSS_MPS and speeds[-1] <= speeds[1]
+    return speeds[0] - speeds[-1] >= _HARD_LOSS_MPS and speeds[-1] <= speeds[1]
 
 
 def _entered_path(event: RuleEvent) -> bool:
-    later = (met for frame, _ in event.seen(0, _AROUND_S) for met in risk.encounters(frame))
-    return any(met.actor.id == event.actor_id and met.place == "in_path" for met in later)
+    return any(met.place == "in_path" for met in event.met(_AROUND_S))
 
 
-def _crossed(event: RuleEvent) -> bool:
-    """A lead vehicle that takes another way only seems to cross, and so does one that turns into the oncoming lane."""
-    led = any(math.cos(each.yaw) > 0.8 and abs(each.position[1]) < 4 for _, each in event.seen(_AROUND_S, 0))
-    return not led and any(abs(math.sin(actor.yaw)) > 0.7 for _, actor in event.seen(0, 0)) and _entered_path(event)
+def _is_no_lead(event: RuleEvent) -> bool:
+    """A lead vehicle that takes another way only seems to cross."""
+    return not any(math.cos(each.yaw) > 0.8 and abs(each.position[1]) < 4 for _, each in event.seen(_AROUND_S, 0))
+
+
+def _went_straight(event: RuleEvent) -> bool:
+    rates = (actor.yaw_rate_rps for _, actor in event.seen(_TURN_S, _TURN_S))
+    return abs(math.fsum(rates)) * event.drive.recording.period_s < _TURN
+
+
+def _passed_in_front(event: RuleEvent) -> bool:
+    """Side on, from one side of the ego's nose to the other."""
+    side_on = (actor for _, actor in event.seen(1.0, _AROUND_S) if abs(math.sin(actor.yaw)) > 0.7)
+    return len({actor.position[1] > 0 for actor in side_on if actor.position[0] > 0}) == 2
 
 
 def _cut_in(event: RuleEvent) -> bool:
     """From beside the ego's lane into it, and not because the ego changes lanes."""
-    plan = RouteReader(event.recording.folder).measurement(event.first)
+    plan = RouteReader(event.drive.recording.folder).measurement(event.first)
     if plan.command in _LANE_CHANGES or plan.next_command in _LANE_CHANGES:
         return False
-    return _entered_path(event) and all(math.cos(actor.yaw) > 0.8 for _, actor in event.seen(_AROUND_S, 0))
+    return all(math.cos(actor.yaw) > 0.8 for _, actor in event.seen(_AROUND_S, 0))
 
 
-_CHECKS: dict[str, Callable[[RuleEvent], bool]] = {
-    "standing_obstacle": _in_lane,
-    "near_collision": _stayed_in_lane,
-    "lead_braking": _slowed,
-    "crossing_vehicle": _crossed,
-    "cut_in": _cut_in,
+def _person_crossed(event: RuleEvent) -> bool:
+    """A cyclist who rides along the lane, or turns into another, is ordinary traffic."""
+    if event.seen(0, 0)[0][1].kind == "walker":
+        return True
+    return _is_no_lead(event) and _passed_in_front(event)
+
+
+def _would_touch(frame: Frame, actor: Actor, seconds: float) -> bool:
+    """If both kept their speed and their rate of turn."""
+
+    def moved(speed_mps: float, yaw: float, rate_rps: float) -> complex:
+        return cmath.rect(speed_mps * seconds, yaw + rate_rps * seconds / 2)
+
+    there = complex(*actor.position[:2]) + moved(actor.speed_mps, actor.yaw, actor.yaw_rate_rps)
+    later = replace(actor, position=(there.real, there.imag, 0.0), yaw=actor.yaw + actor.yaw_rate_rps * seconds)
+    rate = frame.yaw_rate_rps or 0.0
+    return camera.gap_m(later, frame, moved(frame.speed_mps or 0.0, 0.0, rate), rate * seconds) <= camera.CONTACT_M
+
+
+def _nearly_hit(event: RuleEvent) -> bool:
+    """The rule also fires for a car that is in the path now, but will have left it when the ego gets there."""
+    came_near = any(camera.gap_m(actor, frame) < _NEAR_MISS_M for frame, actor in event.seen(0, 2.0))
+    return came_near and any(_would_touch(*each, seconds) for each in event.seen(0, 0) for seconds in _CONTACT_TIMES_S)
+
+
+def _ego_slowed(event: RuleEvent) -> bool:
+    """A dab at the brake is no hard braking, and neither is a stop from walking pace."""
+    speeds = [abs(frame.speed_mps or 0.0) for frame in event.around(0.25, 0.25)]
+    return speeds[0] >= _MIN_BRAKING_FROM_MPS and speeds[0] - min(speeds) >= _HARD_LOSS_MPS
+
+
+def _ego_steered_back(event: RuleEvent) -> bool:
+    """A swerve goes to one side and then to the other. A bend that is taken briskly does not."""
+    frames = event.around(_TURN_S, _TURN_S)
+    sideways = [(frame.speed_mps or 0.0) * (frame.yaw_rate_rps or 0.0) for frame in frames]
+    turned = math.fsum(frame.yaw_rate_rps or 0.0 for frame in frames) * event.drive.recording.period_s
+    return min(max(sideways), -min(sideways)) >= _MIN_COUNTERSTEER_MPS2 and abs(turned) < _TURN
+
+
+_CHECKS: dict[str, tuple[Callable[[RuleEvent], bool], ...]] = {
+    "standing_obstacle": (_confronted, _in_lane),
+    "near_collision": (_stayed_in_lane, _nearly_hit),
+    "lead_braking": (_confronted, _in_lane, _slowed),
+    "crossing_vehicle": (_confronted, _is_no_lead, _went_straight, _passed_in_front, _entered_path),
+    "cut_in": (_confronted, _entered_path, _cut_in),
+    "person_in_path": (_confronted, _entered_path, _person_crossed),
+    "person_at_night": (_confronted, _entered_path),
+    "hard_braking": (_ego_slowed,),
+    "swerve": (_ego_steered_back,),
 }
 
 
 def is_confirmed(rule: str, event: RuleEvent) -> bool:
     """A user's own rule is not checked further."""
-    return rule not in _CHECKS or _CHECKS[rule](event)
+    return all(check(event) for check in _CHECKS.get(rule, ()))
+
+
+def full_span(rule: str, event: RuleEvent) -> tuple[int, int]:
+    """Braking shows only in a later speed. And two rules end when the ego stops, though the way is not yet clear."""
+    if rule == "hard_braking":
+        return event.around(0.25, 0)[0].index, event.last
+    last = event.last
+    while rule in ("person_in_path", "standing_obstacle") and last + 1 < len(event.drive.frames):
+        met = event.drive.met(last + 1, event.actor_id)
+        if met is None or met.place == "aside" or (met.heading == "same" and met.actor.speed_mps > _MOVING_MPS):
+            break
+        last += 1
+    return event.first, last

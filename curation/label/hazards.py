@@ -10,6 +10,7 @@ ID_PATTERN = r"^H[0-3]-[A-Z]{2,8}-[0-9]{2,4}\Z"  # level, trigger, number
 HazardId = Annotated[str, Meta(pattern=ID_PATTERN)]
 DATASET, RECORDING, SPAN, INSTANCE = range(4)
 MIN_INSTANCE_FRAMES = 5
+OWN_FAMILY = "other"  # in a cue, any family of the user's own scenario types
 
 
 def level_of(hazard_id: str) -> int:
@@ -46,10 +47,21 @@ BUILT_IN = (
     HazardDefinition("H2-SEN-04", "lidar_weak", "The lidar's returns are weak.", ("tag:L_LOWLUX",)),
     HazardDefinition("H2-SEN-05", "sync_loss", "The sensors are out of step.", ("tag:SYNC_LOSS",)),
     HazardDefinition("H2-EGO-01", "hard_braking", "The ego brakes hard.", ("rule:hard_braking",)),
-    HazardDefinition("H2-EGO-02", "swerve", "The ego accelerates hard sideways.", ("rule:swerve",)),
-    HazardDefinition("H2-EGO-03", "control_loss", "Debris upsets the ego's steering.", ("staged:control_loss",)),
+    HazardDefinition("H2-EGO-02", "swerve", "The ego steers hard to one side, and back.", ("rule:swerve",)),
+    HazardDefinition(
+        "H2-EGO-03",
+        "control_loss",
+        "The ego drives over debris that upsets its steering.",
+        ("staged:control_loss",),
+        crash_share=8.90,
+    ),
     HazardDefinition("H2-EGO-04", "parking_exit", "The ego pulls out of a parking space.", ("staged:parking_exit",)),
-    HazardDefinition("H2-JUN-01", "traffic_light", "The ego meets a light that is held.", ("staged:traffic_light",)),
+    HazardDefinition(
+        "H2-JUN-01",
+        "traffic_light",
+        "The ego comes up to a traffic light whose colour the scenario sets.",
+        ("staged:traffic_light",),
+    ),
     HazardDefinition(
         "H3-VEH-01",
         "lead_stopped",
@@ -94,7 +106,11 @@ BUILT_IN = (
         ("staged:emergency_vehicle",),
     ),
     HazardDefinition(
-        "H3-VEH-07", "junction_flow", "The ego turns across or into cars that do not yield.", ("staged:junction_flow",)
+        "H3-VEH-07",
+        "junction_flow",
+        "At a junction, the ego has to cross or join a flow of cars that do not yield.",
+        ("staged:junction_flow",),
+        crash_share=7.32,
     ),
     HazardDefinition("H3-VEH-08", "merge", "The ego joins a lane of cars that do not yield.", ("staged:merge",)),
     HazardDefinition(
@@ -103,7 +119,7 @@ BUILT_IN = (
     HazardDefinition(
         "H3-OBJ-01",
         "blocked_lane",
-        "A broken-down vehicle or an object blocks the ego's lane.",
+        "A crashed or parked vehicle, an open door, roadworks or slow cyclists block some or all of the ego's lane.",
         ("staged:blocked_lane", "rule:standing_obstacle/static"),
         crash_share=5.13,
     ),
@@ -117,18 +133,24 @@ BUILT_IN = (
     HazardDefinition(
         "H3-VRU-01",
         "crossing_pedestrian",
-        "A pedestrian or cyclist is in the ego's path, or enters it.",
-        ("staged:crossing_pedestrian", "rule:person_in_path"),
+        "A pedestrian is in the ego's path, or enters it.",
+        ("staged:crossing_pedestrian", "rule:person_in_path/walker"),
         critical=True,
         crash_share=0.66,
     ),
     HazardDefinition(
         "H3-VRU-02",
         "person_at_night",
-        "The ego closes on a nearby pedestrian or cyclist in the dark.",
+        "The ego closes on a pedestrian or cyclist in its path, in the dark.",
         ("rule:person_at_night",),
         collect=Situation(hazard="crossing_pedestrian", daytime="night"),
         critical=True,
     ),
-    HazardDefinition("H3-VRU-03", "crossing_cyclist", "A cyclist crosses the ego's way.", ("staged:crossing_cyclist",)),
+    HazardDefinition(
+        "H3-VRU-03",
+        "crossing_cyclist",
+        "A cyclist crosses the ego's way.",
+        ("staged:crossing_cyclist", "rule:person_in_path/bicycle"),
+        critical=True,
+    ),
 )

@@ -9,7 +9,7 @@ import msgspec
 import xxhash
 
 from curation.label import camera
-from curation.label.detect import spans
+from curation.label.drive import spans
 from curation.label.hazards import INSTANCE, RECORDING, HazardDefinition
 from curation.label.records import FORMAT, HazardLabel, LabelSheet, PictureBox, Sighting
 from routestore import files
@@ -52,6 +52,7 @@ def _described(label: HazardLabel) -> Json:
         candidates=label.candidates,
         key_frame=label.key_frame,
         hidden=label.hidden,
+        also=tuple(dict.fromkeys(each.hazard_id for each in label.also)),
     )
 
 
@@ -176,6 +177,11 @@ def write(path: Path, content: Json) -> bool:
             return False
         files.replace(path, data, durable=False)
     return True
+
+
+def edited(folder: Path) -> list[str]:
+    """The names of the files that someone has changed since we wrote them."""
+    return sorted(path.name for path in folder.glob(f"*{SUFFIX}") if not _is_untouched(path.read_bytes()))
 
 
 def withdraw(path: Path) -> None:

@@ -57,7 +57,7 @@ function agreementSection(agreement) {
   return [
     heading("Agreement"),
     html("div", { class: "grid", style: "grid-template-columns:1fr" },
-      card("Cohen's kappa", `Below ${agreement.min_kappa}, a pair's differences go to review.`,
+      card("Cohen's kappa", `agreement.json says who is behind each alias. Below ${agreement.min_kappa}, a pair's differences go to review.`,
         table(["Labellers", "Tasks", "Alike", "Kappa"], agreement.pairs.map((pair) => [pair.labellers.join(" and "), count(pair.tasks), count(pair.alike), kappa(pair)]))),
       card("Normalised entropy", `The mean over tasks: 0 when all agree, 1 at a tie. A task above ${agreement.max_entropy} goes to review.`,
         conditionHeat(data.conditions))),
@@ -68,11 +68,24 @@ function agreementSection(agreement) {
   ];
 }
 
-function examplesSection(rows) {
-  return rows.length > 0 && [
-    heading("Where to look"),
-    card("H2 and H3 labels", "Up to 10 of each hazard, the reviewed and the surest first. The OpenLABEL files hold all.",
-      table(["Hazard", "Recording", "Frames", "From", "Mitigation"], rows, Infinity)),
+function labelFigure({ hazard, recording, frames: [first, key, last], facts, evidence, picture }) {
+  return html("figure", {},
+    picture ? html("img", { src: picture, alt: `${hazard}, frame ${key}`, loading: "lazy" }) : note("No picture."),
+    html("figcaption", { class: "note" }, [`${recording}, frame ${key} of ${first}\u2013${last}.`, facts && `${facts}.`, evidence].join(" ")));
+}
+
+function gallerySection(entries) {
+  const hazardSection = (hazard, at) => {
+    const shown = entries.filter((entry) => entry.hazard === hazard);
+    const total = shown[0].of;
+    const number = shown.length < total ? `${count(shown.length)} of ${count(total)}` : count(total);
+    return html("details", { class: "card detail", ...(at === 0 && { open: "" }) },
+      html("summary", {}, `${hazard}: ${number}`), html("div", { class: "pictures" }, shown.map(labelFigure)));
+  };
+  return entries.length > 0 && [
+    heading("The labels"),
+    note("Each label's key frame, with its actor marked. The reviewed and the surest come first."),
+    [...new Set(entries.map((entry) => entry.hazard))].map(hazardSection),
   ];
 }
 
@@ -91,7 +104,7 @@ function labelsPage({ summary, coverage, agreement }) {
       tile(`${coverage.covered_after} / ${coverage.denominator}`, `covered; ${coverage.covered_before} before cleaning`)),
     coverageSection(coverage),
     agreementSection(agreement),
-    examplesSection(data.examples),
+    gallerySection(data.gallery),
   ];
 }
 

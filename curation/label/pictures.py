@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from curation.label import sources
+from curation.label.records import PictureBox
 from curation.pictures import narrowed
 from curation.sources.recording import Recording
 from routestore.frames.decoding import Pixels
@@ -14,11 +15,31 @@ from routestore.frames.decoding import Pixels
 _STRIP_COLUMNS = 4
 _STRIP_ROWS = 3
 _TILE_PX = 320
+_MARK_BGR = (255, 0, 255)
+_MARK_MARGIN_PX = 3
+
+
+def jpeg(pixels: Pixels, quality: int = 85) -> bytes:
+    return cv2.imencode(".jpg", pixels, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
+
+
+def jpeg_uri(data: bytes) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(data).decode()
 
 
 def data_uri(pixels: Pixels, max_width: int = 1280) -> str:
-    encoded = cv2.imencode(".jpg", narrowed(pixels, max_width), (cv2.IMWRITE_JPEG_QUALITY, 85))[1]
-    return "data:image/jpeg;base64," + base64.b64encode(encoded.data).decode()
+    return jpeg_uri(jpeg(narrowed(pixels, max_width)))
+
+
+def marked(pixels: Pixels, box: PictureBox | None, width: int) -> Pixels:
+    """At most `width` wide, with a frame round `box` that covers nothing of a small actor."""
+    shown = narrowed(pixels, width).copy()
+    if box:
+        size = np.array(shown.shape[1::-1] * 2)
+        margins = _MARK_MARGIN_PX * np.array((-1, -1, 1, 1))
+        left, top, right, bottom = (np.array(box) * size + margins).round().clip(0, size - 1).astype(int).tolist()
+        cv2.rectangle(shown, (left, top), (right, bottom), _MARK_BGR, 2)
+    return shown
 
 
 def strip(recording: Recording, first: int, last: int, key_picture: Pixels) -> Pixels:

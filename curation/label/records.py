@@ -11,7 +11,7 @@ from curation.label.hazards import INSTANCE, MIN_INSTANCE_FRAMES, HazardId, leve
 from curation.sources.recording import Actor
 from routestore.situations import Situation
 
-FORMAT = 1
+FORMAT = 2
 PictureBox = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the picture
 WHOLE_PICTURE: PictureBox = (0.0, 0.0, 1.0, 1.0)
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -63,6 +63,7 @@ class HazardLabel(Struct, frozen=True, kw_only=True, omit_defaults=True):
     labelled_by: tuple[str, ...] = ()  # who drew or changed it
     disputed: bool = False  # a labeller voted against it
     candidates: tuple[str, ...] = ()  # its hazard was split into these, and nobody has chosen yet
+    also: tuple["HazardLabel", ...] = ()  # other hazards that the same event fits, each with its own span
 
     def __post_init__(self) -> None:
         if self.last_frame < self.first_frame:
@@ -89,16 +90,21 @@ class HazardLabel(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def actor_id(self) -> int | None:
         return self.track[0].actor.id if self.track else None
 
+    def with_also(self) -> tuple["HazardLabel", ...]:
+        """For counting by hazard."""
+        return (self, *self.also)
+
     def meets(self, other: "HazardLabel") -> bool:
         return self.first_frame <= other.last_frame and other.first_frame <= self.last_frame
 
     def migrated(self, catalogue: Catalogue) -> "HazardLabel | None":
         """Under today's catalogue. None if its hazard was retired."""
         ends = catalogue.resolve(self.hazard_id)
+        also = tuple(filter(None, (each.migrated(catalogue) for each in self.also)))
         if len(ends) != 1:
-            return msgspec.structs.replace(self, candidates=ends) if ends else None
+            return msgspec.structs.replace(self, candidates=ends, also=also) if ends else None
         hazard = catalogue.current[ends[0]]
-        return msgspec.structs.replace(self, hazard_id=hazard.id, hazard_type=hazard.type, candidates=())
+        return msgspec.structs.replace(self, hazard_id=hazard.id, hazard_type=hazard.type, candidates=(), also=also)
 
 
 class LabelSheet(Struct, frozen=True, kw_only=True):

@@ -1,25 +1,24 @@
 """The content of a label folder's page."""
 
+import re
 from collections import defaultdict
 from contextlib import suppress
-from heapq import nlargest
 from statistics import fmean
 from typing import Any
 
 from msgspec import Struct, to_builtins
+from msgspec.structs import replace
 
-from curation.label import agreement, pictures, sources
+from curation.label import agreement, gallery, pictures, sources
 from curation.label.agreement import Agreement
 from curation.label.coverage import Coverage
-from curation.label.hazards import RECORDING
-from curation.label.records import HazardLabel, LabelSheet, ReviewTask
+from curation.label.records import ReviewTask
 from curation.label.state import LabelState
 from curation.label.store import LabelStore
 from routestore.display import page
 from routestore.errors import InputError
 
 _MAX_TASKS = 24
-_MAX_EXAMPLES = 10  # of each hazard
 _MAX_FRAME_CELLS = 120
 
 
@@ -49,29 +48,20 @@ def _by_condition(state: LabelState, agreed: Agreement) -> list[tuple[str, str, 
     return [(*key, round(fmean(values), 2), len(values)) for key, values in sorted(found.items())]
 
 
-def _examples(state: LabelState) -> list[tuple[str, str, str, str, str]]:
-    """Hazard, recording, frames, where the label comes from, and the evidence of mitigation. Reviewed ones first."""
-    found: dict[str, list[tuple[LabelSheet, HazardLabel]]] = defaultdict(list)
-    for sheet, label in state.labels():
-        if label.level != RECORDING:
-            found[f"{label.hazard_id} {label.hazard_type}"].append((sheet, label))
-    return [
-        (
-            hazard,
-            sheet.name,
-            f"{label.first_frame}\N{EN DASH}{label.last_frame}",
-            ", ".join(filter(None, (label.cue, _standing(label)))),
-            label.mitigation_evidence,
+def _without_addresses(agreed: Agreement) -> dict[str, Any]:
+    """What the page shows of it, with aliases for the labellers. A page is what people pass on."""
+    aliases = agreed.aliases
+    accounts = re.compile(f"(?<= )({'|'.join(map(re.escape, aliases))})(?= and |$)")  # as a reason names them
+    review = [
+        replace(
+            dispute,
+            answers={aliases[who]: answer for who, answer in dispute.answers.items()},
+            reasons=[accounts.sub(lambda who: aliases[who[0]], each) for each in dispute.reasons],
         )
-        for hazard, each in sorted(found.items(), reverse=True)
-        for sheet, label in nlargest(_MAX_EXAMPLES, each, lambda pair: (pair[1].reviewed, pair[1].confidence))
+        for dispute in agreed.review
     ]
-
-
-def _standing(label: HazardLabel) -> str:
-    if label.disputed:
-        return "disputed"
-    return {"edited": "edited", "labeller": "drawn"}.get(label.origin, "confirmed" if label.reviewed else "")
+    pairs = [replace(pair, labellers=tuple(aliases[who] for who in pair.labellers)) for pair in agreed.pairs]
+    return {"min_kappa": agreed.min_kappa, "max_entropy": agreed.max_entropy, "pairs": pairs, "review": review}
 
 
 def render(store: LabelStore, state: LabelState, summary: Struct, covered: Coverage, agreed: Agreement) -> bytes:
@@ -80,8 +70,8 @@ def render(store: LabelStore, state: LabelState, summary: Struct, covered: Cover
         "summary": summary,
         "standin": "source:standin" in store.index.traits,
         "coverage": covered,
-        "examples": _examples(state),
-        "agreement": agreed,
+        "gallery": gallery.entries(store.root, state, source),
+        "agreement": _without_addresses(agreed),
         "conditions": _by_condition(state, agreed),
         "heat": [_task_heat(tasks[dispute.task], state, source) for dispute in agreed.review[:_MAX_TASKS]],
     }

@@ -1,20 +1,24 @@
 """Finds each scenario that played in a route's frames.
 
-The record gives its actors and its span. That of version 0.2.0 has only a start, and the frames must show the rest.
+The record gives its actors and its span, which runs on after the hazard is over. The frames say where that is, and
+which actor shows it best. A record of version 0.2.0 has only a start, so the frames must show that it played.
 """
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
-from curation.label.hazards import MIN_INSTANCE_FRAMES
+from curation.label import camera, key_frames
+from curation.label.drive import RecordedDrive, sightings, spans
+from curation.label.hazards import MIN_INSTANCE_FRAMES, OWN_FAMILY
+from curation.label.records import Sighting
 from curation.sources.recording import Actor, Frame
 from routestore.frames.reader import RouteReader
 from routestore.records import ScenarioOutcome
+from routestore.situations import HazardKind
 
 _MAX_HAZARD_S = 180.0
 _MAX_ALIGNING_S = 2.0  # of a car that has cut in
@@ -23,9 +27,27 @@ _SEARCH_S = 6.0  # on a fast road, an actor is set off before it is near enough 
 _MOVING_MPS = 0.3
 _IN_LANE_M = 1.0
 _CLEAR_M = 5.0
+_LEAD_IN_S = 2.0  # for which debris or a flow is in view before it confronts the ego
+_NEAR_M = 30.0
+_ON_DEBRIS_M = 3.0
+_BETWEEN_PATCHES_S = 4.0
+_BETWEEN_CARS_S = 3.0
+_LIGHT_SHOWS_BEST_M = 12.0
+_FLOWS = ("junction_flow", "merge", "oncoming_in_lane")
+_CROSSINGS = ("crossing_pedestrian", "crossing_cyclist", "red_light_runner", "emergency_vehicle")
+_TYPICAL = (*_CROSSINGS, "lead_stopped", "lead_braking", "blocked_lane", "cut_in")  # those that `_hazard_span` knows
+_PLAYED_WITHIN_M = 25.0  # as the collector judges it
 
-# A family; and if the frames show it, the id of its actor if it has one, and its first and last frame.
-Located = tuple[str, tuple[int | None, int, int] | None]
+
+class Located(NamedTuple):
+    """A scenario's hazard as the frames show it."""
+
+    first: int
+    last: int
+    ends: int  # the scenario's own last frame
+    actor_id: int | None = None  # of the one that stands for it
+    actor_ids: frozenset[int] = frozenset()
+    key_frame: int | None = None  # where it is not just the one that shows the actor best
 
 
 class _ActorState(NamedTuple):
@@ -56,9 +78,22 @@ def _first(moments: Sequence[_ActorState], test: Callable[[_ActorState], bool], 
     return next((at for at in range(start, len(moments)) if test(moments[at])), len(moments))
 
 
+def _moments(frames: Iterable[Frame], actor_id: int) -> list[_ActorState]:
+    return [
+        _ActorState(frame.index, actor, _off_path_m(frame, actor), frame.ego_half_size_m)
+        for frame, actor in sightings(frames, actor_id)
+    ]
+
+
+def _until_passed(moments: list[_ActorState]) -> list[_ActorState]:
+    """A car that cuts in may first overtake the ego."""
+    ahead = _first(moments, lambda each: each.actor.position[0] > 0)
+    return moments[ahead : _first(moments, lambda each: each.passed, ahead)]
+
+
 def _hazard_span(kind: str, moments: list[_ActorState], frame_s: float) -> list[_ActorState]:
     """The moments that the hazard lasts, or none if the actor did not do what its kind says."""
-    moments = moments[: _first(moments, lambda each: each.passed)]
+    moments = _until_passed(moments)
     moved = _first(moments, lambda each: each.moves)
     if kind in ("lead_stopped", "blocked_lane"):
         return moments[:moved]
@@ -73,7 +108,7 @@ def _hazard_span(kind: str, moments: list[_ActorState], frame_s: float) -> list[
             if inside < len(moments)
             else []
         )
-    if kind == "red_light_runner":
+    if kind in ("red_light_runner", "emergency_vehicle"):
         inside = _first(moments, lambda each: each.off_path_m < _CLEAR_M / 2, moved)
         left = _first(moments, lambda each: each.off_path_m > _CLEAR_M or not each.moves, inside + 1)
         return moments[moved : min(left, inside + round(_MAX_CROSSING_S / frame_s))] if inside < len(moments) else []
@@ -88,37 +123,104 @@ def _staged_actors(route: RouteReader, frame: Frame) -> Iterator[Actor]:
     return (actor for actor in frame.actors if actor.id in ids)
 
 
-def locate(folder: Path, frames: Sequence[Frame], scenarios: Sequence[ScenarioOutcome]) -> Iterator[Located]:
-    """Leaves out the scenarios that did not play."""
+def locate(drive: RecordedDrive, scenarios: Sequence[ScenarioOutcome]) -> Iterator[tuple[str, Located | None]]:
+    """Each family, with None if the frames do not show it. Leaves out the scenarios that did not play."""
     for scenario in scenarios:
         if scenario.played and scenario.family:
-            yield scenario.family, _as_recorded(scenario, frames)
+            family = scenario.family if scenario.family in get_args(HazardKind) else OWN_FAMILY
+            yield family, _as_recorded(scenario, drive)
     set_off = [
         (each.first_frame, each.family) for each in scenarios if each.played is None and each.first_frame is not None
     ]
     if set_off:
-        yield from _by_the_boxes(folder, frames, set_off)
+        yield from _by_the_boxes(drive, set_off)
 
 
-def _as_recorded(scenario: ScenarioOutcome, frames: Sequence[Frame]) -> tuple[int | None, int, int] | None:
-    """Its first actor that has boxes for long enough stands for it, in the frames in which it has them."""
-    first, last = scenario.first_frame or 0, len(frames) - 1
+def _as_recorded(scenario: ScenarioOutcome, drive: RecordedDrive) -> Located | None:
+    first, last = scenario.first_frame or 0, len(drive.frames) - 1
     if scenario.last_frame is not None:
         last = min(scenario.last_frame, last)
     if first > last:
         return None
-    during = frames[first : max(last + 1, first + MIN_INSTANCE_FRAMES)]
-    sightings = Counter(actor.id for frame in during for actor in frame.actors)
-    shown = next((each for each in scenario.actors if sightings[each] >= MIN_INSTANCE_FRAMES), None)
-    if shown is None:
-        return None, first, last
-    seen = [frame.index for frame in during if any(actor.id == shown for actor in frame.actors)]
-    return shown, seen[0], seen[-1]
+    whole = Located(first, last, last, None, frozenset(scenario.actors))
+    if scenario.family == "traffic_light":
+        return _light(whole, drive)
+    during = drive.around(first, max(last, first + MIN_INSTANCE_FRAMES - 1))
+    counts = Counter(actor.id for frame in during for actor in frame.actors)
+    shown = [each for each in scenario.actors if counts[each] >= MIN_INSTANCE_FRAMES]
+    if not shown:
+        return whole
+    if scenario.family == "control_loss":
+        return _debris(whole._replace(actor_id=shown[0]), drive)
+    if scenario.family in _FLOWS or (scenario.family == "crossing_cyclist" and len(scenario.actors) > 1):
+        return _flow(scenario.family, whole._replace(actor_id=shown[0]), drive)
+    moments = _moments(during, shown[0])
+    span = _own_span(scenario.family, moments, drive)
+    return whole._replace(first=span[0].frame, last=span[-1].frame, actor_id=shown[0])
 
 
-def _by_the_boxes(folder: Path, frames: Sequence[Frame], set_off: Iterable[tuple[int, str]]) -> Iterator[Located]:
-    route = RouteReader(folder)
-    search_frames, max_frames = round(_SEARCH_S / route.frame_s), round(_MAX_HAZARD_S / route.frame_s)
+def _own_span(family: str, moments: list[_ActorState], drive: RecordedDrive) -> list[_ActorState]:
+    """Of the actor that confronted the ego. It has played, so it has a span even if it moved unlike its kind."""
+    if moments[0].actor.position[0] < 0 and family == "emergency_vehicle" and math.cos(moments[0].actor.yaw) > 0.7:
+        return moments[: _first(moments, lambda each: each.actor.position[0] > _NEAR_M) + 1]
+    typical = _hazard_span(family, moments, drive.recording.period_s) if family in _TYPICAL else []
+    ahead = _until_passed(moments)
+    return next(span for span in (typical, ahead, moments) if len(span) >= MIN_INSTANCE_FRAMES)
+
+
+def _light(whole: Located, drive: RecordedDrive) -> Located:
+    """Until the ego is over the line. The key frame is a little before it, on red if there was a red."""
+    lit = [frame for frame in drive.around(whole.first, whole.last) if frame.signal in ("red", "yellow", "green")]
+    if not lit:
+        return whole
+    first, last = spans((frame.index for frame in lit), drive.frames_in(1.0))[0]
+    key = min(
+        drive.around(first, last),
+        key=lambda frame: abs((frame.signal_m or 0.0) - _LIGHT_SHOWS_BEST_M) + 15 * (frame.signal != "red"),
+    )
+    return whole._replace(first=first, last=last, key_frame=key.index)
+
+
+def _debris(whole: Located, drive: RecordedDrive) -> Located:
+    """From when the first patch is in view until the ego is over those that follow it closely."""
+    on_it = (
+        frame.index
+        for frame in drive.around(whole.first, whole.last)
+        if any(each.id in whole.actor_ids and math.hypot(*each.position[:2]) < _ON_DEBRIS_M for each in frame.actors)
+    )
+    _, last = spans(sorted({whole.first, *on_it}), drive.frames_in(_BETWEEN_PATCHES_S))[0]
+    frames = drive.around(whole.first, last, _LEAD_IN_S, 0.5)
+    return whole._replace(first=frames[0].index, last=frames[-1].index)
+
+
+def _flow(family: str, whole: Located, drive: RecordedDrive) -> Located:
+    """While any of its vehicles drives near the ego's path ahead. The one that shows best there stands for it."""
+    frames = drive.around(whole.first, whole.last, _LEAD_IN_S)
+    near = [
+        Sighting(frame.index, actor, camera.project(actor, drive.recording.camera))
+        for frame in frames
+        for actor in frame.actors
+        if actor.id in whole.actor_ids and abs(actor.speed_mps) > _MOVING_MPS
+        if actor.position[0] > 0 and math.hypot(*actor.position[:2]) < _NEAR_M
+    ]
+    near = [each for each in near if each.box or not drive.recording.camera]
+    in_the_way = [each for each in near if _off_path_m(drive.frames[each.frame], each.actor) < _CLEAR_M / 2]
+    # Once the ego has joined a flow, it only follows the car ahead.
+    across = [each for each in in_the_way if math.cos(each.actor.yaw) < 0.9]
+    if not (candidates := across or in_the_way or near):
+        return whole
+    if family == "oncoming_in_lane":  # past the cones, its cars keep to their own lane
+        _, until = spans((each.frame for each in candidates), drive.frames_in(_BETWEEN_CARS_S))[0]
+        candidates = [each for each in candidates if each.frame <= until]
+    key = key_frames.clearest(candidates, drive)
+    first = whole.first if key.frame >= whole.first else frames[0].index
+    last = min(max(whole.first, candidates[-1].frame) + drive.frames_in(1.0), whole.last)
+    return whole._replace(first=first, last=last, actor_id=key.actor.id, key_frame=key.frame)
+
+
+def _by_the_boxes(drive: RecordedDrive, set_off: Iterable[tuple[int, str]]) -> Iterator[tuple[str, Located | None]]:
+    route, frames = RouteReader(drive.recording.folder), drive.frames
+    search_frames, max_frames = drive.frames_in(_SEARCH_S), drive.frames_in(_MAX_HAZARD_S)
     taken: set[int] = set()
     for start, kind in sorted(set_off):
         found = None
@@ -128,14 +230,9 @@ def _by_the_boxes(folder: Path, frames: Sequence[Frame], set_off: Iterable[tuple
                 if found or actor.id in tried or (actor.kind == "walker") != (kind == "crossing_pedestrian"):
                     continue
                 tried.add(actor.id)
-                moments = [
-                    _ActorState(later.index, seen, _off_path_m(later, seen), later.ego_half_size_m)
-                    for later in frames[frame.index : start + max_frames]
-                    for seen in later.actors
-                    if seen.id == actor.id
-                ]
-                if span := _hazard_span(kind, moments, route.frame_s):
-                    found = actor.id, span[0].frame, span[-1].frame
+                span = _hazard_span(kind, _moments(frames[frame.index : start + max_frames], actor.id), route.frame_s)
+                if any(drive.confronts(each.frame, (actor.id,), _PLAYED_WITHIN_M) for each in span):
+                    found = Located(span[0].frame, span[-1].frame, span[-1].frame, actor.id, frozenset({actor.id}))
                     taken.add(actor.id)
             if found:
                 break

@@ -56,7 +56,7 @@ class LabelStore:
         return self.index.catalogue
 
     def update(self, **changes: Any) -> None:
-        self.index = msgspec.structs.replace(self.index, **changes)
+        self.index = msgspec.structs.replace(self.index, format=FORMAT, **changes)
         files.replace(self.root / _INDEX, msgspec.json.encode(self.index))
 
     def alias(self, account: str) -> str:

@@ -180,7 +180,13 @@ def _traced(label: HazardLabel, prelabel: HazardLabel | None, catalogue: Catalog
         return replace(prelabel, hazard_id=label.hazard_id, confidence=label.confidence)
     near = overlap(label.box or WHOLE_PICTURE, prelabel.box or WHOLE_PICTURE) >= _SAME_ACTOR
     if label.id == prelabel.id or (near and now.hazard_id in (shown.hazard_id, *shown.candidates)):
-        return replace(label, origin="edited", cue=prelabel.cue, track=prelabel.track if near else ())
+        return replace(
+            label,
+            origin="edited",
+            cue=prelabel.cue,
+            track=prelabel.track if near else (),
+            also=prelabel.also if near else (),
+        )
     return label
 
 

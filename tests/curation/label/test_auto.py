@@ -6,11 +6,12 @@ import pytest
 import tomli
 from msgspec.structs import replace
 from support import inprocess
-from support.labels import dangling, exported, route_folder, write_scene
+from support.labels import SCRIPTS, dangling, exported, route_folder, write_scene
 from support.synthetic import contents
 
 from curation import risk
 from curation.label import camera, false_alarms, store
+from curation.label.hazards import GIVE_WAY
 from curation.risk_settings import BUILT_IN
 from curation.sources import find
 from curation.sources.recording import Actor, Frame
@@ -192,7 +193,7 @@ def test_folders_that_are_not_for_labels_are_refused(scenes, out, tmp_path, labe
 
 @pytest.mark.parametrize("name", ["labels.json", "machine/Town01_Rep0_cut.json"])
 def test_a_newer_format_is_refused(out, label, name):
-    (out / name).write_text((out / name).read_text().replace('"format":1', '"format":2'))
+    (out / name).write_text((out / name).read_text().replace('"format":2', '"format":3'))
     assert "from a newer routewarden" in label("coverage", out, code=2)
 
 
@@ -205,3 +206,30 @@ def test_props_without_ids_are_followed_and_flat_ones_left_out():
 
     frames = false_alarms.with_stable_ids([scene(frame) for frame in range(4)], 0.25)
     assert {(actor.id, actor.position[1]) for frame in frames for actor in frame.actors} == {(-1, 0), (-2, 4)}
+
+
+def test_a_folder_of_an_earlier_release_gains_the_new_families(scenes, out, label):
+    index = json.loads((out / "labels.json").read_text())
+    index["catalogue"]["hazards"] = [each for each in index["catalogue"]["hazards"] if each["id"] not in GIVE_WAY]
+    (out / "labels.json").write_text(json.dumps(index | {"format": 1}))
+    assert label("coverage", out)["denominator"] == 20
+    label("auto", scenes, "--out", out, "--jobs", 1)
+    assert label("coverage", out)["denominator"] == 28
+
+
+def test_coverage_and_f1_count_what_an_event_also_is(tmp_path, label):
+    write_scene(route_folder(tmp_path / "src", "x"), "crossing_pedestrian", weather={"sun_altitude_angle": -30})
+    label("auto", tmp_path / "src", "--out", tmp_path / "out", "--jobs", 1)
+    found = exported(tmp_path / "out", "Town01_Rep0_x")
+    assert (found.keys(), found["crossing_pedestrian"]["also"]) == ({"night", "crossing_pedestrian"}, ["H3-VRU-02"])
+    covered = {cell["hazard_type"] for cell in label("coverage", tmp_path / "out")["cells"] if cell["covered"]}
+    assert covered == {"night", "crossing_pedestrian", "person_at_night"}
+    (tmp_path / "p.csv").write_text("recording,hazard,first_frame,last_frame\nTown01_Rep0_x,person_at_night,0,39\n")
+    assert label("f1", tmp_path / "out", tmp_path / "p.csv")["hazards"]["H3-VRU-02 person_at_night"]["recall"] == 1
+
+
+def test_a_hazard_of_version_0_2_0_that_never_reached_the_ego_has_no_label(tmp_path, label, monkeypatch):
+    monkeypatch.setitem(SCRIPTS, "lead_stopped", (2, (0, 8, 39), (42, 42, 110), (0, 0, 0)))
+    write_scene(route_folder(tmp_path / "src", "x"), "lead_stopped")
+    done = label("auto", tmp_path / "src", "--out", tmp_path / "out", "--jobs", 1)
+    assert (done["unseen"], done["summary"]["labels"]) == (["Town01_Rep0_x: lead_stopped"], 0)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
+from support import inprocess
 
 from curation.label import agreement, f1
 
@@ -62,3 +63,14 @@ def test_a_bad_prediction_is_refused_by_its_line(labelled, tmp_path, label, row,
     said = label("f1", labelled, tmp_path / "p.csv", code=2)
     assert "line 2" in said
     assert message in said
+
+
+def test_f1_warns_of_a_file_that_was_changed_by_hand(out, tmp_path, label, capsys):
+    (tmp_path / "p.csv").write_text("recording,hazard,first_frame,last_frame\nTown01_Rep0_cut,cut_in,9,15\n")
+    before = label("f1", out, tmp_path / "p.csv")
+    path = out / "Town01_Rep0_cut.openlabel.json"
+    path.write_text(path.read_text().replace('"frame_end":15', '"frame_end":17'))
+    assert before["edited_files"] == []
+    assert label("f1", out, tmp_path / "p.csv") == before | {"edited_files": [path.name]}
+    assert inprocess.main(["label", "f1", str(out), str(tmp_path / "p.csv")]) == 0
+    assert f"Warning: {path.name} was changed by hand" in capsys.readouterr().out

@@ -1,0 +1,57 @@
+"""How well the front picture shows an actor, and in which frame it shows best."""
+
+import math
+from collections.abc import Sequence
+
+from curation.label import camera
+from curation.label.drive import RecordedDrive, sightings
+from curation.label.records import Sighting, area, intersection
+
+_MIN_HIDDEN_SHARE = 0.7
+_LARGE_ENOUGH = 0.015  # of the picture; any nearer, and the picture no longer shows where the actor is
+_BONNET_HIDES_M = 3.5
+
+
+def track(drive: RecordedDrive, actor_id: int | None, first: int, last: int) -> tuple[Sighting, ...]:
+    seen = sightings(drive.around(first, last), actor_id)
+    return tuple(Sighting(frame.index, actor, camera.project(actor, drive.recording.camera)) for frame, actor in seen)
+
+
+def _hidden_share(sighting: Sighting, drive: RecordedDrive) -> float:
+    """The share of an actor's box that one nearer actor covers, or that the collector found no camera to show."""
+    if (box := sighting.box) is None:
+        return 1.0
+    away_m, actors = math.hypot(*sighting.actor.position[:2]), drive.frames[sighting.frame].actors
+    nearer = (each for each in actors if each.position[0] > 0 and math.hypot(*each.position[:2]) < away_m)
+    boxes = filter(None, (camera.project(each, drive.recording.camera) for each in nearer))
+    covered = max((area(intersection(box, other)) for other in boxes), default=0.0) / area(box)
+    unseen = 0.0 if sighting.actor.visibility is None else 1 - sighting.actor.visibility
+    return min(max(covered, unseen), 1.0)
+
+
+def is_hidden(sighting: Sighting, drive: RecordedDrive) -> bool:
+    return _hidden_share(sighting, drive) > _MIN_HIDDEN_SHARE
+
+
+def _prominence(sighting: Sighting, drive: RecordedDrive) -> float:
+    """Large enough, whole and near the middle: a wide lens stretches whatever is at its edge."""
+    if (box := sighting.box) is None:
+        return 0.0
+    before_bumper_m = sighting.actor.position[0] - drive.frames[sighting.frame].ego_half_size_m[0]
+    whole = min(box) > 0 and max(box) < 1 and before_bumper_m > _BONNET_HIDES_M
+    centred = 1 - abs(box[0] + box[2] - 1)
+    return min(area(box), _LARGE_ENOUGH) * centred**2 * (1.0 if whole else 0.05)
+
+
+def clearest(candidates: Sequence[Sighting], drive: RecordedDrive) -> Sighting:
+    """The one that is the most prominent, and not behind another."""
+    best, best_clarity = candidates[0], 0.0
+    for prominence, sighting in sorted(
+        ((_prominence(each, drive), each) for each in candidates), key=lambda pair: -pair[0]
+    ):
+        if prominence <= best_clarity:
+            break
+        clarity = prominence * (1.001 - _hidden_share(sighting, drive)) ** 3
+        if clarity > best_clarity:
+            best, best_clarity = sighting, clarity
+    return best

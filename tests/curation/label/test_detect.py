@@ -1,0 +1,207 @@
+"""Which events get a label, over which frames, and whether the ego dealt with them."""
+
+import pytest
+from support.hazard_scenes import labels_of, mover, ramp
+from support.labels import exported, route_folder, write_scene
+from support.synthetic import read_json, write_json
+
+from curation.label import catalogue
+from routestore.records import ScenarioOutcome
+
+STOPS = ramp((8, 8), (18, 0))  # the ego, which stands from x = 25 on
+WALKER = mover(30 + 6j, ramp((4, 0), (5, 1.6)), -90, "walker")
+
+
+def types(labels):
+    return [label.hazard_type for label in labels]
+
+
+def played(family, first, last, *actors):
+    return ScenarioOutcome("Scripted", True, first, last, actors=actors, family=family)
+
+
+def test_a_braking_queue_is_one_event():
+    queue = {at + 1: mover(14 + 7 * at, ramp((7 - at, 8), (12 - at, 0))) for at in range(4)}
+    [label] = labels_of(mover(0, STOPS), queue)
+    assert (label.hazard_type, label.actor_id, label.mitigated) == ("lead_braking", 1, True)
+    assert "lead_stopped" in types(label.also)
+
+
+def test_a_group_that_crosses_is_one_event_until_the_way_is_clear():
+    group = {at + 1: mover(30 + at + (6 + at) * 1j, ramp((4, 0), (5, 1.6)), -90, "walker") for at in range(3)}
+    [label] = labels_of(mover(0, STOPS), group)
+    assert label.hazard_type == "crossing_pedestrian"
+    assert label.last_frame > 20  # the ego stands from frame 18
+
+
+def test_a_scenario_takes_in_what_the_rules_say_of_it():
+    ego = mover(0, ramp((12, 8), (16, 0)))
+    [label] = labels_of(
+        ego,
+        {1: mover(32 + 5j, ramp((4, 0), (5, 1.6)), -90, "walker")},
+        played("crossing_pedestrian", 4, 47, 1),
+        daytime="night",
+    )
+    assert label.cue == "staged:crossing_pedestrian"
+    assert {"person_at_night", "hard_braking"} <= set(types(label.also))
+
+
+def test_a_crashed_car_is_no_sample_of_a_stopped_lead():
+    [label] = labels_of(mover(0, STOPS), {1: mover(34)}, played("blocked_lane", 2, 47, 1))
+    assert (label.hazard_type, label.also) == ("blocked_lane", ())
+
+
+def test_two_events_apart_keep_their_labels():
+    walkers = {1: mover(20 + 3j, 1.6, -90, "walker"), 2: mover(66 + 17j, 1.6, -90, "walker")}
+    assert [label.actor_id for label in labels_of(mover(0, 5), walkers)] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("others", "more"),
+    [({2: mover(10, STOPS)}, {}), ({}, {"light": ("red", 28)})],
+    ids=["beyond the car ahead", "beyond a red light"],
+)
+def test_a_pedestrian_who_does_not_concern_the_ego_has_no_label(others, more):
+    far = mover(40 + 6j, ramp((4, 0), (5, 1.6)), -90, "walker") if others else WALKER
+    ego = mover(4, STOPS) if others else mover(0, STOPS)
+    assert types(labels_of(ego, {1: far})) == ["crossing_pedestrian"]
+    assert "crossing_pedestrian" not in types(labels_of(ego, {1: far} | others, **more))
+
+
+def test_people_on_the_sidewalk_at_night_have_no_label():
+    assert labels_of(mover(0, 8), {1: mover(30 + 4j, 1.2, 180, "walker")}, daytime="night") == ()
+
+
+def test_a_rule_labels_nothing_that_no_camera_shows():
+    assert labels_of(mover(0, STOPS), {1: WALKER | {"shown": 0.1}}) == ()
+    [label] = labels_of(mover(0, STOPS), {1: WALKER | {"shown": 0.1}}, played("crossing_pedestrian", 4, 47, 1))
+    assert label.hidden
+
+
+@pytest.mark.parametrize(("heading_deg", "wanted"), [(-90, ["crossing_cyclist"]), (0, [])], ids=["across", "along"])
+def test_a_cyclist_is_no_pedestrian(heading_deg, wanted):
+    cyclist = mover(31 + 12j, 3, -90, "bicycle") if heading_deg else mover(22, 3, 0, "bicycle")
+    assert types(labels_of(mover(0, STOPS), {1: cyclist})) == wanted
+
+
+@pytest.mark.parametrize(
+    ("heading_deg", "wanted"),
+    [
+        (-90, ["crossing_vehicle"]),
+        (ramp((11, -90), (17, -180)), []),
+        (ramp((10, -90), (16, 0)), []),
+        (ramp((1, -180), (7, -90)), []),
+    ],
+    ids=["straight", "turns towards the ego", "turns into its lane", "has just turned"],
+)
+def test_only_a_car_that_goes_straight_is_a_crossing_vehicle(heading_deg, wanted):
+    found = labels_of(mover(0, 4), {1: mover(27 + 20j, 7, heading_deg)})
+    assert [each for each in types(found) if each == "crossing_vehicle"] == wanted
+
+
+def test_a_car_that_has_left_before_the_ego_arrives_is_no_near_collision():
+    [label] = labels_of(mover(0, 6), {1: mover(26 + 24j, 8, -90)})
+    assert "near_collision" not in types(label.with_also())
+    [label] = labels_of(mover(0, ramp((12, 8), (16, 0))), {1: mover(32.5)})
+    assert "near_collision" in types(label.with_also())
+
+
+@pytest.mark.parametrize(
+    ("speeds", "wanted"),
+    [
+        (ramp((8, 10), (13, 2)), [(8, 13)]),
+        (ramp((8, 3.5), (10, 0)), []),
+        (ramp((8, 10), (9, 8.5), (12, 10)), []),
+    ],
+    ids=["from speed", "from walking pace", "a dab"],
+)
+def test_hard_braking_needs_some_speed(speeds, wanted):
+    assert [(each.first_frame, each.last_frame) for each in labels_of(mover(0, speeds))] == wanted
+
+
+@pytest.mark.parametrize(
+    ("headings", "wanted"),
+    [(ramp((8, 0), (10, 18), (14, -18), (16, 0)), ["swerve"]), (ramp((8, 0), (18, 90)), [])],
+    ids=["aside and back", "a bend"],
+)
+def test_a_swerve_comes_back(headings, wanted):
+    assert types(labels_of(mover(0, 10, headings))) == wanted
+
+
+def test_slowing_for_a_light_mitigates_nothing():
+    scene = mover(0, STOPS), {1: WALKER}, played("crossing_pedestrian", 4, 47, 1)
+    [free], [held] = labels_of(*scene), labels_of(*scene, light=("red", 28))
+    assert (free.mitigated, held.mitigated) == (True, False)
+    assert "slowed for it from" in free.mitigation_evidence
+    assert "but for a traffic light" in held.mitigation_evidence
+
+
+@pytest.mark.parametrize(("cause", "mitigated"), [(7, True), (55, False)], ids=["the actor", "another"])
+def test_the_cause_that_the_expert_names_decides(tmp_path, label, cause, mitigated):
+    folder = write_scene(route_folder(tmp_path / "src", "x"), "cut_in")
+    for frame in range(9, 20):
+        measurement = read_json(path := folder / f"measurements/{frame:04}.json.gz")
+        slower = measurement["speed"] - 0.3 * min(frame - 9, 19 - frame)
+        write_json(path, measurement | {"speed": slower, "speed_reduced_by_obj_id": cause})
+    label("auto", tmp_path / "src", "--out", tmp_path / "out", "--jobs", 1)
+    assert exported(tmp_path / "out", "Town01_Rep0_x")["cut_in"]["mitigated"] == mitigated
+
+
+def test_an_obstacle_is_labelled_until_the_ego_has_steered_round_it():
+    ego = mover(0, 6, ramp((6, 0), (10, -30), (14, 0), (28, 0), (32, 30), (36, 0)))
+    [label] = labels_of(ego, {1: mover(32)}, played("blocked_lane", 4, 47, 1))
+    assert (label.first_frame, label.last_frame, label.mitigated) == (4, 23, True)
+    assert "steered round it" in label.mitigation_evidence
+
+
+def test_contact_is_never_mitigation():
+    [label] = labels_of(mover(0, STOPS), {1: mover(29)}, played("lead_stopped", 2, 47, 1))
+    assert "slowed for it" in label.mitigation_evidence
+    assert not label.mitigated
+
+
+def test_a_flow_is_one_label_on_a_car_that_shows():
+    flow = {1: mover(32 - 2j, 10, -90)} | {at: mover(32 + 25j * at, 10, -90) for at in (2, 3, 4)}
+    [label] = labels_of(mover(0, STOPS), flow, played("junction_flow", 4, 47, *flow))
+    assert (label.hazard_type, label.hidden) == ("junction_flow", False)
+    assert label.actor_id != 1
+    assert label.box[0] < 0.5 < label.box[2]
+    assert label.last_frame >= 40  # the last car's turn
+
+
+def test_debris_is_shown_before_the_ego_drives_over_it():
+    [label] = labels_of(mover(0, 8), {1: mover(30, kind="static")}, played("control_loss", 14, 47, 1))
+    assert label.first_frame <= label.key_frame < 13 < label.last_frame < 20
+    assert label.box is not None
+
+
+def test_a_light_is_labelled_until_the_ego_is_over_its_line():
+    [label] = labels_of(mover(0, 8), {}, played("traffic_light", 2, 47), light=("green", 40))
+    assert (label.first_frame, label.key_frame, label.last_frame) == (2, 14, 19)
+
+
+def test_a_cut_in_from_behind_is_labelled_from_when_it_is_ahead_until_it_is_in_line():
+    car = mover(-6 + 3.5j, 12, ramp((14, 0), (16, -17), (18, -17), (20, 0)))
+    [label] = labels_of(mover(0, 8), {1: car}, played("cut_in", 0, 47, 1))
+    assert (label.first_frame, label.last_frame) == (7, 18)
+
+
+def test_an_emergency_vehicle_from_behind_is_labelled_until_it_has_overtaken():
+    [label] = labels_of(mover(0, 6), {1: mover(-25 - 3.5j, 12)}, played("emergency_vehicle", 0, 47, 1))
+    assert (label.first_frame, label.last_frame, label.hidden) == (0, 37, False)
+
+
+@pytest.mark.parametrize(
+    "family", ["oncoming_in_lane", "merge", "crossing_cyclist", "parking_exit", "red_light_runner"]
+)
+@pytest.mark.parametrize("outcome", [True, False])
+def test_a_family_is_labelled_if_and_only_if_it_played(family, outcome):
+    scenario = ScenarioOutcome("Scripted", outcome, 4, 30, actors=(1,), family=family)
+    assert types(labels_of(mover(0, 5), {1: mover(60 - 2.4j, 5, 180)}, scenario)) == [family] * outcome
+
+
+def test_a_family_of_the_users_own_has_a_cue(tmp_path):
+    hazard = '{id = "H3-ANI-01", type = "deer", trigger_condition = "A deer.", cues = ["staged:other"]}'
+    (tmp_path / "own.toml").write_text(f"version = 1\nhazards = [{hazard}]")
+    own = catalogue.load(tmp_path / "own.toml")
+    assert types(labels_of(mover(0, STOPS), {1: WALKER}, played("animals", 4, 47, 1), hazards=own)) == ["deer"]
