@@ -172,6 +172,37 @@ class HazardSettings(SettingsTable, frozen=True):
     weights: HazardWeights = HazardWeights()
 
 
+class EvalSettings(SettingsTable, frozen=True):
+    """How `eval` scores `collector.agent`. [eval.md](eval.md) describes it."""
+
+    enabled: Annotated[
+        bool, Meta(description="Evaluate, and publish no training data. `eval` and `--agent` set this.")
+    ] = False
+    evaluator: Annotated[
+        str,
+        Meta(
+            extra=PATH,
+            description="A checkout of the leaderboard, Bench2Drive or carla_garage, or its evaluator's file. By "
+            "default, routewarden's own scenarios and scorer are used.",
+        ),
+    ] = ""
+    paths: Annotated[
+        tuple[str, ...],
+        Meta(
+            extra=PATH,
+            description="More folders for that evaluator to import from, such as `scenario_runner` or CARLA's "
+            "`PythonAPI/carla`.",
+        ),
+    ] = ()
+    track: Annotated[
+        Literal["", "SENSORS", "MAP", "SENSORS_QUALIFIER", "MAP_QUALIFIER"],
+        Meta(description="That evaluator's track. By default `SENSORS`, or `MAP` for the expert."),
+    ] = ""
+    agent_timeout_s: Annotated[
+        float, Meta(gt=0, le=86_400, description="Time for one step of the agent, after which it counts as hung.")
+    ] = 300.0
+
+
 class DriveSettings(Struct, frozen=True):
     collector: CollectorSettings = CollectorSettings()
     traffic: TrafficSettings = TrafficSettings()

@@ -31,6 +31,7 @@ from routestore.routes import Route
 if TYPE_CHECKING:
     from collector.drive import Driver
     from collector.external.driver import ExternalDriver
+    from collector.external.evaluator.driver import EvaluatorDriver
 
 REPORT_EVERY_S = 0.25
 
@@ -54,7 +55,7 @@ class _ProgressSender:
 
 def _connect(
     connect: Connect, daemon: DaemonConnection[WorkerSettings]
-) -> tuple["Driver | ExternalDriver", ServerFacts]:
+) -> tuple["Driver | ExternalDriver | EvaluatorDriver", ServerFacts]:
     """Our own driver or an external one. Each imports only what it uses, since every restart waits for this."""
     worker, settings = daemon.settings, daemon.settings.drive
     allowed = settings.collector.allow_version_mismatch
@@ -63,6 +64,11 @@ def _connect(
 
         external = ExternalDriver(connect, settings.collector, worker.workdir, worker.carla_root)
         return external, connection.checked_facts(external.ask_server(), allowed)
+    if worker.evaluation.evaluator:
+        from collector.external.evaluator.driver import EvaluatorDriver
+
+        evaluator = EvaluatorDriver(connect, settings, worker.evaluation, worker.agent_output)
+        return evaluator, connection.checked_facts(evaluator.ask_server(), allowed)
     from collector.drive import Driver
     from collector.world import versions
 
@@ -94,6 +100,7 @@ def serve(daemon: DaemonConnection[WorkerSettings]) -> None:
     assert isinstance(connect, Connect)
     fingerprint, workdir = daemon.settings.fingerprint, daemon.settings.workdir
     code_digest.require(fingerprint.get(identity.CODE), settings.collector, workdir, settings.hazards.types)
+    is_external = settings.collector.is_external or bool(daemon.settings.evaluation.evaluator)
     driver, facts = _connect(connect, daemon)
     helpers = descendants.children()  # those that an expert's import started, such as a model server, are kept
     daemon.send(Ready(facts))
@@ -101,6 +108,8 @@ def serve(daemon: DaemonConnection[WorkerSettings]) -> None:
         assert isinstance(job, DriveJob)
         if settings.collector.is_external:  # it is read anew for each route, and an expert only once
             code_digest.require(fingerprint.get(identity.CODE), settings.collector, workdir)
+        if settings.evaluation:
+            code_digest.require_agent(fingerprint[identity.AGENT], settings.collector, workdir)
         out = Path(job.out)
         out.mkdir(parents=True)
         try:
@@ -109,7 +118,7 @@ def serve(daemon: DaemonConnection[WorkerSettings]) -> None:
             daemon.send(Failed("unplannable", str(error)))
             continue
         except RuntimeError as error:
-            if settings.collector.is_external:
+            if is_external:
                 raise ExternalError(str(error)) from error
             raise
         agent = getattr(driver, "agent_pid", None)
@@ -121,7 +130,7 @@ def serve(daemon: DaemonConnection[WorkerSettings]) -> None:
             route=msgspec.structs.replace(job.route, source=Path(job.route.source).name),
             attempt=job.attempt,
             seed=job.seed,
-            collector="external" if settings.collector.is_external else "routewarden",
+            collector="external" if is_external else "routewarden",
             server=facts,
             settings=daemon.settings.for_record(),
             drive=drive,

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from collector.settings import DriveSettings
+from collector.settings import DriveSettings, EvalSettings
 from routestore.routes import Route
 
 
@@ -15,6 +15,8 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
     fingerprint: dict[str, str]
     workdir: str
     carla_root: str
+    evaluation: EvalSettings = EvalSettings()
+    agent_output: str = ""  # the folder for an agent's own files, under an evaluator
     first_contact_routes: tuple[Route, ...] | None = None  # if given, it starts with that check, on one of them
 
     def for_record(self) -> dict[str, Any]:

@@ -57,7 +57,9 @@ class RouteDispatcher:
         self.run = plan.run
         self._cleaner = StagingCleaner(ledger.layout, settings.disk)
         self._blame = CrashBlame(settings.watchdog.attempts)
-        self._smoke_gate = SmokeGate(settings.watchdog.smoke_frames, ledger.totals.frames)
+        self._is_evaluation = ledger.layout.is_evaluation
+        smoke_frames = 0 if self._is_evaluation else settings.watchdog.smoke_frames  # bad driving would fail it
+        self._smoke_gate = SmokeGate(smoke_frames, ledger.totals.frames)
         self._yield_alarm = YieldAlarm()
         self._retries_read = ledger.layout.retries.stat().st_size if ledger.layout.retries.exists() else 0
         ledger.layout.staging.mkdir(parents=True, exist_ok=True)
@@ -125,7 +127,9 @@ class RouteDispatcher:
             raise
         staged = self._ledger.layout.staging / f"{planned.name}.{number}"
         self.in_flight[str(staged)] = RouteAttempt(planned, number, staged, slot, slot.processes.server.pid)
-        seed = xxhash.xxh32_intdigest(f"{self._settings.seed}/{staged.name}".encode()) >> 1
+        # In an evaluation, an attempt after a simulator's fault meets the traffic that the first would have met.
+        drive = planned.name if self._is_evaluation else staged.name
+        seed = xxhash.xxh32_intdigest(f"{self._settings.seed}/{drive}".encode()) >> 1
         route, maps = self._ledger.open[planned.name].route, str(self._ledger.layout.maps)
         slot.drive(DriveJob(planned.name, route, number, seed, str(staged), maps), now)
 
@@ -153,6 +157,8 @@ class RouteDispatcher:
         attempt, layout = self.in_flight[staged], self._ledger.layout
         planned = attempt.planned
         accepted = layout.destination(self.run, planned.split, planned.name.rpartition("_Rep")[0], planned.name)
+        if self._is_evaluation:
+            accepted = layout.evaluated_route(planned.name)
         smoke = bool(self._smoke_gate.frames_left and attempt.slot)
         request = ScoreRequest(staged, str(accepted), str(layout.rejected / attempt.staged.name), smoke, layout.task)
         self._scorers.submit(request, attempt.slot.number if attempt.slot else 0)
@@ -252,7 +258,7 @@ class RouteDispatcher:
         if standing == "pending" and (outcome == "crashed" or (outcome == "interrupted" and not verdict.findings)):
             return  # the `restart` event has reported it
         planned = attempt.planned
-        text = f"{planned.name} {outcome}"
+        text = f"{planned.name} {'scored' if self._is_evaluation and outcome == 'accepted' else outcome}"
         if verdict.frames:
             text += f", {verdict.frames} frames"
         if verdict.score is not None:

@@ -23,6 +23,7 @@ class DaemonSetup:
     collector_settings: Struct
     scorer_settings: Struct
     frame_s: float = FRAME_S  # simulated time between two saved frames
+    collector_uses_gpu: bool = False  # it hosts an agent, which then sees only its slot's card
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -69,6 +69,7 @@ class Daemon:
             launcher=setup.launcher,
             collector_settings=setup.collector_settings,
             frame_s=setup.frame_s,
+            collector_uses_gpu=setup.collector_uses_gpu,
             selector=self._selector,
             gpus=gpus.GpuWatch(is_real),
             memory_mib=recycling.memory_share_mib(slots),

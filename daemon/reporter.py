@@ -119,9 +119,11 @@ class StatusReporter:
         self._observer(current)
         return current
 
-    def log_summary(self, state: RunState, message: str) -> None:
-        """The run's last event, which is named after the state that it ends in."""
+    def _summary(self) -> str:
         counts, totals = self._ledger.counts, self._ledger.totals
+        if self._layout.is_evaluation:
+            scored = f"{counts.accepted:,} of {count(counts.planned, 'drive')} scored"
+            return f"{scored}, {counts.failed:,} failed without a score, {counts.pending:,} pending."
         summary = (
             f"{counts.accepted:,} of {count(counts.planned, 'route')} accepted ({count(totals.frames, 'frame')}), "
             f"{counts.rejected:,} rejected, {counts.failed:,} failed, {counts.pending:,} pending."
@@ -135,7 +137,11 @@ class StatusReporter:
             summary += f" None played {', '.join(lacking)}."
         if nowhere := status.without_room(totals.no_room):
             summary += f" There is no room in {', '.join(sorted(totals.no_room))} for {', '.join(nowhere)}."
-        text = f"{summary} {message}".rstrip()
+        return summary
+
+    def log_summary(self, state: RunState, message: str) -> None:
+        """The run's last event, which is named after the state that it ends in."""
+        text = f"{self._summary()} {message}".rstrip()
         if state == "gave_up":
             self.events.log.error(state, message=f"Gave up: {text}")
         else:

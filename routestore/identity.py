@@ -21,6 +21,7 @@ SERVER_ARGS = "server.args"
 VEHICLE = "collector.vehicle"
 AGENT, NO_AGENT = "collector.agent", "none"
 DISTURBANCES = "collector.disturbances"
+EVALUATOR, OWN_SCORER = "eval.evaluator", "routewarden"  # only an evaluation has this key
 SAMPLES_PER_RUN = 3
 _OWN_COLLECTOR, _USUAL_VEHICLE = "routewarden's own", "the usual one"
 _OF_OLDER_ROUTES = {VEHICLE: _USUAL_VEHICLE, AGENT: NO_AGENT, DISTURBANCES: "false"}  # which could have no other
@@ -73,6 +74,22 @@ def _recorded(routes: list[Path]) -> dict[str, str]:
     return next((of_route(route) for route in routes if manifest.is_unchanged(route, RECORD_FILE)), {})
 
 
+def of_evaluation(layout: Layout) -> dict[str, str]:
+    """The fingerprint of an evaluation's scored drives. Empty if it has none."""
+    return _recorded(layout.evaluated()[:SAMPLES_PER_RUN])
+
+
+def _check_evaluation(layout: Layout, fingerprint: Mapping[str, str]) -> None:
+    if EVALUATOR not in fingerprint:
+        raise InputError(f"{layout.root} holds an evaluation, and takes no training data. Choose another folder.")
+    held = of_evaluation(layout)
+    if key := next((key for key, value in fingerprint.items() if held.get(key, value) != value), None):
+        raise InputError(
+            f"{layout.root} was evaluated with {key} = {held[key]}, and now it is {fingerprint[key]}. "
+            "One result never mixes the two: go back to the first, or evaluate into another folder."
+        )
+
+
 def load(layout: Layout) -> Identity | None:
     """If the file is lost or damaged, a published route's record is used in its place."""
     stored = files.read_versioned(_path(layout), Identity, FORMAT)
@@ -86,6 +103,9 @@ def load(layout: Layout) -> Identity | None:
 
 def check_server(layout: Layout, standin: bool) -> None:
     """Refuses to put the stand-in's drawings beside a real server's pictures, or the reverse."""
+    scored = next(filter(None, map(read_record, layout.evaluated())), None)
+    if scored and scored.server.standin != standin:
+        raise InputError(f"{layout.root} would mix the stand-in and a real server. Evaluate into another folder.")
     for run, routes in samples(layout.data).items():
         record = read_record(routes[0])
         if (run.startswith(STANDIN_RUN) or bool(record and record.server.standin)) != standin:
@@ -113,6 +133,9 @@ def check(layout: Layout, fingerprint: Mapping[str, str], earlier: Callable[[], 
 
     `earlier` gives the fingerprint of the dataset's stored settings, for what version 0.2.0 did not record.
     """
+    if layout.is_evaluation:
+        _check_evaluation(layout, fingerprint)
+        return
     held = _stored_fingerprint(layout, earlier)
     for key, value in fingerprint.items():
         if held.get(key, value) == value:

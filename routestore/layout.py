@@ -70,6 +70,26 @@ class Layout(NamedTuple):
         return self.root / "state" / "drives"
 
     @property
+    def evaluation_marker(self) -> Path:
+        return self.root / "state" / "evaluation"
+
+    @property
+    def is_evaluation(self) -> bool:
+        """Its drives then go to `evaluation`, and none to data/."""
+        return os.path.isfile(self.evaluation_marker)
+
+    @property
+    def evaluation(self) -> Path:
+        return self.root / "evaluation"
+
+    def evaluated_route(self, name: str) -> Path:
+        return self.evaluation / "drives" / name
+
+    def evaluated(self) -> list[Path]:
+        """The folders of the drives that have a score."""
+        return sorted(self.evaluation.glob("drives/Town*")) if self.is_evaluation else []
+
+    @property
     def plan(self) -> Path:
         return self.root / "state" / "plan.json"
 
@@ -150,7 +170,7 @@ class Layout(NamedTuple):
 
     def finished(self) -> dict[str, str]:
         """The paths of the routes that are done, by name. For a student's route that is its drive, and no recovery."""
-        drives = {path.name: str(path) for path in self.student_drives.glob("Town*")}
+        drives = {path.name: str(path) for path in (*self.student_drives.glob("Town*"), *self.evaluated())}
         return {entry.name: entry.path for entry in self.published() if planned_name(entry.name) == entry.name} | drives
 
 

@@ -136,14 +136,14 @@ def scenario_name(scenario: Scenario, number: int) -> str:
     return f"{scenario.type}_{number}"
 
 
-def write(route: Route, path: Path) -> None:
-    """Writes one route with key points as XML 2.x, with id 0."""
+def write(route: Route, path: Path, route_id: int = 0) -> None:
+    """Writes one route with key points as XML 2.x."""
 
     def add(parent: Element, tag: str, **numbers: float) -> None:
         SubElement(parent, tag, {name: repr(value) for name, value in numbers.items()})
 
     root = Element("routes")
-    element = SubElement(root, "route", id="0", town=route.town)
+    element = SubElement(root, "route", id=str(route_id), town=route.town)
     weathers, waypoints, scenarios = (SubElement(element, tag) for tag in ("weathers", "waypoints", "scenarios"))
     for key in route.weather:
         add(weathers, "weather", route_percentage=key.percent, **key.values)

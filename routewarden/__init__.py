@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from routewarden.api import audit as audit
     from routewarden.api import clean as clean
     from routewarden.api import curation_settings as curation_settings
+    from routewarden.api import evaluate as evaluate
     from routewarden.api import label as label
     from routewarden.api import run as run
     from routewarden.api import select as select
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
     from routewarden.reading.sample import Sample as Sample
 else:
     _NAMES_BY_MODULE = {
-        "routewarden.api": ("run", "status", "audit", "select", "clean", "label", "curation_settings"),
+        "routewarden.api": ("run", "evaluate", "status", "audit", "select", "clean", "label", "curation_settings"),
         "routewarden.reading.dataset": ("open", "Dataset"),
         "routewarden.reading.sample": ("Sample",),
         "routestore.errors": ("InputError", "HostNotReadyError"),

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from curation.settings import CurationSettings
     from daemon.monitoring.status import Status
     from scoring.audit import Audit
+    from scoring.evaluation.summary import Evaluation
 
 Folder = str | os.PathLike[str]
 
@@ -47,6 +48,30 @@ def run(
 
     request = Request(Path(config) if config else None, _paths(routes), count, values=settings or {})
     return running.run(Path(folder), request, observe)
+
+
+def evaluate(
+    folder: Folder,
+    *,
+    agent: Folder | None = None,
+    agent_config: str | None = None,
+    evaluator: Folder | None = None,
+    config: Folder | None = None,
+    routes: Folder | Sequence[Folder] = (),
+    count: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> "Evaluation":
+    """Like `routewarden eval`. `agent` is a file, or `"expert"`. The result has the fields of its JSON."""
+    from routestore.layout import Layout
+    from routewarden import running
+    from routewarden.config import Request
+    from routewarden.evaluation import results
+    from routewarden.evaluation.request import make_request
+
+    request = Request(Path(config) if config else None, _paths(routes), count, values=settings or {})
+    given = {"collector.agent": agent, "collector.agent_config": agent_config, "eval.evaluator": evaluator}
+    running.run(Path(folder), make_request(request, given, True, Path(folder)), lambda news: None)
+    return results.read(Layout(Path(folder))).result
 
 
 def status(folder: Folder) -> "Status":

@@ -14,6 +14,7 @@ from routewarden import streams
 
 COMMANDS = {
     "run": "collect routes into DIR, or resume",
+    "eval": "score an agent in closed loop, under the watchdog",
     "status": "show whether a run is healthy, and how far it is",
     "logs": "show a run's events",
     "stop": "stop a run and all its processes",
@@ -23,7 +24,7 @@ COMMANDS = {
     "service": "print or install a systemd unit for a run",
     "submit": "run as a Slurm job array",
     "audit": "check every route of a dataset",
-    "report": "write a dataset's HTML report",
+    "report": "write the HTML report of a dataset or an evaluation",
     "view": "write a video of a route, with its labels drawn in",
     "import": "adopt routes that another tool collected",
     "select": "keep the clips that are most worth learning from",
@@ -35,7 +36,7 @@ COMMANDS = {
     "sim": "start the stand-in server on its own",
     "alerts": "send a confined service's waiting alerts (its unit calls this)",
 }
-_MODULES = {"import": "import_routes"}
+_MODULES = {"eval": "evaluate", "import": "import_routes"}
 _DISK_NOT_READY = (errno.ENOSPC, errno.EDQUOT, errno.ESTALE, errno.EIO, errno.EFBIG, errno.ENOTCONN)
 _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 _NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from collector.settings import CollectorSettings, HazardSettings, TrafficSettings
+from collector.settings import CollectorSettings, EvalSettings, HazardSettings, TrafficSettings
 from daemon.settings import DaemonSettings
 from routestore import files, ownership
 from routestore.errors import InputError
@@ -31,7 +31,13 @@ class Config(DaemonSettings, frozen=True, kw_only=True):
     traffic: TrafficSettings = TrafficSettings()
     hazards: HazardSettings = HazardSettings()
     scoring: ScoringSettings = ScoringSettings()
+    eval: EvalSettings = EvalSettings()
     standin: StandinSettings = StandinSettings()
+
+    @property
+    def stages_scenarios(self) -> bool:
+        """Whether our own collector drives, and no other tool's collector or evaluator."""
+        return not (self.collector.is_external or self.eval.evaluator)
 
 
 @dataclass(frozen=True)
@@ -189,6 +195,8 @@ def save(layout: Layout, config: Config) -> None:
     updated = _updated(text, _parse(layout, text), flat(config))
     for path in (layout.config, layout.config_copy):
         files.move_away_unless_file(path)
+    if config.eval.enabled and not layout.is_evaluation:
+        files.replace(layout.evaluation_marker, b"This folder holds an evaluation, and no training data.\n")
     mode = layout.config.stat().st_mode if layout.config.exists() else None  # `on_event` may hold a token
     if damaged and mode is not None:
         files.replace(layout.state / "config.toml.damaged", layout.config.read_bytes(), mode=mode)

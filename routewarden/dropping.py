@@ -109,6 +109,8 @@ def _give_attempts_back(layout: Layout, names: Collection[str]) -> None:
 
 def accepted_routes(layout: Layout, towns: Collection[str], names: Collection[str]) -> dict[str, Path]:
     """The folders of those that match both filters, by name."""
+    if layout.is_evaluation:
+        raise InputError("A drive that has a score is never driven again. More seeds come with --repetitions.")
     if not towns and not names:
         raise InputError("With --accepted, name the routes to drive again by --route or --town.")
     routes, published, left_out = plan.load(layout).routes, _published(layout), dropped.load(layout)

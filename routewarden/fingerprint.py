@@ -4,6 +4,7 @@ import os
 
 import msgspec
 
+from collector.external.evaluator import checkout
 from collector.preflight import code_digest
 from routestore import identity, rig_file
 from routestore.errors import InputError
@@ -69,6 +70,16 @@ def _agent(config: Config) -> str:
     return f"{os.path.basename(config.collector.agent)} with checksum {checksum}"
 
 
+def _evaluation(config: Config) -> dict[str, str]:
+    """What a score depends on besides the agent and the server."""
+    if config.eval.evaluator:
+        return {identity.EVALUATOR: checkout.locate(config.eval).description(), "seed": str(config.seed)}
+    tables = {"[traffic]": config.traffic, "[hazards]": msgspec.structs.replace(config.hazards, types="")}
+    checksums = {name: code_digest.short_digest([msgspec.json.encode(table)]) for name, table in tables.items()}
+    described = {name: f"the settings with checksum {checksum}" for name, checksum in checksums.items()}
+    return {identity.EVALUATOR: identity.OWN_SCORER, "seed": str(config.seed), **described}
+
+
 def fingerprint(config: Config, server_version: str = "", rig: Rig | None = None) -> dict[str, str]:
     """`rig` is as the run read it at its start. Without it, the rig file is read anew."""
     external = config.collector.is_external
@@ -80,6 +91,8 @@ def fingerprint(config: Config, server_version: str = "", rig: Rig | None = None
         return found
     found[identity.AGENT] = _agent(config)
     found[identity.DISTURBANCES] = str(config.collector.disturbances).lower()
+    if config.eval.enabled:
+        found |= _evaluation(config)
     return found | {"collector.sensors": _rig(rig or rig_of(config)), "scoring.leaderboard": config.scoring.leaderboard}
 
 

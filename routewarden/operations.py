@@ -95,7 +95,8 @@ def submit(root: Path, request: Request, warn: Callable[[str], None]) -> slurm.J
             return None
         pending = [planned for ledger in ledgers for planned in ledger.pending()]
         all_tasks = msgspec.structs.replace(settings, slots=tasks * (settings.slots or settings.slurm.gpus or 1))
-        warn(forecast(layout.root, all_tasks, pending, 0, setup.standin).message)
+        if not settings.eval.enabled:
+            warn(forecast(layout.root, all_tasks, pending, 0, setup.standin).message)
         first = [Snapshot(state="queued", routes=ledger.counts, totals=ledger.totals) for ledger in ledgers]
         job = slurm.submit(layout, settings.slurm, 0 if setup.standin else settings.slurm.gpus, first)
         slurm.hand_over(layout, {name: task for task, ledger in enumerate(ledgers) for name in ledger.open})

@@ -19,10 +19,12 @@ from daemon.processes import launchers
 from daemon.processes.launchers import Launcher
 from routestore import identity
 from routestore.errors import InputError
+from routestore.evaluation import TRACE_HZ
 from routestore.layout import STANDIN_RUN, Layout
 from routestore.routes import Route
 from routewarden import trainers
 from routewarden.config import Config
+from routewarden.evaluation import checks as evaluation_checks
 from routewarden.fingerprint import fingerprint, rig_of
 from scoring.inline_settings import InlineSettings
 from simulator import towns
@@ -62,6 +64,7 @@ class RunSetup:
         self.standin = self.launcher.kind == "standin"
         if config.collector.command and config.collector.checkout:
             raise InputError('collector.command and collector.checkout each name a collector. Set one to "".')
+        evaluation_checks.check_settings(config)
         agent_check.check(config.collector)
         self.rig = rig_of(config)
         self._fingerprint = fingerprint(config, rig=self.rig)
@@ -93,7 +96,7 @@ class RunSetup:
     def checks(self) -> Iterator[Check]:
         config, collector = self.config, self.config.collector
         yield from host.checks(config, self.launcher)
-        if not collector.is_external:
+        if not collector.is_external and not config.eval.enabled:
             yield Check("rig", trainers.note(self.rig, collector.vehicle))
         if collector.command:
             yield host.program("collector.command", collector.command, config.workdir)
@@ -103,7 +106,9 @@ class RunSetup:
         if collector.python and not shutil.which(collector.python):
             yield Check("collector", f"collector.python: {collector.python} cannot be run. Check the path.", "setup")
 
-    def daemon_setup(self, first_contact_routes: tuple[Route, ...] | None = None) -> DaemonSetup:
+    def daemon_setup(
+        self, first_contact_routes: tuple[Route, ...] | None = None, agent_output: str = ""
+    ) -> DaemonSetup:
         config = self.config
         carla_root = config.server.carla_root or os.environ.get("CARLA_ROOT", "")
         collector = WorkerSettings(
@@ -113,15 +118,19 @@ class RunSetup:
                 hazards=config.hazards,
                 rig=self.rig,
                 agent_start_s=config.watchdog.load_s,
-                agent_step_s=config.watchdog.stall_s,
+                agent_step_s=config.eval.agent_timeout_s if config.eval.enabled else config.watchdog.stall_s,
+                evaluation=config.eval.enabled,
                 workdir=config.workdir,
                 carla_root=carla_root,
             ),
             fingerprint=self._fingerprint,
             workdir=config.workdir,
             carla_root=carla_root,
+            evaluation=config.eval,
+            agent_output=agent_output,
             first_contact_routes=first_contact_routes,
         )
         rig = None if config.collector.is_external else self.rig
         scorer = InlineSettings(config.scoring, self._fingerprint, rig, has_student=config.collector.has_student)
-        return DaemonSetup(config, self.launcher, collector, scorer, self.rig.frame_s)
+        frame_s = 1 / TRACE_HZ if config.eval.evaluator else self.rig.frame_s
+        return DaemonSetup(config, self.launcher, collector, scorer, frame_s, bool(config.collector.agent))

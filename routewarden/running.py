@@ -20,6 +20,7 @@ from routestore.layout import Layout, check_loadable
 from routestore.repair import repair_state
 from routewarden import config
 from routewarden.config import Request
+from routewarden.evaluation import checks as evaluation_checks
 from routewarden.fingerprint import check_dataset
 from routewarden.forecast import forecast
 from routewarden.plan_extender import PlanExtender, ServerMismatchError
@@ -54,6 +55,7 @@ def _without_garbage_collection() -> Iterator[None]:
 def prepare(layout: Layout, request: Request, scratch: Path) -> PreparedRun:
     """Reads and checks all input, and changes nothing."""
     settings, named = config.load(layout, request)
+    evaluation_checks.check_folder(layout, settings)
     setup = RunSetup(with_default_server(settings, layout))
     check_dataset(layout, settings)
     if setup.standin:
@@ -77,7 +79,8 @@ def prepare(layout: Layout, request: Request, scratch: Path) -> PreparedRun:
 @contextmanager
 def claimed(layout: Layout, request: Request) -> Iterator[PreparedRun]:
     """Holds the dataset's lock. A request that is refused leaves the folder as it was."""
-    check_loadable(layout.root)
+    if not (layout.is_evaluation or request.values.get("eval.enabled")):  # no loader reads an evaluation
+        check_loadable(layout.root)
     with lock.claimed(layout, *config.user_files(layout, request)) as orphans_ended:
         if layout.task is None:
             slurm.refuse_if_active(layout)
@@ -112,8 +115,10 @@ def _check_host(prepared: PreparedRun, ledger: Ledger, to_generate: int) -> list
         check.enforce()
         if check.result == "warning" or check.name == "rig":
             notes.append(check.message)
-    if draft.held_out_note:
+    if draft.held_out_note and not setup.config.eval.enabled:
         notes.append(draft.held_out_note)
+    if setup.config.eval.enabled:  # its time depends on the agent, and it keeps few frames
+        return notes
     routes = ledger.pending() + draft.wanted_from_files
     return [*notes, forecast(ledger.layout.root, setup.config, routes, to_generate, setup.standin).message]
 
@@ -161,9 +166,15 @@ def run(root: Path, request: Request, observer: Observer, chunk: tuple[int, int]
             warnings=warnings,
             notes=notes,
         )
+        daemon_setup = setup.daemon_setup(agent_output=str(layout.evaluation / "agent-output"))
         try:
-            return Daemon(setup.daemon_setup(), outline, ledger, extender, observer, LoopClock()).run()
+            status = Daemon(daemon_setup, outline, ledger, extender, observer, LoopClock()).run()
         except ServerMismatchError:
             if needs_server:  # the next run must not repeat a request that the server cannot meet
                 settings_before.restore()
             raise
+        if settings.eval.enabled:
+            from routewarden.evaluation import results  # slow to import
+
+            results.write(layout)
+        return status

@@ -139,7 +139,7 @@ def checked(kind: type[SettingsTable], values: Flat, origin: str, base: Path) ->
                 f"or give the path of a file, such as ./{value[:40]}.toml."
             )
         found[key] = _absolute(value, pattern, base) if pattern else value
-    if any(found.get(key) for key in (*COMMANDS, "collector.agent")):
+    if any(found.get(key) for key in (*COMMANDS, "collector.agent", "eval.evaluator")):
         found[FIRST_WORKDIR] = str(base)
     return found
 

@@ -13,6 +13,7 @@ _ADVICE = {
     "unknown": "The daemon is on another host, and its heartbeat has stopped.",
     "stopped": "`routewarden run` resumes.",
 }
+_ONLY_OF_DATASETS = ("Frames", "Yield", "Hazards", "Scenarios")
 
 
 def _tally(counts: Mapping[str, int]) -> str:
@@ -40,6 +41,8 @@ def text(status: Status) -> str:
     rate = f", {status.frames_per_s:.1f} a second" if status.frames_per_s else ""
     attempts = count(status.attempts_ended, "attempt")
     standings = {"accepted": routes.accepted, "rejected": routes.rejected, "failed": routes.failed}
+    if status.evaluation:
+        standings = {"scored": routes.accepted, "failed without a score": routes.failed}
     rows = {
         "State": state,
         "Tasks": _tally(Counter(status.tasks.values())),
@@ -56,7 +59,8 @@ def text(status: Status) -> str:
         "Restarts": _tally(status.restarts_by_cause) or "none",
         "Disk": f"{size(status.disk_free_bytes)} and {status.disk_free_inodes:,} inodes free",
     }
-    lines = table([row for row in rows.items() if row[1]])
+    left_out = _ONLY_OF_DATASETS if status.evaluation else ()
+    lines = table([(name, value) for name, value in rows.items() if value and name not in left_out])
     if status.slots:
         slots = [
             (

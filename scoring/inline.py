@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from routestore import route_index
+from routestore import identity, route_index
 from routestore.frames import names
 from routestore.messages import (
     DaemonConnection,
@@ -21,6 +21,7 @@ from routestore.messages import (
 from routestore.publish import publish
 from routestore.records import Verdict, read_record
 from scoring import kinds, recoveries, smoke
+from scoring.evaluation import drives as evaluated
 from scoring.inline_settings import InlineSettings
 from scoring.settings import ScoringSettings
 from scoring.verdict import SERVER_FAULTS, broken, judge
@@ -70,7 +71,10 @@ def main() -> None:
                 reply = SmokeChecked(tuple(smoke.check(Path(request.staged), settings.rig, settings.has_student)[:5]))
             else:
                 assert isinstance(request, ScoreRequest)
-                reply = score(request, settings.scoring, settings.fingerprint)
+                if identity.EVALUATOR in settings.fingerprint:
+                    reply = evaluated.score(request, settings.scoring)
+                else:
+                    reply = score(request, settings.scoring, settings.fingerprint)
         except OSError as error:
             reply = Deferred(str(error), error.errno or 0)
         daemon.send(reply)

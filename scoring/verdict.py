@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from routestore import evidence, manifest, result_file
+from routestore import evidence, identity, manifest, result_file
 from routestore.errors import InputError
 from routestore.frames import folders
 from routestore.frames.rig import Rig
@@ -109,6 +109,8 @@ class Inspection:
         reason, message = unfit if unfit and not self._damage else _first_reason(findings)
         if self.record and not reason:
             reason, message = played.fault(self.record) or ("", "")
+        if self.record and not reason and identity.EVALUATOR in self.record.fingerprint:
+            reason, message = "evaluation", "it is an evaluation's drive, and so no training data"
         if self.result and not reason and self.result.scores.score_composed < 100:
             message = "it was slower than the traffic around it, which lowers the score and does no harm in training"
         drive = self.record.drive if self.record else Drive(frames=0)

@@ -1,24 +1,20 @@
 """Runs someone else's collector on one route, and reports its progress from the files that it writes."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import carla
-import msgspec
-
 from collector.external.checkout import lacks_town, pdm_lite
 from collector.external.output import CollectorOutput
-from collector.navigation.planner import Planner, UnplannableError
+from collector.external.questions import ServerQuestions
+from collector.navigation.planner import UnplannableError
 from collector.settings import CollectorSettings
-from collector.world import client_cache, server_probe
+from collector.world import client_cache
 from routestore import copying, route_xml
 from routestore.errors import InputError
 from routestore.evidence import EVIDENCE_FILE
@@ -72,35 +68,11 @@ class ExternalDriver:
     def __init__(self, ports: Connect, settings: CollectorSettings, workdir: str, carla_root: str) -> None:
         self._ports, self._settings, self._workdir, self._carla_root = ports, settings, workdir, carla_root
         self._python = settings.python or sys.executable
-        self._planner: tuple[str, Planner] | None = None
-
-    def _ask(self, question: str) -> str:
-        """Asks from a short-lived process with the collector's own `carla`, so no client of ours stays connected."""
-        with tempfile.NamedTemporaryFile("r", encoding="utf-8") as answer:
-            source = Path(server_probe.__file__).read_text()
-            client_cache.clear()
-            cache = str(client_cache.folder())
-            asked = subprocess.run(
-                [self._python, "-c", source, str(self._ports.port), cache, question, answer.name],
-                stderr=subprocess.PIPE,
-                check=False,
-            )
-            if b"No module named 'carla'" in asked.stderr:
-                raise InputError(f"collector.python: {self._python} cannot import carla. Install the wheel there.")
-            if asked.returncode:
-                raise RuntimeError(f"asking the server failed: {asked.stderr[-400:].decode(errors='replace')}")
-            return answer.read()
+        self._questions = ServerQuestions(ports.port, self._python, settings.allow_version_mismatch)
 
     def ask_server(self) -> dict[str, Any]:
-        question = "facts-despite-mismatch" if self._settings.allow_version_mismatch else "facts"
-        return dict(json.loads(self._ask(question)))
-
-    def _with_points(self, route: Route) -> Route:
-        if route.points:
-            return route
-        if self._planner is None or self._planner[0] != route.town:
-            self._planner = route.town, Planner(carla.Map(route.town, self._ask(route.town)))
-        return msgspec.structs.replace(route, points=tuple(self._planner[1].key_points(route)))
+        client_cache.clear()
+        return self._questions.facts()
 
     def _start(self, route: Route, seed: int, work: Path) -> subprocess.Popen[bytes]:
         values = {
@@ -139,7 +111,7 @@ class ExternalDriver:
             raise UnplannableError(reason)
         work = out / WORK_FOLDER
         (work / "out").mkdir(parents=True)
-        given = self._with_points(route)
+        given = self._questions.with_points(route)
         route_xml.write(given, work / "route.xml")
         process, frames = self._start(route, seed, work), 0
         assert process.stdout

@@ -162,3 +162,12 @@ def require(expected: str | None, settings: CollectorSettings, workdir: str, sce
             "change, or "
             f"if it does not alter the data, run again with --set 'collector.code_digest=\"{expected}\"'."
         )
+
+
+def require_agent(described: str, settings: CollectorSettings, workdir: str) -> None:
+    """`described` ends in the agent's checksum. Training that goes on may overwrite a checkpoint at any time."""
+    if settings.agent and not settings.code_digest and not described.endswith(of_agent(settings, workdir)):
+        raise InputError(
+            "The agent's code or checkpoint has changed since this evaluation began. Put the first back, or evaluate "
+            "the new one in another folder."
+        )

@@ -42,6 +42,7 @@ class Status(Struct, kw_only=True):
     message: str
     pid: int | None
     server: str
+    evaluation: bool = False  # then a route is `accepted` once it has a score, however bad
     routes: Counts
     attempts: int
     attempts_ended: int
@@ -130,6 +131,7 @@ def combine(root: Path, parts: Mapping[int | None, Snapshot], pid: int | None = 
     accepted = _sum(t.hazards_accepted for t in totals)
     disk = os.statvfs(root) if root.exists() else None
     return Status(
+        evaluation=Layout(root).is_evaluation,
         state=worst.state,
         message=worst.message,
         pid=pid,

@@ -20,6 +20,7 @@ class SlotContext:
     launcher: Launcher
     collector_settings: Struct
     frame_s: float
+    collector_uses_gpu: bool = False
     selector: selectors.BaseSelector
     gpus: GpuWatch
     memory_mib: int  # each slot's share

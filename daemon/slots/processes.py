@@ -2,6 +2,7 @@
 
 import shlex
 from contextlib import suppress
+from dataclasses import replace
 
 from daemon.processes import launchers, sealing, tree
 from daemon.processes.child import Child, Launch
@@ -36,10 +37,15 @@ class SlotProcesses:
         self._logs["server"].write(f"routewarden starts: {self.launch_line}\n".encode())
         self.server = self._spawn("server", launch)
 
-    def start_collector(self) -> None:
+    def start_collector(self, gpu_number: int | None, gpu: Gpu | None) -> None:
+        """`gpu_number` is None if the settings list no GPUs."""
         assert self.ports
         layout = self._context.layout
         launch = launchers.python_child("collector", layout.run, self._context.collector_settings)
+        if self._context.collector_uses_gpu and gpu_number is not None:
+            # CUDA numbers the cards by their speed unless it is told otherwise, and nvidia-smi by their bus.
+            card = {"CUDA_VISIBLE_DEVICES": gpu.uuid if gpu else str(gpu_number), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+            launch = replace(launch, env={**launch.env, **card})
         self.collector = self._spawn("collector", launch)
         self.collector.send(Connect(self.ports.rpc, self.ports.next_traffic_manager(), str(layout.first_contact)))
 

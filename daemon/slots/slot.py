@@ -194,7 +194,7 @@ class Slot:
             if needs_server:
                 self.processes.start_server(self.gpu or 0, gpu)
                 self._recycle_policy = RecyclePolicy(context.settings.recycle, context.memory_mib, now)
-            self.processes.start_collector()
+            self.processes.start_collector(self.gpu, gpu)
         except (OSError, HostNotReadyError) as error:
             is_bad_command = isinstance(error, OSError) and error.errno in _BAD_COMMAND_ERRORS
             message = f"Cannot start a process: {error}. Check the [server] settings."

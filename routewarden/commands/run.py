@@ -11,10 +11,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from daemon.monitoring.status import Status
+from routestore.display.text import printable
 from routestore.errors import InputError
+from routestore.layout import Layout
 from routewarden import running, status_view
 from routewarden.commands.options import add_json
 from routewarden.commands.request import add_request_arguments, request_of
+from routewarden.config import Request
 from routewarden.live_output import LiveOutput
 from routewarden.terminal import print_json
 
@@ -28,8 +31,8 @@ def _chunk(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
+def add_arguments(parser: argparse.ArgumentParser, folder: str = "the dataset's folder") -> None:
+    parser.add_argument("dir", type=Path, metavar="DIR", help=folder)
     add_request_arguments(parser)
     add_json(parser)
     parser.add_argument("--task", type=_chunk, help=argparse.SUPPRESS)  # the job script of `submit` passes it
@@ -37,6 +40,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _exit_code(status: Status) -> int:
     return 3 if status.state == "finished" and (status.routes.failed or status.message) else 0
+
+
+def _summarise_evaluation(layout: Layout, as_json: bool) -> None:
+    from routewarden.evaluation import results, text  # slow to import
+
+    result = results.read(layout).result
+    if as_json:
+        print_json(result)
+        return
+    print(text.result_text(result))
+    print(printable(f"The result files are in {layout.evaluation}. `routewarden report` shows each incident."))
 
 
 def _summarise(status: Status, events: int, as_json: bool) -> None:
@@ -64,11 +78,11 @@ def _last_output(code: int, stopped: bool) -> Iterator[None]:
         timer.cancel()
 
 
-def main(args: argparse.Namespace) -> int:
+def run_in_foreground(args: argparse.Namespace, request: Request) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # until the daemon's loop takes the signals over
     output = LiveOutput()
     try:
-        status = running.run(args.dir, request_of(args), output.show, args.task)
+        status = running.run(args.dir, request, output.show, args.task)
     except KeyboardInterrupt:
         with _last_output(0, stopped=True):
             output.close()
@@ -80,6 +94,13 @@ def main(args: argparse.Namespace) -> int:
     with _last_output(_exit_code(status), status.state == "stopped"):
         output.close()
         with suppress(BrokenPipeError):
-            _summarise(status, output.events, args.json)
+            if status.evaluation:
+                _summarise_evaluation(Layout(args.dir), args.json)
+            else:
+                _summarise(status, output.events, args.json)
             sys.stdout.flush()
     return _exit_code(status)
+
+
+def main(args: argparse.Namespace) -> int:
+    return run_in_foreground(args, request_of(args))

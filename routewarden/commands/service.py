@@ -12,7 +12,7 @@ from routestore import ownership
 from routestore.errors import InputError
 from routestore.layout import Layout
 from routewarden import config, operations, running
-from routewarden.commands.request import add_request_arguments, request_of
+from routewarden.commands.request import add_agent_arguments, add_request_arguments, request_of
 from routewarden.planning import store
 from routewarden.terminal import warn
 
@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     scope.add_argument("--system", action="store_true", help="a system unit, confined to localhost, run as DIR's owner")
     parser.add_argument("--install", action="store_true", help="write the unit, and print the command that starts it")
     add_request_arguments(parser)
+    add_agent_arguments(parser)
 
 
 def _install(files: dict[str, str], system: bool) -> None:
@@ -60,7 +61,8 @@ def _owner(layout: Layout) -> str:
 
 
 def main(args: argparse.Namespace) -> int:
-    if not (args.config or args.routes or args.set or args.count is not None):
+    request = request_of(args)
+    if not (args.config or args.routes or args.set or args.count is not None or request.values):
         layout = operations.existing(args.dir)
         ownership.check(layout.root, *config.user_files(layout, config.Request()))
         _deliver(layout, args)
@@ -68,7 +70,7 @@ def main(args: argparse.Namespace) -> int:
     if os.environ.get("SUDO_USER") and os.geteuid() == 0:
         raise InputError("Under sudo, DIR would become root's. Give those options once without sudo, then add it.")
     layout = ownership.locate(args.dir)
-    with running.storing(layout, request_of(args)) as prepared:
+    with running.storing(layout, request) as prepared:
         for check in prepared.setup.checks():
             if check.result == "setup":
                 check.enforce()

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from routestore.display.text import count
 from routewarden import operations
-from routewarden.commands.request import add_request_arguments, request_of
+from routewarden.commands.request import add_agent_arguments, add_request_arguments, request_of
 from routewarden.terminal import warn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder, on a disk that all nodes see")
     add_request_arguments(parser)
+    add_agent_arguments(parser)
 
 
 def main(args: argparse.Namespace) -> int:

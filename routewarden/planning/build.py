@@ -27,7 +27,7 @@ def make_plan(draft: PlanDraft) -> Plan:
     """The stored plan, followed by the new routes. The same draft always gives the same plan."""
     check_has_towns(draft)
     stored, settings = draft.state.plan, draft.config.plan
-    return msgspec.structs.replace(
+    new = msgspec.structs.replace(
         stored,
         routes=[*stored.routes, *draft.from_files, *_generated(draft), *_ordered(draft)],
         generated=stored.generated + draft.generated_count,
@@ -35,10 +35,11 @@ def make_plan(draft: PlanDraft) -> Plan:
         sources=stored.sources | dict.fromkeys(draft.sources, settings.repetitions),
         filters=filters_of(settings),
     )
+    return new if draft.state.is_array_task else msgspec.structs.replace(new, routes=new.routes + draft.repeats_of(new))
 
 
 def _generated(draft: PlanDraft) -> list[Planned]:
-    settings, seed, first = draft.config.plan, draft.config.seed, draft.state.plan.generated
+    settings, seed, first = draft.config.plan, draft.route_seed, draft.state.plan.generated
     share = settings.validation_share
     return [
         plan.entry(*generate(number, seed, draft.towns, settings.length_m, share, draft.focus, draft.no_room))
@@ -50,7 +51,7 @@ def _generated(draft: PlanDraft) -> list[Planned]:
 def _ordered(draft: PlanDraft) -> list[Planned]:
     if not draft.ordered:
         return []
-    seed, length_m = draft.config.seed, draft.config.plan.length_m
+    seed, length_m = draft.route_seed, draft.config.plan.length_m
     routes = (
         plan.entry(fill(order, number, seed, draft.towns, length_m, draft.no_room), "training")
         for order, number in draft.ordered

@@ -30,7 +30,7 @@ def check_without_server(
     `maps` are the OpenDRIVE files at hand, by town. `server_towns` is None if only a running server can list them.
     """
     config, routes = draft.config, _new_routes(draft)
-    if config.collector.is_external and any(order.hazard or order.scenario for order, _ in draft.ordered):
+    if not config.stages_scenarios and any(order.hazard or order.scenario for order, _ in draft.ordered):
         raise InputError("plan.orders asks for hazards, which only the built-in collector stages. Use that one.")
     if server_towns is not None:
         _check_towns(draft, server_towns, (), problems)
@@ -38,7 +38,7 @@ def check_without_server(
     if config.collector.expert:
         route_checks.check_expert(config.collector.expert, config.watchdog.start_s, scratch)
     route_checks.check_on_maps(routes | samples, maps, scratch, problems)
-    if not config.collector.is_external:
+    if config.stages_scenarios:
         scenario_checks.check_in_files(routes, config.hazards, problems)
         draft = scenario_checks.with_room(draft, maps, default_towns, scratch, problems)
     return _without_bad_routes(draft, problems)

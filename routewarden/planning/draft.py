@@ -14,7 +14,7 @@ from routestore.display.text import count
 from routestore.frames import presets
 from routestore.frames.rig import Rig
 from routestore.generate import NoRoom
-from routestore.plan import Planned
+from routestore.plan import Plan, Planned
 from routestore.settings import PlanSettings
 from routestore.situations import Focus, Order
 from routewarden.config import Config
@@ -22,6 +22,7 @@ from routewarden.planning.route_checks import PlanProblems
 from routewarden.planning.state import PlanState
 
 MEAN_SPEED_MPS = 4.6  # of a typical drive, stops included
+_EVALUATION_BIT = 1 << 62
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +49,23 @@ class PlanDraft:
 
     @property
     def to_generate(self) -> int:
-        return self.generated_count - len(self.state.recovered) + len(self.ordered)
+        new = self.generated_count - len(self.state.recovered) + len(self.ordered)
+        if not self.config.eval.enabled or self.state.is_array_task:
+            return new
+        return new * self.config.plan.repetitions + len(self.repeats_of(self.state.plan))
+
+    def repeats_of(self, stored: Plan) -> list[Planned]:
+        """The repetitions of its generated routes that an evaluation's plan lacks. A dataset has none."""
+        if not self.config.eval.enabled:
+            return []
+        routes = ((planned.route, planned.split) for planned in stored.routes if not planned.repetition)
+        generated = ((route, split) for route, split in routes if route.generated)
+        return list(plan.new_entries(stored, generated, self.config.plan.repetitions))
+
+    @property
+    def route_seed(self) -> int:
+        """An evaluation's generated routes are never those that `run` generates from the same seed."""
+        return self.config.seed ^ _EVALUATION_BIT if self.config.eval.enabled else self.config.seed
 
     @property
     def size(self) -> int:

@@ -63,8 +63,9 @@ def _read_all(root: Path, places: list[str]) -> list[RouteEntry | LeftOut]:
 
 
 def _is_withheld(route: Path) -> bool:
-    """Whether it lies in a dataset's staging/ or rejected/."""
-    return any(each.name in ("staging", "rejected") and ownership.is_dataset(each.parent) for each in route.parents)
+    """Whether it lies in a dataset's staging/ or rejected/, or among an evaluation's drives."""
+    withheld = ("staging", "rejected", "evaluation")
+    return any(each.name in withheld and ownership.is_dataset(each.parent) for each in route.parents)
 
 
 def _folders(root: Path) -> Iterable[str]:

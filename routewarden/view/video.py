@@ -45,11 +45,10 @@ def pictures(story: Story, frames: Iterable[int]) -> Iterator[Pixels]:
         yield picture
 
 
-def _encode(story: Story, frames: range, out: Path, progress: Progress | None = None) -> None:
+def write(frames: Iterable[Pixels], rate_hz: int, out: Path, hold_last: bool) -> None:
     """`out` appears whole, by a rename."""
     import av
 
-    rate_hz = round(1 / (story.route.frame_s * frames.step))
     with tempfile.TemporaryDirectory(prefix=".view-", dir=out.parent) as drafts:
         draft = Path(drafts, "video.mp4").absolute()  # FFmpeg would take `name:` at the start for a protocol
         with av.open(str(draft), "w", options={"movflags": "+faststart"}) as container:
@@ -57,18 +56,27 @@ def _encode(story: Story, frames: range, out: Path, progress: Progress | None = 
             stream.pix_fmt, stream.gop_size = "yuv420p", 5 * rate_hz
             # OpenCV converts by BT.601, and a player assumes BT.709 at this size unless it is told.
             stream.codec_context.colorspace = av.video.reformatter.Colorspace.ITU601
-            ends_at_fault = bool(Moment(story, frames[-1]).faults)
-            for done, picture in enumerate(pictures(story, frames), 1):
-                if done == 1:
+            for number, picture in enumerate(frames):
+                if not number:
                     stream.height, stream.width = picture.shape[:2]
                 planes = np.asarray(cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420), np.uint8)
-                for _ in range(round(HELD_S * rate_hz) if done == len(frames) and ends_at_fault else 1):
-                    container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
-                if progress:
-                    progress(done, len(frames))
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
+            for _ in range(round(HELD_S * rate_hz) - 1 if hold_last else 0):
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
             container.mux(stream.encode())
         files.sync(draft)
         draft.replace(out)
+
+
+def encode(story: Story, frames: range, out: Path, progress: Progress | None = None) -> None:
+    def counted() -> Iterator[Pixels]:
+        for done, picture in enumerate(pictures(story, frames), 1):
+            yield picture
+            if progress:
+                progress(done, len(frames))
+
+    rate_hz = round(1 / (story.route.frame_s * frames.step))
+    write(counted(), rate_hz, out, hold_last=bool(Moment(story, frames[-1]).faults))
 
 
 def view(route: Path, out: Path, progress: Progress | None = None) -> Story:
@@ -83,7 +91,7 @@ def view(route: Path, out: Path, progress: Progress | None = None) -> Story:
     if out.resolve().is_relative_to(route.resolve()):
         raise InputError(f"{out} is inside the route, which would then fail its audit. Give another --out.")
     out.parent.mkdir(parents=True, exist_ok=True)
-    _encode(story, range(len(story.labels)), out, progress)
+    encode(story, range(len(story.labels)), out, progress)
     return story
 
 
@@ -102,5 +110,5 @@ def film(request: ClipRequest) -> bool:
         first = max(0, min(moments, default=end) - round(CLIP_BEFORE_FAULT_S * rate_hz))
         seconds = CLIP_S
     last, step = min(first + round(seconds * rate_hz), end), max(1, rate_hz // MAX_CLIP_HZ)
-    _encode(story, range(first + (last - first) % step, last + 1, step), request.out)
+    encode(story, range(first + (last - first) % step, last + 1, step), request.out)
     return True
