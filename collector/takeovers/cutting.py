@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from collector.world import weather
 from routestore import evidence
-from routestore.evidence import Evidence, EvidenceWriter, ScenarioEvent
+from routestore.evidence import Collision, Evidence, EvidenceWriter, ScenarioEvent, Tick
 from routestore.frames.clock import FRAME_S
 from routestore.frames.rig import Rig
 from routestore.layout import RECOVERIES, recovery_name
@@ -116,7 +116,8 @@ def _write_evidence(
     renumbered: list[ScenarioEvent] = [
         replace(event, number=listed.index(event.number)) for event in events if event.number in listed
     ]
-    for line in (*kept, *collisions, *renumbered):
+    lines: list[Tick | Collision | ScenarioEvent] = [*kept, *collisions, *renumbered]
+    for line in lines:
         writer.add(line)
     writer.finish(log.wall_s * len(kept) / len(log.ticks))
     return [outcomes[number] for number in played]
