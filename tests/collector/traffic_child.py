@@ -155,7 +155,7 @@ def streets(town):
         "crowd": drive(town, course, 5, settings=TrafficSettings(walkers=40)),
         "nobody": drive(town, course, 5),
         "cleared": drive(town, course, 25, early=[o.Room(5, 120), o.EmptyLane(5, beside), o.NoOncoming(0)]),
-        "waiting": drive(town, course, 20, early=[o.NoOncoming(15)], rig=coarse_all_round(), kmh=0),
+        "waiting": drive(town, course, 30, early=[o.NoOncoming(38)], rig=coarse_all_round(), kmh=0),
         "junction": drive(town, course, 20, early=[o.Junction(20, clear_ahead=True, stop_entries=True)]),
         "halted": drive(town, course, 8, begins={4: [o.HaltAhead(20), o.HaltBehind(20)]}),
         "capped": drive(town, course, 6, begins={0: [o.SpeedCap(0, 10)]}),
