@@ -25,6 +25,7 @@ from curation.label.hazards import RECORDING
 from curation.label.records import HazardLabel, LabelSheet
 from curation.sources.recording import Frame, Recording
 from routestore.frames.decoding import Pixels
+from routestore.frames.reader import RouteReader
 from routestore.records import read_record
 
 _TILE_PX = 512
@@ -95,13 +96,16 @@ def _tile(recording: Recording, frame: Frame, label: HazardLabel) -> Pixels:
     return tile
 
 
-def _facts(number: int, drawn: Drawn) -> Iterator[str]:
+def _facts(number: int, drawn: Drawn, recording: Recording) -> Iterator[str]:
     label, sheet = drawn.label, drawn.sheet
     yield f"#{number}  {label.hazard_id} {label.hazard_type}"
     yield from textwrap.wrap(label.trigger_condition, _LINE_LETTERS)
     yield f"Frames {label.first_frame}-{label.last_frame}, {sheet.period_s:g} s each. Cue {label.cue}"
     yield f"Mitigated: {'yes' if label.mitigated else 'no'}. Hidden: {'yes' if label.hidden else 'no'}."
     yield from textwrap.wrap(label.mitigation_evidence, _LINE_LETTERS)
+    if label.track:  # the stand-in draws a police car like any other
+        boxes = RouteReader(recording.folder).boxes(label.key_frame).values()
+        yield from (f"Actor: {box.type_id}" for box in boxes if box.id == label.actor_id and box.type_id)
     yield sheet.name
 
 
@@ -110,7 +114,7 @@ def _panel(number: int, drawn: Drawn) -> Pixels:
     wanted = _shown_frames(drawn.label, drawn.sheet)
     frames = list(islice(recording.frames(), max(wanted) + 1))
     facts = np.zeros((_TILE_PX // 2, _TILE_PX, 3), np.uint8)
-    for line, text in enumerate(_facts(number, drawn)):
+    for line, text in enumerate(_facts(number, drawn, recording)):
         _write(facts, text, 4, line, _WHITE if line else _YELLOW)
     tiles = [facts, *(_tile(recording, frames[index], drawn.label) for index in wanted)]
     rows = [np.hstack(tiles[at : at + _COLUMNS]) for at in range(0, len(tiles), _COLUMNS)]

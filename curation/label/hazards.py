@@ -102,7 +102,7 @@ BUILT_IN = (
     HazardDefinition(
         "H3-VEH-06",
         "emergency_vehicle",
-        "An emergency vehicle takes the right of way, from behind or from the side.",
+        "An emergency vehicle takes the right of way at a junction, or comes up from behind.",
         ("staged:emergency_vehicle",),
     ),
     HazardDefinition(

@@ -33,6 +33,7 @@ _ON_DEBRIS_M = 3.0
 _BETWEEN_PATCHES_S = 4.0
 _BETWEEN_CARS_S = 3.0
 _LIGHT_SHOWS_BEST_M = 12.0
+_RED_IS_WORTH_M = 4.0  # any nearer than that, and the pole may be out of the picture
 _FLOWS = ("junction_flow", "merge", "oncoming_in_lane")
 _CROSSINGS = ("crossing_pedestrian", "crossing_cyclist", "red_light_runner", "emergency_vehicle")
 _TYPICAL = (*_CROSSINGS, "lead_stopped", "lead_braking", "blocked_lane", "cut_in")  # those that `_hazard_span` knows
@@ -169,14 +170,16 @@ def _own_span(family: str, moments: list[_ActorState], drive: RecordedDrive) -> 
 
 
 def _light(whole: Located, drive: RecordedDrive) -> Located:
-    """Until the ego is over the line. The key frame is a little before it, on red if there was a red."""
+    """Until the ego is over the line. The key frame is a little before it, on red if it was red there."""
     lit = [frame for frame in drive.around(whole.first, whole.last) if frame.signal in ("red", "yellow", "green")]
     if not lit:
         return whole
     first, last = spans((frame.index for frame in lit), drive.frames_in(1.0))[0]
     key = min(
         drive.around(first, last),
-        key=lambda frame: abs((frame.signal_m or 0.0) - _LIGHT_SHOWS_BEST_M) + 15 * (frame.signal != "red"),
+        key=lambda frame: (
+            abs((frame.signal_m or 0.0) - _LIGHT_SHOWS_BEST_M) - _RED_IS_WORTH_M * (frame.signal == "red")
+        ),
     )
     return whole._replace(first=first, last=last, key_frame=key.index)
 
@@ -212,9 +215,12 @@ def _flow(family: str, whole: Located, drive: RecordedDrive) -> Located:
     if family == "oncoming_in_lane":  # past the cones, its cars keep to their own lane
         _, until = spans((each.frame for each in candidates), drive.frames_in(_BETWEEN_CARS_S))[0]
         candidates = [each for each in candidates if each.frame <= until]
-    key = key_frames.clearest(candidates, drive)
+    # A car that goes by while the ego has red does not concern it.
+    unheld = [each for each in candidates if drive.frames[each.frame].signal != "red"]
+    later = [each for each in in_the_way if drive.frames[each.frame].signal != "red"]
+    key = key_frames.clearest(unheld or later or candidates, drive)
     first = whole.first if key.frame >= whole.first else frames[0].index
-    last = min(max(whole.first, candidates[-1].frame) + drive.frames_in(1.0), whole.last)
+    last = min(max(whole.first, key.frame, candidates[-1].frame) + drive.frames_in(1.0), whole.last)
     return whole._replace(first=first, last=last, actor_id=key.actor.id, key_frame=key.frame)
 
 

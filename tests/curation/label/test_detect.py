@@ -169,6 +169,13 @@ def test_a_flow_is_one_label_on_a_car_that_shows():
     assert label.last_frame >= 40  # the last car's turn
 
 
+def test_a_flows_car_is_one_that_the_ego_meets_after_its_red():
+    flow = {1: mover(32 + 50j, 10, -90), 2: mover(40 + 85j, 10, -90)}
+    ego = mover(0, ramp((8, 8), (18, 0), (24, 0), (30, 4)))
+    [label] = labels_of(ego, flow, played("junction_flow", 4, 47, *flow), light=("red", 28))
+    assert label.actor_id == 2
+
+
 def test_debris_is_shown_before_the_ego_drives_over_it():
     [label] = labels_of(mover(0, 8), {1: mover(30, kind="static")}, played("control_loss", 14, 47, 1))
     assert label.first_frame <= label.key_frame < 13 < label.last_frame < 20
