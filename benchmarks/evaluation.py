@@ -71,7 +71,6 @@ def run_alone(options: argparse.Namespace, folder: Path, routes: Path, times: Pa
     paths = (*found.import_paths, options.carla_agents, SUPPORT)
     env = os.environ | {
         "PYTHONPATH": os.pathsep.join(map(str, paths)),
-        "PYTHONDONTWRITEBYTECODE": "1",
         "SCENARIO_RUNNER_ROOT": str(found.scenario_runner),
         "CARLA_ROOT": str(folder),
         "HOME": str(folder),
@@ -122,6 +121,7 @@ def main() -> None:
     parser.add_argument("--version", default="0.9.15", help="of the carla wheel in that Python")
     parser.add_argument("--gaps", type=int, default=3, help="how many `between` measures")
     options = parser.parse_args()
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # the checkouts stay as they are
     with tempfile.TemporaryDirectory() as folder:
         {"faults": faults, "between": between}[options.part](options, Path(folder))
 

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,14 @@ import msgspec
 from routestore import evaluation, evidence, identity
 from routestore.errors import InputError
 from routestore.evaluation import DriveScore, EvaluatorDrive, Incident, Record, SkippedScenario
+from routestore.frames import decoding
 from routestore.frames.clock import TICK_S
+from routestore.frames.reader import UNREADABLE, RouteReader
+from routestore.frames.rig import RgbCamera
 from routestore.messages import Deferred, Scored, ScoreRequest
 from routestore.publish import publish
 from routestore.records import AgentFailure, RouteRecord, Verdict, read_record_strictly
-from scoring import results
+from scoring import pictures, results
 from scoring.rules import MIN_SPEED
 from scoring.settings import ScoringSettings
 
@@ -106,6 +110,15 @@ def _score_of(folder: Path, drive: RouteRecord, settings: ScoringSettings) -> Dr
     )
 
 
+def _blind_server(folder: Path, drive: RouteRecord) -> str | None:
+    """A key of `pictures.FAULTS`. Only the first frame is asked, since later the agent may have driven into a wall."""
+    cameras = (each for each in drive.rig.cameras if isinstance(each, RgbCamera)) if drive.rig else ()
+    if camera := next(filter(pictures.looks_along_road, cameras), None):
+        with suppress(*UNREADABLE):
+            return pictures.empty_picture_fault(decoding.jpeg(RouteReader(folder).read(camera.stream, 0))[1])
+    return None
+
+
 def _delete_unneeded(folder: Path, result: DriveScore) -> None:
     """Frames are kept only for the clips of incidents."""
     for path in folder.iterdir():
@@ -116,7 +129,7 @@ def _delete_unneeded(folder: Path, result: DriveScore) -> None:
 
 
 def score(request: ScoreRequest, settings: ScoringSettings) -> Scored | Deferred:
-    """Safe to repeat. A drive is `broken`, and so is driven again, only if its files do not give a score."""
+    """Safe to repeat. A drive is `broken`, and so redone, only if it has no score or the server gave no pictures."""
     staged = Path(request.staged)
     try:
         if (drive := read_record_strictly(staged)) is None:
@@ -124,6 +137,9 @@ def score(request: ScoreRequest, settings: ScoringSettings) -> Scored | Deferred
         result = _score_of(staged, drive, settings)
     except (InputError, evidence.EvidenceError, msgspec.DecodeError, FileNotFoundError) as error:
         return Scored(Verdict(outcome="broken", reason="unscored", message=str(error)))
+    if kind := _blind_server(staged, drive):
+        verdict = Verdict(outcome="broken", reason=kind, message=f"before the agent set off, {pictures.FAULTS[kind]}")
+        return Scored(verdict, server_at_fault=True)
     result.write(staged)
     _delete_unneeded(staged, result)
     try:

@@ -93,6 +93,14 @@ def test_more_repetitions_add_drives_with_other_seeds(crashed):
 
 
 @pytest.mark.slow
+def test_a_server_that_renders_black_is_no_fault_of_the_agent(tmp_path):
+    settings = SETTINGS | {"server.command": standin_command(f"black:starts=1,counter={tmp_path / 'starts'}")}
+    agent = "--agent", AGENT, "--agent-config", "fail=raise,at=1"
+    result = evaluate(tmp_path / "out", *agent, "--count", 1, settings=settings)
+    assert (result["scored"], result["simulator_faults_by_cause"]) == (1, {"black_frames": 1})
+
+
+@pytest.mark.slow
 def test_the_expert_runs_as_a_service_does_through_a_crash_and_is_compared(crashed, tmp_path):
     out, fault = tmp_path / "expert", f"segfault:tick=60,starts=1,counter={tmp_path / 'starts'}"
     settings = SETTINGS | {"server.command": standin_command(fault)}

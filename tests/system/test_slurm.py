@@ -94,3 +94,12 @@ await '[ -z "$(squeue -h)" ]'
     if (checker := Path(__file__).parents[3] / "shared/check-dataset").exists():
         assert subprocess.run([sys.executable, checker, run.root], check=False).returncode == 0
     assert run.run()["attempts"] == status["attempts"]
+
+
+def test_an_array_evaluates_each_drive_once_and_leaves_the_whole_result(run):
+    settings = SHORT | {"slurm.tasks": 2, "disk.min_free_mib": 1, "traffic.vehicles": 0}
+    submit = [*ROUTEWARDEN, "submit", str(run.root), "--agent=expert", "--count=1", "--repetitions=2", *sets(settings)]
+    under_slurm(run.root.parent, f"{shlex.join(submit)}\nawait '[ -z \"$(squeue -h)\" ]'")
+    result = json.loads((run.root / "evaluation/result.json").read_text())
+    assert (result["planned"], result["scored"], result["success_rate"]) == (2, 2, 1)
+    assert (run.status()["attempts"], run.published()) == (2, {})

@@ -56,7 +56,6 @@ class EvaluatorDriver:
         paths = (*found.import_paths, *self._settings.paths, agents, os.environ.get("PYTHONPATH"))
         env = os.environ | {
             "PYTHONPATH": os.pathsep.join(str(path) for path in paths if path),
-            "PYTHONDONTWRITEBYTECODE": "1",
             "LEADERBOARD_ROOT": str(found.leaderboard),
             "SCENARIO_RUNNER_ROOT": str(found.scenario_runner),
             "CHALLENGE_TRACK_CODENAME": self._track,
