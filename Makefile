@@ -12,7 +12,7 @@ run: $(VENV)/.core
 test: $(VENV)/.test
 	tests/isolated $(BIN)/pytest -q -n 2 --dist worksteal -m "not system and not slow" $(TESTS)
 
-test-slow: $(VENV)/.test-slow .venv-studio/.ready
+test-slow: $(VENV)/.test-slow .venv-studio/.ready .venv-readers/.ready
 	$(BIN)/python -c 'import huggingface_hub as h; h.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")'
 	tests/isolated $(BIN)/pytest -q -n 2 --dist worksteal -m slow $(TESTS)
 
@@ -48,4 +48,13 @@ $(VENV)/.test-slow: $(VENV)/.test
 .venv-studio/.ready:
 	$(PYTHON) -m venv .venv-studio
 	.venv-studio/bin/pip install --quiet label-studio==1.23.2
+	touch $@
+
+# The readers that judge `export`. The devkit needs NumPy 1, which newer pyarrow refuses. py123d gets only what reading
+# needs, since all its dependencies take 1.9 GB.
+.venv-readers/.ready:
+	$(PYTHON) -m venv .venv-readers
+	.venv-readers/bin/pip install --quiet --no-compile nuscenes-devkit==1.2.0 pyarrow==21.0.0 \
+		DracoPy 'laspy[lazrs]' msgpack networkx omegaconf pandas psutil ray trimesh typing-extensions
+	.venv-readers/bin/pip install --quiet --no-compile --no-deps py123d==0.7.0
 	touch $@

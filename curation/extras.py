@@ -7,6 +7,7 @@ from routestore.errors import InputError
 _MODULES = {
     "bags": ("rosbags", "pyarrow", "mcap", "mcap_protobuf", "av", "velodyne_decoder"),
     "onnx": ("onnxruntime",),
+    "py123d": ("pyarrow",),
     "spark": ("pyspark",),
     "video": ("av",),
 }

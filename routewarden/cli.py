@@ -29,7 +29,7 @@ COMMANDS = {
     "import": "adopt routes that another tool collected",
     "select": "keep the clips that are most worth learning from",
     "clean": "turn ROS bags into an aligned, checked, private corpus",
-    "export": "write a collected route as a ROS 2 bag",
+    "export": "write routes as nuScenes, py123d or ROS 2 bags",
     "language": "make SimLingo's commentary and questions for a dataset",
     "label": "make, review and measure hazard labels",
     "settings": "list every setting",

@@ -1,7 +1,4 @@
-"""Writes a collected route as a ROS 2 bag in one MCAP file.
-
-CARLA's axes are left-handed, with y to the right. ROS's are right-handed, so y, yaw and roll change sign.
-"""
+"""Writes a collected route as a ROS 2 bag in one MCAP file, in ROS's right-handed axes."""
 
 import heapq
 import math
@@ -10,7 +7,6 @@ import re
 import struct
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,32 +16,36 @@ import numpy as np
 from msgspec.structs import asdict
 
 from curation import extras
+from curation.export import axes, motion, objects
+from curation.export.motion import GRAVITY, reading
 from curation.ros_messages import Messages, cloud, header
-from routestore import evidence, files, ownership
+from routestore import files, ownership
 from routestore.errors import InputError
-from routestore.frames import clock, decoding, projection
-from routestore.frames.labels import Measurement
+from routestore.frames import decoding, projection
+from routestore.frames.labels import BoxLabel, Measurement
+from routestore.frames.projection import Floats
 from routestore.frames.reader import RouteReader
 from routestore.frames.rig import (
     AnyCamera,
     AnySensor,
     DepthCamera,
-    Mount,
     RgbCamera,
     RigGnss,
     RigImu,
     RigLidar,
     RigRadar,
 )
-from routestore.frames.streams import LIDAR, MEASUREMENTS, RGB, RGB_AUGMENTED
+from routestore.frames.streams import BOXES, LIDAR, MEASUREMENTS, RGB, RGB_AUGMENTED
 
-START_NS = 1_577_836_800 * 10**9  # 2020-01-01: simulated time has no date, and ROS tools take a stamp of 0 for none
-TICK_NS = round(clock.TICK_S * 1e9)
+START_NS = 1000 * motion.START_US
+TICK_NS = 1000 * motion.TICK_US
 CAMERA_NAMES = {RGB.name: "front", RGB_AUGMENTED.name: "shifted"}  # any other sensor keeps its name
-GRAVITY = 9.80665
 EARTH_RADIUS_M = 6_378_137
 _DEPTH_HEADER = struct.pack("<iff", 0, 0, 0)  # of compressedDepth; only its 32-bit form needs the two numbers
 _MAX_DEPTH_MM = 65535
+_CUBE, _DELETE_ALL = 1, 3  # a marker's type, and an action
+_BOX_COLOUR = (0.2, 0.6, 1.0, 0.5)
+_SIGNAL_COLOURS = {"Red": (1.0, 0.1, 0.1, 0.5), "Yellow": (1.0, 0.8, 0.0, 0.5), "Green": (0.1, 0.8, 0.2, 0.5)}
 
 Entry = tuple[int, str, Any]  # time, topic, message
 
@@ -54,20 +54,14 @@ def _about_z(yaw: float) -> tuple[float, ...]:
     return 0.0, 0.0, math.sin(yaw / 2), math.cos(yaw / 2)
 
 
-def _position(mount: Mount) -> tuple[float, float, float]:
-    return mount.x, 0 - mount.y, mount.z  # a plain minus would turn 0 into -0
+def _transform(pose: Floats) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """A position, and a quaternion in ROS's order: x, y, z, w."""
+    x, y, z, w, *vector = axes.position_and_quaternion(pose).tolist()
+    return (x, y, z), (*vector, w)
 
 
 def _frame_ns(route: RouteReader) -> int:
     return round(route.frame_s * 1e9)
-
-
-def _rotation(mount: Mount) -> tuple[float, ...]:
-    """A quaternion: x, y, z, w."""
-    halves = (math.radians(angle) / 2 for angle in (0 - mount.yaw_deg, 0 - mount.pitch_deg, mount.roll_deg))
-    (cy, sy), (cp, sp), (cr, sr) = ((math.cos(half), math.sin(half)) for half in halves)
-    x, y = sr * cp * cy - cr * sp * sy, cr * sp * cy + sr * cp * sy
-    return x, y, cr * cp * sy - sr * sp * cy, cr * cp * cy + sr * sp * sy
 
 
 class _Exported(NamedTuple):
@@ -94,48 +88,11 @@ def _sensors(route: RouteReader) -> list[_Exported]:
     return list(found.values())
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, OSError, evidence.EvidenceError) as error:
-        raise InputError(f"{path} cannot be read: {error}. `routewarden audit` checks a dataset.") from error
-
-
-def _poses(route: RouteReader, frames: list[Measurement]) -> tuple[Any, Any]:
-    """Times, and rows of x, y, z, yaw, vx, vy in ROS's axes: for each tick of the evidence, or else each frame."""
-    if (route.folder / evidence.EVIDENCE_FILE).exists():
-        log, step = evidence.read(route.folder), route.rig.ticks_per_frame
-        ticks = log.ticks
-        rows = np.array([(*tick.position, math.radians(tick.yaw_deg), *tick.velocity) for tick in ticks])
-        if len(ticks) <= step * (len(frames) - 1):
-            raise ValueError("the evidence is shorter than the frames")
-        first = log.first_saved_tick({index: frame.pos_global for index, frame in enumerate(frames)}, step)
-        times = START_NS + TICK_NS * (np.arange(len(ticks)) - first)
-    else:
-        rows = np.array(
-            [
-                (
-                    *each.pos_global,
-                    each.ego_matrix[2][3],
-                    each.theta,
-                    each.speed * math.cos(each.theta),
-                    each.speed * math.sin(each.theta),
-                )
-                for each in frames
-            ]
-        )
-        times = START_NS + _frame_ns(route) * np.arange(len(frames))
-    rows *= (1, -1, 1, -1, 1, -1)
-    rows[:, 3] = np.unwrap(rows[:, 3])
-    return times, rows
-
-
-def _motion(build: Messages, times: Any, rows: Any, frame_ns: int) -> Iterator[Entry]:
+def _motion(build: Messages, moved: motion.Motion, frame_ns: int) -> Iterator[Entry]:
     """Odometry, and an IMU and a GNSS that every route has. They are worked out from the poses, level and exact."""
-    rates = np.gradient(rows[:, 3:], (times - times[0]) / 1e9, axis=0) if len(rows) > 1 else np.zeros((1, 3))
-    for time_ns, (x, y, z, yaw, vx, vy), (turn, ax, ay) in zip(
-        times.tolist(), rows.tolist(), rates.tolist(), strict=True
+    columns = (moved.position, moved.yaw, moved.velocity, moved.rate_of(moved.yaw), moved.rate_of(moved.velocity))
+    for time_ns, (x, y, z, yaw, vx, vy, _, turn, ax, ay, _) in zip(
+        (START_NS + TICK_NS * moved.ticks).tolist(), np.column_stack(columns).tolist(), strict=True
     ):
         cos, sin, rotation = math.cos(yaw), math.sin(yaw), _about_z(yaw)
         body, world = header(time_ns, "base_link"), header(time_ns, "map")
@@ -169,14 +126,13 @@ def _motion(build: Messages, times: Any, rows: Any, frame_ns: int) -> Iterator[E
 
 def _mounts(build: Messages, time_ns: int, sensors: list[_Exported]) -> Any:
     links: list[tuple[str, str, Any]] = []
-    optical = ((0, 0, 0), (-0.5, 0.5, -0.5, 0.5))  # z forward, x right, y down
     for each in sensors:
-        mount = each.sensor.mount
-        # Clouds are stored along the ego's axes, and stay so.
-        rotation = _about_z(0) if isinstance(each.sensor, RigLidar | RigRadar) else _rotation(mount)
-        links.append(("base_link", each.frame, (_position(mount), rotation)))
+        position, rotation = _transform(axes.mount(each.sensor.mount))
+        if isinstance(each.sensor, RigLidar | RigRadar):
+            rotation = _about_z(0)  # clouds are stored along the ego's axes, and stay so
+        links.append(("base_link", each.frame, (position, rotation)))
         if isinstance(each.sensor, AnyCamera):
-            links.append((each.frame, f"{each.frame}_optical", optical))
+            links.append((each.frame, f"{each.frame}_optical", _transform(axes.OPTICAL)))
     made = [
         build.make(
             "geometry_msgs/TransformStamped", header=header(time_ns, parent), child_frame_id=child, transform=transform
@@ -231,14 +187,13 @@ def _readings(build: Messages, route: RouteReader, exported: _Exported, index: i
         yield from _camera(build, time_ns, exported, sensor, route.read(sensor.stream, index))
     elif isinstance(sensor, RigImu):
         readings = route.imu(index, sensor.name)
-        for at_ns, reading in zip(_ticks(time_ns, len(readings)), readings, strict=True):
-            (ax, ay, az), (gx, gy, gz) = reading.accelerometer, reading.gyroscope
+        for at_ns, felt in zip(_ticks(time_ns, len(readings)), readings, strict=True):
             message = build.make(
                 "sensor_msgs/Imu",
                 header=header(at_ns, exported.frame),
-                orientation=_about_z(math.pi / 2 - reading.compass),
-                angular_velocity=(-gx, gy, -gz),
-                linear_acceleration=(ax, -ay, az),
+                orientation=_about_z(math.pi / 2 - felt.compass),
+                angular_velocity=tuple(axes.turn_rates(felt.gyroscope).tolist()),
+                linear_acceleration=tuple(axes.points(felt.accelerometer).tolist()),
             )
             yield at_ns, f"{topic}/data", message
     elif isinstance(sensor, RigGnss):
@@ -248,20 +203,22 @@ def _readings(build: Messages, route: RouteReader, exported: _Exported, index: i
             yield at_ns, f"{topic}/fix", build.make("sensor_msgs/NavSatFix", header=head, status=(0, 1), **asdict(fix))
     else:
         further: dict[str, Any]
+        points: projection.AnyFloats
         if isinstance(sensor, RigRadar):
             detections = route.radar(index, sensor.name)
-            points, further = projection.radar_points(sensor, detections).T, {"velocity": detections[:, 0]}
+            points, further = projection.radar_points(sensor, detections), {"velocity": detections[:, 0]}
         else:
             sweep = route.sweep(index, sensor.name)
-            points, is_bare = sweep.points.T.astype(float), isinstance(sensor, RigLidar) and sensor.xyz_only
+            points, is_bare = sweep.points, isinstance(sensor, RigLidar) and sensor.xyz_only
             further = {} if is_bare else {"intensity": sweep.intensity, "ring": sweep.ring}
-        rows = np.column_stack((points * (1, -1, 1) - _position(sensor.mount), *further.values()))
+        to_mount = axes.placed(*-axes.points(sensor.mount[:3]))
+        rows = np.column_stack((*axes.cloud_columns(to_mount, points), *further.values()))
         yield time_ns, f"{topic}/points", cloud(build, header(time_ns, exported.frame), rows, tuple(further))
 
 
 def _stream(build: Messages, route: RouteReader, exported: _Exported, frames: int) -> Iterator[Entry]:
     for index in range(frames):
-        with _reading(route.path(exported.sensor.stream, index)):
+        with reading(route.path(exported.sensor.stream, index)):
             yield from _readings(build, route, exported, index)
 
 
@@ -278,58 +235,109 @@ def _signals(build: Messages, route: RouteReader, frames: list[Measurement]) -> 
             yield time_ns, f"/vehicle/{name}", build.make("std_msgs/Float32", data=value)
 
 
-def _entries(build: Messages, route: RouteReader) -> Iterator[Entry]:
-    count = len(list(route.folder.glob(f"{MEASUREMENTS.name}/*{MEASUREMENTS.suffix}")))
-    if not count:
-        raise InputError(f"{route.folder} is no route. Name the folder that holds measurements/.")
-    frames = []
-    for index in range(count):
-        with _reading(route.path(MEASUREMENTS, index)):
-            frames.append(route.measurement(index))
-    with _reading(route.folder / evidence.EVIDENCE_FILE):
-        times, rows = _poses(route, frames)
+def _boxes(build: Messages, route: RouteReader, frames: list[Measurement]) -> Iterator[Entry]:
+    """Each message replaces all markers of the one before. A marker's namespace is its category."""
+    for index, frame in enumerate(frames):
+        time_ns, labels = START_NS + index * _frame_ns(route), objects.boxes(route, index)
+        head, ego = header(time_ns, "map"), axes.pose(frame.ego_matrix)
+        shown: list[tuple[str, BoxLabel, Floats]] = [
+            (body.category, body.label, body.to_ego) for body in objects.of(labels, index, frame)
+        ]
+        lines = (box for box in labels.values() if box.kind in ("traffic_light", "stop_sign"))
+        shown += [(box.kind, box, axes.pose(projection.box_to_ego(box, frame.ego_matrix))) for box in lines]
+        poses = axes.position_and_quaternion(ego @ np.reshape([pose for _, _, pose in shown], (-1, 4, 4)))
+        markers = [build.make("visualization_msgs/Marker", header=head, action=_DELETE_ALL)]
+        for number, ((category, box, _), (x, y, z, w, *vector)) in enumerate(zip(shown, poses.tolist(), strict=True)):
+            marker = build.make(
+                "visualization_msgs/Marker",
+                header=head,
+                ns=category,
+                id=number,  # the lines of one light have one actor's id
+                type=_CUBE,
+                pose=((x, y, z), (*vector, w)),
+                scale=tuple(2.0 * half for half in box.extent),
+                color=_SIGNAL_COLOURS.get(str(box.state), _BOX_COLOUR),
+                text="" if box.id is None else str(box.id),
+            )
+            markers.append(marker)
+        yield time_ns, "/boxes", build.make("visualization_msgs/MarkerArray", markers=markers)
+
+
+def _route(build: Messages, route: RouteReader, frames: list[Measurement]) -> Iterator[Entry]:
+    """The path that the expert means to drive."""
+    for index, frame in enumerate(frames):
+        time_ns = START_NS + index * _frame_ns(route)
+        head, points = header(time_ns, "base_link"), axes.points([(x, y, 0.0) for x, y in frame.route])
+        steps = np.gradient(points, axis=0)
+        stamp = build.make("std_msgs/Header", **head)
+        poses = [
+            build.make("geometry_msgs/PoseStamped", header=stamp, pose=(tuple(point), _about_z(yaw)))
+            for point, yaw in zip(points.tolist(), np.arctan2(steps[:, 1], steps[:, 0]).tolist(), strict=True)
+        ]
+        yield time_ns, "/route", build.make("nav_msgs/Path", header=stamp, poses=poses)
+
+
+def _entries(build: Messages, route: RouteReader, frames: list[Measurement]) -> Iterator[Entry]:
     sensors = _sensors(route)
-    streams = (_stream(build, route, each, count) for each in sensors)
-    motion = _motion(build, times, rows, _frame_ns(route))
-    entries = heapq.merge(motion, *streams, _signals(build, route, frames), key=lambda entry: entry[0])
+    streams = [
+        _motion(build, motion.of(route, frames), _frame_ns(route)),
+        *(_stream(build, route, each, len(frames)) for each in sensors),
+        _signals(build, route, frames),
+        _route(build, route, frames),
+    ]
+    if route.has(BOXES):
+        streams.append(_boxes(build, route, frames))
+    entries = heapq.merge(*streams, key=lambda entry: entry[0])
     first = next(entries)
     return chain([(first[0], "/tf_static", _mounts(build, first[0], sensors)), first], entries)
 
 
-def export(route: Path, out: Path) -> dict[str, int]:
-    """Writes the route's folder as the new file `out`. Returns the number of messages by topic."""
-    extras.require("bags", "`export`")
+def write(route: RouteReader, frames: list[Measurement], draft: Path, out: Path) -> dict[str, int]:
+    """Builds the bag in the new folder `draft`, and renames it to `out`. Returns the number of messages by topic."""
     from rosbags import interfaces as ros
     from rosbags.rosbag2 import StoragePlugin, Writer
     from rosbags.typesys import Stores, get_typestore
 
+    store, never = get_typestore(Stores.ROS2_HUMBLE), ros.QosTime(0, 0)
+    latched = ros.Qos(
+        ros.QosHistory.KEEP_LAST, 1, ros.QosReliability.RELIABLE, ros.QosDurability.TRANSIENT_LOCAL,
+        never, never, ros.QosLiveliness.AUTOMATIC, never, False,
+    )  # fmt: skip
+    connections, counts = {}, dict[str, int]()
+    # Version 8 writes QoS in the form that Humble and all later releases read.
+    with Writer(draft, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
+        for time_ns, topic, message in _entries(Messages(store), route, frames):
+            if topic not in connections:
+                qos = [latched] if topic == "/tf_static" else []
+                connections[topic] = writer.add_connection(
+                    topic, message.__msgtype__, typestore=store, offered_qos_profiles=qos
+                )
+            writer.write(connections[topic], time_ns, store.serialize_cdr(message, message.__msgtype__))
+            counts[topic] = counts.get(topic, 0) + 1
+    files.sync(whole := draft / f"{draft.name}.mcap")
+    whole.rename(out)
+    return dict(sorted(counts.items()))
+
+
+def export(route: Path, out: Path) -> dict[str, int]:
+    """Writes any route's folder, fit to train on or not, as the new file `out`."""
+    extras.require("bags", "`export`")
     route, out = Path(route), Path(out)
     ownership.check_output(out)
     if out.suffix != ".mcap":
         raise InputError(f"--out {out}: ROS tools know the format by its name, so end it in .mcap.")
     if os.path.lexists(out):
         raise InputError(f"{out} exists. Delete it, or give another --out.")
-    store, never = get_typestore(Stores.ROS2_HUMBLE), ros.QosTime(0, 0)
-    entries = _entries(Messages(store), RouteReader(route))
+    count = len(list(route.glob(f"{MEASUREMENTS.name}/*{MEASUREMENTS.suffix}")))
+    if not count:
+        raise InputError(
+            f"{route} is no route. Name the folder that holds measurements/, or for many routes give --format mcap "
+            "and a folder as --out."
+        )
     if out.resolve().is_relative_to(route.resolve()):
         raise InputError(f"{out} is inside the route, which would then fail its audit. Give another --out.")
-    latched = ros.Qos(
-        ros.QosHistory.KEEP_LAST, 1, ros.QosReliability.RELIABLE, ros.QosDurability.TRANSIENT_LOCAL,
-        never, never, ros.QosLiveliness.AUTOMATIC, never, False,
-    )  # fmt: skip
+    reader = RouteReader(route)
+    frames = motion.measurements(reader, count)
     out.parent.mkdir(parents=True, exist_ok=True)
-    connections, counts = {}, dict[str, int]()
     with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as draft:
-        # Version 8 writes QoS in the form that Humble and all later releases read.
-        with Writer(Path(draft, "bag"), version=8, storage_plugin=StoragePlugin.MCAP) as writer:
-            for time_ns, topic, message in entries:
-                if topic not in connections:
-                    qos = [latched] if topic == "/tf_static" else []
-                    connections[topic] = writer.add_connection(
-                        topic, message.__msgtype__, typestore=store, offered_qos_profiles=qos
-                    )
-                writer.write(connections[topic], time_ns, store.serialize_cdr(message, message.__msgtype__))
-                counts[topic] = counts.get(topic, 0) + 1
-        files.sync(whole := Path(draft, "bag", "bag.mcap"))
-        whole.rename(out)
-    return dict(sorted(counts.items()))
+        return write(reader, frames, Path(draft, "bag"), out)

@@ -79,13 +79,16 @@ def box_corners(box: BoxLabel, ego_matrix: Sequence[Sequence[float]] | None = No
     return transformed(box_to_ego(box, ego_matrix), CORNER_SIGNS * np.array(box.extent)[:, None])
 
 
+def radar_directions(detections: AnyFloats) -> AnyFloats:
+    """The rows of a radar's file as unit vectors in the radar's own frame."""
+    _, azimuth, altitude, _ = detections.T
+    level = np.cos(altitude)
+    return np.array([level * np.cos(azimuth), level * np.sin(azimuth), np.sin(altitude)])
+
+
 def radar_points(radar: RigRadar, detections: AnyFloats) -> Floats:
     """The rows of a radar's file as points in the ego frame."""
-    _, azimuth, altitude, depth = detections.T
-    level = depth * np.cos(altitude)
-    return transformed(
-        to_ego(radar.mount), np.array([level * np.cos(azimuth), level * np.sin(azimuth), depth * np.sin(altitude)])
-    )
+    return transformed(to_ego(radar.mount), radar_directions(detections) * detections[:, 3])
 
 
 def segments(matrix: Floats, starts: Floats, ends: Floats) -> Floats:

@@ -1,23 +1,44 @@
-"""Write a collected route as a ROS 2 bag in one MCAP file."""
+"""Write a dataset, a route or a selection in another format. Run it again to add what is new, or to resume."""
 
 import argparse
+import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from routestore.display.text import count, printable
-from routewarden.commands.options import add_json
-from routewarden.terminal import print_json, size
+from routestore.errors import InputError
+from routewarden.commands.options import add_jobs, add_json
+from routewarden.terminal import print_json, progress_bar, size
+
+if TYPE_CHECKING:
+    from curation.export.command import Report
+
+_MAX_LISTED = 5
+_CARLA_MAPS = "Carla*/Content/Carla/Maps"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("route", type=Path, metavar="ROUTE", help="the folder of one route")
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE.mcap", help="the file to write")
+    parser.add_argument("src", type=Path, metavar="SRC", help="a dataset, a route, a selection or its samples.json")
+    parser.add_argument("--format", choices=("nuscenes", "py123d", "mcap"), help="may be left out if OUT ends in .mcap")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="OUT", help="the folder to write, or FILE.mcap for one route"
+    )
+    parser.add_argument(
+        "--maps",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="an OpenDRIVE file, or a folder to search, for towns that the dataset did not keep; repeatable",
+    )
+    add_jobs(parser)
     add_json(parser)
 
 
-def main(args: argparse.Namespace) -> int:
+def _one_bag(args: argparse.Namespace) -> int:
     from curation.export.mcap import export
 
-    counts = export(args.route, args.out)
+    counts = export(args.src, args.out)
     if args.json:
         print_json({"path": str(args.out), "messages": counts})
         return 0
@@ -25,3 +46,60 @@ def main(args: argparse.Namespace) -> int:
         print(f"{messages:8,}  {topic}")
     print(printable(f"Wrote {count(sum(counts.values()), 'message')}, {size(args.out.stat().st_size)}, to {args.out}."))
     return 0
+
+
+def _map_places(given: list[Path]) -> list[Path]:
+    from simulator import towns
+
+    if missing := next((path for path in given if not path.exists()), None):
+        raise InputError(f"--maps {missing}: no such file or folder.")
+    root = os.environ.get("CARLA_ROOT")
+    return [*given, *(Path(root).glob(_CARLA_MAPS) if root else ()), *towns.town_files(None).values()]
+
+
+def _trace(opendrive: Path) -> bytes:
+    from routewarden import lane_tracing  # it imports carla, which only a new town needs
+
+    return lane_tracing.trace(opendrive)
+
+
+def _print(report: "Report") -> None:
+    for each in report.left_out[:_MAX_LISTED]:
+        print(printable(f"Left out {each.route}: {each.reason}: {each.message}"))
+    if (more := len(report.left_out) - _MAX_LISTED) > 0:
+        print(f"Left out {more:,} more; --json lists them.")
+    if report.streams_left_out:
+        print(f"The format has no place for {', '.join(report.streams_left_out)}. --format py123d holds every stream.")
+    if report.removed:
+        print(
+            f"Removed {count(report.removed, 'route')} that SRC has since rejected, replaced or moved to another split."
+        )
+    if report.not_in_source:
+        print(f"Kept {count(report.not_in_source, 'route')} from earlier that SRC does not have.")
+    holds = f"{report.routes['training']:,} for training and {report.routes['validation']:,} for validation"
+    print(
+        printable(
+            f"Added {count(report.added, 'route')}. {report.path} holds {holds}: {count(report.frames, 'frame')}."
+        )
+    )
+    if len(report.roots) > 1:
+        print(printable(f"Its roots are {', '.join(report.roots)}."))
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.out.suffix == ".mcap":
+        if args.format not in (None, "mcap"):
+            raise InputError(f"--out {args.out}: --format {args.format} writes a folder. Give a name without .mcap.")
+        return _one_bag(args)
+    if args.format is None:
+        raise InputError("Give --format nuscenes, py123d or mcap. For one route as one bag, end --out in .mcap.")
+    from curation.export.command import Maps, export
+
+    maps = Maps(_map_places(args.maps), _trace)
+    with progress_bar("Exporting") as progress:
+        report = export(args.src, args.out, args.format, maps, args.jobs, progress)
+    if args.json:
+        print_json(report)
+    else:
+        _print(report)
+    return 3 if report.left_out else 0

@@ -37,6 +37,9 @@ def test_another_library_reads_a_left_bend_in_ros_axes(tmp_path, ours):
     assert (imu.angular_velocity.z, imu.linear_acceleration.y) == pytest.approx(
         (SPEED / RADIUS_M, SPEED**2 / RADIUS_M), rel=0.01
     )
+    _, car = read["/boxes"][0].markers
+    assert (car.ns, car.scale.x, car.pose.position.x, car.pose.position.y) == ("car", 4, 109, -53)
+    assert read["/route"][0].poses[-1].pose.position.y > 0
     assert read["/vehicle/steering"][0].data > 0
     assert np.frombuffer(bytes(read["/lidar/points"][0].data), "f4").tolist() == [10, -3, -2]
     assert {link.child_frame_id for link in read["/tf_static"][0].transforms} >= {"lidar", "camera_front_optical"}

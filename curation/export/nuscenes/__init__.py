@@ -1,0 +1,1 @@
+"""nuScenes: the tables, sensor files, CAN bus and map that `nuscenes-devkit` and the trainers on it read."""
