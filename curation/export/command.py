@@ -92,7 +92,7 @@ def _opendrives(ledger: Ledger, routes: list[SourceRoute], places: Sequence[Path
                 missing.add(route.town)
     if towns := sorted(missing - found.keys()):
         raise InputError(
-            f"The export needs the OpenDRIVE of {', '.join(towns)}, which these routes were not stored with. "
+            f"The export needs the OpenDRIVE of {', '.join(towns)}, which the dataset does not hold. "
             f"Add --maps with your CARLA folder, or with a folder that holds {towns[0]}.xodr or {towns[0]}.xodr.gz."
         )
     return found

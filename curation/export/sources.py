@@ -120,7 +120,9 @@ def _opendrive_files(place: Path) -> Iterator[Path]:
 def opendrive_of(route: SourceRoute, places: Sequence[Path]) -> Path | None:
     """The file that the dataset kept, or else the first of the town's name in one of these files and folders."""
     if route.dataset and (kept := town_maps.path_in(Layout(route.dataset).maps, route.town)).is_file():
-        return kept
+        with suppress(InputError):  # a damaged one counts as missing
+            if opendrive.size(kept):
+                return kept
     for place in places:
         by_town = {opendrive.town_name(path): path for path in reversed(list(_opendrive_files(place)))}
         if town := plan.town_on_server(route.town, by_town):

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from support import surround, synthetic
 from support.synthetic import contents
 
+import routewarden
 from curation.export import axes, ledger
 from curation.export.command import Maps, export
 from curation.export.lane_map import LaneMap, MapLane, pack
@@ -181,11 +182,20 @@ def test_samples_bring_their_routes_and_are_named(tmp_path, add):
     assert len(tokens) == 24
 
 
+def test_the_clips_of_a_selection_keep_their_split_and_find_their_map(tmp_path, add):
+    add("a", "validation")
+    selection = routewarden.select(tmp_path / "dir", tmp_path / "selection", keep=0.5, jobs=1)
+    report = export(tmp_path / "selection", tmp_path / "out", "nuscenes", MAPS, 1)
+    assert report.routes == {"training": 0, "validation": len(selection.clips)}
+    assert report.frames == selection.frames_stored > 0
+
+
 def test_a_missing_or_wrong_map_names_the_remedy(tmp_path, add):
     src, out = tmp_path / "dir", tmp_path / "out"
     add("a")
     (tmp_path / "carla/Maps").mkdir(parents=True)
     (Layout(src).maps / "Town01.xodr.gz").rename(tmp_path / "carla/Maps/Town01.xodr.gz")
+    (Layout(src).maps / "Town01.xodr.gz").write_bytes(b"cut short")
     with pytest.raises(InputError, match=r"OpenDRIVE of Town01.*--maps"):
         export(src, out, "nuscenes", MAPS)
     assert not out.exists()
