@@ -59,6 +59,8 @@ def _rule_events(drive: RecordedDrive, rules: Sequence[Rule]) -> Iterator[Event]
     for frame, encounters in zip(drive.frames, drive.encounters, strict=True):
         for found in risk.assess(frame, rules, daytime, encounters):
             actor = found.actor
+            if actor is None and frame.index < drive.lead_in_frames:
+                continue
             fired[(found.rule, actor.id, actor.kind) if actor else (found.rule, None, "")].append(frame.index)
     for (rule, actor_id, kind), indices in fired.items():
         for first, last in spans(indices, drive.frames_in(_MAX_GAP_S)):
@@ -122,7 +124,8 @@ def detect(
 
     Labels carry the id of the hazard whose cue fired, even if that has been replaced since: they migrate when read.
     """
-    drive = RecordedDrive(recording, false_alarms.with_stable_ids(frames, recording.period_s))
+    lead_in_frames = record.drive.lead_in_frames if record else 0
+    drive = RecordedDrive(recording, false_alarms.with_stable_ids(frames, recording.period_s), lead_in_frames)
     located = list(staged.locate(drive, record.drive.scenarios if record else ()))
     events = (
         *_weather_events(record, len(frames)),

@@ -72,6 +72,7 @@ def _other_reason(frames: Sequence[Frame], decisions: Mapping[int, Measurement])
 
 
 def _slowing(drive: RecordedDrive, held: list[int]) -> str:
+    held = [index for index in held if index >= drive.lead_in_frames]
     # A decision shows in the speed of the next frame.
     falls = [_largest_fall(drive.frames[first : last + 2]) for first, last in spans(held, drive.frames_in(0.25))]
     fall_from, fall_to = max(falls, key=lambda fall: fall[0] - fall[1], default=(0.0, 0.0))

@@ -128,6 +128,11 @@ def test_a_swerve_comes_back(headings, wanted):
     assert types(labels_of(mover(0, 10, headings))) == wanted
 
 
+def test_a_students_braking_before_a_takeover_has_no_label():
+    ego = mover(0, ramp((2, 10), (7, 2)))
+    assert (types(labels_of(ego)), labels_of(ego, lead_in_frames=10)) == (["hard_braking"], ())
+
+
 def test_slowing_for_a_light_mitigates_nothing():
     scene = mover(0, STOPS), {1: WALKER}, played("crossing_pedestrian", 4, 47, 1)
     [free], [held] = labels_of(*scene), labels_of(*scene, light=("red", 28))
