@@ -2,6 +2,7 @@
 
 python -m benchmarks.language DATASET --peer SIMLINGO_CHECKOUT      needs that loader's packages
 python -m benchmarks.language DATASET --sheets FOLDER
+    python -m benchmarks.language DATASET --maps FOLDER                  times the lane fields of `boxes`
 """
 
 import argparse
@@ -9,16 +10,23 @@ import gzip
 import json
 import random
 import textwrap
+import time
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
+import carla
 import cv2
 import numpy as np
 
+import routewarden
 from benchmarks.reader import peer_loader
+from collector.capture.ego_info import EgoInfoReader
+from routestore import opendrive
 from routestore.frames.reader import RouteReader
 from routestore.language_files import COMMENTARY, KINDS
+from simulator import towns
 
 SHOWN_ROWS = 359  # SimLingo crops its pictures to these
 SHEET_ROWS, SHEET_COLUMNS = 5, 2
@@ -28,7 +36,7 @@ LATER_FRAMES = 4
 def load_every_sample(checkout, dataset):
     """The loader passes over a missing label in silence, so this counts the files that it really opened."""
     loader = peer_loader(checkout, dataset, use_commentary=True, use_qa=True)
-    opened, prompts, real_open = Counter(), Counter(), gzip.open
+    opened, real_open = Counter(), gzip.open
 
     def counting_open(path, *arguments):
         file = real_open(path, *arguments)
@@ -38,11 +46,24 @@ def load_every_sample(checkout, dataset):
     random.seed(0)
     with mock.patch("gzip.open", counting_open):
         for number in range(len(loader)):
-            sample = loader[number]
-            assert sample.image_ff.size
-            prompts[sample.conversation[0]["content"][0]["text"].rpartition(". ")[2].partition(":")[0][:30]] += 1
+            assert loader[number].conversation
     print(f"Loaded {len(loader):,} samples:", ", ".join(f"{opened[each.stream]:,} with {each.name}" for each in KINDS))
-    print("The commonest prompts:", prompts.most_common(4))
+
+
+def lane_field_cost(dataset, maps):
+    """Describes the saved frames again, as the collector's writer does, with nothing known at the start of a route."""
+    seconds, frames, cars = 0.0, 0, 0
+    files = towns.town_files(maps)
+    town_map = cache(lambda town: carla.Map(town, opendrive.read(files[town])))
+    for entry in routewarden.open(dataset).routes:
+        route, reader = RouteReader(dataset / entry.place), EgoInfoReader(town_map(entry.town))
+        saved = [list(route.boxes(frame).values()) for frame in range(entry.frames)]
+        start = time.process_time()
+        for boxes in saved:
+            reader.describe(boxes)
+        seconds += time.process_time() - start
+        frames, cars = frames + len(saved), cars + sum(box.kind == "car" for boxes in saved for box in boxes)
+    print(f"{1000 * seconds / frames:.2f} ms a frame for ego_info and the lanes of {cars / frames:.1f} cars")
 
 
 def tile(dataset, number, path):
@@ -84,11 +105,14 @@ def main():
     parser.add_argument("dataset", type=Path, help="one that `routewarden language` has labelled")
     parser.add_argument("--peer", type=Path, help="a checkout of SimLingo")
     parser.add_argument("--sheets", type=Path, help="a folder for comments drawn at random, beside their pictures")
+    parser.add_argument("--maps", type=Path, help="the dataset's OpenDRIVE files, to time the lane fields")
     parser.add_argument("--comments", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if options.peer:
         load_every_sample(options.peer.resolve(), options.dataset.resolve())
+    if options.maps:
+        lane_field_cost(options.dataset.resolve(), options.maps)
     if options.sheets:
         write_sheets(options.dataset.resolve(), options.sheets, options.comments, options.seed)
 
