@@ -228,6 +228,8 @@ def test_boxes_carry_controls_lights_and_the_road(garage):
     assert info["distance_to_junction"] == pytest.approx(light["position"][0], abs=1.6)
     lanes = info["ego_lane_number"], info["num_lanes_same_direction"], info["num_lanes_opposite_direction"]
     assert (info["traffic_light_state"], lanes, info["sidewalk_right"]) == ("Red", (1, 2, 2), True)
+    assert (car["lane_relative_to_ego"], car["road_id"], car["traffic_light_state"]) == (-1, info["road_id"], "Red")
+    assert light["pole"][0] > 30
 
 
 def test_an_actor_is_labelled_exactly_while_it_exists(garage):
