@@ -149,6 +149,12 @@ def test_each_dialect_is_called_in_its_own_way(process_of, monkeypatch, dialect,
     process.ask({"do": "destroy"}, "crash", 60)
 
 
+def test_files_beside_the_agent_shadow_neither_the_leaderboard_nor_the_host(process_of, tmp_path):
+    for name in ("leaderboard", "agents", "channel", "socket"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit")
+    assert process_of().dialect == "leaderboard"
+
+
 @pytest.mark.parametrize(
     ("how", "message"), [("exit", "exited with code 3"), ("nan", "not finite"), ("world", "is privileged")]
 )

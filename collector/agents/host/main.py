@@ -55,11 +55,10 @@ class AgentHost:
         self._map: carla.Map | None = None
 
     def load(self, request: dict[str, Any], buffers: list[bytearray]) -> dict[str, Any]:
-        sys.path[:] = [os.path.dirname(request["file"]), *sys.path, *request["paths"], os.getcwd()]
+        sys.path += request["paths"]
+        self._import_leaderboard()  # first, as in an evaluator, so that no file beside the agent shadows it
+        sys.path[:] = [os.path.dirname(request["file"]), *sys.path, os.getcwd()]
         sys.argv[:] = [request["file"]]
-        substitutes.install()
-        dialects.prepare_environment(importlib.import_module("leaderboard.autoagents.autonomous_agent").AutonomousAgent)
-        substitutes.forget()
         module = _import_file(request["file"])
         if not hasattr(module, "get_entry_point"):
             raise TypeError("the file has no get_entry_point(), which returns the name of the agent's class")
@@ -67,10 +66,6 @@ class AgentHost:
         if hasattr(self._class, "get_ros_version") and self._class.get_ros_version() != -1:
             raise TypeError("a ROS agent needs its own evaluator: use `routewarden eval --evaluator`")
         self._dialect = dialects.dialect_of(self._class)
-        self._clock = importlib.import_module("srunner.scenariomanager.timer").GameTime
-        self._option = importlib.import_module("agents.navigation.local_planner").RoadOption
-        data_provider = importlib.import_module("srunner.scenariomanager.carla_data_provider").CarlaDataProvider
-        provider.restrict(data_provider, self._get_map)
         return {"dialect": self._dialect}
 
     def setup(self, request: dict[str, Any], buffers: list[bytearray]) -> dict[str, Any]:
@@ -114,6 +109,14 @@ class AgentHost:
         agent, self._agent = self._agent, None
         dialects.destroy(agent)
         return {}
+
+    def _import_leaderboard(self) -> None:
+        substitutes.install()
+        dialects.prepare_environment(importlib.import_module("leaderboard.autoagents.autonomous_agent").AutonomousAgent)
+        self._clock = importlib.import_module("srunner.scenariomanager.timer").GameTime
+        self._option = importlib.import_module("agents.navigation.local_planner").RoadOption
+        data_provider = importlib.import_module("srunner.scenariomanager.carla_data_provider").CarlaDataProvider
+        provider.restrict(data_provider, self._get_map)
 
     def _track(self) -> str:
         track = getattr(self._agent, "track", "SENSORS")

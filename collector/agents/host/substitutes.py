@@ -156,10 +156,3 @@ class _Importer:
 
 def install() -> None:
     sys.meta_path.append(_Importer())
-
-
-def forget() -> None:
-    """Lets the next import search again. Some agents put the leaderboard's checkout on the path themselves."""
-    for name, module in list(sys.modules.items()):
-        if isinstance(getattr(getattr(module, "__spec__", None), "loader", None), _Importer):
-            del sys.modules[name]
