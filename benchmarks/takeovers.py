@@ -4,7 +4,7 @@ The network of examples/student is trained on three sets with equal numbers of f
 routes that no set holds. It needs torch.
 
     clean      the expert's accepted drives
-    takeovers  half of those, and recoveries from the driving of the `clean` model
+    takeovers  three quarters of those, and recoveries from the driving of the `clean` model
     rejected   three quarters of those, and drives that the gate rejected
 
 A seed decides the choice and the order of frames, the first weights, the takeover routes and the evaluation routes.
@@ -34,7 +34,7 @@ from routewarden.reading.sample import OpenRoute, Sample
 
 HERE = Path(__file__).resolve().parent
 EXAMPLE = HERE.parent / "examples" / "student"
-ARMS = {"clean": 0.0, "takeovers": 0.5, "rejected": 0.25}  # the share of frames that replace clean ones
+ARMS = {"clean": 0.0, "takeovers": 0.25, "rejected": 0.25}  # the share of frames that replace clean ones
 CLEAN_SEED, REJECTED_SEED, TAKEOVER_SEEDS, EVALUATION_SEEDS = 100, 200, 300, 400
 MAX_ROUNDS = 100
 _FRAMES_A_ROUTE = 100  # to guess how many more routes are needed
