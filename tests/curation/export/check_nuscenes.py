@@ -24,6 +24,7 @@ nusc, can = NuScenes("v1.0-trainval", root, verbose=False), NuScenesCanBus(root)
 town = {name: NuScenesMap(root, name) for name in locations}["boston-seaport"]
 NuScenes("v1.0-test", root, verbose=False)
 found = {}
+SCENERY_WITHOUT_BOXES = range(5, 10)  # fences, poles, lights, signs and trees: `visibility` does not know of them
 
 
 def note(name, value):
@@ -60,7 +61,7 @@ def check_radars(sample):
 
 
 def check_pictures(sample, colours):
-    """The stand-in paints a vehicle in its own colour, so the pixel at a box's centre has that hue."""
+    """The stand-in paints a vehicle in its own colour, so in daylight the pixel at a box's centre has that hue."""
     for channel in (name for name in sample["data"] if name.startswith("CAM")):
         path, boxes, lens = nusc.get_sample_data(sample["data"][channel], BoxVisibility.ALL)
         for box in boxes:
@@ -70,6 +71,20 @@ def check_pictures(sample, colours):
                 column, line = view_points(box.center[:, None], lens, True)[:2, 0].astype(int)
                 pixel = cv2.imread(path)[line, column, ::-1].astype(float)
                 note("paint_error", min(np.abs(pixel / pixel.sum() - each / each.sum()).max() for each in paint))
+
+
+def check_tags(sample, route, scene):
+    """For a rig with a semantic camera named `tags` at the front camera's mount. CARLA's vehicles are 13 to 19."""
+    elapsed_s = (sample["timestamp"] - nusc.get("sample", scene["first_sample_token"])["timestamp"]) / 1e6
+    frame = round(elapsed_s * json.loads((route / "route.json").read_text())["rig"]["rate_hz"])
+    tags = cv2.imread(str(route / f"tags/{frame:04}.png"), cv2.IMREAD_UNCHANGED)
+    _, boxes, lens = nusc.get_sample_data(sample["data"]["CAM_FRONT"], BoxVisibility.ALL)
+    for box in boxes:
+        is_visible = nusc.get("sample_annotation", box.token)["visibility_token"] == "4"
+        if is_visible and box.name.startswith("vehicle.") and box.center[2] < 45:
+            column, line = view_points(box.center[:, None], lens, True)[:2, 0].astype(int)
+            if tags[line, column] not in SCENERY_WITHOUT_BOXES:
+                note("centre_is_on_a_vehicle", 13 <= tags[line, column] <= 19)
 
 
 def colours_by_size(route):
@@ -129,12 +144,15 @@ def own_boxes_score(split):
 
 for scene in nusc.scene:
     messages = can.get_messages(scene["name"], "pose")
-    colours = colours_by_size(next(dataset.glob(f"data/*/*/*/*/{nusc.get('log', scene['log_token'])['logfile']}")))
+    route = next(dataset.glob(f"data/*/*/*/*/{nusc.get('log', scene['log_token'])['logfile']}"))
+    colours = colours_by_size(route)
     check_can(scene, messages)
     for sample in (each for each in nusc.sample if each["scene_token"] == scene["token"]):
         check_lidar(sample)
         check_radars(sample)
         check_pictures(sample, colours)
+        if (route / "tags").is_dir():
+            check_tags(sample, route, scene)
         check_ego(scene, sample, messages)
 for lane, links in town.connectivity.items():
     for after in links["outgoing"]:

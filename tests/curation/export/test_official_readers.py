@@ -69,7 +69,7 @@ def test_the_official_readers_find_the_drive_in_its_exports(tmp_path_factory):
     print(found)
     assert found["lidar_share"]["median"] > 0.95
     assert found["lidar_share"]["min"] > 0.7
-    assert found["paint_error"]["median"] < 0.1  # a box's centre can also fall on a window
+    assert found["centre_is_on_a_vehicle"]["mean"] > 0.95
     assert found["on_drivable_area"]["min"] == found["on_mask"]["min"] == 1
     assert found["off_lane_m"]["median"] < 0.5
     assert found["lane_gap_m"]["max"] < 0.05
