@@ -54,10 +54,13 @@ def evaluate(options: argparse.Namespace, out: Path, routes: Path, repetitions: 
 
 
 def faults(options: argparse.Namespace, folder: Path) -> None:
-    """Both strike in mid-route: the crash on the first server, and the freeze on the second."""
+    """Both strike in mid-route: the crash on the first server, and the freeze on the second.
+
+    The second undisturbed run shows how far the evaluator differs from itself.
+    """
     routes, counter = write_routes(options, folder / "routes.xml"), folder / "starts"
     injected = f"segfault:tick=120,starts=1,counter={counter}", f"busy:tick=160,starts=2,counter={counter}"
-    for name, chosen in (("undisturbed", ()), ("disturbed", injected)):
+    for name, chosen in (("undisturbed", ()), ("disturbed", injected), ("undisturbed-again", ())):
         result = evaluate(options, folder / name, routes, 1, *chosen)
         print(f"{name}: {result['driving_score']}, with faults {result['simulator_faults_by_cause']}")
         for route in result["routes"]:
