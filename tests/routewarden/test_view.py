@@ -130,7 +130,7 @@ def test_the_report_makes_each_clip_once(tmp_path, monkeypatch):
     shutil.rmtree(lost)  # as `disk.keep_rejected` does
     (tmp_path / "report-clips/mine.mp4").touch()
     with monkeypatch.context() as no_encoder:
-        no_encoder.setattr(video, "_encode", None)
+        no_encoder.setattr(video, "write", None)
         assert report(tmp_path)["clips"] == clips
     shutil.rmtree(layout.data / "standin")
     assert report(tmp_path)["clips"] == clips[:1]
