@@ -219,15 +219,30 @@ def read_record(folder: Path) -> RouteRecord | None:
 
 class _ClipRecord(Struct):
     rig: Rig | None = None
+    scenarios: tuple[ScenarioOutcome, ...] = ()  # in the clip's own frames; version 0.2.0 wrote none
+
+
+def _read_clip(folder: Path) -> _ClipRecord:
+    path = folder / CLIP_FILE
+    with suppress(OSError, msgspec.DecodeError, RecursionError):
+        if 0 < path.stat().st_size <= MAX_RECORD_BYTES:
+            return msgspec.json.decode(path.read_bytes(), type=_ClipRecord)
+    return _ClipRecord()
 
 
 def read_clip_rig(folder: Path) -> Rig | None:
     """None unless the folder is a clip that holds its route's rig."""
-    path = folder / CLIP_FILE
-    with suppress(OSError, msgspec.DecodeError, RecursionError):
-        if 0 < path.stat().st_size <= MAX_RECORD_BYTES:
-            return msgspec.json.decode(path.read_bytes(), type=_ClipRecord).rig
-    return None
+    return _read_clip(folder).rig
+
+
+def scenarios_with(record: RouteRecord | None, folder: Path) -> tuple[ScenarioOutcome, ...]:
+    """`read_scenarios`, for a caller that has read the record."""
+    return record.drive.scenarios if record else _read_clip(folder).scenarios
+
+
+def read_scenarios(folder: Path) -> tuple[ScenarioOutcome, ...]:
+    """Those of a route, or those that play in a clip."""
+    return scenarios_with(read_record(folder), folder)
 
 
 class Finding(Struct, frozen=True):

@@ -16,7 +16,7 @@ from routestore.frames import folders, names
 from routestore.frames.rig import Rig
 from routestore.frames.streams import MEASUREMENTS
 from routestore.layout import Layout
-from routestore.records import RECORD_FILE, RESULTS_FILE, RouteRecord, read_record
+from routestore.records import RECORD_FILE, RESULTS_FILE, RouteRecord, read_record, scenarios_with
 from routestore.routes import Split
 
 FORMAT = 1
@@ -66,7 +66,7 @@ _decoder = msgspec.json.Decoder(IndexLine)
 
 def entry_of(folder: Path, place: str, record: RouteRecord | None, rig: Rig) -> RouteEntry:
     frames = record.drive.frames if record and record.drive.frames else folders.count_frames(folder)
-    scenarios = record.drive.scenarios if record else ()
+    scenarios = scenarios_with(record, folder)
     spans = tuple(ScenarioSpan(each.type, each.family, *each.span) for each in scenarios if each.span)
     town = record.route.town if record else names.town_in(folder.name) or names.UNKNOWN_TOWN
     lead_in = record.drive.lead_in_frames if record else 0

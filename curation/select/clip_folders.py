@@ -1,23 +1,26 @@
 """Writes a clip as a route folder of its own. Only frames are linked, and a linked file is never opened for writing."""
 
 import shutil
-from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 import xxhash
 
-from curation.select.selection import FORMAT, KeptClip
+from curation.select.selection import KeptClip
 from curation.sources.recording import Recording
 from routestore import manifest, result_file
-from routestore.copying import link
+from routestore.copying import CopyFile, link
 from routestore.frames import folders, names
 from routestore.frames.clock import FRAME_S
 from routestore.frames.reader import RouteReader
 from routestore.frames.streams import file_name
-from routestore.records import CLIP_FILE
+from routestore.records import CLIP_FILE, ScenarioOutcome, read_scenarios
 
+if TYPE_CHECKING:
+    from curation.sources.bags import CleanedBag
+
+FORMAT = 2  # format 1 has no scenarios. Its bags have no sensors and no times, and their yaw rate has the other sign.
 CONTEXT_BEFORE, CONTEXT_AFTER = 10, 13  # SimLingo's loader takes no sample from so many frames at each end
 LOOSE_RUN = "selected"
 
@@ -55,28 +58,41 @@ def _result(source: Path, clip: KeptClip) -> dict[str, Any]:
     return result | {"clip_of": origin | {"note": "scores and meta are those of the whole route"} | aside}
 
 
+def _scenarios(source: Path, numbers: range) -> list[ScenarioOutcome]:
+    """Those that play in these frames of the route, cut to them and in the clip's numbering."""
+    found = []
+    for each in read_scenarios(source):
+        if each.span and each.span[0] < numbers.stop and each.span[1] >= numbers.start:
+            first, last = max(each.span[0], numbers.start), min(each.span[1], numbers[-1])
+            last_frame = None if each.last_frame is None else last - numbers.start
+            found.append(msgspec.structs.replace(each, first_frame=first - numbers.start, last_frame=last_frame))
+    return found
+
+
+def _write_route(source: Path, clip: KeptClip, numbers: range, folder: Path, copy_file: CopyFile) -> dict[str, Any]:
+    for stream, listed in folders.list_streams(source).items():
+        (folder / stream).mkdir()
+        suffix = folders.suffix_of(stream, listed)
+        for new, old in enumerate(numbers):
+            copy_file(f"{source}/{stream}/{file_name(old, suffix)}", f"{folder}/{stream}/{file_name(new, suffix)}")
+    result_file.write(folder, _result(source, clip))
+    return {"rig": RouteReader(source).rig, "scenarios": _scenarios(source, numbers)}
+
+
+def _copy(source: str, destination: str) -> None:
+    shutil.copyfile(source, destination)
+
+
 def write(recording: Recording, clip: KeptClip, root: Path, *, copy: bool) -> None:
     folder, numbers = root / clip.folder, range(clip.stored_first_frame, clip.stored_last_frame + 1)
-    copy_file = shutil.copyfile if copy else link
+    copy_file = _copy if copy else link
     folder.mkdir(parents=True)
     if recording.kind == "route":
-        for stream, listed in folders.list_streams(recording.folder).items():
-            (folder / stream).mkdir()
-            suffix = folders.suffix_of(stream, listed)
-            for new, old in enumerate(numbers):
-                source = f"{recording.folder}/{stream}/{file_name(old, suffix)}"
-                copy_file(source, f"{folder}/{stream}/{file_name(new, suffix)}")
-        result_file.write(folder, _result(recording.folder, clip))
+        facts = _write_route(recording.folder, clip, numbers, folder, copy_file)
     else:
-        (folder / "pictures").mkdir()
-        for new, old in enumerate(numbers):
-            if picture := recording.picture(old):
-                copy_file(str(picture), f"{folder}/pictures/{file_name(new, picture.suffix)}")
-        frames = islice(recording.frames(), numbers.start, numbers.stop)
-        renumbered = [msgspec.structs.replace(frame, index=new) for new, frame in enumerate(frames)]
-        (folder / "frames.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(renumbered))
-    about = {"format": FORMAT, "period_s": recording.period_s, **msgspec.structs.asdict(clip)}
-    if recording.kind == "route":
-        about["rig"] = RouteReader(recording.folder).rig
+        from curation.select import bag_clips
+
+        facts = bag_clips.write(cast("CleanedBag", recording), numbers, folder, copy_file)
+    about = {"format": FORMAT, "period_s": recording.period_s, **msgspec.structs.asdict(clip), **facts}
     (folder / CLIP_FILE).write_bytes(msgspec.json.encode(about))
     (folder / manifest.MANIFEST_FILE).write_bytes(manifest.encode(folder))

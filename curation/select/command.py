@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import astuple
 
-from curation import steering
+from curation import extras, steering
 from curation.select import clip_folders, focus, models, output, queue, report
 from curation.select.clipper import Clip
 from curation.select.history import HISTORY_FILE, History
@@ -75,6 +75,8 @@ def select(
         raise InputError(f"{src} holds no frame. The report of `clean` says what became of its bags.")
     if routes := recordings[0].kind == "route":
         check_loadable(out)
+    else:
+        extras.require("bags", "Selecting from cleaned bags")
     with output.writing(src, out) as draft:
         (draft / "scores").mkdir()
         with stage("Scoring") as progress:

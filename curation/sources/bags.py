@@ -89,13 +89,17 @@ def is_output(src: Path) -> bool:
     return (src / MARKER_FILE).is_file()
 
 
+def read_report(folder: Path) -> BagReport:
+    if (report := files.read_versioned(folder / BAG_FILE, BagReport, FORMAT)) is None:
+        raise InputError(f"{folder / BAG_FILE} is damaged. Run `routewarden clean` on its bag again.")
+    return report
+
+
 def recordings(src: Path) -> list[Recording]:
     """Those with frames, by name. `src` is an output of `clean`."""
     found: list[Recording] = []
     for path in sorted((src / BAGS_FOLDER).glob(f"*/{BAG_FILE}")):
-        report = files.read_versioned(path, BagReport, FORMAT)
-        if report is None:
-            raise InputError(f"{path} is damaged. Run `routewarden clean` on its bag again.")
+        report = read_report(path.parent)
         first = 0
         for segment, length in enumerate([each.frames for each in report.segments] or [report.frames]):
             if length:

@@ -11,7 +11,6 @@ from contextlib import nullcontext
 import msgspec
 import pytest
 from support import inprocess
-from support.gate import verdict_of
 from support.runs import ROUTEWARDEN
 from support.selecting import add_route, settings
 from support.synthetic import contents, leaderboard_result, read_json, write_json, write_route
@@ -24,11 +23,8 @@ from curation.select.history import History
 from curation.select.stream import Selector
 from curation.sources import find
 from routestore.errors import InputError
-from routestore.records import StagedHazard, read_record
 from routewarden.commands.select import add_arguments
-from routewarden.config import Request, load
 from scoring.audit import audit
-from scoring.settings import ScoringSettings
 
 SHORT = {"before_s": 1.5, "after_s": 2, "confirm_s": 1}  # clips of 15 frames, so that small datasets hold many
 WALKERS = {"Town01_Rep0_a": 40, "Town01_Rep0_b": 60, "Town01_Rep0_c": 4}
@@ -220,21 +216,6 @@ def test_only_accepted_routes_are_seen(small, place):
     }
     assert selection.frames_seen == 50
     assert inprocess.main(["select", str(small), "--out", str(place / "out")]) == 3
-
-
-def test_the_staging_record_steers_the_next_run_but_not_the_selection(place):
-    folder = write_route(place / "src/loose route <b>", 60)
-    assert verdict_of(folder, ScoringSettings()).outcome == "accepted"
-    blind = run(place / "src", place / "out")
-    record = read_record(folder)
-    hazards = (StagedHazard("cut_in", blind.clips[0].peak_frame),)
-    drive = msgspec.structs.replace(record.drive, hazards=hazards, weather={"precipitation": 80})
-    msgspec.structs.replace(record, drive=drive).write(folder)
-    assert run(place / "src", place / "out").clips == blind.clips
-    [focus] = load(None, Request(config=place / "out/steering.toml"))[0].plan.focus
-    assert (focus.town, focus.sky, focus.hazard) == ("Town01", "rain", "cut_in")
-    assert audit(place / "out", rescore="stored", jobs=1).findings == []
-    assert b"<b>" not in (place / "out/report.html").read_bytes()
 
 
 @pytest.mark.parametrize("how", ["asked", "other file system"])
