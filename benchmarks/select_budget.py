@@ -1,4 +1,4 @@
-"""Does `select` keep the share asked for, and the staged hazards? How fast is it, and is its memory flat?
+"""Do the clips of `select` keep the share asked for, and the hazards? How fast is it, and how much memory does it take?
 
     python -m benchmarks.select_budget DATASET [--only share|speed]
 
@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from benchmarks.harness import ROUTEWARDEN
 from benchmarks.select_policy import hazard_frames
 from curation.select.history import History
+from curation.select.observed import observe
 from curation.select.scored_source import ScoredSource
 from curation.settings import CurationSettings
 from curation.sources import find
@@ -78,7 +79,8 @@ def main() -> None:
             speed(part, Path(scratch))
     if args.only != "speed":
         with tempfile.TemporaryDirectory() as scratch:
-            shares(ScoredSource(recordings, Path(scratch), CurationSettings(), History()))
+            settings = CurationSettings()
+            shares(ScoredSource(observe(recordings, Path(scratch), settings), settings, History()))
 
 
 if __name__ == "__main__":

@@ -1,25 +1,25 @@
-"""Does a policy learn more from selected clips than from random ones?
+"""Does a policy learn more from the samples of `select` than from as many others?
 
-    python -m benchmarks.select_policy DATASET [--also OTHER_DATASET] [--seeds 5]
+    python -m benchmarks.select_policy DATASET [DATASET ...] [--seeds 5]
 
-The design was fixed before any result was seen.
-
-- Routes: one in five, by a hash of its name, is held out for the test. The selector and the policies see the rest.
-  `--also` names a second test set, such as another town.
-- Policy: a perceptron of two hidden layers of 128, which shares nothing with the selector. It is given the speed, the
-  speed limit, the route, the next light or stop sign, and the six actors nearest to the route. It predicts the next two
-  seconds as four waypoints.
+- Routes: they fall into five parts by a hash of their names. Each seed holds out the next part for the test. The
+  selector, from a cold start with its default settings, and the policies see the other four.
+- Policy: a perceptron of two hidden layers of 128. It reads the label files itself, and has other inputs than the
+  selector's model: the speed, the speed limit, the route, the next light or stop sign, and the six actors nearest to
+  the route. It predicts the next two seconds as four waypoints.
+  A second policy is also given the ego's acceleration and turn, which the selector's model lacks. It shows what the
+  samples do for a model that can explain more than the selector's.
 - Training: every arm gets the same 3,000 steps of Adam at 256 frames, from the same weights for one seed.
-- Arms: everything; the selector's clips from a cold start; as many frames in random clips of 16 s; as many random
-  single frames. The last is no dataset that a loader could read, and is there as the strongest random pick.
-- Error: mean distance to the true waypoints. Rare scenes are the frames from 1 s before to 5 s after a staged hazard
-  was set off. All others are ordinary.
+- Arms: everything; the samples; as many random frames; as many frames at even distances. Two more have the samples of
+  a single round, and those picked with `stretch_s = 0`, to show what each part of the method adds.
+- Error: mean distance to the true waypoints. Rare scenes are the frames from 1 s before to 5 s after the start of a
+  scenario that played, unless it is a plain turn or a traffic light. All others are ordinary.
+- Intervals: 95%, from a bootstrap that draws both the seeds and the routes anew, the same for all arms.
 """
 
 import argparse
 import json
 import math
-import statistics
 import tempfile
 import zlib
 from collections import defaultdict
@@ -30,21 +30,41 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from curation.select import observed, sampling
+from curation.select.driving_task import UNIT_M, metres_apart
 from curation.select.history import History
+from curation.select.perceptron import Perceptron, Training
 from curation.select.scored_source import ScoredSource
 from curation.settings import CurationSettings
 from curation.sources import find
 from curation.sources.recording import Recording
 from routestore.frames import decoding
-from routestore.records import read_record
+from routestore.records import read_scenarios
 
 Floats = NDArray[np.float32]
 Numbers = NDArray[np.int64]
 
 AHEAD = (2, 4, 6, 8)  # frames
-ACTORS, WINDOW, RARE = 6, 65, range(-4, 21)
-STEPS, BATCH, HIDDEN = 3000, 256, 128
-UNIT_M = 5.0
+ACTORS, RARE = 6, range(-4, 21)
+NO_HAZARD = ("plain_route", "traffic_light")
+TRAINING = Training(hidden=128, steps=3000, batch=256, rate=3e-3)
+PARTS, DRAWS = 5, 2000
+MOTION = 2  # the last columns of the inputs, which only the second policy gets
+WITH_MOTION = ("selected 10%", "selected evenly 10%", "random frames 10%", "selected 30%", "random frames 30%")
+SCENES = ("overall", "ordinary", "rare")
+COMPARISONS = (
+    ("selected 10%", "random frames 10%"),
+    ("selected 10%", "every k-th frame 10%"),
+    ("selected 10%", "selected in one round 10%"),
+    ("selected 10%", "selected evenly 10%"),
+    ("selected 10%", "everything"),
+    ("selected 30%", "random frames 30%"),
+    ("selected 30%", "every k-th frame 30%"),
+    ("selected 30%", "everything"),
+    ("selected 10%, with motion", "random frames 10%, with motion"),
+    ("selected evenly 10%, with motion", "random frames 10%, with motion"),
+    ("selected 30%, with motion", "random frames 30%, with motion"),
+)
 
 
 class Frames(NamedTuple):
@@ -54,6 +74,7 @@ class Frames(NamedTuple):
     waypoints: Floats
     usable: NDArray[np.bool_]
     rare: NDArray[np.bool_]
+    routes: Numbers  # the number of each frame's route
     starts: Numbers
 
 
@@ -88,116 +109,101 @@ def _route(recording: Recording) -> tuple[Floats, Floats, NDArray[np.bool_], NDA
     facing = np.exp(1j * np.array([ego["theta"] for ego in egos]))
     later = (place.take(now[:, None] + AHEAD, mode="clip") - place[:, None]) / facing[:, None]
     rare = np.isin(now, [at + offset for at in hazard_frames(recording) for offset in RARE])
-    return np.array(inputs, np.float32), later.astype(np.complex64).view(np.float32), now + AHEAD[-1] < len(now), rare
+    speed = np.array([ego["speed"] for ego in egos])
+    before = np.maximum(now - 1, 0)
+    rows = np.column_stack((inputs, 2 * (speed - speed[before]), 12 * np.angle(facing / facing[before])))
+    return rows.astype(np.float32), later.astype(np.complex64).view(np.float32), now + AHEAD[-1] < len(now), rare
 
 
 def hazard_frames(recording: Recording) -> list[int]:
-    record = read_record(recording.folder)
-    return [each.frame for each in record.drive.hazards if each.frame is not None] if record else []
+    return [each.span[0] for each in read_scenarios(recording.folder) if each.span and each.family not in NO_HAZARD]
 
 
 def load(recordings: list[Recording]) -> Frames:
     inputs, waypoints, usable, rare = map(np.concatenate, zip(*map(_route, recordings), strict=True))
-    return Frames(inputs, waypoints, usable, rare, np.cumsum([0, *(each.length for each in recordings)]))
+    lengths = [each.length for each in recordings]
+    routes = np.repeat(np.arange(len(lengths)), lengths)
+    return Frames(inputs, waypoints / UNIT_M, usable, rare, routes, np.cumsum([0, *lengths]))
 
 
-def _forward(weights: list[Floats], inputs: Floats) -> list[Floats]:
-    layers = [inputs]
-    for number, matrix in enumerate(weights):
-        total = layers[-1] @ matrix[:-1] + matrix[-1]
-        layers.append(total if number == len(weights) - 1 else np.maximum(total, 0))
-    return layers
+def arms(scored: ScoredSource, routes: Numbers, frames: Frames, seed: int) -> dict[str, Numbers]:
+    """The frames that each arm trains on. `routes` are the numbers of those in `scored`."""
+
+    def selected(keep: float, **samples: int) -> Numbers:
+        settings = CurationSettings(seed=seed)
+        options = replace(settings.select, keep=keep, samples=replace(settings.select.samples, **samples))
+        chosen, _ = sampling.choose(scored, replace(settings, select=options))
+        return np.array([frames.starts[route] + at for route, own in zip(routes, chosen, strict=True) for at in own])
+
+    rng, everything = np.random.default_rng(seed), np.flatnonzero(frames.usable & np.isin(frames.routes, routes))
+    found = {"everything": everything}
+    for keep in (0.1, 0.3):
+        found[f"selected {keep:.0%}"] = picked = selected(keep)
+        found[f"random frames {keep:.0%}"] = rng.permutation(everything)[: len(picked)]
+        places = (np.arange(len(picked)) + rng.random()) * len(everything) / len(picked)
+        found[f"every k-th frame {keep:.0%}"] = everything[places.astype(int)]
+    found["selected in one round 10%"] = selected(0.1, rounds=1)
+    found["selected evenly 10%"] = selected(0.1, stretch_s=0)
+    return found | {f"{arm}, with motion": found[arm] for arm in WITH_MOTION}
 
 
-def train(frames: Frames, picked: Numbers, seed: int) -> list[Floats]:
-    """Each matrix has its biases as a last row. The loss is the absolute error."""
-    rng, picked = np.random.default_rng(seed), picked[frames.usable[picked]]
-    sizes = (frames.inputs.shape[1], HIDDEN), (HIDDEN, HIDDEN), (HIDDEN, 2 * len(AHEAD))
-    weights = [rng.normal(0, rows**-0.5, (rows + 1, columns)).astype(np.float32) for rows, columns in sizes]
-    means, squares = ([np.zeros_like(matrix) for matrix in weights] for _ in range(2))
-    for step in range(1, STEPS + 1):
-        batch = picked[rng.integers(len(picked), size=BATCH)]
-        layers = _forward(weights, frames.inputs[batch])
-        error = np.sign(layers[-1] - frames.waypoints[batch] / UNIT_M) / BATCH
-        rate = 1.5e-3 * (1 + math.cos(math.pi * step / STEPS))
-        for number in reversed(range(len(weights))):
-            slope = np.vstack((layers[number].T @ error, error.sum(axis=0)))
-            error = error @ weights[number][:-1].T * (layers[number] > 0)
-            means[number] += 0.1 * (slope - means[number])
-            squares[number] += 0.001 * (slope * slope - squares[number])
-            move = means[number] / (1 - 0.9**step) / (np.sqrt(squares[number] / (1 - 0.999**step)) + 1e-8)
-            weights[number] -= rate * (move + 0.1 * weights[number])
-    return weights
+def by_route(frames: Frames, tested: Numbers, values: Floats) -> NDArray[np.float64]:
+    """Sums of one value for each tested frame, with a row for each of SCENES and a column for each route."""
+    rare, count = frames.rare[tested], len(frames.starts) - 1
+    return np.array([np.bincount(frames.routes[tested], values * scene, count) for scene in (True, ~rare, rare)])
 
 
-def errors(weights: list[Floats], frames: Frames) -> tuple[float, float, float]:
-    """Overall, ordinary and rare, in metres."""
-    apart = _forward(weights, frames.inputs)[-1] * UNIT_M - frames.waypoints
-    metres = np.linalg.norm(apart.reshape(len(apart), -1, 2), axis=2).mean(axis=1)
-    overall, ordinary, rare = (float(metres[frames.usable & part].mean()) for part in (True, ~frames.rare, frames.rare))
-    return overall, ordinary, rare
+def report(errors: dict[str, NDArray[np.float64]], counts: NDArray[np.float64]) -> None:
+    """All arrays are by seed, scene and route."""
+    rng = np.random.default_rng(0)
+    seeds, routes = (rng.multinomial(size, np.full(size, 1 / size), DRAWS + 1) for size in counts.shape[::2])
+    seeds[0], routes[0] = 1, 1  # the first draw is the measurement itself
 
+    def drawn(sums: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.asarray(np.einsum("skd,ds->dk", sums @ routes.T, seeds))
 
-def random_clips(frames: Frames, count: int, rng: np.random.Generator) -> Numbers:
-    picked: dict[int, None] = {}
-    while len(picked) < count:
-        middle = int(rng.integers(frames.starts[-1]))
-        route = np.searchsorted(frames.starts, middle, side="right")
-        first, stop = max(frames.starts[route - 1], middle - 24), min(frames.starts[route], middle - 24 + WINDOW)
-        picked |= dict.fromkeys(range(first, stop))
-    return np.array(list(picked)[:count])
+    def row(name: str, draws: NDArray[np.float64], form: str) -> str:
+        cells = zip(draws[0], *np.nanquantile(draws[1:], (0.025, 0.975), axis=0), strict=True)
+        return f"| {name} | " + " | ".join(f"{a:{form}} ({b:{form}} to {c:{form}})" for a, b, c in cells) + " |"
 
-
-def selected(scored: ScoredSource, frames: Frames, keep: float, seed: int) -> Numbers:
-    settings = CurationSettings(seed=seed)
-    settings = replace(settings, select=replace(settings.select, keep=keep, overrun=0))  # so that 10% is 10%
-    kept, _ = scored.keep(settings, scored.setting(settings))
-    return np.concatenate([frames.starts[n] + np.arange(clip.first_frame, clip.last_frame + 1) for n, clip in kept])
-
-
-def split(dataset: Path) -> tuple[list[Recording], list[Recording]]:
-    recordings = find.recordings(dataset)
-    held_out = [each for each in recordings if zlib.crc32(each.name.encode()) % 5 == 0]
-    return [each for each in recordings if each not in held_out], held_out
+    means = {arm: drawn(sums) / drawn(counts) for arm, sums in errors.items()}
+    print(f"| Error in metres | {' | '.join(SCENES)} |")
+    for arm, draws in means.items():
+        print(row(arm, draws, ".2f"))
+    for arm, other in COMPARISONS:
+        print(row(f"{arm} against {other}", means[arm] / means[other] - 1, "+.1%"))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("dataset", type=Path)
-    parser.add_argument("--also", type=Path)
+    parser.add_argument("datasets", type=Path, nargs="+")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--jobs", type=int)
     args = parser.parse_args()
-    pool, held_out = split(args.dataset)
-    frames, tests = load(pool), {"held-out routes": load(held_out)}
-    if args.also:
-        tests[args.also.name] = load(find.recordings(args.also))
-    results = defaultdict[tuple[str, str], list[tuple[float, float, float]]](list)
-    with tempfile.TemporaryDirectory() as scratch:
-        scored = ScoredSource(pool, Path(scratch), CurationSettings(), History())
-        for seed in range(args.seeds):
-            rng, arms = np.random.default_rng(seed), {"everything": np.arange(scored.frames)}
-            for keep in (0.1, 0.3):
-                arms[f"selected {keep:.0%}"] = picked = selected(scored, frames, keep, seed)
-                arms[f"random clips {keep:.0%}"] = random_clips(frames, len(picked), rng)
-                arms[f"random frames {keep:.0%}"] = rng.permutation(scored.frames)[: len(picked)]
-            for arm, picked in arms.items():
-                weights = train(frames, picked, seed)
-                for name, test in tests.items():
-                    results[name, arm].append(errors(weights, test))
+    recordings = [each for dataset in args.datasets for each in find.search(dataset, args.jobs).recordings]
+    frames, parts = load(recordings), np.array([zlib.crc32(each.name.encode()) % PARTS for each in recordings])
+    types = {each.type for route in recordings for each in read_scenarios(route.folder) if each.span}
     print(
-        f"Trained on {len(pool)} routes with {scored.frames:,} frames. Metres, mean ± deviation of {args.seeds} seeds."
+        f"{len(recordings)} routes with {len(types)} scenario types, {len(frames.rare):,} frames, "
+        f"{frames.usable.sum():,} usable, {(frames.usable & frames.rare).sum():,} of them rare",
+        flush=True,
     )
-    for name, test in tests.items():
-        print(f"\n{name}: {len(test.starts) - 1} routes, {test.usable.sum():,} frames, {test.rare.sum():,} rare")
-        print(f"{'':20}{'overall':16}{'ordinary':16}rare")
-        for arm in arms:
-            cells = (f"{np.mean(each):.3f} ± {np.std(each):.3f}   " for each in zip(*results[name, arm], strict=True))
-            print(f"{arm:20}{''.join(cells)}")
-        mean = {arm: [statistics.mean(each) for each in zip(*results[name, arm], strict=True)] for arm in arms}
-        gain = mean["selected 10%"][2] / mean["random clips 10%"][2] - 1
-        print(f"Selected 10% against random clips, rare scenes: {gain:+.1%} (target: -25% or lower)")
-        loss = mean["selected 30%"][0] / mean["everything"][0] - 1
-        print(f"Selected 30% against everything, overall: {loss:+.1%} (target: +5% or lower)")
+    errors, counts = defaultdict(list), []
+    with tempfile.TemporaryDirectory() as scratch:
+        seen = observed.observe(recordings, Path(scratch), CurationSettings(), jobs=args.jobs)
+        for seed in range(args.seeds):
+            routes = np.flatnonzero(parts != seed % PARTS)
+            tested = np.flatnonzero(frames.usable & ~np.isin(frames.routes, routes))
+            counts.append(by_route(frames, tested, np.ones(len(tested), np.float32)))
+            scored = ScoredSource([seen[each] for each in routes], CurationSettings(seed=seed), History())
+            for arm, picked in arms(scored, routes, frames, seed).items():
+                rng = np.random.default_rng(seed)
+                inputs = frames.inputs if arm.endswith("with motion") else frames.inputs[:, :-MOTION]
+                policy = Perceptron(inputs[picked], frames.waypoints[picked], TRAINING, rng)
+                metres = metres_apart(policy.predict(inputs[tested]), frames.waypoints[tested])
+                errors[arm].append(by_route(frames, tested, metres))
+                print(f"seed {seed}, {arm}: {len(picked):,} frames, {metres.mean():.3f} m", flush=True)
+    report({arm: np.array(sums) for arm, sums in errors.items()}, np.array(counts))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from curation.select.history import Calibration, History, HistoryState, Recordin
 from curation.select.models import ModelOutput
 from curation.select.observer import Observation, Observer
 from curation.select.packing import pack
-from curation.select.settings import SelectSettings
+from curation.select.settings import SampleSettings, SelectSettings
 from curation.select.signals import ValueScorer, scale_of
 from curation.settings import CurationSettings
 from routestore.errors import InputError
@@ -81,6 +81,7 @@ def solve(share_at: Callable[[KeepRule], float], options: SelectSettings, floor:
 
 def _fingerprint(settings: CurationSettings) -> str:
     select = replace(settings.select, history=(), model="", calibrate_on="source", label_budget=0, copy=False)
+    select = replace(select, samples=SampleSettings())
     return xxhash.xxh3_64_hexdigest(pack((select, settings.risk.in_force())))
 
 

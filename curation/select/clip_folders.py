@@ -25,24 +25,33 @@ CONTEXT_BEFORE, CONTEXT_AFTER = 10, 13  # SimLingo's loader takes no sample from
 LOOSE_RUN = "selected"
 
 
+def context_frames(period_s: float) -> tuple[int, int]:
+    """Before and after. At a higher rate the context lasts as long, so that each kept frame has its waypoints."""
+    scale = max(1, FRAME_S / period_s)
+    return round(CONTEXT_BEFORE * scale), round(CONTEXT_AFTER * scale)
+
+
 def with_context(recording: Recording, first: int, last: int) -> tuple[int, int]:
     """Context that a route lacks at one end is added at the other, so a loader gets as many samples as were kept."""
     if recording.kind == "bag":
         return first, last
-    # At a higher rate the context lasts as long, so that each kept frame has its future waypoints.
-    before, after = (round(each * max(1, FRAME_S / recording.period_s)) for each in (CONTEXT_BEFORE, CONTEXT_AFTER))
+    before, after = context_frames(recording.period_s)
     length = min(last - first + 1 + before + after, recording.length)
     start = max(0, min(first - before, recording.length - length))
     return start, start + length - 1
 
 
-def place(recording: Recording, first: int, last: int) -> Path:
-    """The clip's folder, relative to OUT. A route keeps its run, split and group."""
+def place(recording: Recording, first: int, last: int, *, place_is_shared: bool) -> Path:
+    """The clip's folder, relative to OUT.
+
+    A route keeps its run, split and group, unless a route of another dataset has the same and the same name.
+    """
     parts, span = recording.folder.parts, f"_f{first:04}-{last:04}"
     if recording.kind == "bag":
         return Path("data", "bags", recording.name + span)
     below = parts[-names.ROUTE_DEPTH :]
-    if names.is_published(recording.folder) and not names.naming_fault(below) and below[1].startswith("routes_"):
+    loadable = names.is_published(recording.folder) and not names.naming_fault(below) and below[1].startswith("routes_")
+    if loadable and not place_is_shared:
         return Path("data", "simlingo", *below[:-1], recording.name + span)
     name = names.loadable_name(recording.folder)
     split = "routes_validation" if "routes_validation" in parts else "routes_training"

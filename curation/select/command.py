@@ -10,10 +10,11 @@ import msgspec
 from msgspec.structs import astuple
 
 from curation import extras, steering
-from curation.select import clip_folders, focus, models, output, queue, report
+from curation.select import buckets, clip_folders, focus, models, observed, output, queue, report, sampling
 from curation.select.clipper import Clip
 from curation.select.history import HISTORY_FILE, History
 from curation.select.models import Model
+from curation.select.samples_file import SAMPLES_FILE
 from curation.select.scored_source import ScoredSource
 from curation.select.selection import SELECTION_FILE, KeptClip, Selection
 from curation.select.signals import ValueSignals
@@ -21,14 +22,17 @@ from curation.settings import CurationSettings
 from curation.sources import find
 from curation.sources.recording import Recording
 from routestore.errors import InputError
+from routestore.frames.names import ROUTE_DEPTH
 from routestore.layout import Layout, check_loadable
 from routestore.processes.parallel import Progress
 
 ProgressStep = Callable[[str], AbstractContextManager[Progress | None]]
 
 
-def _entry(src: Path, recording: Recording, clip: Clip) -> KeptClip:
+def _entry(src: Path, recording: Recording, clip: Clip, places: Counter[tuple[str, ...]]) -> KeptClip:
     first, last = clip_folders.with_context(recording, clip.first_frame, clip.last_frame)
+    shared = places[recording.folder.parts[-ROUTE_DEPTH:]] > 1
+    folder = clip_folders.place(recording, clip.first_frame, clip.last_frame, place_is_shared=shared)
     return KeptClip(
         route=recording.name,
         first_frame=clip.first_frame,
@@ -39,15 +43,15 @@ def _entry(src: Path, recording: Recording, clip: Clip) -> KeptClip:
         peak_frame=clip.peak.index,
         random=clip.random,
         source=str(recording.folder.relative_to(src)),
-        folder=str(clip_folders.place(recording, clip.first_frame, clip.last_frame)),
+        folder=str(folder),
         stored_first_frame=first,
         stored_last_frame=last,
     )
 
 
-def _write_json(path: Path, record: object) -> None:
+def _write_json(path: Path, record: object, indent: int | None = 2) -> None:
     # Unlike msgspec, it takes file names that are not UTF-8.
-    path.write_text(json.dumps(msgspec.to_builtins(record), indent=2) + "\n", "ascii")
+    path.write_text(json.dumps(msgspec.to_builtins(record), indent=indent) + "\n", "ascii")
 
 
 def _quantile(scored: ScoredSource, threshold: float) -> float:
@@ -67,6 +71,7 @@ def select(
     """`model` stands in for `select.model`. `stage` is entered with the name of each long step, for a progress bar."""
     settings, src, out = settings or CurationSettings(), src.resolve(), out.resolve()
     options = settings.select
+    buckets.check_data_path(options.samples.simlingo_data_path)
     output.check(src, out, options.history)
     history, model = History.load(*options.history), model or models.load(options)
     with stage("Checking") as progress:
@@ -80,12 +85,16 @@ def select(
     with output.writing(src, out) as draft:
         (draft / "scores").mkdir()
         with stage("Scoring") as progress:
-            scored = ScoredSource(recordings, draft / "scores", settings, history, model, jobs, progress)
-        with stage("Calibrating"):
+            seen = observed.observe(recordings, draft / "scores", settings, model, jobs, progress)
+            scored = ScoredSource(seen, settings, history, model)
+        with stage("Picking samples"):
+            frames, summary = sampling.choose(scored, settings)
+        with stage("Finding clips"):
             setting = scored.setting(settings)
             kept, selector = scored.keep(settings, setting)
         clips = [(recordings[number], clip) for number, clip in kept]
-        entries = [_entry(src, *pair) for pair in clips]
+        places = Counter(each.folder.parts[-ROUTE_DEPTH:] for each in recordings)
+        entries = [_entry(src, *pair, places) for pair in clips]
         frames_kept = sum(clip.frames for _, clip in clips)
         selection = Selection(
             source=str(src),
@@ -103,6 +112,7 @@ def select(
             floor_share=min(setting.floor, 1.0),
             dropped_still=selector.dropped["still"],
             dropped_duplicate=selector.dropped["duplicate"],
+            sampling=summary,
             clips=entries,
             left_out=left_out,
         )
@@ -119,6 +129,8 @@ def select(
             comment = "Where `routewarden select` found value. Use: routewarden run DIR --config THIS_FILE --count N"
             steering.write(draft / focus.STEERING_FILE, "focus", situations, comment)
         _write_json(draft / queue.QUEUE_FILE, queue.build(src, clips, options.label_budget))
-        (draft / output.REPORT_FILE).write_bytes(report.page(scored, kept, selection, situations))
+        (draft / output.REPORT_FILE).write_bytes(report.page(scored, kept, frames, selection, situations))
+        buckets.write(draft / buckets.BUCKETS_FILE, src, recordings, frames, options.samples.simlingo_data_path)
+        _write_json(draft / SAMPLES_FILE, sampling.listing(src, scored, frames, options.keep), indent=None)
         _write_json(draft / SELECTION_FILE, selection)
     return selection

@@ -20,13 +20,18 @@ SIZE = SCENE_SIZE + PICTURE_SIZE
 _LUMA_AND_CHROMA = np.array([[0.3, 0.59, 0.11], [0.5, 0, -0.5], [-0.25, 0.5, -0.25]], np.float32).T
 
 
-def _nearness(distance_m: float | None) -> float:
+def nearness(distance_m: float | None) -> float:
     return 0.0 if distance_m is None else 2 * math.exp(-distance_m / 20)
+
+
+def bounded(entries: list[float]) -> list[float]:
+    """So that one wild value outweighs nothing."""
+    return [max(-20.0, min(20.0, entry)) if math.isfinite(entry) else 0 for entry in entries]
 
 
 def _ego(frame: Frame) -> list[float]:
     aside = [frame.path[min(at, len(frame.path) - 1)][1] if frame.path else 0.0 for at in (0, 6, 14, 28)]
-    line = _nearness(frame.signal_m)
+    line = nearness(frame.signal_m)
     return [
         (frame.speed_mps or 0) / 4,
         (frame.acceleration_mps2 or 0) / 2,
@@ -50,15 +55,15 @@ def _nearby_actors(met: list[Encounter]) -> list[float]:
                 abs(math.sin(actor.yaw)),
                 actor.speed_mps / 8,
             )
-            entries += [_nearness(first.distance_m) * trait for trait in traits]
+            entries += [nearness(first.distance_m) * trait for trait in traits]
         else:
             entries += [0.0] * 5
     person = next((each.distance_m for each in met if each.actor.kind in ("walker", "bicycle")), None)
     beside = next((each.distance_m for each in met if each.place == "aside"), None)
     return [
         *entries,
-        _nearness(person),
-        _nearness(beside) / 2,
+        nearness(person),
+        nearness(beside) / 2,
         sum(each.place == "in_path" for each in met) / 2,
         len(met) / 8,
     ]
@@ -78,9 +83,7 @@ def _picture_features(pixels: Pixels) -> Floats:
 def describe(frame: Frame, met: list[Encounter], pixels: Pixels | None) -> Floats:
     """What the recording does not say counts as 0."""
     vector = np.zeros(SIZE, np.float32)
-    vector[:SCENE_SIZE] = [
-        max(-20.0, min(20.0, entry)) if math.isfinite(entry) else 0 for entry in _ego(frame) + _nearby_actors(met)
-    ]
+    vector[:SCENE_SIZE] = bounded(_ego(frame) + _nearby_actors(met))
     if pixels is not None:
         vector[SCENE_SIZE:] = _picture_features(pixels)
     return vector

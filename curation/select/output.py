@@ -9,9 +9,11 @@ from pathlib import Path
 import msgspec
 
 from curation import out_folder
+from curation.select.buckets import BUCKETS_FILE
 from curation.select.focus import STEERING_FILE
 from curation.select.history import HISTORY_FILE
 from curation.select.queue import QUEUE_FILE
+from curation.select.samples_file import SAMPLES_FILE
 from curation.select.selection import SELECTION_FILE
 from routestore import files
 from routestore.errors import InputError
@@ -19,8 +21,11 @@ from routestore.manifest import MANIFEST_FILE, Manifest
 from routestore.records import CLIP_FILE
 
 REPORT_FILE = "report.html"
-NAMES = ("data", HISTORY_FILE, QUEUE_FILE, STEERING_FILE, REPORT_FILE, SELECTION_FILE)  # in the order of publishing
+_SAMPLE_NAMES = (BUCKETS_FILE, SAMPLES_FILE)
+# In the order of publishing
+NAMES = ("data", HISTORY_FILE, QUEUE_FILE, STEERING_FILE, REPORT_FILE, *_SAMPLE_NAMES, SELECTION_FILE)
 _OWN = ".select"
+_SAMPLES_MARKER = "samples"  # version 0.2.0 wrote no samples, so such files in its OUT are the user's
 
 
 def _foreign(data: Path) -> Path | None:
@@ -54,7 +59,8 @@ def check(src: Path, out: Path, histories: Sequence[str]) -> None:
         raise InputError(f"{out / taken[0]} exists, and `select` did not write it. Choose another --out.")
     if (earlier := os.fsdecode(marker.read_bytes())) != str(src):
         raise InputError(f"{out} holds a selection from {earlier}. Choose another --out, or delete that one.")
-    if stray := _foreign(out / "data"):
+    users = (out / name for name in _SAMPLE_NAMES if name in taken and not (out / _OWN / _SAMPLES_MARKER).exists())
+    if stray := next(users, None) or _foreign(out / "data"):
         raise InputError(f"{stray} was not written by `select`, and would be lost. Move it, or choose another --out.")
 
 
@@ -77,6 +83,7 @@ def writing(src: Path, out: Path) -> Iterator[Path]:
             yield draft
             check(src, out, ())
             files.replace(own / "source", bytes(src))
+            (own / _SAMPLES_MARKER).touch()
             files.sync_file_system(draft)
             for name in reversed(NAMES):
                 with suppress(FileNotFoundError):

@@ -1,5 +1,6 @@
 
 const selection = data.selection;
+const sampling = selection.sampling;
 const PAGE_ROWS = 20;
 const span = (first, last) => `frames ${first}–${last}`;
 
@@ -8,20 +9,31 @@ function heading() {
     html("h1", {}, `Selection from ${selection.source.split("/").at(-1)}`),
     note(`routewarden select on ${selection.source}, with ${selection.model}`),
     selection.cold_start && html("p", { class: "banner" }, html("b", {}, "This was a cold start. "),
-      withCode("Rules and uncertainty chose the clips. Give this output to the next run as `--history`, and novelty and drift count too.")),
+      withCode("Rules and uncertainty chose the samples and the clips. Give this output to the next run as `--history`, and novelty and drift count too.")),
     html("div", { class: "grid tiles" },
-      tile(percent(selection.frames_kept, selection.frames_seen), `kept, for ${percent(selection.keep, 1)} asked`),
-      tile(count(data.clips), `clips, with ${count(selection.frames_kept)} frames`),
+      tile(count(sampling.frames_kept), `samples to train on, from ${count(sampling.recordings)} recordings`),
+      tile(percent(sampling.frames_kept, selection.frames_seen), `of the frames are samples, for ${percent(selection.keep, 1)} asked`),
+      tile(count(data.clips), `clips to review, with ${count(selection.frames_kept)} frames`),
       tile(count(selection.recordings), `recordings, with ${count(selection.frames_seen)} frames`),
-      tile(count(selection.dropped_duplicate), "clips dropped as duplicates"),
-      tile(count(selection.dropped_still), "clips dropped as still")),
+      tile(count(selection.dropped_duplicate + selection.dropped_still),
+        `clips dropped: ${count(selection.dropped_duplicate)} duplicates, ${count(selection.dropped_still)} still`)),
   ];
+}
+
+function samples() {
+  const kinds = Object.entries(sampling.kinds).map(([name, [kept, seen]]) => [name, count(seen), count(kept), seen ? percent(kept, seen) : ""]);
+  const rounds = sampling.rounds.map((round, i) => [`Round ${i + 1}`, count(round.samples), `${round.error_m.toFixed(2)} m`]);
+  return grid(
+    card("Where the samples are", withCode("They are listed in `samples.json`. A frame can be of several kinds."),
+      table(["Kind of frame", "Frames", "Samples", "Share"], kinds)),
+    rounds.length > 0 && card("The model in the loop", "It was fitted to each round's samples. The next round picked more where it was wrong or unsure.",
+      table(["", "Samples", "Error on all frames"], rounds)));
 }
 
 function summary() {
   const situation = (entry) => [entry.town, entry.sky, entry.daytime, entry.hazard.replaceAll("_", " ")].filter(Boolean).join(", ");
   return grid(
-    card("Why frames were kept", "By the strongest signal at each clip's peak.", bars(data.causes, "blue")),
+    card("Why clips were kept", "By the strongest signal at each clip's peak.", bars(data.causes, "blue")),
     card("Where to collect next", withCode("The largest weights in `steering.toml`."),
       bars(data.focus.map((entry) => [situation(entry), 1000 * entry.weight]), "violet", { whole: 1000, counts: false })));
 }
@@ -36,6 +48,7 @@ function timeline(line, longest) {
       line.clips.map(([first, last, random, reason]) =>
         svg("rect", { x: x(first), width: x(last + 1 - first), height: 30, fill: colour(random ? "amber" : "green"), "fill-opacity": 0.35 },
           svg("title", {}, `${span(first, last)}. ${reason}`))),
+      svg("path", { d: line.samples.map((share) => `M${share * width} 0v7`).join(""), stroke: colour("violet") }),
       svg("polyline", {
         points: line.values.map(([share, value]) => `${share * width},${29 - 28 * value}`).join(" "),
         fill: "none", stroke: colour("blue"), "pointer-events": "none",
@@ -52,7 +65,7 @@ function timelines() {
   }
   extend();
   return grid(card("Timeline", `${count(data.timelines.length)} of ${count(selection.recordings)} recordings, those with the best clips first.`,
-    legend([["value, from 0 to 1", "blue"], ["kept for its value", "green"], ["drawn at random", "amber"]]),
+    legend([["value, from 0 to 1", "blue"], ["sample", "violet"], ["clip kept for its value", "green"], ["clip drawn at random", "amber"]]),
     rows, html("div", { class: "controls" }, more)));
 }
 
@@ -70,4 +83,4 @@ function leftOut() {
     table(["Route", "Reason", "Detail"], selection.left_out.map((each) => [each.route, each.reason, each.message]), 3)));
 }
 
-build(document.querySelector("main"), {}, [heading(), summary(), timelines(), best(), leftOut()]);
+build(document.querySelector("main"), {}, [heading(), samples(), summary(), timelines(), best(), leftOut()]);

@@ -19,6 +19,7 @@ MAX_TIMELINES = 200
 MAX_PICTURES = 60
 MAX_LEFT_OUT = 50
 _BINS = 200
+_SAMPLE_BINS = 500
 
 
 def _thumbnail(recording: Recording, index: int) -> str | None:
@@ -26,7 +27,7 @@ def _thumbnail(recording: Recording, index: int) -> str | None:
     return None if pixels is None else "data:image/jpeg;base64," + base64.b64encode(pictures.jpeg(pixels, 70)).decode()
 
 
-def _timeline(scored: ScoredSource, number: int, clips: list[KeptClip]) -> dict[str, Any]:
+def _timeline(scored: ScoredSource, number: int, clips: list[KeptClip], samples: list[int]) -> dict[str, Any]:
     recording, tops = scored.recordings[number], defaultdict[int, float](float)
     for moment in scored.moments(number):
         at = moment.index * _BINS // recording.length
@@ -36,11 +37,14 @@ def _timeline(scored: ScoredSource, number: int, clips: list[KeptClip]) -> dict[
         "frames": recording.length,
         "seconds": recording.length * recording.period_s,
         "values": [(at / _BINS, round(value, 2)) for at, value in tops.items()],
+        "samples": sorted({at * _SAMPLE_BINS // recording.length / _SAMPLE_BINS for at in samples}),
         "clips": [(clip.first_frame, clip.last_frame, clip.random, clip.reason) for clip in clips[:_BINS]],
     }
 
 
-def page(scored: ScoredSource, kept: Kept, selection: Selection, focus: Sequence[Focus]) -> bytes:
+def page(
+    scored: ScoredSource, kept: Kept, samples: list[list[int]], selection: Selection, focus: Sequence[Focus]
+) -> bytes:
     best = sorted(zip(kept, selection.clips, strict=True), key=lambda pair: -pair[0][1].peak.priority)
     by_recording: defaultdict[int, list[KeptClip]] = defaultdict(list)
     causes: defaultdict[str, int] = defaultdict(int)
@@ -56,7 +60,7 @@ def page(scored: ScoredSource, kept: Kept, selection: Selection, focus: Sequence
         "left_out": len(selection.left_out),
         "causes": sorted(causes.items(), key=lambda item: -item[1]),
         "focus": list(focus[:10]),
-        "timelines": [_timeline(scored, number, by_recording[number]) for number in shown],
+        "timelines": [_timeline(scored, number, by_recording[number], samples[number]) for number in shown],
         "best": [
             {"clip": entry, "picture": _thumbnail(scored.recordings[number], entry.peak_frame)}
             for (number, _), entry in best[:MAX_PICTURES]

@@ -1,13 +1,15 @@
 """`samples.json`: the single frames to train on. They stay in their routes, and this file only names them."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Generic, TypeVar
 
+import msgspec
 from msgspec import Struct
 
-from routestore import files
+from routestore import files, formats
 from routestore.errors import InputError
 
 FORMAT = 1
@@ -55,8 +57,16 @@ class FrameLookup(Generic[Numbers]):
 def read(path: Path) -> Samples:
     """`path` is the file, or the output of `select` that holds it."""
     file = path / SAMPLES_FILE if path.is_dir() else path
-    if (samples := files.read_versioned(file, Samples, FORMAT)) is not None:
-        return samples
     if file != path and not file.exists() and (path / "selection.json").exists():
-        raise InputError(f"{path} is a selection of version 0.2.0, with clips only. Run `routewarden select` again.")
-    raise InputError(f"{file} is missing or is no list of samples. Name the OUT of `routewarden select`.")
+        raise InputError(
+            f"{path} has no {SAMPLES_FILE}; version 0.2.0 wrote only clips. Run `routewarden select` again."
+        )
+    try:
+        # Unlike msgspec, json takes file names that are not UTF-8, and a file that an editor gave a byte order mark.
+        stored = json.loads(files.content(file))
+        if isinstance(stored, dict) and isinstance(number := stored.get("format"), int):
+            formats.refuse_newer(file, number, FORMAT)
+        return msgspec.convert(stored, Samples)
+    except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
+        fault = f"is no list of samples ({error})" if file.is_file() else "is missing"
+        raise InputError(f"{file} {fault}. Name the OUT of `routewarden select`.") from error

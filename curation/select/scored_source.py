@@ -1,11 +1,10 @@
-"""Scores SRC once and keeps the scores on disk, so that it can be streamed through the selector many times."""
+"""Scores the observations once and keeps the scores on disk, so that they can be streamed many times."""
 
 import heapq
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import xxhash
 
@@ -13,15 +12,13 @@ from curation.select import calibration, pictures
 from curation.select.calibration import KeepRule
 from curation.select.clipper import Clip, Clipper
 from curation.select.history import MAX_TRAINED, History, RecordingPart, StoredFrame
-from curation.select.models import Model, OnnxModel
-from curation.select.observer import Observation, Observer, step_of
+from curation.select.models import Model
+from curation.select.observed import ObservedRecording
 from curation.select.packing import read_records, write_records
 from curation.select.signals import ScoredFrame
 from curation.select.stream import Selector
 from curation.settings import CurationSettings
 from curation.sources.recording import Recording
-from routestore.errors import InputError
-from routestore.processes import parallel
 from scoring import fitness
 
 MAX_REFERENCE = 3600  # observations: half an hour at the default rate
@@ -31,16 +28,6 @@ _TRAINED_STRETCH = 32
 _SCENE_QUALITY = 85
 
 Kept = list[tuple[int, Clip]]  # with the number of its recording
-
-
-def _observe(observer: Observer, job: tuple[Recording, int, Path]) -> None:
-    recording, step, path = job
-    daytime = recording.situation.daytime
-    try:
-        frames = recording.frames(step)
-        write_records(path, (observer.observe(frame, recording.picture(frame.index), daytime) for frame in frames))
-    except InputError as error:
-        raise InputError(f"{recording.name}: {error}") from error
 
 
 def _scenes(recording: Recording, step: int, part: slice, width: int) -> list[StoredFrame]:
@@ -56,28 +43,21 @@ def _digest(*parts: object) -> str:
 
 
 class ScoredSource:
-    """`scratch` is an empty folder. A history without a reference set gets one from these recordings."""
+    """A history without a reference set gets one from these recordings."""
 
     def __init__(
         self,
-        recordings: Sequence[Recording],
-        scratch: Path,
+        observed: Sequence[ObservedRecording],
         settings: CurationSettings,
         history: History,
         model: Model | None = None,
-        jobs: int | None = None,
-        progress: parallel.Progress | None = None,
     ) -> None:
-        self.recordings, self.frames = recordings, sum(each.length for each in recordings)
-        self._scratch, self._settings, self._history = scratch, settings, history
-        self._steps = [step_of(each.period_s, settings) for each in recordings]
+        self.observed, self.recordings = observed, [each.recording for each in observed]
+        self.frames = sum(each.length for each in self.recordings)
+        self._settings, self._history = settings, history
+        self._steps = [each.step for each in observed]
         selector = Selector(settings, history, model)
         self.recalibrated, self._model = selector.recalibrated, selector.observer.model
-        if self._model and not isinstance(self._model, OnnxModel):
-            jobs = 1  # a callable need not pickle, nor survive a fork
-        work = [(each, self._steps[number], scratch / f"{number}.seen") for number, each in enumerate(recordings)]
-        for _ in parallel.in_parallel(partial(_observe, selector.observer), work, jobs, progress):
-            pass
         self._fitted = not history.state.reference
         if self._fitted:
             self._fit()
@@ -85,24 +65,21 @@ class ScoredSource:
             history.state.probes = calibration.probe(history, selector.observer)
             calibration.calibrate(settings, history)
             selector = Selector(settings, history, self._model)
-        for number, recording in enumerate(recordings):
-            selector.scorer.begin(self._steps[number] * recording.period_s)
-            write_records(scratch / f"{number}.scored", map(selector.scorer.score, self._observations(number)))
-
-    def _observations(self, number: int) -> Iterator[Observation]:
-        return read_records(self._scratch / f"{number}.seen", Observation)
+        for each in observed:
+            selector.scorer.begin(each.step * each.recording.period_s)
+            write_records(each.stem.with_suffix(".scored"), map(selector.scorer.score, each.observations()))
 
     def moments(self, number: int) -> Iterator[ScoredFrame]:
-        return read_records(self._scratch / f"{number}.scored", ScoredFrame)
+        return read_records(self.observed[number].stem.with_suffix(".scored"), ScoredFrame)
 
     def _fit(self) -> None:
-        for number, each in enumerate(self.recordings):
-            self._history.state.sums.add(each.name, self._observations(number), self._steps[number] * each.period_s)
+        for each in self.observed:
+            self._history.state.sums.add(each.recording.name, each.observations(), each.step * each.recording.period_s)
 
     def _stretch(self, key: str, number: int, part: slice) -> RecordingPart:
         recording, step = self.recordings[number], self._steps[number]
         self._history.scenes[key] = partial(_scenes, recording, step, part, self._settings.select.picture_width_px)
-        observations = list(islice(self._observations(number), part.start, part.stop, part.step))
+        observations = list(islice(self.observed[number].observations(), part.start, part.stop, part.step))
         daytime = recording.situation.daytime
         return RecordingPart(key, recording.name, daytime, recording.period_s, step * (part.step or 1), observations)
 

@@ -5,7 +5,7 @@ from msgspec import Struct
 from curation.select.signals import ValueSignals
 from curation.sources.find import LeftOut
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no `sampling`
 SELECTION_FILE = "selection.json"
 
 
@@ -26,7 +26,27 @@ class KeptClip(Struct, frozen=True, kw_only=True):
     stored_last_frame: int
 
 
+class Round(Struct, frozen=True):
+    """The models that were fitted to the samples of one round."""
+
+    samples: int
+    error_m: float  # on all candidates
+
+
+class SampleSummary(Struct, frozen=True, kw_only=True):
+    """Of the frames in `samples.json`."""
+
+    kept_share: float  # frames_kept over the selection's frames_seen
+    frames_kept: int
+    candidates: int  # the frames that have the future which a loader reads
+    recordings: int  # that gave a sample
+    kinds: dict[str, tuple[int, int]]  # of each kind of frame, the samples and the candidates
+    rounds: list[Round]  # all but the last
+
+
 class Selection(Struct, kw_only=True):
+    """The fields that are not about SRC or `sampling` are about the clips."""
+
     format: int = FORMAT
     source: str
     keep: float
@@ -43,5 +63,6 @@ class Selection(Struct, kw_only=True):
     floor_share: float  # of all frames, to be drawn at random
     dropped_still: int
     dropped_duplicate: int
+    sampling: SampleSummary
     clips: list[KeptClip]
     left_out: list[LeftOut]

@@ -40,6 +40,24 @@ class OnnxSettings(SettingsTable, frozen=True):
     embedding: Annotated[str, Meta(description="The name of the output that holds the embedding.")] = "embedding"
 
 
+class SampleSettings(SettingsTable, frozen=True):
+    """How the single frames in `samples.json` are picked."""
+
+    emphasis: Annotated[
+        float, Meta(ge=0, le=1000, description="Where the signals are highest, samples are 1 + this times as dense.")
+    ] = 1.0
+    stretch_s: Annotated[
+        float, Meta(ge=0, le=60, description="Each stretch this long gives its best-explained frames. 0 picks evenly.")
+    ] = 5.0
+    rounds: Annotated[
+        int, Meta(ge=1, le=20, description="Rounds of picking. A model is fitted to the samples between two rounds.")
+    ] = 3
+    simlingo_data_path: Annotated[
+        str,
+        Meta(min_length=1, description="SimLingo's `data_path` for the dataset. The bucket's paths begin with it."),
+    ] = "database/mine"
+
+
 class SelectSettings(SettingsTable, frozen=True):
     """What `routewarden select` keeps."""
 
@@ -81,10 +99,11 @@ class SelectSettings(SettingsTable, frozen=True):
     ] = 5
     drift_s: Annotated[float, Meta(ge=1, le=86_400, description="The time over which drift is averaged.")] = 20.0
     duplicate_distance: Annotated[
-        float, Meta(ge=0, le=100, description="A clip this near to one already kept is dropped. 0 keeps duplicates.")
+        float, Meta(ge=0, le=100, description="Clips and frames this near are duplicates. With 0, none is.")
     ] = 0.4
     label_budget: Annotated[int, Meta(ge=0, le=1_000_000, description="The most tasks in the labelling queue.")] = 200
     copy: Annotated[bool, Meta(description="Copy the frames rather than link them. `--copy` sets this.")] = False
+    samples: SampleSettings = SampleSettings()
     weights: Weights = Weights()
     triggers: Triggers = Triggers()
     onnx: OnnxSettings = OnnxSettings()
