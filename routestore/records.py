@@ -220,6 +220,7 @@ def read_record(folder: Path) -> RouteRecord | None:
 class _ClipRecord(Struct):
     rig: Rig | None = None
     scenarios: tuple[ScenarioOutcome, ...] = ()  # in the clip's own frames; version 0.2.0 wrote none
+    lead_in_frames: int = 0
 
 
 def _read_clip(folder: Path) -> _ClipRecord:
@@ -238,6 +239,11 @@ def read_clip_rig(folder: Path) -> Rig | None:
 def scenarios_with(record: RouteRecord | None, folder: Path) -> tuple[ScenarioOutcome, ...]:
     """`read_scenarios`, for a caller that has read the record."""
     return record.drive.scenarios if record else _read_clip(folder).scenarios
+
+
+def lead_in_with(record: RouteRecord | None, folder: Path) -> int:
+    """How many of the first frames of a recovery, or of a clip of one, a student drove."""
+    return (record.drive if record else _read_clip(folder)).lead_in_frames
 
 
 def read_scenarios(folder: Path) -> tuple[ScenarioOutcome, ...]:

@@ -16,7 +16,7 @@ from routestore.frames import folders, names
 from routestore.frames.rig import Rig
 from routestore.frames.streams import MEASUREMENTS
 from routestore.layout import Layout
-from routestore.records import RECORD_FILE, RESULTS_FILE, RouteRecord, read_record, scenarios_with
+from routestore.records import RECORD_FILE, RESULTS_FILE, RouteRecord, lead_in_with, read_record, scenarios_with
 from routestore.routes import Split
 
 FORMAT = 1
@@ -69,8 +69,7 @@ def entry_of(folder: Path, place: str, record: RouteRecord | None, rig: Rig) -> 
     scenarios = scenarios_with(record, folder)
     spans = tuple(ScenarioSpan(each.type, each.family, *each.span) for each in scenarios if each.span)
     town = record.route.town if record else names.town_in(folder.name) or names.UNKNOWN_TOWN
-    lead_in = record.drive.lead_in_frames if record else 0
-    return RouteEntry(place, names.split_of(folder), town, frames, rig.frame_s, spans, lead_in)
+    return RouteEntry(place, names.split_of(folder), town, frames, rig.frame_s, spans, lead_in_with(record, folder))
 
 
 def stamp_of(folder: str) -> Stamp | None:

@@ -85,7 +85,9 @@ def _write_route(source: Path, clip: KeptClip, numbers: range, folder: Path, cop
         for new, old in enumerate(numbers):
             copy_file(f"{source}/{stream}/{file_name(old, suffix)}", f"{folder}/{stream}/{file_name(new, suffix)}")
     result_file.write(folder, _result(source, clip))
-    return {"rig": RouteReader(source).rig, "scenarios": _scenarios(source, numbers)}
+    route = RouteReader(source)
+    lead_in = max(0, route.lead_in_frames - numbers.start)
+    return {"rig": route.rig, "scenarios": _scenarios(source, numbers), "lead_in_frames": lead_in}
 
 
 def _copy(source: str, destination: str) -> None:

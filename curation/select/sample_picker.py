@@ -48,7 +48,7 @@ def _fit(pool: SamplePool, picked: Numbers, rng: np.random.Generator) -> Percept
 
 
 def _errors_and_doubts(pool: SamplePool, picked: Numbers, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Fits an ensemble to the picks. For each frame, in metres: how wrong its mean is, and how far its members stray."""
+    """Fits an ensemble to the picks. For each frame: how wrong its mean is, and how far its members stray."""
     members, errors, doubts = [_fit(pool, picked, rng) for _ in range(_MEMBERS)], [], []
     for start in range(0, len(pool.rows), _CHUNK):
         rows = pool.rows[start : start + _CHUNK]

@@ -15,6 +15,7 @@ from curation.select.packing import Floats
 from curation.select.scored_source import ScoredSource
 from curation.select.settings import SelectSettings
 from curation.select.signals import ScoredFrame
+from curation.sources.recording import Recording
 
 _LEAD_UP_S, _FOLLOW_UP_S = 1.5, 3.0  # around a signal, in which the samples are denser too
 _SHORT_WAIT_S = 4.0  # the time in a wait that counts in full
@@ -22,9 +23,10 @@ _DUPLICATE_SHARE = 0.2
 
 
 class SamplePool(NamedTuple):
-    """The candidates of all recordings, end to end. Those of one recording are its first frames."""
+    """The candidates of all recordings, end to end."""
 
     starts: NDArray[np.int64]  # of each recording, and the total
+    candidates: list[range]  # the frames of each recording
     periods_s: list[float]
     rows: np.ndarray  # `driving_task.ROW`s, on disk
     level: Floats  # the value of the frame itself, or 1 if a signal passes its own threshold
@@ -39,7 +41,8 @@ class SamplePool(NamedTuple):
     def by_recording(self, numbers: NDArray[np.int64]) -> list[list[int]]:
         """From sorted places in the pool to the frames of each recording."""
         parts = np.split(numbers, np.searchsorted(numbers, self.starts[1:-1]))
-        return [(part - start).tolist() for part, start in zip(parts, self.starts[:-1], strict=True)]
+        own = zip(parts, self.starts[:-1], self.candidates, strict=True)
+        return [(part - start + frames.start).tolist() for part, start, frames in own]
 
 
 def _nearby(level: Floats, period_s: float) -> Floats:
@@ -62,28 +65,35 @@ def _cell(moment: ScoredFrame, waypoints: Floats, width: float) -> int:
     return xxhash.xxh3_64_intdigest(np.rint(key / width).astype(np.int32).tobytes())
 
 
+def _candidates(recording: Recording) -> range:
+    """Not what a student drove, and not the last frames, which lack the future that the loaders read."""
+    first = recording.lead_in_frames
+    return range(first, max(first, recording.length - context_frames(recording.period_s)[1]))
+
+
 def gather(scored: ScoredSource, options: SelectSettings) -> SamplePool:
-    """A frame needs the future that the loaders read, so the last frames of each recording are no candidates."""
-    recordings, width = scored.recordings, options.duplicate_distance / 2
-    lengths = [max(0, each.length - context_frames(each.period_s)[1]) for each in recordings]
-    starts = np.cumsum([0, *lengths])
+    """A frame that was not scored has the level and the cell of the last one that was."""
+    candidates, width = list(map(_candidates, scored.recordings)), options.duplicate_distance / 2
+    starts = np.cumsum([0, *map(len, candidates)])
     level, nearby, wait_share = (np.zeros(starts[-1], np.float32) for _ in range(3))
-    cells, scored_at = np.arange(starts[-1], dtype=np.uint64), np.zeros(starts[-1], np.int64)
+    cells, is_scored = np.zeros(starts[-1], np.uint64), np.zeros(starts[-1], bool)
     with tempfile.TemporaryFile(dir=scored.observed[0].stem.parent) as file:
-        for number, (observed, length) in enumerate(zip(scored.observed, lengths, strict=True)):
+        for number, (observed, frames) in enumerate(zip(scored.observed, candidates, strict=True)):
             rows, period_s = np.fromfile(observed.task_file, driving_task.ROW), observed.recording.period_s
-            own, levels = slice(starts[number], starts[number + 1]), np.zeros(len(rows), np.float32)
+            own, part = slice(starts[number], starts[number + 1]), slice(frames.start, frames.stop)
+            levels = np.zeros(len(rows), np.float32)
             for moment in scored.moments(number):
                 levels[moment.index : moment.index + observed.step] = min(moment.priority, 1)
-                if width and moment.index < length:
-                    cells[own.start + moment.index] = _cell(moment, rows["waypoints"][moment.index], width)
-            level[own], nearby[own] = levels[:length], _nearby(levels, period_s)[:length]
-            wait_share[own] = _wait_share(rows, period_s)[:length]
-            scored_at[own] = own.start + np.arange(length) // observed.step * observed.step
-            file.write(rows[:length].tobytes())
+                if width and moment.index in frames:
+                    at = own.start + moment.index - frames.start
+                    cells[at], is_scored[at] = _cell(moment, rows["waypoints"][moment.index], width), True
+            level[own], nearby[own] = levels[part], _nearby(levels, period_s)[part]
+            wait_share[own] = _wait_share(rows, period_s)[part]
+            file.write(rows[part].tobytes())
         file.flush()
         all_rows = np.memmap(file, driving_task.ROW, "r") if starts[-1] else np.zeros(0, driving_task.ROW)
-    repeated = np.ones(starts[-1], bool)
-    repeated[np.unique(cells, return_index=True)[1]] = False
-    periods_s = [each.period_s for each in recordings]
-    return SamplePool(starts, periods_s, all_rows, level, nearby, wait_share, repeated[scored_at])
+    repeated = np.ones(is_scored.sum(), bool)
+    repeated[np.unique(cells[is_scored], return_index=True)[1]] = False
+    duplicate = np.append(False, repeated)[np.cumsum(is_scored)]
+    periods_s = [each.period_s for each in scored.recordings]
+    return SamplePool(starts, candidates, periods_s, all_rows, level, nearby, wait_share, duplicate)

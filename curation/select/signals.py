@@ -20,7 +20,6 @@ from routestore.errors import InputError
 # hundredth. An even spread from 0 to 1 would let ordinary frames outweigh the risk rules.
 LEVELS = (0.0, 0.1, 0.2, 1 / 3, 2 / 3)
 _KNEE = 0.9  # above it a signal only nears 1, so that outliers keep their order
-_SINGLE_FIRING_FACTOR = 0.8
 
 
 class ValueSignals(Struct, frozen=True, gc=False):
@@ -40,7 +39,6 @@ class ScoredFrame(Struct, frozen=True, array_like=True):
     signals: ValueSignals
     value: float
     alarm: float  # the highest ratio of a signal to its own threshold
-    held_risk: float  # the risk, or less if no rule fired shortly before: one that fires just once is often noise
     speed_mps: float | None
     others_move: bool
     descriptor: bytes
@@ -53,7 +51,7 @@ class ScoredFrame(Struct, frozen=True, array_like=True):
 
         So a threshold up to 1 keeps all of those. A higher one chooses among them, the riskiest first.
         """
-        return 1 + 0.97 * self.held_risk + 0.03 * self.value if self.alarm >= 1 else self.value
+        return 1 + 0.97 * self.signals.risk + 0.03 * self.value if self.alarm >= 1 else self.value
 
 
 def scale_of(raw: Sequence[float | None]) -> Scale:
@@ -100,7 +98,6 @@ class ValueScorer:
         """`without` names a recording whose trained frames do not count, so that it is scored as if unseen."""
         self._blend = 1 - math.exp(-interval_s / self._settings.drift_s)
         self._shift = np.zeros(1, np.float32)
-        self._interval_s, self._quiet_s = interval_s, math.inf
         others = self._owners != without
         self._known = self._trained[others] if others.any() and not others.all() else self._trained
         self._squares = np.square(self._known).sum(axis=-1)
@@ -140,8 +137,6 @@ class ValueScorer:
         reading, calibration = self.reading(observation), self._calibration
         novelty, drift = self.shifts(reading)
         risk = observation.risks[0].level if observation.risks else 0.0
-        held_risk = risk if self._quiet_s <= self._settings.confirm_s else _SINGLE_FIRING_FACTOR * risk
-        self._quiet_s = 0.0 if risk else self._quiet_s + self._interval_s
         levels = (
             normalised(reading.uncertainty, calibration.uncertainty),
             normalised(novelty, calibration.novelty),
@@ -153,7 +148,6 @@ class ValueScorer:
             ValueSignals(*levels),
             sum(level * weight for level, weight in zip(levels, self._weights, strict=True)),
             max(level / limit for level, limit in zip(levels, self._triggers, strict=True)),
-            held_risk,
             observation.speed_mps,
             observation.others_move,
             observation.descriptor.tobytes(),

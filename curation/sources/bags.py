@@ -56,6 +56,10 @@ class CleanedBag:
         return "bag"
 
     @property
+    def lead_in_frames(self) -> int:
+        return 0
+
+    @property
     def camera(self) -> None:
         return None
 

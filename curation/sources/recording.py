@@ -62,6 +62,10 @@ class Recording(Protocol):
     @property
     def length(self) -> int: ...
     @property
+    def lead_in_frames(self) -> int:
+        """How many of its first frames a student drove. They must not be trained on."""
+
+    @property
     def situation(self) -> Situation:
         """Town, sky and daytime, as far as they are known. Never the staged hazard."""
 

@@ -82,6 +82,10 @@ class RouteRecording:
         return RouteReader(self.folder).frame_s
 
     @cached_property
+    def lead_in_frames(self) -> int:
+        return RouteReader(self.folder).lead_in_frames
+
+    @cached_property
     def camera(self) -> RigCamera | None:
         return RouteReader(self.folder).rig.front_camera
 

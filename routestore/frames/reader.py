@@ -14,7 +14,7 @@ from routestore.frames import decoding, folders, presets, streams
 from routestore.frames.labels import BoxLabel, EgoState, GnssReading, ImuReading, Measurement
 from routestore.frames.rig import AnyCamera, Rig, Shift
 from routestore.frames.streams import FrameStream
-from routestore.records import read_record
+from routestore.records import lead_in_with, read_record
 
 UNREADABLE = (OSError, ValueError, msgspec.DecodeError, RecursionError)  # what a missing or damaged file raises
 
@@ -52,8 +52,7 @@ class RouteReader:
     @cached_property
     def lead_in_frames(self) -> int:
         """How many of a recovery's first frames a student drove. Nothing may be trained on their future."""
-        record = read_record(self.folder)
-        return record.drive.lead_in_frames if record else 0
+        return lead_in_with(read_record(self.folder), self.folder)
 
     @property
     def frame_s(self) -> float:

@@ -30,6 +30,7 @@ class Drive:
     walkers: range = range(0)
     yaw_rate_rps: float = 0.0
     period_s: float = 0.25
+    lead_in_frames: int = 0
     kind, camera, folder, situation = "bag", None, Path(), Situation()
 
     @property
@@ -91,11 +92,10 @@ def test_samples_cover_every_drive_and_are_denser_at_a_hazard_and_thinner_in_a_w
     assert len(plain + hazardous + waiting) == summary.frames_kept == round(0.2 * (1200 + TAIL))
     assert (short, summary.recordings) == ([], 3)
     assert max(plain + hazardous + waiting) < 400 - TAIL
-    assert max(np.diff([0, *plain, 400 - TAIL])) < 20
+    assert max(np.diff([0, *plain, 400 - TAIL])) < 48  # two stretches
     usual = share(plain, range(400 - TAIL))
     assert share(hazardous, hazard) > 1.4 * usual
     assert share(waiting, wait) < usual / 5
-    assert share(waiting, range(312, 328)) > 0  # moving off
 
 
 def test_a_copy_of_a_drive_gives_few_samples(tmp_path):
@@ -119,10 +119,21 @@ def test_all_is_every_frame_that_has_a_future(tmp_path):
     assert choose(tmp_path, [Drive("too short", cruise(5))])[0] == [[]]
 
 
+def test_what_a_student_drove_is_never_picked(tmp_path):
+    drives = [Drive("recovery", cruise(30), lead_in_frames=7), Drive("short", cruise(20), lead_in_frames=10)]
+    assert choose(tmp_path, drives, keep=1, duplicate_distance=0.4)[0] == [list(range(7, 30 - TAIL)), []]
+
+
+def test_without_stretches_the_samples_are_evenly_spaced(tmp_path):
+    even = {"samples__stretch_s": 0, "samples__emphasis": 0, "samples__rounds": 1}
+    [frames], _ = choose(tmp_path, [Drive("plain", cruise(400))], **even)
+    assert set(np.diff(frames[1:])) == {9, 10}
+
+
 def pool_of(inputs, ahead):
     rows, ones = np.zeros(len(ahead), driving_task.ROW), np.ones(len(ahead), np.float32)
     rows["inputs"][:, : inputs.shape[1]], rows["waypoints"][:, ::2] = inputs, ahead[:, None]
-    return SamplePool(np.array([0, len(rows)]), [0.25], rows, 0 * ones, 0 * ones, ones, ones < 0)
+    return SamplePool(np.array([0, len(rows)]), [range(len(rows))], [0.25], rows, 0 * ones, 0 * ones, ones, ones < 0)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -57,10 +57,6 @@ def test_an_endless_alarm_that_is_never_confirmed_stays_within_the_buffer():
     assert len(watched.ring.slots) <= 4 * 19
 
 
-def test_a_rule_that_fires_once_ranks_below_one_that_fires_again():
-    assert spans(stream(selector(threshold=1.9), 400, walkers={100, 300, 306})) == [(274, 340)]
-
-
 def test_rare_scoring_adds_at_most_the_wait_to_the_lead_up():
     assert spans(stream(selector(rate_hz=0.1), 300, walkers={120})) == [(84, 160)]
 
