@@ -27,7 +27,7 @@ COMMANDS = {
     "report": "write the HTML report of a dataset or an evaluation",
     "view": "write a video of a route, with its labels drawn in",
     "import": "adopt routes that another tool collected",
-    "select": "keep the clips that are most worth learning from",
+    "select": "pick the frames to train on, and clips to review",
     "clean": "turn ROS bags into an aligned, checked, private corpus",
     "export": "write routes as nuScenes, py123d or ROS 2 bags",
     "language": "make SimLingo's commentary and questions for a dataset",
