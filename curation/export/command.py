@@ -143,9 +143,10 @@ def _tasks(entries: dict[str, Entry], routes: list[SourceRoute]) -> list[_Task]:
 def _export_route(form: Format, ledger: Ledger, jobs: int | None, task: _Task) -> Entry | Finding:
     if isinstance(length := fitness.check(task.folder), Finding):
         return length
-    route = RouteReader(task.folder)
+    first = 0 if form.keeps_lead_in else RouteReader(task.folder).lead_in_frames
+    route = RouteReader(task.folder, first)
     try:
-        frames = motion.measurements(route, length)
+        frames = motion.measurements(route, length - first)
         positions = motion.frame_poses(frames)[:, :3, 3]
         if (
             form.needs_map
@@ -153,7 +154,7 @@ def _export_route(form: Format, ledger: Ledger, jobs: int | None, task: _Task) -
         ):
             return Finding("other_map", f"it is not on the roads of the OpenDRIVE that was taken for {task.entry.town}")
         cells = (positions[:, :2] / _PATH_STEP_M).round().astype(int) * _PATH_STEP_M
-        entry = replace(task.entry, frames=length, rate_hz=route.rig.rate_hz)
+        entry = replace(task.entry, first_frame=first, frames=len(frames), rate_hz=route.rig.rate_hz)
         ledger.write(entry)
         form.write(ledger, RouteJob(entry, route, frames, jobs))
     except motion.UnreadableRouteError as error:
@@ -183,7 +184,8 @@ def _write_selected(form: Format, ledger: Ledger, entries: dict[str, Entry], rou
     selected = {}
     for route in routes:
         if route.samples and (entry := by_identity.get(_identity(_plain_name(route), route.stamp))):
-            selected[entry.name] = form.sample_ids(entry, [each for each in route.samples if 0 <= each < entry.frames])
+            frames = (each - entry.first_frame for each in route.samples)
+            selected[entry.name] = form.sample_ids(entry, [each for each in frames if 0 <= each < entry.frames])
     if selected:
         files.replace(ledger.out / SELECTED_FILE, msgspec.json.encode(selected))
 

@@ -28,6 +28,7 @@ class Entry(Struct, frozen=True, kw_only=True):
     split: Split
     number: int  # among the routes of its split, from 0
     town: str
+    first_frame: int = 0  # in the source
     frames: int = 0
     rate_hz: int = 0
     path: list[tuple[int, int]] = []  # some of the ego's positions, in right-handed world metres

@@ -24,6 +24,7 @@ class RouteReader:
     """A missing file raises OSError, and a damaged one ValueError. A sensor that the rig lacks raises KeyError."""
 
     folder: Path
+    first_frame: int = 0  # the stored frame that has the index 0
 
     @cached_property
     def rig(self) -> Rig:
@@ -68,10 +69,10 @@ class RouteReader:
         return (self.folder / stream.name).is_dir()
 
     def path(self, stream: FrameStream, index: int) -> Path:
-        return self.folder / stream.file(index)
+        return self.folder / stream.file(self.first_frame + index)
 
     def read(self, stream: FrameStream, index: int) -> bytes:
-        return decoding.read(f"{self.folder}/{stream.file(index)}")
+        return decoding.read(f"{self.folder}/{stream.file(self.first_frame + index)}")
 
     def _read_sensor(self, name: str, index: int) -> bytes:
         return self.read(self.rig.sensor(name).stream, index)

@@ -133,7 +133,7 @@ class SceneWriter:
     def _camera(self, channel: str, camera: RgbCamera) -> None:
         paths, stream = self._channel(channel, "camera", axes.mount(camera.mount) @ axes.OPTICAL, camera), camera.stream
         for index, path in enumerate(paths):
-            copying.link(f"{self._route.folder}/{stream.file(index)}", path)
+            copying.link(str(self._route.path(stream, index)), path)
 
     def _radar(self, channel: str, radar: RigRadar) -> None:
         velocity, turn_rates = self._motion.velocity[self._is_frame], self._motion.turn_rates[self._is_frame]

@@ -20,6 +20,7 @@ def _log(ledger: Ledger, entry: Entry) -> Path:
 
 class Py123d:
     needs_map = True
+    keeps_lead_in = False
 
     def left_out_streams(self, route: RouteReader) -> list[str]:
         ids.of(route)

@@ -281,7 +281,8 @@ class LogWriter:
 
     def _custom_streams(self) -> None:
         """What py123d has no stream for stays as it is stored, in CARLA's axes."""
-        route, about = self._route, {}
+        route = self._route
+        about: dict[str, object] = {"first_frame": route.first_frame}
         for name in (RECORD_FILE, CLIP_FILE):
             about[name] = files.content(route.folder / name).decode(errors="replace") or None
         self._custom(MEASUREMENTS, about, self._decoded(MEASUREMENTS, _plain_json))

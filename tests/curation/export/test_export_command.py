@@ -111,6 +111,16 @@ def test_a_py123d_log_holds_the_stored_pictures(tmp_path, add):
     assert pa.ipc.open_file(log / "sync.arrow").read_all()["ego_state_se3"].to_pylist()[:3] == [0, 10, 20]
 
 
+def test_the_frames_that_a_student_drove_are_left_out(tmp_path, add, monkeypatch):
+    monkeypatch.setattr(RouteReader, "lead_in_frames", 4)
+    route, out = add("a"), tmp_path / "out"
+    assert export(route, out, "nuscenes", MAPS, 1).frames == 20
+    assert min(out.glob("samples/CAM_FRONT/*")).samefile(route / "ahead/0004.jpg")
+    poses = json.loads((out / "can_bus/scene-0001_pose.json").read_text())
+    assert poses[0]["vel"][0] == pytest.approx(synthetic.SPEED, rel=0.01)  # the route itself begins at rest
+    assert math.dist(poses[0]["pos"], poses[1]["pos"]) == pytest.approx(synthetic.SPEED * 0.05, rel=0.02)
+
+
 def _export_until_killed(src, out, kind, writes):
     write = ledger.Ledger.write
 
