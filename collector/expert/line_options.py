@@ -20,7 +20,8 @@ SAME_OFFSET_M, SAME_STATION_M = 0.15, 2.0
 # The lengths of ramps, for the width of a lane.
 RAMP_S = 2.3  # at speed
 _PULL_OUT_RAMPS_M = (14.0, 11.0, 9.0, 7.5)  # from a stand
-_RETURN_RAMP_M = 20.0  # out of the oncoming lane
+_RETURN_RAMP_M = 17.0  # out of the oncoming lane
+_RETURN_EARLY_M = 2.0  # the first metres of that ramp hardly move the ego aside, so they lie beside the obstacle
 _JOINING_S = 1.8  # into a gap
 _DELAYS_S = (0.0, 1.5, 3.0)  # after which a change into a gap can begin
 _RAMP_SHARE_BEFORE = 0.95  # this much of a ramp lies before the obstacle
@@ -82,10 +83,10 @@ class LineOptions:
     def option(self, detour: Detour, start: float, out_m: float, cruising: float) -> Option:
         """From the current line at `start`. A detour that has not begun by then is replaced."""
         line = self.current.line
-        back_m = ramp_m(detour.offset, _RETURN_RAMP_M if detour.lane == "oncoming" else RAMP_S * max(cruising, 8.0))
-        back = max(detour.last, start + 0.7 * out_m)
-        moved = line.shifted((start, out_m, detour.offset), (back, back_m, 0.0))
         is_oncoming = detour.lane == "oncoming"
+        back_m = ramp_m(detour.offset, _RETURN_RAMP_M if is_oncoming else RAMP_S * max(cruising, 8.0))
+        back = max(detour.last - _RETURN_EARLY_M * is_oncoming, start + 0.7 * out_m)
+        moved = line.shifted((start, out_m, detour.offset), (back, back_m, 0.0))
         # Halfway back, a corner of the ego is still in the way of oncoming traffic.
         crossing = (
             None
@@ -110,6 +111,8 @@ class LineOptions:
         for detour, margin in product(ways, (_AMPLE_CLEARANCE, _CLEARANCE)):
             is_rolling = detour.lane == "own" or abs(self.offset(scene)) > 1
             ramps_m = (RAMP_S * cruising, *self._pull_out_ramps_m) if is_rolling else self._pull_out_ramps_m
+            if detour.lane == "oncoming" and not is_rolling:
+                ramps_m = ramps_m[1:]  # each metre in that lane takes about two of a gap
             for earliest, for_a_lane_m in product((scene.station,) if is_rolling else (stop, scene.station), ramps_m):
                 length_m = ramp_m(detour.offset - self.offset(scene), for_a_lane_m)
                 start = max(detour.first - _RAMP_SHARE_BEFORE * length_m, earliest - 0.5)
