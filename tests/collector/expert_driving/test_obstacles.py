@@ -56,6 +56,11 @@ def test_it_waits_for_oncoming_traffic_before_it_passes(rng, kerb):
     assert drive.blames(cars[0]).any()
 
 
+def test_it_takes_a_gap_of_seven_seconds_in_an_endless_oncoming_flow(rng):
+    flow = stream(rng, -MIDDLE + 40, -1, 8.0, (53, 55), (-300, 60))
+    assert_clean(along(70, [broken_down(MIDDLE + 40), *flow], limit=8.3, speed=7).drive(22), 0.3)
+
+
 @either_rule
 def test_it_does_not_wait_for_cars_beyond_the_kerb(rng, kerb):
     cars, _ = oncoming_cars(rng, kerb * (MIDDLE + 1j * rng.uniform(3.5, 5)))
