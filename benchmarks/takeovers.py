@@ -4,8 +4,8 @@ The network of examples/student is trained on three sets with equal numbers of f
 routes that no set holds. It needs torch.
 
     clean      the expert's accepted drives
-    takeovers  three quarters of those, and recoveries from the driving of the `clean` model
-    rejected   three quarters of those, and drives that the gate rejected
+    takeovers  those, with a share replaced by recoveries from the driving of the `clean` model
+    rejected   those, with the same share replaced by drives that the gate rejected
 
 A seed decides the choice and the order of frames, the first weights, the takeover routes and the evaluation routes.
 All seeds draw from one pool of clean drives, and one of rejected drives.
@@ -34,10 +34,10 @@ from routewarden.reading.sample import OpenRoute, Sample
 
 HERE = Path(__file__).resolve().parent
 EXAMPLE = HERE.parent / "examples" / "student"
-ARMS = {"clean": 0.0, "takeovers": 0.25, "rejected": 0.25}  # the share of frames that replace clean ones
+ARMS = ("clean", "takeovers", "rejected")
 CLEAN_SEED, REJECTED_SEED, TAKEOVER_SEEDS, EVALUATION_SEEDS = 100, 200, 300, 400
 MAX_ROUNDS = 100
-_FRAMES_A_ROUTE = 100  # to guess how many more routes are needed
+_FRAMES_A_ROUTE = 80  # to guess how many more routes are needed
 
 
 def _cpu_s() -> float:
@@ -67,8 +67,9 @@ def _draw(samples: Sequence[Sample], count: int, seed: int) -> list[Sample]:
 
 
 class Benchmark:
-    def __init__(self, root: Path, frames: int, routes: int, epochs: int, slots: int) -> None:
+    def __init__(self, root: Path, frames: int, share: float, routes: int, epochs: int, slots: int) -> None:
         self._root, self._frames, self._routes, self._epochs, self._slots = root, frames, routes, epochs, slots
+        self._share = share
         self._models = root / f"{frames}-frames-{epochs}-epochs"  # and all that depends on them
         self._models.mkdir(parents=True, exist_ok=True)
 
@@ -108,7 +109,7 @@ class Benchmark:
 
     def _samples(self, arm: str, seed: int) -> list[Sample]:
         clean = self._collect("collect clean", self._root / "clean", self._frames, _accepted, {"seed": CLEAN_SEED})
-        count, others = round(ARMS[arm] * self._frames), []
+        count, others = 0 if arm == "clean" else round(self._share * self._frames), []
         if arm == "takeovers":
             student = {
                 "collector.agent": str(EXAMPLE / "agent.py"),
@@ -127,8 +128,11 @@ class Benchmark:
             others = self._collect("collect rejected", self._root / "careless", count, _rejected, settings)
         return _draw(clean, self._frames - count, seed) + _draw(others, count, seed)
 
+    def _name(self, arm: str, seed: int) -> str:
+        return f"{arm}-{seed}" if arm in ("clean", "expert") else f"{arm}-{self._share:g}-{seed}"
+
     def model(self, arm: str, seed: int) -> Path:
-        path = self._models / f"{arm}-{seed}.pt"
+        path = self._models / f"{self._name(arm, seed)}.pt"
         if not path.exists():
             samples = self._samples(arm, seed)
             with self._timed("train"), redirect_stdout(sys.stderr):
@@ -145,7 +149,7 @@ class Benchmark:
         agent = ["--agent=expert"]
         if arm != "expert":
             agent = [f"--agent={HERE / 'takeovers_agent.py'}", f"--agent-config={self.model(arm, seed)}"]
-        folder = (self._root if arm == "expert" else self._models) / f"evaluation-{arm}-{seed}"
+        folder = (self._root if arm == "expert" else self._models) / f"evaluation-{self._name(arm, seed)}"
         with self._timed("evaluate"):
             result = self._command("eval", folder, self._routes, {"seed": EVALUATION_SEEDS + seed}, *agent)
         for route in result["routes"]:
@@ -172,13 +176,13 @@ def report(results: dict[str, list[list[dict[str, Any]]]]) -> Iterator[str]:
     for arm, routes in drives.items():
         by_seed = ", ".join(f"{statistics.mean(r['driving_score'] for r in seed):.1f}" for seed in results[arm])
         gain = ""
-        if ARMS.get(arm) and "clean" in scores:
+        if arm in ARMS[1:] and "clean" in scores:
             low, high = _gain_interval(scores["clean"], scores[arm])
             gain = f"{sum(scores[arm]) / sum(scores['clean']) - 1:+.0%} ({low:+.0%} to {high:+.0%})"
         completion = statistics.mean(route["route_completion"] for route in routes)
         kinds = Counter(incident["kind"] for route in routes for incident in route["incidents"])
         kinds["stuck"] = sum(bool(route["agent_failure"]) for route in routes)
-        del kinds["min_speed_infractions"]
+        del kinds["min_speed_infractions"], kinds["unfinished"]
         infractions = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common() if count) or "none"
         success = f"{sum(route['success'] for route in routes)} of {len(routes)}"
         cells = arm, f"{statistics.mean(scores[arm]):.1f}", by_seed, gain, f"{completion:.1f}", success, infractions
@@ -190,12 +194,15 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--frames", type=int, default=3000, help="in each training set")
+    parser.add_argument("--share", type=float, default=0.25, help="of those, that replace clean ones")
     parser.add_argument("--routes", type=int, default=20, help="to evaluate on, for each seed")
     parser.add_argument("--epochs", type=int, default=20)
     parser.add_argument("--slots", type=int, default=1)
     parser.add_argument("--arms", nargs="+", choices=[*ARMS, "expert"], default=[*ARMS, "expert"])
     options = parser.parse_args()
-    benchmark = Benchmark(options.folder.resolve(), options.frames, options.routes, options.epochs, options.slots)
+    benchmark = Benchmark(
+        options.folder.resolve(), options.frames, options.share, options.routes, options.epochs, options.slots
+    )
     results: dict[str, list[list[dict[str, Any]]]] = {arm: [] for arm in options.arms}
     for seed in range(options.seeds):
         for arm in options.arms:

@@ -53,6 +53,7 @@ def driven(tmp_path_factory):
         return folder, dict(zip(jobs, drives.drive(port, list(jobs.values())), strict=True))
 
 
+@pytest.mark.slow
 def test_an_agent_follows_its_plan_by_gnss_and_leaves_nothing_behind(driven):
     """The stand-in is a 0.9.16, whose latitudes are mirrored."""
     _, results = driven
@@ -61,6 +62,7 @@ def test_an_agent_follows_its_plan_by_gnss_and_leaves_nothing_behind(driven):
     assert all(result.actors_left == [] for result in results.values())
 
 
+@pytest.mark.slow
 def test_an_agent_gets_what_it_asks_for_from_one_tick_and_nothing_else(driven):
     folder, _ = driven
     clean, every = (json.loads((folder / name).read_text()) for name in ("clean", "all"))
@@ -74,6 +76,7 @@ def test_an_agent_gets_what_it_asks_for_from_one_tick_and_nothing_else(driven):
     assert clean["pid"] == every["pid"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kind", "message", "line"),
     [

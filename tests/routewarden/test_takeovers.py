@@ -111,6 +111,7 @@ def test_the_gate_never_accepts_a_route_that_says_a_student_drove_it(taken_over)
     assert verdict.Inspection(route, ScoringSettings()).verdict().reason == "student_drive"
 
 
+@pytest.mark.slow
 def test_dropping_a_route_takes_its_recoveries_out_of_the_data(taken_over):
     name = whole_drive(taken_over)[1].name
     assert routewarden("drop", taken_over.root, "--route", name, "--accepted").returncode == 0
