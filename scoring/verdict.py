@@ -173,7 +173,8 @@ def judge(folder: Path, settings: ScoringSettings, *, use_previews: bool = False
     if odd := manifest.not_plain(folder):
         return Judged(broken(odd), {})
     digests = manifest.loose_digests(folder)
-    if use_previews and digests.pop(PREVIEWS_FILE, None):
+    if use_previews and PREVIEWS_FILE in digests:
+        del digests[PREVIEWS_FILE]
         with (folder / PREVIEWS_FILE).open("rb") as file:
             inspection = Inspection(folder, settings, PreviewReader(file))
         (folder / PREVIEWS_FILE).unlink()
