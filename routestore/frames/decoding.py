@@ -4,7 +4,7 @@ import io
 import json
 import os
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
@@ -59,6 +59,7 @@ class _EgoPose(Struct, gc=False):
 
 _EGO_POSE = msgspec.json.Decoder(_EgoPose)
 _CHECKED_IF_PLACED = ("ego_car", "static")
+_LAS_VLR_COUNT_AT, _LAS_VLR_MIN_BYTES = 100, 54  # of the variable length records that follow a LAS header
 _fields = cache(msgspec.structs.fields)
 
 
@@ -226,16 +227,26 @@ def instances(data: bytes) -> Instances:
     return Instances(tags, high.astype(np.uint16) << 8 | low)
 
 
+def _number_at(data: bytes, place: int, size: int) -> int:
+    return int.from_bytes(data[place : place + size], "little")
+
+
+@lru_cache(1024)  # parsing takes most of the time of a radar's file, and only the number of rows differs
+def _array_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    file = io.BytesIO(header)
+    np.lib.format.read_magic(file)
+    return np.lib.format.read_array_header_1_0(file)
+
+
 def radar(data: bytes) -> Detections:
+    start = 10 + _number_at(data, 8, 2)  # the last two of the first ten bytes give the header's length
     try:
-        file = io.BytesIO(data)
-        np.lib.format.read_magic(file)
-        shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
+        shape, by_column, dtype = _array_header(data[:start])
     except Exception as error:  # a damaged header fails in Python's own tokenizer, among other places
         raise ValueError(f"the radar file does not decode: {error}") from error
     if len(shape) != 2 or shape[1] != 4 or by_column or dtype != np.float32:
         raise ValueError("the radar file does not hold rows of four float32 numbers")
-    detections = np.frombuffer(data, np.float32, offset=file.tell()).reshape(shape)
+    detections = np.frombuffer(data, np.float32, offset=start).reshape(shape)
     if not np.isfinite(detections).all():
         raise ValueError("a radar detection is not finite")
     return detections.copy()
@@ -255,21 +266,46 @@ def lidar(data: bytes) -> Cloud:
     return sweep(data).points
 
 
-def sweep(data: bytes) -> Sweep:
-    import laspy
+def _compressed_points(data: bytes, start: int, count: int) -> bytes:
+    """They begin with the place of their chunk table in the file. lazrs wants it counted from the points."""
+    is_streamed = data[start : start + 8] == b"\xff" * 8  # such a writer puts the place at the file's end
+    table = _number_at(data, len(data) - 8 if is_streamed else start, 8)
+    # lazrs aborts the process if it cannot allocate the number of chunks that the table claims.
+    if not start < table <= len(data) - 8 or _number_at(data, table + 4, 4) > count + 1:
+        raise ValueError("it is cut short, or its chunk table is damaged")
+    return (table - start).to_bytes(8, "little") + data[start + 8 :]
 
+
+def _point_records(data: bytes) -> tuple[Any, NDArray[Any]]:
+    """A LAS header, and the points as they are stored. laspy's reader is slower, as it streams the bytes."""
+    import laspy
+    import lazrs
+
+    if _number_at(data, _LAS_VLR_COUNT_AT, 4) * _LAS_VLR_MIN_BYTES > len(data):  # laspy would go through billions
+        raise ValueError("its header claims more records than the file can hold")
+    header = laspy.LasHeader.read_from(io.BytesIO(data))
+    count, start, dtype = header.point_count, header.offset_to_point_data, header.point_format.dtype()
+    if count > MAX_LIDAR_POINTS:
+        raise ValueError(f"it claims {count} points")
+    if not (count and header.are_points_compressed):
+        return header, np.frombuffer(data, dtype, count, start)
+    packed, records = _compressed_points(data, start, count), np.empty(count * dtype.itemsize, np.uint8)
+    lazrs.decompress_points(packed, header.vlrs.get("LasZipVlr")[0].record_data, records, False)
+    return header, records.view(dtype)
+
+
+def sweep(data: bytes) -> Sweep:
     try:
-        with laspy.open(io.BytesIO(data), laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False) as reader:
-            header = reader.header
-            points = reader.read_points(min(header.point_count, MAX_LIDAR_POINTS))
+        header, records = _point_records(data)
     except Exception as error:  # laspy and lazrs raise half a dozen unrelated types
         raise ValueError(f"the point cloud does not decode: {error}") from error
-    if len(points) != header.point_count:
-        raise ValueError(f"the point cloud claims {header.point_count} points and holds {len(points)}")
-    # LAZ has no checksum: damaged bytes decode without complaint, into points that lie far outside the header's box.
-    cloud = np.array([np.asarray(axis) for axis in (points.x, points.y, points.z)])
-    bounds = zip(cloud, header.mins, header.maxs, strict=True)
-    if len(points) and not all(low - 1 <= axis.min() and axis.max() <= high + 1 for axis, low, high in bounds):
-        raise ValueError("the point cloud is corrupt: its points lie outside its own bounds")
-    intensity = np.asarray(points.intensity, np.float32) / np.float32(FULL_INTENSITY)
-    return Sweep(cloud.astype(np.float32), intensity, np.asarray(points.user_data), np.asarray(points.point_source_id))
+    cloud, metres = np.empty((3, len(records)), np.float32), np.empty(len(records))
+    for axis, name in enumerate("XYZ"):
+        np.multiply(records[name], header.scales[axis], out=metres)
+        metres += header.offsets[axis]
+        # LAZ has no checksum: damaged bytes decode without complaint, into points far outside the header's box.
+        if len(records) and not header.mins[axis] - 1 <= metres.min() <= metres.max() <= header.maxs[axis] + 1:
+            raise ValueError("the point cloud is corrupt: its points lie outside its own bounds")
+        cloud[axis] = metres
+    intensity = np.divide(records["intensity"], FULL_INTENSITY, dtype=np.float32)
+    return Sweep(cloud, intensity, records["user_data"].copy(), records["point_source_id"].copy())

@@ -1,7 +1,7 @@
 """py123d's Arrow files: the columns begin with the stream's key, and the schema holds its metadata as msgpack."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,14 @@ def packed(value: object) -> bytes:
     return bytes(msgpack.packb(value, default=_array))
 
 
+def _column(values: Sequence[Any], kind: Any) -> Any:
+    if kind != pa.binary():
+        return pa.array(values, kind)
+    # `pa.array` would copy pictures several times, as its buffer grows.
+    offsets = pa.array(accumulate(map(len, values), initial=0), pa.int32()).buffers()[1]
+    return pa.Array.from_buffers(kind, len(values), [None, offsets, pa.py_buffer(b"".join(values))])
+
+
 def write(
     path: Path, columns: Mapping[str, Any], metadata: object, rows: Iterable[Sequence[Any]], *, is_large: bool = False
 ) -> None:
@@ -33,7 +41,7 @@ def write(
     schema, remaining = pa.schema(list(columns.items()), {"metadata": packed(metadata)}), iter(rows)
     with pa.OSFile(bytes(path), "wb") as file, pa.ipc.new_file(file, schema) as writer:
         while batch := list(islice(remaining, _BATCH_ROWS if is_large else None)):
-            arrays = [pa.array(values, kind) for values, kind in zip(zip(*batch), columns.values())]  # noqa: B905
+            arrays = [_column(values, kind) for values, kind in zip(zip(*batch), columns.values())]  # noqa: B905
             writer.write_batch(pa.record_batch(arrays, schema=schema))
 
 
