@@ -85,6 +85,8 @@ def _theirs(route: RouteReader, count: int, record: RouteRecord | None, sources:
     first = decoding.entries(route.read(BOXES, 0)) if route.has(BOXES) else []
     if not any(entry.get("class") == "ego_info" and "affects_ego_40" in entry for entry in first):
         raise NotLabelledError("Its boxes lack SimLingo's fields. Only its PDM-Lite and our own collector write them")
+    for index in range(1, count):  # a damaged file would end the generators' process, and so the whole command
+        decoding.unzip(route.read(BOXES, index))
     track = np.array([complex(*route.ego_state(index).pos_global) for index in range(count)])
     if record:
         return PreparedRoute(route.folder, scenario_names.recorded(record, track), {}, {})

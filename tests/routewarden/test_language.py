@@ -174,6 +174,13 @@ def test_an_imported_route_takes_its_scenario_from_the_route_file_that_it_was_dr
     assert language.label(QUESTIONS, 0, imported)["scenario"] == "Accident"
 
 
+def test_an_external_collectors_route_with_a_damaged_file_is_left_out(language):
+    language.as_pdm_lites()
+    language.rewrite_record(collector="external")
+    (language.route / "boxes/0012.json.gz").write_text("no gzip")
+    assert "missing or damaged" in language(code=2)["left_out"][0]["cause"]
+
+
 def test_another_rig_is_refused_with_the_preset_to_use(language):
     language.rewrite_record(settings={"collector": {"sensors": "nuscenes"}})
     assert "collector.sensors = simlingo" in language(code=2)["left_out"][0]["cause"]
