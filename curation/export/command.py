@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -98,37 +99,40 @@ def _opendrives(ledger: Ledger, routes: list[SourceRoute], places: Sequence[Path
     return found
 
 
-def _identity(name: str, stamp: str) -> tuple[str, str]:
-    return name.removesuffix(f"-{stamp}"), stamp
-
-
 def _plain_name(route: SourceRoute) -> str:
     return re.sub(r"[^A-Za-z0-9-]+", "_", route.folder.name).strip("_")[:120] or "route"
 
 
+def _identity(route: SourceRoute | Entry) -> tuple[str, str]:
+    """The same for a route and its entry, whose name ends in the stamp if another route had the plain one."""
+    name = route.name if isinstance(route, Entry) else _plain_name(route)
+    return name.removesuffix(f"-{route.stamp}"), route.stamp
+
+
 def _outdated(entries: dict[str, Entry], routes: list[SourceRoute]) -> Iterator[Entry]:
-    """A route that has merely gone from the source is not among them: the export may be its only copy."""
-    present = {_identity(_plain_name(route), route.stamp): route for route in routes}
+    """A route that was deleted or damaged in the source is not among them: the export may be its only copy."""
+    present = {_identity(route): route for route in routes}
     taken_places = {quote(bytes(route.folder)) for route in routes}
     for entry in entries.values():
-        if route := present.get(_identity(entry.name, entry.stamp)):
+        if route := present.get(_identity(entry)):
             is_outdated = route.split != entry.split
         else:
-            is_outdated = entry.source in taken_places or sources.was_rejected(entry.folder, entry.stamp)
+            is_replaced = entry.source in taken_places and not isinstance(fitness.check(entry.folder), Finding)
+            is_outdated = is_replaced or sources.was_rejected(entry.folder, entry.stamp)
         if is_outdated or not entry.done:
             yield entry
 
 
 def _tasks(entries: dict[str, Entry], routes: list[SourceRoute]) -> list[_Task]:
     """Town by town, so that each worker loads a map once."""
-    names, known = set(entries), {_identity(entry.name, entry.stamp) for entry in entries.values()}
+    names, known = set(entries), {_identity(entry) for entry in entries.values()}
     used = {(entry.split, entry.number) for entry in entries.values()}
     numbers = {"training": count(), "validation": count()}
     tasks = []
     for route in sorted(routes, key=lambda route: route.town):
-        name = _plain_name(route)
-        if _identity(name, route.stamp) not in known:
-            known.add(_identity(name, route.stamp))
+        if _identity(route) not in known:
+            known.add(_identity(route))
+            name = _plain_name(route)
             name = f"{name}-{route.stamp}" if name in names else name
             names.add(name)
             number = next(each for each in numbers[route.split] if (route.split, each) not in used)
@@ -144,6 +148,8 @@ def _export_route(form: Format, ledger: Ledger, jobs: int | None, task: _Task) -
     if isinstance(length := fitness.check(task.folder), Finding):
         return length
     first = 0 if form.keeps_lead_in else RouteReader(task.folder).lead_in_frames
+    if first >= length:
+        return Finding("lead_in", "a student drove all of its frames")
     route = RouteReader(task.folder, first)
     try:
         frames = motion.measurements(route, length - first)
@@ -165,12 +171,22 @@ def _export_route(form: Format, ledger: Ledger, jobs: int | None, task: _Task) -
     return entry
 
 
+def _unselect(ledger: Ledger, gone: list[Entry]) -> None:
+    """Another drive may get the name of a route that has gone, and with it the same tokens."""
+    path, names = ledger.out / SELECTED_FILE, {entry.name for entry in gone}
+    with suppress(msgspec.DecodeError):
+        selected = msgspec.json.decode(files.content(path), type=dict[str, msgspec.Raw])
+        if names & selected.keys():
+            files.replace(path, msgspec.json.encode({name: ids for name, ids in selected.items() if name not in names}))
+
+
 def _clear(form: Format, ledger: Ledger, entries: dict[str, Entry], gone: list[Entry]) -> None:
     """Readers lose sight of a route before its files go."""
     if gone:
         for entry in gone:
             ledger.write(replace(entry, done=False))
             entries.pop(entry.name, None)
+        _unselect(ledger, gone)
         form.publish(ledger, entries.values())
         form.remove(ledger, gone)
         for entry in gone:
@@ -180,10 +196,10 @@ def _clear(form: Format, ledger: Ledger, entries: dict[str, Entry], gone: list[E
 
 
 def _write_selected(form: Format, ledger: Ledger, entries: dict[str, Entry], routes: list[SourceRoute]) -> None:
-    by_identity = {_identity(entry.name, entry.stamp): entry for entry in entries.values()}
+    by_identity = {_identity(entry): entry for entry in entries.values()}
     selected = {}
     for route in routes:
-        if route.samples and (entry := by_identity.get(_identity(_plain_name(route), route.stamp))):
+        if route.samples and (entry := by_identity.get(_identity(route))):
             frames = (each - entry.first_frame for each in route.samples)
             selected[entry.name] = form.sample_ids(entry, [each for each in frames if 0 <= each < entry.frames])
     if selected:
@@ -211,6 +227,7 @@ def export(
     form, ledger, report = _load(kind), Ledger(Path(os.path.abspath(out))), Report(format=kind, path=str(out))
     ownership.check_output(out)
     out_folder.check(out, _LOCK_FILE, FOLDER)
+    ledger.check(kind)
     routes = _fitting(form, sources.find(src), report)
     if not routes:
         raise _nothing_fit(src, report.left_out)
@@ -244,8 +261,8 @@ def export(
         report.roots = [str(out / root) for root in form.publish(ledger, entries.values())]
         _write_selected(form, ledger, entries, routes)
 
-    present = {_identity(_plain_name(route), route.stamp) for route in routes}
-    report.not_in_source = sum(_identity(entry.name, entry.stamp) not in present for entry in entries.values())
+    present = {_identity(route) for route in routes}
+    report.not_in_source = sum(_identity(entry) not in present for entry in entries.values())
     splits = [entry.split for entry in entries.values()]
     report.routes = {"training": splits.count("training"), "validation": splits.count("validation")}
     report.frames = sum(entry.frames for entry in entries.values())

@@ -18,6 +18,7 @@ from routestore.routes import Split
 
 FORMAT = 1
 FOLDER = ".export"
+_HEADER_FILE = "export.json"
 
 
 class Entry(Struct, frozen=True, kw_only=True):
@@ -62,13 +63,20 @@ class Ledger(NamedTuple):
         """For what is renamed into place when it is whole."""
         return self.folder / "drafts" / name
 
-    def claim_for(self, kind: str) -> None:
-        path = self.folder / "export.json"
-        header = files.read_versioned(path, _Header, FORMAT)
-        if header is None:
-            files.replace(path, msgspec.json.encode(_Header(kind)))
-        elif header.kind != kind:
+    def check(self, kind: str) -> None:
+        """Raises InputError unless routes of this format can be added. Writes nothing."""
+        header = files.read_versioned(self.folder / _HEADER_FILE, _Header, FORMAT)
+        if header is None and any(self.out.glob("[!.]*")):
+            raise InputError(
+                f"{self.folder / _HEADER_FILE} is missing or damaged, so nothing can be added to that export. "
+                "Choose a new folder as --out."
+            )
+        if header and header.kind != kind:
             raise InputError(f"{self.out} holds an export in the format {header.kind}. Choose another --out.")
+
+    def claim_for(self, kind: str) -> None:
+        self.check(kind)
+        files.replace(self.folder / _HEADER_FILE, msgspec.json.encode(_Header(kind)))
 
     def entries(self) -> dict[str, Entry]:
         found = {}

@@ -1,5 +1,6 @@
 """What SRC holds: a dataset's routes, one route, a selection's clips, or the routes of a selection's samples."""
 
+import glob
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -106,7 +107,8 @@ def find(src: Path) -> list[SourceRoute]:
 def was_rejected(folder: Path, stamp: str) -> bool:
     """Whether a route that has left this place lies in its dataset's rejected/, as after `audit` or `retry`."""
     root = _root_of(folder)
-    return bool(root and any(stamp_of(each) == stamp for each in Layout(root).rejected.glob(f"{folder.name}*")))
+    namesakes = Layout(root).rejected.glob(f"{glob.escape(folder.name)}*") if root else ()
+    return any(stamp_of(each) == stamp for each in namesakes)
 
 
 def _opendrive_files(place: Path) -> Iterator[Path]:

@@ -182,6 +182,42 @@ def test_a_damaged_route_is_left_out(tmp_path, add):
     assert (report.added, [each.reason for each in report.left_out]) == (1, ["missing_file"])
 
 
+def test_a_route_that_is_damaged_after_its_export_is_kept_until_it_is_driven_again(tmp_path, add):
+    src, out = tmp_path / "dir", tmp_path / "out"
+    route = add("a")
+    (chosen := tmp_path / "samples.json").write_text(
+        json.dumps({"format": 1, "source": str(src), "samples": {route.name: [3]}})
+    )
+    export(chosen, out, "py123d", MAPS, 1)
+    before = visible(out)
+    (route / "measurements/0023.json.gz").unlink()
+    report = export(src, out, "py123d", MAPS, 1)
+    assert (report.removed, len(report.left_out)) == (0, 1)
+    assert visible(out) == before
+    shutil.rmtree(route)
+    surround.dataset(tmp_path / "again", surround.six_cameras(2), seconds=13).rename(route)
+    report = export(src, out, "py123d", MAPS, 1)
+    assert (report.removed, report.added, report.frames) == (1, 1, 26)
+    assert json.loads((out / "selected.json").read_text()) == {}
+
+
+def test_an_export_that_has_lost_its_ledger_is_left_as_it_is(tmp_path, add):
+    route, out = add("a"), tmp_path / "out"
+    export(route, out, "nuscenes", MAPS, 1)
+    shutil.rmtree(out / ledger.FOLDER)
+    before = contents(out)
+    for kind in ("nuscenes", "py123d"):
+        with pytest.raises(InputError, match="nothing can be added"):
+            export(add(kind), out, kind, MAPS, 1)
+    assert contents(out) == before
+
+
+def test_a_clip_that_a_student_drove_in_full_is_left_out(tmp_path, add, monkeypatch):
+    monkeypatch.setattr(RouteReader, "lead_in_frames", 24)
+    with pytest.raises(InputError, match="a student drove all"):
+        export(add("a"), tmp_path / "out", "py123d", MAPS, 1)
+
+
 def test_samples_bring_their_routes_and_are_named(tmp_path, add):
     add("a"), add("b")
     samples = {"format": 1, "source": str(tmp_path / "dir"), "samples": {"Town01_Rep0_b": [3, 11]}}
