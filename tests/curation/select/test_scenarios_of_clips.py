@@ -9,10 +9,10 @@ from support.selecting import settings
 from support.synthetic import write_route
 
 import routewarden
-from curation.select import focus
+from curation.select import clip_folders, focus
 from curation.select.command import select
 from curation.sources.routes import RouteRecording
-from routestore.records import ScenarioOutcome, StagedHazard, read_record
+from routestore.records import Recovery, ScenarioOutcome, StagedHazard, Takeover, read_record
 from routestore.situations import Focus
 from routewarden.config import Request, load
 from scoring.audit import audit
@@ -45,6 +45,19 @@ def test_scenarios_reach_the_clips_and_the_steering_but_not_the_choice(tmp_path_
     assert [each.type for each in samples.routes[0].scenarios] == ["HighwayCutIn"]
     assert audit(out, rescore="stored", jobs=1).findings == []
     assert b"<b>" not in (out / "report.html").read_bytes()
+
+
+@pytest.mark.parametrize(("first", "lead_in"), [(0, 10), (4, 6), (12, 0)])
+def test_a_clip_of_a_recovery_gives_no_frame_that_the_student_drove(tmp_path_factory, first, lead_in):
+    place = tmp_path_factory.mktemp("place")
+    folder = write_route(place / "src/route", 40)
+    assert verdict_of(folder, ScoringSettings()).outcome == "accepted"
+    [clip] = select(place / "src", place / "first", SHORT, jobs=1).clips
+    takeover = Takeover(trigger="too_fast", first_tick=50, last_tick=200, offset_m=0, speed=5, student={}, expert={})
+    restage(folder, read_record(folder), recovery=Recovery(of="", lead_in_frames=10, takeover=takeover))
+    clip = replace(clip, stored_first_frame=first, stored_last_frame=39)
+    clip_folders.write(RouteRecording(folder, 40), clip, place / "out", copy=False)
+    assert routewarden.open(place / "out")[0].frame == lead_in
 
 
 CUT_IN = [Focus(hazard="cut_in")]
