@@ -147,10 +147,10 @@ def _tasks(entries: dict[str, Entry], routes: list[SourceRoute]) -> list[_Task]:
 def _export_route(form: Format, ledger: Ledger, jobs: int | None, task: _Task) -> Entry | Finding:
     if isinstance(length := fitness.check(task.folder), Finding):
         return length
-    first = 0 if form.keeps_lead_in else RouteReader(task.folder).lead_in_frames
+    route = RouteReader(task.folder).after_lead_in()
+    first = route.first_frame
     if first >= length:
         return Finding("lead_in", "a student drove all of its frames")
-    route = RouteReader(task.folder, first)
     try:
         frames = motion.measurements(route, length - first)
         positions = motion.frame_poses(frames)[:, :3, 3]

@@ -19,10 +19,6 @@ class Format(Protocol):
     @property
     def needs_map(self) -> bool: ...
 
-    @property
-    def keeps_lead_in(self) -> bool:
-        """Not if trainers read it: they would learn the path of the student who drove those frames."""
-
     def left_out_streams(self, route: RouteReader) -> list[str]:
         """Those that the format has no place for. Raises InputError for a rig that does not fit."""
 

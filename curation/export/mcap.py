@@ -7,7 +7,7 @@ import re
 import struct
 import tempfile
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -287,7 +287,9 @@ def _entries(build: Messages, route: RouteReader, frames: list[Measurement]) -> 
     ]
     if route.has(BOXES):
         streams.append(_boxes(build, route, frames))
-    entries = heapq.merge(*streams, key=lambda entry: entry[0])
+    entries: Iterator[Entry] = heapq.merge(*streams, key=lambda entry: entry[0])
+    if route.first_frame:  # the evidence, and a frame's readings of an IMU or GNSS, reach back into the lead-in
+        entries = dropwhile(lambda entry: entry[0] < START_NS, entries)
     first = next(entries)
     return chain([(first[0], "/tf_static", _mounts(build, first[0], sensors)), first], entries)
 
@@ -336,8 +338,10 @@ def export(route: Path, out: Path) -> dict[str, int]:
         )
     if out.resolve().is_relative_to(route.resolve()):
         raise InputError(f"{out} is inside the route, which would then fail its audit. Give another --out.")
-    reader = RouteReader(route)
-    frames = motion.measurements(reader, count)
+    reader = RouteReader(route).after_lead_in()
+    if reader.first_frame >= count:
+        raise InputError(f"{route}: a student drove all of its frames, and those are not exported.")
+    frames = motion.measurements(reader, count - reader.first_frame)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as draft:
         return write(reader, frames, Path(draft, "bag"), out)

@@ -15,7 +15,6 @@ def _file(ledger: Ledger, entry: Entry) -> Path:
 
 class McapFolder:
     needs_map = False
-    keeps_lead_in = True
 
     def left_out_streams(self, route: RouteReader) -> list[str]:
         return [stream.name for stream in route.rig.birds_eye_streams]

@@ -124,8 +124,7 @@ def detect(
 
     Labels carry the id of the hazard whose cue fired, even if that has been replaced since: they migrate when read.
     """
-    lead_in_frames = record.drive.lead_in_frames if record else 0
-    drive = RecordedDrive(recording, false_alarms.with_stable_ids(frames, recording.period_s), lead_in_frames)
+    drive = RecordedDrive(recording, false_alarms.with_stable_ids(frames, recording.period_s))
     located = list(staged.locate(drive, record.drive.scenarios if record else ()))
     events = (
         *_weather_events(record, len(frames)),

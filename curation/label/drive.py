@@ -19,9 +19,9 @@ def spans(indices: Iterable[int], bridged: int = 0) -> list[tuple[int, int]]:
 
 
 class RecordedDrive:
-    def __init__(self, recording: Recording, frames: Sequence[Frame], lead_in_frames: int = 0) -> None:
+    def __init__(self, recording: Recording, frames: Sequence[Frame]) -> None:
         self.recording, self.frames = recording, frames
-        self.lead_in_frames = lead_in_frames  # which a student drove, before the expert took over
+        self.lead_in_frames = recording.lead_in_frames  # which a student drove, before the expert took over
         self.encounters = [risk.encounters(frame) for frame in frames]
 
     def frames_in(self, seconds: float) -> int:

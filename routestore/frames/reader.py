@@ -55,6 +55,10 @@ class RouteReader:
         """How many of a recovery's first frames a student drove. Nothing may be trained on their future."""
         return lead_in_with(read_record(self.folder), self.folder)
 
+    def after_lead_in(self) -> "RouteReader":
+        """For a format with no place to mark a student's frames: its trainers would learn that student's path."""
+        return RouteReader(self.folder, self.lead_in_frames)
+
     @property
     def frame_s(self) -> float:
         """The time between two frames."""

@@ -11,7 +11,7 @@ from curation.label.detect import detect
 from curation.risk_settings import BUILT_IN
 from curation.sources.recording import Actor, Frame
 from routestore.frames.presets import FRONT_CAMERA
-from routestore.records import Drive, Recovery, RouteRecord, ServerFacts
+from routestore.records import Drive, RouteRecord, ServerFacts
 from routestore.routes import Route
 from routestore.situations import Situation
 
@@ -25,6 +25,7 @@ class ScriptedRecording:
     situation: Situation
     folder: Path = Path("/nonexistent")  # it has no measurements, like a drive whose expert names no causes
     period_s: float = PERIOD_S
+    lead_in_frames: int = 0
     camera = FRONT_CAMERA
 
 
@@ -76,7 +77,6 @@ def _frame(at, ego, actors, light):
 def labels_of(ego, actors=None, *scenarios, light=None, daytime="day", hazards=None, lead_in_frames=0):
     """The ego's lane is the x axis. `actors` are by id, and `light` is its colour and the x of its line."""
     frames = [_frame(at, ego, actors or {}, light) for at in range(FRAMES)]
-    recovery = Recovery(of="", lead_in_frames=lead_in_frames, takeover=0) if lead_in_frames else None
     record = RouteRecord(
         name="scripted",
         route=Route("Town01", ()),
@@ -85,7 +85,7 @@ def labels_of(ego, actors=None, *scenarios, light=None, daytime="day", hazards=N
         collector="external",
         server=ServerFacts("0.9.16", "0.9.16", True, ("Town01",)),
         settings={},
-        drive=Drive(frames=FRAMES, scenarios=scenarios, recovery=recovery),
+        drive=Drive(frames=FRAMES, scenarios=scenarios),
     )
-    recording = ScriptedRecording(Situation(daytime=daytime))
+    recording = ScriptedRecording(Situation(daytime=daytime), lead_in_frames=lead_in_frames)
     return detect(recording, frames, record, hazards or catalogue.load(None), BUILT_IN)[0]

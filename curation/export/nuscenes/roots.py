@@ -141,7 +141,6 @@ def _publish_root(ledger: Ledger, part: int, entries: list[Entry]) -> None:
 
 class NuScenes:
     needs_map = True
-    keeps_lead_in = False
 
     def left_out_streams(self, route: RouteReader) -> list[str]:
         return channels.of(route).left_out

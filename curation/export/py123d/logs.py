@@ -20,7 +20,6 @@ def _log(ledger: Ledger, entry: Entry) -> Path:
 
 class Py123d:
     needs_map = True
-    keeps_lead_in = False
 
     def left_out_streams(self, route: RouteReader) -> list[str]:
         ids.of(route)

@@ -13,11 +13,12 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rosbags.highlevel import AnyReader
 from support import surround, synthetic
 from support.synthetic import contents
 
 import routewarden
-from curation.export import axes, ledger
+from curation.export import axes, ledger, mcap
 from curation.export.command import Maps, export
 from curation.export.lane_map import LaneMap, MapLane, pack
 from curation.export.nuscenes import channels, names
@@ -119,6 +120,21 @@ def test_the_frames_that_a_student_drove_are_left_out(tmp_path, add, monkeypatch
     poses = json.loads((out / "can_bus/scene-0001_pose.json").read_text())
     assert poses[0]["vel"][0] == pytest.approx(synthetic.SPEED, rel=0.01)  # the route itself begins at rest
     assert math.dist(poses[0]["pos"], poses[1]["pos"]) == pytest.approx(synthetic.SPEED * 0.05, rel=0.02)
+
+
+@pytest.mark.parametrize("is_one_file", [True, False])
+def test_a_bag_holds_nothing_that_a_student_drove(tmp_path, add, monkeypatch, is_one_file):
+    monkeypatch.setattr(RouteReader, "lead_in_frames", 4)
+    route, out = add("a"), tmp_path / "out"
+    if is_one_file:
+        mcap.export(route, out / "a.mcap")
+    else:
+        export(route, out, "mcap", MAPS, 1)
+    with AnyReader(list(out.rglob("*.mcap"))) as bag:
+        assert (bag.start_time, bag.topics["/vehicle/speed"].msgcount) == (mcap.START_NS, 20)
+        connection, _, data = next(bag.messages(bag.topics["/odom"].connections))
+        place = bag.deserialize(data, connection.msgtype).pose.pose.position
+    assert (place.x, -place.y) == pytest.approx(RouteReader(route).measurement(4).pos_global, abs=0.01)
 
 
 def _export_until_killed(src, out, kind, writes):
