@@ -27,7 +27,7 @@ class Situation(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
     sky: Sky | Literal[""] = ""
     daytime: Daytime | Literal[""] = ""
     hazard: HazardKind | Literal[""] = ""  # a family of scenario types
-    scenario: str = ""  # one type
+    scenario: str = ""  # one type. With `hazard` too, another of that family takes its place where it has no room.
 
 
 class Focus(Situation, frozen=True, kw_only=True):

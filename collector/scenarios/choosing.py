@@ -42,9 +42,10 @@ class ScenarioChooser:
             return Resolved(course, route.scenarios)
         self._finder.on_progress = on_progress
         no_room = tuple(self._finder.without_room(self._types.values()))
-        if recipe.scenario and (recipe.scenario in no_room or recipe.scenario not in self._types):
+        fits = recipe.scenario in self._types and recipe.scenario not in no_room
+        if recipe.scenario and not fits and not recipe.hazard:
             raise UnplannableError(f"{route.town} has no room for {recipe.scenario}; ask for it in another town")
-        if name := recipe.scenario or self._type_in_turn(recipe, route.town, no_room):
+        if name := recipe.scenario if fits else self._type_in_turn(recipe, route.town, no_room):
             rng = random.Random(f"place {recipe.seed}/{recipe.misses}")
             found = self._finder.find(self._types[name], recipe.length_m, rng)
             return Resolved(found.course, (found.scenario,), no_room)

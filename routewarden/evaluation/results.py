@@ -56,6 +56,7 @@ def read(layout: Layout) -> EvaluationFolder:
 def write(layout: Layout) -> Evaluation:
     """Each task of an array does this as it ends. One that a later score has overtaken does it again."""
     layout = Layout(layout.root)
+    families = {name: kind.family for name, kind in registry.load("").items()}
     while True:
         before = layout.evaluated()
         found = read(layout)
@@ -63,7 +64,7 @@ def write(layout: Layout) -> Evaluation:
         for name, content in contents.items():
             files.replace(layout.evaluation / name, msgspec.json.format(msgspec.json.encode(content)))
         batch = f"eval-{xxhash.xxh32_hexdigest(msgspec.json.encode([found.result.agent, found.result.scorer]))}"
-        orders = failures.orders(found.scores.values(), registry.load("").keys(), batch)
+        orders = failures.orders(found.scores.values(), families, batch)
         comment = "Routes like those on which the agent failed. This file is rewritten."
         steering.write(layout.evaluation / NEXT_RUN_FILE, "orders", orders, comment)
         if layout.evaluated() == before:

@@ -106,7 +106,8 @@ def with_room(
     for lacking in no_room.values():
         lacking.update([family for family, members in families.items() if lacking.issuperset(members)])
     for wanted, setting in asked.items():
-        if wanted.scenario and (named := towns_for(wanted, towns, None)) and not towns_for(wanted, towns, no_room):
+        needs_room = wanted.scenario and not wanted.hazard  # otherwise, another type of the family will do
+        if needs_room and (named := towns_for(wanted, towns, None)) and not towns_for(wanted, towns, no_room):
             problems.fatal.append(
                 f"{setting}: there is no room for {wanted.scenario} in {', '.join(named)}. Name another town, or leave "
                 "that type out."

@@ -175,6 +175,17 @@ def test_what_is_asked_for_and_has_no_room_is_not_passed_over_in_silence(chooser
         chooser.resolve(replace(route, generated=Generated(1, 100.0, scenario="HighwayExit")))
 
 
+def test_a_type_that_is_asked_for_with_its_family_gives_way_to_that_where_it_has_no_room(chooser):
+    def resolve(name):
+        return chooser.resolve(Route("Town90", (), generated=Generated(1, 100.0, TYPES[name].family, name)))
+
+    assert [each.type for each in resolve("Accident").scenarios] == ["Accident"]
+    [other] = resolve("HighwayCutIn").scenarios
+    assert other.type != "HighwayCutIn"
+    assert TYPES[other.type].family == TYPES["HighwayCutIn"].family
+    assert [each.played for each in resolve("ParkingExit").left_out] == [False]
+
+
 def test_a_long_route_has_its_length_and_its_scenario_anywhere(planner, chooser):
     stations = []
     for seed in range(5):

@@ -85,7 +85,8 @@ def test_failures_become_orders_that_a_run_takes(tmp_path):
         drive(5, 60, kinds=("NotOurs",)),
         drive(6, 10, incidents=(ended,), agent_failure=AgentFailure("crash", "")),
     ]
-    orders = failures.orders([score for _, score in drives], {"Accident", "ParkingExit"}, "b")
+    families = {"Accident": "blocked_lane", "ParkingExit": "parking_exit"}
+    orders = failures.orders([score for _, score in drives], families, "b")
     steering.write(tmp_path / "next.toml", "orders", orders, "")
     taken = config.load(None, config.Request(tmp_path / "next.toml"))[0].plan.orders
     assert {(each.scenario, each.sky, each.daytime): each.routes for each in taken} == {
@@ -93,6 +94,7 @@ def test_failures_become_orders_that_a_run_takes(tmp_path):
         ("", "clear", "day"): 10,
         ("ParkingExit", "clear", "day"): 5,
     }
+    assert {each.scenario: each.hazard for each in taken} == families | {"": ""}
 
 
 def test_the_merged_file_counts_as_upstream_does():

@@ -72,6 +72,8 @@ def test_a_scenario_is_planned_only_in_towns_with_room_for_it(tmp_path):
     assert [route.town for route in routes] == ["Town01"] * 12
     with pytest.raises(InputError, match=f"no room for {wanted} in Town02. Name another town"):
         planned(tmp_path, maps, **{"plan.orders": [Order(scenario=wanted, town="Town02")]})
+    with_family = Order(scenario=wanted, hazard="junction_flow", town="Town02")
+    assert planned(tmp_path, maps, **{"plan.orders": [with_family]})[-1].town == "Town02"
 
 
 def test_a_fault_in_an_ordered_type_is_blamed_on_its_script_and_not_on_the_map(tmp_path):
