@@ -27,7 +27,7 @@ _FINISHED = ("Perfect", "Completed")
 
 
 def _record_without_drive(failure: AgentFailure) -> Record:
-    """For an agent that took the evaluator's process down with it, so that nothing is known of its progress."""
+    """For an agent that took the evaluator's process down with it before its first step."""
     return {
         "status": failure.status,
         "num_infractions": 0,

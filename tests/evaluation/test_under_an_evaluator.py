@@ -79,17 +79,17 @@ def test_bad_driving_is_scored_once_on_a_server_that_stays_up(evaluate, tmp_path
 
 @pytest.mark.slow
 def test_an_agents_crash_or_hang_is_its_own_failure(evaluate, tmp_path):
-    kinds = {"Exits": "crash", "Segfaults": "crash", "Hangs": "hang", "BadSetup": "setup"}
+    kinds = {"Exits": "crash", "Segfaults": "crash", "Hangs": "hang", "BadSetup": "setup", "BadSensors": "setup"}
     result = evaluate(*kinds, "HardBreakRoute", settings={"eval.agent_timeout_s": 3})
     routes = by_type(result)
 
     assert result["simulator_faults"] == 0
     assert {kind: routes[kind]["agent_failure"]["kind"] for kind in kinds} == kinds
     assert all("toy_agent.py" in routes[kind]["agent_failure"]["traceback"] for kind in kinds)
-    assert [routes[kind]["driving_score"] for kind in kinds] == [50, 0, 50, 0]
+    assert [routes[kind]["driving_score"] for kind in kinds] == [50, 50, 50, 0, 0]
     assert routewarden("report", tmp_path / "out", "--jobs", 1).returncode == 0
     clips = list((tmp_path / "out/report-clips").iterdir())
-    assert len(clips) == 4  # the agent that was never set up has no frame
+    assert len(clips) == 4  # an agent that was never set up has no frame
     with av.open(str(clips[0])) as video:
         assert next(video.decode()).to_ndarray(format="rgb24")[200, 300].min() > 180  # its camera
 
@@ -111,11 +111,12 @@ def test_a_crash_and_a_freeze_are_retried_with_the_same_seed(evaluate, tmp_path)
 
 
 @pytest.mark.slow
-def test_a_route_that_the_simulator_never_gets_through_is_not_the_agents_zero(evaluate, tmp_path):
-    result = evaluate("BreaksSimulation", "Clean", settings={"watchdog.attempts": 2}, code=3)
+@pytest.mark.parametrize("kind", ["BreaksSimulation", "BreaksTrace"])
+def test_a_route_that_the_simulator_never_gets_through_is_not_the_agents_zero(evaluate, tmp_path, kind):
+    result = evaluate(kind, "Clean", settings={"watchdog.attempts": 2}, code=3)
 
     assert (result["driving_score"], result["scored"], result["planned"]) == (100, 1, 2)
-    lost = by_type(result)["BreaksSimulation"]
+    lost = by_type(result)[kind]
     assert (lost["standing"], lost["simulator_faults"], lost["driving_score"]) == ("unscored", 2, None)
     assert json.loads((tmp_path / "out/evaluation/merged.json").read_text())["driving score"] == 50
 

@@ -27,7 +27,7 @@ MODULES = {
         "import numpy\n"
         "class SensorReceivedNoData(Exception): pass\n"
         "class SensorInterface:\n"
-        "    def get_data(self): return {'front': (0, numpy.full((60, 80, 4), 200, 'uint8'))}\n"
+        "    def get_data(self): return {7: (0, None), 'front': (0, numpy.full((60, 80, 4), 200, 'uint8'))}\n"
     ),
     "scenario_runner/srunner/scenariomanager/carla_data_provider.py": "class CarlaDataProvider: pass\n",
 }
@@ -52,8 +52,12 @@ class Agent:
                 print(json.dumps(given), file=notes)
         assert self.kind != "BadSetup", "no checkpoint"
 
+    def sensors(self):
+        assert self.kind != "BadSensors", "no calibration"
+
     def __call__(self):
         SensorInterface().get_data()
+        self.sensors()
         self.steps += 1
         if self.steps == 11:
             if self.kind == "Raises":
@@ -64,6 +68,8 @@ class Agent:
                 ctypes.string_at(0)
             if self.kind == "Hangs":
                 time.sleep(600)
+            if self.kind == "BreaksTrace":
+                CarlaDataProvider.get_hero_actor = None
             if self.kind == "Ticks":
                 for _ in range(100):
                     CarlaDataProvider.get_world().tick()
@@ -91,13 +97,14 @@ def validate_sensor_configuration():
 
 class StatisticsManager:
     def __init__(self):
-        self.events = []
+        self.events, self.steps, self._results = [], 0, None
         self._scenario = SimpleNamespace(get_criteria=lambda: [self], route=[])
 
     def collide(self, frame):
         self.events.append(SimpleNamespace(get_message=lambda: "Agent collided", get_frame=lambda: frame))
 
-    def compute_route_statistics(self, status, steps):
+    def compute_route_statistics(self, route_index, duration_time_system, duration_time_game, failure_message):
+        steps, status = self.steps, f"Failed - {failure_message}" if failure_message else "Completed"
         done, penalty = 100 * steps / STEPS, 0.6 ** len(self.events)
         record = {
             "status": status,
@@ -116,6 +123,7 @@ class LeaderboardEvaluator:
         import carla
         from srunner.scenariomanager.carla_data_provider import CarlaDataProvider
 
+        self.statistics_manager = StatisticsManager()
         port = find_free_port(args.port)
         server = subprocess.Popen(f"{os.environ['CARLA_ROOT']}/CarlaUE4.sh", shell=True, start_new_session=True)
         atexit.register(os.killpg, server.pid, signal.SIGKILL)
@@ -135,23 +143,24 @@ class LeaderboardEvaluator:
         if scenario.get("type") == "Unknown":
             print(f"Skipping scenario '{scenario.get('name')}' due to setup error")
         os.environ["SEED"] = args.traffic_manager_seed
-        statistics, status, steps = StatisticsManager(), "Failed - Agent couldn't be set up", 0
+        statistics, failure = self.statistics_manager, "Agent couldn't be set up"
         try:
             agent = importlib.import_module(Path(args.agent).stem).Agent()
             agent.set_global_plan(scenario.get("type"))
             agent.setup(args.agent_config)
-            while steps < STEPS:
-                status = "Failed - Simulation crashed"
+            agent.sensors()
+            while statistics.steps < STEPS:
+                failure = "Simulation crashed"
                 frame = self.world.tick()
                 assert scenario.get("type") != "BreaksSimulation"
-                status = "Failed - Agent crashed"
+                failure = "Agent crashed"
                 if agent().steer:
                     statistics.collide(frame)
-                steps += 1
-            status = "Completed"
+                statistics.steps += 1
+            failure = ""
         except Exception:
             traceback.print_exc()
-        statistics.compute_route_statistics(status, steps)
+        statistics.compute_route_statistics(0, 1, statistics.steps / 20, failure)
         # The real one kills by pattern. This one only leaves a mark if its command is run.
         subprocess.run(f"touch {os.environ['CARLA_ROOT']}/killed; true | xargs -r kill -9", shell=True, check=False)
         os.abort()  # as the client often does in the clean-up

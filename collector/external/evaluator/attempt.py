@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -25,11 +25,7 @@ ASK_SERVER_EVERY_S = 10.0  # while the agent is silent, since it may be waiting 
 INTERRUPT_S = 10.0  # for an agent that hangs to take the exception
 CLEAN_UP_S = 60.0  # after the score: for the agent's `destroy`, and the removal of the actors
 _AGENT_FRAME = " in call_agent"  # in a stack, below each frame of the agent's
-_KINDS_BY_STATUS: dict[str, AgentFailureKind] = {
-    "Agent couldn't be set up": "setup",
-    "Agent's sensors were invalid": "sensors",
-    "Agent crashed": "crash",
-}
+_KINDS_BY_STATUS = {AgentFailure(kind, "").status: kind for kind in get_args(AgentFailureKind) if kind != "hang"}
 
 
 def _last_line(text: str) -> str:
@@ -55,6 +51,7 @@ class EvaluatorAttempt:
         self._turn_began = self._asked_at = self._scored_at = 0.0
         self._hang: AgentFailure | None = None
         self._drive: EvaluatorDrive | None = None
+        self._so_far: dict[str, Any] = {}  # the drive as it stood before the agent's latest step
 
     @property
     def frames(self) -> int:
@@ -79,7 +76,15 @@ class EvaluatorAttempt:
         failure = self._agent_failure()
         if failure:
             self._ask_server()
-        return self._drive, failure
+        return self._drive or self._cut_short(), failure
+
+    def _cut_short(self) -> EvaluatorDrive | None:
+        """For an agent that took the evaluator's process down with it."""
+        if not self._so_far:
+            return None
+        drive = msgspec.convert(self._so_far, EvaluatorDrive)
+        drive.record["meta"]["duration_game"] = round(self.steps * TICK_S, 3)
+        return drive
 
     def _report(self) -> None:
         if self._drive:
@@ -96,6 +101,8 @@ class EvaluatorAttempt:
                 self._turn_began = self._asked_at = time.monotonic()
             case "stepped":
                 self.steps += 1
+            case "progress":
+                self._so_far |= event["drive"]
             case "raised":
                 self._traceback = event["traceback"]
             case "unusable":
@@ -150,7 +157,9 @@ class EvaluatorAttempt:
         status = self._drive.record["status"]
         if "Simulation crashed" in status:
             raise RuntimeError("the evaluator reported that the simulation crashed")
-        kind = next((kind for words, kind in _KINDS_BY_STATUS.items() if words in status), None)
+        kind = _KINDS_BY_STATUS.get(status)
+        if kind == "crash" and not self._traceback:  # the evaluator also blames it for an error in recording the trace
+            raise RuntimeError("a step failed outside the agent's code")
         return AgentFailure(kind, _last_line(self._traceback) or status, self._traceback) if kind else None
 
     def _death(self) -> AgentFailure:

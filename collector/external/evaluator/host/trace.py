@@ -54,8 +54,9 @@ class TraceWriter:
             cv2.imwrite(os.path.join(self._pictures, f"{number}.jpg"), self._picture, [cv2.IMWRITE_JPEG_QUALITY, 75])
 
 
-def _front_first(name: str) -> tuple[bool, int, str]:
+def _front_first(sensor_id: object) -> tuple[bool, int, str]:
     """`CAM_FRONT` comes before `CAM_FRONT_LEFT`, and both before `CAM_BACK`."""
+    name = str(sensor_id)
     return not any(word in name.lower() for word in ("front", "center", "rgb")), len(name), name
 
 

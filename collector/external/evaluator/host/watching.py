@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import inspect
 import signal
 import traceback
+from contextlib import suppress
 from types import ModuleType
 from typing import Any, Callable
 
@@ -13,7 +16,7 @@ from leaderboard.envs.sensor_interface import SensorInterface, SensorReceivedNoD
 from .events import Events
 from .trace import TraceWriter
 
-_STAGES = {"__init__": "setup", "set_global_plan": "setup", "setup": "setup", "__call__": "step"}
+_STAGES = {"__init__": "setup", "set_global_plan": "setup", "setup": "setup", "sensors": "setup", "__call__": "step"}
 
 
 class DriveWatcher:
@@ -21,6 +24,9 @@ class DriveWatcher:
         self._events, self._trace = events, TraceWriter(job["trace"], job["pictures"], job["ticks_per_frame"])
         self._stage = ""  # of the agent, while it is its turn
         self._traffic_manager: Any = None
+        self._statistics: Any = None
+        self._compute: Callable[..., Any]  # the evaluator's own compute_route_statistics
+        self._reported: object = None
         signal.signal(signal.SIGUSR2, self._interrupt)
 
     def _interrupt(self, *_: object) -> None:
@@ -35,6 +41,8 @@ class DriveWatcher:
     def in_agent(self, function: Callable[..., Any], stage: str) -> Callable[..., Any]:
         @functools.wraps(function)
         def call_agent(*args: Any, **options: Any) -> Any:
+            if self._stage:  # it calls one of its own methods, and its turn goes on
+                return function(*args, **options)
             self._turn(stage)
             try:
                 return function(*args, **options)
@@ -56,11 +64,12 @@ class DriveWatcher:
         _wrap(agent_class, "__call__", self._step)
         _wrap(SensorInterface, "get_data", self._wait_for_readings)
         _wrap(evaluator, "validate_sensor_configuration", self._validate)
+        self._compute = evaluator.StatisticsManager.compute_route_statistics
         _wrap(evaluator.StatisticsManager, "compute_route_statistics", self._score)
         _wrap(evaluator.LeaderboardEvaluator, "run", self._run)
 
     def _run(self, run: Callable[..., Any], evaluator: Any, *args: Any) -> Any:
-        self._traffic_manager = evaluator.traffic_manager
+        self._traffic_manager, self._statistics = evaluator.traffic_manager, evaluator.statistics_manager
         return run(evaluator, *args)
 
     def release_traffic_manager(self) -> None:
@@ -69,10 +78,23 @@ class DriveWatcher:
             self._traffic_manager.shut_down()
 
     def _step(self, step: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        with suppress(Exception):  # a copy of the evaluator that counts in another way must still drive
+            self._report_progress()
         control = step(*args, **options)
         self._trace.add(control)
         self._events.send("stepped")
         return control
+
+    def _report_progress(self) -> None:
+        """The score that stands if this step takes the process down. The evaluator works it out, on a copy."""
+        statistics = copy.copy(self._statistics)
+        statistics._results = copy.deepcopy(statistics._results)
+        is_dated = "route_date_string" in inspect.signature(self._compute).parameters  # carla_garage's
+        self._compute(statistics, *(("", 0) if is_dated else (0,)), 0, 0, "Agent crashed")
+        record = statistics._results.checkpoint.records[0].to_json()
+        if record != self._reported:
+            self._events.send("progress", drive=_drive(statistics, with_path=self._reported is None))
+            self._reported = record
 
     def _wait_for_readings(self, get_data: Callable[..., Any], *args: Any, **options: Any) -> Any:
         stage = self._stage
@@ -94,16 +116,22 @@ class DriveWatcher:
     def _score(self, compute: Callable[..., Any], statistics: Any, *args: Any, **options: Any) -> Any:
         """The record is sent at once. The evaluator writes it only after its clean-up, in which clients often abort."""
         returned = compute(statistics, *args, **options)
-        scenario, results = statistics._scenario, statistics._results
-        criteria, route = (scenario.get_criteria(), scenario.route) if scenario else ([], [])
-        drive = {
-            "record": results.checkpoint.records[0].to_json(),
-            "sensors": results.sensors,
-            "frames": {event.get_message(): event.get_frame() for each in criteria for event in each.events},
-            "path": [(round(place.location.x, 2), round(place.location.y, 2)) for place, _ in route],
-        }
-        self._events.send("scored", drive=drive)
+        self._events.send("scored", drive=_drive(statistics, with_path=True))
         return returned
+
+
+def _drive(statistics: Any, with_path: bool) -> dict[str, Any]:
+    """The fields of an `EvaluatorDrive`."""
+    scenario, results = statistics._scenario, statistics._results
+    criteria, route = (scenario.get_criteria(), scenario.route) if scenario else ([], [])
+    drive = {
+        "record": results.checkpoint.records[0].to_json(),
+        "sensors": results.sensors,
+        "frames": {event.get_message(): event.get_frame() for each in criteria for event in each.events},
+    }
+    if with_path:
+        drive["path"] = [(round(place.location.x, 2), round(place.location.y, 2)) for place, _ in route]
+    return drive
 
 
 def _wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
