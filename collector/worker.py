@@ -108,7 +108,7 @@ def serve(daemon: DaemonConnection[WorkerSettings]) -> None:
         assert isinstance(job, DriveJob)
         if settings.collector.is_external:  # it is read anew for each route, and an expert only once
             code_digest.require(fingerprint.get(identity.CODE), settings.collector, workdir)
-        if settings.evaluation:
+        if settings.collector.agent:  # its `setup` reads the checkpoint anew for each route
             code_digest.require_agent(fingerprint[identity.AGENT], settings.collector, workdir)
         out = Path(job.out)
         out.mkdir(parents=True)

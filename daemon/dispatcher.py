@@ -15,6 +15,7 @@ from daemon.policy.ledger import ALWAYS_FREE_REASONS, Ledger, RouteHistory
 from daemon.policy.route_queue import RouteQueue
 from daemon.policy.smoke_gate import SmokeGate
 from daemon.policy.staging import StagingCleaner, leftovers
+from daemon.policy.student_gate import StudentGate
 from daemon.policy.yield_alarm import YieldAlarm
 from daemon.scorer import ScorerPool
 from daemon.settings import DaemonSettings
@@ -23,7 +24,7 @@ from routestore import journal
 from routestore.journal import Ended, Outcome, Requeued
 from routestore.messages import DriveJob, Scored, ScoreRequest, SmokeChecked, SmokeRequest
 from routestore.plan import Planned
-from routestore.records import RECORD_FILE, Verdict
+from routestore.records import AGENT_FAILURE, RECORD_FILE, Verdict
 
 MAX_UNCHARGED = 5  # attempts at one route that faults of the host or of a slot may cost
 MAX_ABANDONED = 20  # deaths of the daemon during one route; each new daemon begins with the same routes
@@ -60,6 +61,7 @@ class RouteDispatcher:
         self._is_evaluation = ledger.layout.is_evaluation
         smoke_frames = 0 if self._is_evaluation else settings.watchdog.smoke_frames  # bad driving would fail it
         self._smoke_gate = SmokeGate(smoke_frames, ledger.totals.frames)
+        self._student_gate = StudentGate(ledger)
         self._yield_alarm = YieldAlarm()
         self._retries_read = ledger.layout.retries.stat().st_size if ledger.layout.retries.exists() else 0
         ledger.layout.staging.mkdir(parents=True, exist_ok=True)
@@ -196,7 +198,12 @@ class RouteDispatcher:
             self._cleaner.trim_rejected(self._ledger.rejected_folders)
         # A route is not charged for files that a power cut (under an earlier daemon) or a bad set-up has broken.
         is_free = verdict.outcome == "broken" and (slot is None or bool(reply.smoke))
+        earlier_reason = self._ledger.open[attempt.planned.name].reason
         self._end(attempt, "interrupted" if is_free else verdict.outcome, verdict, evidence)
+        if verdict.reason == AGENT_FAILURE:
+            self._student_gate.failed(attempt.planned.name, earlier_reason != AGENT_FAILURE, verdict.message)
+        elif verdict.outcome == "accepted":
+            self._student_gate.passed()
         if reply.smoke and slot:
             self._smoke_gate.failed(slot.number, attempt.server_pid, reply.smoke)
 

@@ -19,7 +19,7 @@ MAX_RECORD_BYTES = 64 << 20
 RECORD_FILE = "route.json"
 CLIP_FILE = "clip.json"  # in place of the record, in a clip that `select` has cut from a route
 RESULTS_FILE = "results.json.gz"
-NOT_PLAYED = "not_played"  # the reason of a verdict
+NOT_PLAYED, AGENT_FAILURE = "not_played", "agent_failure"  # reasons of a verdict
 
 
 class ServerFacts(Struct, frozen=True):

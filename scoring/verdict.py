@@ -10,7 +10,16 @@ from routestore.frames import folders
 from routestore.frames.rig import Rig
 from routestore.frames.streams import MEASUREMENTS
 from routestore.previews import PREVIEWS_FILE, PreviewReader
-from routestore.records import RECORD_FILE, RESULTS_FILE, Drive, Finding, RouteRecord, Verdict, read_record_strictly
+from routestore.records import (
+    AGENT_FAILURE,
+    RECORD_FILE,
+    RESULTS_FILE,
+    Drive,
+    Finding,
+    RouteRecord,
+    Verdict,
+    read_record_strictly,
+)
 from routestore.result_file import UnscoredError
 from scoring import checks, completion, hard_stops, motion, pictures, played, results, stop_signs
 from scoring.results import Result
@@ -142,7 +151,7 @@ def min_frames(rig: Rig | None) -> int:
 
 def _not_the_expert(drive: Drive) -> tuple[str, str] | None:
     if failure := drive.agent_failure:
-        return "agent_failure", f"{failure.message}\n{failure.traceback}".rstrip()
+        return AGENT_FAILURE, f"{failure.message}\n{failure.traceback}".rstrip()
     return (
         None if drive.takeovers is None else ("student_drive", "a student drove it, and only recoveries are trained on")
     )

@@ -12,7 +12,10 @@ import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+
+import xxhash
 
 from collector.external import checkout
 from collector.settings import CollectorSettings
@@ -138,6 +141,23 @@ def of(settings: CollectorSettings, workdir: str, scenario_types: str = "") -> s
     return short_digest(parts) if parts else None
 
 
+@lru_cache(MAX_FILES)
+def _whole_checksum(path: Path, *_version: int) -> bytes:
+    digest = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(MAX_FILE_BYTES):
+            digest.update(block)
+    return digest.digest()
+
+
+def _checkpoint(path: Path) -> bytes:
+    """All of it counts, since two models with a frozen backbone begin alike. It is read again only after a change."""
+    with suppress(OSError):
+        status = path.stat()
+        return _whole_checksum(path, status.st_ino, status.st_size, status.st_ctime_ns)
+    return b""
+
+
 def of_agent(settings: CollectorSettings, workdir: str) -> str:
     """Of its code and its config. A part of the config that names a file, as a checkpoint, counts by the content.
 
@@ -149,7 +169,7 @@ def of_agent(settings: CollectorSettings, workdir: str) -> str:
         files = sorted(place.iterdir()) if word and os.path.isdir(place) else [place]
         files = list(filter(os.path.isfile, files))[:MAX_FILES]
         models = [file for file in files if file == place or file.suffix in _MODEL_SUFFIXES]
-        parts += map(_content, models) if models else [os.fsencode(word)]
+        parts += map(_checkpoint, models) if models else [os.fsencode(word)]
     return short_digest(parts)
 
 
@@ -166,8 +186,8 @@ def require(expected: str | None, settings: CollectorSettings, workdir: str, sce
 
 def require_agent(described: str, settings: CollectorSettings, workdir: str) -> None:
     """`described` ends in the agent's checksum. Training that goes on may overwrite a checkpoint at any time."""
-    if settings.agent and not settings.code_digest and not described.endswith(of_agent(settings, workdir)):
+    if not settings.code_digest and not described.endswith(of_agent(settings, workdir)):
         raise InputError(
-            "The agent's code or checkpoint has changed since this evaluation began. Put the first back, or evaluate "
-            "the new one in another folder."
+            "The agent's code or checkpoint has changed since this run began. Put the first back, or use the new "
+            "one in another folder."
         )

@@ -218,7 +218,9 @@ def test_another_checkpoint_is_another_agent_and_a_moved_one_is_not(tmp_path):
         (tmp_path / name).write_bytes(weights)
         return code_digest.of_agent(CollectorSettings(agent=FOLLOWER, agent_config=f"fast+{name}"), str(tmp_path))
 
-    assert checksum("a.pt", b"1") == checksum("b.pt", b"1") != checksum("a.pt", b"2")
+    assert checksum("a.pt", b"1") == checksum("b.pt", b"1") != checksum("a.pt", b"22")
+    backbone = bytes(code_digest.MAX_FILE_BYTES)
+    assert checksum("c.pt", backbone + b"1") != checksum("d.pt", backbone + b"2")
 
 
 @pytest.mark.parametrize(

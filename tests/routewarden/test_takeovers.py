@@ -149,12 +149,28 @@ def test_a_server_crash_costs_one_attempt_and_publishes_no_recovery_twice(run, t
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("config", "code"), [("fail=hang,at=1", 0), ("fail=setup", 2)])
-def test_a_student_that_fails_ends_the_run_with_its_traceback(run, tmp_path, config, code):
+@pytest.mark.parametrize(("config", "routes"), [("fail=hang,at=1", 1), ("fail=raise", 5), ("fail=setup", 1)])
+def test_a_student_that_always_fails_ends_the_run_early_with_its_traceback(run, tmp_path, config, routes):
     failing = {"collector.agent": FOLLOWER, "collector.agent_config": config, "watchdog.attempts": 1}
-    daemon = run.start("--count", 1, settings=settings_in(tmp_path) | failing | {"watchdog.stall_s": 5})
-    assert daemon.wait(runs.PATIENCE_S) == code, run.output
-    assert "follower_agent.py" in run.output + (run.root / "logs" / "collector-0.log").read_text()
+    daemon = run.start("--count", routes, settings=settings_in(tmp_path) | failing | {"watchdog.stall_s": 5})
+    assert daemon.wait(runs.PATIENCE_S) == 2, run.output
+    assert "follower_agent.py" in run.output
     assert run.published() == {}
+    assert run.status()["routes"]["pending"] == routes
     assert not run.processes()
-    assert code == 2 or not run.events("restart")
+    assert not run.events("restart")
+
+
+@pytest.mark.slow
+def test_a_checkpoint_that_is_overwritten_during_a_run_ends_it(run, tmp_path):
+    (tmp_path / "model.pt").write_text("first")
+    (tmp_path / "agent.py").write_text(
+        Path(FOLLOWER).read_text()
+        + "\n\nclass Follower(Follower):\n"
+        + "    def setup(self, config):\n"
+        + "        open(config, 'w').write('trained further')\n"
+        + "        super().setup('fail=raise')\n"
+    )
+    student = {"collector.agent": str(tmp_path / "agent.py"), "collector.agent_config": str(tmp_path / "model.pt")}
+    assert run.start("--count", 2, settings=settings_in(tmp_path) | student).wait(runs.PATIENCE_S) == 2
+    assert "checkpoint has changed" in run.output
