@@ -31,13 +31,14 @@ def test_scenarios_reach_the_clips_and_the_steering_but_not_the_choice(tmp_path_
     folder, out = write_route(place / "src/loose route <b>", 90), place / "out"
     assert verdict_of(folder, ScoringSettings()).outcome == "accepted"
     blind = select(place / "src", out, SHORT, jobs=1)
-    [clip] = blind.clips
+    [clip], listed = blind.clips, (out / "samples.json").read_text()
     scenarios = (
         ScenarioOutcome("HighwayCutIn", None, 0, clip.peak_frame, family="cut_in"),
         ScenarioOutcome("Accident", False, 0, 89, family="blocked_lane"),
     )
     restage(folder, read_record(folder), scenarios=scenarios, weather=RAIN)
     assert select(place / "src", out, SHORT, jobs=1) == blind
+    assert (out / "samples.json").read_text() == listed
     assert load(None, Request(config=out / "steering.toml"))[0].plan.focus == (Focus(hazard="cut_in"),)
     samples = routewarden.open(out, scenario="cut_in", future_s=0)
     playing = [sample.frame + clip.stored_first_frame for sample in samples if sample.scenario == "HighwayCutIn"]
