@@ -36,8 +36,9 @@ def weights(cells: Sequence[tuple[str, str]]) -> list[float]:
     factors = [(cell, point / comma) for cell, point, comma in rows if point and comma]
     if None not in with_point + with_comma and any(not math.isclose(each, factors[0][1]) for _, each in factors):
         place, text = next(cell for cell, factor in factors if not math.isclose(factor, 1))
+        as_decimal = re.sub("[.,][0-9]+", r"\g<0>0", text)
         raise InputError(
             f"{place}: {text!r} is ambiguous, since its mark may be a decimal one or separate thousands. "
-            f"Write {re.sub('[.,]', '', text)} or {text}0."
+            f"Write {re.sub('[.,]', '', text)} or {as_decimal}."
         )
     return [value or 0.0 for value in (with_comma if None in with_point else with_point)]

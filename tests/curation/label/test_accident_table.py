@@ -41,6 +41,7 @@ def test_it_is_read_rightly(enrich, table):
     [
         ("hazard;weight\ncut_in;1.500\nlead_stopped;500", "line 2: '1.500' is ambiguous"),
         ('hazard,weight\ncut_in,500\nlead_stopped,"1,500"', "Write 1500 or 1,5000"),
+        ("hazard;weight\ncut_in;1.125 %\nlead_stopped;5 %", "Write 1125 % or 1.1250 %."),
         ("hazard,weight\ncut_in,7,5\nlead_stopped,2", "7,5 is ambiguous"),
         ("hazard,weight,\ncut_in,7,5\nlead_stopped,2,5", "7,5 is ambiguous"),
         ("hazard,weight,note\ncut_in,1,500\nlead_stopped,500", "1,500 is ambiguous"),
