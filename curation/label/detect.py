@@ -89,7 +89,7 @@ def _candidate(hazard: HazardDefinition, event: Event, drive: RecordedDrive) -> 
     if hidden and drive.recording.camera and event.cue in merging.BUILT_IN_CUES:
         return None  # what is first in the ego's way shows in the front picture
     actor_ids = scenario.actor_ids if scenario else frozenset(each.actor.id for each in track)
-    mitigated, evidence = False, mitigation.NONE_SHOWN
+    mitigated, evidence = False, mitigation.NOT_JUDGED
     if track and not risk.is_flat(track[0].actor):
         mitigated, evidence = mitigation.assess(drive, track, (first, last), actor_ids)
     key_frame = key.frame if key else given_key

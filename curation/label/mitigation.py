@@ -11,7 +11,7 @@ from curation.sources.recording import Frame
 from routestore.frames.labels import Measurement
 from routestore.frames.reader import UNREADABLE, RouteReader
 
-NONE_SHOWN = "The recording shows no measure against it."
+NOT_JUDGED = "Mitigation is not judged for a label of this kind."
 _REACTION_S = 1.0  # after a span, in which slowing still counts
 _MIN_LOSS_MPS = 1.0
 _STANDING_MPS = 0.5

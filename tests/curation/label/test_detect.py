@@ -192,6 +192,12 @@ def test_a_light_is_labelled_until_the_ego_is_over_its_line():
     assert (label.first_frame, label.key_frame, label.last_frame) == (2, 14, 19)
 
 
+def test_a_stop_at_a_staged_light_is_not_said_to_be_no_measure():
+    [label] = labels_of(mover(0, ramp((8, 8), (16, 0))), {}, played("traffic_light", 2, 47), light=("red", 30))
+    assert not label.mitigated
+    assert "not judged" in label.mitigation_evidence
+
+
 def test_a_cut_in_from_behind_is_labelled_from_when_it_is_ahead_until_it_is_in_line():
     car = mover(-6 + 3.5j, 12, ramp((14, 0), (16, -17), (18, -17), (20, 0)))
     [label] = labels_of(mover(0, 8), {1: car}, played("cut_in", 0, 47, 1))
