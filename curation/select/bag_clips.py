@@ -26,9 +26,9 @@ Rows = NDArray[np.int64]
 
 
 @lru_cache(maxsize=1)
-def _times_of(bag: CleanedBag) -> dict[Path, Rows]:
-    """The column `time_ns` of each table, which all clips of a bag need."""
-    tables = (*bag.folder.glob("streams/*.parquet"), *bag.folder.glob("aligned/*.parquet"))
+def _times_of(folder: Path, written_ns: int) -> dict[Path, Rows]:
+    """The column `time_ns` of each table, which all clips of a bag need. `written_ns` tells two cleanings apart."""
+    tables = (*folder.glob("streams/*.parquet"), *folder.glob("aligned/*.parquet"))
     return {path: pq.ParquetFile(path).read(["time_ns"]).column(0).to_numpy() for path in tables}
 
 
@@ -81,7 +81,7 @@ def _cut_media(source: Path, target: Path, stream: StreamReport, messages: Any, 
 
 
 def _cut_stream(bag: CleanedBag, stream: StreamReport, span_ns: range, folder: Path, copy_file: CopyFile) -> None:
-    times = _times_of(bag)
+    times = _times_of(bag.folder, (bag.folder / TIMELINE_FILE).stat().st_mtime_ns)
     own, aligned_file = Path("streams", f"{stream.name}.parquet"), Path("aligned", f"{stream.name}.parquet")
 
     def within(table: Path) -> Rows:

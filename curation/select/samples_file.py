@@ -64,7 +64,7 @@ def read(path: Path) -> Samples:
     try:
         # Unlike msgspec, json takes file names that are not UTF-8, and a file that an editor gave a byte order mark.
         stored = json.loads(files.content(file))
-        if isinstance(stored, dict) and isinstance(number := stored.get("format"), int):
+        if isinstance(stored, dict) and "samples" in stored and isinstance(number := stored.get("format"), int):
             formats.refuse_newer(file, number, FORMAT)
         return msgspec.convert(stored, Samples)
     except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:

@@ -44,11 +44,11 @@ def _print_samples(selection: "Selection", src: Path, out: Path) -> None:
         f"{count(selection.frames_seen, 'frame')}."
     )
     if picked.frames_kept == picked.candidates:
-        print("That is every frame but the last 3.25 s of each recording, which lack the future that a loader reads.")
+        print("That is all that can be trained on: a recording's last 3.25 s and a recovery's lead-in give no sample.")
     if not (out / "data" / "simlingo").exists():  # bags
         print(printable(f"Train on them: {out / 'samples.json'} lists their frames."))
     else:
-        print(printable(f"Train on them: routewarden.open({str(src)!r}, samples={str(out)!r})"))
+        print(printable(f"Train on them: routewarden.open({str(src)!r}, split='training', samples={str(out)!r})"))
     if (out / "buckets_paths.pkl").exists():
         print("For SimLingo they are the bucket `selected`; see docs/select.md.")
 

@@ -108,20 +108,22 @@ def _filtered(
 
 def _picked(
     root: Path, routes: list[RouteEntry], samples: Mapping[str, Iterable[int]] | str | os.PathLike[str]
-) -> dict[str, Iterable[int]]:
+) -> dict[str, set[int]]:
     """By the route's place."""
     stored = None
     if not isinstance(samples, Mapping):
         stored = samples_file.read(Path(os.path.expanduser(samples)))
         samples = stored.samples
-    lookup = samples_file.FrameLookup(samples)
+    lookup = samples_file.FrameLookup({key: set(map(operator.index, frames)) for key, frames in samples.items()})
     folders = {route.place: f"{root}/{route.place}" for route in routes}
-    picked: dict[str, Iterable[int]] = {place: lookup.of(path) for place, path in folders.items() if path in lookup}
+    picked = {place: set(lookup.of(path)) for place, path in folders.items() if path in lookup}
     if samples and routes and not picked:
         hint = f"Its keys are folder names, such as {routes[0].name}."
         if stored and stored.source:
             hint = f"They were selected from {stored.source}: open that folder, or a copy of it."
         raise InputError(f"samples names no route of {root}. {hint}")
+    if routes and (missing := len(samples) - len(picked)) > 0:
+        warnings.warn(f"samples names {count(missing, 'route')} that {root} does not hold.", stacklevel=3)
     return picked
 
 
@@ -159,13 +161,18 @@ def open(  # noqa: A001
     routes = _filtered(routes, split, town, scenario)
     futures = {frame_s: _future(frame_s, future_s, waypoint_step_s) for frame_s in {route.frame_s for route in routes}}
     chosen: list[tuple[RouteEntry, Sequence[int]]] = []
+    unusable = 0
     for route in routes:
         future = futures[route.frame_s]
         frames: Sequence[int] = range(route.lead_in_frames, route.frames - (future[-1] if future else 0))
         if picked is not None:
-            frames = sorted({frame for frame in map(operator.index, picked.get(route.place, ())) if frame in frames})
+            frames = sorted(frame for frame in picked.get(route.place, ()) if frame in frames)
+            unusable += len(picked.get(route.place, ())) - len(frames)
         if frames:
             chosen.append((route, frames))
+    if unusable:
+        problem = f"outside their route, in its lead-in, or without {future_s} s of future"
+        warnings.warn(f"Left out {count(unusable, 'frame')} of samples: {problem}.", stacklevel=2)
     dataset = Dataset(root, chosen, futures, None if streams is None else tuple(_names(streams)), left_out)
     if streams is not None and chosen:
         first = dataset._route(0)

@@ -123,7 +123,8 @@ def test_filters(template, tmp_path):
     ):
         dataset = routewarden.open(tmp_path, **filters)
         assert "".join(sample.route.name[-1] for sample in dataset) == "".join(20 * each for each in expected)
-    chosen = routewarden.open(tmp_path, samples={"Town02_Rep0_c": [7, 2, 25], "Town01_Rep0_b": [19]})
+    with pytest.warns(UserWarning, match="Left out 1 frame of samples"):
+        chosen = routewarden.open(tmp_path, samples={"Town02_Rep0_c": [7, 2, 25], "Town01_Rep0_b": [19]})
     assert [(sample.route.town, sample.frame) for sample in chosen] == [("Town02", 2), ("Town02", 7), ("Town01", 19)]
     for filters, message in (
         ({"split": "train"}, "Give 'training' or 'validation'"),

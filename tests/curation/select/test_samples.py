@@ -40,7 +40,7 @@ def out(tmp_path_factory):
 
 def test_the_file_the_bucket_and_the_reader_give_the_same_frames(src, out, capsys):
     assert inprocess.main(["select", str(src), "--out", str(out), "--keep", "0.2", "--jobs", "1"]) == 0
-    assert f"Train on them: routewarden.open({str(src)!r}, samples={str(out)!r})" in capsys.readouterr().out
+    assert f"routewarden.open({str(src)!r}, split='training', samples={str(out)!r})" in capsys.readouterr().out
     stored = samples_of(out)
     listed = [(name, frame) for name, frames in stored["samples"].items() for frame in frames]
     assert (len(listed), stored["kept_share"], len(stored["samples"])) == (24, 0.2, 3)
@@ -76,12 +76,16 @@ def test_a_file_saved_by_an_editor_opens_and_a_wrong_one_is_explained(src, out):
     for text, message in (
         ('{"samples": {"Town01_Rep0_b": [1', "no list of samples"),
         ('{"samples": {"Town01_Rep0_b": [1.5]}}', "no list of samples"),
+        ('{"format": 2, "clips": []}', "no list of samples"),
         ('{"format": 99, "samples": []}', "Upgrade"),
         ('{"source": "/elsewhere", "samples": {"Town02_Rep0_z": [1]}}', "selected from /elsewhere"),
     ):
         file.write_text(text)
         with pytest.raises(InputError, match=message):
             routewarden.open(src, samples=out)
+    file.write_text('{"samples": {"Town01_Rep0_b": [3], "Town01_Rep0_dropped": [1]}}')
+    with pytest.warns(UserWarning, match="names 1 route that"):
+        assert len(routewarden.open(src, samples=out)) == 1
     file.unlink()
     with pytest.raises(InputError, match="is missing"):
         routewarden.open(src, samples=out)
