@@ -1,10 +1,14 @@
 """A recording's frames as a whole, and whether an actor in them concerns the ego."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from curation import risk
 from curation.risk import Encounter
 from curation.sources.recording import Actor, Frame, Recording
+from routestore.frames.labels import Measurement
+from routestore.frames.reader import UNREADABLE, RouteReader
 
 _REACH_M, _REACH_S = 12.0, 2.5  # an actor is in the ego's reach if it is within either
 
@@ -30,6 +34,12 @@ class RecordedDrive:
     def around(self, first: int, last: int, before_s: float = 0.0, after_s: float = 0.0) -> Sequence[Frame]:
         return self.frames[max(first - self.frames_in(before_s), 0) : last + self.frames_in(after_s) + 1]
 
+    def decisions(self, frames: Sequence[Frame]) -> dict[int, Measurement]:
+        route = RouteReader(self.recording.folder)
+        with suppress(*UNREADABLE):  # the gate may have refused this drive for its measurements
+            return {frame.index: route.measurement(frame.index) for frame in frames}
+        return {}
+
     def met(self, index: int, actor_id: int | None) -> Encounter | None:
         return next((each for each in self.encounters[index] if each.actor.id == actor_id), None)
 
@@ -53,6 +63,10 @@ class RecordedDrive:
 
 def sightings(frames: Iterable[Frame], actor_id: int | None) -> list[tuple[Frame, Actor]]:
     return [(frame, actor) for frame in frames for actor in frame.actors if actor.id == actor_id]
+
+
+def comes_from_behind(actor: Actor) -> bool:
+    return actor.position[0] < 0 and math.cos(actor.yaw) > 0.7
 
 
 def off_lane_m(frame: Frame) -> float:

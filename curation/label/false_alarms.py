@@ -21,6 +21,7 @@ _HARD_LOSS_MPS = 3.0
 _MIN_BRAKING_FROM_MPS = 5.0
 _MIN_COUNTERSTEER_MPS2 = 2.0
 _MOVING_MPS = 0.5
+_CREEPING_MPS = 3.0  # a queue that moves up no faster than this is still the same queue
 _TURN, _TURN_S = math.radians(30), 2.0  # a change of heading, from that long before an event to that long after it
 _NEAR_MISS_M = 2.5
 _CONTACT_TIMES_S = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.2)
@@ -98,10 +99,18 @@ def _went_straight(event: RuleEvent) -> bool:
     return abs(math.fsum(rates)) * event.drive.recording.period_s < _TURN
 
 
+def _passing_frame(event: RuleEvent) -> int | None:
+    """The first frame in which the actor has gone, side on, from one side of the ego's nose to the other."""
+    sides = [
+        (frame.index, actor.position[1] > 0)
+        for frame, actor in event.seen(1.0, _AROUND_S)
+        if abs(math.sin(actor.yaw)) > 0.7 and actor.position[0] > 0
+    ]
+    return next((index for index, is_right in sides if is_right != sides[0][1]), None)
+
+
 def _passed_in_front(event: RuleEvent) -> bool:
-    """Side on, from one side of the ego's nose to the other."""
-    side_on = (actor for _, actor in event.seen(1.0, _AROUND_S) if abs(math.sin(actor.yaw)) > 0.7)
-    return len({actor.position[1] > 0 for actor in side_on if actor.position[0] > 0}) == 2
+    return _passing_frame(event) is not None
 
 
 def _cut_in(event: RuleEvent) -> bool:
@@ -151,6 +160,18 @@ def _ego_steered_back(event: RuleEvent) -> bool:
     return min(max(sideways), -min(sideways)) >= _MIN_COUNTERSTEER_MPS2 and abs(turned) < _TURN
 
 
+def _ego_left_its_route(event: RuleEvent) -> bool:
+    """An S-bend and a lane change that the route asks for also go to one side and back. A bag has no route."""
+    frames = event.around(_TURN_S, _TURN_S)
+    if not any(frame.path for frame in frames):
+        return True
+    plans = event.drive.decisions(event.around(0, 0)).values()
+    changes_lanes = any(
+        plan.command in _LANE_CHANGES or (plan.changed_route and plan.next_command in _LANE_CHANGES) for plan in plans
+    )
+    return not changes_lanes and any(off_lane_m(frame) >= 1 for frame in frames)
+
+
 _CHECKS: dict[str, tuple[Callable[[RuleEvent], bool], ...]] = {
     "standing_obstacle": (_confronted, _in_lane),
     "near_collision": (_stayed_in_lane, _nearly_hit),
@@ -160,7 +181,7 @@ _CHECKS: dict[str, tuple[Callable[[RuleEvent], bool], ...]] = {
     "person_in_path": (_confronted, _entered_path, _person_crossed),
     "person_at_night": (_confronted, _entered_path),
     "hard_braking": (_ego_slowed,),
-    "swerve": (_ego_steered_back,),
+    "swerve": (_ego_steered_back, _ego_left_its_route),
 }
 
 
@@ -169,14 +190,33 @@ def is_confirmed(rule: str, event: RuleEvent) -> bool:
     return all(check(event) for check in _CHECKS.get(rule, ()))
 
 
+def _is_crossing(event: RuleEvent, index: int) -> bool:
+    """Once the ego turns in behind a vehicle, that one only drives ahead."""
+    met = event.drive.met(index, event.actor_id)
+    return met is not None and met.place != "aside" and met.heading != "same"
+
+
+def _until_clear(event: RuleEvent, last: int, creeping_mps: float = _MOVING_MPS) -> int:
+    """The last frame before the actor leaves the ego's way or drives on. It may creep forward and stand again."""
+    for index in range(last + 1, len(event.drive.frames)):
+        met = event.drive.met(index, event.actor_id)
+        onward_mps = met.actor.speed_mps if met and met.heading == "same" else 0.0
+        if met is None or met.place == "aside" or onward_mps > creeping_mps:
+            break
+        if onward_mps <= _MOVING_MPS:
+            last = index
+    return last
+
+
 def full_span(rule: str, event: RuleEvent) -> tuple[int, int]:
-    """Braking shows only in a later speed. And two rules end when the ego stops, though the way is not yet clear."""
+    """Braking shows only in a later speed. And three rules stop firing before the way is clear."""
     if rule == "hard_braking":
         return event.around(0.25, 0)[0].index, event.last
-    last = event.last
-    while rule in ("person_in_path", "standing_obstacle") and last + 1 < len(event.drive.frames):
-        met = event.drive.met(last + 1, event.actor_id)
-        if met is None or met.place == "aside" or (met.heading == "same" and met.actor.speed_mps > _MOVING_MPS):
-            break
-        last += 1
-    return event.first, last
+    if rule == "standing_obstacle":
+        return event.first, _until_clear(event, event.last, _CREEPING_MPS)
+    if rule == "person_in_path":
+        return event.first, _until_clear(event, event.last)
+    if rule == "crossing_vehicle":
+        crossing = (frame.index for frame in event.around(0, _AROUND_S) if _is_crossing(event, frame.index))
+        return event.first, _until_clear(event, max(event.last, _passing_frame(event) or 0, *crossing))
+    return event.first, event.last

@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 
 from curation.label import camera
-from curation.label.drive import RecordedDrive, off_lane_m, spans
+from curation.label.drive import RecordedDrive, comes_from_behind, off_lane_m, spans
 from curation.label.records import Sighting
 from curation.sources.recording import Frame
 from routestore.frames.labels import Measurement
-from routestore.frames.reader import UNREADABLE, RouteReader
 
 NOT_JUDGED = "Mitigation is not judged for a label of this kind."
 _REACTION_S = 1.0  # after a span, in which slowing still counts
@@ -20,13 +18,6 @@ _MINDED_M = 30.0
 _DETOUR_M = 1.0
 _PASSING_M = 8.0  # between the centres
 _MOVING_MPS = 1.0
-
-
-def _decisions(drive: RecordedDrive, frames: Sequence[Frame]) -> dict[int, Measurement]:
-    route = RouteReader(drive.recording.folder)
-    with suppress(*UNREADABLE):  # the gate may have refused this drive for its measurements
-        return {frame.index: route.measurement(frame.index) for frame in frames}
-    return {}
 
 
 def _held_back(
@@ -52,8 +43,8 @@ def _largest_fall(frames: Sequence[Frame]) -> tuple[float, float]:
     return fall_from, fall_to
 
 
-def _steered_round(drive: RecordedDrive, track: Sequence[Sighting], decisions: Mapping[int, Measurement]) -> bool:
-    """The ego was off its lane's middle on purpose as it drove past. A corner that it cuts does not count."""
+def _left_lane_beside(drive: RecordedDrive, track: Sequence[Sighting], decisions: Mapping[int, Measurement]) -> bool:
+    """The ego was off its lane's middle on purpose as one passed the other. A corner that it cuts does not count."""
     for each in track:
         frame, decision = drive.frames[each.frame], decisions.get(each.frame)
         is_level = abs(complex(*each.actor.position[:2])) < _PASSING_M and each.actor.position[0] < _PASSING_M / 2
@@ -90,9 +81,11 @@ def assess(
     actor_ids = {track[0].actor.id, *companions}
     gap_m = min(camera.gap_m(each.actor, drive.frames[each.frame]) for each in track)
     gap = f"The smallest gap was {gap_m:.1f} m."
-    decisions = _decisions(drive, frames)
+    decisions = drive.decisions(frames)
     slowing = _slowing(drive, _held_back(drive, frames, decisions, actor_ids))
-    steering = "steered round it" if _steered_round(drive, track, decisions) else ""
+    steering = ""
+    if _left_lane_beside(drive, track, decisions):
+        steering = "moved aside for it" if comes_from_behind(track[0].actor) else "steered round it"
     if action := " and ".join(filter(None, (slowing, steering))):
         return gap_m > camera.CONTACT_M, f"The ego {action}. {gap}"
     fall_from, fall_to = _largest_fall(frames)

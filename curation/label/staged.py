@@ -4,6 +4,7 @@ The record gives its actors and its span, which runs on after the hazard is over
 which actor shows it best. A record of version 0.2.0 has only a start, so the frames must show that it played.
 """
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from curation.label import camera, key_frames
-from curation.label.drive import RecordedDrive, sightings, spans
+from curation.label.drive import RecordedDrive, comes_from_behind, sightings, spans
 from curation.label.hazards import MIN_INSTANCE_FRAMES, OWN_FAMILY
 from curation.label.records import Sighting
 from curation.sources.recording import Actor, Frame
@@ -33,6 +34,7 @@ _ON_DEBRIS_M = 3.0
 _BETWEEN_PATCHES_S = 4.0
 _BETWEEN_CARS_S = 3.0
 _LIGHT_SHOWS_BEST_M = 12.0
+_NEXT_LIGHT_M = 5.0  # a stop line that recedes by this much more than the ego drove is another light's
 _RED_IS_WORTH_M = 4.0  # any nearer than that, and the pole may be out of the picture
 _FLOWS = ("junction_flow", "merge", "oncoming_in_lane")
 _CROSSINGS = ("crossing_pedestrian", "crossing_cyclist", "red_light_runner", "emergency_vehicle")
@@ -162,11 +164,18 @@ def _as_recorded(scenario: ScenarioOutcome, drive: RecordedDrive) -> Located | N
 
 def _own_span(family: str, moments: list[_ActorState], drive: RecordedDrive) -> list[_ActorState]:
     """Of the actor that confronted the ego. It has played, so it has a span even if it moved unlike its kind."""
-    if moments[0].actor.position[0] < 0 and family == "emergency_vehicle" and math.cos(moments[0].actor.yaw) > 0.7:
+    if family == "emergency_vehicle" and comes_from_behind(moments[0].actor):
         return moments[: _first(moments, lambda each: each.actor.position[0] > _NEAR_M) + 1]
     typical = _hazard_span(family, moments, drive.recording.period_s) if family in _TYPICAL else []
     ahead = _until_passed(moments)
     return next(span for span in (typical, ahead, moments) if len(span) >= MIN_INSTANCE_FRAMES)
+
+
+def _is_another_light(before: Frame, after: Frame, drive: RecordedDrive) -> bool:
+    apart = after.index - before.index
+    driven_m = abs(after.speed_mps or 0.0) * apart * drive.recording.period_s
+    receded_m = (after.signal_m or 0.0) - (before.signal_m or 0.0)
+    return apart > drive.frames_in(1.0) + 1 or receded_m > driven_m + _NEXT_LIGHT_M
 
 
 def _light(whole: Located, drive: RecordedDrive) -> Located:
@@ -174,7 +183,8 @@ def _light(whole: Located, drive: RecordedDrive) -> Located:
     lit = [frame for frame in drive.around(whole.first, whole.last) if frame.signal in ("red", "yellow", "green")]
     if not lit:
         return whole
-    first, last = spans((frame.index for frame in lit), drive.frames_in(1.0))[0]
+    ends = (before for before, after in itertools.pairwise(lit) if _is_another_light(before, after, drive))
+    first, last = lit[0].index, next(ends, lit[-1]).index
     key = min(
         drive.around(first, last),
         key=lambda frame: (
@@ -221,6 +231,9 @@ def _flow(family: str, whole: Located, drive: RecordedDrive) -> Located:
     key = key_frames.clearest(unheld or later or candidates, drive)
     first = whole.first if key.frame >= whole.first else frames[0].index
     last = min(max(whole.first, key.frame, candidates[-1].frame) + drive.frames_in(1.0), whole.last)
+    if family == "junction_flow":  # the ego crosses the flow's lane only after the car that it waited for has gone by
+        junctions = spans(frame.index for frame in drive.around(key.frame, whole.last) if frame.junction)
+        last = max(last, junctions[0][1]) if junctions else last
     return whole._replace(first=first, last=last, actor_id=key.actor.id, key_frame=key.frame)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from curation.label import catalogue
 from curation.label.detect import detect
@@ -74,9 +75,14 @@ def _frame(at, ego, actors, light):
     )
 
 
-def labels_of(ego, actors=None, *scenarios, light=None, daytime="day", hazards=None, lead_in_frames=0):
-    """The ego's lane is the x axis. `actors` are by id, and `light` is its colour and the x of its line."""
+def labels_of(ego, actors=None, *scenarios, light=None, daytime="day", hazards=None, lead_in_frames=0, edit=None):
+    """The ego's lane is the x axis. `actors` are by id, and `light` is its colour and the x of its line.
+
+    `edit` gives the fields to change in a frame, from its number.
+    """
     frames = [_frame(at, ego, actors or {}, light) for at in range(FRAMES)]
+    if edit:
+        frames = [replace(frame, **edit(frame.index)) for frame in frames]
     record = RouteRecord(
         name="scripted",
         route=Route("Town01", ()),

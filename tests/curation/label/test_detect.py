@@ -1,11 +1,14 @@
 """Which events get a label, over which frames, and whether the ego dealt with them."""
 
+from types import SimpleNamespace
+
 import pytest
 from support.hazard_scenes import labels_of, mover, ramp
 from support.labels import exported, route_folder, write_scene
 from support.synthetic import read_json, write_json
 
 from curation.label import catalogue
+from curation.label.drive import RecordedDrive
 from routestore.records import ScenarioOutcome
 
 STOPS = ramp((8, 8), (18, 0))  # the ego, which stands from x = 25 on
@@ -25,6 +28,16 @@ def test_a_braking_queue_is_one_event():
     [label] = labels_of(mover(0, STOPS), queue)
     assert (label.hazard_type, label.actor_id, label.mitigated) == ("lead_braking", 1, True)
     assert "lead_stopped" in types(label.also)
+
+
+@pytest.mark.parametrize(("speed", "count"), [(2, 1), (5, 2)], ids=["moves up", "drives on"])
+def test_a_queue_that_moves_up_stays_one_stopped_lead(speed, count):
+    lead = mover(24, ramp((14, 0), (16, speed), (30, speed), (32, 0)))
+    ego = mover(0, ramp((4, 6), (12, 0), (17, 0), (19, speed), (35, speed), (37, 0)))
+    labels = [each for label in labels_of(ego, {1: lead}) for each in label.with_also()]
+    found = [each for each in labels if each.hazard_type == "lead_stopped"]
+    assert len(found) == count
+    assert found[-1].last_frame == 47
 
 
 def test_a_group_that_crosses_is_one_event_until_the_way_is_clear():
@@ -99,6 +112,22 @@ def test_only_a_car_that_goes_straight_is_a_crossing_vehicle(heading_deg, wanted
     assert [each for each in types(found) if each == "crossing_vehicle"] == wanted
 
 
+def test_a_crossing_vehicle_is_labelled_until_it_has_crossed():
+    [label] = labels_of(mover(0, 4), {1: mover(27 + 20j, 7, -90)})
+    assert label.track[0].actor.position[1] > 3
+    assert label.track[-1].actor.position[1] < -1
+
+
+def test_a_crossing_vehicle_that_the_ego_will_follow_is_labelled_until_it_has_passed_in_front():
+    def turns_left(at):
+        path = tuple((min(step, 27.0 - at), min(0.0, 27.0 - at - step)) for step in range(3, 43))
+        return {"path": path} if at >= 11 else {}
+
+    [label] = labels_of(mover(0, 4), {1: mover(27 + 20j, 7, -90)}, edit=turns_left)
+    assert label.hazard_type == "crossing_vehicle"
+    assert -4 < label.track[-1].actor.position[1] < 0
+
+
 def test_a_car_that_has_left_before_the_ego_arrives_is_no_near_collision():
     [label] = labels_of(mover(0, 6), {1: mover(26 + 24j, 8, -90)})
     assert "near_collision" not in types(label.with_also())
@@ -126,6 +155,25 @@ def test_hard_braking_needs_some_speed(speeds, wanted):
 )
 def test_a_swerve_comes_back(headings, wanted):
     assert types(labels_of(mover(0, 10, headings))) == wanted
+
+
+S_BEND = ramp((8, 0), (10, 18), (14, -18), (16, 0))
+
+
+@pytest.mark.parametrize(("path", "wanted"), [(((2.5, 0.3), (3.5, 0.5)), []), ((), ["swerve"])], ids=["lane", "bag"])
+def test_following_an_s_bend_is_no_swerve(path, wanted):
+    assert types(labels_of(mover(0, 10, S_BEND), edit=lambda _: {"path": path})) == wanted
+
+
+@pytest.mark.parametrize(
+    ("command", "next_command", "changed_route", "wanted"),
+    [(5, 4, False, []), (4, 6, True, []), (4, 6, False, ["swerve"]), (4, 4, True, ["swerve"])],
+    ids=["on command", "begun early", "still to come", "a detour"],
+)
+def test_a_lane_change_of_the_route_is_no_swerve(monkeypatch, command, next_command, changed_route, wanted):
+    plan = SimpleNamespace(command=command, next_command=next_command, changed_route=changed_route)
+    monkeypatch.setattr(RecordedDrive, "decisions", lambda _, frames: {frame.index: plan for frame in frames})
+    assert types(labels_of(mover(0, 10, S_BEND))) == wanted
 
 
 def test_a_students_braking_before_a_takeover_has_no_label():
@@ -174,6 +222,13 @@ def test_a_flow_is_one_label_on_a_car_that_shows():
     assert label.last_frame >= 40  # the last car's turn
 
 
+def test_a_junction_flow_lasts_until_the_ego_has_crossed_behind_its_car():
+    scene = mover(0, 4), {1: mover(24 + 20j, 10, -90)}, played("junction_flow", 2, 47, 1)
+    [label] = labels_of(*scene, edit=lambda at: {"junction": 18 <= at <= 32 or at >= 42})
+    assert label.key_frame < 18
+    assert label.last_frame == 32
+
+
 def test_a_flows_car_is_one_that_the_ego_meets_after_its_red():
     flow = {1: mover(32 + 50j, 10, -90), 2: mover(40 + 85j, 10, -90)}
     ego = mover(0, ramp((8, 8), (18, 0), (24, 0), (30, 4)))
@@ -192,6 +247,13 @@ def test_a_light_is_labelled_until_the_ego_is_over_its_line():
     assert (label.first_frame, label.key_frame, label.last_frame) == (2, 14, 19)
 
 
+def test_a_lights_label_does_not_run_on_to_the_next_light():
+    scene = mover(0, 8), {}, played("traffic_light", 2, 47)
+    next_light = {at: {"signal": "red", "signal_m": 72.0 - 2 * at} for at in range(20, 36)}
+    [label] = labels_of(*scene, light=("green", 40), edit=lambda at: next_light.get(at, {}))
+    assert (label.first_frame, label.key_frame, label.last_frame) == (2, 14, 19)
+
+
 def test_a_stop_at_a_staged_light_is_not_said_to_be_no_measure():
     [label] = labels_of(mover(0, ramp((8, 8), (16, 0))), {}, played("traffic_light", 2, 47), light=("red", 30))
     assert not label.mitigated
@@ -207,6 +269,13 @@ def test_a_cut_in_from_behind_is_labelled_from_when_it_is_ahead_until_it_is_in_l
 def test_an_emergency_vehicle_from_behind_is_labelled_until_it_has_overtaken():
     [label] = labels_of(mover(0, 6), {1: mover(-25 - 3.5j, 12)}, played("emergency_vehicle", 0, 47, 1))
     assert (label.first_frame, label.last_frame, label.hidden) == (0, 37, False)
+
+
+def test_yielding_to_an_emergency_vehicle_is_not_steering_round_it():
+    ego = mover(0, 6, ramp((2, 0), (5, 30), (8, 0)))
+    [label] = labels_of(ego, {1: mover(-25 - 1j, 12)}, played("emergency_vehicle", 0, 47, 1))
+    assert label.mitigated
+    assert label.mitigation_evidence.startswith("The ego moved aside for it.")
 
 
 @pytest.mark.parametrize(
