@@ -110,6 +110,7 @@ def test_a_slurm_allocation_overrides_the_listed_gpus(run, tools, monkeypatch):
     assert gpus.usable([0]) == (0, 1)
 
 
+@pytest.mark.slow
 def test_doctor_questions_the_server_and_changes_nothing(run):
     install = installs.release(run.root.parent / "carla")
     options = sets({"server.carla_root": str(install), "disk.min_free_mib": 1})

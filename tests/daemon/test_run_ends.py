@@ -305,6 +305,7 @@ KILL_ONCE_IN_THE_CHECK = """def strike(event, args):
     sys.addaudithook(strike)"""
 
 
+@pytest.mark.slow
 def test_a_kill_during_the_first_contact_check_leaves_no_frames_and_the_run_ends_well(run):
     note = run.root.parent / "struck-at"
     hook(run, "collector", KILL_ONCE_IN_THE_CHECK.format(note=str(note)))

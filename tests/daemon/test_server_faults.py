@@ -86,6 +86,7 @@ def test_a_server_that_listens_and_never_answers_runs_into_its_deadline(run):
     assert until(lambda: causes(run))[0] == "start_timeout"
 
 
+@pytest.mark.slow
 def test_kill_9_of_each_process_in_turn_ends_with_the_same_routes(run):
     settings = SHORT | IMPATIENT | {"watchdog.stall_s": 60, "standin.ticks_per_s": 100}
     daemon = run.start("--count", 3, settings=settings)

@@ -10,6 +10,7 @@ from routestore import first_contact
 PARTS = ["pictures", "lidar", "control", "pull_away", "hazards"]
 
 
+@pytest.mark.slow
 def test_a_failure_stops_the_run_uncharged_and_a_pass_is_made_once(run):
     record = run.root / "state" / "first_contact.json"
     settings = SHORT | {"server.command": standin_command("late-control", "black"), "watchdog.attempts": 1}
