@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support.maps import write_far_town
 from support.runs import SHORT, routewarden, sets, standin_command
 
