@@ -63,7 +63,7 @@ class HazardLabel(Struct, frozen=True, kw_only=True, omit_defaults=True):
     labelled_by: tuple[str, ...] = ()  # who drew or changed it
     disputed: bool = False  # a labeller voted against it
     candidates: tuple[str, ...] = ()  # its hazard was split into these, and nobody has chosen yet
-    also: tuple["HazardLabel", ...] = ()  # other hazards that the same event fits, each with its own span
+    also: "tuple[HazardLabel, ...]" = ()  # other hazards that the same event fits, each with its own span
 
     def __post_init__(self) -> None:
         if self.last_frame < self.first_frame:
