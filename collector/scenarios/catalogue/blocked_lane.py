@@ -74,11 +74,15 @@ def _oncoming_traffic(s: Stage, at_m: float) -> Script:
     s.oncoming_allowed = True
 
 
+def _suits_outer_lane(s: Stage, at_m: float) -> None:
+    s.suits(s.ahead(at_m).lane_beside(s.kerb) != "same", "the obstacle can be passed in the next lane")
+
+
 def _suits(s: Stage, at_m: float, *, two_ways: bool) -> None:
     if two_ways:
         s.suits(s.side() == s.kerb, "the obstacle is not at the kerb")
         s.suits_road(at_m - 30, at_m + 45, -s.kerb, "oncoming")
-        s.suits(s.ahead(at_m).lane_beside(s.kerb) != "same", "the obstacle can be passed in the next lane")
+        _suits_outer_lane(s, at_m)
     else:
         s.suits_road(at_m - 30, at_m + 35, -s.side(), "same")
 
@@ -174,7 +178,7 @@ def hazard_at_side_lane(s: Stage) -> Script:
 )
 def hazard_at_side_lane_two_ways(s: Stage) -> Script:
     s.traffic.gaps(oncoming_m=s.number("frequency"))
-    s.suits(s.ahead(s.number("distance")).lane_beside(s.kerb) != "same", "they can be passed in the next lane")
+    _suits_outer_lane(s, s.number("distance"))
     yield from _bicycles(s, "oncoming")
     s.oncoming_allowed = True
 

@@ -16,8 +16,7 @@ _END_M = 10.0
 _CLOCK_M = 200.0
 
 
-def _turn(s: Stage) -> Junction:
-    junction = s.junction()
+def _turn(s: Stage, junction: Junction) -> Junction:
     s.suits(junction.turn != "straight", "the route does not turn")
     return junction
 
@@ -33,8 +32,7 @@ def priority_at_junction(s: Stage) -> Script:
 
 @scenario("VanillaSignalizedTurnEncounterGreenLight", "traffic_light")
 def green_light(s: Stage) -> Script:
-    junction = s.junction(within_m=_GREEN_SUITS_M)
-    s.suits(junction.turn != "straight", "the route does not turn")
+    junction = _turn(s, s.junction(within_m=_GREEN_SUITS_M))
     lights = s.hold_lights(junction, ego_green=True)
     yield s.start()
     s.expect(s.rules.shows(junction, "Green"))
@@ -47,7 +45,7 @@ def green_light(s: Stage) -> Script:
 
 @scenario("VanillaSignalizedTurnEncounterRedLight", "traffic_light")
 def red_light(s: Stage) -> Script:
-    junction = _turn(s)
+    junction = _turn(s, s.junction())
     lights = s.hold_lights(junction, ego_green=False)
     s.traffic.junction(junction, clear_middle=False)
     yield s.start()
@@ -78,21 +76,21 @@ def _drive_through(s: Stage, junction: Junction, *, timeout: bool = False) -> Sc
 
 @scenario("VanillaNonSignalizedTurn", "plain_route")
 def non_signalized_turn(s: Stage) -> Script:
-    junction = _turn(s)
+    junction = _turn(s, s.junction())
     s.suits(not junction.has_light and not junction.has_stop_sign, "the junction has a signal")
     yield from _drive_through(s, junction)
 
 
 @scenario("VanillaNonSignalizedTurnEncounterStopsign", "plain_route")
 def stop_sign(s: Stage) -> Script:
-    junction = _turn(s)
+    junction = _turn(s, s.junction())
     s.needs(junction.has_stop_sign, "the junction has no stop sign for the ego")
     yield from _drive_through(s, junction)
 
 
 @scenario("T_Junction", "plain_route")
 def t_junction(s: Stage) -> Script:
-    junction = _turn(s)
+    junction = _turn(s, s.junction())
     s.suits(len(junction.arms) == 2, "the junction does not have three arms")
     yield from _drive_through(s, junction, timeout=True)
 
