@@ -6,6 +6,7 @@ import carla
 
 from collector.expert import sight
 from collector.expert.control import Pedals, Steering
+from collector.expert.doors import OpenDoors
 from collector.expert.forecast import Forecaster
 from collector.expert.handling import Handling
 from collector.expert.interface import Cause, Decision, Task
@@ -42,6 +43,7 @@ class Expert:
         self._course = task.course
         self._sight = sight.Sight()
         self._motion = MotionTracker()
+        self._doors = OpenDoors(task.scenery)
         self._passing = Passing(task)
         self._lines = self._passing.lines
         self._rules = Rules(task)
@@ -94,7 +96,7 @@ class Expert:
         crosses = bool(lines.offers or lines.current.crossing)
         crosses |= bool(self._course.junction[ahead].any() or self._course.changing[ahead].any())
         bodies = self._sight.known(scene.ego, scene.around(_FAR_SIGHT_M if crosses else max(_SIGHT_M, sight_m)))
-        bodies = self._motion.update(bodies, scene.tick)
+        bodies = self._doors.widen(scene, self._motion.update(bodies, scene.tick), passing.parked)
         stops = passing.update(scene, bodies, sight_m + _TO_PULL_OUT_M, cruising) + self._rules.limits(scene, sight_m)
         covers = sight.covers_among(scene.ego, bodies, passing.parked, passing.scenery)
         careful, cover = sight.careful_speeds(scene, lines.current.line, covers, int(sight_m))

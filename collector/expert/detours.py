@@ -89,7 +89,7 @@ def around(
     found = []
     for sign in (LEFT, RIGHT):
         side, out_m = side_of(course, first, last, sign), sign * _OFFSETS_M
-        overhang_m = 0.0 if side.lane == "oncoming" and not in_lane else _OVERHANG_M
+        overhang_m = 0.0 if side.lane == "oncoming" else _OVERHANG_M
         own = (out_m >= 0) & (out_m + half_width_m < side.edge_m + overhang_m)
         crosses = out_m > side.edge_m - _INSIDE_LINE_M
         other = np.zeros_like(own)

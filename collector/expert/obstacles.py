@@ -122,7 +122,8 @@ class Obstacles:
 
     def fixed(self, stations: slice, parked: list[Body], scenery: list[Box]) -> list[Obstacle]:
         """Those beside or on these stations. A vehicle that is parked beside the lane could open a door."""
-        doors = {body.box for body in parked if body.kind == "vehicle" and not is_vulnerable(body)}
+        cars = (body for body in parked if body.kind == "vehicle" and not is_vulnerable(body))
+        doors = {car.box for car in cars if not car.has_open_door}
         placed: dict[Box, Obstacle | None] = {}
         for box in (*scenery, *(body.box for body in parked)):
             placed[box] = self._placed.get(box) or self._place(box, stations)

@@ -28,6 +28,7 @@ class Body(NamedTuple):
     velocity: complex
     speed: float
     height_m: float = 1.5
+    has_open_door: bool = False  # the box then includes it; only the built-in expert finds these
 
 
 def _body(tracked: TrackedActor, state: carla.ActorSnapshot, offset: complex, half_size: complex) -> Body:

@@ -96,7 +96,7 @@ class Scenery:
         self._world, self._map = world, carla_map
         places = np.array([flat(place.location) for place in carla_map.get_spawn_points()] or [0j])
         is_wide = max(np.ptp(places.real), np.ptp(places.imag)) > _LARGE_MAP_M
-        self._streamed = is_wide or not any(len(world.get_environment_objects(label)) for label in _IN_ANY_TOWN)
+        self.is_streamed = is_wide or not any(len(world.get_environment_objects(label)) for label in _IN_ANY_TOWN)
         self._listed_at: complex | None = None
         self._is_doubtful = False  # the list may hold actors
         self._opaque: OpaqueBoxes | None = None
@@ -104,10 +104,10 @@ class Scenery:
     def _refresh(self, here: complex) -> None:
         """A large map lists only the tiles that are loaded."""
         moved_m = math.inf if self._listed_at is None else abs(here - self._listed_at)
-        if self._listed_at is not None and not (self._streamed and (moved_m > _RELIST_M or self._is_doubtful)):
+        if self._listed_at is not None and not (self.is_streamed and (moved_m > _RELIST_M or self._is_doubtful)):
             return
         parts = [(kind, box) for label, kind in _PARKED.items() for box in self._boxes((label,))]
-        is_doubtful = self._streamed and self._has_unlisted_actors()
+        is_doubtful = self.is_streamed and self._has_unlisted_actors()
         if is_doubtful and moved_m < _STALE_M:
             return  # the old list will do until the next tick
         if is_doubtful:
@@ -125,7 +125,7 @@ class Scenery:
 
     def _boxes(self, labels: tuple[carla.CityObjectLabel, ...]) -> list[carla.BoundingBox]:
         """A large map's tiles hold no environment objects. Its level boxes cover them, and the actors too."""
-        if not self._streamed:
+        if not self.is_streamed:
             return [each.bounding_box for label in labels for each in self._world.get_environment_objects(label)]
         found = [box for label in labels for box in self._world.get_level_bbs(label)]
         centres = np.array([flat(box.location) for box in found], np.complex128)
@@ -186,6 +186,11 @@ class Scenery:
             for hit in self._hits(_raised(start, z.item(first)), _raised(end, z.item(last)))
             if hit.label in _SOLID
         ]
+
+    def vehicle_surfaces(self, start: complex, end: complex, ground_z: float) -> list[carla.Location]:
+        """Where a level ray at bumper height meets any part of a vehicle."""
+        hits = self._hits(_raised(start, ground_z), _raised(end, ground_z))
+        return [hit.location for hit in hits if hit.label in _PARKED]
 
     def _hits(self, start: carla.Location, end: carla.Location) -> Iterator[carla.LabelledPoint]:
         """All that a segment meets. `cast_ray` would say so in one call, but misplaces its ends on a large map."""

@@ -25,7 +25,7 @@ from collector.world.scene import SceneBuilder
 from collector.world.scenery import Scenery
 from routestore.frames.clock import TICK_S
 from routestore.routes import Route
-from simulator import blueprints, bodies
+from simulator import blueprints, bodies, doors
 from simulator.habits import Habits
 from simulator.settings import StandinSettings
 
@@ -46,6 +46,7 @@ class Actor:
 
     is_dormant = False
     throttle = 0.0
+    open_door = 0  # 1 on its right, -1 on its left
 
     def __init__(
         self, type_id, centre, heading=1, speed=0.0, *, hand_brake=False, lamps=0, is_teleported=False, script=None
@@ -201,6 +202,18 @@ class ScriptedWorld:
 
     def get_level_bbs(self, label):
         return []
+
+    def project_point(self, start, direction, reach_m):
+        """Rays meet only open doors."""
+        end = start + direction * reach_m
+        ray = shapely.LineString([(start.x, start.y), (end.x, end.y)])
+        for car in self._actors.values():
+            hinge = car.centre + car.heading * complex(0.42 * car.half_size.real, car.open_door * car.half_size.imag)
+            tip = hinge - car.heading * cmath.rect(doors.LENGTH_M, -car.open_door * doors.OPEN_RAD)
+            door = shapely.LineString([(hinge.real, hinge.imag), (tip.real, tip.imag)])
+            if car.open_door and (hit := ray.intersection(door)):
+                return SimpleNamespace(location=carla.Location(hit.x, hit.y, start.z), label=carla.CityObjectLabel.Car)
+        return None
 
     def get_snapshot(self):
         return self

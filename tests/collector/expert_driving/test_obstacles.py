@@ -108,6 +108,20 @@ def test_it_leaves_room_for_the_door_of_a_parked_car(rng, kerb):
     assert_clean(drive, doors.LENGTH_M * np.sin(doors.OPEN_RAD) + doors.HALF_THICKNESS_M)
 
 
+@either_rule
+def test_it_does_not_squeeze_between_an_open_door_and_oncoming_traffic(rng, kerb):
+    def open_door(car, world):
+        if (car.centre - world.ego.centre).real < max(10, 3 * world.ego.speed):
+            car.open_door = -kerb
+
+    cars, last_s = oncoming_cars(rng, -kerb * MIDDLE)
+    parked = Actor(CAR, 40 + kerb * (MIDDLE + 1j * rng.uniform(2.0, 2.3)), hand_brake=True, script=open_door)
+    drive = along(70, [parked, *cars], lane=kerb * MIDDLE, kerb=kerb, limit=8.3, speed=7).drive(35)
+    assert_clean(drive)
+    assert drive.gaps_m[parked] > doors.LENGTH_M * np.sin(doors.OPEN_RAD) + doors.HALF_THICKNESS_M + 0.2
+    assert drive.time_s[drive.centre.real > 38].min() > last_s
+
+
 def test_it_lets_a_parked_car_pull_out_that_is_slow_to_get_going(rng):
     limit, late_s, waited = rng.uniform(8, 12), rng.uniform(1.6, 2.2), []
 
