@@ -20,6 +20,7 @@ _PAST_JUNCTION, _PAST_LANE_CHANGE = 8, 25  # waypoints before a route may end
 _MIN_LANE_M = 0.01  # a shorter lane counts as this long, so that a search in a ring of them ends
 _MIN_SHARE = 0.8  # of the length asked for; a walk counts a metre for a lane of a few centimetres
 _MAX_OVERRUN_M = 1000.0  # in search of a place to end
+_LAP = 200  # waypoints; a way that is back at a place this soon has gone all round a roundabout
 
 
 def _start(lanes: list[Lane], rng: random.Random) -> Spot | None:
@@ -115,6 +116,16 @@ def _contains(steps: list[Step], manoeuvre: Command) -> bool:
     return commands <= {Command.FOLLOW, Command.STRAIGHT} if manoeuvre == Command.FOLLOW else manoeuvre in commands
 
 
+def _goes_in_a_circle(steps: list[Step]) -> bool:
+    entered: dict[Lane, int] = {}
+    for at, step in enumerate(steps):
+        if at == 0 or step.spot.lane is not steps[at - 1].spot.lane:
+            if at - entered.get(step.spot.lane, -_LAP) < _LAP:
+                return True
+            entered[step.spot.lane] = at
+    return False
+
+
 def generate(roads: Roads, recipe: Generated) -> list[Step] | None:
     """The same steps for the same map and recipe. None if the town has no way of that length."""
     rng = random.Random(f"path {recipe.seed}")
@@ -131,11 +142,11 @@ def generate(roads: Roads, recipe: Generated) -> list[Step] | None:
             steps = _walk(roads, start, recipe.length_m, manoeuvre, rng, short_lanes=short_lanes)
             if not steps or not has_room(steps) or _along_m(steps)[-1] < _MIN_SHARE * recipe.length_m:
                 continue
-            if _contains(steps, manoeuvre):
+            if _contains(steps, manoeuvre) and not _goes_in_a_circle(steps):
                 return steps
             walks.append(steps)
             if len(walks) * recipe.length_m >= _SEARCH_M:
                 break
         if walks:
-            return walks[0]
+            return min(walks, key=_goes_in_a_circle)
     return None

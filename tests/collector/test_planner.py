@@ -231,3 +231,12 @@ def test_an_ordinary_town_leaves_no_cache(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Planner(carla.Map("Town91", DEAD_END)).plan(between((5, 1.7, 0), (97, 1.7, 0)))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_generated_route_does_not_go_all_round_a_roundabout(shared):
+    with gzip.open(shared / "data/all_towns/Town03.xodr.gz", "rt") as file:
+        planner = Planner(carla.Map("Town03", file.read()))
+    courses = [planner.plan(Route("Town03", (), generated=Generated(seed, 100))) for seed in range(150)]
+    turned_deg = [abs(np.angle(each.headings[1:] / each.headings[:-1], deg=True)[: each.end].sum()) for each in courses]
+    assert sum(np.abs(each.points).min() < 25 for each in courses) > 5  # the roundabout is at the origin
+    assert max(turned_deg) < 360
