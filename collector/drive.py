@@ -272,5 +272,5 @@ class Driver:
                 self.town.leave()
             self.town = self._chooser = self.scenarios = None  # two large maps need not be in memory at once
             self.town = Town(self._client, self._tm_port, name, self._settings.collector.vehicle)
-            self._chooser = ScenarioChooser(self.town.planner, self._types, self._settings.hazards)
+            self._chooser = ScenarioChooser(self.town.planner, self._types, self._settings.hazards, self.town.scenery)
         return self.town

@@ -11,6 +11,7 @@ from collector.scenarios.finding import PlaceFinder
 from collector.scenarios.layout import RoadLayout
 from collector.scenarios.registry import ScenarioType
 from collector.settings import HazardSettings
+from collector.world.scenery import Scenery
 from routestore.records import ScenarioOutcome
 from routestore.routes import Generated, Route, Scenario, Turn
 from scoring import played
@@ -28,9 +29,15 @@ class Resolved(NamedTuple):
 class ScenarioChooser:
     """For one town."""
 
-    def __init__(self, planner: Planner, types: Mapping[str, ScenarioType], settings: HazardSettings) -> None:
+    def __init__(
+        self,
+        planner: Planner,
+        types: Mapping[str, ScenarioType],
+        settings: HazardSettings,
+        scenery: Scenery | None = None,
+    ) -> None:
         self._planner, self._types, self._settings = planner, types, settings
-        self._finder = PlaceFinder(planner.roads)
+        self._finder = PlaceFinder(planner.roads, scenery=scenery)
 
     def resolve(self, route: Route, on_progress: Callable[[], None] = lambda: None) -> Resolved:
         """The same for the same route. Raises UnplannableError."""

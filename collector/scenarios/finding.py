@@ -27,6 +27,7 @@ from collector.scenarios.layout import RoadLayout
 from collector.scenarios.parameters import Choice, Number
 from collector.scenarios.registry import ScenarioType
 from collector.scenarios.stage import why_unfit
+from collector.world.scenery import Scenery
 from routestore.routes import Scenario
 
 Parameters = dict[str, dict[str, str]]
@@ -40,6 +41,7 @@ _USUAL_M = 150.0  # of a route, from its trigger on; what is longer goes partly 
 _MIN_LEAD_RANGE = 40
 _LENGTHEN_BY = 20
 _MIN_SHARE = 0.8  # of the length asked for
+_WAY_OUT_M, _KERB_M = 10, 2.0  # of a parking space: along the route, and from it to a parked car's nearest corner
 _JUNCTION_WEIGHT_M, _MAX_WEIGHT_M = 60.0, 400.0  # a long road is drawn more often than a short one
 
 
@@ -111,8 +113,11 @@ def _station(steps: Sequence[Step], layout: RoadLayout) -> int:
 class PlaceFinder:
     """Its answers depend on the map and their arguments alone, whatever it was asked before."""
 
-    def __init__(self, roads: Roads, on_progress: Callable[[], object] = lambda: None) -> None:
-        self._roads, self.on_progress = roads, on_progress
+    def __init__(
+        self, roads: Roads, on_progress: Callable[[], object] = lambda: None, scenery: Scenery | None = None
+    ) -> None:
+        """With `scenery`, a route does not start in a parking space that one of the map's own cars is in or before."""
+        self._roads, self.on_progress, self._scenery = roads, on_progress, scenery
         self._fitting: _Fitting = {}
 
     def without_room(self, kinds: Collection[ScenarioType]) -> list[str]:
@@ -143,7 +148,7 @@ class PlaceFinder:
                 lead = MIN_LEAD + round(rng.random() * max(_MIN_LEAD_RANGE, length_m - _USUAL_M))
                 for site in self._sites(place, parked, lead, _REACH_M, length_m, rng):
                     found = self._route(kind, parameters, site, length_m)
-                    if found and found.course.end >= _MIN_SHARE * length_m:
+                    if found and found.course.end >= _MIN_SHARE * length_m and not (parked and self._is_taken(found)):
                         return found
             parameters = _shortened(kind, parameters, rng)
         site = next(site for site in self._probes(rng.choice(groups)) if _fits(kind, smallest, site))
@@ -151,6 +156,12 @@ class PlaceFinder:
             kind, parameters | smallest, site, length_m
         )
         return found or Found(site.layout.course, _scenario(kind, smallest, site.layout.course, site.station))
+
+    def _is_taken(self, found: Found) -> bool:
+        if self._scenery is None or self._scenery.is_streamed:  # that is listed only around the ego
+            return False
+        way_out = slice(_WAY_OUT_M)
+        return bool(self._scenery.parked(found.course.points[way_out], found.course.z[way_out], _KERB_M))
 
     @cached_property
     def _groups(self) -> list[list[Stretch]]:

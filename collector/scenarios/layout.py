@@ -14,9 +14,10 @@ from collector.scenarios.paths import SAME_LEVEL_M, Path
 from collector.scenarios.places import Place
 from routestore.routes import Scenario
 
-_TRIGGER_REACH_M, _TRIGGER_COS = 3.0, 0.9
+_ON_COURSE, _LANES_ASIDE = (3.0, 0.9), (7.5, 0.8)  # of a trigger: metres away, and the cosine of the angle
 _MEETING_M = 2.0  # between the middles of two cars that touch
 _MAX_MEETING_AHEAD_M = 500
+_NEXT_LIGHT_M = 150
 
 
 class Meeting(NamedTuple):
@@ -61,15 +62,28 @@ class RoadLayout:
                 found.append((float(away_m.argmin()), light.actor))
         return found
 
+    def next_light_on(self, path: Path, at_m: float) -> carla.TrafficLight | None:
+        """The first light near the course whose stop line a path reaches soon after this many metres."""
+        onward = path.points[int(at_m) : int(at_m) + _NEXT_LIGHT_M]
+        found: dict[int, carla.TrafficLight] = {}
+        for actor, middle in self.signals.by_lane.values() if self.signals else ():
+            if (away_m := np.abs(onward - middle)).min() < _MEETING_M:
+                found[int(away_m.argmin())] = actor
+        return found[min(found)] if found else None
+
     def trigger_station(self, scenario: Scenario) -> int | None:
-        """Where the course first passes the trigger point in its direction."""
+        """Where the course first passes the trigger point in its direction, or else passes it a lane or two aside.
+
+        The leaderboard's route leaps from lane to lane, and public files have triggers in the lane that it lands in.
+        """
         course = self.course
         away_m = np.abs(course.points[: course.end + 1] - complex(*scenario.trigger[:2]))
         turns = course.headings[: course.end + 1] / np.exp(1j * np.radians(scenario.trigger_yaw_deg))
-        near = np.flatnonzero((away_m <= _TRIGGER_REACH_M) & (turns.real >= _TRIGGER_COS))
-        if not len(near):
-            return None
-        return int(min(near[near <= near[0] + 2 * _TRIGGER_REACH_M], key=away_m.item))
+        for reach_m, least_cos in (_ON_COURSE, _LANES_ASIDE):
+            near = np.flatnonzero((away_m <= reach_m) & (turns.real >= least_cos))
+            if len(near):
+                return int(min(near[near <= near[0] + 2 * reach_m], key=away_m.item))
+        return None
 
     def next_entry(self, after: float) -> int | None:
         """Where the course first enters a junction after that station."""

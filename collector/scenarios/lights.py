@@ -15,43 +15,40 @@ _HELD_WITHIN_M = 220.0
 _YELLOW_TICKS = 2 * TICKS_PER_SECOND
 
 
-class LightPlan:
-    """The lights that are not named as green show red."""
+class HeldLights:
+    """One light shows green or red, `others` show green, and the rest of its junction's show red."""
 
-    def __init__(self, junction: Junction, *, ego_green: bool, green_for: Iterable[Way]) -> None:
-        if not junction.has_light:
-            raise NoRoomError("the junction has no traffic light for the ego")
-        self._junction = junction
-        self._others = {light.id: light for way in green_for if (light := junction.light_of(way))}
-        self._ego_green, self._is_released = ego_green, False
+    def __init__(
+        self,
+        light: carla.TrafficLight | None,
+        from_station: float,
+        *,
+        is_green: bool,
+        others: Iterable[carla.TrafficLight] = (),
+    ) -> None:
+        """`light` is None only where a scenario is fitted to the road without a server."""
+        self._light, self._from_station, self._is_green = light, from_station, is_green
+        self._others = {other.id: other for other in others}
+        self._is_released = False
         self._found: list[tuple[carla.TrafficLight, carla.TrafficLightState, tuple[float, float, float]]] = []
         self._shown: dict[int, carla.TrafficLightState] = {}
         self._yellow_until: dict[int, int] = {}
 
     @property
     def _own(self) -> carla.TrafficLight:
-        assert self._junction.light is not None
-        return self._junction.light
+        assert self._light is not None
+        return self._light
 
     def holds_up(self, station: float) -> bool:
         """Whether it shows red to an ego at this station, with no other junction between."""
-        is_next = self._junction.layout.next_entry(station) == self._junction.entry
-        return bool(self._found) and not self._ego_green and is_next
-
-    def turn_green(self) -> None:
-        """The ego's light."""
-        self._ego_green = True
-
-    def turn_red(self) -> None:
-        """The ego's light. As on the leaderboard, it shows no yellow first."""
-        self._ego_green = False
+        return False
 
     def release(self) -> None:
         self._is_released = True
 
     def update(self, station: float, tick: int | None) -> None:
         """Call it on each tick. `station` is the ego's, and `tick` is None before the drive."""
-        if self._junction.entry - station > _HELD_WITHIN_M:
+        if station < self._from_station:
             return
         if self._is_released:
             self.restore()
@@ -60,7 +57,7 @@ class LightPlan:
         if not self._found and self._own.get_green_time() < _HELD_S:
             self._hold(tick)
         for light, _, _ in self._found:
-            is_green = self._ego_green if light.id == self._own.id else light.id in self._others
+            is_green = self._is_green if light.id == self._own.id else light.id in self._others
             state = _STATE.Green if is_green else _STATE.Red
             if not is_green and (tick or 0) < self._yellow_until.get(light.id, 0):
                 state = _STATE.Yellow
@@ -83,6 +80,29 @@ class LightPlan:
             light.set_state(state)
             _set_times(light, times)
         self._found, self._is_released = [], True
+
+
+class LightPlan(HeldLights):
+    """Of a junction on the route."""
+
+    def __init__(self, junction: Junction, *, ego_green: bool, green_for: Iterable[Way]) -> None:
+        if not junction.has_light:
+            raise NoRoomError("the junction has no traffic light for the ego")
+        others = [light for way in green_for if (light := junction.light_of(way))]
+        super().__init__(junction.light, junction.entry - _HELD_WITHIN_M, is_green=ego_green, others=others)
+        self._junction = junction
+
+    def holds_up(self, station: float) -> bool:
+        is_next = self._junction.layout.next_entry(station) == self._junction.entry
+        return bool(self._found) and not self._is_green and is_next
+
+    def turn_green(self) -> None:
+        """The ego's light."""
+        self._is_green = True
+
+    def turn_red(self) -> None:
+        """The ego's light. As on the leaderboard, it shows no yellow first."""
+        self._is_green = False
 
 
 def _set_times(light: carla.TrafficLight, times_s: tuple[float, ...]) -> None:

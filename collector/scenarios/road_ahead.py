@@ -96,8 +96,9 @@ class RoadAhead:
         return junction
 
     def junction_after(self, place: Place, *, with_light: bool = False) -> Junction:
+        """One that the route starts in has no approach, so it is taken only if there is no other."""
         station = self._station_of(place)
-        for entry, exit_ in self.layout.junctions:
+        for entry, exit_ in sorted(self.layout.junctions, key=lambda ends: ends[0] == 0):
             if exit_ > station and entry < min(station + _MAX_JUNCTION_M, self.layout.course.end):
                 junction = Junction(self.layout, entry, exit_)
                 if junction.has_light or not with_light:

@@ -20,7 +20,7 @@ from collector.scenarios.cues import Cue
 from collector.scenarios.flows import Flow
 from collector.scenarios.junctions import Junction, Way
 from collector.scenarios.layout import RoadLayout
-from collector.scenarios.lights import LightPlan
+from collector.scenarios.lights import HeldLights, LightPlan
 from collector.scenarios.movers import USUAL_MPS2, Blindness, Mover, Speed
 from collector.scenarios.parameters import Attributes, Value
 from collector.scenarios.paths import Path
@@ -60,7 +60,7 @@ class Stage(RoadAhead):
         # What the script has declared so far.
         self.actors: list[StagedActor] = []
         self.flows: list[Flow] = []
-        self.light_plans: list[LightPlan] = []
+        self.light_plans: list[HeldLights] = []
         self.arrivals: dict[StagedActor, Path] = {}  # actors that enter along a path once the scenario has started
         self.family = ""  # if what happens here is not of its type's family
         self.expected: list[Rule] = []
@@ -192,8 +192,20 @@ class Stage(RoadAhead):
 
     def hold_lights(self, junction: Junction, *, ego_green: bool, green_for: Iterable[Way] = ()) -> LightPlan:
         """From when the ego comes in sight of them until the scenario ends. All other lights there are red."""
-        self.light_plans.append(LightPlan(junction, ego_green=ego_green, green_for=green_for))
-        return self.light_plans[-1]
+        plan = LightPlan(junction, ego_green=ego_green, green_for=green_for)
+        self.light_plans.append(plan)
+        return plan
+
+    def keep_moving(self, oncoming: Flow, place: Place) -> None:
+        """Holds green the light that an oncoming flow comes to after this place, once the ego has left its junction.
+
+        The leaderboard deletes a flow's cars before that light. Ours drive on, and their queue would reach back.
+        """
+        light = self.layout.next_light_on(oncoming.path, oncoming.path.nearest(place.position))
+        station = self._station_of(place)
+        if light is not None:
+            left_at = max((exit_ for entry, exit_ in self.layout.junctions if entry < station), default=0)
+            self.light_plans.append(HeldLights(light, left_at, is_green=True))
 
     def start_ego_at(self, place: Place) -> None:
         self.needs(self.trigger <= _MAX_START_STATION, "its trigger is not at the route's start")

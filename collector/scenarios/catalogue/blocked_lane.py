@@ -69,7 +69,7 @@ def _oncoming_traffic(s: Stage, at_m: float) -> Script:
     if place.lane_beside(-s.kerb) == "oncoming":
         reach_m = 30 + 1.5 * 3.6 * s.speed_limit
         path = s.lane(place.beside(-s.kerb), reach_m, reach_m, within_road=True)
-        s.flow(path, s.interval("frequency"), delay_s=_WAIT_S)
+        s.keep_moving(s.flow(path, s.interval("frequency"), delay_s=_WAIT_S), place)
     yield s.after(_WAIT_S)
     s.oncoming_allowed = True
 

@@ -17,6 +17,7 @@ _FLOW: dict[str, Parameter] = {
     "source_dist_interval": Interval((25, 50), (10, 80), (25, 110)),
 }
 _RED_S = 5.0
+_JOINS_WITHIN_M = 50.0  # past the junction
 
 
 def _junction(s: Stage, turn: str | None, *, has_lights: bool) -> Junction:
@@ -26,11 +27,21 @@ def _junction(s: Stage, turn: str | None, *, has_lights: bool) -> Junction:
     return junction
 
 
+def _ways_in_the_way(s: Stage, junction: Junction, arm: str, turn: str = "straight") -> list[Way]:
+    """A flow from that arm that never gets in the ego's way would be no scenario, so another arm stands in."""
+    ways = junction.ways_from(arm, turn) if arm in junction.arms else []
+    ways = [way for way in ways if junction.ends_beside_us(way) or s.meeting(way.path(0, _JOINS_WITHIN_M))]
+    s.suits(ways, f"no lane from the {arm} arm meets the route")
+    others = [way for way in junction.ways if way.arm != "own" and junction.conflict(way)]
+    s.needs(ways or others, "no lane of the junction meets the route")
+    return ways or [way for way in others if way.arm == others[0].arm]
+
+
 def _through_flows(s: Stage, junction: Junction, ways: list[Way], *, has_lights: bool, end_m: float = 10) -> Script:
     speed, oncoming = s.number("flow_speed"), ways[0].arm == "opposite"
     before_m, after_m = (4 * speed, 2.5 * speed) if oncoming else (5 * speed, 3 * speed)
     s.suits(all(map(junction.conflict, ways)), "the flow would not cross the route")
-    paths = [way.path(before_m, after_m) for way in ways]
+    paths = [junction.into_our_lane(way, way.path(before_m, after_m)) for way in ways]
     flows = [s.flow(path, s.interval("source_dist_interval"), speed, filled=not oncoming, blind=True) for path in paths]
     for flow in flows:
         s.traffic.keep_out_of(flow)
@@ -50,14 +61,15 @@ def _through_flows(s: Stage, junction: Junction, ways: list[Way], *, has_lights:
 
 def _left_turn(s: Stage, flow_turn: str, *, has_lights: bool) -> Script:
     junction = _junction(s, "left", has_lights=has_lights)
-    way = s.rng.choice(junction.ways_from("opposite", flow_turn))
+    way = s.rng.choice(_ways_in_the_way(s, junction, "opposite", flow_turn))
     s.suits(way.turn == flow_turn, f"no oncoming lane goes {flow_turn}")
     yield from _through_flows(s, junction, [way], has_lights=has_lights)
 
 
 def _right_turn(s: Stage, *, has_lights: bool) -> Script:
     junction = _junction(s, "right", has_lights=has_lights)
-    yield from _through_flows(s, junction, [junction.outermost(junction.ways_from("left"), 1)], has_lights=has_lights)
+    way = junction.outermost(_ways_in_the_way(s, junction, "left"), 1)
+    yield from _through_flows(s, junction, [way], has_lights=has_lights)
 
 
 @scenario("SignalizedJunctionLeftTurn", _FAMILY, **_FLOW)
@@ -99,5 +111,6 @@ def non_signalized_junction_right_turn(s: Stage) -> Script:
 )
 def cross_junction_defect_traffic_light(s: Stage) -> Script:
     junction, word = _junction(s, None, has_lights=True), s.word("traffic_direction")
-    ways = [junction.outermost(junction.ways_from(arm), 1) for arm in ("left", "right") if word in (arm, "both")]
+    arms = [arm for arm in ("left", "right") if word in (arm, "both")]
+    ways = list(dict.fromkeys(junction.outermost(_ways_in_the_way(s, junction, arm), 1) for arm in arms))
     yield from _through_flows(s, junction, ways, has_lights=True, end_m=50)
