@@ -169,8 +169,11 @@ class Passing:
             return
         ways = self._detours(scene, group, fixed, last)
         if not any(self.lines.covers(detour, scene) for detour in ways) and scene.tick >= self._next_try:
-            if not self.lines.has_begun(scene):
-                self.lines.current = self.lines.straightened(scene, cruising)
+            straight = self.lines.straightened(scene, cruising)
+            # It may have to wait for the oncoming lane, and must not lean towards it meanwhile.
+            leans = known is not None and known.lane == "own" and bool(ways) and ways[0].lane == "oncoming"
+            if not self.lines.has_begun(scene) or (leans and self.lines.is_clear(straight, scene)):
+                self.lines.current = straight
             option = self.lines.latest(scene, ways, cruising)
             self.lines.current, self._next_try = (
                 option or self.lines.current,

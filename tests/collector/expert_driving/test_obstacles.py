@@ -120,6 +120,7 @@ def test_it_does_not_squeeze_between_an_open_door_and_oncoming_traffic(rng, kerb
     assert_clean(drive)
     assert drive.gaps_m[parked] > doors.LENGTH_M * np.sin(doors.OPEN_RAD) + doors.HALF_THICKNESS_M + 0.2
     assert drive.time_s[drive.centre.real > 38].min() > last_s
+    assert drive.acceleration[drive.speed[:-1] > 2.5].min() > -6
 
 
 def test_it_lets_a_parked_car_pull_out_that_is_slow_to_get_going(rng):
