@@ -20,7 +20,6 @@ from collector.traffic.paths import through_junction
 _STRAIGHT_DEG = 35.0
 _SHALLOW_COS = math.cos(math.radians(50))
 _SIGNAL_BEFORE_M, _SIGNAL_INSIDE_M = 20.0, 5.0  # a stop line or sign this near the entry belongs to the junction
-_SWUNG_OVER_M = 8.0  # past the junction
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,19 +129,6 @@ class Junction:
         points = np.concatenate([lane.points for lane in way.through])
         meeting = self.layout.meeting(points, way.through[0].heights.item(0), self.entry)
         return self.layout.place(meeting.station) if meeting and meeting.station < self.exit + 5 else None
-
-    def ends_beside_us(self, way: Way) -> bool:
-        """Whether the way leaves the junction in a lane beside the ego's, without having met the route."""
-        return way.exit in self.lanes_with(self.exit_lane)[1:] and not self.conflict(way)
-
-    def into_our_lane(self, way: Way, path: Path) -> Path:
-        """The way's path. If that ends beside the ego's lane, it swings over into it."""
-        if way.exit is None or not self.ends_beside_us(way):
-            return path
-        own, theirs = (flat(lane.entry.transform.location) for lane in (self.exit_lane, way.exit))
-        joined = path.between(path.nearest(theirs) + _SWUNG_OVER_M, path.end_m)
-        joined = joined.swerving(((own - theirs) / way.exit.entry_heading).imag)
-        return joined.between(path.begin_m, joined.end_m)
 
     def ways_from(self, arm: str, turn: str = "straight") -> list[Way]:
         """Those that cross or join the route, if any do. Where none takes that turn, others that meet it stand in."""

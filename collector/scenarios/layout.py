@@ -90,8 +90,8 @@ class RoadLayout:
         return next((entry for entry, _ in self.junctions if entry > after), None)
 
     def last_exit(self, before: int) -> int:
-        """Where the course last left a junction before that station, or 0."""
-        return max((exit_ for _, exit_ in self.junctions if exit_ < before), default=0)
+        """Where the course last left a junction before that station, or 0. One that it starts in does not count."""
+        return max((exit_ for entry, exit_ in self.junctions if entry > 0 and exit_ < before), default=0)
 
     def path_meeting(self, path: Path, after: float) -> Meeting | None:
         """Of a path's main part."""

@@ -70,15 +70,17 @@ def test_a_flow_comes_from_another_arm_where_its_own_is_missing(junctions, name,
         assert stage.meeting(stage.flows[0].path)
 
 
-def test_a_flow_that_would_end_beside_the_ego_swings_into_its_lane(junctions):
-    beside = [(each, way) for each in junctions for way in each.ways if way.arm != "own" and each.ends_beside_us(way)]
-    assert beside
-    for junction, way in beside:
-        plain = way.path(30, 35)
-        path = junction.into_our_lane(way, plain)
-        own_lane = junction.layout.course.spots[junction.exit].lane.points
-        assert np.abs(path.main_part - own_lane[15]).min() < 1 < 3 < np.abs(plain.main_part - own_lane[15]).min()
-        assert abs(path.main_part[0] - plain.main_part[0]) < 1
+def test_the_flow_to_enter_is_one_in_the_lane_that_the_ego_turns_into(junctions):
+    def passes_by(junction):
+        turning = [way for way in junction.ways if (way.arm, way.turn) == ("opposite", "right")]
+        meets = (junction.layout.path_meeting(way.path(0, 50), junction.entry) for way in turning)
+        return turning and not any(meets) and "right" in junction.arms
+
+    wide = [each for each in junctions if each.turn == "left" and passes_by(each)]
+    assert wide
+    for junction in wide:
+        stage, _ = laid_out("NonSignalizedJunctionLeftTurnEnterFlow", junction.layout, junction.entry - 5)
+        assert np.abs(stage.flows[0].path.main_part - junction.after(10).position).min() < 1
 
 
 def test_the_light_behind_a_two_way_obstacle_is_held_green_for_the_oncoming_flow():

@@ -30,18 +30,18 @@ def _junction(s: Stage, turn: str | None, *, has_lights: bool) -> Junction:
 def _ways_in_the_way(s: Stage, junction: Junction, arm: str, turn: str = "straight") -> list[Way]:
     """A flow from that arm that never gets in the ego's way would be no scenario, so another arm stands in."""
     ways = junction.ways_from(arm, turn) if arm in junction.arms else []
-    ways = [way for way in ways if junction.ends_beside_us(way) or s.meeting(way.path(0, _JOINS_WITHIN_M))]
+    ways = [way for way in ways if s.meeting(way.path(0, _JOINS_WITHIN_M))]
     s.suits(ways, f"no lane from the {arm} arm meets the route")
     others = [way for way in junction.ways if way.arm != "own" and junction.conflict(way)]
     s.needs(ways or others, "no lane of the junction meets the route")
-    return ways or [way for way in others if way.arm == others[0].arm]
+    return ways or [min(others, key=lambda way: way.exit is not junction.exit_lane)]
 
 
 def _through_flows(s: Stage, junction: Junction, ways: list[Way], *, has_lights: bool, end_m: float = 10) -> Script:
     speed, oncoming = s.number("flow_speed"), ways[0].arm == "opposite"
     before_m, after_m = (4 * speed, 2.5 * speed) if oncoming else (5 * speed, 3 * speed)
     s.suits(all(map(junction.conflict, ways)), "the flow would not cross the route")
-    paths = [junction.into_our_lane(way, way.path(before_m, after_m)) for way in ways]
+    paths = [way.path(before_m, after_m) for way in ways]
     flows = [s.flow(path, s.interval("source_dist_interval"), speed, filled=not oncoming, blind=True) for path in paths]
     for flow in flows:
         s.traffic.keep_out_of(flow)
