@@ -16,7 +16,7 @@ from itertools import count
 from pathlib import Path
 
 from benchmarks.harness import spread
-from benchmarks.speed_runs import BenchmarkError, Run, measure
+from benchmarks.speed_runs import BenchmarkError, Run, measure, peer_settings, row
 from routestore.frames.clock import TICKS_PER_FRAME
 from simulator.engine import installed_version
 from simulator.towns import BUILT_IN
@@ -35,11 +35,6 @@ PEER_EXTRAS = (
     "every actor, builds its box labels and merges the lidar on every tick, and has richer labels for language data."
 )
 median = statistics.median
-
-
-def row(name: str, figure: str, target: str = "", met: bool = True) -> None:
-    verdict = f"target {target}: {'met' if met else 'MISSED'}" if target else ""
-    print(f"  {name:<64}{figure:<36}{verdict}".rstrip(), flush=True)
 
 
 class Bench:
@@ -61,18 +56,11 @@ class Bench:
         return measure(next(self._folders), routes, settings | {key.replace("__", "."): v for key, v in more.items()})
 
     def peer(self, routes: int, length_m: int, **more: object) -> Run | None:
-        """Under our supervisor, since its Traffic Manager can hang; only its own process is measured."""
+        """Only its own process is measured."""
         if not self.options.peer:
             return None
-        python = self.options.peer_python
-        ask = [python, "-c", "from importlib.metadata import version; print(version('carla'))"]
-        version = subprocess.run(ask, capture_output=True, text=True, check=False).stdout.strip()
-        if not version:
-            raise BenchmarkError(f"{python} has no carla package")
-        run = self.ours(
-            routes, length_m, collector__checkout=str(self.options.peer), collector__python=python,
-            standin__version=version, watchdog__stall_s=20, watchdog__smoke_frames=0, **more,
-        )  # fmt: skip
+        settings = peer_settings(self.options.peer, self.options.peer_python)
+        run, version = self.ours(routes, length_m, **settings, **more), settings["standin.version"]
         self.vehicles = round(run.background_vehicles)
         row(f"PDM-Lite with carla {version}: routes, frames", f"{len(run.drives)} of {routes}, {run.frames}")
         return run
@@ -98,7 +86,7 @@ class Bench:
         row("saved frames a second, routewarden", spread(ours.rates))
         row("saved frames a second, the limit", spread(limit))
         share = median(ours.rates) / median(limit)
-        row("share of the limit", f"{share:.0%}", "70%", share >= 0.7)
+        row("share of the limit", f"{share:.0%}", "85%", share >= 0.85)
         if ours.gaps_s:
             row(
                 "seconds from a route's last frame to the next one's first",
@@ -119,7 +107,7 @@ class Bench:
             row("PDM-Lite: CPU ms a frame", spread(theirs))
             row("PDM-Lite: peak MiB", f"{memory:.0f}")
             ratio = median(ours.rates) / median(peer.rates)
-            row("frames a second, ours over PDM-Lite's", f"{ratio:.1f}", "5 (goal 10)", ratio >= 5)
+            row("frames a second, ours over PDM-Lite's", f"{ratio:.1f}", "7", ratio >= 7)
             for name, cost, size in ("the collector", 0, alone), ("all but the server", upkeep, together):
                 ratio = median(theirs) / (median(collector) + cost)
                 row(f"CPU a frame, PDM-Lite's over ours ({name})", f"{ratio:.1f}", "8", ratio >= 8)
@@ -132,7 +120,7 @@ class Bench:
         peer = self.peer(min(routes, PACED_PEER_ROUTES), PACED_M, standin__ticks_per_s=PACE)
         ours = self.ours(routes, PACED_M, standin__ticks_per_s=PACE)
         row("routewarden: routes, frames", f"{len(ours.drives)} of {routes}, {ours.frames}")
-        row("server busy, from the first tick to the last", f"{ours.busy_share:.1%}", "95%", ours.busy_share >= 0.95)
+        row("server busy, from the first tick to the last", f"{ours.busy_share:.1%}", "97%", ours.busy_share >= 0.97)
         row(f"saved frames a second while driving (at most {PACE / TICKS_PER_FRAME:g})", spread(ours.rates, 2))
         row("saved frames a second over the whole command", f"{ours.frames / ours.wall_s:.2f}")
         our_overhead_s = (ours.wall_s - sum(d.ended - d.began for d in ours.drives)) / len(ours.drives)

@@ -57,6 +57,7 @@ class SavedDrive:
     frames: int
     began: float
     ended: float
+    is_accepted: bool
 
     @property
     def rate(self) -> float:
@@ -105,6 +106,10 @@ class Run:
     @property
     def frames(self) -> int:
         return sum(drive.frames for drive in self.drives)
+
+    @property
+    def accepted(self) -> list[SavedDrive]:
+        return [drive for drive in self.drives if drive.is_accepted]
 
     @property
     def rates(self) -> list[float]:
@@ -160,15 +165,37 @@ def _drives(layout: Layout) -> list[SavedDrive]:
     for folder in [*map(Path, layout.published()), *layout.rejected.glob("*")]:
         times = sorted(path.stat().st_mtime for path in folder.glob("measurements/*"))
         if len(times) > 10:
-            drives.append(SavedDrive(folder, len(times), times[0], times[-1]))
+            drives.append(SavedDrive(folder, len(times), times[0], times[-1], folder.parent != layout.rejected))
     return sorted(drives, key=lambda drive: drive.began)
 
 
-def measure(folder: Path, routes: int, settings: Mapping[str, object]) -> Run:
+def peer_settings(checkout: Path, python: str) -> dict[str, object]:
+    """PDM-Lite runs under our supervisor, since its Traffic Manager can hang. The stand-in gets its version."""
+    ask = [python, "-c", "from importlib.metadata import version; print(version('carla'))"]
+    version = subprocess.run(ask, capture_output=True, text=True, check=False).stdout.strip()
+    if not version:
+        raise BenchmarkError(f"{python} has no carla package")
+    return {
+        "collector.checkout": str(checkout),
+        "collector.python": python,
+        "standin.version": version,
+        "watchdog.stall_s": 20,
+        "watchdog.smoke_frames": 0,
+    }
+
+
+def row(name: str, figure: str, target: str = "", met: bool = True) -> None:
+    verdict = f"target {target}: {'met' if met else 'MISSED'}" if target else ""
+    print(f"  {name:<64}{figure:<36}{verdict}".rstrip(), flush=True)
+
+
+def measure(folder: Path, routes: int | Path, settings: Mapping[str, object]) -> Run:
+    """`routes` is a number to generate, or a folder of route files. Each gets one attempt."""
     folder.mkdir()
     layout, log, output = Layout(folder / "out"), folder / "ticks", folder / "output"
     settings = {**settings, "server.standin": True, "standin.tick_log": str(log), "watchdog.attempts": 1}
-    command = [sys.executable, "-m", "routewarden", "run", str(layout.root), "--count", str(routes)]
+    command = [sys.executable, "-m", "routewarden", "run", str(layout.root)]
+    command += ["--routes" if isinstance(routes, Path) else "--count", str(routes)]
     command += [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
     environment = {key: value for key, value in os.environ.items() if key != "CARLA_ROOT"}
     began = time.monotonic()

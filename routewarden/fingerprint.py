@@ -21,7 +21,7 @@ _HARMLESS_ARGS = frozenset(
 )
 _RENDERING_ARGS = ("-quality-level", "-ini:", "-execcmds", "-dpcvars", "-opengl", "-nullrhi", "-sm5", "-sm6")
 _LOADERS_RIGS = (presets.CAMERA, presets.SIMLINGO, presets.GARAGE)
-_HARMLESS_STANDIN = ("version", "reported_version", "ticks_per_s", "tick_log")
+_HARMLESS_STANDIN = ("version", "reported_version", "ticks_per_s", "camera_ms", "start_s", "load_s", "tick_log")
 
 
 def _server_args(config: Config) -> str:

@@ -63,6 +63,10 @@ def _serve(argv: Sequence[str]) -> None:
     options = _parser().parse_args(argv)
     settings = _settings(options.set)
     specs = [faults.parse(spec) for spec in options.fault]
+    if settings.start_s:
+        specs.append(faults.Fault(kind="slow-start", seconds=settings.start_s))
+    if settings.load_s:
+        specs.append(faults.Fault(kind="slow-load", seconds=settings.load_s))
     if not 0 < options.port <= 65536 - PORTS:
         raise UsageError(f"--port {options.port}: choose a port from 1 to {65536 - PORTS}")
     if options.maps and not files_in(options.maps):

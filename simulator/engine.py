@@ -138,7 +138,7 @@ class Engine:
             self._send_readings()
             began, world = time.monotonic(), self.world
             self.faults.on_tick(world.town.name, self._watched_places)
-            self._step(began + 1 / self.settings.ticks_per_s if self.settings.ticks_per_s else 0)
+            self._step(began if self.settings.ticks_per_s or self.settings.camera_ms else None)
             if self._tick_log:
                 vehicles = world.bodies.table[IS_VEHICLE].sum()
                 self._tick_log.write(f"{began:.6f} {time.monotonic():.6f} {vehicles:.0f}\n")
@@ -146,8 +146,8 @@ class Engine:
     def _watched_places(self) -> list[complex]:
         return [complex(*self.world.bodies.pose(actor_id)[:2]) for actor_id in self.world.watched]
 
-    def _step(self, not_before: float = 0) -> None:
-        """Nothing is published before the monotonic time `not_before`, and no call is answered meanwhile."""
+    def _step(self, paced_from: float | None = None) -> None:
+        """A step that is paced from a monotonic time publishes nothing, and answers no call, until its time is up."""
         self._send_readings()
         now = time.monotonic()
         since, self._stepped_at = now - self._stepped_at, now
@@ -166,16 +166,22 @@ class Engine:
         world.step(dt)
         state = self._message(EPISODE_STATE_TYPE[self.version], ORIGIN, [world.state(dt, is_new=is_new)])
         self._take_readings(Moment(world, dt))
-        if not_before:  # draw now, within the tick's time
+        if paced_from is not None:  # draw now, within the tick's time
             self._unsent = deque((sensor, pose, reading().copy) for sensor, pose, reading in self._unsent)
-            time.sleep(max(not_before - time.monotonic(), 0))
+            time.sleep(max(paced_from + self._paced_tick_s() - time.monotonic(), 0))
         self.network.publish(STATE_STREAM, state)
         self._published_at = time.monotonic()
         while self._late and self._late[0][0] <= self.frame:
             _, stream, held = self._late.popleft()
             self.network.publish(stream, [held])
-        if not_before:
+        if paced_from is not None:
             self._send_readings()
+
+    def _paced_tick_s(self) -> float:
+        """Of the step whose readings are still unsent."""
+        cameras = sum(isinstance(sensor, CameraSensor) for sensor, _, _ in self._unsent)
+        bare_s = 1 / self.settings.ticks_per_s if self.settings.ticks_per_s else 0.0
+        return bare_s + cameras * self.settings.camera_ms / 1000
 
     def _begin_episode(self) -> bool:
         if self._next is None or self.frame < self._next[0]:

@@ -41,6 +41,11 @@ class StandinSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         float,
         Meta(ge=0, le=100_000, description="Make each tick last as long as on a server this fast. 0 is no limit."),
     ] = 0.0
+    camera_ms: Annotated[
+        float, Meta(ge=0, le=10_000, description="Make a tick last this much longer for each camera that it renders.")
+    ] = 0.0
+    start_s: Annotated[float, Meta(ge=0, le=3600, description="Wait this long at the start, before listening.")] = 0.0
+    load_s: Annotated[float, Meta(ge=0, le=3600, description="Wait this long whenever a client loads a town.")] = 0.0
     photo: Annotated[
         bool, Meta(description="Add texture to colour pictures, so that they cost as much to compress as real ones.")
     ] = False
