@@ -23,7 +23,7 @@ PREVIEWS_FILE = "previews.tmp"
 DECODE_EVERY = 16  # files of a stream, from its first: these show whether the encoder writes what it was given
 
 _HEAD = struct.Struct("<QQI")  # the key; the checksum of the preview that follows, and its length
-_GREY_LEVELS = 2  # rounding leaves a preview and its JPEG up to one level apart
+GREY_LEVELS = 2  # rounding leaves a preview and its JPEG up to one level apart
 _LAZ_STEP_M = 0.01
 
 
@@ -34,7 +34,7 @@ class PicturePreview(msgspec.Struct, tag=True):
     def agrees_with(self, decoded: "PicturePreview") -> bool:
         if (self.size, self.grey.shape) != (decoded.size, decoded.grey.shape):
             return False
-        return bool(np.abs(self.grey.astype(np.int16) - decoded.grey).max() <= _GREY_LEVELS)
+        return bool(np.abs(self.grey.astype(np.int16) - decoded.grey).max() <= GREY_LEVELS)
 
 
 class LabelImagePreview(msgspec.Struct, tag=True):
@@ -119,9 +119,16 @@ class PreviewReader:
             start += length + _HEAD.size
 
     def instead_of(
-        self, decode: Callable[[bytes], Preview], stream: str, kind: type[Preview]
+        self,
+        decode: Callable[[bytes], Preview],
+        stream: str,
+        kind: type[Preview],
+        is_doubtful: Callable[[Preview], bool],
     ) -> Callable[[bytes], Preview]:
-        """A function for a stream's files, in order, which calls `decode` only for a sample and where it must."""
+        """A function for a stream's files, in order, which calls `decode` only for a sample and where it must.
+
+        A preview `is_doubtful` if it is so near a limit of the checks that its file might lie on the other side.
+        """
         decoder, numbers = msgspec.msgpack.Decoder(kind, dec_hook=_unpack_array), count()
 
         def read(content: bytes) -> Preview:
@@ -132,6 +139,6 @@ class PreviewReader:
             preview = decoder.decode(packed)
             if next(numbers) % DECODE_EVERY == 0 and not preview.agrees_with(decode(content)):
                 self.all_agreed = False
-            return preview
+            return decode(content) if is_doubtful(preview) else preview
 
         return read

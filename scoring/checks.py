@@ -126,9 +126,13 @@ class DecodedFrames:
                 yield index, file, data, value
 
     def _previewed(
-        self, stream: str, kind: type[Preview], decode: Callable[[bytes], Preview]
+        self,
+        stream: str,
+        kind: type[Preview],
+        decode: Callable[[bytes], Preview],
+        is_doubtful: Callable[[Preview], bool] = lambda _: False,
     ) -> Callable[[bytes], Preview]:
-        return self._previews.instead_of(decode, stream, kind) if self._previews else decode
+        return self._previews.instead_of(decode, stream, kind, is_doubtful) if self._previews else decode
 
     def _is_compared(self, index: int) -> bool:
         """Whether a frame must differ from the one compared before it. At a high rate, neighbours may look alike."""
@@ -180,7 +184,7 @@ class DecodedFrames:
 
     def _colour_camera(self, camera: RgbCamera) -> None:
         track, checker, faults = self.track, pictures.PictureChecker(), []
-        decode = self._previewed(camera.name, PicturePreview, decode_picture)
+        decode = self._previewed(camera.name, PicturePreview, decode_picture, pictures.is_nearly_empty)
         for index, file, data, picture in self._decoded(camera.name, decode):
             self._check_size(file, picture.size, camera, camera.twin_of or camera.name)
             if self._is_compared(index):

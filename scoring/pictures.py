@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 from routestore.frames.decoding import Pixels
 from routestore.frames.rig import RigCamera
+from routestore.previews import GREY_LEVELS, PicturePreview
 
 FAULTS = {
     "black_frames": "the picture is black",
@@ -16,6 +18,7 @@ FAULTS = {
     "frozen_frames": "an earlier picture is repeated while the car moves",
 }
 STILL_FRAMES = 8
+_MIN_CONTRAST, _WHITE = 4, 250  # grey levels
 
 
 def looks_along_road(camera: RigCamera) -> bool:
@@ -30,14 +33,25 @@ def sees_horizon(camera: RigCamera) -> bool:
     return abs(camera.pitch) < half_deg - 5 and min(camera.width, camera.height) >= 64
 
 
+def _is_mostly(mask: NDArray[np.bool_]) -> bool:
+    return bool(np.count_nonzero(mask) > 0.9 * mask.size)
+
+
+def is_nearly_empty(preview: PicturePreview) -> bool:
+    """Whether the picture's file may be empty, even if its preview is not."""
+    return int(np.ptp(preview.grey)) < _MIN_CONTRAST + 2 * GREY_LEVELS or _is_mostly(
+        preview.grey >= _WHITE - GREY_LEVELS
+    )
+
+
 def empty_picture_fault(grey: Pixels) -> str | None:
     """The darkest night and the thickest fog keep some contrast, so this asks for contrast, not for brightness."""
     darkest, brightest = int(grey.min()), int(grey.max())
-    if brightest - darkest < 4:
+    if brightest - darkest < _MIN_CONTRAST:
         if brightest < 16:
             return "black_frames"
         return "white_frames" if darkest > 240 else "blank_frames"
-    if np.count_nonzero(grey >= 250) > 0.9 * grey.size:
+    if _is_mostly(grey >= _WHITE):
         return "white_frames"
     if grey.size >= 512:
         # In any scene, neighbouring blocks are alike. In noise, their squared difference is twice the variance.

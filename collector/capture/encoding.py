@@ -61,15 +61,23 @@ def _grey_blocks(bgra: Pixels) -> cv2.typing.MatLike:
     return grey
 
 
+def _file_content(suffix: str, pixels: cv2.typing.MatLike, *options: int) -> memoryview:
+    """OpenCV reports a failure only by a flag. The gate would take the preview's word for whatever it had written."""
+    is_whole, content = cv2.imencode(suffix, pixels, options)
+    if not is_whole:
+        raise ValueError(f"OpenCV failed to encode a {suffix} file.")
+    return content.data
+
+
 def jpeg(bgra: Pixels, quality: int) -> Encoded:
     preview = PicturePreview((bgra.shape[1], bgra.shape[0]), _grey_blocks(bgra))
-    return Encoded(cv2.imencode(".jpg", bgra, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].data, preview)
+    return Encoded(_file_content(".jpg", bgra, cv2.IMWRITE_JPEG_QUALITY, quality), preview)
 
 
 def png(pixels: cv2.typing.MatLike) -> Encoded:
     """Of depth or classes. Where there are three channels, the classes are in the red one."""
     values = cv2.extractChannel(pixels, _RED) if pixels.ndim == 3 else pixels
-    return Encoded(cv2.imencode(".png", pixels)[1].data, LabelImagePreview.of(values))
+    return Encoded(_file_content(".png", pixels), LabelImagePreview.of(values))
 
 
 def _depth_steps(bgra: Pixels, camera: DepthCamera) -> cv2.typing.MatLike:

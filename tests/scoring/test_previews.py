@@ -17,7 +17,7 @@ from collector.capture import encoding, lidar
 from routestore.frames import decoding, folders
 from routestore.frames.rig import DepthCamera, InstanceCamera, RgbCamera, SemanticCamera
 from routestore.previews import DECODE_EVERY, PREVIEWS_FILE, PreviewReader, PreviewWriter
-from scoring import checks
+from scoring import checks, pictures
 from scoring.settings import ScoringSettings
 from scoring.verdict import judge
 
@@ -128,6 +128,22 @@ def test_an_encoder_that_spoils_its_pictures_is_caught_by_the_sample(route, monk
     monkeypatch.setattr(cv2, "imencode", faulty)
     record(route)
     assert judge(route, ScoringSettings(), use_previews=True).verdict.reason == kind
+
+
+def test_a_picture_that_only_its_encoding_makes_blank_is_found_outside_the_sample(route):
+    pixels = np.full((*cv2.imread(str(route / "rgb/0005.jpg")).shape[:2], 4), 126, np.uint8)
+    pixels[:, :64] = 130
+    content, preview = encoding.jpeg(pixels, 20)
+    assert pictures.empty_picture_fault(preview.grey) is None
+    (route / "rgb/0005.jpg").write_bytes(content)
+    with closing(PreviewWriter(route)) as previews:
+        previews.add("rgb", content, preview)
+    assert judge(route, ScoringSettings(), use_previews=True).verdict.reason == "blank_frames"
+
+
+def test_a_failure_of_the_encoder_is_an_error():
+    with pytest.raises(ValueError, match="failed to encode"):
+        encoding.jpeg(np.zeros((8, 70_000, 4), np.uint8), 95)  # too wide for a JPEG
 
 
 @pytest.mark.parametrize("seed", range(6))
