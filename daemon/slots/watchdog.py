@@ -12,6 +12,7 @@ from daemon.monitoring.snapshot import SlotPhase
 from daemon.policy import faults
 from daemon.policy.faults import ProcessFault
 from daemon.settings import WatchdogSettings
+from routestore import route_timeout
 from routestore.frames.clock import FRAME_S
 from routestore.plan import LARGE_MAPS
 from routestore.routes import Route
@@ -20,9 +21,6 @@ MAX_STOPPED_S = 10.0
 MAX_FAULTS_TO_KEEP_SERVER = 2
 MIN_DEADLINE_S = 10.0  # for preparing and cleaning, however low `stall_s` is
 LARGE_MAP_SPAWN_S = 300.0  # spawning the ego blocks while the tiles around it load; the leaderboard allows this long
-# The leaderboard ends a route after 300 s, plus the time that its length takes at a tenth of the speed limit.
-TIMEOUT_S = 300.0
-TIMEOUT_S_PER_M = 1 / (0.1 * 30 / 3.6)
 DETOUR_M = 1000.0  # the way between two points of a route file may lead round several blocks
 
 
@@ -63,7 +61,7 @@ def max_frames(route: Route, frame_s: float = FRAME_S) -> int:
     """What the leaderboard's timeout allows for a route of twice this one's length, in a 30 km/h zone."""
     straight_m = sum(math.dist(start, goal) for start, goal in pairwise(route.points))
     length_m = route.generated.length_m if route.generated else straight_m + DETOUR_M
-    return math.ceil((TIMEOUT_S + TIMEOUT_S_PER_M * 2 * length_m) / frame_s)
+    return math.ceil((route_timeout.BASE_S + route_timeout.added_s(2 * length_m)) / frame_s)
 
 
 def server_exited(slot: SlotReading, settings: WatchdogSettings) -> ProcessFault | None:

@@ -5,6 +5,7 @@ default is optional, since other tools' routes may lack it. The bounds hold for 
 """
 
 import math
+from enum import IntEnum
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
@@ -12,12 +13,24 @@ from msgspec import Meta, Struct, field
 GRAVITY_MPS2 = 9.81  # what a server's IMU feels at rest
 ROUTE_START_M = 2.5  # how far ahead of the ego `route` and `route_original` begin
 
+
+class Command(IntEnum):
+    """The leaderboard's numbers for `command` and `next_command`."""
+
+    LEFT = 1
+    RIGHT = 2
+    STRAIGHT = 3
+    FOLLOW = 4
+    CHANGE_LEFT = 5
+    CHANGE_RIGHT = 6
+
+
 Metres = Annotated[float, Meta(ge=-1e6, le=1e6)]
 Point2 = tuple[Metres, Metres]
 Point3 = tuple[Metres, Metres, Metres]
 MatrixRow = tuple[Metres, Metres, Metres, Metres]
 Polyline = Annotated[list[Point2], Meta(min_length=2, max_length=10_000)]
-CommandNumber = Annotated[int, Meta(ge=1, le=6)]
+CommandNumber = Annotated[int, Meta(ge=min(Command).value, le=max(Command).value)]
 Flag = bool | Annotated[float, Meta(ge=0, le=1)]
 
 

@@ -8,13 +8,21 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from routestore import journal
+from routestore.frames.labels import Command
 from scoring.report.drives import COLLISION, DriveRow, Incident
 from scoring.report.tracks import FrameSample, TrackPoints, rounded, spread
 
 Bars = list[tuple[str, int]]
 
 STANDING_MPS = 0.5
-COMMANDS = {1: "turn left", 2: "turn right", 3: "straight on", 4: "follow lane", 5: "change left", 6: "change right"}
+COMMANDS: dict[int, str] = {
+    Command.LEFT: "turn left",
+    Command.RIGHT: "turn right",
+    Command.STRAIGHT: "straight on",
+    Command.FOLLOW: "follow lane",
+    Command.CHANGE_LEFT: "change left",
+    Command.CHANGE_RIGHT: "change right",
+}
 REST = "all others"
 
 _MAX_BARS = 12
