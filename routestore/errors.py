@@ -7,3 +7,7 @@ class InputError(Exception):
 
 class HostNotReadyError(Exception):
     """A GPU, a mount or another part of the host is missing for now. Trying later may help."""
+
+
+class WorkerDiedError(HostNotReadyError):
+    """A process that had a share of a command's work was killed, or crashed."""

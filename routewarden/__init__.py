@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from collector.scenarios.stage import Stage as Stage
     from collector.world.scene import Body as Body
     from collector.world.scene import Scene as Scene
-    from curation.export.mcap import export as export
     from curation.select.clipper import Clip as Clip
     from curation.select.history import History as History
     from curation.select.stream import Selector as Selector
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from routewarden.api import clean as clean
     from routewarden.api import curation_settings as curation_settings
     from routewarden.api import evaluate as evaluate
+    from routewarden.api import export as export
     from routewarden.api import label as label
     from routewarden.api import run as run
     from routewarden.api import select as select
@@ -44,7 +44,17 @@ if TYPE_CHECKING:
     from routewarden.reading.sample import Sample as Sample
 else:
     _NAMES_BY_MODULE = {
-        "routewarden.api": ("run", "evaluate", "status", "audit", "select", "clean", "label", "curation_settings"),
+        "routewarden.api": (
+            "run",
+            "evaluate",
+            "status",
+            "audit",
+            "select",
+            "clean",
+            "label",
+            "export",
+            "curation_settings",
+        ),
         "routewarden.reading.dataset": ("open", "Dataset"),
         "routewarden.reading.sample": ("Sample",),
         "routestore.errors": ("InputError", "HostNotReadyError"),
@@ -59,7 +69,6 @@ else:
         "curation.select.history": ("History",),
         "curation.select.clipper": ("Clip",),
         "curation.sources.recording": ("Frame", "Actor"),
-        "curation.export.mcap": ("export",),
     }
     # A star import must not hide Python's own `open`.
     __all__ = [name for names in _NAMES_BY_MODULE.values() for name in names if name != "open"]

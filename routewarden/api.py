@@ -3,15 +3,17 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 if TYPE_CHECKING:
     from curation.clean.results import Report
+    from curation.export.command import Report as ExportReport
     from curation.label.auto import Labelled
     from curation.select.models import Model
     from curation.select.selection import Selection
     from curation.settings import CurationSettings
     from daemon.monitoring.status import Status
+    from routewarden.exporting import FormatName
     from scoring.audit import Audit
     from scoring.evaluation.summary import Evaluation
 
@@ -145,3 +147,30 @@ def label(
 
     resolved = load_curation(Path(config) if config else None, (), settings, Path(out))
     return auto(Path(src), _output(out), resolved, jobs)
+
+
+@overload
+def export(src: Folder, out: Folder) -> dict[str, int]: ...
+@overload
+def export(
+    src: Folder, out: Folder, *, format: "FormatName", maps: Folder | Sequence[Folder] = (), jobs: int | None = None
+) -> "ExportReport": ...
+def export(
+    src: Folder,
+    out: Folder,
+    *,
+    format: "FormatName | None" = None,  # noqa: A002
+    maps: Folder | Sequence[Folder] = (),
+    jobs: int | None = None,
+) -> "ExportReport | dict[str, int]":
+    """Like `routewarden export`. With a `format`, `out` is a folder, and the report lists any route that was left out.
+
+    Without one, the route `src` becomes the new file `out`, a `.mcap`. The result then counts its messages by topic.
+    """
+    from routewarden import exporting
+
+    if format is None and Path(out).suffix == exporting.BAG_SUFFIX:
+        from curation.export import mcap
+
+        return mcap.export(Path(src), Path(out))
+    return exporting.to_folder(Path(src), Path(out), format, _paths(maps), jobs)

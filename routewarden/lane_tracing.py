@@ -1,11 +1,9 @@
 """Traces a town's lanes from its OpenDRIVE for `export`, with CARLA's own parser, which `curation` may not import."""
 
 import math
-import multiprocessing
 import os
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -19,8 +17,9 @@ from collector.navigation.speed_limits import SpeedLimits
 from curation.export import axes
 from curation.export.lane_map import LaneKind, LaneMap, MapLane, Marking, pack
 from routestore import opendrive
-from routestore.errors import InputError
+from routestore.errors import InputError, WorkerDiedError
 from routestore.frames.projection import Floats
+from routestore.processes.parallel import in_own_process
 from simulator.errors import RefusedError
 from simulator.opendrive import LaneSection, parse
 
@@ -166,8 +165,8 @@ def _trace(path: Path, scratch: str) -> bytes:
 
 def trace(path: Path) -> bytes:
     """An encoded LaneMap. It is made in a process of its own, since CARLA's parser can crash on a damaged file."""
-    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+    with tempfile.TemporaryDirectory() as scratch:
         try:
-            return pool.submit(_trace, path.absolute(), scratch).result()
-        except BrokenProcessPool:
+            return in_own_process(partial(_trace, scratch=scratch), path.absolute())
+        except WorkerDiedError:
             raise InputError(f"CARLA's parser failed on {path}. Check that it is the town's OpenDRIVE.") from None

@@ -1,11 +1,8 @@
 """Cleans many bags into one folder, and resumes where a killed job stopped."""
 
-import multiprocessing
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,8 +18,8 @@ from curation.clean.results import BAG_FILE, BAGS_FOLDER, FORMAT, MARKER_FILE, B
 from curation.clean.settings import CleanSettings
 from routestore import files
 from routestore.display import page
-from routestore.errors import InputError
-from routestore.processes.parallel import Progress, in_parallel
+from routestore.errors import InputError, WorkerDiedError
+from routestore.processes.parallel import Progress, in_own_process, in_parallel
 
 if TYPE_CHECKING:
     from curation.clean.bag import CleanJob
@@ -82,12 +79,11 @@ def _pooled(
             for report in in_parallel(work, bags[done:], jobs, None):
                 done += 1
                 yield report
-        except BrokenProcessPool:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as alone:
-                try:
-                    yield alone.submit(work, bags[done]).result()
-                except BrokenProcessPool:
-                    yield job.broken(bags[done], "the process that read it died twice; it may have run out of memory")
+        except WorkerDiedError:
+            try:
+                yield in_own_process(work, bags[done])
+            except WorkerDiedError:
+                yield job.broken(bags[done], "the process that read it died twice; it may have run out of memory")
             done += 1
 
 

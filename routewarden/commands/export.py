@@ -1,12 +1,11 @@
 """Write a dataset, a route or a selection in another format. Run it again to add what is new, or to resume."""
 
 import argparse
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from routestore.display.text import count, printable
-from routestore.errors import InputError
+from routewarden import exporting
 from routewarden.commands.options import add_jobs, add_json
 from routewarden.terminal import print_json, progress_bar, size
 
@@ -14,12 +13,11 @@ if TYPE_CHECKING:
     from curation.export.command import Report
 
 _MAX_LISTED = 5
-_CARLA_MAPS = "Carla*/Content/Carla/Maps"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("src", type=Path, metavar="SRC", help="a dataset, a route, a selection or its samples.json")
-    parser.add_argument("--format", choices=("nuscenes", "py123d", "mcap"), help="may be left out if OUT ends in .mcap")
+    parser.add_argument("--format", choices=exporting.FORMAT_NAMES, help="may be left out if OUT ends in .mcap")
     parser.add_argument(
         "--out", type=Path, required=True, metavar="OUT", help="the folder to write, or FILE.mcap for one route"
     )
@@ -48,21 +46,6 @@ def _one_bag(args: argparse.Namespace) -> int:
     return 0
 
 
-def _map_places(given: list[Path]) -> list[Path]:
-    from simulator import towns
-
-    if missing := next((path for path in given if not path.exists()), None):
-        raise InputError(f"--maps {missing}: no such file or folder.")
-    root = os.environ.get("CARLA_ROOT")
-    return [*given, *(Path(root).glob(_CARLA_MAPS) if root else ()), *towns.town_files(None).values()]
-
-
-def _trace(opendrive: Path) -> bytes:
-    from routewarden import lane_tracing  # it imports carla, which only a new town needs
-
-    return lane_tracing.trace(opendrive)
-
-
 def _print(report: "Report") -> None:
     for each in report.left_out[:_MAX_LISTED]:
         print(printable(f"Left out {each.route}: {each.reason}: {each.message}"))
@@ -87,17 +70,10 @@ def _print(report: "Report") -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if args.out.suffix == ".mcap":
-        if args.format not in (None, "mcap"):
-            raise InputError(f"--out {args.out}: --format {args.format} writes a folder. Give a name without .mcap.")
+    if args.out.suffix == exporting.BAG_SUFFIX and args.format in (None, "mcap"):
         return _one_bag(args)
-    if args.format is None:
-        raise InputError("Give --format nuscenes, py123d or mcap. For one route as one bag, end --out in .mcap.")
-    from curation.export.command import Maps, export
-
-    maps = Maps(_map_places(args.maps), _trace)
     with progress_bar("Exporting") as progress:
-        report = export(args.src, args.out, args.format, maps, args.jobs, progress)
+        report = exporting.to_folder(args.src, args.out, args.format, args.maps, args.jobs, progress)
     if args.json:
         print_json(report)
     else:

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rosbags.highlevel import AnyReader
-from support import surround, synthetic
+from support import inprocess, surround, synthetic
 from support.synthetic import contents
 
 import routewarden
@@ -232,6 +232,24 @@ def test_a_clip_that_a_student_drove_in_full_is_left_out(tmp_path, add, monkeypa
     monkeypatch.setattr(RouteReader, "lead_in_frames", 24)
     with pytest.raises(InputError, match="a student drove all"):
         export(add("a"), tmp_path / "out", "py123d", MAPS, 1)
+
+
+def test_a_killed_worker_gives_a_message_and_the_function_resumes(tmp_path, add, monkeypatch, capsys):
+    src, out = tmp_path / "dir", tmp_path / "out"
+    route, _ = add("a"), add("b", "validation")
+    with monkeypatch.context() as patch:
+        patch.setattr(mcap, "write", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+        assert inprocess.main(["export", str(src), "--format=mcap", f"--out={out}", "--jobs=2"]) == 75
+    assert "A worker process was killed" in capsys.readouterr().err
+    assert routewarden.export(str(src), str(out), format="mcap").routes == {"training": 1, "validation": 1}
+    assert routewarden.export(route, tmp_path / "a.mcap")["/tf_static"] == 1
+    for name, kind, remedy in (
+        ("b", None, "Give --format"),
+        ("b", "kitti", "Give --format"),
+        ("b.mcap", "mcap", "folder"),
+    ):
+        with pytest.raises(InputError, match=remedy):
+            routewarden.export(src, tmp_path / name, format=kind)
 
 
 def test_samples_bring_their_routes_and_are_named(tmp_path, add):
