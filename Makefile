@@ -4,6 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 TESTS ?= tests
+# The tests start hundreds of interpreters. Without bytecode, each compiles again what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-slow test-system lint bench
 run: $(VENV)/.core
@@ -28,7 +30,7 @@ lint: $(VENV)/.lint
 
 bench: $(VENV)/.test
 	tests/isolated $(BIN)/python -m benchmarks.speed $(if $(PEER),--peer "$(PEER)" --peer-python "$(PEER_PYTHON)") \
-		$(if $(MAPS),--maps "$(MAPS)")
+		$(if $(MAPS),--maps "$(MAPS)") $(ROUTES)
 
 $(VENV)/.core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from routestore import journal
 from routestore.layout import Layout
 
 SAMPLE_S, SAMPLES_PER_SCAN = 0.1, 3
@@ -76,7 +77,7 @@ class Run:
     traces: list[ProcessTrace]
     ticks: np.ndarray
     """A row a tick: when it began, when it ended, and the vehicles in the world."""
-    wall_s: float
+    losses: list[str]  # the cause of each attempt that was not accepted
 
     def cpu_s(self, roles: Iterable[str], began: float, ended: float, *, main_thread: bool = False) -> float:
         spans = (
@@ -112,6 +113,18 @@ class Run:
         return [drive for drive in self.drives if drive.is_accepted]
 
     @property
+    def accepted_frames(self) -> int:
+        return sum(drive.frames for drive in self.accepted)
+
+    @property
+    def server_starts(self) -> int:
+        return len(self.lifetimes_s("server"))
+
+    @property
+    def server_s(self) -> float:
+        return sum(self.lifetimes_s("server"))
+
+    @property
     def rates(self) -> list[float]:
         return [drive.rate for drive in self.drives]
 
@@ -119,17 +132,34 @@ class Run:
     def gaps_s(self) -> list[float]:
         return [second.began - first.ended for first, second in pairwise(self.drives)]
 
+    def _ticks_of(self, drive: SavedDrive) -> np.ndarray:
+        return self.ticks[(drive.began <= self.ticks[:, 0]) & (self.ticks[:, 0] <= drive.ended)]
+
     @property
-    def busy_share(self) -> float:
-        """Of the time from the first tick to the last."""
+    def _driving_ticks(self) -> np.ndarray:
+        return np.concatenate([self._ticks_of(drive) for drive in self.drives])
+
+    @property
+    def tick_ms(self) -> float:
+        """The mean while driving."""
+        began, ended, _ = self._driving_ticks.T
+        return float(1000 * np.mean(ended - began))
+
+    def busy_share(self, load_s: float) -> float:
+        """Of the time from the first tick to the last, without the `load_s` that each town takes to load."""
         began, ended, _ = self.ticks.T
-        return float((ended - began).sum() / (ended[-1] - began[0]))
+        loads = np.count_nonzero(began[1:] - ended[:-1] >= load_s)
+        return float((ended - began).sum() / (ended[-1] - began[0] - loads * load_s))
+
+    @property
+    def busy_share_while_driving(self) -> float:
+        began, ended, _ = self._driving_ticks.T
+        driving_s = sum(ticks[-1, 1] - ticks[0, 0] for ticks in map(self._ticks_of, self.drives))
+        return float((ended - began).sum() / driving_s)
 
     @property
     def background_vehicles(self) -> float:
-        began, _, vehicles = self.ticks.T
-        driving = np.any([(drive.began <= began) & (began <= drive.ended) for drive in self.drives], axis=0)
-        return float(vehicles[driving].mean() - 1)
+        return float(self._driving_ticks[:, 2].mean() - 1)
 
     @property
     def jpeg_kb(self) -> float:
@@ -198,15 +228,14 @@ def measure(folder: Path, routes: int | Path, settings: Mapping[str, object]) ->
     command += ["--routes" if isinstance(routes, Path) else "--count", str(routes)]
     command += [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
     environment = {key: value for key, value in os.environ.items() if key != "CARLA_ROOT"}
-    began = time.monotonic()
     with output.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=file, env=environment) as daemon:
         try:
             traces = _watch(daemon)
         finally:
             daemon.terminate()
-    wall_s, drives = time.monotonic() - began, _drives(layout)
-    if not drives:
+    if not (drives := _drives(layout)):
         raise BenchmarkError(f"no route was driven:\n{output.read_text()[-2000:]}")
     ticks = np.loadtxt(log)
     ticks[:, :2] += time.time() - time.monotonic()
-    return Run(drives, traces, ticks, wall_s)
+    ends = (entry for entry in journal.read(layout) if isinstance(entry, journal.Ended))
+    return Run(drives, traces, ticks, [end.cause for end in ends if end.outcome != "accepted"])
