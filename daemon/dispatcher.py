@@ -181,7 +181,7 @@ class RouteDispatcher:
         attempt, verdict = self.in_flight[staged], reply.verdict
         slot, evidence = attempt.slot, None
         if verdict.outcome == "broken":
-            details = "\n".join(f"{finding.file}: {finding.message}" for finding in verdict.findings)
+            details = "\n".join(finding.text for finding in verdict.findings)
             evidence = self._failures.add(attempt.staged.name, details or verdict.message, {})
             server = slot.processes.server if slot else None
             if slot and reply.server_at_fault and server and server.pid == attempt.server_pid:

@@ -9,6 +9,7 @@ import msgspec
 import xxhash
 
 from routestore import files
+from routestore.frames import file_bytes
 from routestore.records import Finding
 
 FORMAT = 2
@@ -72,12 +73,8 @@ def encode(route: Path, judged: Digests | None = None) -> bytes:
 
 def _read(route: Path) -> Manifest:
     """Raises FileNotFoundError if there is none, and ValueError for one that is damaged."""
-    path = route / MANIFEST_FILE
     try:
-        # The size is 0 for a pipe or a device too, which must not be opened.
-        if not 0 < (size := path.stat().st_size) <= MAX_MANIFEST_BYTES:
-            raise ValueError(f"the file holds {size} bytes")
-        return msgspec.json.decode(path.read_bytes(), type=Manifest)
+        return msgspec.json.decode(file_bytes.read(route / MANIFEST_FILE, MAX_MANIFEST_BYTES), type=Manifest)
     except FileNotFoundError:
         raise
     except (OSError, msgspec.DecodeError, RecursionError) as error:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from routestore.errors import InputError
+from routestore.frames.streams import MEASUREMENTS
 from routestore.layout import ATTEMPT_PATTERN, OWN_FOLDERS, OWN_NAMES, Layout
 
 MARKER_TEXT = b"This folder is a routewarden dataset. routewarden changes and deletes files in its subfolders.\n"
@@ -53,6 +54,12 @@ def is_dataset(root: Path) -> bool:
     if any(os.path.lexists(root / name) for name in ("selection.json", ".select")):  # `select` copies manifests too
         return False
     return any(next((layout.data / run).glob("routes_*/*/Town*/manifest.json"), None) for run in _RUNS)
+
+
+def is_withheld(route: Path) -> bool:
+    """Whether a route lies in a dataset's staging/ or rejected/, or among an evaluation's drives."""
+    withheld = ("staging", "rejected", "evaluation")
+    return any(each.name in withheld and is_dataset(each.parent) for each in route.parents)
 
 
 def _files_below(path: Path, layout: Layout) -> Iterator[Path]:
@@ -146,6 +153,17 @@ def check_output(out: Path) -> None:
                 raise InputError(f"--out {out}: {part} belongs to the dataset {part.parent}. Choose another place.")
     if is_dataset(out):
         raise InputError(f"--out {out} is a dataset. Choose a place outside it, or a new name inside it.")
+
+
+def check_new_file(out: Path, suffix: str, route: Path) -> None:
+    """Refuses an `--out` that is made from one route, unless it is new, has the suffix and lies outside it."""
+    check_output(out)
+    if out.suffix.lower() != suffix:
+        raise InputError(f"--out {out}: other programs know the format by its name, so end it in {suffix}.")
+    if os.path.lexists(out):
+        raise InputError(f"{out} exists. Delete it, or give another --out.")
+    if out.resolve().is_relative_to(route.resolve()) and (route / MEASUREMENTS.name).is_dir():
+        raise InputError(f"{out} is inside the route, which would then fail its audit. Give another --out.")
 
 
 def _mount(folder: Path) -> tuple[int, list[str]]:

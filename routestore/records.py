@@ -10,6 +10,7 @@ from msgspec.structs import force_setattr
 
 from routestore import formats
 from routestore.errors import InputError
+from routestore.frames import file_bytes
 from routestore.frames.presets import PRESETS
 from routestore.frames.rig import Rig
 from routestore.routes import Point, Route, Scenario
@@ -194,12 +195,9 @@ class RouteRecord(Struct, frozen=True, kw_only=True):
 
 def read_record_strictly(folder: Path) -> RouteRecord | None:
     """None for a route without a record, such as one made by another tool. Raises InputError for a damaged one."""
-    path = folder / RECORD_FILE
+    path = f"{folder}/{RECORD_FILE}"
     try:
-        # The size is 0 for a pipe or a device too, which must not be opened.
-        if not 0 < (size := path.stat().st_size) <= MAX_RECORD_BYTES:
-            raise ValueError(f"the file holds {size} bytes")
-        record = msgspec.json.decode(path.read_bytes(), type=RouteRecord)
+        record = msgspec.json.decode(file_bytes.read(path, MAX_RECORD_BYTES), type=RouteRecord)
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -224,10 +222,8 @@ class _ClipRecord(Struct):
 
 
 def _read_clip(folder: Path) -> _ClipRecord:
-    path = folder / CLIP_FILE
-    with suppress(OSError, msgspec.DecodeError, RecursionError):
-        if 0 < path.stat().st_size <= MAX_RECORD_BYTES:
-            return msgspec.json.decode(path.read_bytes(), type=_ClipRecord)
+    with suppress(OSError, msgspec.DecodeError, ValueError, RecursionError):
+        return msgspec.json.decode(file_bytes.read(f"{folder}/{CLIP_FILE}", MAX_RECORD_BYTES), type=_ClipRecord)
     return _ClipRecord()
 
 
@@ -257,6 +253,10 @@ class Finding(Struct, frozen=True):
     kind: str  # a short stable word to count by, such as "black_frames"
     message: str
     file: str = ""  # relative to the route's folder
+
+    @property
+    def text(self) -> str:
+        return f"{self.file}: {self.message}" if self.file else self.message
 
 
 class Verdict(Struct, frozen=True, kw_only=True):

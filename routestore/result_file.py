@@ -22,7 +22,7 @@ def write(folder: Path, result: msgspec.Struct | dict[str, Any], *, durable: boo
 
 def read(folder: Path) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(decoding.unzip(decoding.read(folder / RESULTS_FILE)), type=dict[str, Any])
+        return msgspec.json.decode(decoding.unzip(decoding.read(f"{folder}/{RESULTS_FILE}")), type=dict[str, Any])
     except FileNotFoundError:
         raise UnscoredError("there is no result") from None
     except (OSError, msgspec.DecodeError, ValueError, RecursionError) as error:

@@ -68,7 +68,7 @@ def entry_of(folder: Path, place: str, record: RouteRecord | None, rig: Rig) -> 
     frames = record.drive.frames if record and record.drive.frames else folders.count_frames(folder)
     scenarios = scenarios_with(record, folder)
     spans = tuple(ScenarioSpan(each.type, each.family, *each.span) for each in scenarios if each.span)
-    town = record.route.town if record else names.town_in(folder.name) or names.UNKNOWN_TOWN
+    town = names.town_with(record, folder)
     return RouteEntry(place, names.split_of(folder), town, frames, rig.frame_s, spans, lead_in_with(record, folder))
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from routestore import manifest
+from routestore import manifest, ownership
 from routestore.frames import folders, names
 from routestore.records import RECORD_FILE, Finding
 from routestore.result_file import UnscoredError
@@ -24,7 +24,12 @@ def _fault(folder: Path, frames: int, unpaired: list[Finding]) -> Finding | None
     if changes == [] and names.is_published(folder):
         return None
     verdict = Inspection(folder, ScoringSettings()).verdict()
-    return None if verdict.outcome == "accepted" else Finding(verdict.reason, verdict.message)
+    if verdict.outcome != "accepted":
+        return Finding(verdict.reason, verdict.message)
+    # A drive that `drop` or `retry` has taken out of data/ is sound. So may be one that waits for its verdict.
+    if ownership.is_withheld(folder):
+        return Finding("withheld", "it lies in its dataset's rejected/ or staging/, which training must not see")
+    return None
 
 
 def check(folder: Path) -> int | Finding:

@@ -131,7 +131,7 @@ def _import_route(job: _ImportJob, route: _SourceRoute) -> _ImportOutcome:
     try:
         _stage(route.source, staged, job.copy_file)
         if changes := manifest.verify(staged):
-            return _ImportOutcome("broken", changes[0].kind, f"{changes[0].file}: {changes[0].message}")
+            return _ImportOutcome("broken", changes[0].kind, changes[0].text)
         if whole is not raw:
             (staged / RESULTS_FILE).rename(staged / copying.original_name(RESULTS_FILE))
             result_file.write(staged, whole)

@@ -139,10 +139,7 @@ class Inspection:
 
 
 def _first_reason(findings: Sequence[Finding]) -> tuple[str, str]:
-    if not findings:
-        return "", ""
-    first = findings[0]
-    return first.kind, f"{first.file}: {first.message}" if first.file else first.message
+    return (findings[0].kind, findings[0].text) if findings else ("", "")
 
 
 def min_frames(rig: Rig | None) -> int:

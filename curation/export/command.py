@@ -64,7 +64,7 @@ class _Task(NamedTuple):
 
 
 def _left_out(folder: Path, finding: Finding) -> LeftOut:
-    return LeftOut(str(folder), finding.kind, ": ".join(filter(None, (finding.file, finding.message))))
+    return LeftOut(str(folder), finding.kind, finding.text)
 
 
 def _fitting(form: Format, found: list[SourceRoute], report: Report) -> list[SourceRoute]:

@@ -2,7 +2,6 @@
 
 import heapq
 import math
-import os
 import re
 import struct
 import tempfile
@@ -325,19 +324,13 @@ def export(route: Path, out: Path) -> dict[str, int]:
     """Writes any route's folder, fit to train on or not, as the new file `out`."""
     extras.require("bags", "`export`")
     route, out = Path(route), Path(out)
-    ownership.check_output(out)
-    if out.suffix != ".mcap":
-        raise InputError(f"--out {out}: ROS tools know the format by its name, so end it in .mcap.")
-    if os.path.lexists(out):
-        raise InputError(f"{out} exists. Delete it, or give another --out.")
+    ownership.check_new_file(out, ".mcap", route)
     count = len(list(route.glob(f"{MEASUREMENTS.name}/*{MEASUREMENTS.suffix}")))
     if not count:
         raise InputError(
             f"{route} is no route. Name the folder that holds measurements/, or for many routes give --format mcap "
             "and a folder as --out."
         )
-    if out.resolve().is_relative_to(route.resolve()):
-        raise InputError(f"{out} is inside the route, which would then fail its audit. Give another --out.")
     reader = RouteReader(route).after_lead_in()
     if reader.first_frame >= count:
         raise InputError(f"{route}: a student drove all of its frames, and those are not exported.")

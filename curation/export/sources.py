@@ -64,10 +64,6 @@ def _original(folder: Path, selections: dict[Path, str]) -> Path:
     return folder
 
 
-def _is_withheld(route: Path) -> bool:
-    return any(each.name in ("staging", "rejected") and ownership.is_dataset(each.parent) for each in route.parents)
-
-
 def _folders(src: Path) -> list[Path]:
     if not src.is_dir():
         raise InputError(f"{src}: no such folder. Name a dataset, a route, a selection or its samples.json.")
@@ -75,7 +71,7 @@ def _folders(src: Path) -> list[Path]:
     if layout.data.is_dir() or ownership.is_dataset(layout.root):
         found = list(folders.find(layout.data, leaves_at=names.ROUTE_DEPTH))
     else:
-        found = [folder for folder in folders.find(layout.root) if not _is_withheld(folder)]
+        found = [folder for folder in folders.find(layout.root) if not ownership.is_withheld(folder)]
     if not found:
         raise InputError(f"{src} holds no route that training may see. Name a dataset, a route or a selection.")
     return found
@@ -97,8 +93,7 @@ def find(src: Path) -> list[SourceRoute]:
     found, selections = [], dict[Path, str]()
     for folder in listed:
         original = _original(folder, selections)
-        record = read_record(original)
-        town = record.route.town if record else names.town_in(folder.name) or names.UNKNOWN_TOWN
+        town = names.town_with(read_record(original), folder)
         frames = chosen.of(folder) if chosen else None
         found.append(SourceRoute(folder, stamp_of(folder), names.split_of(folder), town, _root_of(original), frames))
     return found

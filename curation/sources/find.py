@@ -59,8 +59,7 @@ def search(
     for folder in routes:
         outcome = outcomes[folder]
         if isinstance(outcome, Finding):
-            message = ": ".join(filter(None, (outcome.file, outcome.message)))
-            found.left_out.append(LeftOut(str(folder.relative_to(layout.root)), outcome.kind, message))
+            found.left_out.append(LeftOut(str(folder.relative_to(layout.root)), outcome.kind, outcome.text))
         else:
             found.recordings.append(RouteRecording(folder, outcome))
     if found.left_out and not found.recordings:

@@ -14,6 +14,7 @@ from isal import isal_zlib
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
+from routestore.frames import file_bytes
 from routestore.frames.labels import (
     PLACEMENT_FIELDS,
     REQUIRED_BOX_FIELDS,
@@ -64,19 +65,7 @@ _fields = cache(msgspec.structs.fields)
 
 
 def read(path: str | os.PathLike[str]) -> bytes:
-    # The size is 0 for a pipe or a device too, which must not be opened.
-    if not 0 < (size := os.stat(path).st_size) <= MAX_FILE_BYTES:
-        raise ValueError(f"the file holds {size} bytes")
-    descriptor = os.open(path, os.O_RDONLY)  # a file object costs as much as reading a frame's labels
-    try:
-        data = os.read(descriptor, size)
-        while len(data) < size and (rest := os.read(descriptor, size - len(data))):
-            data += rest
-        return data
-    except IsADirectoryError as error:
-        raise IsADirectoryError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        os.close(descriptor)
+    return file_bytes.read(path, MAX_FILE_BYTES)
 
 
 def unzip(data: bytes) -> bytes:

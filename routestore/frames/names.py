@@ -10,6 +10,7 @@ from typing import Literal
 import xxhash
 
 from routestore.frames.streams import MEASUREMENTS, RGB
+from routestore.records import RouteRecord
 
 ROUTE_DEPTH = 4  # folders from data/simlingo down to a route
 UNKNOWN_TOWN = "Town00"
@@ -22,6 +23,11 @@ def town_in(name: str) -> str | None:
     """The town in a folder's name, spelled as CARLA does: `Town10HD` for `route_town10hd_3`."""
     found = re.search(r"town([0-9]{1,4})(hd)?", name, re.IGNORECASE)
     return f"Town{found[1]}{(found[2] or '').upper()}" if found else None
+
+
+def town_with(record: RouteRecord | None, folder: Path) -> str:
+    """A route without a record has the town that its folder's name holds."""
+    return record.route.town if record else town_in(folder.name) or UNKNOWN_TOWN
 
 
 def content_digest(route: Path, name: str) -> str:

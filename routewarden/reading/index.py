@@ -62,18 +62,12 @@ def _read_all(root: Path, places: list[str]) -> list[RouteEntry | LeftOut]:
     return list(chain.from_iterable(parallel.in_parallel(partial(_read_batch, root), batches, jobs, None)))
 
 
-def _is_withheld(route: Path) -> bool:
-    """Whether it lies in a dataset's staging/ or rejected/, or among an evaluation's drives."""
-    withheld = ("staging", "rejected", "evaluation")
-    return any(each.name in withheld and ownership.is_dataset(each.parent) for each in route.parents)
-
-
 def _folders(root: Path) -> Iterable[str]:
     """In a dataset, only what lies where the loaders scan. Any other folder is searched."""
     layout = Layout(root)
     if layout.data.is_dir() or ownership.is_dataset(root):
         return (entry.path for entry in layout.published() if not entry.name.startswith("."))
-    found = [str(folder) for folder in folders.find(root) if not _is_withheld(folder)]
+    found = [str(folder) for folder in folders.find(root) if not ownership.is_withheld(folder)]
     if not found:
         raise InputError(f"{root} holds no route that training may see. Name the folder that holds data/.")
     return found

@@ -1,6 +1,5 @@
 """Puts the panels together, and encodes them as H.264 in an MP4 file, which every common browser plays."""
 
-import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -82,14 +81,8 @@ def encode(story: Story, frames: range, out: Path, progress: Progress | None = N
 def view(route: Path, out: Path, progress: Progress | None = None) -> Story:
     """Writes all of the route's folder as the new file `out`."""
     extras.require("video", "`view`")
-    ownership.check_output(out)
-    if out.suffix.lower() != ".mp4":
-        raise InputError(f"--out {out}: players know the format by its name, so end it in .mp4.")
-    if os.path.lexists(out):
-        raise InputError(f"{out} exists. Delete it, or give another --out.")
+    ownership.check_new_file(out, ".mp4", route)
     story = Story(route)
-    if out.resolve().is_relative_to(route.resolve()):
-        raise InputError(f"{out} is inside the route, which would then fail its audit. Give another --out.")
     out.parent.mkdir(parents=True, exist_ok=True)
     encode(story, range(len(story.labels)), out, progress)
     return story
