@@ -85,7 +85,7 @@ def _candidate(hazard: HazardDefinition, event: Event, drive: RecordedDrive) -> 
         return None
     given_key = scenario.key_frame if scenario else None
     key = key_frames.clearest([each for each in track if each.frame == given_key] or track, drive) if track else None
-    hidden = key is not None and key_frames.is_hidden(key, drive)
+    hidden = key_frames.is_hidden(key, drive) if key else bool(scenario and scenario.hidden)
     if hidden and drive.recording.camera and event.cue in merging.BUILT_IN_CUES:
         return None  # what is first in the ego's way shows in the front picture
     actor_ids = scenario.actor_ids if scenario else frozenset(each.actor.id for each in track)

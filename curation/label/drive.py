@@ -1,13 +1,16 @@
 """A recording's frames as a whole, and whether an actor in them concerns the ego."""
 
+import cmath
+import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from curation import risk
 from curation.risk import Encounter
 from curation.sources.recording import Actor, Frame, Recording
-from routestore.frames.labels import Measurement
+from routestore.frames.labels import BoxLabel, Measurement
 from routestore.frames.reader import UNREADABLE, RouteReader
 
 _REACH_M, _REACH_S = 12.0, 2.5  # an actor is in the ego's reach if it is within either
@@ -39,6 +42,33 @@ class RecordedDrive:
         with suppress(*UNREADABLE):  # the gate may have refused this drive for its measurements
             return {frame.index: route.measurement(frame.index) for frame in frames}
         return {}
+
+    def lights(self, index: int) -> list[BoxLabel]:
+        with suppress(*UNREADABLE):
+            return [
+                box for box in RouteReader(self.recording.folder).boxes(index).values() if box.kind == "traffic_light"
+            ]
+        return []
+
+    @cached_property
+    def _poses(self) -> list[tuple[complex, complex]]:
+        """The ego's place and heading by dead reckoning, which is good for a few seconds."""
+        poses, period_s = [(0j, 1 + 0j)], self.recording.period_s
+        for before, frame in itertools.pairwise(self.frames):
+            place, heading = poses[-1]
+            half_turn = cmath.rect(1, (frame.yaw_rate_rps or 0.0) * period_s / 2)
+            step_m = ((before.speed_mps or 0.0) + (frame.speed_mps or 0.0)) / 2 * period_s
+            poses.append((place + step_m * heading * half_turn, heading * half_turn**2))
+        return poses
+
+    def to_ground(self, index: int, point: complex) -> complex:
+        """From the ego frame of that frame to one that stands still. Points are x + iy."""
+        place, heading = self._poses[index]
+        return place + point * heading
+
+    def to_ego(self, index: int, point: complex) -> complex:
+        place, heading = self._poses[index]
+        return (point - place) / heading
 
     def met(self, index: int, actor_id: int | None) -> Encounter | None:
         return next((each for each in self.encounters[index] if each.actor.id == actor_id), None)

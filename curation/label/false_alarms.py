@@ -3,14 +3,15 @@
 import cmath
 import itertools
 import math
+import statistics
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from curation import risk
-from curation.label import camera
-from curation.label.drive import RecordedDrive, off_lane_m, sightings
+from curation.label import camera, key_frames
+from curation.label.drive import RecordedDrive, off_lane_m, sightings, spans
 from curation.risk import Encounter
 from curation.sources.recording import Actor, Frame
 from routestore.frames.reader import RouteReader
@@ -18,12 +19,17 @@ from routestore.frames.reader import RouteReader
 _AROUND_S = 3.0
 _APPROACH_S = 1.5  # after a rule has fired, in which the ego may still come within reach
 _HARD_LOSS_MPS = 3.0
+_LEAD_LOSS_MPS, _FIRM_MPS2 = 4.0, 3.0  # a lead loses that much, while it never brakes less than this
+_SPEED_STEP_S = 0.25  # over a shorter time, a change of speed shows the jitter of single ticks
+_MAX_COVERED_SHARE = 0.4
 _MIN_BRAKING_FROM_MPS = 5.0
 _MIN_COUNTERSTEER_MPS2 = 2.0
 _MOVING_MPS = 0.5
 _CREEPING_MPS = 3.0  # a queue that moves up no faster than this is still the same queue
 _TURN, _TURN_S = math.radians(30), 2.0  # a change of heading, from that long before an event to that long after it
 _NEAR_MISS_M = 2.5
+_VERY_NEAR_M = 1.0
+_EMERGENCY_MPS2 = 5.0
 _CONTACT_TIMES_S = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.2)
 _SAME_PLACE_M = 1.5
 _LANE_CHANGES = (5, 6)
@@ -80,9 +86,20 @@ def _stayed_in_lane(event: RuleEvent) -> bool:
     return all(off_lane_m(frame) < 1 for frame, _ in event.seen(0, 0.5))
 
 
-def _slowed(event: RuleEvent) -> bool:
-    speeds = [actor.speed_mps for _, actor in event.seen(0.25, 1.0)]
-    return speeds[0] - speeds[-1] >= _HARD_LOSS_MPS and speeds[-1] <= speeds[1]
+def _braked_in_one_go(event: RuleEvent) -> bool:
+    """Dabs at the brake may take off as much, but it lets go in between."""
+    speeds = {frame.index: actor.speed_mps for frame, actor in event.seen(0.5, 1.0)}
+    step = math.ceil(_SPEED_STEP_S / event.drive.recording.period_s)
+    min_loss_mps = _FIRM_MPS2 * step * event.drive.recording.period_s
+    firm = (index for index, speed in speeds.items() if speeds.get(index - step, speed) - speed >= min_loss_mps)
+    return any(speeds[first - step] - speeds[last] >= _LEAD_LOSS_MPS for first, last in spans(firm))
+
+
+def _in_plain_view(event: RuleEvent) -> bool:
+    """Braking shows only over several frames, so one glimpse of the vehicle is not enough."""
+    track = key_frames.track(event.drive, event.actor_id, event.first, event.last)
+    covered = (key_frames.hidden_share(each, event.drive) for each in track)
+    return event.drive.recording.camera is None or statistics.median(covered) < _MAX_COVERED_SHARE
 
 
 def _entered_path(event: RuleEvent) -> bool:
@@ -146,6 +163,12 @@ def _nearly_hit(event: RuleEvent) -> bool:
     return came_near and any(_would_touch(*each, seconds) for each in event.seen(0, 0) for seconds in _CONTACT_TIMES_S)
 
 
+def _was_no_ordinary_stop(event: RuleEvent) -> bool:
+    """Any firm stop behind a car is under 1.2 s from contact for a while, although gentler braking would have done."""
+    needed_hard_braking = any(met.closing_mps**2 >= 2 * _EMERGENCY_MPS2 * met.distance_m for met in event.met(0))
+    return needed_hard_braking or any(camera.gap_m(actor, frame) < _VERY_NEAR_M for frame, actor in event.seen(0, 2.0))
+
+
 def _ego_slowed(event: RuleEvent) -> bool:
     """A dab at the brake is no hard braking, and neither is a stop from walking pace."""
     speeds = [abs(frame.speed_mps or 0.0) for frame in event.around(0.25, 0.25)]
@@ -174,8 +197,8 @@ def _ego_left_its_route(event: RuleEvent) -> bool:
 
 _CHECKS: dict[str, tuple[Callable[[RuleEvent], bool], ...]] = {
     "standing_obstacle": (_confronted, _in_lane),
-    "near_collision": (_stayed_in_lane, _nearly_hit),
-    "lead_braking": (_confronted, _in_lane, _slowed),
+    "near_collision": (_stayed_in_lane, _nearly_hit, _was_no_ordinary_stop),
+    "lead_braking": (_confronted, _in_lane, _braked_in_one_go, _in_plain_view),
     "crossing_vehicle": (_confronted, _is_no_lead, _went_straight, _passed_in_front, _entered_path),
     "cut_in": (_confronted, _entered_path, _cut_in),
     "person_in_path": (_confronted, _entered_path, _person_crossed),

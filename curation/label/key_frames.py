@@ -17,7 +17,7 @@ def track(drive: RecordedDrive, actor_id: int | None, first: int, last: int) -> 
     return tuple(Sighting(frame.index, actor, camera.project(actor, drive.recording.camera)) for frame, actor in seen)
 
 
-def _hidden_share(sighting: Sighting, drive: RecordedDrive) -> float:
+def hidden_share(sighting: Sighting, drive: RecordedDrive) -> float:
     """The share of an actor's box that one nearer actor covers, or that the collector found no camera to show."""
     if (box := sighting.box) is None:
         return 1.0
@@ -30,7 +30,12 @@ def _hidden_share(sighting: Sighting, drive: RecordedDrive) -> float:
 
 
 def is_hidden(sighting: Sighting, drive: RecordedDrive) -> bool:
-    return _hidden_share(sighting, drive) > _MIN_HIDDEN_SHARE
+    return hidden_share(sighting, drive) > _MIN_HIDDEN_SHARE
+
+
+def is_whole(sighting: Sighting) -> bool:
+    """No edge of the picture cuts it."""
+    return sighting.box is not None and min(sighting.box) > 0 and max(sighting.box) < 1
 
 
 def _prominence(sighting: Sighting, drive: RecordedDrive) -> float:
@@ -38,7 +43,7 @@ def _prominence(sighting: Sighting, drive: RecordedDrive) -> float:
     if (box := sighting.box) is None:
         return 0.0
     before_bumper_m = sighting.actor.position[0] - drive.frames[sighting.frame].ego_half_size_m[0]
-    whole = min(box) > 0 and max(box) < 1 and before_bumper_m > _BONNET_HIDES_M
+    whole = is_whole(sighting) and before_bumper_m > _BONNET_HIDES_M
     centred = 1 - abs(box[0] + box[2] - 1)
     return min(area(box), _LARGE_ENOUGH) * centred**2 * (1.0 if whole else 0.05)
 
@@ -51,7 +56,7 @@ def clearest(candidates: Sequence[Sighting], drive: RecordedDrive) -> Sighting:
     ):
         if prominence <= best_clarity:
             break
-        clarity = prominence * (1.001 - _hidden_share(sighting, drive)) ** 3
+        clarity = prominence * (1.001 - hidden_share(sighting, drive)) ** 3
         if clarity > best_clarity:
             best, best_clarity = sighting, clarity
     return best

@@ -12,10 +12,9 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from curation.label import camera, key_frames
+from curation.label import flows, key_frames, lights
 from curation.label.drive import RecordedDrive, comes_from_behind, sightings, spans
 from curation.label.hazards import MIN_INSTANCE_FRAMES, OWN_FAMILY
-from curation.label.records import Sighting
 from curation.sources.recording import Actor, Frame
 from routestore.frames.reader import RouteReader
 from routestore.records import ScenarioOutcome
@@ -24,6 +23,7 @@ from routestore.situations import HazardKind
 _MAX_HAZARD_S = 180.0
 _MAX_ALIGNING_S = 2.0  # of a car that has cut in
 _MAX_CROSSING_S = 4.0  # of a car that runs a red light
+_RUNNER_NEAR_M = 20.0
 _SEARCH_S = 6.0  # on a fast road, an actor is set off before it is near enough to have a box
 _MOVING_MPS = 0.3
 _IN_LANE_M = 1.0
@@ -33,10 +33,7 @@ _NEAR_M = 30.0
 _ON_DEBRIS_M = 3.0
 _BETWEEN_PATCHES_S = 4.0
 _BETWEEN_CARS_S = 3.0
-_LIGHT_SHOWS_BEST_M = 12.0
-_NEXT_LIGHT_M = 5.0  # a stop line that recedes by this much more than the ego drove is another light's
-_RED_IS_WORTH_M = 4.0  # any nearer than that, and the pole may be out of the picture
-_FLOWS = ("junction_flow", "merge", "oncoming_in_lane")
+_FLOWS = ("junction_flow", "merge")
 _CROSSINGS = ("crossing_pedestrian", "crossing_cyclist", "red_light_runner", "emergency_vehicle")
 _TYPICAL = (*_CROSSINGS, "lead_stopped", "lead_braking", "blocked_lane", "cut_in")  # those that `_hazard_span` knows
 _PLAYED_WITHIN_M = 25.0  # as the collector judges it
@@ -51,6 +48,7 @@ class Located(NamedTuple):
     actor_id: int | None = None  # of the one that stands for it
     actor_ids: frozenset[int] = frozenset()
     key_frame: int | None = None  # where it is not just the one that shows the actor best
+    hidden: bool = False  # for a hazard without an actor
 
 
 class _ActorState(NamedTuple):
@@ -62,6 +60,10 @@ class _ActorState(NamedTuple):
     @property
     def moves(self) -> bool:
         return abs(self.actor.speed_mps) > _MOVING_MPS
+
+    @property
+    def is_near(self) -> bool:
+        return math.hypot(*self.actor.position[:2]) < _RUNNER_NEAR_M
 
     @property
     def passed(self) -> bool:
@@ -114,7 +116,11 @@ def _hazard_span(kind: str, moments: list[_ActorState], frame_s: float) -> list[
     if kind in ("red_light_runner", "emergency_vehicle"):
         inside = _first(moments, lambda each: each.off_path_m < _CLEAR_M / 2, moved)
         left = _first(moments, lambda each: each.off_path_m > _CLEAR_M or not each.moves, inside + 1)
-        return moments[moved : min(left, inside + round(_MAX_CROSSING_S / frame_s))] if inside < len(moments) else []
+        # Where the ego turns in behind it, it never leaves the path.
+        met = _first(moments, lambda each: each.off_path_m < _CLEAR_M / 2 and each.is_near, moved)
+        away = _first(moments, lambda each: not each.is_near, met)
+        over = min(left, away, inside + round(_MAX_CROSSING_S / frame_s))
+        return moments[moved:over] if inside < len(moments) else []
     inside = _first(moments, lambda each: each.off_path_m < each.ego_half_size_m[1] + 1, moved)
     left = _first(moments, lambda each: each.off_path_m > each.ego_half_size_m[1] + 1.5, inside)
     return moments[moved:left] if inside < len(moments) else []
@@ -147,7 +153,8 @@ def _as_recorded(scenario: ScenarioOutcome, drive: RecordedDrive) -> Located | N
         return None
     whole = Located(first, last, last, None, frozenset(scenario.actors))
     if scenario.family == "traffic_light":
-        return _light(whole, drive)
+        light = lights.locate(drive, first, last)
+        return whole._replace(**light._asdict()) if light else whole
     during = drive.around(first, max(last, first + MIN_INSTANCE_FRAMES - 1))
     counts = Counter(actor.id for frame in during for actor in frame.actors)
     shown = [each for each in scenario.actors if counts[each] >= MIN_INSTANCE_FRAMES]
@@ -156,9 +163,10 @@ def _as_recorded(scenario: ScenarioOutcome, drive: RecordedDrive) -> Located | N
     if scenario.family == "control_loss":
         return _debris(whole._replace(actor_id=shown[0]), drive)
     if scenario.family in _FLOWS or (scenario.family == "crossing_cyclist" and len(scenario.actors) > 1):
-        return _flow(scenario.family, whole._replace(actor_id=shown[0]), drive)
-    moments = _moments(during, shown[0])
-    span = _own_span(scenario.family, moments, drive)
+        return _flow(whole._replace(actor_id=shown[0]), drive)
+    if scenario.family == "oncoming_in_lane":
+        return _oncoming(whole._replace(actor_id=shown[0]), drive)
+    span = _own_span(scenario.family, _moments(during, shown[0]), drive)
     return whole._replace(first=span[0].frame, last=span[-1].frame, actor_id=shown[0])
 
 
@@ -169,29 +177,6 @@ def _own_span(family: str, moments: list[_ActorState], drive: RecordedDrive) -> 
     typical = _hazard_span(family, moments, drive.recording.period_s) if family in _TYPICAL else []
     ahead = _until_passed(moments)
     return next(span for span in (typical, ahead, moments) if len(span) >= MIN_INSTANCE_FRAMES)
-
-
-def _is_another_light(before: Frame, after: Frame, drive: RecordedDrive) -> bool:
-    apart = after.index - before.index
-    driven_m = abs(after.speed_mps or 0.0) * apart * drive.recording.period_s
-    receded_m = (after.signal_m or 0.0) - (before.signal_m or 0.0)
-    return apart > drive.frames_in(1.0) + 1 or receded_m > driven_m + _NEXT_LIGHT_M
-
-
-def _light(whole: Located, drive: RecordedDrive) -> Located:
-    """Until the ego is over the line. The key frame is a little before it, on red if it was red there."""
-    lit = [frame for frame in drive.around(whole.first, whole.last) if frame.signal in ("red", "yellow", "green")]
-    if not lit:
-        return whole
-    ends = (before for before, after in itertools.pairwise(lit) if _is_another_light(before, after, drive))
-    first, last = lit[0].index, next(ends, lit[-1]).index
-    key = min(
-        drive.around(first, last),
-        key=lambda frame: (
-            abs((frame.signal_m or 0.0) - _LIGHT_SHOWS_BEST_M) - _RED_IS_WORTH_M * (frame.signal == "red")
-        ),
-    )
-    return whole._replace(first=first, last=last, key_frame=key.index)
 
 
 def _debris(whole: Located, drive: RecordedDrive) -> Located:
@@ -206,34 +191,30 @@ def _debris(whole: Located, drive: RecordedDrive) -> Located:
     return whole._replace(first=frames[0].index, last=frames[-1].index)
 
 
-def _flow(family: str, whole: Located, drive: RecordedDrive) -> Located:
-    """While any of its vehicles drives near the ego's path ahead. The one that shows best there stands for it."""
-    frames = drive.around(whole.first, whole.last, _LEAD_IN_S)
-    near = [
-        Sighting(frame.index, actor, camera.project(actor, drive.recording.camera))
-        for frame in frames
-        for actor in frame.actors
-        if actor.id in whole.actor_ids and abs(actor.speed_mps) > _MOVING_MPS
-        if actor.position[0] > 0 and math.hypot(*actor.position[:2]) < _NEAR_M
-    ]
-    near = [each for each in near if each.box or not drive.recording.camera]
-    in_the_way = [each for each in near if _off_path_m(drive.frames[each.frame], each.actor) < _CLEAR_M / 2]
-    # Once the ego has joined a flow, it only follows the car ahead.
-    across = [each for each in in_the_way if math.cos(each.actor.yaw) < 0.9]
-    if not (candidates := across or in_the_way or near):
+def _flow(whole: Located, drive: RecordedDrive) -> Located:
+    if (found := flows.locate(drive, whole.actor_ids, whole.first, whole.last)) is None:
         return whole
-    if family == "oncoming_in_lane":  # past the cones, its cars keep to their own lane
-        _, until = spans((each.frame for each in candidates), drive.frames_in(_BETWEEN_CARS_S))[0]
-        candidates = [each for each in candidates if each.frame <= until]
-    # A car that goes by while the ego has red does not concern it.
-    unheld = [each for each in candidates if drive.frames[each.frame].signal != "red"]
-    later = [each for each in in_the_way if drive.frames[each.frame].signal != "red"]
-    key = key_frames.clearest(unheld or later or candidates, drive)
+    return whole._replace(first=found.first, last=found.last, actor_id=found.key.actor.id, key_frame=found.key.frame)
+
+
+def _oncoming(whole: Located, drive: RecordedDrive) -> Located:
+    """While its cars reach into the ego's lane ahead. The one that shows best there stands for them."""
+    frames = drive.around(whole.first, whole.last, _LEAD_IN_S)
+    tracks = (key_frames.track(drive, each, frames[0].index, whole.last) for each in whole.actor_ids)
+    near = [
+        each
+        for each in sorted(itertools.chain(*tracks), key=lambda each: (each.frame, each.actor.id))
+        if abs(each.actor.speed_mps) > _MOVING_MPS and (each.box or not drive.recording.camera)
+        if each.actor.position[0] > 0 and math.hypot(*each.actor.position[:2]) < _NEAR_M
+    ]
+    in_the_way = [each for each in near if _off_path_m(drive.frames[each.frame], each.actor) < _CLEAR_M / 2]
+    if not (candidates := in_the_way or near):
+        return whole
+    # Past the cones, its cars keep to their own lane.
+    _, until = spans((each.frame for each in candidates), drive.frames_in(_BETWEEN_CARS_S))[0]
+    key = key_frames.clearest([each for each in candidates if each.frame <= until], drive)
     first = whole.first if key.frame >= whole.first else frames[0].index
-    last = min(max(whole.first, key.frame, candidates[-1].frame) + drive.frames_in(1.0), whole.last)
-    if family == "junction_flow":  # the ego crosses the flow's lane only after the car that it waited for has gone by
-        junctions = spans(frame.index for frame in drive.around(key.frame, whole.last) if frame.junction)
-        last = max(last, junctions[0][1]) if junctions else last
+    last = min(max(whole.first, until) + drive.frames_in(1.0), whole.last)
     return whole._replace(first=first, last=last, actor_id=key.actor.id, key_frame=key.frame)
 
 

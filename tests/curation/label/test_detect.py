@@ -9,6 +9,7 @@ from support.synthetic import read_json, write_json
 
 from curation.label import catalogue
 from curation.label.drive import RecordedDrive
+from routestore.frames.labels import BoxLabel
 from routestore.records import ScenarioOutcome
 
 STOPS = ramp((8, 8), (18, 0))  # the ego, which stands from x = 25 on
@@ -136,6 +137,30 @@ def test_a_car_that_has_left_before_the_ego_arrives_is_no_near_collision():
 
 
 @pytest.mark.parametrize(
+    ("speeds", "car_at", "wanted"),
+    [(ramp((8, 8), (15, 0)), 29.2, False), (ramp((8, 14), (14, 0)), 43.5, True)],
+    ids=["a firm stop", "an emergency stop"],
+)
+def test_a_stop_that_leaves_2_m_is_a_near_collision_only_if_it_needed_hard_braking(speeds, car_at, wanted):
+    [label] = labels_of(mover(0, speeds), {1: mover(car_at)})
+    assert ("near_collision" in types(label.with_also())) == wanted
+
+
+BRAKES = ramp((8, 9), (11, 4.5))
+DABS = ramp((8, 9), (9, 7), (11, 7), (12, 4.5))
+
+
+@pytest.mark.parametrize(
+    ("speeds", "shown", "wanted"),
+    [(BRAKES, 1.0, True), (DABS, 1.0, False), (BRAKES, 0.5, False)],
+    ids=["in one go", "two dabs", "half hidden"],
+)
+def test_a_lead_brakes_hard_in_one_go_and_in_view(speeds, shown, wanted):
+    ego = mover(0, ramp((12, 10), (22, 4.5)))
+    assert ("lead_braking" in types(labels_of(ego, {1: mover(26, speeds, visibility=shown)}))) == wanted
+
+
+@pytest.mark.parametrize(
     ("speeds", "wanted"),
     [
         (ramp((8, 10), (13, 2)), [(8, 13)]),
@@ -236,6 +261,30 @@ def test_a_flows_car_is_one_that_the_ego_meets_after_its_red():
     assert label.actor_id == 2
 
 
+def test_a_flows_car_is_the_one_that_the_ego_crosses_close_to():
+    """The first car is better in view, but it is gone 6 s before the ego gets there."""
+    flow = {1: mover(22 + 12j, 10, -90), 2: mover(22 + 95j, 10, -90) | {"shown": 0.5}}
+    ego = mover(0, ramp((0, 1), (34, 1), (38, 8)))
+    [label] = labels_of(ego, flow, played("junction_flow", 0, 47, *flow))
+    assert (label.actor_id, label.hidden) == (2, False)
+
+
+def test_a_merge_lasts_from_the_first_car_in_view_until_the_ego_is_in_its_lane():
+    ego = mover(0, 6, ramp((24, 0), (26, -25), (30, -25), (32, 0)))
+    [label] = labels_of(ego, {1: mover(-20 - 3.5j, 11)}, played("merge", 2, 47, 1))
+    assert label.track[0].actor.position[0] > -3  # it has drawn level
+    assert 33 <= label.last_frame <= 36  # the ego is in its lane from frame 29
+
+
+def test_a_runner_that_the_ego_follows_is_labelled_only_while_it_is_near():
+    def turns_left(at):
+        return {"path": tuple((min(step, 27.0 - at), min(0.0, 27.0 - at - step)) for step in range(3, 80))}
+
+    runner = {1: mover(27 + 60j, 16, -90)}
+    [label] = labels_of(mover(0, 4), runner, played("red_light_runner", 4, 47, 1), edit=turns_left)
+    assert -20 < label.track[-1].actor.position[1] < -10
+
+
 def test_debris_is_shown_before_the_ego_drives_over_it():
     [label] = labels_of(mover(0, 8), {1: mover(30, kind="static")}, played("control_loss", 14, 47, 1))
     assert label.first_frame <= label.key_frame < 13 < label.last_frame < 20
@@ -252,6 +301,36 @@ def test_a_lights_label_does_not_run_on_to_the_next_light():
     next_light = {at: {"signal": "red", "signal_m": 72.0 - 2 * at} for at in range(20, 36)}
     [label] = labels_of(*scene, light=("green", 40), edit=lambda at: next_light.get(at, {}))
     assert (label.first_frame, label.key_frame, label.last_frame) == (2, 14, 19)
+
+
+def with_pole(monkeypatch, pole, green_until=47):
+    """For an ego at 8 m/s, and a line at x = 40."""
+
+    def lights(_, index):
+        line = {"position": (40.0 - 2 * index, 0, 0), "extent": (1, 1, 1), "yaw": 0}
+        foot = (pole.real - 2 * index, pole.imag, 0) if index < 20 else None
+        state = "Green" if index <= green_until else "Red"
+        return [BoxLabel(kind="traffic_light", id=9, state=state, pole=foot, **line)]
+
+    monkeypatch.setattr(RecordedDrive, "lights", lights)
+
+
+@pytest.mark.parametrize(
+    ("pole", "green_until", "wanted"),
+    [(42 + 3j, 47, (18, 19)), (70 + 3j, 47, (31, 31)), (70 + 3j, 24, (24, 24))],
+    ids=["at the line", "across the junction", "and it changes"],
+)
+def test_a_lights_key_frame_is_near_the_light_itself(monkeypatch, pole, green_until, wanted):
+    with_pole(monkeypatch, pole, green_until)
+    [label] = labels_of(mover(0, 8), {}, played("traffic_light", 2, 47), light=("green", 40))
+    assert (label.key_frame, label.last_frame) == wanted
+    assert not label.hidden
+
+
+def test_a_light_that_is_never_in_the_picture_keeps_its_label_as_hidden(monkeypatch):
+    with_pole(monkeypatch, 42 + 70j)
+    [label] = labels_of(mover(0, 8), {}, played("traffic_light", 2, 47), light=("green", 40))
+    assert (label.last_frame, label.hidden) == (19, True)
 
 
 def test_a_stop_at_a_staged_light_is_not_said_to_be_no_measure():
