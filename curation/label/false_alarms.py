@@ -86,13 +86,18 @@ def _stayed_in_lane(event: RuleEvent) -> bool:
     return all(off_lane_m(frame) < 1 for frame, _ in event.seen(0, 0.5))
 
 
-def _braked_in_one_go(event: RuleEvent) -> bool:
-    """Dabs at the brake may take off as much, but it lets go in between."""
-    speeds = {frame.index: actor.speed_mps for frame, actor in event.seen(0.5, 1.0)}
+def _braking_onset(event: RuleEvent) -> int | None:
+    """The frame from which it brakes hard in one go. Dabs may take off as much, but it lets go in between."""
+    speeds = {frame.index: actor.speed_mps for frame, actor in event.seen(1.0, 1.0)}
     step = math.ceil(_SPEED_STEP_S / event.drive.recording.period_s)
     min_loss_mps = _FIRM_MPS2 * step * event.drive.recording.period_s
     firm = (index for index, speed in speeds.items() if speeds.get(index - step, speed) - speed >= min_loss_mps)
-    return any(speeds[first - step] - speeds[last] >= _LEAD_LOSS_MPS for first, last in spans(firm))
+    runs = ((first - step, last) for first, last in spans(firm) if last >= event.first)
+    return next((onset for onset, last in runs if speeds[onset] - speeds[last] >= _LEAD_LOSS_MPS), None)
+
+
+def _braked_in_one_go(event: RuleEvent) -> bool:
+    return _braking_onset(event) is not None
 
 
 def _in_plain_view(event: RuleEvent) -> bool:
@@ -235,6 +240,8 @@ def full_span(rule: str, event: RuleEvent) -> tuple[int, int]:
     """Braking shows only in a later speed. And three rules stop firing before the way is clear."""
     if rule == "hard_braking":
         return event.around(0.25, 0)[0].index, event.last
+    if rule == "lead_braking" and (onset := _braking_onset(event)) is not None:
+        return min(onset, event.first), event.last
     if rule == "standing_obstacle":
         return event.first, _until_clear(event, event.last, _CREEPING_MPS)
     if rule == "person_in_path":

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from curation import risk
 from curation.label import camera
 from curation.label.drive import RecordedDrive, sightings
 from curation.label.records import Sighting, area, intersection
@@ -17,9 +18,14 @@ def track(drive: RecordedDrive, actor_id: int | None, first: int, last: int) -> 
     return tuple(Sighting(frame.index, actor, camera.project(actor, drive.recording.camera)) for frame, actor in seen)
 
 
+def _is_past_bonnet(sighting: Sighting, drive: RecordedDrive) -> bool:
+    """Whether the ground under it shows."""
+    return sighting.actor.position[0] - drive.frames[sighting.frame].ego_half_size_m[0] > _BONNET_HIDES_M
+
+
 def hidden_share(sighting: Sighting, drive: RecordedDrive) -> float:
     """The share of an actor's box that one nearer actor covers, or that the collector found no camera to show."""
-    if (box := sighting.box) is None:
+    if (box := sighting.box) is None or (risk.is_flat(sighting.actor) and not _is_past_bonnet(sighting, drive)):
         return 1.0
     away_m, actors = math.hypot(*sighting.actor.position[:2]), drive.frames[sighting.frame].actors
     nearer = (each for each in actors if each.position[0] > 0 and math.hypot(*each.position[:2]) < away_m)
@@ -42,8 +48,7 @@ def _prominence(sighting: Sighting, drive: RecordedDrive) -> float:
     """Large enough, whole and near the middle: a wide lens stretches whatever is at its edge."""
     if (box := sighting.box) is None:
         return 0.0
-    before_bumper_m = sighting.actor.position[0] - drive.frames[sighting.frame].ego_half_size_m[0]
-    whole = is_whole(sighting) and before_bumper_m > _BONNET_HIDES_M
+    whole = is_whole(sighting) and _is_past_bonnet(sighting, drive)
     centred = 1 - abs(box[0] + box[2] - 1)
     return min(area(box), _LARGE_ENOUGH) * centred**2 * (1.0 if whole else 0.05)
 

@@ -161,7 +161,7 @@ def _as_recorded(scenario: ScenarioOutcome, drive: RecordedDrive) -> Located | N
     if not shown:
         return whole
     if scenario.family == "control_loss":
-        return _debris(whole._replace(actor_id=shown[0]), drive)
+        return _debris(whole, shown[0], drive)
     if scenario.family in _FLOWS or (scenario.family == "crossing_cyclist" and len(scenario.actors) > 1):
         return _flow(whole._replace(actor_id=shown[0]), drive)
     if scenario.family == "oncoming_in_lane":
@@ -179,16 +179,21 @@ def _own_span(family: str, moments: list[_ActorState], drive: RecordedDrive) -> 
     return next(span for span in (typical, ahead, moments) if len(span) >= MIN_INSTANCE_FRAMES)
 
 
-def _debris(whole: Located, drive: RecordedDrive) -> Located:
-    """From when the first patch is in view until the ego is over those that follow it closely."""
-    on_it = (
-        frame.index
+def _debris(whole: Located, first_patch: int, drive: RecordedDrive) -> Located:
+    """The patch that shows best, from when it is in view until the ego is over those that follow it closely."""
+    on_patch = [
+        (frame.index, each.id)
         for frame in drive.around(whole.first, whole.last)
-        if any(each.id in whole.actor_ids and math.hypot(*each.position[:2]) < _ON_DEBRIS_M for each in frame.actors)
-    )
-    _, last = spans(sorted({whole.first, *on_it}), drive.frames_in(_BETWEEN_PATCHES_S))[0]
-    frames = drive.around(whole.first, last, _LEAD_IN_S, 0.5)
-    return whole._replace(first=frames[0].index, last=frames[-1].index)
+        for each in frame.actors
+        if each.id in whole.actor_ids and math.hypot(*each.position[:2]) < _ON_DEBRIS_M
+    ]
+    reached = {actor_id: index for index, actor_id in reversed(on_patch)} or {first_patch: whole.first}
+    lead_in = drive.frames_in(_LEAD_IN_S)
+    seen = [each for key, index in reached.items() for each in key_frames.track(drive, key, index - lead_in, index)]
+    actor_id = key_frames.clearest(seen, drive).actor.id if seen else next(iter(reached))
+    runs = spans(sorted({*reached.values(), *(index for index, _ in on_patch)}), drive.frames_in(_BETWEEN_PATCHES_S))
+    frames = drive.around(*next(run for run in runs if reached[actor_id] <= run[1]), _LEAD_IN_S, 0.5)
+    return whole._replace(first=frames[0].index, last=frames[-1].index, actor_id=actor_id)
 
 
 def _flow(whole: Located, drive: RecordedDrive) -> Located:

@@ -44,7 +44,8 @@ def test_only_scenarios_that_played_are_labelled(tmp_path, label):
     done = label("auto", tmp_path / "src", "--out", tmp_path / "out", "--jobs", 1)
     found = exported(tmp_path / "out", "Town01_Rep0_x").values()
     staged = {each["cue"]: (each["frame_start"], each["frame_end"]) for each in found if "staged" in each["cue"]}
-    assert staged == {"staged:merge": (8, 20), "staged:traffic_light": (22, 30)}
+    # The car drives off in frame 9, where it also shows best, and a flow has 1 s before its key frame.
+    assert staged == {"staged:merge": (5, 20), "staged:traffic_light": (22, 30)}
     assert done["unseen"] == ["Town01_Rep0_x: oncoming_in_lane"]
 
 

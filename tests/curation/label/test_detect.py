@@ -157,7 +157,8 @@ DABS = ramp((8, 9), (9, 7), (11, 7), (12, 4.5))
 )
 def test_a_lead_brakes_hard_in_one_go_and_in_view(speeds, shown, wanted):
     ego = mover(0, ramp((12, 10), (22, 4.5)))
-    assert ("lead_braking" in types(labels_of(ego, {1: mover(26, speeds, visibility=shown)}))) == wanted
+    labels = labels_of(ego, {1: mover(26, speeds, visibility=shown)})
+    assert [each.first_frame for each in labels if each.hazard_type == "lead_braking"] == [8] * wanted
 
 
 @pytest.mark.parametrize(
@@ -289,6 +290,15 @@ def test_debris_is_shown_before_the_ego_drives_over_it():
     [label] = labels_of(mover(0, 8), {1: mover(30, kind="static")}, played("control_loss", 14, 47, 1))
     assert label.first_frame <= label.key_frame < 13 < label.last_frame < 20
     assert label.box is not None
+
+
+def test_debris_that_the_bonnet_hides_gives_way_to_a_patch_that_shows():
+    patches = {1: mover(5, kind="static"), 2: mover(70, kind="static")}
+    [label] = labels_of(mover(0, 8), patches, played("control_loss", 2, 47, *patches))
+    assert (label.actor_id, label.hidden) == (2, False)
+    assert label.first_frame < 30 < label.last_frame
+    [label] = labels_of(mover(0, 8), {1: patches[1]}, played("control_loss", 2, 47, 1))
+    assert label.hidden
 
 
 def test_a_light_is_labelled_until_the_ego_is_over_its_line():
