@@ -11,8 +11,10 @@ from types import SimpleNamespace
 
 import carla
 import pytest
+from msgspec.structs import replace
+from support.scenarios import route_with
 
-from benchmarks import scenarios_drive, staging_scene
+from benchmarks import route_files, scenarios_drive, staging_scene
 from benchmarks.leaderboard_trace import Body, Trace
 from benchmarks.scenarios_pops import Pops
 from benchmarks.staging_report import Drive, compare
@@ -109,6 +111,15 @@ def test_an_actor_that_never_sets_off_is_a_difference(tmp_path):
 )
 def test_what_counts_as_a_failure(kinds, completed, failure):
     assert Drive({kind: ["text"] for kind in kinds}, completed, True, Path()).failure == failure
+
+
+def test_refused_routes_and_scenarios_without_room_are_counted():
+    good = route_with("ControlLoss")
+    [debris] = good.scenarios
+    no_trigger = replace(good, scenarios=(replace(debris, trigger=(9e3, 9e3, 0.0)),))
+    no_cycle_lane = replace(good, scenarios=(replace(debris, type="CrossingBicycleFlow"),))
+    faults = route_files.faults_in(BUILT_IN, town_files(None)[BUILT_IN], [good, no_trigger, no_cycle_lane])
+    assert [kind for kind, _ in faults] == [route_files.REFUSED, route_files.NO_ROOM]
 
 
 @pytest.mark.slow
