@@ -68,11 +68,12 @@ def _write(pixels: Pixels, text: str, left: int, line: int, colour: tuple[int, i
     cv2.putText(pixels, text, (left, _LINE_PX * (line + 1) - 7), cv2.FONT_HERSHEY_SIMPLEX, 0.55, colour, 1, cv2.LINE_AA)
 
 
-def _shown_frames(label: HazardLabel, sheet: LabelSheet) -> list[int]:
+def shown_frames(label: HazardLabel, sheet: LabelSheet) -> list[int]:
     """A label of under four frames is shown with those after it."""
     last = min(max(label.last_frame, label.first_frame + 3), sheet.length - 1)
     inside = np.linspace(label.first_frame, last, 4).round().astype(int).tolist()
-    inside[min(range(4), key=lambda at: abs(inside[at] - label.key_frame))] = label.key_frame
+    if label.key_frame not in inside:
+        inside[min((1, 2), key=lambda at: abs(inside[at] - label.key_frame))] = label.key_frame
     return [max(label.first_frame - round(_BEFORE_S / sheet.period_s), 0), *inside]
 
 
@@ -111,7 +112,7 @@ def _facts(number: int, drawn: Drawn, recording: Recording) -> Iterator[str]:
 
 def _panel(number: int, drawn: Drawn) -> Pixels:
     recording = drawn.source.recording(drawn.sheet)
-    wanted = _shown_frames(drawn.label, drawn.sheet)
+    wanted = shown_frames(drawn.label, drawn.sheet)
     frames = list(islice(recording.frames(), max(wanted) + 1))
     facts = np.zeros((_TILE_PX // 2, _TILE_PX, 3), np.uint8)
     for line, text in enumerate(_facts(number, drawn, recording)):

@@ -49,7 +49,8 @@ def _left_lane_beside(drive: RecordedDrive, track: Sequence[Sighting], decisions
         frame, decision = drive.frames[each.frame], decisions.get(each.frame)
         is_level = abs(complex(*each.actor.position[:2])) < _PASSING_M and each.actor.position[0] < _PASSING_M / 2
         in_line = abs(each.actor.speed_mps) < _MOVING_MPS or abs(math.sin(each.actor.yaw)) < 0.5
-        shifted = bool(decision and decision.changed_route) or (off_lane_m(frame) > _DETOUR_M and not frame.junction)
+        # In a turn the expert's line leaves the lane's middle too, whoever is near.
+        shifted = not frame.junction and (bool(decision and decision.changed_route) or off_lane_m(frame) > _DETOUR_M)
         if is_level and in_line and shifted and _speed(frame) > _MOVING_MPS:
             return True
     return False

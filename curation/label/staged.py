@@ -167,7 +167,11 @@ def _as_recorded(scenario: ScenarioOutcome, drive: RecordedDrive) -> Located | N
     if scenario.family == "oncoming_in_lane":
         return _oncoming(whole._replace(actor_id=shown[0]), drive)
     span = _own_span(scenario.family, _moments(during, shown[0]), drive)
-    return whole._replace(first=span[0].frame, last=span[-1].frame, actor_id=shown[0])
+    ends = [span[-1].frame]
+    if scenario.family == "crossing_pedestrian":  # the way is clear once the last of a group has crossed
+        others = (_hazard_span(scenario.family, _moments(during, each), drive.recording.period_s) for each in shown[1:])
+        ends += [each[-1].frame for each in others if each]
+    return whole._replace(first=span[0].frame, last=max(ends), actor_id=shown[0])
 
 
 def _own_span(family: str, moments: list[_ActorState], drive: RecordedDrive) -> list[_ActorState]:

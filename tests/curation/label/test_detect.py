@@ -48,6 +48,13 @@ def test_a_group_that_crosses_is_one_event_until_the_way_is_clear():
     assert label.last_frame > 20  # the ego stands from frame 18
 
 
+def test_a_staged_group_is_labelled_until_its_last_walker_has_crossed():
+    group = {1: WALKER, 2: mover(31 + 10j, ramp((4, 0), (5, 1.6)), -90, "walker"), 3: mover(32 + 6j, kind="walker")}
+    [alone] = labels_of(mover(0, STOPS), {1: WALKER}, played("crossing_pedestrian", 4, 47, 1))
+    [label] = labels_of(mover(0, STOPS), group, played("crossing_pedestrian", 4, 47, *group))
+    assert (label.actor_id, label.last_frame) == (1, alone.last_frame + 10)  # 4 m more, at 1.6 m/s
+
+
 def test_a_scenario_takes_in_what_the_rules_say_of_it():
     ego = mover(0, ramp((12, 8), (16, 0)))
     [label] = labels_of(
@@ -231,6 +238,15 @@ def test_an_obstacle_is_labelled_until_the_ego_has_steered_round_it():
     [label] = labels_of(ego, {1: mover(32)}, played("blocked_lane", 4, 47, 1))
     assert (label.first_frame, label.last_frame, label.mitigated) == (4, 23, True)
     assert "steered round it" in label.mitigation_evidence
+
+
+@pytest.mark.parametrize("junction", [False, True])
+def test_a_turn_past_an_oncoming_car_is_not_steering_round_it(monkeypatch, junction):
+    plan = SimpleNamespace(changed_route=True, speed_reduced_by_obj_id=None)
+    monkeypatch.setattr(RecordedDrive, "decisions", lambda _, frames: {frame.index: plan for frame in frames})
+    scene = mover(0, 6), {1: mover(40 - 3.5j, 6, 180)}, played("junction_flow", 2, 47, 1)
+    [label] = labels_of(*scene, edit=lambda _: {"junction": junction})
+    assert label.mitigated != junction
 
 
 def test_contact_is_never_mitigation():

@@ -8,6 +8,7 @@ import shutil
 
 import cv2
 import numpy as np
+from msgspec.structs import replace
 from support.labels import MODELS, aliases, answer, route_folder
 
 from benchmarks import label_sheets
@@ -68,3 +69,10 @@ def test_contact_sheets_hold_a_seeded_sample(labelled, tmp_path, capsys):
     assert one == again
     assert {row["sheet"] for row in csv.DictReader(one.splitlines())} == {"sheet_01.png"}
     assert cv2.imread(str(tmp_path / "one/sheet_01.png")).shape == (2 * 518, 1536, 3)
+
+
+def test_a_sheet_shows_both_ends_of_a_label_and_its_key_frame(labelled):
+    _, sheet, label = label_sheets.population([labelled])[0]
+    for key in range(8, 31):
+        shown = label_sheets.shown_frames(replace(label, first_frame=8, last_frame=30, key_frame=key), sheet)
+        assert shown == sorted({4, 8, key, 30, *shown})
