@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+import sys
 import time
 from types import ModuleType
 from typing import Any
@@ -13,12 +14,21 @@ _STARTS_SERVER = re.compile(r"Carla(UE4|Unreal)\.sh")
 _KILLS = re.compile(r"(^|[\s|;&(/])(p?kill|killall)(\s|$)")
 
 
-def _skip_next_sleep() -> None:
-    """Bench2Drive sleeps for 30 s or more while its server boots."""
+def _skip_wait_for_server() -> None:
+    """Bench2Drive sleeps for 30 s or more while its server boots, in the function that starts it.
+
+    Only that call's first sleep is skipped. Any other, as in the agent or on another thread, is real.
+    """
+    launch = sys._getframe()
+    while launch.f_back and launch.f_code.co_filename in (__file__, subprocess.__file__):
+        launch = launch.f_back
     sleep = time.sleep
 
     def skip(seconds: float) -> None:
-        time.sleep = sleep
+        if sys._getframe(1) is launch:
+            time.sleep = sleep
+        else:
+            sleep(seconds)
 
     time.sleep = skip  # type: ignore[assignment]
 
@@ -30,7 +40,7 @@ def _is_blocked(command: Any) -> bool:
         return False
     print(f"routewarden supervises the server, so this was not run: {line}", flush=True)
     if not _KILLS.search(line):
-        _skip_next_sleep()
+        _skip_wait_for_server()
     return True
 
 
