@@ -25,7 +25,7 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
-    """For `eval`. With `service` and `submit`, any of them makes DIR an evaluation."""
+    """For `eval`. With `service` and `submit`, `--agent` or `--evaluator` makes DIR an evaluation."""
     parser.add_argument("--agent", metavar="FILE", help="the leaderboard agent to evaluate, or `expert` for ours")
     parser.add_argument("--agent-config", metavar="TEXT", help="what the agent's setup() is given")
     parser.add_argument(

@@ -1,4 +1,4 @@
-"""Gives a finished drive its score, and moves it into place. Bad driving is a result, so no drive is rejected."""
+"""Gives a finished drive its score, and moves it into place. Bad driving is a result, and is never rejected."""
 
 import shutil
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from routestore.frames.reader import UNREADABLE, RouteReader
 from routestore.frames.rig import RgbCamera
 from routestore.messages import Deferred, Scored, ScoreRequest
 from routestore.publish import publish
-from routestore.records import AgentFailure, RouteRecord, Verdict, read_record_strictly
+from routestore.records import AGENT_FAILURE, AgentFailure, Drive, RouteRecord, Verdict, read_record_strictly
 from scoring import pictures, results
 from scoring.rules import MIN_SPEED
 from scoring.settings import ScoringSettings
@@ -128,8 +128,24 @@ def _delete_unneeded(folder: Path, result: DriveScore) -> None:
             shutil.rmtree(path)
 
 
+def _never_set_off(drive: Drive, scored_drives: Path) -> AgentFailure | None:
+    """An agent that fails at once, and has never driven here, is wrongly set up, as by a mistyped checkpoint.
+
+    A score would hide that, and would bind the folder to the mistake.
+    """
+    return drive.agent_failure if drive.frames <= 1 and not any(scored_drives.glob("Town*")) else None
+
+
+def _published(staged: Path, destination: str, verdict: Verdict) -> Scored | Deferred:
+    try:
+        publish(staged, Path(destination))
+    except OSError as error:
+        return Deferred(str(error), error.errno or 0, whole=True)
+    return Scored(verdict)
+
+
 def score(request: ScoreRequest, settings: ScoringSettings) -> Scored | Deferred:
-    """Safe to repeat. A drive is `broken`, and so redone, only if it has no score or the server gave no pictures."""
+    """Safe to repeat. A drive is redone only if it has no score, the server gave no pictures, or it never began."""
     staged = Path(request.staged)
     try:
         if (drive := read_record_strictly(staged)) is None:
@@ -140,21 +156,19 @@ def score(request: ScoreRequest, settings: ScoringSettings) -> Scored | Deferred
     if kind := _blind_server(staged, drive):
         verdict = Verdict(outcome="broken", reason=kind, message=f"before the agent set off, {pictures.FAULTS[kind]}")
         return Scored(verdict, server_at_fault=True)
+    if failure := _never_set_off(drive.drive, Path(request.accepted).parent):
+        message = f"{failure.message}\n{failure.traceback}".rstrip()
+        return _published(staged, request.rejected, Verdict(outcome="rejected", reason=AGENT_FAILURE, message=message))
     result.write(staged)
     _delete_unneeded(staged, result)
-    try:
-        publish(staged, Path(request.accepted))
-    except OSError as error:
-        return Deferred(str(error), error.errno or 0, whole=True)
     problems = [result.agent_failure.message] if result.agent_failure else [each.message for each in result.incidents]
-    return Scored(
-        Verdict(
-            outcome="accepted",
-            message=next(iter(problems), ""),
-            frames=drive.drive.frames,
-            score=result.driving_score,
-            played=drive.drive.played,
-            not_staged=tuple(each.type for each in result.skipped),
-            no_room=drive.drive.no_room,
-        )
+    verdict = Verdict(
+        outcome="accepted",
+        message=next(iter(problems), ""),
+        frames=drive.drive.frames,
+        score=result.driving_score,
+        played=drive.drive.played,
+        not_staged=tuple(each.type for each in result.skipped),
+        no_room=drive.drive.no_room,
     )
+    return _published(staged, request.accepted, verdict)

@@ -1,13 +1,19 @@
 """`eval` without an evaluator, and what keeps an evaluation apart from a dataset."""
 
+import argparse
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from support.runs import SHORT, listing, names, routewarden, sets, standin_command
 
 import routewarden as api
+from routestore.layout import Layout
+from routewarden import config
+from routewarden.commands import service
+from routewarden.commands.request import request_of
 
 AGENT = Path(__file__).parents[1] / "support" / "follower_agent.py"
 SETTINGS = SHORT | {"disk.min_free_mib": 1, "disk.min_free_inodes": 1, "traffic.vehicles": 0, "plan.length_m": 50}
@@ -78,6 +84,36 @@ def test_a_dataset_does_not_become_an_evaluation(tmp_path):
     with pytest.raises(api.InputError, match="--agent FILE"):
         api.evaluate(tmp_path / "new", count=1)
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("option", "is_evaluation"),
+    [
+        (("--python", sys.executable), False),
+        (("--repetitions", "2"), False),
+        (("--agent-config", "speed=3"), False),
+        (("--agent", str(AGENT)), True),
+    ],
+)
+def test_only_naming_an_agent_makes_a_service_an_evaluation(tmp_path, option, is_evaluation):
+    parser = argparse.ArgumentParser()
+    service.add_arguments(parser)
+    request = request_of(parser.parse_args([str(tmp_path), *sets({"collector.agent": str(AGENT)}), *option]))
+    assert request.values
+    assert config.load(Layout(tmp_path), request)[0].eval.enabled == is_evaluation
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mistake", ["fail=setup", "fail=raise,at=0"])
+def test_an_agent_that_never_sets_off_gets_no_score_and_can_be_corrected(tmp_path, mistake):
+    out, agent = tmp_path / "out", ("--agent", AGENT, "--agent-config")
+    done = routewarden("eval", out, *agent, mistake, "--count", 2, *sets(SETTINGS))
+    assert done.returncode == 2
+    assert "follower_agent.py" in done.stderr.partition("Correct it")[2]
+
+    result = evaluate(out, *agent, "fail=raise,at=2")
+    assert (result["scored"], result["simulator_faults"]) == (2, 0)
+    assert all(route["driving_score"] > 0 for route in result["routes"])
 
 
 @pytest.mark.slow

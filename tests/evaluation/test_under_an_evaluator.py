@@ -131,3 +131,10 @@ def test_a_missing_package_ends_the_run_with_its_traceback(evaluate, tmp_path, f
     message = evaluate("Clean", code=2)
     assert words in message
     assert "No module named 'no_such_package'" in message
+
+
+@pytest.mark.slow
+def test_a_mistyped_checkpoint_ends_the_run_and_can_be_corrected(evaluate, tmp_path):
+    assert "No such file" in evaluate("Clean", more=["--agent-config", tmp_path / "missing/notes"], code=2)
+    result = evaluate("Clean", more=["--agent-config", ""])
+    assert (result["driving_score"], result["simulator_faults"]) == (100, 0)
