@@ -137,13 +137,16 @@ def open(  # noqa: A001
     streams: Names | None = None,
     future_s: float = 2.5,
     waypoint_step_s: float | None = None,
+    lead_in: bool = False,
 ) -> Dataset:
     """The frames that training may see, and that have `future_s` of their route ahead. It changes nothing in `folder`.
 
     `scenario` keeps the routes on which such a type or family happened. `samples` is the output of `select`, its
     samples.json, or frame numbers by the name of a route's folder. `streams` are those that a DataLoader's batches
-    hold: by default, the colour cameras.
+    hold: by default, the colour cameras. `lead_in` adds the frames before each takeover, in which a student drove.
     """
+    if lead_in and future_s:
+        raise InputError("lead_in needs future_s=0, since those frames' waypoints would be the student's driving.")
     if split not in (None, *get_args(Split)):
         raise InputError(f"split is {split!r}. Give 'training' or 'validation'.")
     for name, seconds in (("future_s", future_s), ("waypoint_step_s", waypoint_step_s or 0)):
@@ -164,7 +167,8 @@ def open(  # noqa: A001
     unusable = 0
     for route in routes:
         future = futures[route.frame_s]
-        frames: Sequence[int] = range(route.lead_in_frames, route.frames - (future[-1] if future else 0))
+        first = 0 if lead_in else route.lead_in_frames
+        frames: Sequence[int] = range(first, route.frames - (future[-1] if future else 0))
         if picked is not None:
             frames = sorted(frame for frame in picked.get(route.place, ()) if frame in frames)
             unusable += len(picked.get(route.place, ())) - len(frames)

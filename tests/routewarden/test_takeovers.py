@@ -80,6 +80,16 @@ def test_no_sampled_frame_has_the_students_driving_in_its_future(taken_over):
     assert first.measurement.route[0][1] < -0.3  # the car is to the right of its line
 
 
+def test_the_lead_in_is_given_on_request_with_the_experts_labels(taken_over):
+    dataset = api.open(taken_over.root, future_s=0, lead_in=True)
+    assert len(dataset) == taken_over.status()["frames"]
+    last = dataset[9]  # the student steers to the right here
+    assert last.measurement.steer < 0
+    assert last.path[3][1] < 0
+    with pytest.raises(api.InputError, match="future_s=0"):
+        api.open(taken_over.root, lead_in=True)
+
+
 def test_a_finished_run_resumes_with_nothing_to_do_even_without_its_journal(taken_over):
     before, frames = listing(taken_over.root / "data"), taken_over.status()["frames"]
     Layout(taken_over.root).journal.unlink()
