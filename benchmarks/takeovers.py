@@ -7,8 +7,7 @@ routes that no set holds. It needs torch.
     takeovers  those, with a share replaced by recoveries from the driving of the `clean` model
     rejected   those, with the same share replaced by drives that the gate rejected
 
-A seed decides the choice and the order of frames, the first weights, the takeover routes and the evaluation routes.
-All seeds draw from one pool of clean drives, and one of rejected drives.
+Each seed has its own drives of each kind, first weights and evaluation routes.
 """
 
 import argparse
@@ -35,9 +34,9 @@ from routewarden.reading.sample import OpenRoute, Sample
 HERE = Path(__file__).resolve().parent
 EXAMPLE = HERE.parent / "examples" / "student"
 ARMS = ("clean", "takeovers", "rejected")
-CLEAN_SEED, REJECTED_SEED, TAKEOVER_SEEDS, EVALUATION_SEEDS = 100, 200, 300, 400
+CLEAN_SEEDS, REJECTED_SEEDS, TAKEOVER_SEEDS, EVALUATION_SEEDS = 100, 200, 300, 400
 MAX_ROUNDS = 100
-_FRAMES_A_ROUTE = 80  # to guess how many more routes are needed
+_FRAMES_A_ROUTE = 200  # to guess how many more routes are needed
 
 
 def _cpu_s() -> float:
@@ -46,7 +45,7 @@ def _cpu_s() -> float:
 
 
 def _accepted(folder: Path) -> list[Sample]:
-    return list(routewarden.open(folder, future_s=0)) if Layout(folder).data.is_dir() else []
+    return list(routewarden.open(folder, future_s=0, lead_in=True)) if Layout(folder).data.is_dir() else []
 
 
 def _rejected(folder: Path) -> list[Sample]:
@@ -102,13 +101,14 @@ class Benchmark:
             if len(samples := read(folder)) >= frames:
                 return samples
             routes = routewarden.status(folder).routes if Layout(folder).plan.exists() else None
-            more = 0 if routes and routes.pending else (frames - len(samples)) // _FRAMES_A_ROUTE + 2
+            more = 0 if routes and routes.pending else (frames - len(samples)) // _FRAMES_A_ROUTE + 1
             with self._timed(step):
                 self._command("run", folder, (routes.planned if routes else 0) + more, settings)
         sys.exit(f"{folder} does not reach {frames} frames.")
 
     def _samples(self, arm: str, seed: int) -> list[Sample]:
-        clean = self._collect("collect clean", self._root / "clean", self._frames, _accepted, {"seed": CLEAN_SEED})
+        settings: dict[str, Any] = {"seed": CLEAN_SEEDS + seed}
+        clean = self._collect("collect clean", self._root / f"clean-{seed}", self._frames, _accepted, settings)
         count, others = 0 if arm == "clean" else round(self._share * self._frames), []
         if arm == "takeovers":
             student = {
@@ -123,9 +123,9 @@ class Benchmark:
                 "collector.end_early": False,
                 "watchdog.attempts": 1,
                 "disk.keep_rejected": 10_000,
-                "seed": REJECTED_SEED,
+                "seed": REJECTED_SEEDS + seed,
             }
-            others = self._collect("collect rejected", self._root / "careless", count, _rejected, settings)
+            others = self._collect("collect rejected", self._root / f"careless-{seed}", count, _rejected, settings)
         return _draw(clean, self._frames - count, seed) + _draw(others, count, seed)
 
     def _name(self, arm: str, seed: int) -> str:
@@ -192,7 +192,7 @@ def report(results: dict[str, list[list[dict[str, Any]]]]) -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="the example was tuned on seed 0")
     parser.add_argument("--frames", type=int, default=3000, help="in each training set")
     parser.add_argument("--share", type=float, default=0.25, help="of those, that replace clean ones")
     parser.add_argument("--routes", type=int, default=20, help="to evaluate on, for each seed")
@@ -204,7 +204,7 @@ def main() -> None:
         options.folder.resolve(), options.frames, options.share, options.routes, options.epochs, options.slots
     )
     results: dict[str, list[list[dict[str, Any]]]] = {arm: [] for arm in options.arms}
-    for seed in range(options.seeds):
+    for seed in options.seeds:
         for arm in options.arms:
             results[arm].append(benchmark.evaluate(arm, seed))
     print(*report(results), sep="\n")

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import carla
+import cv2
 import numpy as np
 import torch
 from leaderboard.autoagents.autonomous_agent import AutonomousAgent, Track
@@ -17,6 +18,7 @@ GNSS_WEIGHT = 0.1  # its noise is about half a metre
 REAR_AXLE_M = 1.4
 CURVATURE_AT_FULL_LOCK = 0.28  # 1/m
 FOLLOW_LANE = 4
+JPEG_QUALITY = 95  # the default of collector.jpeg_quality
 
 
 def get_entry_point() -> str:
@@ -36,7 +38,7 @@ class StudentAgent(AutonomousAgent):
 
     def sensors(self) -> list[dict[str, Any]]:
         origin = {"x": 0.0, "y": 0.0, "z": 0.0, "roll": 0.0, "pitch": 0.0, "yaw": 0.0}
-        camera = {"x": 0.8, "z": 2.0, "pitch": -5.0, "width": 96, "height": 48, "fov": 100}
+        camera = {"x": -1.0, "z": 2.5, "pitch": -8.0, "width": 128, "height": 48, "fov": 120}
         return [
             {"type": "sensor.camera.rgb", "id": "rgb", **origin, **camera},
             {"type": "sensor.other.gnss", "id": "gnss", **origin},
@@ -47,7 +49,7 @@ class StudentAgent(AutonomousAgent):
     def run_step(self, input_data: dict[str, Any], timestamp: float) -> carla.VehicleControl:
         speed = input_data["speed"][1]["speed"]
         goal, command = self._navigate(input_data["gnss"][1], input_data["imu"][1][6], speed)
-        picture = torch.from_numpy(input_data["rgb"][1][None, :, :, 2::-1].copy())  # from BGRA
+        picture = torch.from_numpy(_as_in_training(input_data["rgb"][1]))[None]
         with torch.inference_mode():
             paths, speeds = self._network(picture, torch.from_numpy(situation(speed, goal, command))[None])
         return _control(paths[0].numpy(), speeds.item(), speed)
@@ -66,6 +68,12 @@ class StudentAgent(AutonomousAgent):
             self._next_goal += 1
         goal = (goals[self._next_goal][0] - self._position) / heading
         return (goal.real, goal.imag), goals[self._next_goal - 1][1] if self._next_goal > 1 else FOLLOW_LANE
+
+
+def _as_in_training(bgra: np.ndarray) -> np.ndarray:
+    """Saved pictures are JPEGs, which blur the colour of a lamp that is one pixel large."""
+    jpeg = cv2.imencode(".jpg", bgra, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1]
+    return cv2.cvtColor(cv2.imdecode(jpeg, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
 
 
 def _control(path: np.ndarray, target_speed: float, speed: float) -> carla.VehicleControl:

@@ -25,13 +25,13 @@ class Network(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         convolutions = _block(3, 12), _block(12, 24), _block(24, 32), _block(32, 32)
-        self.eye = nn.Sequential(*convolutions, nn.Flatten(), nn.Dropout(0.1), nn.Linear(32 * 3 * 6, 96), nn.ReLU())
+        self.eye = nn.Sequential(*convolutions, nn.Flatten(), nn.Dropout(0.1), nn.Linear(32 * 3 * 8, 96), nn.ReLU())
         self.context = nn.Sequential(nn.Linear(3 + COMMANDS, 32), nn.ReLU())
         self.head = nn.Sequential(nn.Linear(96 + 32, 128), nn.ReLU(), nn.Linear(128, 2 * len(PATH_M) + 1))
         self.register_buffer("straight_on", torch.tensor([[metres, 0.0] for metres in PATH_M]))
 
     def forward(self, pictures: Tensor, situations: Tensor) -> tuple[Tensor, Tensor]:
-        """`pictures` is batch x 48 x 96 x 3, in red, green and blue. Returns paths in metres, and speeds in m/s."""
+        """`pictures` is batch x 48 x 128 x 3, in red, green and blue. Returns paths in metres, and speeds in m/s."""
         seen = self.eye(pictures.permute(0, 3, 1, 2).float() / 128 - 1)
         output = self.head(torch.cat([seen, self.context(situations)], 1))
         return self.straight_on + output[:, 1:].unflatten(1, (-1, 2)), MPS_SCALE * output[:, 0]

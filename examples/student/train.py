@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=EPOCHS)
     arguments = parser.parse_args()
     # The labels are the expert's path and target speed, so no frame needs a future.
-    samples = [sample for folder in arguments.datasets for sample in routewarden.open(folder, future_s=0)]
+    samples = [sample for folder in arguments.datasets for sample in routewarden.open(folder, future_s=0, lead_in=True)]
     print(f"{len(samples)} frames")
     torch.save(train(samples, epochs=arguments.epochs).state_dict(), arguments.out)
 
