@@ -10,6 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from routestore import route_timeout
 from routestore.evidence import Collision, Evidence, Header, LaneState, Pose, ScenarioEvent, StopLine, StopSign, Tick
 from routestore.frames.clock import TICK_S
 from routestore.routes import Point
@@ -302,7 +303,7 @@ class Criteria:
         self._slow: list[Infraction] = []
         self._last: Tick | None = None
         self._start_s = self._moved_s = 0.0
-        self._allowed_s = 300.0
+        self._allowed_s = route_timeout.BASE_S
 
     @classmethod
     def replay(cls, evidence: Evidence) -> "Criteria":
@@ -366,8 +367,7 @@ class Criteria:
         self._min_speed.add(speed, tick.traffic_speed)
         if speed >= STANDING_MPS or tick.timeout_running:
             self._moved_s = tick.time_s
-        # Where the server reports no limit, CARLA's default of 30 km/h stands in.
-        self._allowed_s += gained_m / (0.1 * (tick.limit_kmh if tick.limit_kmh > 0 else 30.0) / 3.6)
+        self._allowed_s += route_timeout.added_s(gained_m, tick.limit_kmh)
         self._check_end(tick)
 
     def _check_end(self, tick: Tick) -> None:
