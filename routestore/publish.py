@@ -1,10 +1,14 @@
-"""The one way into data/ and rejected/: manifest, read-only files, sync, rename."""
+"""The one way into data/ and rejected/ (manifest, read-only files, sync, rename), and the one way out of data/."""
 
+import errno
+import itertools
 from contextlib import suppress
 from pathlib import Path
 
 from routestore import files, language_files, manifest
+from routestore.errors import InputError
 from routestore.frames.names import is_published
+from routestore.layout import Layout
 
 
 def _make_read_only(route: Path) -> None:
@@ -30,3 +34,17 @@ def publish(staged: Path, destination: Path, judged: manifest.Digests | None = N
         for kind in language_files.KINDS:  # those of an earlier drive of this route would be read with the new frames
             language_files.remove(destination, kind)
     return files.move_into_place(staged, destination)
+
+
+def withdraw(layout: Layout, folder: Path, why: str) -> Path:
+    """Moves a route to `rejected/<route>.<why><n>`. That is no attempt's name, so `disk.keep_rejected` spares it."""
+    names = (layout.rejected / f"{folder.name}.{why}{number}" for number in itertools.count(1))
+    destination = next(name for name in names if not name.exists())
+    try:
+        layout.rejected.mkdir(exist_ok=True)
+        folder.rename(destination)
+    except OSError as error:
+        remedy = "Keep data/ and rejected/ on one file system" if error.errno == errno.EXDEV else "Make it writable"
+        raise InputError(f"{folder} cannot be moved to {layout.rejected}: {error.strerror}. {remedy}.") from error
+    files.sync(folder.parent)
+    return destination

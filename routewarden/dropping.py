@@ -1,6 +1,5 @@
 """`drop` and `retry --accepted`: taking routes out of the plan, and accepted drives out of data/."""
 
-import itertools
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -10,11 +9,12 @@ import msgspec
 
 from daemon import lock
 from daemon.deployment import slurm
-from routestore import dropped, files, journal, plan
+from routestore import dropped, journal, plan
 from routestore.dropped import Dropped
 from routestore.errors import InputError
 from routestore.layout import Layout
 from routestore.plan import Planned
+from routestore.publish import withdraw
 from routewarden.operations import recount
 
 
@@ -57,14 +57,11 @@ def _choice(routes: list[Planned], towns: Collection[str], names: Collection[str
 
 
 def _move_to_rejected(layout: Layout, folder: Path, why: str) -> None:
-    """The name ends in no attempt's number, so `disk.keep_rejected` never deletes the drive."""
+    """A student's drive takes its recoveries along."""
     if folder.parent == layout.student_drives:
         for recovery in layout.recoveries_of(folder.name):
-            _move_to_rejected(layout, recovery, why)
-    names = (layout.rejected / f"{folder.name}.{why}{number}" for number in itertools.count(1))
-    layout.rejected.mkdir(exist_ok=True)
-    folder.rename(next(name for name in names if not name.exists()))
-    files.sync(folder.parent)
+            withdraw(layout, recovery, why)
+    withdraw(layout, folder, why)
 
 
 def drop(layout: Layout, towns: Collection[str], names: Collection[str], *, accepted: bool) -> PlanChange:

@@ -1,6 +1,5 @@
 """Checks a published dataset, ours or not, and takes bad routes out of it on request."""
 
-import errno
 import itertools
 import time
 from collections import Counter
@@ -11,12 +10,13 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
-from routestore import evidence, files, journal, manifest, plan
+from routestore import evidence, journal, manifest, plan
 from routestore.errors import InputError
 from routestore.frames import folders, names
 from routestore.frames.streams import RGB
 from routestore.layout import STANDIN_RUN, Layout, check_loadable
 from routestore.processes import parallel
+from routestore.publish import withdraw
 from routestore.records import RECORD_FILE, RESULTS_FILE, Finding, read_record
 from routestore.result_file import UnscoredError
 from scoring import kinds, loaders, results
@@ -252,15 +252,6 @@ def move_aside(root: Path, report: Audit, *, requeue: bool) -> None:
         if folder.name in planned:
             entry = journal.Requeued(time.time(), folder.name) if requeue else _rejection(folder, next(found))
             journal.append(layout.state / "audit.jsonl", entry)
-        names = (layout.rejected / f"{folder.name}.audit{number}" for number in itertools.count(1))
-        destination = next(name for name in names if not name.exists())
-        try:
-            layout.rejected.mkdir(exist_ok=True)
-            folder.rename(destination)
-        except OSError as error:
-            remedy = "Keep data/ and rejected/ on one file system" if error.errno == errno.EXDEV else "Make it writable"
-            raise InputError(f"{folder} cannot be moved to {layout.rejected}: {error.strerror}. {remedy}.") from error
-        files.sync(folder.parent)
-        report.moved[route] = str(destination.relative_to(root))
+        report.moved[route] = str(withdraw(layout, folder, "audit").relative_to(root))
         if requeue and folder.name in planned:
             report.requeued.append(folder.name)
