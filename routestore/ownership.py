@@ -56,10 +56,10 @@ def is_dataset(root: Path) -> bool:
     return any(next((layout.data / run).glob("routes_*/*/Town*/manifest.json"), None) for run in _RUNS)
 
 
-def is_withheld(route: Path) -> bool:
-    """Whether a route lies in a dataset's staging/ or rejected/, or among an evaluation's drives."""
+def withheld_in(route: Path) -> Path | None:
+    """The folder that keeps a route from training: a dataset's staging/ or rejected/, or an evaluation's."""
     withheld = ("staging", "rejected", "evaluation")
-    return any(each.name in withheld and is_dataset(each.parent) for each in route.parents)
+    return next((each for each in route.parents if each.name in withheld and is_dataset(each.parent)), None)
 
 
 def _files_below(path: Path, layout: Layout) -> Iterator[Path]:

@@ -27,7 +27,7 @@ def _fault(folder: Path, frames: int, unpaired: list[Finding]) -> Finding | None
     if verdict.outcome != "accepted":
         return Finding(verdict.reason, verdict.message)
     # A drive that `drop` or `retry` has taken out of data/ is sound. So may be one that waits for its verdict.
-    if ownership.is_withheld(folder):
+    if ownership.withheld_in(folder):
         return Finding("withheld", "it lies in its dataset's rejected/ or staging/, which training must not see")
     return None
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from routestore import copying, identity, manifest, result_file, route_index
+from routestore import copying, identity, manifest, ownership, result_file, route_index
 from routestore.errors import InputError
 from routestore.evidence import EVIDENCE_FILE
 from routestore.frames import folders, names
@@ -74,10 +74,9 @@ class _ImportOutcome(NamedTuple):
 
 
 def _is_unpublished(route: Path, source: Path) -> bool:
-    """A drive in a run's staging/ has no verdict yet. One in rejected/ counts only if SRC lies in there."""
-    places = ("staging",) if "rejected" in source.parts else ("staging", "rejected")
-    runs = (Layout(folder.parent) for folder in route.parents if folder.name in places)
-    return any(run.run.is_dir() and (run.config.is_file() or run.data.is_dir()) for run in runs)
+    """A drive in a dataset's rejected/ is taken only if SRC lies in there, and any other withheld one never."""
+    place = ownership.withheld_in(route)
+    return place is not None and not (place.name == "rejected" and source.is_relative_to(place))
 
 
 def _describe(source: Path, standin: bool) -> _SourceRoute:

@@ -71,7 +71,7 @@ def _folders(src: Path) -> list[Path]:
     if layout.data.is_dir() or ownership.is_dataset(layout.root):
         found = list(folders.find(layout.data, leaves_at=names.ROUTE_DEPTH))
     else:
-        found = [folder for folder in folders.find(layout.root) if not ownership.is_withheld(folder)]
+        found = [folder for folder in folders.find(layout.root) if not ownership.withheld_in(folder)]
     if not found:
         raise InputError(f"{src} holds no route that training may see. Name a dataset, a route or a selection.")
     return found

@@ -67,7 +67,7 @@ def _folders(root: Path) -> Iterable[str]:
     layout = Layout(root)
     if layout.data.is_dir() or ownership.is_dataset(root):
         return (entry.path for entry in layout.published() if not entry.name.startswith("."))
-    found = [str(folder) for folder in folders.find(root) if not ownership.is_withheld(folder)]
+    found = [str(folder) for folder in folders.find(root) if not ownership.withheld_in(folder)]
     if not found:
         raise InputError(f"{root} holds no route that training may see. Name the folder that holds data/.")
     return found

@@ -169,9 +169,12 @@ def test_a_placeholder_with_just_the_lists_that_loaders_read_needs_vouching(sour
 
 
 def test_a_link_brings_no_other_file_and_a_datasets_rejected_drives_stay_out(source, route, root):
-    (source / "run").mkdir()
+    Layout(source).marker.touch()
     (source / "config.toml").write_text("private")
-    write_route(source / "rejected/Town01_Rep0_dropped.1", 25, ours=False, seed=1)
+    dropped = write_route(source / "rejected/Town01_Rep0_dropped.1", 25, ours=False, seed=1)
+    for place in ("staging/Town01_Rep0_b.1", "evaluation/drives/Town01_Rep0_c"):
+        shutil.copytree(dropped, source / place)
     (route / "notes").symlink_to(source / "config.toml")
     import_routes(source, root)
     assert not (adopted(root) / "notes").exists()
+    assert import_routes(source / "rejected", root).imported == 1
