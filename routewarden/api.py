@@ -20,15 +20,20 @@ if TYPE_CHECKING:
 Folder = str | os.PathLike[str]
 
 
+def _path(given: Folder) -> Path:
+    """No shell has expanded a `~`, and a folder of that name is dangerous to delete."""
+    return Path(os.path.expanduser(given))
+
+
 def _paths(given: Folder | Sequence[Folder]) -> list[Path]:
-    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
+    return [_path(given)] if isinstance(given, str | os.PathLike) else list(map(_path, given))
 
 
 def _output(out: Folder) -> Path:
     from routestore.ownership import check_output
 
-    check_output(Path(out))
-    return Path(out)
+    check_output(_path(out))
+    return _path(out)
 
 
 def run(
@@ -48,8 +53,8 @@ def run(
         if on_event and isinstance(news, Mapping):
             on_event(news)
 
-    request = Request(Path(config) if config else None, _paths(routes), count, values=settings or {})
-    return running.run(Path(folder), request, observe)
+    request = Request(_path(config) if config else None, _paths(routes), count, values=settings or {})
+    return running.run(_path(folder), request, observe)
 
 
 def evaluate(
@@ -70,31 +75,31 @@ def evaluate(
     from routewarden.evaluation import results
     from routewarden.evaluation.request import make_request
 
-    request = Request(Path(config) if config else None, _paths(routes), count, values=settings or {})
+    request = Request(_path(config) if config else None, _paths(routes), count, values=settings or {})
     given = {"collector.agent": agent, "collector.agent_config": agent_config, "eval.evaluator": evaluator}
-    running.run(Path(folder), make_request(request, given, True, Path(folder)), lambda news: None)
-    return results.read(Layout(Path(folder))).result
+    running.run(_path(folder), make_request(request, given, True, _path(folder)), lambda news: None)
+    return results.read(Layout(_path(folder))).result
 
 
 def status(folder: Folder) -> "Status":
     """Like `routewarden status`."""
     from daemon.monitoring.status import read
 
-    return read(Path(folder))
+    return read(_path(folder))
 
 
 def audit(folder: Folder, *, decode: bool = False) -> "Audit":
     """Like `routewarden audit`. It changes nothing."""
     import scoring.audit
 
-    return scoring.audit.audit(Path(folder), decode=decode)
+    return scoring.audit.audit(_path(folder), decode=decode)
 
 
 def curation_settings(settings: Mapping[str, Any] | None = None, *, config: Folder | None = None) -> "CurationSettings":
     """What a `Selector` takes: the file `config`, then `settings` by dotted key."""
     from routewarden.config import load_curation
 
-    return load_curation(Path(config) if config else None, (), settings)
+    return load_curation(_path(config) if config else None, (), settings)
 
 
 def select(
@@ -113,7 +118,7 @@ def select(
     values = dict(settings or {})
     if keep is not None:
         values["select.keep"] = keep
-    return command.select(Path(src), _output(out), curation_settings(values, config=config), model=model, jobs=jobs)
+    return command.select(_path(src), _output(out), curation_settings(values, config=config), model=model, jobs=jobs)
 
 
 def clean(
@@ -145,8 +150,8 @@ def label(
     from curation.label.auto import auto
     from routewarden.config import load_curation
 
-    resolved = load_curation(Path(config) if config else None, (), settings, Path(out))
-    return auto(Path(src), _output(out), resolved, jobs)
+    resolved = load_curation(_path(config) if config else None, (), settings, _path(out))
+    return auto(_path(src), _output(out), resolved, jobs)
 
 
 @overload
@@ -169,8 +174,8 @@ def export(
     """
     from routewarden import exporting
 
-    if format is None and Path(out).suffix == exporting.BAG_SUFFIX:
+    if format is None and _path(out).suffix == exporting.BAG_SUFFIX:
         from curation.export import mcap
 
-        return mcap.export(Path(src), Path(out))
-    return exporting.to_folder(Path(src), Path(out), format, _paths(maps), jobs)
+        return mcap.export(_path(src), _path(out))
+    return exporting.to_folder(_path(src), _path(out), format, _paths(maps), jobs)

@@ -76,7 +76,8 @@ def test_a_public_route_far_out_in_the_whole_town12_has_lidar_points_on_its_boxe
 def test_the_python_api_collects_and_reports(run):
     program = f"""
 import routewarden
-done = routewarden.run({str(run.root)!r}, count=1, settings={run.script() | {"disk.min_free_mib": 1}!r})
-print(done.routes.accepted, routewarden.status({str(run.root)!r}).state, routewarden.audit({str(run.root)!r}).clean)
+done = routewarden.run("~/{run.root.name}", count=1, settings={run.script() | {"disk.min_free_mib": 1}!r})
+print(done.routes.accepted, routewarden.status({str(run.root)!r}).state, routewarden.audit("~/{run.root.name}").clean)
 """
-    assert subprocess.check_output([sys.executable, "-c", program], env=run.env, text=True) == "1 finished 1\n"
+    options = {"env": run.env | {"HOME": str(run.root.parent)}, "cwd": run.root.parent}
+    assert subprocess.check_output([sys.executable, "-c", program], text=True, **options) == "1 finished 1\n"
