@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from curation.settings import CurationSettings
 
 CURATION_TABLES = ("select", "risk", "clean", "label")
+_PRIVATE_FIELDS = "clean.privacy.drop"
+_MAY_HOLD_TOKENS = ("on_event", "server.env")
 
 
 class Config(DaemonSettings, frozen=True, kw_only=True):
@@ -168,8 +170,10 @@ def load_curation(
 
         found = remembered(labels)
     found |= settings_text.read(CurationSettings, config, others) if config else {}
-    found |= assigned(CurationSettings, assignments) | from_python(CurationSettings, values or {})
-    return build(CurationSettings, found)
+    given = assigned(CurationSettings, assignments) | from_python(CurationSettings, values or {})
+    if _PRIVATE_FIELDS in given:  # leaving out one more field must not bring back those that the file leaves out
+        given[_PRIVATE_FIELDS] = list(dict.fromkeys([*found.get(_PRIVATE_FIELDS, ()), *given[_PRIVATE_FIELDS]]))
+    return build(CurationSettings, found | given)
 
 
 def _updated(text: str, stored: Flat, wanted: Flat) -> str:
@@ -189,16 +193,24 @@ def _updated(text: str, stored: Flat, wanted: Flat) -> str:
     return tomlkit.dumps(document)
 
 
+def _mode(layout: Layout, stored: Flat, wanted: Flat) -> int | None:
+    """That of config.toml, unless it is about to get a setting that may hold a token. Only its owner may read that."""
+    if any(wanted[key] and wanted[key] != stored.get(key) for key in _MAY_HOLD_TOKENS):
+        return 0o600
+    return layout.config.stat().st_mode if layout.config.exists() else None
+
+
 def save(layout: Layout, config: Config) -> None:
     """Writes every setting, so that a later release's defaults change nothing. The user's comments stay."""
     text, damaged = _stored_text(layout), _copy_if_damaged(layout) is not None
-    updated = _updated(text, _parse(layout, text), flat(config))
+    stored, wanted = _parse(layout, text), flat(config)
+    updated = _updated(text, stored, wanted)
     for path in (layout.config, layout.config_copy):
         files.move_away_unless_file(path)
     if config.eval.enabled and not layout.is_evaluation:
         files.replace(layout.evaluation_marker, b"This folder holds an evaluation, and no training data.\n")
-    mode = layout.config.stat().st_mode if layout.config.exists() else None  # `on_event` may hold a token
-    if damaged and mode is not None:
+    mode = _mode(layout, stored, wanted)
+    if damaged and layout.config.exists():
         files.replace(layout.state / "config.toml.damaged", layout.config.read_bytes(), mode=mode)
     if damaged or updated != text:
         files.replace(layout.config, updated.encode(), mode=mode)

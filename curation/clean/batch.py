@@ -143,16 +143,15 @@ def clean(
             if folder.name.rpartition("-")[2] in suffixes:  # its bag has changed since
                 folder.rename(staging / folder.name)
         waiting.sort(key=lambda path: -sum(size for size, _ in search.sizes_and_dates(path)))
-        work = partial(bag.clean_bag, job)
         if progress:
             progress(len(reports), len(paths))
         try:
             if spark is not None and waiting:
-                from curation.clean.spark import run
+                from curation.clean.spark import SparkTask, run
 
-                outcomes = run(work, waiting, spark, progress)
+                outcomes = run(SparkTask(job), waiting, spark, progress)
             else:
-                outcomes = _pooled(work, waiting, jobs, job)
+                outcomes = _pooled(partial(bag.clean_bag, job), waiting, jobs, job)
             for path, outcome in zip(waiting, outcomes, strict=True):
                 reports[path] = outcome
                 if progress:

@@ -1,16 +1,45 @@
-"""Runs one task a bag on Spark. Bags and OUT must have the same paths on every executor."""
+"""Runs one task a bag on Spark. Bags, OUT and the key must have the same paths on every executor."""
 
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from curation.clean.bag import CleanJob, clean_bag
+from curation.clean.privacy import keys
 from curation.clean.results import BagReport
 from routestore.errors import InputError
 from routestore.processes.parallel import Progress
+
+
+class SparkTask:
+    """What is sent to the executors. Spark's traffic is not encrypted by default, so each reads the key itself."""
+
+    def __init__(self, job: CleanJob) -> None:
+        self._job = replace(job, key=b"")
+        self._key_file = keys.file_of(job.settings.privacy.key_file)
+        self._proof = job.pseudonymiser().digest(job.fingerprint)
+
+    def _with_key(self) -> CleanJob:
+        with suppress(OSError):
+            job = replace(self._job, key=keys.read(self._key_file))
+            if job.pseudonymiser().digest(job.fingerprint) == self._proof:
+                return job
+        raise InputError(
+            f"An executor does not find this host's key in {self._key_file or f'${keys.VARIABLE}'}. Copy the key to a "
+            "file that all executors can read, and name that in clean.privacy.key_file."
+        )
+
+    def __call__(self, bag: Path) -> BagReport | Exception:
+        try:
+            return clean_bag(self._with_key(), bag)
+        except (InputError, OSError) as error:  # for the driver to raise as what it is
+            return error
 
 
 def _context(master: str) -> Any:
@@ -40,17 +69,8 @@ def _context(master: str) -> Any:
         ) from error
 
 
-def run(
-    work: Callable[[Path], BagReport], bags: Sequence[Path], master: str, progress: Progress | None
-) -> Iterator[BagReport]:
+def run(task: SparkTask, bags: Sequence[Path], master: str, progress: Progress | None) -> Iterator[BagReport]:
     """Spark repeats the tasks of an executor that dies, which is safe since a bag is published by one rename."""
-
-    def task(bag: Path) -> BagReport | Exception:
-        try:
-            return work(bag)
-        except (InputError, OSError) as error:  # for the driver to raise as what it is
-            return error
-
     with ThreadPoolExecutor(1) as thread, _context(master) as context:
         job = thread.submit(context.parallelize(list(bags), len(bags)).map(task).collect)
         tracker = context.statusTracker()

@@ -77,6 +77,28 @@ def test_saving_keeps_comments_and_resumes_from_anywhere(tmp_path, monkeypatch):
     assert config.load(layout, Request(routes=[Path("b.xml")]))[0].plan.routes == (*loaded.plan.routes, "/b.xml")
 
 
+@pytest.mark.parametrize("secret", ["on_event=notify --token=abc", 'server.env={TOKEN = "abc"}'])
+def test_only_the_owner_can_read_a_stored_token_until_they_allow_more(tmp_path, secret):
+    layout = Layout(tmp_path)
+
+    def save(*assignments):
+        config.save(layout, config.load(layout, Request(assignments=assignments))[0])
+        return {path.stat().st_mode & 0o777 for path in (layout.config, layout.config_copy)}
+
+    (tmp_path / "usual").touch()
+    usual = (tmp_path / "usual").stat().st_mode & 0o777
+    assert save() == {usual}
+    assert save(secret) == save("seed=1") == {0o600}
+    layout.config.chmod(usual)
+    assert save("seed=2") == {usual}
+
+
+def test_dropping_one_more_field_brings_back_none_that_the_file_drops(tmp_path):
+    (file := tmp_path / "c.toml").write_text('[clean.privacy]\ndrop = ["/imu"]\nkeep = ["/can"]')
+    privacy = config.load_curation(file, ["clean.privacy.drop=/odom", "clean.privacy.keep=/objects"]).clean.privacy
+    assert (privacy.drop, privacy.keep) == (("/imu", "/odom"), ("/objects",))
+
+
 def test_the_reference_and_the_example_are_current():
     assert (DOCS / "settings.md").read_text() == reference.markdown(), "run: routewarden settings > docs/settings.md"
     assert config.load(None, Request(config=DOCS / "example.toml"))[0].plan.frames

@@ -1,3 +1,5 @@
+import pickle
+import shutil
 import subprocess
 import sys
 import time
@@ -9,9 +11,35 @@ import pytest
 from support.bags import FORMATS, drive, rig, write_bag
 from support.synthetic import contents
 
+from curation.clean.bag import CleanJob
 from curation.clean.batch import clean
+from curation.clean.privacy import keys
+from curation.clean.settings import CleanSettings, PrivacySettings
+from curation.clean.spark import SparkTask
 
-pytestmark = pytest.mark.slow
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_task_holds_no_key_and_works_only_where_it_finds_the_same(tmp_path, monkeypatch, in_file):
+    def set_key(key):
+        (tmp_path / "key").write_text(key)
+        monkeypatch.setenv(keys.VARIABLE, "unused" if in_file else key)
+
+    set_key(key := "the secret of the driver's host")
+    settings = CleanSettings(privacy=PrivacySettings(key_file=str(tmp_path / "key") if in_file else ""))
+    bag, out = write_bag(tmp_path / "bag", drive(rig(), 1)), tmp_path / "out"
+    [expected] = clean([bag], out, settings, jobs=1).bags
+    shutil.rmtree(out / "bags" / expected.name)
+    (out / "staging").mkdir()
+    sent = pickle.dumps(SparkTask(CleanJob(out, settings, "settings", key.encode())))
+    assert key.encode() not in sent
+    set_key("the secret of another host")
+    assert "does not find this host's key" in str(pickle.loads(sent)(bag))
+    (tmp_path / "key").unlink()
+    monkeypatch.delenv(keys.VARIABLE)
+    assert "clean.privacy.key_file" in str(pickle.loads(sent)(bag))
+    assert not list((out / "bags").iterdir())
+    set_key(key)
+    assert pickle.loads(sent)(bag).name == expected.name
 
 
 def working_executor(driver, out):
@@ -26,6 +54,7 @@ def working_executor(driver, out):
     pytest.fail("Spark ended before an executor was seen at work")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kill", [False, True])
 def test_spark_gives_the_same_output_as_the_pool(tmp_path, kill):
     rng, paths, out = np.random.default_rng(0), [], tmp_path / "spark"
