@@ -83,8 +83,8 @@ class CollectorSettings(SettingsTable, frozen=True):
     code_digest: Annotated[
         str,
         Meta(
-            pattern="^([0-9a-f]{12})?$",
-            description="The checksum to record for your own code, after an edit that alters no data.",
+            pattern="^([0-9a-f]{12}(:[0-9a-f]{12})?)?$",
+            description="`OLD:NEW` counts your code with the checksum NEW as OLD, after an edit that alters no data.",
         ),
     ] = ""
     allow_version_mismatch: Annotated[

@@ -144,7 +144,7 @@ def check(layout: Layout, fingerprint: Mapping[str, str], earlier: Callable[[], 
             raise InputError(
                 f"{layout.root} was collected with another expert or external collector, or other scenario types: the "
                 f"checksum of that code was {held[key]}, and now it is {value}. Go back to the first, or collect into "
-                f"another folder. If the change does not alter the data, add --set '{CODE}=\"{held[key]}\"'."
+                f"another folder. If the change does not alter the data, add --set {CODE}={held[key]}:{value}."
             )
         raise InputError(
             f"{layout.root} was collected with {key} = {held[key]}, and now it is {value}. "

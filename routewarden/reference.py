@@ -19,9 +19,8 @@ else a string. `run` writes the result to `DIR/config.toml` and keeps your comme
 resumes. A relative path counts from the file that holds it, or for `--set` from the working directory. Files are UTF-8,
 of at most 4 MiB. [example.toml](example.toml) is a commented start.
 
-Once a route is published, the rig, `collector.vehicle`, `collector.jpeg_quality`, `collector.render_every_tick`,
-the choice of expert, `scoring.leaderboard` and the CARLA version are fixed for that dataset.
-Everything else can change between runs.
+Once a route is published, [the settings that shape its data](quality.md#one-kind-of-route), such as the rig and the
+expert, are fixed for that dataset. Everything else can change between runs.
 
 `select`, `clean` and `label` take `--config` and `--set` too, and read `seed`, `[select]`, `[risk]`, `[clean]` and
 `[label]`. One file can serve all commands.

@@ -126,10 +126,15 @@ def _command(line: str, workdir: Path) -> Iterator[bytes]:
             yield from _sources(_module_files(workdir, f"{word}.__main__"), [workdir])
 
 
+def _recorded(settings: CollectorSettings, parts: Iterable[bytes]) -> str:
+    """The checksum to record. `OLD:NEW` vouches for one edit, and `OLD` alone for every edit."""
+    found = short_digest(parts)
+    old, _, new = settings.code_digest.partition(":")
+    return old if old and new in ("", found) else found
+
+
 def of(settings: CollectorSettings, workdir: str, scenario_types: str = "") -> str | None:
     """None if the user brings no code, and for code that cannot be found, which other checks report."""
-    if settings.code_digest and (settings.is_external or settings.expert or scenario_types):
-        return settings.code_digest
     if settings.command:
         parts = list(_command(settings.command, Path(workdir)))
     elif settings.checkout:
@@ -138,7 +143,7 @@ def of(settings: CollectorSettings, workdir: str, scenario_types: str = "") -> s
     else:
         places = (settings.expert.rpartition(":")[0], scenario_types)
         parts = [source for place in places if place for source in _python(place)]
-    return short_digest(parts) if parts else None
+    return _recorded(settings, parts) if parts else None
 
 
 @lru_cache(MAX_FILES)
@@ -170,23 +175,23 @@ def of_agent(settings: CollectorSettings, workdir: str) -> str:
         files = list(filter(os.path.isfile, files))[:MAX_FILES]
         models = [file for file in files if file == place or file.suffix in _MODEL_SUFFIXES]
         parts += map(_checkpoint, models) if models else [os.fsencode(word)]
-    return short_digest(parts)
+    return _recorded(settings, parts)
 
 
 def require(expected: str | None, settings: CollectorSettings, workdir: str, scenario_types: str = "") -> None:
     """Refuses code that has been edited since the run began."""
-    if expected and of(settings, workdir, scenario_types) not in (expected, None):
+    if expected and (found := of(settings, workdir, scenario_types)) not in (expected, None):
         raise InputError(
             "The code of the expert, the scenario types or the external collector has changed since this run began. "
-            "A .toml or .yaml file that the command names counts as code, even if the collector writes it. Undo the "
-            "change, or "
-            f"if it does not alter the data, run again with --set 'collector.code_digest=\"{expected}\"'."
+            "Undo the change, or if it does not alter the data, run again with "
+            f"--set collector.code_digest={expected}:{found}. A .toml or .yaml file that the command names counts as "
+            "code. If the collector itself writes one, leave out the colon and what follows."
         )
 
 
 def require_agent(described: str, settings: CollectorSettings, workdir: str) -> None:
     """`described` ends in the agent's checksum. Training that goes on may overwrite a checkpoint at any time."""
-    if not settings.code_digest and not described.endswith(of_agent(settings, workdir)):
+    if not described.endswith(of_agent(settings, workdir)):
         raise InputError(
             "The agent's code or checkpoint has changed since this run began. Put the first back, or use the new "
             "one in another folder."

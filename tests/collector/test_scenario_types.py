@@ -161,9 +161,13 @@ def test_a_users_types_are_in_the_checksum_of_the_code(tmp_path):
     before = code_digest.of(CollectorSettings(), "", file)
     Path(file).write_text(Path(file).read_text().replace("within_s=2.0", "within_s=4.0"))
     assert None is not before != code_digest.of(CollectorSettings(), "", file)
-    assert code_digest.of(CollectorSettings(code_digest=before), "", file) == before
-    with pytest.raises(InputError, match="has changed since this run began"):
+    with pytest.raises(InputError, match="has changed since this run began") as refusal:
         code_digest.require(before, CollectorSettings(), "", file)
+    vouched = CollectorSettings(code_digest=re.search(r"code_digest=(\w+:\w+)", str(refusal.value))[1])
+    assert code_digest.of(vouched, "", file) == before
+    Path(file).write_text(Path(file).read_text().replace("within_s=4.0", "within_s=6.0"))
+    assert code_digest.of(vouched, "", file) != before
+    assert code_digest.of(CollectorSettings(code_digest=before), "", file) == before
 
 
 def straight_road():
