@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import SupportsIndex, get_args
+from typing import Literal, SupportsIndex, get_args
 
 import numpy as np
 
@@ -93,9 +93,9 @@ def _wanted(what: str, given: Names, present: set[str]) -> set[str]:
 
 
 def _filtered(
-    routes: list[RouteEntry], split: Split | None, town: Names | None, scenario: Names | None
+    routes: list[RouteEntry], split: str | None, town: Names | None, scenario: Names | None
 ) -> list[RouteEntry]:
-    kept = routes if split is None else [route for route in routes if route.split == split]
+    kept = routes if split in (None, "both") else [route for route in routes if route.split == split]
     if town is not None:
         towns = _wanted("town", town, {route.town for route in routes} - {UNKNOWN_TOWN})
         kept = [route for route in kept if route.town in towns]
@@ -130,7 +130,7 @@ def _picked(
 def open(  # noqa: A001
     folder: str | os.PathLike[str],
     *,
-    split: Split | None = None,
+    split: Split | Literal["both"] | None = None,
     town: Names | None = None,
     scenario: Names | None = None,
     samples: Mapping[str, Iterable[int]] | str | os.PathLike[str] | None = None,
@@ -147,8 +147,8 @@ def open(  # noqa: A001
     """
     if lead_in and future_s:
         raise InputError("lead_in needs future_s=0, since those frames' waypoints would be the student's driving.")
-    if split not in (None, *get_args(Split)):
-        raise InputError(f"split is {split!r}. Give 'training' or 'validation'.")
+    if split not in (None, "both", *get_args(Split)):
+        raise InputError(f"split is {split!r}. Give 'training', 'validation' or 'both'.")
     for name, seconds in (("future_s", future_s), ("waypoint_step_s", waypoint_step_s or 0)):
         if not 0 <= seconds <= 3600:
             raise InputError(f"{name} is {seconds}. Give seconds, from 0 to 3600.")
@@ -179,7 +179,10 @@ def open(  # noqa: A001
         warnings.warn(f"Left out {count(unusable, 'frame')} of samples: {problem}.", stacklevel=2)
     dataset = Dataset(root, chosen, futures, None if streams is None else tuple(_names(streams)), left_out)
     if streams is not None and chosen:
-        first = dataset._route(0)
-        if unknown := set(first.batched) - first.streams.keys():
-            raise InputError(f"The rig has no stream {min(unknown)!r}. It has: {', '.join(first.streams)}.")
+        opened = dataset._route(0)
+        if unknown := set(opened.batched) - opened.streams.keys():
+            raise InputError(f"The rig has no stream {min(unknown)!r}. It has: {', '.join(opened.streams)}.")
+    if split is None and len({route.split for route, _ in chosen}) > 1:
+        remedy = "Give split='training' to train on them, or split='both' if you mean it."
+        warnings.warn(f"These frames include the validation routes of {root}. {remedy}", stacklevel=2)
     return dataset

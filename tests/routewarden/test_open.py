@@ -103,6 +103,7 @@ def test_items_have_the_same_shapes_and_survive_pickling(six):
     assert list(routewarden.open(six)[0]["streams"]) == list(surround.YAWS)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_filters(template, tmp_path):
     played, missed = (
         ScenarioOutcome("Accident", True, 3, 9, family="blocked_lane"),
@@ -113,7 +114,7 @@ def test_filters(template, tmp_path):
     add(template, tmp_path, "Town02_Rep0_c", hazards=(StagedHazard("blocked_lane", 4),))
     add(template, tmp_path, "Town10HD_Rep0_d", foreign=True)
     for filters, expected in (
-        ({}, "acdb"),
+        ({"split": "both"}, "acdb"),
         ({"split": "validation"}, "b"),
         ({"town": ["town02", "Town10HD"]}, "cd"),
         ({"town": "Town01", "split": "training"}, "a"),
@@ -123,11 +124,13 @@ def test_filters(template, tmp_path):
     ):
         dataset = routewarden.open(tmp_path, **filters)
         assert "".join(sample.route.name[-1] for sample in dataset) == "".join(20 * each for each in expected)
+    with pytest.warns(UserWarning, match="include the validation routes"):
+        assert len(routewarden.open(tmp_path).routes) == 4
     with pytest.warns(UserWarning, match="Left out 1 frame of samples"):
-        chosen = routewarden.open(tmp_path, samples={"Town02_Rep0_c": [7, 2, 25], "Town01_Rep0_b": [19]})
+        chosen = routewarden.open(tmp_path, split="both", samples={"Town02_Rep0_c": [7, 2, 25], "Town01_Rep0_b": [19]})
     assert [(sample.route.town, sample.frame) for sample in chosen] == [("Town02", 2), ("Town02", 7), ("Town01", 19)]
     for filters, message in (
-        ({"split": "train"}, "Give 'training' or 'validation'"),
+        ({"split": "train"}, "Give 'training', 'validation' or 'both'"),
         ({"town": "Town1"}, "has: Town01, Town02, Town10HD"),
         ({"scenario": "Acident"}, "has: Accident, blocked_lane"),
         ({"samples": {"data/Town01_Rep0_a": [1]}}, "such as Town01_Rep0_a"),
