@@ -39,7 +39,7 @@ def _report_evaluation(args: argparse.Namespace, out: Path, no_clips: str) -> No
 def main(args: argparse.Namespace) -> int:
     from curation import extras
     from routewarden.view.video import film
-    from scoring.report import card_of, write_report
+    from scoring.report import card, card_of, write_report
 
     out = args.out or args.dir / "report.html"
     no_clips = "The report was made with --no-clips." if args.no_clips else extras.missing("video", "Making clips")
@@ -48,7 +48,12 @@ def main(args: argparse.Namespace) -> int:
     else:
         with progress_bar("Reading") as update:
             write_report(args.dir, out, update, args.route, args.jobs, no_clips or film)
-        print(printable(f"Wrote {out} and {card_of(out)}"))
+        if card.is_edited(card_of(out)):
+            print(
+                printable(f"Wrote {out}. {card_of(out)} has your edits, so it is not updated. Move it for a new one.")
+            )
+        else:
+            print(printable(f"Wrote {out} and {card_of(out)}"))
     if no_clips and not args.no_clips:
         print(no_clips)
     return 0

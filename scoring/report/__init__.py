@@ -167,7 +167,7 @@ def write_report(
     content, rows = _content(Layout(root), progress, frozenset(routes), jobs)
     film_all = None if isinstance(film, str) else partial(_film_all, film, jobs, progress)
     try:
-        files.replace(card_of(out), card.render([row for row in rows if row.outcome == "accepted"]).encode())
+        card.write(card_of(out), [row for row in rows if row.outcome == "accepted"])
         content["clips"] = clips.update(root.resolve(), rows, out.with_name(f"{out.stem}-clips"), film_all)
         content["no_clips"] = film if isinstance(film, str) else ""
         content["card"] = quote(os.fsencode(card_of(out).name))

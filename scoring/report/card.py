@@ -10,8 +10,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import xxhash
 from msgspec.structs import asdict
 
+from routestore import files
 from routestore.display.text import count, printable
 from routestore.frames import presets
 from routestore.frames.reader import RouteReader
@@ -112,7 +114,7 @@ def _scenarios(row: DriveRow) -> list[str]:
     return types or ["none on record"]
 
 
-def render(rows: Sequence[DriveRow]) -> str:
+def _render(rows: Sequence[DriveRow]) -> str:
     """`rows` are the accepted drives."""
     parts = [
         "# Dataset card",
@@ -141,3 +143,19 @@ def render(rows: Sequence[DriveRow]) -> str:
     if len(sampled) < len(rows):
         parts.append(f"Disk space, rig, versions and settings are from {len(sampled)} routes, spread over the dataset.")
     return "\n\n".join(parts) + "\n"
+
+
+def _signed(text: bytes) -> bytes:
+    return b"%s\n<!-- routewarden %s -->\n" % (text, xxhash.xxh3_64_hexdigest(text).encode())
+
+
+def is_edited(path: Path) -> bool:
+    """Whether the file holds anything but a card as it was written. Users add their licence and authors to it."""
+    stored = files.content(path)
+    return stored not in (b"", _signed(stored.rpartition(b"\n<!--")[0]))
+
+
+def write(path: Path, rows: Sequence[DriveRow]) -> None:
+    """Leaves an edited card as it is."""
+    if not is_edited(path):
+        files.replace(path, _signed(_render(rows).encode()))

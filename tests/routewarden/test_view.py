@@ -164,6 +164,21 @@ def test_the_card_describes_the_dataset_and_holds_no_path_or_secret(tmp_path):
     assert not (tmp_path / "report-clips").exists()
 
 
+def test_the_card_is_updated_until_it_is_edited(tmp_path, capsys):
+    def card_after_a_report():
+        assert main(["report", str(tmp_path), "--no-clips", "--jobs", "1"]) == 0
+        return (tmp_path / "report-dataset-card.md").read_text()
+
+    (tmp_path / "data/simlingo").mkdir(parents=True)
+    assert "No route has been accepted" in card_after_a_report()
+    surround.dataset(tmp_path, surround.six_cameras(2))
+    edited = card_after_a_report().replace("## Size", "## Licence\n\nCC BY\n\n## Size")
+    assert "CC BY" in edited
+    (tmp_path / "report-dataset-card.md").write_text(edited)
+    assert card_after_a_report() == edited
+    assert capsys.readouterr().out.count("has your edits") == 1
+
+
 def test_a_scenario_that_did_not_play_is_marked_where_its_actor_came_nearest(tmp_path):
     route = synthetic.write_route(tmp_path / "route")
     write_json(route / "boxes/0011.json.gz", [surround.CAR | {"position": (9, 5, 0)}])
