@@ -22,6 +22,10 @@ _LICENCE = (
     "These labels are made with SimLingo's code. Its licence allows only non-commercial use, asks for credit, and "
     "limits what may be done with models that are trained on them. Read {}."
 )
+_UNFOUND = (
+    "SimLingo's loader will find none of these labels from {}, since it replaces every `data/` in a path. Before you "
+    "train, move the checkout to where no folder's name ends in `data`."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -87,6 +91,8 @@ def main(args: argparse.Namespace) -> int:
     route_files = RouteFiles(args.routes or [checkout.folder / "data/simlingo"])
     sources = Sources(route_files, cache(partial(_maps, settings, args.maps)))
     warn(_LICENCE.format(checkout.folder / "LICENCE"))
+    if "data/" in f"{checkout.folder}/":
+        warn(_UNFOUND.format(checkout.folder))
     with progress_bar("Labelling") as update:
         report = labelling.label_dataset(layout, checkout, sources, args.jobs, update)
     if args.json:

@@ -214,3 +214,11 @@ def test_simlingos_own_generators_label_every_frame(language):
     report = language("--checkout", os.environ["SIMLINGO"], "--python", os.environ["SIMLINGO_PYTHON"])
     assert (report["commentary"]["labelled"], report["questions"]["labelled"]) == (COMMENTS, FRAMES)
     assert language.label(QUESTIONS, 20)["QA"]["perception"]
+
+
+def test_it_warns_of_a_checkout_from_which_the_loader_finds_no_labels(language, tmp_path):
+    language()
+    assert "will find none" not in language.errors
+    language.checkout = language_checkout.write(tmp_path / "bigdata" / "simlingo")
+    language()
+    assert "will find none of these labels" in language.errors
