@@ -51,16 +51,8 @@ def _check_paths(args: argparse.Namespace) -> None:
                 ownership.check_links(path)
 
 
-def _dispatch(argv: Sequence[str]) -> int:
-    if argv[:1] == ["sim"]:
-        import simulator.cli
-
-        return simulator.cli.main(list(argv[1:]))
-    if argv[:1] == ["--version"]:
-        from importlib.metadata import version
-
-        print(f"routewarden {version('routewarden')}")
-        return 0
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """For every command but `sim`, which has its own parser."""
     parser = argparse.ArgumentParser(prog="routewarden", description="Collect driving data in CARLA, unattended.")
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -74,6 +66,20 @@ def _dispatch(argv: Sequence[str]) -> int:
     args, unknown = parser.parse_known_args(argv or ["--help"])
     if unknown:  # by its own parser, which shows its usage
         commands.choices.get(argv[0], parser).error(f"unrecognized arguments: {printable(' '.join(unknown))}")
+    return args
+
+
+def _dispatch(argv: Sequence[str]) -> int:
+    if argv[:1] == ["sim"]:
+        import simulator.cli
+
+        return simulator.cli.main(list(argv[1:]))
+    if argv[:1] == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"routewarden {version('routewarden')}")
+        return 0
+    args = parse(argv)
     _check_paths(args)
     return int(args.main(args))
 

@@ -1,4 +1,4 @@
-"""Type-checks every Python example of README.md and docs/. `make lint` runs this.
+"""Type-checks every Python example of README.md and docs/, as they are and as 0.2.0 had them. `make lint` runs this.
 
 mypy runs in an empty folder, so it finds routewarden only as an installed package, as a user's mypy does.
 """
@@ -9,7 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from support.docs import RELEASES, ROOT, pages
+
 EXAMPLE = re.compile(r"^```(?:python|py)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 # An untyped package would pass every example. mypy reports each of these lines if it finds no mistake in it.
@@ -26,12 +27,12 @@ routewarden.no_such_name  # type: ignore[attr-defined]
 
 def main():
     files = {"mistakes.py": MISTAKES}
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))):
-        text = page.read_text()
-        for example in EXAMPLE.finditer(text):
-            lines_before = text.count("\n", 0, example.start(1))
-            name = re.sub(r"\W", "_", str(page.relative_to(ROOT)))
-            files[f"{name}_{lines_before}.py"] = "\n" * lines_before + example[1]  # keeps the page's line numbers
+    for release in RELEASES:
+        for page, text in pages(release).items():
+            for example in EXAMPLE.finditer(text):
+                lines_before = text.count("\n", 0, example.start(1))
+                name = re.sub(r"\W", "_", f"{page}_{release}_{lines_before}")
+                files[f"{name}.py"] = "\n" * lines_before + example[1]  # keeps the page's line numbers
     assert len(files) > 1, "no example was found"
     options = ["--config-file=", "--strict", "--allow-untyped-defs", f"--cache-dir={ROOT / '.mypy_cache' / 'docs'}"]
     with tempfile.TemporaryDirectory() as folder:
