@@ -74,6 +74,12 @@ def _slowing(drive: RecordedDrive, held: list[int]) -> str:
     return "waited for it" if stood_s >= _MIN_WAIT_S else ""
 
 
+def slowed_for(drive: RecordedDrive, span: tuple[int, int], actor_ids: Collection[int]) -> str:
+    """How the ego slowed or waited for these actors, or nothing if it did not."""
+    frames = drive.around(*span, after_s=_REACTION_S)
+    return _slowing(drive, _held_back(drive, frames, drive.decisions(frames), actor_ids))
+
+
 def assess(
     drive: RecordedDrive, track: Sequence[Sighting], span: tuple[int, int], companions: Collection[int] = ()
 ) -> tuple[bool, str]:
@@ -83,7 +89,7 @@ def assess(
     gap_m = min(camera.gap_m(each.actor, drive.frames[each.frame]) for each in track)
     gap = f"The smallest gap was {gap_m:.1f} m."
     decisions = drive.decisions(frames)
-    slowing = _slowing(drive, _held_back(drive, frames, decisions, actor_ids))
+    slowing = slowed_for(drive, span, actor_ids)
     steering = ""
     if _left_lane_beside(drive, track, decisions):
         steering = "moved aside for it" if comes_from_behind(track[0].actor) else "steered round it"

@@ -12,7 +12,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from curation.label import flows, key_frames, lights
+from curation.label import flows, key_frames, lights, mitigation
 from curation.label.drive import RecordedDrive, comes_from_behind, sightings, spans
 from curation.label.hazards import MIN_INSTANCE_FRAMES, OWN_FAMILY
 from curation.sources.recording import Actor, Frame
@@ -26,6 +26,7 @@ _MAX_CROSSING_S = 4.0  # of a car that runs a red light
 _RUNNER_NEAR_M = 20.0
 _SEARCH_S = 6.0  # on a fast road, an actor is set off before it is near enough to have a box
 _MOVING_MPS = 0.3
+_BRAKING_MPS2 = 3.0
 _IN_LANE_M = 1.0
 _CLEAR_M = 5.0
 _LEAD_IN_S = 2.0  # for which debris or a flow is in view before it confronts the ego
@@ -34,7 +35,8 @@ _ON_DEBRIS_M = 3.0
 _BETWEEN_PATCHES_S = 4.0
 _BETWEEN_CARS_S = 3.0
 _FLOWS = ("junction_flow", "merge")
-_CROSSINGS = ("crossing_pedestrian", "crossing_cyclist", "red_light_runner", "emergency_vehicle")
+_PEOPLE = ("crossing_pedestrian", "crossing_cyclist")
+_CROSSINGS = (*_PEOPLE, "red_light_runner", "emergency_vehicle")
 _TYPICAL = (*_CROSSINGS, "lead_stopped", "lead_braking", "blocked_lane", "cut_in")  # those that `_hazard_span` knows
 _PLAYED_WITHIN_M = 25.0  # as the collector judges it
 
@@ -166,12 +168,44 @@ def _as_recorded(scenario: ScenarioOutcome, drive: RecordedDrive) -> Located | N
         return _flow(whole._replace(actor_id=shown[0]), drive)
     if scenario.family == "oncoming_in_lane":
         return _oncoming(whole._replace(actor_id=shown[0]), drive)
-    span = _own_span(scenario.family, _moments(during, shown[0]), drive)
-    ends = [span[-1].frame]
-    if scenario.family == "crossing_pedestrian":  # the way is clear once the last of a group has crossed
-        others = (_hazard_span(scenario.family, _moments(during, each), drive.recording.period_s) for each in shown[1:])
-        ends += [each[-1].frame for each in others if each]
-    return whole._replace(first=span[0].frame, last=max(ends), actor_id=shown[0])
+    return _own_actors(
+        whole._replace(actor_id=shown[0]), scenario.family, [_moments(during, at) for at in shown], drive
+    )
+
+
+def _own_actors(whole: Located, family: str, actors: list[list[_ActorState]], drive: RecordedDrive) -> Located | None:
+    """From when the first of them confronts the ego, until the last is out of its way."""
+    span, others = _own_span(family, actors[0], drive), []
+    if family in _PEOPLE:
+        if _crossed_behind(actors) and not mitigation.slowed_for(drive, (whole.first, whole.last), whole.actor_ids):
+            return None
+        others = [_hazard_span(family, each, drive.recording.period_s) for each in actors]
+    elif family == "blocked_lane":
+        others = [ahead for ahead in map(_until_passed, actors) if _is_obstacle(ahead)]
+    key_frame = _while_braking(span, drive) if family == "lead_braking" else None
+    last = max(each[-1].frame for each in (span, *others) if each)
+    return whole._replace(first=span[0].frame, last=last, key_frame=key_frame)
+
+
+def _crossed_behind(actors: list[list[_ActorState]]) -> bool:
+    """Whether the ego got past them all before one came near its path, as when they set off too late."""
+    ahead = itertools.chain(*map(_until_passed, actors))
+    all_passed = all(any(each.passed for each in moments) for moments in actors)
+    return all_passed and all(_CLEAR_M / 2 < each.off_path_m < math.inf for each in ahead)
+
+
+def _is_obstacle(moments: list[_ActorState]) -> bool:
+    """A scenario's actors include its oncoming cars, and props at the roadside."""
+    is_oncoming = any(each.moves and math.cos(each.actor.yaw) < 0 for each in moments)
+    return not is_oncoming and any(each.off_path_m < _CLEAR_M / 2 for each in moments)
+
+
+def _while_braking(span: list[_ActorState], drive: RecordedDrive) -> int | None:
+    """It is nearest once it stands, but that picture is one of a stopped lead."""
+    track = key_frames.track(drive, span[0].actor.id, span[0].frame, span[-1].frame)
+    braking = [each for each in track if each.actor.acceleration_mps2 < -_BRAKING_MPS2]
+    shown = [each for each in braking if each.actor.speed_mps > _MOVING_MPS and not key_frames.is_hidden(each, drive)]
+    return key_frames.clearest(shown, drive).frame if shown else None
 
 
 def _own_span(family: str, moments: list[_ActorState], drive: RecordedDrive) -> list[_ActorState]:

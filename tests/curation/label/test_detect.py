@@ -249,6 +249,27 @@ def test_a_turn_past_an_oncoming_car_is_not_steering_round_it(monkeypatch, junct
     assert label.mitigated != junction
 
 
+def test_a_blocked_lane_lasts_until_its_last_obstacle_but_not_for_the_oncoming_cars():
+    ego = mover(0, 6, ramp((6, 0), (10, -30), (14, 0), (34, 0), (38, 30), (42, 0)))
+    actors = {1: mover(32), 2: mover(44), 3: mover(58 + 5j), 4: mover(100 - 2j, 3, 180)}
+    [label] = labels_of(ego, actors, played("blocked_lane", 4, 47, *actors))
+    assert (label.actor_id, label.last_frame) == (1, 31)  # the ego is past the first in frame 23
+
+
+@pytest.mark.parametrize(("speed", "count"), [(8, 0), (ramp((6, 8), (10, 6)), 1)], ids=["drives on", "slows"])
+def test_a_staged_cyclist_who_crosses_behind_the_ego_needs_to_have_slowed_it(monkeypatch, speed, count):
+    plan = SimpleNamespace(changed_route=False, speed_reduced_by_obj_id=1)
+    monkeypatch.setattr(RecordedDrive, "decisions", lambda _, frames: {frame.index: plan for frame in frames})
+    cyclist = {1: mover(28 + 11j, ramp((3, 0), (4, 1.7)), -90, "bicycle")}
+    assert len(labels_of(mover(0, speed), cyclist, played("crossing_cyclist", 4, 47, 1))) == count
+
+
+def test_a_staged_lead_is_pictured_while_it_brakes():
+    lead = {1: mover(18, ramp((6, 8), (12, 0)))}
+    [label] = labels_of(mover(0, STOPS), lead, played("lead_braking", 4, 47, 1))
+    assert 6 < label.key_frame < 12 < label.last_frame
+
+
 def test_contact_is_never_mitigation():
     [label] = labels_of(mover(0, STOPS), {1: mover(29)}, played("lead_stopped", 2, 47, 1))
     assert "slowed for it" in label.mitigation_evidence
