@@ -4,7 +4,7 @@ The network of examples/student is trained on three sets with equal numbers of f
 routes that no set holds. It needs torch.
 
     clean      the expert's accepted drives
-    takeovers  those, with a share replaced by recoveries from the driving of the `clean` model
+    takeovers  those, with a share replaced by the first 6 s of recoveries from the driving of the `clean` model
     rejected   those, with the same share replaced by drives that the gate rejected
 
 Each seed has its own drives of each kind, first weights and evaluation routes.
@@ -12,6 +12,7 @@ Each seed has its own drives of each kind, first weights and evaluation routes.
 
 import argparse
 import json
+import math
 import random
 import resource
 import statistics
@@ -35,8 +36,9 @@ HERE = Path(__file__).resolve().parent
 EXAMPLE = HERE.parent / "examples" / "student"
 ARMS = ("clean", "takeovers", "rejected")
 CLEAN_SEEDS, REJECTED_SEEDS, TAKEOVER_SEEDS, EVALUATION_SEEDS = 100, 200, 300, 400
-MAX_ROUNDS = 100
-_FRAMES_A_ROUTE = 200  # to guess how many more routes are needed
+CORRECTION_FRAMES = 24
+MAX_ROUNDS, MAX_BATCH = 100, 16
+_FRAMES_A_ROUTE = 200  # the first guess at how many routes are needed
 
 
 def _cpu_s() -> float:
@@ -46,6 +48,11 @@ def _cpu_s() -> float:
 
 def _accepted(folder: Path) -> list[Sample]:
     return list(routewarden.open(folder, future_s=0, lead_in=True)) if Layout(folder).data.is_dir() else []
+
+
+def _corrections(folder: Path) -> list[Sample]:
+    """The mistake and its correction. The rest of a recovery is ordinary driving, and often a wait at a light."""
+    return [sample for sample in _accepted(folder) if sample.frame < CORRECTION_FRAMES]
 
 
 def _rejected(folder: Path) -> list[Sample]:
@@ -101,9 +108,11 @@ class Benchmark:
             if len(samples := read(folder)) >= frames:
                 return samples
             routes = routewarden.status(folder).routes if Layout(folder).plan.exists() else None
-            more = 0 if routes and routes.pending else (frames - len(samples)) // _FRAMES_A_ROUTE + 1
+            planned = routes.planned if routes else 0
+            a_route = len(samples) / planned if samples else _FRAMES_A_ROUTE
+            more = 0 if routes and routes.pending else math.ceil(min((frames - len(samples)) / a_route, MAX_BATCH))
             with self._timed(step):
-                self._command("run", folder, (routes.planned if routes else 0) + more, settings)
+                self._command("run", folder, planned + more, settings)
         sys.exit(f"{folder} does not reach {frames} frames.")
 
     def _samples(self, arm: str, seed: int) -> list[Sample]:
@@ -116,7 +125,8 @@ class Benchmark:
                 "collector.agent_config": str(self.model("clean", seed)),
             }
             settings = student | {"seed": TAKEOVER_SEEDS + seed}
-            others = self._collect("collect takeovers", self._models / f"recoveries-{seed}", count, _accepted, settings)
+            folder = self._models / f"recoveries-{seed}"
+            others = self._collect("collect takeovers", folder, count, _corrections, settings)
         elif arm == "rejected":
             settings = {
                 "collector.expert": f"{HERE / 'takeovers_expert.py'}:RunsLights",
@@ -159,10 +169,13 @@ class Benchmark:
         return sorted(result["routes"], key=lambda route: route["id"])
 
 
-def _gain_interval(clean: Sequence[float], other: Sequence[float]) -> tuple[float, float]:
-    """95%, by resampling pairs of drives. It leaves out how much the models vary between seeds."""
-    rng, pairs = random.Random(0), list(zip(clean, other, strict=True))
-    draws = (rng.choices(pairs, k=len(pairs)) for _ in range(2000))
+def _gain_interval(clean: Sequence[Sequence[float]], other: Sequence[Sequence[float]]) -> tuple[float, float]:
+    """95%, by resampling the seeds, and then each seed's pairs of drives."""
+    rng, seeds = random.Random(0), [list(zip(*arms, strict=True)) for arms in zip(clean, other, strict=True)]
+    draws = (
+        [pair for seed in rng.choices(seeds, k=len(seeds)) for pair in rng.choices(seed, k=len(seed))]
+        for _ in range(2000)
+    )
     gains = [sum(new for _, new in draw) / max(sum(old for old, _ in draw), 1e-9) - 1 for draw in draws]
     cuts = statistics.quantiles(gains, n=40)
     return cuts[0], cuts[-1]
@@ -173,11 +186,12 @@ def report(results: dict[str, list[list[dict[str, Any]]]]) -> Iterator[str]:
     yield "|---|---|---|---|---|---|---|"
     drives = {arm: [route for seed in by_seed for route in seed] for arm, by_seed in results.items()}
     scores = {arm: [route["driving_score"] for route in routes] for arm, routes in drives.items()}
+    seeds = {arm: [[route["driving_score"] for route in seed] for seed in results[arm]] for arm in results}
     for arm, routes in drives.items():
-        by_seed = ", ".join(f"{statistics.mean(r['driving_score'] for r in seed):.1f}" for seed in results[arm])
+        by_seed = ", ".join(f"{statistics.mean(seed):.1f}" for seed in seeds[arm])
         gain = ""
         if arm in ARMS[1:] and "clean" in scores:
-            low, high = _gain_interval(scores["clean"], scores[arm])
+            low, high = _gain_interval(seeds["clean"], seeds[arm])
             gain = f"{sum(scores[arm]) / sum(scores['clean']) - 1:+.0%} ({low:+.0%} to {high:+.0%})"
         completion = statistics.mean(route["route_completion"] for route in routes)
         kinds = Counter(incident["kind"] for route in routes for incident in route["incidents"])

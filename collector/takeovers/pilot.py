@@ -12,11 +12,13 @@ from collector.pilots import Move
 from collector.takeovers.students import Student
 from collector.takeovers.triggers import Deviation, deviation_of
 from collector.world.scene import Scene
-from routestore.frames.clock import TICKS_PER_SECOND
+from routestore.frames.clock import FRAME_S, TICKS_PER_SECOND
 from routestore.records import Takeover
+from scoring.verdict import MIN_FRAMES
 
 # SimLingo's loader takes no sample from a route's last 14 frames. So the expert drives on for that long.
 RUN_OUT_S = 3.5
+MIN_RECOVERY_S = MIN_FRAMES * FRAME_S  # so that the gate takes it, however little lead-in it has
 
 _SETTLED_M, _SETTLED_MPS = 0.3, 0.3
 _UNDER_WAY_MPS = 2.5
@@ -87,4 +89,5 @@ class TakeoverPilot:
         )
         if is_settled and self._hand_back_tick == math.inf:
             self._hand_back_tick = scene.tick + RUN_OUT_S * TICKS_PER_SECOND
-        return is_settled and scene.tick >= self._hand_back_tick
+        is_long_enough = scene.tick - self._takeovers[-1].first_tick >= MIN_RECOVERY_S * TICKS_PER_SECOND
+        return is_settled and is_long_enough and scene.tick >= self._hand_back_tick

@@ -5,7 +5,6 @@ import math
 from typing import NamedTuple
 
 import carla
-import numpy as np
 
 from collector.expert.builtin import TARGET_AHEAD_S
 from collector.expert.control import curvatures_of, point_at
@@ -16,6 +15,8 @@ from routestore.frames.clock import TICK_S, TICKS_PER_SECOND
 from routestore.records import TakeoverTrigger
 
 MAX_OFFSET_M = 1.0  # in a lane of 3.5 m, the wheels are then over the line, and still clear of the next lane's cars
+MAX_CORNER_CUT_M = 0.5  # a kerb or a railing lines the inside of a tight bend, and the rear wheels run nearer to it
+TIGHT_BEND_RADIUS_M = 15.0
 LOOK_AHEAD_S = 0.5  # about the time that the expert needs to stop a sideways drift
 MAX_HEADING_ERROR_RAD = math.radians(30)
 URGENT_BRAKING_MPS2 = 3.2  # above what the expert uses for anything that it has seen coming
@@ -38,7 +39,7 @@ class Deviation(NamedTuple):
     offset_m: float
     heading_rad: float
     drift_mps: float
-    curvature_ahead: float  # the line's sharpest in the next second, in 1/m and without sign
+    curvature_ahead: float  # the line's sharpest in the next second, in 1/m
 
     @property
     def offset_soon_m(self) -> float:
@@ -52,7 +53,7 @@ def deviation_of(scene: Scene, decision: Decision, course: Points) -> Deviation:
     offset_m = ((ego.box.centre - point_at(line, scene.station)) / along).imag
     here = int(scene.station)
     ahead = line[here : here + int(ego.speed) + _MIN_BEND_POINTS]
-    curvature = float(np.abs(curvatures_of(ahead)).max()) if len(ahead) >= _MIN_BEND_POINTS else 0.0
+    curvature = float(max(curvatures_of(ahead), key=abs)) if len(ahead) >= _MIN_BEND_POINTS else 0.0
     return Deviation(offset_m, cmath.phase(ego.box.heading / along), (ego.velocity / along).imag, curvature)
 
 
@@ -71,7 +72,7 @@ class TakeoverRules:
         braking_mps2 = math.inf if self._last_speed is None else (self._last_speed - speed) / TICK_S
         self._last_speed = speed
         self._count_slow_tick(speed, decision.target_speed)
-        if _leaves_line(deviation) or (control.reverse and control.throttle > 0):
+        if _leaves_line(deviation) or _cuts_corner(deviation) or (control.reverse and control.throttle > 0):
             return "off_line"
         if _is_too_fast(scene, decision, deviation, control, braking_mps2):
             return "too_fast"
@@ -90,6 +91,11 @@ def _leaves_line(deviation: Deviation) -> bool:
     return furthest_m > MAX_OFFSET_M or abs(deviation.heading_rad) > MAX_HEADING_ERROR_RAD
 
 
+def _cuts_corner(deviation: Deviation) -> bool:
+    inwards_m = math.copysign(1, deviation.curvature_ahead) * deviation.offset_soon_m
+    return abs(deviation.curvature_ahead) > 1 / TIGHT_BEND_RADIUS_M and inwards_m > MAX_CORNER_CUT_M
+
+
 def _is_too_fast(
     scene: Scene, decision: Decision, deviation: Deviation, control: carla.VehicleControl, braking_mps2: float
 ) -> bool:
@@ -98,7 +104,7 @@ def _is_too_fast(
     wanted_mps2 = (speed - decision.target_speed) / TARGET_AHEAD_S
     must_stand = decision.target_speed == 0 and speed > _ROLLING_MPS
     is_speeding = speed > MAX_SHARE_OF_LIMIT * scene.speed_limit
-    is_speeding |= wanted_mps2 > 0 and speed**2 * deviation.curvature_ahead > MAX_SIDEWAYS_MPS2
+    is_speeding |= wanted_mps2 > 0 and speed**2 * abs(deviation.curvature_ahead) > MAX_SIDEWAYS_MPS2
     if not (wanted_mps2 > URGENT_BRAKING_MPS2 or must_stand or is_speeding):
         return False
     presses_on = control.throttle - control.brake > decision.throttle - decision.brake + _SAME_PEDAL

@@ -39,6 +39,13 @@ def test_it_takes_over_before_the_car_has_left_its_line_but_not_while_it_returns
     assert first_trigger([scene(aside_m=0.8 * side, heading_deg=-3 * side)], wants(8)) is None
 
 
+@pytest.mark.parametrize(("line", "inside"), [(BEND, 1), (BEND.conjugate(), -1)])
+def test_it_takes_over_sooner_on_the_inside_of_a_tight_bend(line, inside):
+    assert first_trigger([scene(4.0, aside_m=0.6 * inside)], wants(4), line=line) == "off_line"
+    assert first_trigger([scene(4.0, aside_m=-0.6 * inside)], wants(4), line=line) is None
+    assert first_trigger([scene(4.0, aside_m=0.6 * inside)], wants(4)) is None
+
+
 def test_a_detour_of_the_expert_is_the_line_that_counts():
     detour = Decision(0.0, 0.4, 0.0, 8.0, 20 + 3j, line=STRAIGHT + 3j)
     assert first_trigger([scene(aside_m=3)], detour) is None

@@ -140,6 +140,7 @@ def test_a_dataset_takes_no_recoveries_of_another_student(taken_over):
 def test_disturbances_give_recoveries_whose_labels_steer_against_the_noise(run, tmp_path, rate_hz):
     run.run("--count", 1, settings=settings_in(tmp_path, rate_hz) | {"collector.disturbances": True})
     assert run.published()
+    assert all(takeover.route for takeover in whole_drive(run)[1].drive.takeovers[:-1])  # the route's end can cut one
     for route in run.published().values():
         recovery = read_record(route).drive.recovery
         takeover = recovery.takeover
