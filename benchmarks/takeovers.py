@@ -37,7 +37,7 @@ EXAMPLE = HERE.parent / "examples" / "student"
 ARMS = ("clean", "takeovers", "rejected")
 CLEAN_SEEDS, REJECTED_SEEDS, TAKEOVER_SEEDS, EVALUATION_SEEDS = 100, 200, 300, 400
 CORRECTION_FRAMES = 24
-MAX_ROUNDS, MAX_BATCH = 100, 16
+MAX_ROUNDS, MAX_BATCH = 100, 12
 _FRAMES_A_ROUTE = 200  # the first guess at how many routes are needed
 
 
@@ -209,7 +209,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="the example was tuned on seed 0")
     parser.add_argument("--frames", type=int, default=3000, help="in each training set")
     parser.add_argument("--share", type=float, default=0.25, help="of those, that replace clean ones")
-    parser.add_argument("--routes", type=int, default=20, help="to evaluate on, for each seed")
+    parser.add_argument("--routes", type=int, default=10, help="to evaluate on, for each seed")
     parser.add_argument("--epochs", type=int, default=20)
     parser.add_argument("--slots", type=int, default=1)
     parser.add_argument("--arms", nargs="+", choices=[*ARMS, "expert"], default=[*ARMS, "expert"])

@@ -12,6 +12,7 @@ import routewarden
 
 BATCH = 64
 EPOCHS = 20
+HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))  # which trains faster
 
 
 def train(samples: Sequence[routewarden.Sample], seed: int = 0, epochs: int = EPOCHS) -> Network:
@@ -24,14 +25,15 @@ def train(samples: Sequence[routewarden.Sample], seed: int = 0, epochs: int = EP
 
     torch.manual_seed(seed)
     network = Network()
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     batches = max(len(samples) // BATCH, 1)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, total_steps=epochs * batches)
     for epoch in range(epochs):
         errors = torch.zeros(2)
         for batch in torch.randperm(len(samples)).tensor_split(batches):
             brightness = 0.75 + 0.5 * torch.rand(len(batch), 1, 1, 1)
-            path, speed = network(pictures[batch] * brightness, situations[batch])
+            with torch.autocast("cpu", enabled=HAS_BFLOAT16):
+                path, speed = network(pictures[batch] * brightness, situations[batch])
             path_m, speed_mps = (path - paths[batch]).abs().mean(), (speed - speeds[batch]).abs().mean()
             optimizer.zero_grad()
             (path_m + 0.2 * speed_mps).backward()
