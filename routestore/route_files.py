@@ -67,7 +67,8 @@ def held_out_by(path: Path, dataset: Path) -> str | None:
     The search upwards stops at a folder with `training` in its name. A folder that also holds the dataset, such as
     `validation_study`, is probably a project's folder. It counts only if its name is just that of the split.
     """
-    for spelling in (Path(os.path.abspath(path)), Path(os.path.realpath(path))):
+    spellings = (os.path.abspath(path), os.path.realpath(path))
+    for spelling in (Path(each) for each in spellings if "validation" in each.lower()):
         for part in (spelling, *spelling.parents):
             name = part.name.lower()
             if "validation" in name:

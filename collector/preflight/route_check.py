@@ -7,6 +7,7 @@ has limits on its time and memory.
 import faulthandler
 import math
 import multiprocessing
+import operator
 import os
 import resource
 import signal
@@ -36,6 +37,7 @@ MEMORY_BYTES = 1 << 30  # for all workers together; a map that needs more runs a
 WORKER_BYTES, BYTES_PER_MAP_BYTE = 64 << 20, 11  # measured on Town01 to Town13
 CPU_S, CPU_S_PER_MIB = 10.0, 1.0  # for opening a map, and for each route; Town13 opens in 2 s
 DETOUR_FACTOR, DETOUR_M = 3.0, 150.0  # a detour is both this many times the straight line, and this much longer
+_SHORT_M = 30.0
 _MAP_REMEDY = "Check it with an OpenDRIVE validator and export it again, or remove it."
 
 
@@ -57,15 +59,25 @@ class MapBatch:
         return CPU_S + CPU_S_PER_MIB * self.map_bytes / 2**20
 
 
-def detour(planner: Planner, route: Route, length_m: float) -> str:
-    """Describes the worst leg that is far longer than its two points suggest. Empty if there is none."""
+def _length_m(planner: Planner, route: Route) -> float:
+    """Raises UnplannableError. Smoothing is most of planning, and can refuse only a route that is very short."""
+    if route.generated is None:
+        points = [lane.points.item(at) for (lane, at), _ in planner.steps(route)]
+        if (length_m := sum(map(abs, map(operator.sub, points[1:], points)))) > _SHORT_M:
+            return float(length_m)
+    return planner.plan(route).end
+
+
+def detour(planner: Planner, route: Route) -> str:
+    """Describes the worst leg that is far longer than its two points suggest, if any. Raises UnplannableError."""
+    length_m = _length_m(planner, route)
     straight = [math.dist(start[:2], goal[:2]) for start, goal in pairwise(route.points)]
     if not straight or length_m - sum(straight) < DETOUR_M:
         return ""
     found = []
     for number, (points, straight_m) in enumerate(zip(pairwise(route.points), straight, strict=True), 1):
         try:
-            leg_m = planner.plan(msgspec.structs.replace(route, points=points)).end if len(straight) > 1 else length_m
+            leg_m = _length_m(planner, msgspec.structs.replace(route, points=points)) if len(straight) > 1 else length_m
         except UnplannableError:  # too short to be a route of its own
             continue
         if leg_m > max(DETOUR_FACTOR * straight_m, straight_m + DETOUR_M):
@@ -122,7 +134,7 @@ def _work(batch: MapBatch, types: str, parent: Connection) -> None:
             parent.send((faults.get(route.generated.scenario, ""), ""))
             continue
         try:
-            parent.send(("", detour(planner, route, planner.plan(route).end)))
+            parent.send(("", detour(planner, route)))
         except UnplannableError as error:
             parent.send((f"{route.source}: {str(error).rstrip('.')}.", ""))
 
