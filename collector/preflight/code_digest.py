@@ -47,21 +47,25 @@ def _module_files(root: Path, name: str) -> list[Path]:
     return list(filter(os.path.isfile, candidates))
 
 
-def _imported(file: Path, source: bytes, roots: list[Path]) -> Iterator[Path]:
+@lru_cache(MAX_FILES)
+def _imports(source: bytes) -> list[ast.Import | ast.ImportFrom]:
+    """An external collector's code is checked before each route, and parsed again only after a change."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return
-    for node in ast.walk(tree):
+        return []
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
+def _imported(file: Path, source: bytes, roots: list[Path]) -> Iterator[Path]:
+    for node in _imports(source):
         if isinstance(node, ast.Import):
             names, bases = [alias.name for alias in node.names], roots
-        elif isinstance(node, ast.ImportFrom):
+        else:
             names = [".".join(filter(None, (node.module, alias.name))) for alias in node.names]
             bases = list(file.parents[node.level - 1 : node.level]) if node.level else roots
-        else:
-            continue
         yield from (found for base in bases for name in names for found in _module_files(base, name))
 
 
