@@ -57,7 +57,7 @@ def test_a_drive_in_flight_is_imported_once(tmp_path):
     staged = write_route(tmp_path / "Town01_Rep0_a", 24)
     verdict_of(staged, ScoringSettings())
     live.run.mkdir(parents=True)
-    live.config.touch()
+    live.marker.touch()
     staged = shutil.move(staged, live.staging / "Town01_Rep0_a.1")
     snapshot = shutil.copytree(live.staging, tmp_path / "snapshot")
     assert import_routes(live.root, root).imported == 0
