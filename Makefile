@@ -11,8 +11,9 @@ unexport PYTHONDONTWRITEBYTECODE
 run: $(VENV)/.core
 	tests/isolated $(BIN)/routewarden run out --count 3 --set server.standin=true
 
+# Three workers keep two cores busy, since many tests wait for a process or a deadline.
 test: $(VENV)/.test
-	tests/isolated $(BIN)/pytest -q -n 2 --dist worksteal -m "not system and not slow" $(TESTS)
+	tests/isolated $(BIN)/pytest -q -n 3 --dist worksteal -m "not system and not slow" $(TESTS)
 
 test-slow: $(VENV)/.test-slow .venv-studio/.ready .venv-readers/.ready
 	$(BIN)/python -c 'import huggingface_hub as h; h.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")'

@@ -242,12 +242,14 @@ def test_one_episode_serves_a_town_and_each_route_leaves_it_empty(drives):
         assert driven.drive.frames == len(driven.frames)
 
 
+@pytest.mark.slow
 def test_on_ue5_the_ego_and_a_hazards_car_drive_on_after_a_long_stand():
     with standin(profile="ue5") as port:
         [driven] = drive(port, [staged("BlockedIntersection")])
     assert (driven.objection, driven.drive.hazards[0].frame is None) == ("", False)
 
 
+@pytest.mark.slow
 def test_on_ue5_traffic_drives_on_after_a_long_stand(tmp_path):
     (tmp_path / "mine.py").write_text(OWN_EXPERT)
     settings = replace(own(tmp_path, "Waiting"), traffic=TrafficSettings(vehicles=8, walkers=0))

@@ -63,6 +63,7 @@ def test_every_list_of_families_is_the_registrys():
     assert cued == families - {"plain_route"}
 
 
+@pytest.mark.slow
 def test_200_routes_have_every_type_that_fits_equally_often(planner, planned):
     counts = Counter(scenario.type for _, resolved in planned for scenario in resolved.scenarios)
     [no_room] = {resolved.no_room for _, resolved in planned}
@@ -77,6 +78,7 @@ def test_200_routes_have_every_type_that_fits_equally_often(planner, planned):
             assert_fits(planner, resolved.course, scenario)
 
 
+@pytest.mark.slow
 def test_a_light_that_turns_red_without_yellow_leaves_time_to_pass_it(planner, planned):
     for _, resolved in planned:
         for scenario in resolved.scenarios:
@@ -86,6 +88,7 @@ def test_a_light_that_turns_red_without_yellow_leaves_time_to_pass_it(planner, p
                 assert layout.next_entry(trigger) - trigger <= 16  # it is green for 5 s, and a queue does 5 m/s
 
 
+@pytest.mark.slow
 def test_an_obstacle_on_a_two_way_road_cannot_be_passed_in_a_lane_of_the_egos_direction(planner, planned):
     for _, resolved in planned:
         for scenario in resolved.scenarios:
@@ -95,6 +98,7 @@ def test_an_obstacle_on_a_two_way_road_cannot_be_passed_in_a_lane_of_the_egos_di
                 assert "same" not in (place.lane_beside(-1), place.lane_beside(1))
 
 
+@pytest.mark.slow
 def test_no_type_is_tied_to_one_place_or_distance(planned):
     by_type = defaultdict(list)
     for _, resolved in planned:
@@ -127,6 +131,7 @@ def test_the_rota_keeps_to_the_weights_over_any_stretch(values, first):
         assert counts[name] == pytest.approx(60 * weight / sum(values), abs=2 + len(values) * weight / sum(values))
 
 
+@pytest.mark.slow
 def test_a_recipe_gives_the_same_route_whatever_was_asked_before(planner, planned):
     fresh = ScenarioChooser(planner, TYPES, HazardSettings())
     for route, before in planned[:-9:-1]:

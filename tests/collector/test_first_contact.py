@@ -51,6 +51,7 @@ def test_far_from_the_origin_of_a_large_map(large_map, change, differences):
     assert outcomes(large_map[change]) == ALL_OK | differences
 
 
+@pytest.mark.slow
 def test_a_car_that_fell_asleep_on_ue5_has_to_be_woken(tmp_path):
     found = check(tmp_path, "plain", "no_waking", profile="ue5")
     assert outcomes(found["plain"]) == ALL_OK
@@ -66,11 +67,13 @@ def test_pictures_that_are_numbered_late_are_right_only_if_they_are_waited_for(t
     assert outcomes(found["waits"]) == outcomes(found["waits+sparse"]) == ALL_OK
 
 
+@pytest.mark.slow
 def test_any_release_but_0_9_16_is_waited_for(tmp_path):
     found = check(tmp_path, "plain", faults=["late-number:ms=50"], reported_version="0.9.15")
     assert outcomes(found["plain"]) == ALL_OK
 
 
+@pytest.mark.slow
 def test_pictures_that_come_only_with_later_ticks_are_still_their_own(tmp_path):
     found = check(tmp_path, "plain", "waits", "waits+sparse", faults=["late:by=3"])
     assert [outcomes(results) for results in found.values()] == [ALL_OK] * 3
@@ -81,5 +84,6 @@ def test_a_late_control_fails_and_black_pictures_are_left_to_the_smoke_test(tmp_
     assert outcomes(found["plain"]) == ALL_OK | {"control": "failed", "pictures": "warning"}
 
 
+@pytest.mark.slow
 def test_pictures_that_are_lost_once_are_no_failure(tmp_path):
     assert outcomes(check(tmp_path, "plain", faults=["drop:tick=30,ticks=6"])["plain"]) == ALL_OK

@@ -58,9 +58,12 @@ def test_the_stand_in_reads_a_map_with_a_default_namespace():
     assert with_namespace == plain != []
 
 
-@settings(max_examples=100, phases=[Phase.generate])
-@given(odd_maps())
-def test_an_odd_map_is_planned_on_wherever_a_car_fits(odd):
+@pytest.mark.parametrize("maps", [25, pytest.param(100, marks=pytest.mark.slow)])
+def test_an_odd_map_is_planned_on_wherever_a_car_fits(maps):
+    settings(max_examples=maps, phases=[Phase.generate])(given(odd_maps())(assert_planned_on))()
+
+
+def assert_planned_on(odd):
     widths = [width for kind, width in odd.left + odd.right if kind == "driving"]
     if not widths or (odd.rule == "LHT" and not KNOWS_LEFT_HAND):
         with pytest.raises(UnplannableError, match="left-hand" if widths else "no driving lane"):
@@ -136,6 +139,7 @@ def test_a_client_that_would_drive_left_hand_roads_on_the_right_refuses_them(mon
         planner_of(OddMap(rule="LHT"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not KNOWS_LEFT_HAND, reason="needs a client that knows left-hand traffic")
 def test_in_left_hand_traffic_a_blocked_lane_is_passed_and_a_pedestrian_comes_from_the_left(tmp_path):
     (tmp_path / "Odd.xodr").write_text(OddMap(rule="LHT", marked=False).opendrive)

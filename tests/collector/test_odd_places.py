@@ -100,6 +100,7 @@ def test_the_light_behind_a_two_way_obstacle_is_held_green_for_the_oncoming_flow
     assert (held._light, held._is_green) == ("next", True)
 
 
+@pytest.mark.slow
 def test_no_route_starts_in_a_parking_space_that_a_car_of_the_map_blocks(shared):
     roads = Planner(carla.Map("Town10HD", (shared / "data/maps/Town10HD.xodr").read_text())).roads
 

@@ -22,6 +22,8 @@ from collector.navigation.roads import LEFT, RIGHT, oncoming_lane
 from collector.settings import CollectorSettings, DriveSettings, TrafficSettings
 from routestore.routes import Route, Scenario
 
+pytestmark = pytest.mark.slow
+
 ROADS = Planner(carla.Map("Town90", TOWN90)).roads
 LONGEST_FIRST = sorted(ROADS.lanes.values(), key=lambda lane: (-len(lane.points), lane.key))
 TRAFFIC_LIGHT = "1000001"  # its type in OpenDRIVE

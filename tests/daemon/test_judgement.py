@@ -8,7 +8,7 @@ import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.runs import SHORT, standin_command
+from support.runs import SMALL, standin_command
 
 from daemon import lock, scorer
 from daemon.clock import LoopClock
@@ -100,7 +100,7 @@ class SlowSpawn(Jumping):
 def test_a_spawn_that_blocks_for_as_long_as_the_leaderboard_allows_is_no_hang(run, monkeypatch):
     # The real scorer starts meanwhile, and gets next to no real time in the 290 s that the clock skips.
     monkeypatch.setattr("daemon.scorer.START_TIMEOUT_S", 290 + scorer.START_TIMEOUT_S)
-    values = SHORT | {
+    values = SMALL | {
         "server.command": standin_command("long-tick:x=0,y=0,radius=9000,seconds=1"),
         "disk.min_free_mib": 1,
     }

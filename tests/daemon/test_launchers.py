@@ -7,7 +7,7 @@ import shutil
 import psutil
 import pytest
 from support import installs
-from support.runs import SHORT, routewarden, sets, standin_command, until
+from support.runs import SMALL, routewarden, sets, standin_command, until
 
 from daemon.processes import gpus, launchers
 
@@ -41,7 +41,7 @@ def test_carla_root_is_launched_with_a_deliberate_environment_and_slots_map_to_g
 
 def test_a_ue5_release_is_recognised_and_collected_on(run):
     install = installs.release(run.root.parent / "ue5", "--set=profile=ue5", engine="CarlaUnreal")
-    assert run.run("--count", 1, settings=SHORT | {"server.carla_root": str(install)})["routes"]["accepted"] == 1
+    assert run.run("--count", 1, settings=SMALL | {"server.carla_root": str(install)})["routes"]["accepted"] == 1
     (route,) = run.published().values()
     record = json.loads((route / "route.json").read_text())
     asked, applied = record["route"]["weather"][0]["values"], record["drive"]["weather"] or {}
@@ -56,6 +56,7 @@ def test_a_full_gpu_is_waited_for_and_never_launched_on(run, tools):
     assert not (install / "launches").exists()
 
 
+@pytest.mark.slow
 def test_one_failing_gpu_is_named_and_its_routes_go_to_the_other(run):
     failing = standin_command("gpu-lost").replace("'{port}'", "$1")
     script = f"[ $2 = 1 ] && exec {failing}\nexec {standin_command().replace('{port}', '$1')}".replace("'$1'", "$1")

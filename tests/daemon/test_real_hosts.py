@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from support import installs
-from support.runs import SHORT, routewarden, sets
+from support.runs import SMALL, routewarden, sets
 
 from daemon.processes.gpus import Gpu, on_no_card
 
@@ -18,6 +18,7 @@ def test_a_plain_image_gets_vulkans_driver_file_from_the_nvidia_runtime(run, too
     assert run.run("--count", 1, settings=run.script() | IMAGE)["routes"]["accepted"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("has_driver_file", "code"), [(True, 0), (False, 2)])
 def test_without_that_runtime_an_old_image_still_works_and_the_remedy_is_named(run, tools, has_driver_file, code):
     installs.docker(tools, installs.release(run.root.parent / "image"), ("runc",), has_driver_file)
@@ -53,6 +54,7 @@ def test_a_container_on_the_wrong_card_is_seen(run, tools):
     assert "but runs on GPU 1" in run.output
 
 
+@pytest.mark.slow
 def test_a_containers_memory_counts_towards_recycling(run, tools):
     install = installs.release(run.root.parent / "image")
     binary = install / "CarlaUE4/Binaries/Linux/CarlaUE4-Linux-Shipping"
@@ -88,6 +90,7 @@ def test_an_unusable_adapter_is_explained_with_the_launch_line(run):
     assert set(run.status()["restarts_by_cause"]) == {"render_timeout"}
 
 
+@pytest.mark.slow
 def test_a_server_that_renders_on_no_nvidia_card_is_not_driven(run, tools):
     install = installs.release(run.root.parent / "carla")
     installs.nvidia_smi(tools, install, card_of_adapter=[None, 0])
@@ -130,7 +133,7 @@ def test_a_host_whose_vulkan_has_only_mesa_is_refused(run, tools, libraries, res
 @pytest.mark.slow
 def test_low_quality_off_screen_is_warned_of_and_named_when_every_route_crashes(run):
     install = installs.release(run.root.parent / "carla")
-    settings = SHORT | QUICK | {"server.carla_root": str(install), "server.args": ["-quality-level=Low"]}
+    settings = SMALL | QUICK | {"server.carla_root": str(install), "server.args": ["-quality-level=Low"]}
     assert run.run("--count", 4, settings=settings, code=2)["routes"]["pending"] == 4
     assert "-quality-level=Low" in run.events("started")[0]["message"]
     assert all(words in run.output.splitlines()[-1] for words in ("Remove -quality-level=Low", "-carla-rpc-port="))

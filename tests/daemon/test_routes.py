@@ -8,6 +8,7 @@ import signal
 import sys
 from unittest.mock import ANY
 
+import pytest
 from support import installs
 from support.runs import digest, names, read_metrics, routewarden, standin_command, until
 
@@ -52,6 +53,7 @@ def test_each_kind_of_bad_route_is_set_aside_while_the_rest_go_on(run):
     assert run.run(code=3)["routes"] == {"planned": 7, "accepted": 5, "rejected": 0, "failed": 2, "pending": 0}
 
 
+@pytest.mark.slow
 def test_a_running_daemon_takes_up_a_retry(run):
     first, second = names(2)
     settings = run.script((rf"{first}\.1", "collide"), (second, "hang")) | {"watchdog.attempts": 1, "slots": 2}
@@ -73,6 +75,7 @@ def test_lost_state_is_rebuilt_from_the_tree(run):
     assert (status["routes"]["planned"], status["frames"], status["attempts"], len(run.published())) == (3, 90, 1, 3)
 
 
+@pytest.mark.slow
 def test_a_town_that_cannot_be_driven_is_named_and_spares_its_routes_attempts(run):
     maps = run.root.parent / "maps"
     maps.mkdir()
@@ -87,6 +90,7 @@ def test_a_town_that_cannot_be_driven_is_named_and_spares_its_routes_attempts(ru
     assert "8 routes" in routewarden("retry", run.root, "--reason", "town_fault").stdout
 
 
+@pytest.mark.slow
 def test_a_fault_on_every_route_is_the_hosts_and_costs_no_route(run):
     status = run.run("--count", 9, settings=run.script(("", "tear")) | {"watchdog.smoke_frames": 0}, code=75)
     assert (status["state"], status["routes"]["pending"]) == ("gave_up", 9)
@@ -132,6 +136,7 @@ def test_old_servers_are_recycled_free_of_charge_and_logs_are_capped(run):
     assert metrics["routewarden_restarts_total{cause=recycled}"] == 1
 
 
+@pytest.mark.slow
 def test_a_town_that_only_the_server_can_deny_leaves_the_dataset_as_it_was(run):
     run.run("--count", 1, settings=run.script() | {"server.command": standin_command()})
     before = (run.root / "config.toml").read_text()
@@ -141,6 +146,7 @@ def test_a_town_that_only_the_server_can_deny_leaves_the_dataset_as_it_was(run):
     assert run.run()["routes"]["planned"] == 1
 
 
+@pytest.mark.slow
 def test_many_slots_share_their_routes_among_several_scorers(run):
     run.start("--count", 3, settings=run.script(("", "hang")) | {"slots": 3})
     until(lambda: {path.stem for path in run.root.glob("run/scorer*.pid")} == {"scorer", "scorer-2"})

@@ -15,7 +15,7 @@ import time
 import psutil
 import pytest
 from support import runs
-from support.runs import SHORT, names, routewarden, until
+from support.runs import SHORT, SMALL, names, routewarden, until
 
 from daemon.processes import bounded, tree
 from daemon.processes.orphan_reaper import OrphanReaper
@@ -175,7 +175,7 @@ class Mine(routewarden.Expert):
 def test_an_expert_is_closed_and_cleared_up_after_each_route_and_its_error_is_exit_2(run, mistake, words):
     expert, helpers = run.root.parent / "mine.py", run.root.parent / "helpers"
     expert.write_text(EXPERT.format(helper=detached_sleep(helpers), mistake=mistake))
-    settings = SHORT | QUICK | {"collector.expert": f"{expert}:Mine", "traffic.vehicles": 0}
+    settings = SMALL | QUICK | {"collector.expert": f"{expert}:Mine", "traffic.vehicles": 0}
     assert run.start("--count", 2, settings=settings).wait(90) == 2
     assert words in run.output
     assert (run.root.parent / "closed").read_text() == "closed closed "

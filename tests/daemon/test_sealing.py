@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from support import runs
-from support.runs import SHORT, until
+from support.runs import SMALL, until
 
 ON_EVERY_INTERFACE = """
 import sys, simulator.cli, simulator.network
@@ -44,7 +44,7 @@ def hosts():
 def test_server_and_traffic_manager_are_closed_to_other_hosts(run, hosts, monkeypatch, settings, reached):
     monkeypatch.setattr(runs, "ROUTEWARDEN", [*hosts[0], *runs.ROUTEWARDEN])
     server = shlex.join([sys.executable, "-c", ON_EVERY_INTERFACE, "--port", "{port}", "--set", "ticks_per_s=40"])
-    run.start("--count", 1, settings=SHORT | settings | {"server.command": server})
+    run.start("--count", 1, settings=SMALL | settings | {"server.command": server})
     run.driving()
     seen = subprocess.run(
         [*hosts[1], sys.executable, "-c", ANSWERING_PORTS], capture_output=True, text=True, check=True

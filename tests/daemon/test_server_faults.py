@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from support.runs import SHORT, digest, names, standin_command, until
+from support.runs import SHORT, SMALL, digest, names, standin_command, until
 
 IMPATIENT = {"watchdog.stall_s": 5, "watchdog.backoff_max_s": 0, "watchdog.grace_s": 0.2, "watchdog.attempts": 9}
 
@@ -25,7 +25,7 @@ def causes(run):
 
 def test_crashes_at_start_on_load_and_in_mid_route(run):
     faults = ("exit:code=0", "gpu-lost", "segfault:load=1", "segfault:tick=60")
-    status = run.run("--count", 1, settings=SHORT | IMPATIENT | once(run, *faults))
+    status = run.run("--count", 1, settings=SMALL | IMPATIENT | once(run, *faults))
     assert causes(run) == ["server_exited", "gpu_fault", "server_crashed", "server_crashed"]
     assert (status["routes"]["accepted"], status["attempts"]) == (1, 3)
     with open(run.events("restart")[1]["evidence"]) as evidence:
@@ -37,13 +37,13 @@ def test_crashes_at_start_on_load_and_in_mid_route(run):
     ["freeze:tick=60", *(pytest.param(f"{name}:tick=60", marks=pytest.mark.slow) for name in ("withhold", "busy"))],
 )
 def test_a_hang_is_seen_from_outside(run, fault):
-    status = run.run("--count", 1, settings=SHORT | IMPATIENT | once(run, fault))
+    status = run.run("--count", 1, settings=SMALL | IMPATIENT | once(run, fault))
     assert (status["routes"]["accepted"], causes(run)) == (1, ["hang"])
 
 
 def test_slow_moments_and_late_pictures_are_sat_out(run):
     slow = standin_command("slow-start:seconds=1", "slow-load:seconds=1", "long-tick:tick=60,seconds=1", "late:by=2")
-    settings = SHORT | {"server.command": slow, "collector.render_every_tick": True}
+    settings = SMALL | {"server.command": slow, "collector.render_every_tick": True}
     assert run.run("--count", 1, settings=settings)["restarts"] == 0
 
 
@@ -58,7 +58,7 @@ def test_bad_pictures_get_a_fresh_server_and_never_reach_the_data(run):
 
 def test_a_route_that_always_loses_the_gpu_is_set_aside(run):
     settings = {"server.command": standin_command("gpu-lost:load=1"), "watchdog.attempts": 1}
-    status = run.run("--count", 1, settings=SHORT | IMPATIENT | settings, code=3)
+    status = run.run("--count", 1, settings=SMALL | IMPATIENT | settings, code=3)
     assert (status["routes"]["failed"], causes(run)) == (1, ["gpu_fault"] * 2)
 
 
@@ -88,7 +88,7 @@ def test_a_server_that_listens_and_never_answers_runs_into_its_deadline(run):
 
 @pytest.mark.slow
 def test_kill_9_of_each_process_in_turn_ends_with_the_same_routes(run):
-    settings = SHORT | IMPATIENT | {"watchdog.stall_s": 60, "standin.ticks_per_s": 100}
+    settings = SMALL | IMPATIENT | {"watchdog.stall_s": 60, "standin.ticks_per_s": 100}
     daemon = run.start("--count", 3, settings=settings)
     line = run.driving(accepted=1)
     before = {name: digest(path) for name, path in run.published().items()}

@@ -93,6 +93,7 @@ def test_doctor_tells_of_a_detour_and_of_the_routes_held_out(run, maps):
     assert "Held out for validation: 1 route, from my_validation.xml" in report.stdout
 
 
+@pytest.mark.slow
 def test_a_town_that_only_the_server_can_deny_is_skipped_too(run):
     folder = routes(run, a=route("absent", 20, 90, town="Town13"))
     settings = run.script() | {"server.command": standin_command(), "plan.skip_unplannable": True}
@@ -104,6 +105,7 @@ def test_a_town_that_only_the_server_can_deny_is_skipped_too(run):
     assert ["has no Town13" in event["message"] for event in run.events("plan")] == [True, True]
 
 
+@pytest.mark.slow
 def test_a_wider_filter_adds_routes_from_the_files_that_were_read(run, maps):
     shutil.copy(maps / "Oval.xodr.gz", maps / "Twin.xodr.gz")
     folder = routes(run, a=route(1, 20, 90) + route(2, 20, 90, town="Twin") + route(3, town="Town13"))
@@ -118,6 +120,7 @@ def test_a_wider_filter_adds_routes_from_the_files_that_were_read(run, maps):
     assert run.run(settings={"plan.only_towns": []})["routes"]["planned"] == 2
 
 
+@pytest.mark.slow
 def test_towns_of_any_name_are_published_for_the_loaders_and_known_by_their_own(run, maps):
     towns = ["Campus Süd", "Campus_Sud", "Town05_rgb [measurements]*"]
     (maps / "Oval.xodr.gz").unlink()
@@ -173,7 +176,7 @@ from routestore.routes import Route
 from routestore.route_check import Question
 
 os.sched_getaffinity = lambda _: range(8)
-plan = route_check.Planner.plan
+steps = route_check.Planner.steps
 
 def watched(planner, route):
     if route.source == "crashes":
@@ -183,9 +186,9 @@ def watched(planner, route):
     began = time.monotonic()
     time.sleep(0.05)
     os.write(1, f"span {began} {time.monotonic()}\\n".encode())
-    return plan(planner, route)
+    return steps(planner, route)
 
-route_check.Planner.plan, route_check.CPU_S, route_check.MIN_BATCH = watched, 0.5, int(sys.argv[2])
+route_check.Planner.steps, route_check.CPU_S, route_check.MIN_BATCH = watched, 0.5, int(sys.argv[2])
 route_check.WORKER_BYTES = int(sys.argv[3]) << 20
 routes = {name: Route("Oval", (), ((20, 2, 0), (90, 2, 0)), source=name) for name in sys.argv[4:]}
 answer = route_check.check_routes(Question("", dict.fromkeys(json.loads(sys.argv[1]), routes)))

@@ -56,6 +56,7 @@ def test_a_focus_shapes_new_routes_by_weight_and_leaves_the_old(tmp_path):
     assert 70 < kinds["fog"] < 130
 
 
+@pytest.mark.slow
 def test_a_scenario_is_planned_only_in_towns_with_room_for_it(tmp_path):
     built_in = Path(simulator.__file__).with_name("Town90.xodr")
     no_lights = tmp_path / "Town02.xodr"

@@ -1,9 +1,11 @@
 import subprocess
 import sys
 
+import pytest
 from support.standin import standin
 
 
+@pytest.mark.slow
 def test_the_benchmarks_bare_client_still_fits_the_collector(request):
     with standin() as port:
         command = [sys.executable, "-m", "benchmarks.speed_limit", str(port), "Town90", "1", "60", "3"]

@@ -28,6 +28,7 @@ SHORT = {
     "collector.render_every_tick": False,
     "collector.first_contact": False,  # or a fault at a given tick would strike there
 }
+SMALL = SHORT | {"collector.sensors": str(Path(__file__).with_name("small_rig.toml"))}
 
 
 def routewarden(*arguments, **options):
