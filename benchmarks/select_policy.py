@@ -12,6 +12,7 @@
 - Training: every arm gets the same 3,000 steps of Adam at 256 frames, from the same weights for one seed.
 - Arms: everything; the samples; as many random frames; as many frames at even distances. Two more have the samples of
   a single round, and those picked with `stretch_s = 0`, to show what each part of the method adds.
+  Two show what limits any selection: everything with each rare frame three times, and all frames of half the routes.
 - Error: mean distance to the true waypoints. Rare scenes are the frames from 1 s before to 5 s after the start of a
   scenario that played, unless it is a plain turn or a traffic light. All others are ordinary.
 - Intervals: 95%, from a bootstrap that draws both the seeds and the routes anew, the same for all arms.
@@ -61,6 +62,9 @@ COMPARISONS = (
     ("selected 30%", "random frames 30%"),
     ("selected 30%", "every k-th frame 30%"),
     ("selected 30%", "everything"),
+    ("everything", "random frames 10%"),
+    ("everything, rare frames thrice", "everything"),
+    ("half the routes", "everything"),
     ("selected 10%, with motion", "random frames 10%, with motion"),
     ("selected evenly 10%, with motion", "random frames 10%, with motion"),
     ("selected 30%, with motion", "random frames 30%, with motion"),
@@ -144,6 +148,8 @@ def arms(scored: ScoredSource, routes: Numbers, frames: Frames, seed: int) -> di
         found[f"every k-th frame {keep:.0%}"] = everything[places.astype(int)]
     found["selected in one round 10%"] = selected(0.1, rounds=1)
     found["selected evenly 10%"] = selected(0.1, stretch_s=0)
+    found["everything, rare frames thrice"] = np.repeat(everything, 1 + 2 * frames.rare[everything])
+    found["half the routes"] = everything[np.isin(frames.routes[everything], rng.permutation(routes)[::2])]
     return found | {f"{arm}, with motion": found[arm] for arm in WITH_MOTION}
 
 
