@@ -21,6 +21,7 @@ _AROUND_KEY_S = 1.0
 _IN_SIGHT_M = 45.0
 _HELD_WITHIN_M = 20.0  # a red light further off is that of the next junction
 _CLOSE_IN_TIME_S = 3.0  # a vehicle that is this close before or behind the ego at one place concerns it
+_MAX_LAG_S = 5.0  # and so does this one, if the closer ones show only from afar
 
 
 class FlowSpan(NamedTuple):
@@ -96,8 +97,9 @@ def locate(drive: RecordedDrive, actor_ids: Collection[int], first: int, last: i
     if not seen:
         return None
     # A vehicle that goes by while the ego is far off, or has red, may show as well, but does not concern it.
-    max_lag_s = max(_CLOSE_IN_TIME_S, min(lag_s for lag_s, _ in seen))
-    close = [sighting for lag_s, sighting in seen if lag_s <= max_lag_s]
+    plain = [(lag_s, each) for lag_s, each in seen if lag_s <= _MAX_LAG_S and key_frames.is_plain(each, drive)]
+    max_lag_s = max(_CLOSE_IN_TIME_S, min(lag_s for lag_s, _ in plain or seen))
+    close = [sighting for lag_s, sighting in plain or seen if lag_s <= max_lag_s]
     key = key_frames.clearest([each for each in close if not _is_held(drive.frames[each.frame])] or close, drive)
     start = max(first, min(sighting.frame for _, sighting in seen))
     start = max((frame.index for frame in drive.around(start, key.frame) if _is_held(frame)), default=start)

@@ -11,6 +11,7 @@ from curation.label.records import Sighting, area, intersection
 _MIN_HIDDEN_SHARE = 0.7
 _LARGE_ENOUGH = 0.015  # of the picture; any nearer, and the picture no longer shows where the actor is
 _BONNET_HIDES_M = 3.5
+_PLAIN_M = 25.0
 
 
 def track(drive: RecordedDrive, actor_id: int | None, first: int, last: int) -> tuple[Sighting, ...]:
@@ -37,6 +38,11 @@ def hidden_share(sighting: Sighting, drive: RecordedDrive) -> float:
 
 def is_hidden(sighting: Sighting, drive: RecordedDrive) -> bool:
     return hidden_share(sighting, drive) > _MIN_HIDDEN_SHARE
+
+
+def is_plain(sighting: Sighting, drive: RecordedDrive) -> bool:
+    """A vehicle is near enough for the picture to show what it does, and is not hidden."""
+    return math.hypot(*sighting.actor.position[:2]) < _PLAIN_M and not is_hidden(sighting, drive)
 
 
 def is_whole(sighting: Sighting) -> bool:

@@ -202,9 +202,9 @@ def _is_obstacle(moments: list[_ActorState]) -> bool:
 
 def _while_braking(span: list[_ActorState], drive: RecordedDrive) -> int | None:
     """It is nearest once it stands, but that picture is one of a stopped lead."""
+    braking = {each.frame for each in span if each.moves and each.actor.acceleration_mps2 < -_BRAKING_MPS2}
     track = key_frames.track(drive, span[0].actor.id, span[0].frame, span[-1].frame)
-    braking = [each for each in track if each.actor.acceleration_mps2 < -_BRAKING_MPS2]
-    shown = [each for each in braking if each.actor.speed_mps > _MOVING_MPS and not key_frames.is_hidden(each, drive)]
+    shown = [each for each in track if each.frame in braking and key_frames.is_plain(each, drive)]
     return key_frames.clearest(shown, drive).frame if shown else None
 
 

@@ -264,10 +264,11 @@ def test_a_staged_cyclist_who_crosses_behind_the_ego_needs_to_have_slowed_it(mon
     assert len(labels_of(mover(0, speed), cyclist, played("crossing_cyclist", 4, 47, 1))) == count
 
 
-def test_a_staged_lead_is_pictured_while_it_brakes():
-    lead = {1: mover(18, ramp((6, 8), (12, 0)))}
+@pytest.mark.parametrize("ahead_m", [18, 35])
+def test_a_staged_lead_is_pictured_while_it_brakes_unless_it_is_far_off_then(ahead_m):
+    lead = {1: mover(ahead_m, ramp((6, 8), (12, 0)))}
     [label] = labels_of(mover(0, STOPS), lead, played("lead_braking", 4, 47, 1))
-    assert 6 < label.key_frame < 12 < label.last_frame
+    assert (6 < label.key_frame < 12) == (ahead_m == 18)
 
 
 def test_contact_is_never_mitigation():
@@ -305,6 +306,14 @@ def test_a_flows_car_is_the_one_that_the_ego_crosses_close_to():
     ego = mover(0, ramp((0, 1), (34, 1), (38, 8)))
     [label] = labels_of(ego, flow, played("junction_flow", 0, 47, *flow))
     assert (label.actor_id, label.hidden) == (2, False)
+
+
+def test_a_flows_car_is_not_one_that_shows_only_from_afar():
+    """The ego turns left 4 s behind the first oncoming car, and 2.5 s before the second."""
+    flow = {1: mover(32 - 3.5j, 14, 180), 2: mover(120 - 3.5j, 14, 180)}
+    ego = mover(0, ramp((14, 0), (18, 6)), ramp((18, 0), (26, -90)))
+    [label] = labels_of(ego, flow, played("junction_flow", 0, 47, *flow))
+    assert label.actor_id == 1
 
 
 def test_a_merge_lasts_from_the_first_car_in_view_until_the_ego_is_in_its_lane():
