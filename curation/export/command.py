@@ -171,13 +171,19 @@ def _export_route(form: Format, ledger: Ledger, jobs: int | None, task: _Task) -
     return entry
 
 
+def _selected(ledger: Ledger) -> dict[str, msgspec.Raw]:
+    """The ids of the chosen frames, by route."""
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(files.content(ledger.out / SELECTED_FILE), type=dict[str, msgspec.Raw])
+    return {}
+
+
 def _unselect(ledger: Ledger, gone: list[Entry]) -> None:
     """Another drive may get the name of a route that has gone, and with it the same tokens."""
-    path, names = ledger.out / SELECTED_FILE, {entry.name for entry in gone}
-    with suppress(msgspec.DecodeError):
-        selected = msgspec.json.decode(files.content(path), type=dict[str, msgspec.Raw])
-        if names & selected.keys():
-            files.replace(path, msgspec.json.encode({name: ids for name, ids in selected.items() if name not in names}))
+    selected, names = _selected(ledger), {entry.name for entry in gone}
+    if names & selected.keys():
+        kept = {name: ids for name, ids in selected.items() if name not in names}
+        files.replace(ledger.out / SELECTED_FILE, msgspec.json.encode(kept))
 
 
 def _clear(form: Format, ledger: Ledger, entries: dict[str, Entry], gone: list[Entry]) -> None:
@@ -195,7 +201,12 @@ def _clear(form: Format, ledger: Ledger, entries: dict[str, Entry], gone: list[E
     ledger.draft("").mkdir()
 
 
+def _dataset_of(entry: Entry) -> str:
+    return entry.source.rpartition("/data/simlingo/")[0]
+
+
 def _write_selected(form: Format, ledger: Ledger, entries: dict[str, Entry], routes: list[SourceRoute]) -> None:
+    """A selection replaces an earlier one from the same dataset, and leaves those from others."""
     by_identity = {_identity(entry): entry for entry in entries.values()}
     selected = {}
     for route in routes:
@@ -203,7 +214,10 @@ def _write_selected(form: Format, ledger: Ledger, entries: dict[str, Entry], rou
             frames = (each - entry.first_frame for each in route.samples)
             selected[entry.name] = form.sample_ids(entry, [each for each in frames if 0 <= each < entry.frames])
     if selected:
-        files.replace(ledger.out / SELECTED_FILE, msgspec.json.encode(selected))
+        datasets = {_dataset_of(entries[name]) for name in selected}
+        others = {name for name, entry in entries.items() if _dataset_of(entry) not in datasets}
+        kept = {name: ids for name, ids in _selected(ledger).items() if name in others}
+        files.replace(ledger.out / SELECTED_FILE, msgspec.json.encode(kept | selected))
 
 
 def _nothing_fit(src: Path, left_out: list[LeftOut]) -> InputError:

@@ -262,6 +262,18 @@ def test_samples_bring_their_routes_and_are_named(tmp_path, add):
     assert len(tokens) == 24
 
 
+def test_a_selection_replaces_only_that_of_its_own_dataset(tmp_path, add):
+    def selected_after(dataset, route):
+        samples = {"format": 1, "source": str(tmp_path / dataset), "samples": {f"Town01_Rep0_{route}": [3]}}
+        (tmp_path / "samples.json").write_text(json.dumps(samples))
+        export(tmp_path / "samples.json", tmp_path / "out", "nuscenes", MAPS, 1)
+        return "".join(sorted(name[-1] for name in json.loads((tmp_path / "out/selected.json").read_text())))
+
+    add("a"), add("b"), add("c")
+    shutil.copytree(tmp_path / "dir", tmp_path / "other", copy_function=copying.link)
+    assert [selected_after(*each) for each in (("dir", "a"), ("other", "b"), ("dir", "c"))] == ["a", "ab", "bc"]
+
+
 def test_the_clips_of_a_selection_keep_their_split_and_find_their_map(tmp_path, add):
     add("a", "validation")
     selection = routewarden.select(tmp_path / "dir", tmp_path / "selection", keep=0.5, jobs=1)
