@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -49,13 +50,15 @@ def command(*arguments: object) -> Callable[[], object]:
     return lambda: subprocess.run([ROUTEWARDEN, *map(str, arguments)], capture_output=True, check=False)
 
 
-def compare(actions: dict[str, Callable[[], object]], runs: int = RUNS) -> dict[str, float]:
+def compare(
+    actions: dict[str, Callable[[], object]], runs: int = RUNS, clock: Callable[[], float] = time.perf_counter
+) -> dict[str, float]:
     times = {name: [] for name in actions}
     for _ in range(runs):
         for name, action in actions.items():
-            began = time.perf_counter()
+            began = clock()
             action()
-            times[name].append(time.perf_counter() - began)
+            times[name].append(clock() - began)
     for name, seconds in times.items():
         print(f"{name:58}{spread_ms(seconds)}")
     return {name: statistics.median(seconds) for name, seconds in times.items()}
@@ -105,7 +108,8 @@ def time_planning(folder: Path, count: int) -> None:
             assert plan.load(Layout(Path(root))).routes
 
     actions = {f"plan {count:,} generated routes": lambda: make(count=count)}
-    compare(actions | {f"plan {count:,} XML files, each checked on its map": lambda: make(routes=[files])}, runs=1)
+    actions[f"plan {count:,} XML files, each checked on its map"] = lambda: make(routes=[files])
+    compare({f"{name}, CPU": action for name, action in actions.items()}, runs=1, clock=lambda: sum(os.times()[:4]))
 
 
 def main() -> None:
