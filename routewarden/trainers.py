@@ -1,5 +1,6 @@
 """Which trainers can read a rig's routes. Their loaders assume a rate and a calibration, and check neither."""
 
+from routestore.display.text import count
 from routestore.frames import presets
 from routestore.frames.rig import Rig, RigLidar
 
@@ -19,8 +20,8 @@ def _lacks(rig: Rig, preset: Rig) -> list[str]:
 
 def note(rig: Rig, vehicle: str = "") -> str:
     """For the start of a run."""
-    sensors = f"{len(rig.sensors)} sensor{'s' if len(rig.sensors) > 1 else ''} at {rig.rate_hz} Hz"
-    opening = f"The rig {rig.name} has {sensors}." if rig.name else f"The rig has {sensors}."
+    sensors = f"{count(len(rig.sensors), 'sensor')} at {rig.rate_hz} Hz"
+    opening = f"The rig `{rig.name}` has {sensors}." if rig.name else f"The rig has {sensors}."
     if _lacks(rig, presets.CAMERA):
         verdict = "SimLingo and carla_garage cannot: they need the cameras of collector.sensors = simlingo or garage."
     elif rig.rate_hz != presets.CAMERA.rate_hz:

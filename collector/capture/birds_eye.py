@@ -11,6 +11,7 @@ import numpy as np
 from collector.capture import road_raster
 from collector.capture.road_raster import FRACTION_BITS, Shape, fixed_point
 from collector.capture.surroundings import LIGHT, Surroundings
+from collector.geometry import Points
 from routestore.frames.decoding import Pixels
 from routestore.frames.rig import Shift
 
@@ -36,9 +37,9 @@ def _pose(transform: carla.Transform) -> tuple[complex, complex]:
     return complex(transform.location.x, transform.location.y), cmath.rect(1, math.radians(transform.rotation.yaw))
 
 
-def _rectangle(transform: carla.Transform, half_x: float, half_y: float, centre: complex = 0j) -> road_raster.Points:
+def _rectangle(transform: carla.Transform, half_x: float, half_y: float, centre: complex = 0j) -> Points:
     position, heading = _pose(transform)
-    corners: road_raster.Points = position + heading * (centre + _CORNERS.real * half_x + 1j * _CORNERS.imag * half_y)
+    corners: Points = position + heading * (centre + _CORNERS.real * half_x + 1j * _CORNERS.imag * half_y)
     return corners
 
 

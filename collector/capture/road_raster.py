@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from collector.geometry import Points
 from collector.navigation.roads import has_place
 from routestore.frames.decoding import Pixels
 
@@ -29,7 +30,6 @@ _PIECE_M = 16
 _SURFACES = {carla.LaneType.Driving: ROAD, carla.LaneType.Sidewalk: SIDEWALK}
 _JUNCTION_ID = re.compile(r"""<junction\s(?:[^<]*?\s)?id\s*=\s*["'](\d+)["']""")
 
-Points = NDArray[np.complex128]  # x + iy
 Shape = tuple[int, Points]  # a class, and an outline or a line in world metres
 
 

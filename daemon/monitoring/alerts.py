@@ -33,7 +33,7 @@ def send(settings: DaemonSettings, event: Event) -> str | None:
         return f"on_event could not be run: {error}"
     if ending.code is None:
         return f"on_event took over {TIMEOUT_S:.0f} s and was ended."
-    return f"on_event exited with status {ending.code}: {ending.errors[-500:]}" if ending.code else None
+    return f"on_event exited with status {ending.code}: {ending.errors[-500:] or 'no output'}" if ending.code else None
 
 
 def post(layout: Layout, event: Event) -> None:

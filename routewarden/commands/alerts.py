@@ -2,14 +2,14 @@
 
 import argparse
 import sys
-from pathlib import Path
 
 from daemon.monitoring import alerts
 from routewarden import config, operations
+from routewarden.commands.options import add_dataset
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
+    add_dataset(parser)
 
 
 def main(args: argparse.Namespace) -> int:

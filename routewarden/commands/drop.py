@@ -1,18 +1,17 @@
 """Drop towns or routes from the plan, so that they are not driven. Stop the run first."""
 
 import argparse
-from pathlib import Path
 
 from routestore import dropped
 from routestore.display.text import count
 from routestore.errors import InputError
 from routewarden import dropping, operations
-from routewarden.commands.options import add_json
+from routewarden.commands.options import add_dataset, add_json
 from routewarden.terminal import print_json, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
+    add_dataset(parser)
     parser.add_argument("--town", action="append", default=[], help="every route in this town; repeatable")
     parser.add_argument("--route", action="append", default=[], help="a route, by name or id; repeatable")
     action = parser.add_mutually_exclusive_group()

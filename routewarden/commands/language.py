@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from routestore.display.text import count, printable
 from routestore.errors import InputError
-from routewarden.commands.options import add_jobs, add_json
+from routewarden.commands.options import add_dataset, add_jobs, add_json
 from routewarden.terminal import print_json, progress_bar, warn
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _UNFOUND = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
+    add_dataset(parser)
     parser.add_argument("--checkout", type=Path, required=True, metavar="SIMLINGO", help="a clone of SimLingo")
     parser.add_argument(
         "--python", metavar="FILE", help="the interpreter of its environment (default: collector.python, or ours)"

@@ -4,7 +4,6 @@ import argparse
 import time
 from contextlib import closing, suppress
 from datetime import datetime
-from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -12,6 +11,7 @@ import msgspec
 from daemon.monitoring.events import LEVELS, Event, readable
 from daemon.monitoring.follow import EventFollower
 from routestore import ownership
+from routewarden.commands.options import add_dataset
 from routewarden.streams import reader_has_left
 
 FOLLOW_EVERY_S = 0.25
@@ -19,7 +19,7 @@ FOLLOW_LINES = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
+    add_dataset(parser)
     parser.add_argument("-f", "--follow", action="store_true", help="go on showing new events, until Ctrl-C")
     parser.add_argument("-n", "--lines", type=int, metavar="N", help="begin with the last N (all; with -f, 20)")
     parser.add_argument("--level", choices=LEVELS, default="info", help="this level and above")

@@ -19,6 +19,10 @@ class _Once(argparse.Action):
         setattr(args, self.dest, value)
 
 
+def add_dataset(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
+
+
 def add_jobs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=_jobs, metavar="N", help="processes to work with (default: one a core)")
 

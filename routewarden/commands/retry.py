@@ -1,18 +1,17 @@
 """Give rejected and failed routes their attempts back: all, or those that match. A running daemon takes them up."""
 
 import argparse
-from pathlib import Path
 
 from routestore.display.text import count
 from routestore.errors import InputError
 from routestore.layout import Layout
 from routewarden import dropping, operations
-from routewarden.commands.options import add_json
+from routewarden.commands.options import add_dataset, add_json
 from routewarden.terminal import print_json, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
+    add_dataset(parser)
     for name, meaning in (("route", "by name or id"), ("town", "in this town"), ("reason", "set aside for this")):
         parser.add_argument(f"--{name}", action="append", default=[], help=f"only routes {meaning}; repeatable")
     parser.add_argument(

@@ -12,13 +12,14 @@ from routestore import ownership
 from routestore.errors import InputError
 from routestore.layout import Layout
 from routewarden import config, operations, running
+from routewarden.commands.options import add_dataset
 from routewarden.commands.request import add_agent_arguments, add_request_arguments, request_of
 from routewarden.planning import store
 from routewarden.terminal import warn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
+    add_dataset(parser)
     scope = parser.add_mutually_exclusive_group()
     scope.add_argument("--user", action="store_true", help="a unit for your own systemd (the default)")
     scope.add_argument("--system", action="store_true", help="a system unit, confined to localhost, run as DIR's owner")

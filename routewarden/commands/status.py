@@ -4,20 +4,19 @@ import argparse
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
 from daemon.monitoring import status
 from routewarden import status_view
-from routewarden.commands.options import add_json
+from routewarden.commands.options import add_dataset, add_json
 from routewarden.streams import reader_has_left
 
 WATCH_EVERY_S = 2.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
+    add_dataset(parser)
     add_json(parser)
     parser.add_argument("--watch", action="store_true", help="print again every 2 s, until Ctrl-C")
 

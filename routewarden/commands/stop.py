@@ -1,14 +1,14 @@
 """Stop a run, or cancel its Slurm array, and wait until all its processes are gone. `run` resumes it."""
 
 import argparse
-from pathlib import Path
 
 from daemon import stopping
 from routestore import ownership
+from routewarden.commands.options import add_dataset
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dir", type=Path, metavar="DIR", help="the dataset's folder")
+    add_dataset(parser)
 
 
 def main(args: argparse.Namespace) -> int:
