@@ -55,7 +55,7 @@ def lane_field_cost(dataset, maps):
     seconds, frames, cars = 0.0, 0, 0
     files = towns.town_files(maps)
     town_map = cache(lambda town: carla.Map(town, opendrive.read(files[town])))
-    for entry in routewarden.open(dataset).routes:
+    for entry in routewarden.open(dataset, split="both").routes:
         route, reader = RouteReader(dataset / entry.place), EgoInfoReader(town_map(entry.town))
         saved = [list(route.boxes(frame).values()) for frame in range(entry.frames)]
         start = time.process_time()

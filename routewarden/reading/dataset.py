@@ -92,10 +92,10 @@ def _wanted(what: str, given: Names, present: set[str]) -> set[str]:
     return {name for name in present if name.casefold() in folded}
 
 
-def _filtered(
-    routes: list[RouteEntry], split: str | None, town: Names | None, scenario: Names | None
-) -> list[RouteEntry]:
-    kept = routes if split in (None, "both") else [route for route in routes if route.split == split]
+def _filtered(routes: list[RouteEntry], split: str, town: Names | None, scenario: Names | None) -> list[RouteEntry]:
+    kept = [route for route in routes if split in (route.split, "both")]
+    if split == "training" and routes and not kept:
+        raise InputError("The dataset has only validation routes. Give split='validation' to open them.")
     if town is not None:
         towns = _wanted("town", town, {route.town for route in routes} - {UNKNOWN_TOWN})
         kept = [route for route in kept if route.town in towns]
@@ -130,7 +130,7 @@ def _picked(
 def open(  # noqa: A001
     folder: str | os.PathLike[str],
     *,
-    split: Split | Literal["both"] | None = None,
+    split: Split | Literal["both"] = "training",
     town: Names | None = None,
     scenario: Names | None = None,
     samples: Mapping[str, Iterable[int]] | str | os.PathLike[str] | None = None,
@@ -147,7 +147,7 @@ def open(  # noqa: A001
     """
     if lead_in and future_s:
         raise InputError("lead_in needs future_s=0, since those frames' waypoints would be the student's driving.")
-    if split not in (None, "both", *get_args(Split)):
+    if split not in ("both", *get_args(Split)):
         raise InputError(f"split is {split!r}. Give 'training', 'validation' or 'both'.")
     for name, seconds in (("future_s", future_s), ("waypoint_step_s", waypoint_step_s or 0)):
         if not 0 <= seconds <= 3600:
@@ -182,7 +182,4 @@ def open(  # noqa: A001
         opened = dataset._route(0)
         if unknown := set(opened.batched) - opened.streams.keys():
             raise InputError(f"The rig has no stream {min(unknown)!r}. It has: {', '.join(opened.streams)}.")
-    if split is None and len({route.split for route, _ in chosen}) > 1:
-        remedy = "Give split='training' to train on them, or split='both' if you mean it."
-        warnings.warn(f"These frames include the validation routes of {root}. {remedy}", stacklevel=2)
     return dataset

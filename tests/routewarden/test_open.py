@@ -114,6 +114,7 @@ def test_filters(template, tmp_path):
     add(template, tmp_path, "Town02_Rep0_c", hazards=(StagedHazard("blocked_lane", 4),))
     add(template, tmp_path, "Town10HD_Rep0_d", foreign=True)
     for filters, expected in (
+        ({}, "acd"),
         ({"split": "both"}, "acdb"),
         ({"split": "validation"}, "b"),
         ({"town": ["town02", "Town10HD"]}, "cd"),
@@ -124,8 +125,6 @@ def test_filters(template, tmp_path):
     ):
         dataset = routewarden.open(tmp_path, **filters)
         assert "".join(sample.route.name[-1] for sample in dataset) == "".join(20 * each for each in expected)
-    with pytest.warns(UserWarning, match="include the validation routes"):
-        assert len(routewarden.open(tmp_path).routes) == 4
     with pytest.warns(UserWarning, match="Left out 1 frame of samples"):
         chosen = routewarden.open(tmp_path, split="both", samples={"Town02_Rep0_c": [7, 2, 25], "Town01_Rep0_b": [19]})
     assert [(sample.route.town, sample.frame) for sample in chosen] == [("Town02", 2), ("Town02", 7), ("Town01", 19)]
@@ -140,6 +139,13 @@ def test_filters(template, tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             routewarden.open(tmp_path, **filters)
+
+
+def test_validation_routes_alone_are_opened_only_by_name(template, tmp_path):
+    add(template, tmp_path, "Town01_Rep0_b", "validation")
+    with pytest.raises(InputError, match="only validation routes"):
+        routewarden.open(tmp_path)
+    assert len(routewarden.open(tmp_path, split="validation")) == 20
 
 
 def test_it_shows_only_what_training_may_see_and_changes_nothing(template, tmp_path):
