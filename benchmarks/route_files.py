@@ -25,7 +25,9 @@ REFUSED, NO_ROOM = "refused", "no room"
 
 
 def _lack(layout: RoadLayout, scenario: Scenario) -> str | None:
-    kind, trigger = registry.built_in()[scenario.type], layout.trigger_station(scenario)
+    kind, trigger = registry.built_in().get(scenario.type), layout.trigger_station(scenario)
+    if kind is None:
+        return "there is no such type"
     if trigger is None:
         return "its trigger point is not on the route"
     try:

@@ -102,8 +102,14 @@ class Rules:
         return Rule(check, "it was never the first thing in the ego's lane within reach")
 
     def cuts_in(self, actor: StagedActor) -> Rule:
+        was_beside = False
+
         def check(scene: Scene) -> list[int] | None:
-            return self._in_lane(_moving([actor], scene), scene)
+            nonlocal was_beside
+            if not was_beside and (bodies := _near_bodies([actor], scene)):
+                around = scene.station - 2 * MAX_AWAY_M, scene.station + 2 * MAX_AWAY_M
+                was_beside = self._first_on_route(bodies, *around, _EGO_TRACK) is None
+            return self._in_lane(_moving([actor], scene), scene) if was_beside else None
 
         return Rule(check, "it did not enter the lane right ahead of the ego", dates_from_cue=True)
 

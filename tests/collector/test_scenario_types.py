@@ -30,6 +30,7 @@ from collector.scenarios.played import Rules
 from collector.scenarios.running import RunningScenario
 from collector.scenarios.spawner import Spawner
 from collector.scenarios.stage import Stage
+from collector.scenarios.user_faults import blamed_on
 from collector.settings import CollectorSettings, HazardSettings
 from collector.world.camera_view import CameraView
 from collector.world.scene import Body
@@ -156,6 +157,13 @@ def test_a_fault_in_a_users_script_is_shown_as_theirs(tmp_path, line, words):
         RunningScenario(0, kind, Scenario("Mine", (x, y, z), yaw_deg, {}), layout, 0)
 
 
+def test_a_fault_in_a_users_script_is_named_once(tmp_path):
+    kind = registry.load(example_file(tmp_path))["RunnerBehindVan"]
+    with pytest.raises(InputError) as fault, blamed_on(kind), blamed_on(kind):
+        raise LookupError("no pace")
+    assert str(fault.value).count("the script of") == 1
+
+
 def test_a_users_types_are_in_the_checksum_of_the_code(tmp_path):
     file = example_file(tmp_path)
     before = code_digest.of(CollectorSettings(), "", file)
@@ -280,7 +288,18 @@ def test_a_car_that_never_moved_has_neither_braked_nor_cut_in():
     street = Street()
     assert street.check(street.rules.brakes_ahead(street.actor(25))) is None
     assert street.check(street.rules.cuts_in(street.actor(25))) is None
-    assert street.check(street.rules.cuts_in(street.actor(25, 5 + 0j))) == [1]
+
+
+@pytest.mark.parametrize(
+    ("places", "played"), [((25 + 3.5j, 26), [1]), ((25, 26), None), ((50, 26), None), ((25 + 3.5j, 26 + 3.5j), None)]
+)
+def test_a_car_cuts_in_only_from_beside_the_ego_s_track(places, played):
+    street, car = Street(), SimpleNamespace()
+    rule = street.rules.cuts_in(car)
+    for place in places:
+        car.body = street.actor(place, 5 + 0j).body
+        found = street.check(rule)
+    assert found == played
 
 
 def test_a_runner_plays_only_if_it_is_due_within_3_s_and_the_ego_has_green():

@@ -17,6 +17,7 @@ _PULL_OUT_M = 9.0  # from a standstill, the leaderboard's cars steer straight in
 _FULL_LOCK_M = 6.0  # with no car parked ahead
 _NEUTRAL_S = 2.0  # the leaderboard leaves this car in neutral, and its gearbox takes that long to find first
 _MAX_RAMP_MPS = 45.0
+_BESIDE_M = 2.5  # between the middles of two lanes
 _ARM = Choice("right", ("right", "left", "opposite"))
 
 
@@ -75,6 +76,8 @@ def highway_cut_in(s: Stage) -> Script:
     ramp, start = _on_ramp(s, junction), s.location("other_actor_location")
     path = ramp.path(400 if start else 0.8 * (junction.entry - s.trigger), 10)
     path = path.between(path.nearest(start.position), path.end_m) if start else path
+    gap_m = abs(path.main_part[:, None] - s.layout.course.points).min()
+    s.suits(gap_m > _BESIDE_M, "the ramp has no lane of its own to cut in from")
     car = s.put("car", s.place_on(path, path.begin_m))
     s.traffic.junction(junction, clear_ahead=False, entries=[ramp.approach], free_exit_m=170)
     s.traffic.empty(path)
