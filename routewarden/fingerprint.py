@@ -66,7 +66,7 @@ def _rig(rig: Rig) -> str:
 def _agent(config: Config) -> str:
     if not config.collector.agent:
         return identity.NO_AGENT
-    checksum = config.collector.code_digest or code_digest.of_agent(config.collector, config.workdir)
+    checksum = code_digest.of_agent(config.collector, config.workdir)
     return f"{os.path.basename(config.collector.agent)} with checksum {checksum}"
 
 

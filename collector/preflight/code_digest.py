@@ -195,8 +195,9 @@ def require(expected: str | None, settings: CollectorSettings, workdir: str, sce
 
 def require_agent(described: str, settings: CollectorSettings, workdir: str) -> None:
     """`described` ends in the agent's checksum. Training that goes on may overwrite a checkpoint at any time."""
-    if not described.endswith(of_agent(settings, workdir)):
+    if not described.endswith(found := of_agent(settings, workdir)):
         raise InputError(
             "The agent's code or checkpoint has changed since this run began. Put the first back, or use the new "
-            "one in another folder."
+            "one in another folder. If the change does not alter its driving, run again with "
+            f"--set collector.code_digest={described.rpartition(' ')[2]}:{found}."
         )

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -14,8 +15,11 @@ from collector.agents.agent_process import AgentError, AgentProcess
 from collector.agents.global_plan import GeoReference
 from collector.preflight import agent_check, code_digest
 from collector.settings import CollectorSettings, DriveSettings, HazardSettings, TrafficSettings
+from routestore import identity
 from routestore.errors import InputError
 from routestore.routes import Generated, Route
+from routewarden.config import Config
+from routewarden.fingerprint import fingerprint
 
 FOLLOWER = str(Path(drives.__file__).with_name("follower_agent.py"))
 MOUNT = {"x": 1, "y": 0, "z": 2, "roll": 0, "pitch": 0, "yaw": 0}
@@ -221,6 +225,21 @@ def test_another_checkpoint_is_another_agent_and_a_moved_one_is_not(tmp_path):
     assert checksum("a.pt", b"1") == checksum("b.pt", b"1") != checksum("a.pt", b"22")
     backbone = bytes(code_digest.MAX_FILE_BYTES)
     assert checksum("c.pt", backbone + b"1") != checksum("d.pt", backbone + b"2")
+
+
+def test_the_refusal_of_a_changed_agent_names_a_setting_that_lets_it_go_on(tmp_path):
+    def described(settings):
+        return fingerprint(Config(collector=settings, workdir=str(tmp_path)))[identity.AGENT]
+
+    settings = CollectorSettings(agent=FOLLOWER, agent_config="a.pt")
+    (tmp_path / "a.pt").write_bytes(b"1")
+    before = described(settings)
+    (tmp_path / "a.pt").write_bytes(b"22")
+    with pytest.raises(InputError, match="has changed") as refusal:
+        code_digest.require_agent(before, settings, str(tmp_path))
+    vouched = replace(settings, code_digest=re.search(r"code_digest=(\w+:\w+)", str(refusal.value))[1])
+    code_digest.require_agent(before, vouched, str(tmp_path))
+    assert described(vouched) == before != described(settings)
 
 
 @pytest.mark.parametrize(
