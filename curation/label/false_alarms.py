@@ -4,7 +4,7 @@ import cmath
 import itertools
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -79,6 +79,11 @@ def _confronted(event: RuleEvent) -> bool:
 def _in_lane(event: RuleEvent) -> bool:
     """A frame's path is the lane, so the vehicles that the ego passes on a detour are not in its way."""
     return off_lane_m(event.drive.frames[event.first]) < 1
+
+
+def _is_no_cross_traffic(event: RuleEvent) -> bool:
+    """A vehicle that waits side on in a junction is no lead. A prop blocks the lane whichever way it points."""
+    return any(met.actor.kind == "static" or met.heading != "crossing" for met in event.met(0))
 
 
 def _stayed_in_lane(event: RuleEvent) -> bool:
@@ -201,7 +206,7 @@ def _ego_left_its_route(event: RuleEvent) -> bool:
 
 
 _CHECKS: dict[str, tuple[Callable[[RuleEvent], bool], ...]] = {
-    "standing_obstacle": (_confronted, _in_lane),
+    "standing_obstacle": (_confronted, _in_lane, _is_no_cross_traffic),
     "near_collision": (_stayed_in_lane, _nearly_hit, _was_no_ordinary_stop),
     "lead_braking": (_confronted, _in_lane, _braked_in_one_go, _in_plain_view),
     "crossing_vehicle": (_confronted, _is_no_lead, _went_straight, _passed_in_front, _entered_path),
@@ -224,14 +229,29 @@ def _is_crossing(event: RuleEvent, index: int) -> bool:
     return met is not None and met.place != "aside" and met.heading != "same"
 
 
-def _until_clear(event: RuleEvent, last: int, creeping_mps: float = _MOVING_MPS) -> int:
-    """The last frame before the actor leaves the ego's way or drives on. It may creep forward and stand again."""
+def _while_in_the_way(event: RuleEvent, last: int) -> Iterator[tuple[int, Encounter]]:
     for index in range(last + 1, len(event.drive.frames)):
-        met = event.drive.met(index, event.actor_id)
-        onward_mps = met.actor.speed_mps if met and met.heading == "same" else 0.0
-        if met is None or met.place == "aside" or onward_mps > creeping_mps:
+        if (met := event.drive.met(index, event.actor_id)) is None or met.place == "aside":
+            return
+        yield index, met
+
+
+def _until_clear(event: RuleEvent, last: int) -> int:
+    """The last frame before an actor that crosses leaves the ego's way, or moves on along it."""
+    for index, met in _while_in_the_way(event, last):
+        if met.heading == "same" and met.actor.speed_mps > _MOVING_MPS:
             break
-        if onward_mps <= _MOVING_MPS:
+        last = index
+    return last
+
+
+def _until_it_drives_on(event: RuleEvent) -> int:
+    """The last frame in which it stands in the ego's way, whichever way it leaves. It may creep and stand again."""
+    last = event.last
+    for index, met in _while_in_the_way(event, last):
+        if abs(met.actor.speed_mps) > _CREEPING_MPS:
+            break
+        if abs(met.actor.speed_mps) <= _MOVING_MPS:
             last = index
     return last
 
@@ -243,7 +263,7 @@ def full_span(rule: str, event: RuleEvent) -> tuple[int, int]:
     if rule == "lead_braking" and (onset := _braking_onset(event)) is not None:
         return min(onset, event.first), event.last
     if rule == "standing_obstacle":
-        return event.first, _until_clear(event, event.last, _CREEPING_MPS)
+        return event.first, _until_it_drives_on(event)
     if rule == "person_in_path":
         return event.first, _until_clear(event, event.last)
     if rule == "crossing_vehicle":

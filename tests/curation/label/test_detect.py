@@ -1,5 +1,6 @@
 """Which events get a label, over which frames, and whether the ego dealt with them."""
 
+from math import radians
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,7 @@ from support.synthetic import read_json, write_json
 
 from curation.label import catalogue
 from curation.label.drive import RecordedDrive
+from curation.sources.recording import Actor
 from routestore.frames.labels import BoxLabel
 from routestore.records import ScenarioOutcome
 
@@ -39,6 +41,25 @@ def test_a_queue_that_moves_up_stays_one_stopped_lead(speed, count):
     found = [each for each in labels if each.hazard_type == "lead_stopped"]
     assert len(found) == count
     assert found[-1].last_frame == 47
+
+
+@pytest.mark.parametrize(
+    ("kind", "heading_deg", "wanted"),
+    [("vehicle", 0, ["lead_stopped"]), ("vehicle", 90, []), ("static", 90, ["blocked_lane"])],
+    ids=["a lead", "cross traffic", "a prop"],
+)
+def test_a_vehicle_that_stands_side_on_is_no_stopped_lead(kind, heading_deg, wanted):
+    def upright(at):
+        return {"actors": (Actor(1, kind, (34 - ego["places"][at].real, 0, 0), (2, 1, 1), radians(heading_deg), 0),)}
+
+    ego = mover(0, STOPS)
+    assert types(labels_of(ego, edit=upright)) == wanted
+
+
+def test_a_stopped_lead_ends_when_it_drives_off_sideways():
+    lead = mover(34, ramp((24, 0), (25, 1)), ramp((24, 0), (25, 90)))
+    [label] = labels_of(mover(0, STOPS), {1: lead})
+    assert (label.hazard_type, label.last_frame) == ("lead_stopped", 24)
 
 
 def test_a_group_that_crosses_is_one_event_until_the_way_is_clear():
