@@ -74,9 +74,16 @@ def _slowing(drive: RecordedDrive, held: list[int]) -> str:
     return "waited for it" if stood_s >= _MIN_WAIT_S else ""
 
 
+def _slowing_since(drive: RecordedDrive, index: int) -> int:
+    """The ego may see a hazard coming, so braking that is under way in this frame counts from its start."""
+    while index > 0 and _speed(drive.frames[index - 1]) > max(_speed(drive.frames[index]), _STANDING_MPS):
+        index -= 1
+    return index
+
+
 def slowed_for(drive: RecordedDrive, span: tuple[int, int], actor_ids: Collection[int]) -> str:
     """How the ego slowed or waited for these actors, or nothing if it did not."""
-    frames = drive.around(*span, after_s=_REACTION_S)
+    frames = drive.around(_slowing_since(drive, span[0]), span[1], after_s=_REACTION_S)
     return _slowing(drive, _held_back(drive, frames, drive.decisions(frames), actor_ids))
 
 

@@ -254,6 +254,21 @@ def test_the_cause_that_the_expert_names_decides(tmp_path, label, cause, mitigat
     assert exported(tmp_path / "out", "Town01_Rep0_x")["cut_in"]["mitigated"] == mitigated
 
 
+@pytest.mark.parametrize(
+    ("slow_from", "cause", "mitigated"),
+    [(16, 1, True), (16, 55, False), (10, 1, False)],
+    ids=["under way", "for another", "over by then"],
+)
+def test_braking_that_began_before_the_label_counts_from_its_start(monkeypatch, slow_from, cause, mitigated):
+    plan = SimpleNamespace(changed_route=False, speed_reduced_by_obj_id=cause)
+    monkeypatch.setattr(RecordedDrive, "decisions", lambda _, frames: {frame.index: plan for frame in frames})
+    car = mover(34 + 3.5j, ramp((14, 0), (18, 4)), ramp((16, 0), (18, -30), (23, -30), (25, 0)))
+    ego = mover(0, ramp((slow_from - 8, 7), (slow_from, 1)))
+    [label] = labels_of(ego, {1: car}, played("cut_in", 4, 47, 1))
+    assert (label.first_frame, label.mitigated) == (15, mitigated)
+    assert ("slowed for it from 7.0 to 1.0 m/s" in label.mitigation_evidence) == mitigated
+
+
 def test_an_obstacle_is_labelled_until_the_ego_has_steered_round_it():
     ego = mover(0, 6, ramp((6, 0), (10, -30), (14, 0), (28, 0), (32, 30), (36, 0)))
     [label] = labels_of(ego, {1: mover(32)}, played("blocked_lane", 4, 47, 1))
