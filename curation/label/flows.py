@@ -66,14 +66,9 @@ def _is_held(frame: Frame) -> bool:
     return frame.signal == "red" and (frame.signal_m or 0.0) < _HELD_WITHIN_M
 
 
-def _in_view(passage: _Passage, drive: RecordedDrive, first: int, last: int) -> list[Sighting]:
-    near = (
-        Sighting(each.frame, each.actor, camera.project(each.actor, drive.recording.camera))
-        for each in passage.sightings
-        if first <= each.frame <= last and each.actor.position[0] > 0
-        if math.hypot(*each.actor.position[:2]) < _IN_SIGHT_M
-    )
-    return [each for each in near if not (drive.recording.camera and key_frames.is_hidden(each, drive))]
+def _is_in_view(sighting: Sighting, drive: RecordedDrive) -> bool:
+    is_near = sighting.actor.position[0] > 0 and math.hypot(*sighting.actor.position[:2]) < _IN_SIGHT_M
+    return is_near and not (drive.recording.camera and key_frames.is_hidden(sighting, drive))
 
 
 def _until_through(drive: RecordedDrive, entry: int, last: int) -> int:
@@ -83,26 +78,30 @@ def _until_through(drive: RecordedDrive, entry: int, last: int) -> int:
 
 
 def locate(drive: RecordedDrive, actor_ids: Collection[int], first: int, last: int) -> FlowSpan | None:
-    """`first` and `last` are the scenario's. None if the picture shows no vehicle of the flow."""
+    """`first` and `last` are the scenario's. None if no vehicle of the flow moves while the ego may go."""
     if not (passages := _passages(drive, actor_ids)):
         return None
     entry = _entry(drive, passages, first, last)
     start, end = min(first, entry - drive.frames_in(_LEAD_IN_S)), _until_through(drive, entry, last)
     place = drive.to_ground(entry, 0j)
-    seen = [
-        (abs(each.frame_at(place) - entry) * drive.recording.period_s, sighting)
-        for each in passages
-        for sighting in _in_view(each, drive, start, end)
+    lags_s = [abs(each.frame_at(place) - entry) * drive.recording.period_s for each in passages]
+    present = [
+        (lag_s, Sighting(each.frame, each.actor, camera.project(each.actor, drive.recording.camera)))
+        for lag_s, passage in zip(lags_s, passages, strict=True)
+        for each in passage.sightings
+        if start <= each.frame <= end
     ]
-    if not seen:
+    in_view = [(lag_s, each) for lag_s, each in present if _is_in_view(each, drive)]
+    # A vehicle that goes by while the ego has red, or is far off, may show as well, but does not concern it.
+    green = max((frame.index + 1 for frame in drive.around(0, entry) if _is_held(frame)), default=0)
+    shown, hidden = ([(lag_s, each) for lag_s, each in group if each.frame >= green] for group in (in_view, present))
+    if not (seen := shown or hidden):
         return None
-    # A vehicle that goes by while the ego is far off, or has red, may show as well, but does not concern it.
     plain = [(lag_s, each) for lag_s, each in seen if lag_s <= _MAX_LAG_S and key_frames.is_plain(each, drive)]
     max_lag_s = max(_CLOSE_IN_TIME_S, min(lag_s for lag_s, _ in plain or seen))
     close = [sighting for lag_s, sighting in plain or seen if lag_s <= max_lag_s]
     key = key_frames.clearest([each for each in close if not _is_held(drive.frames[each.frame])] or close, drive)
-    start = max(first, min(sighting.frame for _, sighting in seen))
-    start = max((frame.index for frame in drive.around(start, key.frame) if _is_held(frame)), default=start)
+    start = max(first, green, min(sighting.frame for _, sighting in in_view or seen))
     around_key = drive.around(key.frame, key.frame, _AROUND_KEY_S, _AROUND_KEY_S)
-    start = start if start < key.frame else around_key[0].index
+    start = start if start < key.frame else max(around_key[0].index, green)
     return FlowSpan(start, max(end, min(around_key[-1].index, last)), key)

@@ -336,6 +336,17 @@ def test_a_flows_car_is_one_that_the_ego_meets_after_its_red():
     assert label.actor_id == 2
 
 
+@pytest.mark.parametrize(("car_at", "hidden"), [(34 + 38j, True), (34 + 52j, False)], ids=["gone", "still in view"])
+@pytest.mark.parametrize("scenario_from", [4, 34])
+def test_a_flows_label_has_no_frame_of_the_egos_red(scenario_from, car_at, hidden):
+    """The car shows best while the ego waits."""
+    ego = mover(0, ramp((8, 8), (18, 0), (26, 0), (32, 6)))
+    scene = ego, {1: mover(car_at, 10, -90)}, played("junction_flow", scenario_from, 47, 1)
+    [label] = labels_of(*scene, light=("red", 28), edit=lambda at: {"signal": "green"} if at >= 24 else {})
+    assert (label.first_frame, label.hidden) == (24, hidden)
+    assert label.key_frame >= 24
+
+
 def test_a_flows_car_is_the_one_that_the_ego_crosses_close_to():
     """The first car is better in view, but it is gone 6 s before the ego gets there."""
     flow = {1: mover(22 + 12j, 10, -90), 2: mover(22 + 95j, 10, -90) | {"shown": 0.5}}
