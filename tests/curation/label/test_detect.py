@@ -469,6 +469,12 @@ def test_a_family_is_labelled_if_and_only_if_it_played(family, outcome):
     assert types(labels_of(mover(0, 5), {1: mover(60 - 2.4j, 5, 180)}, scenario)) == [family] * outcome
 
 
+@pytest.mark.parametrize(("family", "count"), [("parking_exit", 1), ("control_loss", 1), ("cut_in", 0)])
+def test_only_an_h2_scenario_has_a_label_if_the_boxes_lack_its_actor(family, count):
+    labels = labels_of(mover(0, 5), {}, played(family, 4, 30, 1))
+    assert [(each.first_frame, each.last_frame, each.actor_id) for each in labels] == [(4, 30, None)] * count
+
+
 def test_a_family_of_the_users_own_has_a_cue(tmp_path):
     hazard = '{id = "H3-ANI-01", type = "deer", trigger_condition = "A deer.", cues = ["staged:other"]}'
     (tmp_path / "own.toml").write_text(f"version = 1\nhazards = [{hazard}]")
