@@ -29,7 +29,7 @@ from routestore.layout import Layout
 from routestore.processes import parallel
 from routestore.records import read_record
 
-_DETECTOR = 11  # raise it when `detect` changes, so that stored sheets are made again
+_DETECTOR = 12  # raise it when `detect` changes, so that stored sheets are made again
 
 
 class Labelled(Struct, frozen=True, kw_only=True):

@@ -26,7 +26,7 @@ def _held_back(
     """The frames in which these actors limit the ego's speed most. Some experts do not say, and props may lack ids."""
     causes = {index: each.speed_reduced_by_obj_id for index, each in decisions.items()}
     if max(actor_ids) >= 0 and any(cause is not None for cause in causes.values()):
-        return [index for index, cause in causes.items() if cause in actor_ids]
+        return [frame.index for frame in frames if causes[frame.index] in actor_ids]
     return [frame.index for frame in frames if drive.confronts(frame.index, actor_ids, _MINDED_M)]
 
 
@@ -84,7 +84,9 @@ def _slowing_since(drive: RecordedDrive, index: int) -> int:
 def slowed_for(drive: RecordedDrive, span: tuple[int, int], actor_ids: Collection[int]) -> str:
     """How the ego slowed or waited for these actors, or nothing if it did not."""
     frames = drive.around(_slowing_since(drive, span[0]), span[1], after_s=_REACTION_S)
-    return _slowing(drive, _held_back(drive, frames, drive.decisions(frames), actor_ids))
+    # An ego that only pulls away has no cause to name, but the moments before show that its expert names them.
+    decisions = drive.decisions(drive.around(frames[0].index, frames[-1].index, _REACTION_S))
+    return _slowing(drive, _held_back(drive, frames, decisions, actor_ids))
 
 
 def assess(

@@ -347,6 +347,19 @@ def test_a_flows_label_has_no_frame_of_the_egos_red(scenario_from, car_at, hidde
     assert label.key_frame >= 24
 
 
+def test_pulling_away_at_green_is_not_waiting_for_the_flow(monkeypatch):
+    def decisions(_, frames):
+        causes = {frame.index: 51 if frame.signal == "red" else None for frame in frames}
+        rest = {"changed_route": False, "light_hazard": False, "stop_sign_hazard": False}
+        return {index: SimpleNamespace(speed_reduced_by_obj_id=cause, **rest) for index, cause in causes.items()}
+
+    monkeypatch.setattr(RecordedDrive, "decisions", decisions)
+    ego = mover(0, ramp((8, 8), (18, 0), (26, 0), (32, 6)))
+    scene = ego, {1: mover(34 + 65j, 10, -90)}, played("junction_flow", 4, 47, 1)
+    [label] = labels_of(*scene, light=("red", 28), edit=lambda at: {"signal": "green"} if at >= 24 else {})
+    assert (label.first_frame, label.mitigated) == (24, False)
+
+
 def test_a_flows_car_is_the_one_that_the_ego_crosses_close_to():
     """The first car is better in view, but it is gone 6 s before the ego gets there."""
     flow = {1: mover(22 + 12j, 10, -90), 2: mover(22 + 95j, 10, -90) | {"shown": 0.5}}
