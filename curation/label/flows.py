@@ -78,7 +78,7 @@ def _until_through(drive: RecordedDrive, entry: int, last: int) -> int:
 
 
 def locate(drive: RecordedDrive, actor_ids: Collection[int], first: int, last: int) -> FlowSpan | None:
-    """`first` and `last` are the scenario's. None if no vehicle of the flow moves while the ego may go."""
+    """`first` and `last` are the scenario's. None if the picture shows no vehicle and no red narrows them."""
     if not (passages := _passages(drive, actor_ids)):
         return None
     entry = _entry(drive, passages, first, last)
@@ -95,7 +95,7 @@ def locate(drive: RecordedDrive, actor_ids: Collection[int], first: int, last: i
     # A vehicle that goes by while the ego has red, or is far off, may show as well, but does not concern it.
     green = max((frame.index + 1 for frame in drive.around(0, entry) if _is_held(frame)), default=0)
     shown, hidden = ([(lag_s, each) for lag_s, each in group if each.frame >= green] for group in (in_view, present))
-    if not (seen := shown or hidden):
+    if not (seen := shown or (hidden if green > max(start, 0) else [])):
         return None
     plain = [(lag_s, each) for lag_s, each in seen if lag_s <= _MAX_LAG_S and key_frames.is_plain(each, drive)]
     max_lag_s = max(_CLOSE_IN_TIME_S, min(lag_s for lag_s, _ in plain or seen))

@@ -347,6 +347,11 @@ def test_a_flows_label_has_no_frame_of_the_egos_red(scenario_from, car_at, hidde
     assert label.key_frame >= 24
 
 
+def test_a_flow_that_never_shows_keeps_the_scenarios_frames():
+    [label] = labels_of(mover(0, 6), {1: mover(-20 - 1j, 6)}, played("merge", 17, 37, 1))
+    assert (label.first_frame, label.last_frame, label.hidden) == (17, 37, True)
+
+
 def test_pulling_away_at_green_is_not_waiting_for_the_flow(monkeypatch):
     def decisions(_, frames):
         causes = {frame.index: 51 if frame.signal == "red" else None for frame in frames}
