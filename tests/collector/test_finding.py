@@ -218,7 +218,7 @@ def test_a_large_town_has_room_for_every_type_and_is_searched_once(shared, tmp_p
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("town", "has_room"), [("Town04", True), ("Town05", False)])
-def test_a_highway_cut_in_needs_a_ramp_that_stays_beside_the_route(shared, tmp_path, monkeypatch, town, has_room):
+def test_the_car_of_a_highway_cut_in_starts_beside_the_route(shared, tmp_path, monkeypatch, town, has_room):
     monkeypatch.chdir(tmp_path)
     planner = Planner(carla.Map(town, opendrive.read(shared / f"data/all_towns/{town}.xodr.gz")))
     assert PlaceFinder(planner.roads).without_room([TYPES["HighwayCutIn"]]) == ([] if has_room else ["HighwayCutIn"])

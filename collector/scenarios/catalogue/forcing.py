@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from collector.scenarios.parameters import DIRECTION, Choice, Location, Number
@@ -76,8 +77,8 @@ def highway_cut_in(s: Stage) -> Script:
     ramp, start = _on_ramp(s, junction), s.location("other_actor_location")
     path = ramp.path(400 if start else 0.8 * (junction.entry - s.trigger), 10)
     path = path.between(path.nearest(start.position), path.end_m) if start else path
-    gap_m = abs(path.main_part[:, None] - s.layout.course.points).min()
-    s.suits(gap_m > _BESIDE_M, "the ramp has no lane of its own to cut in from")
+    is_beside = abs(path.main_part[:, None] - s.layout.course.points).min(axis=1) > _BESIDE_M
+    s.suits(bool(is_beside[0]), "the car would start on the route")
     car = s.put("car", s.place_on(path, path.begin_m))
     s.traffic.junction(junction, clear_ahead=False, entries=[ramp.approach], free_exit_m=170)
     s.traffic.empty(path)
@@ -91,6 +92,8 @@ def highway_cut_in(s: Stage) -> Script:
         return min(ego_mps * abs(goal - car.position) / max(abs(merge - scene.ego.box.centre), 1.0), _MAX_RAMP_MPS)
 
     s.drive(car, path, in_step, at_once=True)
+    if not is_beside.all():  # the ramp ends in the ego's lane, so the car cuts in by following it
+        s.expect(replace(s.rules.cuts_in(car), dates_from_cue=False))
     yield s.when(lambda _: abs(goal - car.position) < 5) | s.past(junction)
     s.cut_in(car, max(0.8 * ego_mps, 3.0), max(2.3 * ego_mps, _PULL_OUT_M))
     s.expect(s.rules.cuts_in(car))
