@@ -147,3 +147,14 @@ def test_every_route_gets_an_outcome_and_keeps_it(tmp_path):
     text, reasons = run()
     assert reasons == ["", "unplannable"]
     assert re.search(r"ControlLoss +\| 1 of 2 +\| 1 of 2", text)
+
+
+@pytest.mark.slow
+def test_a_highway_cut_in_plays_from_a_ramp_that_ends_in_the_lane_of_the_ego(shared, tmp_path):
+    places = {"maps": shared / "data/all_towns", "routes": shared / "data/routes/bench2drive"}
+    places |= {"cache": tmp_path / "cache", "results": tmp_path / "results"}
+    flags = [f"--{name}={path}" for name, path in places.items()]
+    subprocess.run([sys.executable, "-m", "benchmarks.scenarios", *flags, "--ids=3074", "--cut"], check=True)
+    [outcome] = map(scenarios_drive.load, (tmp_path / "results").glob("*.json"))
+    assert outcome.played
+    assert 0 < outcome.scenarios[0]["first_frame"] < outcome.scenarios[0]["last_frame"]
