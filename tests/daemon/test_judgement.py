@@ -88,20 +88,26 @@ def test_default_deadlines_sit_out_a_real_servers_slow_moments():
 
 
 class SlowSpawn(Jumping):
-    """Lets 290 s pass, with nothing heard, while the slot prepares."""
+    """The server freezes as the ego spawns. This lets 290 s pass with nothing heard, and then wakes it."""
 
     def wait(self, selector, seconds):
-        skipping = self.daemon.slots[0].state is SlotState.PREPARING and self.skipped_s < 290
-        self.skipped_s += seconds * skipping
-        if not skipping:
+        slot = self.daemon.slots[0]
+        is_due = slot.state is SlotState.PREPARING and self.skipped_s < 290
+        server = psutil.Process(slot.processes.server.pid) if is_due else None
+        if server is None or server.status() != psutil.STATUS_STOPPED:
             LoopClock.wait(self, selector, seconds)
+            return
+        self.skipped_s += seconds
+        if self.skipped_s >= 290:
+            server.resume()
 
 
 def test_a_spawn_that_blocks_for_as_long_as_the_leaderboard_allows_is_no_hang(run, monkeypatch):
     # The real scorer starts meanwhile, and gets next to no real time in the 290 s that the clock skips.
     monkeypatch.setattr("daemon.scorer.START_TIMEOUT_S", 290 + scorer.START_TIMEOUT_S)
+    monkeypatch.setattr("daemon.processes.identity.ProcessStat.is_stopped", False)  # so that it seems only to block
     values = SMALL | {
-        "server.command": standin_command("long-tick:x=0,y=0,radius=9000,seconds=1"),
+        "server.command": standin_command("freeze:x=0,y=0,radius=9000"),
         "disk.min_free_mib": 1,
     }
     layout, clock = Layout(run.root), SlowSpawn()
